@@ -1,0 +1,29 @@
+//! Gets the surviving rows out of a damaged SQLite file, into a fresh, verified database.
+
+mod error;
+mod finding;
+mod format;
+mod plan;
+mod platform;
+mod progress;
+mod report;
+pub mod runbook;
+mod salvage;
+mod schema;
+mod source;
+mod wal;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+
+pub use error::{Error, ErrorKind, Result};
+pub use finding::{Code, Finding, Severity};
+pub use plan::RecoveryOptions;
+pub use progress::{Progress, Stage};
+pub use report::{
+    Assessment, CellCounts, FileRole, ForeignKeyViolation, Holder, Incident, InputFile, Inspection, Origin, OutputFile,
+    REPORT_VERSION, Report, SkippedRange, SourceReport, TableReport, TableStatus,
+};
+pub use salvage::{SalvageOptions, inspect, salvage};
+pub use source::{ReadOptions, Sidecar};

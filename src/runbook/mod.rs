@@ -1,0 +1,1 @@
+//! The steps around a salvage: snapshot, rank and install.

@@ -1,0 +1,1 @@
+//! Writes a plan to a new database.

@@ -1,0 +1,34 @@
+use std::path::PathBuf;
+
+/// Which WAL or journal goes with a source.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Sidecar {
+    /// The one beside the source, if it fits.
+    #[default]
+    Find,
+    /// This one, even if it does not seem to fit.
+    Path(PathBuf),
+    /// None.
+    Ignore,
+}
+
+/// How a source is read. Start from the default and set what you need.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    /// The write-ahead log.
+    pub wal: Sidecar,
+    /// The rollback journal.
+    pub journal: Sidecar,
+    /// The page size, instead of the one inferred.
+    pub page_size: Option<u32>,
+    /// SQL text or another database that supplies lost definitions.
+    pub schema: Option<PathBuf>,
+    /// Worker threads; by default one for each core.
+    pub threads: Option<usize>,
+    /// Use plain reads instead of mapping the files.
+    pub no_mmap: bool,
+    /// Where scratch files go.
+    pub work_dir: Option<PathBuf>,
+}

@@ -1,0 +1,1 @@
+//! Seeded databases, damage and ground truth.
