@@ -1,0 +1,122 @@
+//! The rollback journal, which holds pages as they were before a transaction.
+
+mod layout;
+#[cfg(test)]
+mod tests;
+mod walk;
+
+use layout::{Header, Reader};
+
+use crate::format::{ByteSource, PageNo, PageSize};
+
+/// Whether the journal asks for a rollback.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JournalState {
+    /// Its transaction may have reached the main file, and did not end.
+    Hot,
+    /// Its header is zeroed, as PERSIST leaves it, or was never synced.
+    Cold,
+    /// Its header is junk; the records were found by their checksums.
+    HeaderDamaged,
+}
+
+impl JournalState {
+    /// The name used in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Hot => "hot",
+            Self::Cold => "cold",
+            Self::HeaderDamaged => "header_damaged",
+        }
+    }
+}
+
+/// The state of the header that opens a segment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SegmentHeader {
+    Synced,
+    /// Written without its magic, so its pages never reached the main file.
+    Unsynced,
+    /// Zeroed by a commit, or struck out as left over from an earlier transaction.
+    Retired,
+    /// Junk, or overwritten by a later transaction.
+    Missing,
+}
+
+impl SegmentHeader {
+    /// The name used in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Synced => "synced",
+            Self::Unsynced => "unsynced",
+            Self::Retired => "retired",
+            Self::Missing => "missing",
+        }
+    }
+}
+
+/// Records that share a nonce. Each spill of the page cache starts a new segment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Segment {
+    /// From 1.
+    pub number: u32,
+    /// Where its first record starts.
+    pub offset: u64,
+    pub header: SegmentHeader,
+    /// From the header, or else from the records.
+    pub nonce: Option<u32>,
+    /// How many records the header announces.
+    pub declared_records: Option<u32>,
+    /// It belongs to the newest transaction in the file, ended or not.
+    pub newest: bool,
+}
+
+/// One page as it was before a transaction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct JournalRecord {
+    /// From 1.
+    pub number: u32,
+    /// Where the page's bytes start in the journal.
+    pub data_offset: u64,
+    /// `None` if the stored number cannot be that of a journaled page.
+    pub page: Option<PageNo>,
+    /// The number of its segment.
+    pub segment: u32,
+    /// It belongs to the newest transaction and was synced, so a rollback replays it. Never in a cold journal.
+    pub current: bool,
+    /// Its checksum holds. That samples one byte in 200 and leaves out the page number.
+    pub sound: bool,
+    /// As stored.
+    pub checksum: u32,
+}
+
+/// A checked journal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Journal {
+    pub page_size: PageSize,
+    pub sector_size: u32,
+    pub state: JournalState,
+    /// The database's page count before the newest transaction.
+    pub original_pages: Option<u32>,
+    /// It ends with the name of a super-journal. The name is untrusted, so it is not kept.
+    pub names_super_journal: bool,
+    /// Records that a rollback needs are, or may be, cut off or beyond finding.
+    pub records_missing: bool,
+    pub segments: Vec<Segment>,
+    /// In file order.
+    pub records: Vec<JournalRecord>,
+}
+
+impl Journal {
+    /// `None` if this is not a journal at all. `hint` is the database's page size, which is tried first.
+    pub fn parse(bytes: &dyn ByteSource, hint: Option<PageSize>) -> Option<Self> {
+        let first = Header::read(bytes, 0)?;
+        let reader = Reader::open(bytes, &first, hint)?;
+        let state = match first.kind {
+            SegmentHeader::Synced => JournalState::Hot,
+            SegmentHeader::Unsynced | SegmentHeader::Retired => JournalState::Cold,
+            SegmentHeader::Missing => JournalState::HeaderDamaged,
+        };
+        Some(walk::walk(&reader, &first, state))
+    }
+}

@@ -1,0 +1,197 @@
+//! Follows a journal from segment to segment, across damage and into what older transactions left.
+
+use std::collections::BTreeSet;
+
+use super::layout::{Header, Landmark, Reader, Record};
+use super::{Journal, JournalRecord, JournalState, Segment, SegmentHeader};
+use crate::format::PageNo;
+
+/// The count of a header that leaves it to the file's size.
+const UNCOUNTED: u32 = u32::MAX;
+
+/// A segment, with what is needed to date it.
+struct Run {
+    segment: Segment,
+    original_pages: Option<u32>,
+    /// It starts where the segment before says that the next one should.
+    adjoins: bool,
+    records: Vec<Record>,
+}
+
+impl Run {
+    fn headed(header: &Header, offset: u64, adjoins: bool) -> Self {
+        let counted = header.kind == SegmentHeader::Synced && header.records != UNCOUNTED;
+        let mut run = Self::headless(header.kind, offset, Some(header.nonce), adjoins);
+        run.segment.declared_records = counted.then_some(header.records);
+        run.original_pages = Some(header.original_pages);
+        run
+    }
+
+    fn headless(header: SegmentHeader, offset: u64, nonce: Option<u32>, adjoins: bool) -> Self {
+        let segment = Segment { number: 0, offset, header, nonce, declared_records: None, newest: false };
+        Self { segment, original_pages: None, adjoins, records: Vec::new() }
+    }
+
+    fn holds(&self, record: &Record) -> bool {
+        record.page != 0 && Some(record.nonce) == self.segment.nonce
+    }
+
+    fn owes_records(&self) -> bool {
+        self.segment.declared_records.is_some_and(|declared| declared as usize > self.records.len())
+    }
+
+    fn end(&self, reader: &Reader) -> u64 {
+        self.segment.offset + self.records.len() as u64 * reader.record_len()
+    }
+
+    fn sound_pages(&self) -> impl Iterator<Item = u32> {
+        self.records.iter().filter(|record| self.holds(record)).map(|record| record.page)
+    }
+
+    /// Takes this segment's records, and returns the segment after it.
+    fn fill(&mut self, reader: &Reader) -> Option<Self> {
+        // Two records that agree outweigh a header's nonce.
+        self.segment.nonce =
+            reader.shared_nonce(self.segment.offset).filter(|_| self.may_have_records()).or(self.segment.nonce);
+        loop {
+            let at = self.end(reader);
+            let record = reader.record(at);
+            if let Some(record) = record.filter(|record| self.holds(record)) {
+                self.records.push(record);
+                continue;
+            }
+            let boundary = at.next_multiple_of(reader.sector());
+            let next = boundary + reader.sector();
+            if let Some(header) = reader.header(boundary) {
+                return Some(Self::headed(&header, next, true));
+            }
+            if let Some(record) = record.filter(|_| self.owes_records()) {
+                self.records.push(record);
+                continue;
+            }
+            if let Some(nonce) = reader.shared_nonce(next).filter(|&nonce| Some(nonce) != self.segment.nonce) {
+                return Some(Self::headless(SegmentHeader::Missing, next, Some(nonce), true));
+            }
+            if let Some(next) = self.cross_gap(reader, at, next)? {
+                return Some(next);
+            }
+        }
+    }
+
+    /// Records behind an empty or unsynced header may be those of an older transaction.
+    fn may_have_records(&self) -> bool {
+        self.segment.header != SegmentHeader::Unsynced && self.segment.declared_records != Some(0)
+    }
+
+    /// Finds what follows unreadable bytes at `at`: more of this segment, or another one. `None` at the end.
+    fn cross_gap(&mut self, reader: &Reader, at: u64, next: u64) -> Option<Option<Self>> {
+        let len = reader.record_len();
+        match reader.next_landmark(at, self.segment.nonce)? {
+            Landmark::Header(offset, header) => {
+                let lone = |start: u64| {
+                    (start + len).next_multiple_of(reader.sector()) == offset && reader.holds_tree_page(start)
+                };
+                if self.segment.nonce.is_none() && lone(at) {
+                    self.segment.nonce = reader.record(at).map(|record| record.nonce);
+                    self.records.extend(reader.record(at));
+                } else if lone(next) {
+                    let nonce = reader.record(next).map(|record| record.nonce);
+                    return Some(Some(Self::headless(SegmentHeader::Missing, next, nonce, true)));
+                }
+                let adjoins = self.end(reader).next_multiple_of(reader.sector()) == offset;
+                Some(Some(Self::headed(&header, offset + reader.sector(), adjoins)))
+            }
+            Landmark::Records { offset, nonce } => {
+                let on_grid = (offset - at) % len == 0;
+                if on_grid && *self.segment.nonce.get_or_insert(nonce) == nonce {
+                    let known = self.records.len();
+                    self.records.extend((at..=offset).step_by(len as usize).filter_map(|offset| reader.record(offset)));
+                    return (self.records.len() > known).then_some(None);
+                }
+                // Damage that took the header and the first records leaves the rest on that segment's grid.
+                let adjoins = !on_grid && offset.checked_sub(next).is_some_and(|gap| gap % len == 0);
+                Some(Some(Self::headless(
+                    SegmentHeader::Missing,
+                    if adjoins { next } else { offset },
+                    Some(nonce),
+                    adjoins,
+                )))
+            }
+        }
+    }
+}
+
+pub(super) fn walk(reader: &Reader, first: &Header, state: JournalState) -> Journal {
+    let mut runs = Vec::new();
+    let mut next = Some(first_run(reader, first));
+    while let Some(mut run) = next {
+        next = run.fill(reader);
+        runs.push(run);
+    }
+    let newest = count_newest(&runs);
+    let ours = runs.get(..newest).unwrap_or_default();
+    let original_pages = ours.iter().find_map(|run| run.original_pages);
+    let mut journal = Journal {
+        page_size: reader.page_size,
+        sector_size: reader.sector_size,
+        state,
+        original_pages,
+        names_super_journal: reader.names_super_journal(),
+        records_missing: state != JournalState::Cold && ours.iter().any(|run| run.owes_records() || !run.adjoins),
+        segments: Vec::new(),
+        records: Vec::new(),
+    };
+    for (index, run) in runs.iter().enumerate() {
+        let segment = Segment { number: index as u32 + 1, newest: index < newest, ..run.segment };
+        let current = state != JournalState::Cold && segment.newest && (run.may_have_records() || index + 1 < newest);
+        let last_page = if segment.newest { original_pages } else { run.original_pages }.unwrap_or(u32::MAX);
+        for (record, position) in run.records.iter().zip(0..) {
+            let sound = run.holds(record);
+            let possible = |page: &PageNo| *page != reader.page_size.lock_byte_page() && page.get() <= last_page;
+            journal.records.push(JournalRecord {
+                number: (journal.records.len() as u32).saturating_add(1),
+                data_offset: segment.offset + position * reader.record_len() + 4,
+                page: PageNo::new(record.page).filter(possible),
+                segment: segment.number,
+                current,
+                sound,
+                checksum: record.checksum,
+            });
+        }
+        journal.segments.push(segment);
+    }
+    journal
+}
+
+fn first_run(reader: &Reader, first: &Header) -> Run {
+    let start = reader.sector();
+    let record = reader.record(start);
+    let confirmed = record.is_some_and(|record| record.page != 0 && record.nonce == first.nonce);
+    if confirmed || reader.header(0).is_some() {
+        return Run::headed(first, start, true);
+    }
+    let lone = record.filter(|_| start + reader.record_len() == reader.end);
+    Run::headless(first.kind, start, lone.map(|record| record.nonce), true)
+}
+
+/// How many segments belong to the newest transaction. A journal that is reused keeps older ones behind them.
+fn count_newest(runs: &[Run]) -> usize {
+    let mut pages = BTreeSet::new();
+    let mut original_pages = None;
+    let mut ended = false;
+    let mut belongs = |(index, run): &(usize, &Run)| {
+        let same_size = run.original_pages.is_none_or(|pages| *original_pages.get_or_insert(pages) == pages);
+        let placed = match run.segment.header {
+            SegmentHeader::Synced | SegmentHeader::Unsynced => true,
+            SegmentHeader::Missing => run.adjoins,
+            SegmentHeader::Retired => false,
+        };
+        // A transaction journals each page once.
+        let fresh = !run.sound_pages().any(|page| pages.contains(&page));
+        pages.extend(run.sound_pages());
+        let belongs = *index == 0 || (!ended && same_size && placed && fresh);
+        ended = run.segment.header == SegmentHeader::Unsynced;
+        belongs
+    };
+    runs.iter().enumerate().take_while(|entry| belongs(entry)).count()
+}

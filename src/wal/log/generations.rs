@@ -1,0 +1,132 @@
+//! Sorts checked frames into generations and transactions.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::chain::Link;
+use super::layout::Layout;
+use super::{Frame, Integrity, Salts, WalHeader};
+use crate::format::PageNo;
+use crate::wal::ORDINARY_PAGES;
+
+/// A reset adds 1 to the first salt, so an old frame's lies at most about this far below the current one.
+const RESETS: u32 = 1 << 16;
+
+/// The frames, and the salts of each generation, the current one first.
+pub(super) fn classify(links: &[Link], layout: Layout, header: &WalHeader, sound: bool) -> (Vec<Frame>, Vec<Salts>) {
+    let mut salts = salts_by_chain(links, sound.then_some(header.salts));
+    let current = if sound { header.salts } else { current_salts(links, &salts, header) };
+    admit_unverified(links, &mut salts, current);
+    let generations = order(&salts, current);
+    let numbers: BTreeMap<Salts, u32> = generations.iter().copied().zip(0..).collect();
+    let mut found: Vec<_> = salts.iter().map(|salts| numbers.get(salts.as_ref()?).copied()).collect();
+
+    // An old frame amid newer ones is a lost write: what belongs in its place is gone.
+    let mut newest = u32::MAX;
+    for generation in found.iter_mut().rev() {
+        *generation = generation.filter(|&generation| generation <= newest);
+        newest = generation.unwrap_or(newest);
+    }
+
+    let mut frames = number(links, &found, layout);
+    let mut committed = None;
+    for frame in frames.iter_mut().rev() {
+        if frame.is_good_commit() {
+            committed = Some(frame.generation);
+        }
+        frame.committed = committed == Some(frame.generation);
+    }
+    (frames, generations)
+}
+
+/// Salts are not summed, so they can be damaged in a sound frame. Frames that chain share the salts most of them have.
+fn salts_by_chain(links: &[Link], header: Option<Salts>) -> Vec<Option<Salts>> {
+    let mut salts = Vec::with_capacity(links.len());
+    for run in links.chunk_by(|_, next| next.verified) {
+        let from_header = header.filter(|_| salts.is_empty() && run.first().is_some_and(|link| link.verified));
+        let shared = from_header.or_else(|| commonest_salts(run));
+        salts.extend(run.iter().map(|link| shared.filter(|&shared| link.verified || link.header.salts == shared)));
+    }
+    salts
+}
+
+fn commonest_salts(run: &[Link]) -> Option<Salts> {
+    let mut votes = BTreeMap::<Salts, (usize, usize)>::new();
+    for (index, link) in run.iter().enumerate().filter(|(_, link)| link.verified) {
+        let (count, last) = votes.entry(link.header.salts).or_default();
+        (*count, *last) = (*count + 1, index);
+    }
+    votes.into_iter().max_by_key(|&(_, votes)| votes).map(|(salts, _)| salts)
+}
+
+/// The earliest frames decide, as an old generation can outnumber the current one.
+fn current_salts(links: &[Link], salts: &[Option<Salts>], header: &WalHeader) -> Salts {
+    let Some(&earliest) = salts.iter().flatten().next() else { return header.salts };
+    let header_is_newer = follows(header.salts, earliest) && header.salts.1 != earliest.1;
+    let mut leading = links.iter().zip(salts).take_while(|(_, salts)| salts.is_none()).map(|(link, _)| link.header);
+    let newer = leading.find(|frame| frame.page != 0 && follows(frame.salts, earliest) && frame.salts.1 != earliest.1);
+    if header_is_newer { header.salts } else { newer.map_or(earliest, |frame| frame.salts) }
+}
+
+fn follows(newer: Salts, older: Salts) -> bool {
+    (1..=RESETS).contains(&newer.0.wrapping_sub(older.0))
+}
+
+/// Gives salts to the frames that no sum vouches for, where their headers fit, and takes them away where not.
+fn admit_unverified(links: &[Link], salts: &mut [Option<Salts>], current: Salts) {
+    let known: BTreeSet<Salts> = salts.iter().flatten().copied().chain([current]).collect();
+    let extent = |link: &Link| link.header.page.max(link.header.commit_size);
+    let largest = links.iter().filter(|link| link.verified).map(extent).max().unwrap_or(0);
+    let limit = largest.saturating_mul(2).max(ORDINARY_PAGES);
+    let mut before = current;
+    for (link, salts) in links.iter().zip(salts) {
+        let own = link.header.salts;
+        if !link.verified {
+            let is_old = follows(current, own) && own.1 != current.1;
+            let fitting =
+                if link.awaits_its_sum() { Some(before) } else { (known.contains(&own) || is_old).then_some(own) };
+            *salts = fitting.filter(|_| link.header.page != 0 && extent(link) <= limit);
+        }
+        before = salts.unwrap_or(before);
+    }
+}
+
+/// Each generation overwrites the start of the one before, so the older ones end later.
+fn order(salts: &[Option<Salts>], current: Salts) -> Vec<Salts> {
+    let mut seen = BTreeSet::from([current]);
+    let mut generations: Vec<_> = salts.iter().rev().flatten().copied().filter(|&salts| seen.insert(salts)).collect();
+    generations.push(current);
+    generations.reverse();
+    generations
+}
+
+fn number(links: &[Link], found: &[Option<u32>], layout: Layout) -> Vec<Frame> {
+    let (mut generation, mut transaction, mut seeded) = (0, 1, true);
+    let mut frames = Vec::with_capacity(links.len());
+    for ((link, &found), index) in links.iter().zip(found).zip(0..) {
+        if let Some(older) = found.filter(|&found| found != generation) {
+            (generation, transaction, seeded) = (older, 1, false);
+        }
+        let integrity = match found {
+            None => Integrity::Destroyed,
+            Some(_) if link.verified => Integrity::Verified,
+            Some(_) if seeded || link.awaits_its_sum() => Integrity::DataDamaged,
+            Some(_) => Integrity::Unverifiable,
+        };
+        let commit_size = found.and(Some(link.header.commit_size)).filter(|&size| size != 0);
+        frames.push(Frame {
+            number: index + 1,
+            data_offset: layout.data_offset(index),
+            page: found.and(PageNo::new(link.header.page)),
+            commit_size,
+            generation,
+            transaction,
+            committed: false,
+            integrity,
+            salts: link.header.salts,
+            checksum: link.header.checksum,
+        });
+        transaction += u32::from(commit_size.is_some());
+        seeded = found.is_some();
+    }
+    frames
+}
