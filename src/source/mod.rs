@@ -1,5 +1,177 @@
 //! A source's files, opened read-only and never by SQLite.
 
+mod archive;
+mod content;
+mod file;
+mod folder;
+mod locate;
+pub mod names;
 mod options;
+mod raw;
+mod scratch;
 
+use std::path::{Path, PathBuf};
+
+pub use content::Signature;
+pub use file::SourceFile;
+pub use folder::{CHECKSUMS, MANIFEST, SnapshotFolder, file_named, read_json};
+pub use locate::Location;
 pub use options::{ReadOptions, Sidecar};
+pub use raw::pieces;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::finding::{Code, Finding, Findings};
+use crate::format::ByteSource;
+use crate::platform::{self, SIDECAR_SUFFIXES, folder_of, same_file, with_suffix};
+use crate::report::{FileRole, Holder};
+
+/// A database file with its logs.
+pub struct Source {
+    /// No bytes if it is missing or empty, which is accepted only where there is a log.
+    pub main: SourceFile,
+    pub wal: Option<SourceFile>,
+    pub journal: Option<SourceFile>,
+    /// `None` for a source in memory.
+    location: Option<Location>,
+    /// The logs that were looked for and not there.
+    absent: Vec<FileRole>,
+    /// The logs that are there, but were left out on request.
+    ignored: Vec<PathBuf>,
+    in_snapshot: bool,
+}
+
+impl Source {
+    /// Opens a database file, a snapshot folder, or the database that a sidecar belongs to.
+    pub fn open(path: &Path, options: &ReadOptions) -> Result<Self> {
+        Self::open_at(Location::of(path)?, options, FileRole::Main)
+    }
+
+    /// Opens an older copy, with the logs beside it whatever `options` says of the source's.
+    pub fn open_backup(path: &Path, options: &ReadOptions) -> Result<Self> {
+        let options = ReadOptions { wal: Sidecar::Find, journal: Sidecar::Find, ..options.clone() };
+        let mut source = Self::open_at(Location::of(path)?, &options, FileRole::Backup)?;
+        source.wal.iter_mut().chain(&mut source.journal).for_each(|log| log.set_role(FileRole::Backup));
+        Ok(source)
+    }
+
+    fn open_at(location: Location, options: &ReadOptions, role: FileRole) -> Result<Self> {
+        let (mut absent, mut ignored) = (Vec::new(), Vec::new());
+        let mut open_log = |role, wish: &Sidecar| {
+            let chosen = location.choose(role, wish)?;
+            match location.find(role) {
+                None => absent.push(role),
+                Some(found) if chosen.as_ref().is_some_and(|chosen| same_file(chosen, &found)) => {}
+                Some(found) => ignored.push(found),
+            }
+            chosen.map(|path| SourceFile::open(&path, role, options)).transpose()
+        };
+        let mut wal = open_log(FileRole::Wal, &options.wal)?;
+        let mut journal = open_log(FileRole::Journal, &options.journal)?;
+        let has_log = wal.iter().chain(&journal).any(|log| log.size() > 0);
+        let mut main = match location.main.try_exists() {
+            Ok(false) if has_log => SourceFile::missing(&location.main, role, options),
+            _ => SourceFile::open(&location.main, role, options)?,
+        };
+        if main.size() == 0 && !has_log {
+            let packed = main.metadata().is_some_and(|metadata| metadata.len() > 0);
+            let cause = if packed { "the archive is empty, or cut off at its start" } else { "the file is empty" };
+            let next_step = "It holds nothing to recover; run `sqlite-rescue rank` on your backups.";
+            return Err(Error::new(ErrorKind::NotADatabase, &location.main, cause, next_step));
+        }
+        let snapshot = SnapshotFolder::read(folder_of(&location.main));
+        if let Some(snapshot) = &snapshot {
+            for file in [&mut main].into_iter().chain(&mut wal).chain(&mut journal) {
+                let path = file.path().to_owned();
+                file.set_zero_filled(snapshot.zero_filled(&path));
+            }
+        }
+        Ok(Self { main, wal, journal, location: Some(location), absent, ignored, in_snapshot: snapshot.is_some() })
+    }
+
+    /// A source that exists only in memory.
+    pub fn from_bytes(main: Vec<u8>, wal: Option<Vec<u8>>, journal: Option<Vec<u8>>) -> Self {
+        Self {
+            main: SourceFile::from_bytes("memory.db", FileRole::Main, main),
+            wal: wal.map(|bytes| SourceFile::from_bytes("memory.db-wal", FileRole::Wal, bytes)),
+            journal: journal.map(|bytes| SourceFile::from_bytes("memory.db-journal", FileRole::Journal, bytes)),
+            location: None,
+            absent: Vec::new(),
+            ignored: Vec::new(),
+            in_snapshot: false,
+        }
+    }
+
+    /// The main file first.
+    pub fn files(&self) -> impl Iterator<Item = &SourceFile> {
+        [&self.main].into_iter().chain(self.logs())
+    }
+
+    fn logs(&self) -> impl Iterator<Item = &SourceFile> {
+        self.wal.iter().chain(&self.journal)
+    }
+
+    /// No file has changed since it was opened, and no log has appeared.
+    pub fn unchanged(&self) -> bool {
+        self.files().all(SourceFile::unchanged) && self.new_logs().next().is_none()
+    }
+
+    fn new_logs(&self) -> impl Iterator<Item = PathBuf> {
+        self.absent.iter().filter_map(|&role| self.location.as_ref()?.find(role))
+    }
+
+    /// What has been noticed about the files so far. Ask after the last read.
+    pub fn findings(&self) -> Findings {
+        let mut findings = Findings::default();
+        let of_logs = self.logs().flat_map(|log| log.findings(true));
+        self.main.findings(false).into_iter().chain(of_logs).for_each(|finding| findings.push(finding));
+        let mut note =
+            |code, path: &Path, what| findings.push(Finding::new(code, format!("{} {what}.", path.display())));
+        if self.main.size() == 0 {
+            note(Code::MainMissing, self.main.path(), "is empty or missing, so only its log supplies pages");
+        }
+        self.ignored.iter().for_each(|log| note(Code::LogIgnored, log, "was left out on request"));
+        self.new_logs().for_each(|log| note(Code::SourceChanged, &log, "appeared while the database was being read"));
+        findings
+    }
+
+    /// Whether writing to `path` would hit the source or a sidecar, present or not, under any name or link.
+    pub fn protects(&self, path: &Path) -> bool {
+        let Some(Location { main, .. }) = &self.location else { return false };
+        let mut places: Vec<_> = self.files().map(|file| file.path().to_owned()).collect();
+        // SQLite would take a source that is named as the new file's log for that log, and delete it.
+        let as_log = |suffix| places.iter().any(|place| same_file(place, &with_suffix(path, suffix)));
+        if SIDECAR_SUFFIXES.into_iter().any(as_log) {
+            return true;
+        }
+        places.extend(self.ignored.iter().cloned());
+        places.extend(names::SIDECARS.into_iter().flat_map(|role| names::places(main, role)));
+        if self.in_snapshot {
+            places.extend([MANIFEST, CHECKSUMS].map(|name| main.with_file_name(name)));
+        }
+        places.iter().any(|place| same_file(place, path))
+    }
+
+    /// The other processes that have one of the files open, and whether every process could be looked at.
+    pub fn holders(&self) -> (Vec<Holder>, bool) {
+        if self.location.is_none() {
+            return (Vec::new(), true);
+        }
+        platform::holders(self.main.path(), &self.logs().map(SourceFile::path).collect::<Vec<_>>())
+    }
+
+    /// Says what the source is instead, once no SQLite page has been found in it.
+    pub fn explain_foreign_content(&self) -> Error {
+        let path = self.main.path();
+        if !self.main.unreadable().is_empty() {
+            let next_step = "Copy it off the failing disk with a tool such as ddrescue, and salvage the copy.";
+            return Error::new(ErrorKind::Io, path, "reads fail, and what can be read has no SQLite page", next_step);
+        }
+        let option = match Signature::of(&self.main) {
+            Some(Signature::Wal) => "wal",
+            Some(Signature::Journal) => "journal",
+            _ => return content::explain(path, &self.main),
+        };
+        let next_step = format!("Name the database, and give this file with --{option}.");
+        Error::new(ErrorKind::NotADatabase, path, format!("this is a database's -{option} file"), next_step)
+    }
+}

@@ -1,3 +1,4 @@
+use std::ops::Range;
 use std::path::PathBuf;
 
 /// Which WAL or journal goes with a source.
@@ -31,4 +32,7 @@ pub struct ReadOptions {
     pub no_mmap: bool,
     /// Where scratch files go.
     pub work_dir: Option<PathBuf>,
+    /// For tests: reads of the main file that touch these bytes fail, as on a bad disk.
+    #[doc(hidden)]
+    pub failing_reads: Vec<Range<u64>>,
 }

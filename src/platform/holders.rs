@@ -1,0 +1,90 @@
+//! Which other processes have a database open.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::{FileId, SIDECAR_SUFFIXES, name_from_bytes, os, resolve, with_suffix};
+use crate::report::Holder;
+
+/// The other processes that hold `main`, a sidecar of it (even a deleted one) or one of `more`,
+/// and whether every process could be looked at.
+pub fn holders(main: &Path, more: &[&Path]) -> (Vec<Holder>, bool) {
+    let main = resolve(main);
+    let sidecars = SIDECAR_SUFFIXES.map(|suffix| with_suffix(&main, suffix));
+    let paths = [main.clone()].into_iter().chain(sidecars).chain(more.iter().map(|path| resolve(path)));
+    let wanted: Vec<_> = paths.map(|path| (FileId::of(&path), path)).collect();
+    let (mut found, checked) = if cfg!(target_os = "linux") { search_proc(&wanted) } else { (Vec::new(), false) };
+
+    // A lock shows even a process of another user or container, and a connection in WAL mode always has one.
+    if let Some(pid) = os::lock_owner(&main)
+        && !found.iter().any(|holder| holder.pid == pid || (pid == 0 && !holder.deleted))
+    {
+        let path = main.to_string_lossy().into_owned();
+        found.push(Holder { pid, command: command(pid), path, deleted: false, descriptor: None });
+    }
+    found.sort_by(|a, b| (a.pid, &a.path, a.deleted).cmp(&(b.pid, &b.path, b.deleted)));
+    found.dedup_by(|a, b| (a.pid, &a.path, a.deleted) == (b.pid, &b.path, b.deleted));
+    (found, checked)
+}
+
+/// `wanted` begins with the main file.
+fn search_proc(wanted: &[(Option<FileId>, PathBuf)]) -> (Vec<Holder>, bool) {
+    let (Ok(processes), Ok(own)) = (fs::read_dir("/proc"), fs::read_link("/proc/self")) else {
+        return (Vec::new(), false);
+    };
+    let (mut found, mut checked) = (Vec::new(), true);
+    for process in processes.flatten().filter(|process| process.file_name() != own) {
+        let Some(pid) = process.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
+        match open_files(&process.path()) {
+            Ok(files) => found.extend(held(pid, &files, wanted)),
+            Err(error) => checked &= error.kind() != std::io::ErrorKind::PermissionDenied,
+        }
+    }
+    (found, checked)
+}
+
+struct OpenFile {
+    descriptor: PathBuf,
+    /// As the process sees it, which in a container is not as we do.
+    path: PathBuf,
+    id: Option<FileId>,
+}
+
+fn open_files(process: &Path) -> std::io::Result<Vec<OpenFile>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(process.join("fd"))? {
+        let descriptor = entry?.path();
+        match fs::read_link(&descriptor) {
+            // Sockets and pipes have no absolute path.
+            Ok(path) if path.is_absolute() => files.push(OpenFile { id: FileId::of(&descriptor), descriptor, path }),
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(files)
+}
+
+fn held(pid: u32, files: &[OpenFile], wanted: &[(Option<FileId>, PathBuf)]) -> Vec<Holder> {
+    let Some((main_id, main)) = wanted.first() else { return Vec::new() };
+    let its_main = files.iter().find(|file| file.id.is_some() && file.id == *main_id).map(|file| &file.path);
+    let our_name_for = |deleted: &Path| {
+        let sidecar = |suffix: &&str| its_main.is_some_and(|its_main| with_suffix(its_main, suffix) == deleted);
+        let known = wanted.iter().any(|(_, path)| path == deleted).then(|| deleted.to_owned());
+        known.or_else(|| SIDECAR_SUFFIXES.into_iter().find(sidecar).map(|suffix| with_suffix(main, suffix)))
+    };
+    let holder = |file: &OpenFile| {
+        let deleted = file.path.as_os_str().as_encoded_bytes().strip_suffix(b" (deleted)").map(name_from_bytes);
+        let (path, deleted) = match deleted.and_then(|path| our_name_for(path.as_ref())) {
+            Some(path) => (path, true),
+            None => (wanted.iter().find(|(id, _)| id.is_some() && *id == file.id)?.1.clone(), false),
+        };
+        let descriptor = Some(file.descriptor.to_string_lossy().into_owned());
+        Some(Holder { pid, command: command(pid), path: path.to_string_lossy().into_owned(), deleted, descriptor })
+    };
+    files.iter().filter_map(holder).collect()
+}
+
+fn command(pid: u32) -> String {
+    let name = fs::read(format!("/proc/{pid}/comm"));
+    name.map_or_else(|_| "unknown".into(), |name| String::from_utf8_lossy(&name).trim_end().to_owned())
+}

@@ -1,0 +1,133 @@
+//! Telling what a file is from its bytes.
+
+use std::path::Path;
+
+use super::raw::pieces;
+use crate::error::{Error, ErrorKind};
+use crate::format::{ByteSource, MAGIC};
+
+/// The beginnings of the files that we read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signature {
+    Database,
+    Wal,
+    Journal,
+    Gzip,
+    Zstd,
+}
+
+impl Signature {
+    pub fn of(file: &impl ByteSource) -> Option<Self> {
+        match &*file.read(0, MAGIC.len()) {
+            start if start == MAGIC => Some(Self::Database),
+            [0x37, 0x7f, 0x06, 0x82 | 0x83, ..] => Some(Self::Wal),
+            [0xd9, 0xd5, 0x05, 0xf9, 0x20, 0xa1, 0x63, 0xd7, ..] => Some(Self::Journal),
+            [0x1f, 0x8b, 0x08, ..] => Some(Self::Gzip),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            _ => None,
+        }
+    }
+}
+
+const UNPACK: &str = "Unpack it and give the database inside.";
+const WRONG_FILE: &str = "Check that this is the file the application uses.";
+const TRY_BACKUPS: &str = "Nothing can be recovered from it; run `sqlite-rescue rank` on your backups.";
+
+/// Offset, mark, name and next step.
+const OTHER_FORMATS: &[(usize, &[u8], &str, &str)] = &[
+    (0, b"PK\x03\x04", "a zip archive", UNPACK),
+    (257, b"ustar", "a tar archive", UNPACK),
+    (0, b"\xfd7zXZ\0", "an xz archive", UNPACK),
+    (4, b"1AY&SY", "a bzip2 archive", UNPACK),
+    (0, b"7z\xbc\xaf\x27\x1c", "a 7z archive", UNPACK),
+    (0, b"\x04\x22\x4d\x18", "an LZ4 archive", UNPACK),
+    (0, b"Rar!\x1a\x07", "a RAR archive", UNPACK),
+    (0, b"\x1f\x8b\x08", "a gzip archive that is corrupt or was packed twice", UNPACK),
+    (0, b"\x28\xb5\x2f\xfd", "a zstd archive that is corrupt or was packed twice", UNPACK),
+    (0, b"** This file contains an SQLite 2", "an SQLite 2 database", "Dump it with the `sqlite` 2.8 shell."),
+    (0, b"\x18\xe2\x2d\x00", "the index of a WAL (-shm), which holds no rows", "Give the database itself."),
+    (0, b"version https://git-lfs", "a Git LFS pointer", "Fetch the real file with `git lfs pull`."),
+    (0, b"age-encryption.org/", "encrypted with age", "Decrypt it first."),
+    (0, b"Salted__", "encrypted with OpenSSL", "Decrypt it first."),
+    (8, b"DUCK", "a DuckDB database", WRONG_FILE),
+    (4, b"Standard Jet DB", "an Access database", WRONG_FILE),
+    (4, b"Standard ACE DB", "an Access database", WRONG_FILE),
+    (0, b"PGDMP", "a PostgreSQL dump", WRONG_FILE),
+    (0, b"PAR1", "a Parquet file", WRONG_FILE),
+    (0, b"%PDF-", "a PDF document", WRONG_FILE),
+    (0, b"\x89PNG", "a PNG image", WRONG_FILE),
+    (0, b"\xff\xd8\xff", "a JPEG image", WRONG_FILE),
+    (0, b"\x7fELF", "a program", WRONG_FILE),
+];
+
+/// Says what a file without any SQLite page is instead.
+pub fn explain(path: &Path, file: &impl ByteSource) -> Error {
+    let error = |cause: &str, next_step| Error::new(ErrorKind::NotADatabase, path, cause, next_step);
+    let start = file.read(0, 64 << 10);
+    let marked = |at: usize, mark: &[u8]| start.get(at..).is_some_and(|rest| rest.starts_with(mark));
+    if start.is_empty() {
+        error("the file is empty, and no log beside it holds a usable page", TRY_BACKUPS)
+    } else if pieces(file).all(|piece| piece.iter().all(|&byte| byte == 0)) {
+        error(&format!("the file is all zeros ({} bytes)", file.size()), TRY_BACKUPS)
+    } else if marked(0, MAGIC) {
+        error("the file begins as an SQLite database, but no page of it is readable", TRY_BACKUPS)
+    } else if let Some((.., name, next_step)) = OTHER_FORMATS.iter().find(|(at, mark, ..)| marked(*at, mark)) {
+        error(&format!("this is not an SQLite 3 database: it is {name}"), next_step)
+    } else if is_text(&start) && is_sql(&start) {
+        error("this is SQL text, not an SQLite database", "Load it with `sqlite3 NEW.db < FILE`.")
+    } else if is_text(&start) {
+        error("this is text, not an SQLite database", WRONG_FILE)
+    } else if looks_random(&start) {
+        error(
+            "the file looks encrypted, or was overwritten with random bytes: it has no SQLite page",
+            "If the application encrypts it (as SQLCipher does), decrypt it with its key first.",
+        )
+    } else {
+        error("this is not an SQLite database: it has no SQLite header and no SQLite page", WRONG_FILE)
+    }
+}
+
+fn is_text(bytes: &[u8]) -> bool {
+    let valid = std::str::from_utf8(bytes).map_or_else(|error| error.error_len().is_none(), |_| true);
+    valid && bytes.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
+}
+
+fn is_sql(text: &[u8]) -> bool {
+    let starts = ["CREATE TABLE", "INSERT INTO", "BEGIN TRANSACTION", "PRAGMA "];
+    let text = String::from_utf8_lossy(text).to_ascii_uppercase();
+    text.lines().any(|line| starts.iter().any(|start| line.trim_start().starts_with(start)))
+}
+
+/// A chi-squared test of the byte counts. Random bytes score about 255, give or take 23.
+fn looks_random(bytes: &[u8]) -> bool {
+    let mut counts = [0u32; 256];
+    bytes.iter().for_each(|&byte| counts[usize::from(byte)] += 1);
+    let expected = bytes.len() as f64 / 256.0;
+    let score: f64 = counts.iter().map(|&count| (f64::from(count) - expected).powi(2) / expected).sum();
+    bytes.len() >= 512 && score < 500.0
+}
+
+#[cfg(test)]
+mod tests {
+    use sha2::{Digest, Sha256};
+
+    use super::*;
+
+    #[test]
+    fn foreign_content_is_named() {
+        let noise = (0..128u8).flat_map(|n| Sha256::digest([n]).to_vec()).collect();
+        let cases: [(Vec<u8>, &str); 7] = [
+            (vec![0; 9000], "all zeros"),
+            (noise, "looks encrypted"),
+            (b"-- dump\ncreate table t(a);\n".to_vec(), "SQL text"),
+            (b"{\"a\": 1}".to_vec(), "this is text"),
+            (b"PK\x03\x04\0\0".to_vec(), "zip archive"),
+            (MAGIC.to_vec(), "no page of it"),
+            ([0, 1, 2].repeat(900), "no SQLite header"),
+        ];
+        for (bytes, expected) in cases {
+            let error = explain(Path::new("x"), &bytes);
+            assert!(error.cause().contains(expected), "{error}");
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! The part of a snapshot's manifest that is needed to read the snapshot as a source.
+
+use std::fs::{self, File};
+use std::io::{BufReader, Read};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::report::FileRole;
+
+pub const MANIFEST: &str = "manifest.json";
+pub const CHECKSUMS: &str = "SHA256SUMS.txt";
+
+/// Far above any manifest or report that we write.
+const JSON_BYTES: u64 = 256 << 20;
+
+#[derive(Deserialize)]
+pub struct SnapshotFolder {
+    #[serde(rename = "snapshot_version")]
+    _version: u32,
+    files: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    name: String,
+    role: FileRole,
+    #[serde(default)]
+    unreadable: Vec<Range<u64>>,
+}
+
+impl SnapshotFolder {
+    /// `None` if `folder` is not a snapshot.
+    pub fn read(folder: &Path) -> Option<Self> {
+        read_json(&folder.join(MANIFEST)).ok()
+    }
+
+    /// Where the main file is, or would be.
+    pub fn main(&self, folder: &Path) -> Option<PathBuf> {
+        file_named(folder, &self.files.iter().find(|file| file.role == FileRole::Main)?.name)
+    }
+
+    /// What could not be read when the snapshot took the file at `path`.
+    pub fn zero_filled(&self, path: &Path) -> impl Iterator<Item = Range<u64>> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        self.files.iter().filter(move |file| file.name == name).flat_map(|file| file.unreadable.clone())
+    }
+}
+
+/// The file that a manifest means by `name`, which JSON cannot hold exactly unless it is UTF-8.
+/// `None` for a name that leads out of the folder.
+pub fn file_named(folder: &Path, name: &str) -> Option<PathBuf> {
+    let listed = fs::read_dir(folder).ok()?.flatten().find(|entry| entry.file_name().to_string_lossy() == name);
+    listed.map(|entry| entry.path()).or_else(|| (Path::new(name).file_name()? == name).then(|| folder.join(name)))
+}
+
+/// Reads a JSON document of ours.
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> std::io::Result<T> {
+    if !fs::metadata(path)?.is_file() {
+        return Err(std::io::Error::other("not an ordinary file"));
+    }
+    Ok(serde_json::from_reader(BufReader::new(File::open(path)?.take(JSON_BYTES)))?)
+}
