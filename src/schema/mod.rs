@@ -1,8 +1,24 @@
 //! Schema rows and their SQL, read without SQLite.
 
+mod build;
+mod constant;
+mod edit;
+mod index;
+mod mirror;
 mod model;
+mod module;
+mod repair;
+mod row;
+mod script;
+mod sql;
+mod table;
 
 pub use model::*;
+pub use script::entries_from_script;
+pub use sql::lexer::{Token, TokenKind, tokens};
+pub use table::parse_table;
+
+use foldhash::HashMap;
 
 use crate::format::Encoding;
 
@@ -12,6 +28,12 @@ pub struct Flaw {
     pub name: String,
     pub kind: FlawKind,
     pub detail: String,
+}
+
+impl Flaw {
+    fn new(name: &str, kind: FlawKind, detail: &str) -> Self {
+        Self { name: name.to_owned(), kind, detail: detail.to_owned() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,12 +54,17 @@ pub enum FlawKind {
 #[derive(Clone, Debug, Default)]
 pub struct Schema {
     objects: Vec<Object>,
+    /// Everything but triggers, by lower-case name.
+    names: HashMap<String, ObjectId>,
+    /// For repaired tables, the column position at which damage may hide columns, if not at the end.
+    gaps: HashMap<ObjectId, usize>,
+    encoding: Encoding,
 }
 
 impl Schema {
     /// Makes a consistent schema of rows as found. Of two rows with one name, the earlier undamaged one wins.
-    pub fn build(_entries: Vec<Entry>, _encoding: Encoding) -> (Self, Vec<Flaw>) {
-        (Self::default(), Vec::new())
+    pub fn build(entries: Vec<Entry>, encoding: Encoding) -> (Self, Vec<Flaw>) {
+        build::build(entries, encoding)
     }
 
     pub fn objects(&self) -> impl Iterator<Item = (ObjectId, &Object)> {
@@ -54,7 +81,7 @@ impl Schema {
 
     /// Names compare without regard to ASCII case, as in SQLite. Triggers have names of their own and are not found.
     pub fn find(&self, name: &str) -> Option<ObjectId> {
-        self.objects().find(|(_, object)| object.entry.name.eq_ignore_ascii_case(name)).map(|(id, _)| id)
+        self.names.get(&name.to_ascii_lowercase()).copied()
     }
 
     pub fn table(&self, id: ObjectId) -> Option<&Table> {
@@ -81,9 +108,26 @@ impl Schema {
     pub fn tables(&self) -> impl Iterator<Item = (ObjectId, &Table)> {
         self.objects().filter_map(|(id, _)| Some((id, self.table(id)?)))
     }
-}
 
-/// The schema rows that running the CREATE statements in a file of SQL text would leave.
-pub fn entries_from_script(_bytes: &[u8]) -> Vec<Entry> {
-    Vec::new()
+    fn next_id(&self) -> ObjectId {
+        ObjectId(self.objects.len() as u32)
+    }
+
+    fn definition_mut(&mut self, id: ObjectId) -> &mut Definition {
+        &mut self.objects[id.0 as usize].definition
+    }
+
+    fn push(&mut self, object: Object) -> ObjectId {
+        let id = self.next_id();
+        if !matches!(object.definition, Definition::Trigger) {
+            self.names.entry(object.entry.name.to_ascii_lowercase()).or_insert(id);
+        }
+        if let Definition::Index(index) = &object.definition
+            && let Definition::Table(table) = self.definition_mut(index.table)
+        {
+            table.indexes.push(id);
+        }
+        self.objects.push(object);
+        id
+    }
 }

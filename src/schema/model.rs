@@ -19,6 +19,14 @@ pub struct Entry {
     pub borrowed: bool,
 }
 
+impl Entry {
+    /// A sound row that has no root page.
+    pub fn new(kind: &str, name: &str, table_name: &str, sql: Option<String>) -> Self {
+        let [kind, name, table_name] = [kind, name, table_name].map(str::to_owned);
+        Self { kind, name, table_name, root: None, sql, raw: None, damaged: false, borrowed: false }
+    }
+}
+
 /// An object's position in its [`Schema`](super::Schema).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectId(pub u32);

@@ -1,0 +1,162 @@
+//! Changes that the records call for: more columns in a repaired table, and tables that no SQL describes.
+
+use foldhash::HashSet;
+
+use super::Schema;
+use super::model::{
+    Affinity, Collation, Column, Definition, Entry, Generated, KeySource, Object, ObjectId, Piece, Role, Table,
+};
+use super::repair::placeholder_name;
+use super::sql::cursor::Cursor;
+use super::sql::expression::type_name;
+use super::sql::lexer::tokens;
+use super::sql::statement::Create;
+use super::sql::table::TableSyntax;
+use super::table::parse_table;
+use crate::format::{PageNo, Value, limits, quote_identifier};
+
+impl Schema {
+    /// Adds untyped columns to a table whose damaged SQL hid some, until its records may have `fields` fields.
+    /// They go at the end, unless the SQL has its end and a hole further up: then later columns move.
+    pub fn widen(&mut self, table: ObjectId, fields: usize) {
+        let Some(old) = self.table(table) else { return };
+        let room = (limits::FIELDS - 1).saturating_sub(old.columns.len());
+        let count = fields.saturating_sub(old.fields.len()).min(room);
+        if count == 0 {
+            return;
+        }
+        let at = self.gaps.get(&table).copied().unwrap_or(old.columns.len());
+        let Some(sql) = self.object(table).entry.sql.as_deref().and_then(|sql| with_columns(sql, old, at, count))
+        else {
+            return;
+        };
+        let Some(new) = parse_table(&sql, self.encoding) else { return };
+        let moved = at < old.columns.len();
+        let definition = Definition::Table(Table { indexes: old.indexes.clone(), role: old.role, ..new });
+        let object = &mut self.objects[table.0 as usize];
+        object.definition = definition;
+        object.entry.sql = Some(sql);
+        object.entry.raw = None;
+        object.entry.damaged = true;
+        if moved {
+            self.gaps.insert(table, at + count);
+            self.shift_columns(table, at, count);
+        }
+    }
+
+    /// Keeps indexes and mirrors pointing at the columns that moved.
+    fn shift_columns(&mut self, table: ObjectId, from: usize, by: usize) {
+        let shift = |column: &mut usize| *column += if *column >= from { by } else { 0 };
+        for object in &mut self.objects {
+            match &mut object.definition {
+                Definition::Index(index) if index.table == table => {
+                    for part in &mut index.parts {
+                        if let KeySource::Column(column) = &mut part.source {
+                            shift(column);
+                        }
+                    }
+                }
+                Definition::VirtualTable(target) => {
+                    let mirror = target.mirror.iter_mut().filter(|mirror| mirror.table == table);
+                    for piece in mirror.flat_map(|mirror| &mut mirror.columns).flatten().flatten() {
+                        if let Piece::Column { column, .. } = piece {
+                            shift(column);
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Adds a rowid table of columns with these names and declared types. A name that is taken gets a suffix.
+    pub fn add_table(&mut self, name: &str, columns: &[(String, &str)], root: Option<PageNo>) -> ObjectId {
+        let name = self.unused_name(&name.replace('\0', ""));
+        let lone_column = [("c0".to_owned(), "")];
+        let mut taken = HashSet::default();
+        let columns = if columns.is_empty() { &lone_column } else { columns }.iter().map(|(name, declared)| {
+            let name = with_suffix(&name.replace('\0', ""), |name| taken.insert(name.to_ascii_lowercase()));
+            (name, if is_definition_tail(declared) { *declared } else { "" })
+        });
+        let columns: Vec<_> = columns.collect();
+        let text: Vec<_> = columns
+            .iter()
+            .map(|(name, declared)| format!("{} {declared}", quote_identifier(name)).trim_end().to_owned())
+            .collect();
+        let sql = format!("CREATE TABLE {}({})", quote_identifier(&name), text.join(", "));
+        let table = parse_table(&sql, self.encoding).unwrap_or_else(|| plain_table(columns));
+        let entry = Entry { root, ..Entry::new("table", &name, &name, Some(sql)) };
+        self.push(Object { entry, definition: Definition::Table(table) })
+    }
+
+    /// `wanted`, or else the first of `wanted_2`, `wanted_3`, … that no table, index or view has.
+    pub fn unused_name(&self, wanted: &str) -> String {
+        with_suffix(wanted, |name| self.find(name).is_none())
+    }
+}
+
+/// The first of `wanted`, `wanted_2`, `wanted_3`, … that is free.
+pub(super) fn with_suffix(wanted: &str, mut is_free: impl FnMut(&str) -> bool) -> String {
+    let mut name = wanted.to_owned();
+    let mut suffix = 1_usize;
+    while !is_free(&name) {
+        suffix += 1;
+        name = format!("{wanted}_{suffix}");
+    }
+    name
+}
+
+/// Whether text is a type, alone or as a primary key.
+fn is_definition_tail(text: &str) -> bool {
+    let tokens: Vec<_> = tokens(text).collect();
+    let mut cursor = Cursor::new(&tokens);
+    let is_type = type_name(&mut cursor).is_some();
+    cursor.eat("PRIMARY KEY");
+    is_type && cursor.is_done() && tokens.last().map_or(0, |last| last.end()) == text.len()
+}
+
+/// A table that SQLite could not hold, such as one of too many columns. Its records can still be read.
+fn plain_table(columns: Vec<(String, &str)>) -> Table {
+    let column = |(name, declared): (String, &str)| Column {
+        name,
+        declared_type: declared.to_owned(),
+        affinity: Affinity::of_type(declared),
+        collation: Collation::Binary,
+        not_null: false,
+        generated: Generated::No,
+        default: Some(Value::Null),
+        choices: Vec::new(),
+    };
+    Table { fields: (0..columns.len()).collect(), columns: columns.into_iter().map(column).collect(), ..Table::empty() }
+}
+
+impl Table {
+    pub(super) fn empty() -> Self {
+        Self {
+            columns: Vec::new(),
+            fields: Vec::new(),
+            rowid_alias: None,
+            key: None,
+            primary_key: Vec::new(),
+            min_fields: 1,
+            strict: false,
+            autoincrement: false,
+            checks: Vec::new(),
+            foreign_keys: Vec::new(),
+            indexes: Vec::new(),
+            role: Role::User,
+        }
+    }
+}
+
+/// A table's SQL with `count` more columns from position `at`, which is not 0.
+fn with_columns(sql: &str, table: &Table, at: usize, count: usize) -> Option<String> {
+    let tokens: Vec<_> = tokens(sql).collect();
+    let syntax = TableSyntax::parse(Create::parse(&tokens)?.body)?;
+    let offset = syntax.columns.get(at.checked_sub(1)?)?.tokens.last()?.end();
+    let mut taken = table.columns.iter().map(|column| column.name.to_ascii_lowercase()).collect();
+    let declared = if table.strict { " ANY" } else { "" };
+    let added: String =
+        (at..at + count).map(|at| format!(", {}{declared}", placeholder_name(at, &mut taken))).collect();
+    Some(format!("{}{added}{}", &sql[..offset], &sql[offset..]))
+}
