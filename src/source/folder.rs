@@ -20,6 +20,8 @@ const JSON_BYTES: u64 = 256 << 20;
 pub struct SnapshotFolder {
     #[serde(rename = "snapshot_version")]
     _version: u32,
+    /// Where the main file was copied from.
+    pub source: Option<String>,
     files: Vec<Entry>,
 }
 

@@ -1,0 +1,53 @@
+//! Progress on stderr, if that is a terminal.
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use crate::progress::{Progress, Stage};
+
+/// One bar that shows each stage in turn, and is gone once dropped.
+pub struct Bars(ProgressBar);
+
+impl Bars {
+    pub fn new() -> Self {
+        Self::shown_if(true)
+    }
+
+    pub fn shown_if(shown: bool) -> Self {
+        let target = if shown { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
+        Self(ProgressBar::with_draw_target(None, target))
+    }
+}
+
+impl Progress for Bars {
+    fn begin(&self, stage: Stage, total: u64) {
+        let (name, count) = match stage {
+            Stage::Scan => ("Reading", "{human_pos}/{human_len} pages"),
+            Stage::Plan => ("Planning", "{pos}/{len} tables"),
+            Stage::Write => ("Writing", "{human_pos}/{human_len} rows"),
+            Stage::Index => ("Indexing", "{pos}/{len} indexes"),
+            Stage::Verify => ("Verifying", "{pos}/{len} checks"),
+            Stage::Copy => ("Copying", "{bytes}/{total_bytes}"),
+        };
+        if let Ok(style) = ProgressStyle::with_template(&format!("{name:>9} [{{bar:30}}] {count} {{elapsed}}")) {
+            self.0.set_style(style.progress_chars("=> "));
+        }
+        self.0.update(|state| {
+            state.set_pos(0);
+            state.set_len(total);
+        });
+        if !self.0.is_hidden() {
+            // The clock moves through a long step, such as building one large index.
+            self.0.enable_steady_tick(std::time::Duration::from_millis(200));
+        }
+    }
+
+    fn advance(&self, units: u64) {
+        self.0.inc(units);
+    }
+}
+
+impl Drop for Bars {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}

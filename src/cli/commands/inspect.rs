@@ -1,0 +1,102 @@
+use std::path::Path;
+
+use clap::Args;
+
+use crate::cli::args::{RecoveryArgs, SourceArg};
+use crate::cli::bars::Bars;
+use crate::cli::console::{self, BAD, DOUBTFUL, GOOD, Text};
+use crate::cli::shell::Invocation;
+use crate::cli::{Status, show};
+use crate::error::Result;
+use crate::finding::{Code, Severity};
+use crate::plan::RecoveryOptions;
+use crate::report::{Assessment, Inspection};
+
+/// How often a watchdog reads a file that keeps changing before it goes by what it saw.
+const WATCHDOG_TRIES: usize = 3;
+
+/// Say what is damaged and what a salvage would return; writes nothing
+#[derive(Args)]
+#[command(after_help = "Examples:
+  sqlite-rescue inspect state.db
+  sqlite-rescue inspect state.db --quiet || echo damaged
+
+Exit status: 0 no damage, 3 damage found, 1 the file could not be read as a database")]
+pub struct Inspect {
+    #[command(flatten)]
+    source: SourceArg,
+    /// Print nothing if all is well, as a watchdog should
+    #[arg(long, short, conflicts_with = "json")]
+    quiet: bool,
+    /// Print the inspection as one JSON document
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    recovery: RecoveryArgs,
+}
+
+impl Inspect {
+    pub(super) fn run(self) -> Result<Status> {
+        let (source, options) = (self.source.path(), self.recovery.options());
+        let inspect = || crate::inspect(&source, &options, &Bars::shown_if(!self.quiet));
+        let mut inspection = inspect()?;
+        if self.quiet {
+            // A watchdog reads a live file, and a write in the middle of that can look like damage.
+            for _ in 1..WATCHDOG_TRIES {
+                if !inspection.assessment.source.unchanged && shows_damage(&inspection.assessment) {
+                    inspection = inspect()?;
+                }
+            }
+            let found = &inspection.assessment;
+            if !shows_damage(found) && !found.holders.iter().any(|holder| holder.deleted) {
+                return Ok(Status::Done);
+            }
+        }
+        present(&source, &options, &inspection, self.json)
+    }
+}
+
+/// Damage other than that the file is being written to.
+fn shows_damage(found: &Assessment) -> bool {
+    let other = found.findings.iter().any(|it| it.severity > Severity::Info && it.code != Code::SourceChanged);
+    found.damaged && (found.source.unchanged || other)
+}
+
+pub(super) fn present(source: &Path, options: &RecoveryOptions, inspection: &Inspection, json: bool) -> Result<Status> {
+    let found = &inspection.assessment;
+    if json { console::print_json(inspection) } else { describe(source, options, found).print() }?;
+    Ok(Status::done_if(!found.damaged))
+}
+
+fn describe(source: &Path, options: &RecoveryOptions, found: &Assessment) -> Text {
+    let mut text = Text::default();
+    show::damage(&mut text, found);
+    show::tables(&mut text, found);
+    show::holders(&mut text, &found.holders, found.holders_checked);
+
+    let (name, rows) = (source.display(), show::rows_back(found));
+    if !found.source.unchanged {
+        text.heading(DOUBTFUL, format!("{name} changed while it was being read, so this may not be its true state."));
+    } else if !found.damaged {
+        text.heading(GOOD, format!("No damage found in {name}: {rows}."));
+    } else if !found.loss_detected {
+        text.heading(DOUBTFUL, format!("{name} is damaged, but a salvage returns everything: {rows}."));
+    } else {
+        text.heading(BAD, format!("{name} is damaged: a salvage returns {rows}, with {}.", show::shortfall(found)));
+    }
+
+    if show::save_deleted_log(&mut text, source, &found.holders, !shows_damage(found)) {
+        return text;
+    }
+    if !found.source.unchanged {
+        text.line("Stop the processes that write to it, then run this again.");
+    } else if found.damaged {
+        let salvage = Invocation::ours("salvage").path(source).recovery(options);
+        let purpose = if found.holders.is_empty() { "Next:" } else { "Stop the processes above, then:" };
+        text.command(purpose, &salvage.flag_if(found.loss_detected, "--allow-partial"));
+        if found.loss_detected && options.backups.is_empty() {
+            text.line("If you have an older copy, add --backup FILE to fill the gaps from it.");
+        }
+    }
+    text
+}

@@ -1,0 +1,105 @@
+//! Commands that we suggest, written so that they can be pasted into a shell.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::Path;
+
+use crate::format::printable;
+use crate::plan::RecoveryOptions;
+use crate::source::{ReadOptions, Sidecar};
+
+pub struct Invocation(Vec<OsString>);
+
+impl Invocation {
+    /// A subcommand of this program, under the name by which it was started.
+    pub fn ours(subcommand: &str) -> Self {
+        Self(vec![env::args_os().next().unwrap_or_else(|| "sqlite-rescue".into()), subcommand.into()])
+    }
+
+    pub fn program(name: &str) -> Self {
+        Self(vec![name.into()])
+    }
+
+    /// The command line of this run, with one more flag.
+    pub fn again_with(flag: &str) -> Self {
+        let mut words: Vec<_> = env::args_os().collect();
+        words.insert(words.iter().position(|word| word == "--").unwrap_or(words.len()), flag.into());
+        Self(words)
+    }
+
+    pub fn path(mut self, path: impl AsRef<Path>) -> Self {
+        let path = path.as_ref();
+        let like_a_flag = path.as_os_str().as_encoded_bytes().starts_with(b"-");
+        self.0.push(if like_a_flag { Path::new(".").join(path).into() } else { path.into() });
+        self
+    }
+
+    pub fn flag_if(mut self, wanted: bool, flag: &str) -> Self {
+        self.0.extend(wanted.then(|| flag.into()));
+        self
+    }
+
+    /// `flag` with its value, once for each of `values`.
+    pub fn option(mut self, flag: &str, values: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        for value in values {
+            let value = value.as_ref();
+            if value.as_encoded_bytes().starts_with(b"-") {
+                self.0.push([flag.as_ref(), value].join("=".as_ref()));
+            } else {
+                self.0.extend([flag.into(), value.into()]);
+            }
+        }
+        self
+    }
+
+    /// The flags that choose the same logs.
+    pub fn logs(self, read: &ReadOptions) -> Self {
+        [("wal", &read.wal), ("journal", &read.journal)].into_iter().fold(self, |line, (name, wish)| match wish {
+            Sidecar::Find => line,
+            Sidecar::Path(path) => line.option(&format!("--{name}"), [path]),
+            Sidecar::Ignore => line.flag_if(true, &format!("--no-{name}")),
+        })
+    }
+
+    /// The flags that give the same rows.
+    pub fn recovery(self, options: &RecoveryOptions) -> Self {
+        self.logs(&options.read)
+            .option("--page-size", options.read.page_size.map(|size| size.to_string()))
+            .option("--schema", &options.read.schema)
+            .option("--work-dir", &options.read.work_dir)
+            .option("--backup", &options.backups)
+            .option("--table", &options.tables)
+            .option("--exclude-table", &options.exclude_tables)
+            .flag_if(options.placeholders, "--placeholders")
+    }
+}
+
+impl fmt::Display for Invocation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" "))
+    }
+}
+
+fn quote(word: &OsStr) -> String {
+    let bare = |byte: u8| byte.is_ascii_alphanumeric() || b"_-./:,+@".contains(&byte);
+    match word.to_str() {
+        Some(text) if !text.is_empty() && text.bytes().all(bare) => text.to_owned(),
+        Some(text) if printable(text) == text => format!("'{}'", text.replace('\'', r"'\''")),
+        _ => {
+            let escape = |&byte: &u8| if bare(byte) { char::from(byte).into() } else { format!("\\{byte:03o}") };
+            format!("$'{}'", word.as_encoded_bytes().iter().map(escape).collect::<String>())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_stay_single_words() {
+        let line = Invocation::program("x").path("-a.db").path("it's $HOME").path("a\nb").option("--table", ["-t", ""]);
+        assert_eq!(line.to_string(), r"x ./-a.db 'it'\''s $HOME' $'a\012b' '--table=-t' --table ''");
+    }
+}

@@ -1,0 +1,128 @@
+//! What comes back of each table.
+
+use super::{counted, list, number};
+use crate::cli::console::Column::{Left, Right};
+use crate::cli::console::{BAD, DOUBTFUL, PLAIN, Text};
+use crate::report::{Assessment, Origin, SkippedRange, TableReport, TableStatus};
+
+/// With more tables than this, the complete ones are only counted.
+const TABLES_SHOWN: usize = 40;
+const RANGES_SHOWN: usize = 4;
+const SAMPLE_WIDTH: usize = 24;
+const SAMPLE_COLUMNS: usize = 8;
+
+pub fn tables(text: &mut Text, assessment: &Assessment) {
+    let sound = |table: &TableReport| table.status == TableStatus::Complete;
+    let mut shown: Vec<_> = assessment.tables.iter().filter(|(_, table)| !(table.internal && sound(table))).collect();
+    let (own, internal) = (shown.len(), assessment.tables.len() - shown.len());
+    if own > TABLES_SHOWN {
+        shown.retain(|(_, table)| !sound(table));
+    }
+    text.gap();
+    if !shown.is_empty() {
+        let columns = [
+            Left("table"),
+            Right("rows back"),
+            Right("rows lost"),
+            Right("noted"),
+            Right("set aside"),
+            Left("status"),
+            Left("taken from"),
+        ];
+        text.table(&columns, &shown.iter().map(|(name, table)| row(name, table)).collect::<Vec<_>>());
+    }
+    for (count, noun) in [(own - shown.len(), "other table"), (internal, "internal table")] {
+        if count > 0 {
+            text.line(format!("  ({}: complete)", counted(count as u64, noun)));
+        }
+    }
+    let gaps = shown.iter().filter(|(_, table)| !table.skipped_ranges.is_empty() && !table.excluded);
+    list(text, "Where rows are or may be missing", gaps.map(|(name, table)| format!("{name}: {}", ranges(table))));
+    for (name, table) in shown.iter().filter(|(_, table)| !table.sample_rows.is_empty()).take(TABLES_SHOWN) {
+        text.heading(PLAIN, format!("First rows of {name}, whose definition is lost (--schema can supply it)"));
+        table.sample_rows.iter().for_each(|row| text.line(format!("  {}", sample(row))));
+    }
+}
+
+fn row(name: &str, table: &TableReport) -> (anstyle::Style, Vec<String>) {
+    let unless_zero = |count| if count == 0 { String::new() } else { number(count) };
+    let (style, status) = match table.status {
+        _ if table.excluded => (PLAIN, "left out"),
+        TableStatus::Complete => (PLAIN, table.status.name()),
+        TableStatus::Partial => (DOUBTFUL, table.status.name()),
+        TableStatus::Lost => (BAD, table.status.name()),
+    };
+    let lost = if table.excluded { "-".into() } else { rows_lost(table).map_or("unknown".into(), number) };
+    let mut origins = Vec::new();
+    if table.origins.iter().any(|(&origin, &rows)| origin != Origin::Table && rows > 0) {
+        let name = |origin: &Origin| origin.name().replace('_', " ");
+        origins.extend(table.origins.iter().map(|(origin, &rows)| format!("{} {}", name(origin), number(rows))));
+    }
+    let (noted, rejected) = (unless_zero(table.noted_rows), unless_zero(table.rejected_rows));
+    (style, vec![name.into(), number(table.rows), lost, noted, rejected, status.into(), origins.join(", ")])
+}
+
+/// `None` if nothing proves how many there were.
+fn rows_lost(table: &TableReport) -> Option<u64> {
+    if table.status == TableStatus::Complete {
+        return Some(0);
+    }
+    let made_up = table.origins.get(&Origin::Placeholder).copied().unwrap_or(0);
+    table.expected_rows.map(|expected| expected.saturating_sub(table.rows.saturating_sub(made_up)))
+}
+
+fn ranges(table: &TableReport) -> String {
+    let mut shown: Vec<_> = table.skipped_ranges.iter().take(RANGES_SHOWN).map(range).collect();
+    if table.skipped_ranges.len() > RANGES_SHOWN {
+        shown.push(counted((table.skipped_ranges.len() - RANGES_SHOWN) as u64, "more range"));
+    }
+    shown.join("; ")
+}
+
+fn range(range: &SkippedRange) -> String {
+    match (range.first, range.last, range.first_key.as_deref().map(sample), range.last_key.as_deref().map(sample)) {
+        (Some(first), Some(last), ..) if first == last => format!("rowid {first}"),
+        (Some(first), Some(last), ..) => format!("rowids {first} to {last}"),
+        (Some(first), None, ..) => format!("rowids from {first}"),
+        (None, Some(last), ..) => format!("rowids up to {last}"),
+        (.., Some(first), Some(last)) => format!("keys between ({first}) and ({last})"),
+        (.., Some(first), None) => format!("keys after ({first})"),
+        (.., None, Some(last)) => format!("keys before ({last})"),
+        _ => "anywhere".into(),
+    }
+}
+
+fn sample(values: &[String]) -> String {
+    let cut = |value: &String| match value.char_indices().nth(SAMPLE_WIDTH) {
+        Some((end, _)) => format!("{}…", &value[..end]),
+        None => value.clone(),
+    };
+    let more = (values.len() > SAMPLE_COLUMNS).then(|| "…".to_owned());
+    values.iter().take(SAMPLE_COLUMNS).map(cut).chain(more).collect::<Vec<_>>().join(", ")
+}
+
+/// The tables that hold the user's own rows, each row once.
+fn counted_tables(assessment: &Assessment) -> impl Iterator<Item = &TableReport> {
+    assessment.tables.values().filter(|table| !table.internal && !table.derived && !table.excluded)
+}
+
+/// "1,200 rows in 3 tables".
+pub fn rows_back(assessment: &Assessment) -> String {
+    let rows = counted_tables(assessment).map(|table| table.rows).sum();
+    format!("{} in {}", counted(rows, "row"), counted(counted_tables(assessment).count() as u64, "table"))
+}
+
+/// A clause that says why a result is not complete.
+pub fn shortfall(assessment: &Assessment) -> String {
+    let lost = counted_tables(assessment).filter_map(rows_lost).fold(0, u64::saturating_add);
+    let unknown = counted_tables(assessment).filter(|table| rows_lost(table).is_none()).count() as u64;
+    let noted = counted_tables(assessment).map(|table| table.noted_rows).sum();
+    let parts = [
+        (lost, format!("{} lost", counted(lost, "row"))),
+        (unknown, format!("rows possibly missing from {}", counted(unknown, "table"))),
+        (noted, format!("{} noted as possibly inexact", counted(noted, "row"))),
+        (assessment.cells.lost_and_found, format!("{} set aside", counted(assessment.cells.lost_and_found, "record"))),
+    ];
+    let parts: Vec<_> = parts.into_iter().filter(|(count, _)| *count > 0).map(|(_, part)| part).collect();
+    if parts.is_empty() { "no proof that nothing is lost".into() } else { parts.join(", ") }
+}
