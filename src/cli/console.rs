@@ -54,7 +54,7 @@ impl Text {
         let has_text = |at: &usize| rows.iter().any(|(_, row)| row.get(*at).is_some_and(|cell| !cell.is_empty()));
         let used: Vec<_> = (0..columns.len()).filter(has_text).collect();
         let mut table = Table::new();
-        table.load_style(presets::NOTHING).set_header(used.iter().map(|&at| columns[at].title()));
+        table.load_style(presets::NOTHING).set_header(used.iter().map(|&at| printable(columns[at].title())));
         for (_, row) in rows {
             table.add_row(used.iter().map(|&at| printable(row.get(at).map_or("", String::as_str))));
         }
@@ -74,13 +74,13 @@ impl Text {
 }
 
 /// A column's title, and which side its cells keep to.
-pub enum Column {
-    Left(&'static str),
-    Right(&'static str),
+pub enum Column<'a> {
+    Left(&'a str),
+    Right(&'a str),
 }
 
-impl Column {
-    fn title(&self) -> &'static str {
+impl Column<'_> {
+    fn title(&self) -> &str {
         let (Self::Left(title) | Self::Right(title)) = self;
         title
     }

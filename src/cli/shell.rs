@@ -17,10 +17,6 @@ impl Invocation {
         Self(vec![env::args_os().next().unwrap_or_else(|| "sqlite-rescue".into()), subcommand.into()])
     }
 
-    pub fn program(name: &str) -> Self {
-        Self(vec![name.into()])
-    }
-
     /// The command line of this run, with one more flag.
     pub fn again_with(flag: &str) -> Self {
         let mut words: Vec<_> = env::args_os().collect();
@@ -29,9 +25,7 @@ impl Invocation {
     }
 
     pub fn path(mut self, path: impl AsRef<Path>) -> Self {
-        let path = path.as_ref();
-        let like_a_flag = path.as_os_str().as_encoded_bytes().starts_with(b"-");
-        self.0.push(if like_a_flag { Path::new(".").join(path).into() } else { path.into() });
+        self.0.push(unlike_a_flag(path.as_ref()));
         self
     }
 
@@ -81,6 +75,15 @@ impl fmt::Display for Invocation {
     }
 }
 
+/// A path as one word of a command.
+pub fn path_word(path: &Path) -> String {
+    quote(&unlike_a_flag(path))
+}
+
+fn unlike_a_flag(path: &Path) -> OsString {
+    if path.as_os_str().as_encoded_bytes().starts_with(b"-") { Path::new(".").join(path).into() } else { path.into() }
+}
+
 fn quote(word: &OsStr) -> String {
     let bare = |byte: u8| byte.is_ascii_alphanumeric() || b"_-./:,+@".contains(&byte);
     match word.to_str() {
@@ -99,7 +102,8 @@ mod tests {
 
     #[test]
     fn words_stay_single_words() {
-        let line = Invocation::program("x").path("-a.db").path("it's $HOME").path("a\nb").option("--table", ["-t", ""]);
+        let line =
+            Invocation(vec!["x".into()]).path("-a.db").path("it's $HOME").path("a\nb").option("--table", ["-t", ""]);
         assert_eq!(line.to_string(), r"x ./-a.db 'it'\''s $HOME' $'a\012b' '--table=-t' --table ''");
     }
 }

@@ -76,6 +76,10 @@ pub fn copy_access(_model: &Metadata, _path: &Path) -> io::Result<bool> {
     Ok(true)
 }
 
+pub fn symlink(_to: &Path, _link: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
 pub fn sync_file(path: &Path) -> io::Result<()> {
     OpenOptions::new().write(true).open(path)?.sync_all()
 }

@@ -89,7 +89,7 @@ impl SourceFile {
     }
 
     /// No bytes, in place of a file that is not there.
-    pub(super) fn missing(path: &Path, role: FileRole, options: &ReadOptions) -> Self {
+    pub fn missing(path: &Path, role: FileRole, options: &ReadOptions) -> Self {
         Self::new(path, role, Bytes::Memory(Vec::new()), Place::Missing, options)
     }
 

@@ -22,6 +22,8 @@ pub struct SnapshotFolder {
     _version: u32,
     /// Where the main file was copied from.
     pub source: Option<String>,
+    /// False if the database was written to while the snapshot was taken.
+    pub unchanged: Option<bool>,
     files: Vec<Entry>,
 }
 

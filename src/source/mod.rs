@@ -37,7 +37,7 @@ pub struct Source {
     absent: Vec<FileRole>,
     /// The logs that are there, but were left out on request.
     ignored: Vec<PathBuf>,
-    in_snapshot: bool,
+    snapshot: Option<SnapshotFolder>,
 }
 
 impl Source {
@@ -85,7 +85,7 @@ impl Source {
                 file.set_zero_filled(snapshot.zero_filled(&path));
             }
         }
-        Ok(Self { main, wal, journal, location: Some(location), absent, ignored, in_snapshot: snapshot.is_some() })
+        Ok(Self { main, wal, journal, location: Some(location), absent, ignored, snapshot })
     }
 
     /// A source that exists only in memory.
@@ -97,7 +97,7 @@ impl Source {
             location: None,
             absent: Vec::new(),
             ignored: Vec::new(),
-            in_snapshot: false,
+            snapshot: None,
         }
     }
 
@@ -129,6 +129,9 @@ impl Source {
         if self.main.size() == 0 {
             note(Code::MainMissing, self.main.path(), "is empty or missing, so only its log supplies pages");
         }
+        if self.snapshot.as_ref().is_some_and(|snapshot| snapshot.unchanged == Some(false)) {
+            note(Code::MixedAges, self.main.path(), "was copied while it was being written to");
+        }
         self.ignored.iter().for_each(|log| note(Code::LogIgnored, log, "was left out on request"));
         self.new_logs().for_each(|log| note(Code::SourceChanged, &log, "appeared while the database was being read"));
         findings
@@ -145,7 +148,7 @@ impl Source {
         }
         places.extend(self.ignored.iter().cloned());
         places.extend(names::SIDECARS.into_iter().flat_map(|role| names::places(main, role)));
-        if self.in_snapshot {
+        if self.snapshot.is_some() {
             places.extend([MANIFEST, CHECKSUMS].map(|name| main.with_file_name(name)));
         }
         places.iter().any(|place| same_file(place, path))

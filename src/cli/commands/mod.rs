@@ -1,8 +1,11 @@
 //! One file for each subcommand: its arguments, its library call and its output.
 
 mod inspect;
+mod install;
 mod manual;
+mod rank;
 mod salvage;
+mod snapshot;
 
 use clap::Subcommand;
 
@@ -13,6 +16,9 @@ use crate::error::Result;
 pub enum Command {
     Salvage(salvage::Salvage),
     Inspect(inspect::Inspect),
+    Snapshot(snapshot::Snapshot),
+    Rank(rank::Rank),
+    Install(install::Install),
     Completions(manual::Completions),
     Man(manual::Man),
 }
@@ -22,6 +28,9 @@ impl Command {
         match self {
             Self::Salvage(command) => command.run(),
             Self::Inspect(command) => command.run(),
+            Self::Snapshot(command) => command.run(),
+            Self::Rank(command) => command.run(),
+            Self::Install(command) => command.run(),
             Self::Completions(command) => command.run(),
             Self::Man(command) => command.run(),
         }

@@ -12,6 +12,8 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, FileTypeExt, MetadataExt, OpenOp
 use std::os::unix::fs::{chown, fchown};
 use std::path::Path;
 
+pub use std::os::unix::fs::symlink;
+
 pub use map::Map;
 pub use signals::on_termination;
 

@@ -1,0 +1,82 @@
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use crate::cli::bars::Bars;
+use crate::cli::console::{self, GOOD, PLAIN, Text};
+use crate::cli::shell::path_word;
+use crate::cli::{Status, show};
+use crate::error::Result;
+use crate::platform::with_suffix;
+use crate::runbook::{self, InstallOptions, InstallStep, Installation};
+
+/// Put a verified result in place, keeping what it replaces
+///
+/// It refuses unless the report belongs to that very file and shows it complete, and while any process has the
+/// target open. The old file and its sidecars stay as TARGET.corrupt-<time>; nothing is deleted.
+#[derive(Args)]
+#[command(after_help = "Examples:
+  sqlite-rescue install recovered.db --over state.db --dry-run
+  sqlite-rescue install recovered.db --over state.db
+
+Exit status: 0 installed, 1 refused or failed")]
+pub struct Install {
+    /// The output of a salvage
+    recovered: PathBuf,
+    /// The database file that the application uses
+    #[arg(long, value_name = "TARGET")]
+    over: PathBuf,
+    /// The salvage's report [default: <RECOVERED>.recovery.json]
+    #[arg(long, value_name = "PATH")]
+    report: Option<PathBuf>,
+    /// Accept a verified result that has loss or foreign-key violations
+    #[arg(long)]
+    allow_partial: bool,
+    /// Check everything and show the plan, but change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the result as one JSON document
+    #[arg(long)]
+    json: bool,
+}
+
+impl Install {
+    pub(super) fn run(self) -> Result<Status> {
+        let options = InstallOptions { report: self.report, allow_partial: self.allow_partial, dry_run: self.dry_run };
+        let done = runbook::install(&self.recovered, &self.over, &options, &Bars::new())?;
+        if self.json { console::print_json(&done) } else { describe(&self.recovered, &done).print() }?;
+        Ok(Status::Done)
+    }
+}
+
+fn describe(recovered: &Path, done: &Installation) -> Text {
+    let (mut text, recovered, target) = (Text::default(), recovered.display(), done.target.display());
+    if done.steps.is_empty() {
+        text.heading(GOOD, format!("{target} already is {recovered}; there is nothing to do."));
+        return text;
+    }
+    text.heading(PLAIN, if done.dry_run { "Plan" } else { "Done" });
+    for step in &done.steps {
+        match step {
+            InstallStep::Keep { path, to } => text.line(format!("  - keep {} as {}", path.display(), to.display())),
+            InstallStep::Replace => text.line(format!("  - put a copy of {recovered} at {target}")),
+            InstallStep::Redirect { .. } | InstallStep::Detach { .. } => {}
+        }
+    }
+    show::list(&mut text, "Accepted with --allow-partial", &done.accepted);
+    show::list(&mut text, "Warnings", &done.warnings);
+    if done.dry_run {
+        text.heading(GOOD, "Every check passes. Nothing was changed; run this without --dry-run to install.");
+        return text;
+    }
+    text.heading(GOOD, format!("Installed at {target}. Start the application."));
+    if let Some(kept) = &done.kept {
+        let [live, kept, undone] = [&done.target, kept, &with_suffix(kept, ".undone")].map(|path| path_word(path));
+        text.line("To undo this, stop the application and swap the files back:");
+        text.line(format!("  [ ! -e {undone} ] && for s in '' -wal -shm -journal; do"));
+        text.line(format!("    [ ! -e {live}$s ] || mv {live}$s {undone}$s"));
+        text.line(format!("    [ ! -e {kept}$s ] || mv {kept}$s {live}$s"));
+        text.line("  done");
+    }
+    text
+}
