@@ -63,7 +63,7 @@ impl Evaluator {
             return cursor.expect(")").map(|()| value);
         } else if token.is("-") {
             match decimal_operand(cursor) {
-                Some(number) => self.number(number, "-"),
+                Some(number) => self.number(number, "-", affinity),
                 None => match self.numerify(self.operand(cursor, affinity, depth)?) {
                     Value::Integer(number) => {
                         number.checked_neg().map_or(Value::Real(-(number as f64)), Value::Integer)
@@ -80,7 +80,7 @@ impl Evaluator {
             self.cast(value, if words.is_empty() { Affinity::Numeric } else { Affinity::of_type(&words.join(" ")) })
         } else {
             match token.kind {
-                TokenKind::Number => self.number(token, ""),
+                TokenKind::Number => self.number(token, "", affinity),
                 TokenKind::String => self.text(&token.unquoted()),
                 TokenKind::Blob => Value::Blob(hex::decode(&token.text[2..token.text.len() - 1]).ok()?.into()),
                 _ if token.is("NULL") => Value::Null,
@@ -95,10 +95,14 @@ impl Evaluator {
         Value::Text(self.encoding.encode(text).into())
     }
 
-    fn number(self, token: &Token, sign: &str) -> Constant {
+    fn number(self, token: &Token, sign: &str, affinity: Affinity) -> Constant {
         let text = format!("{sign}{}", token.text.replace('_', ""));
         if is_hex(token) {
             return u64::from_str_radix(&text[2..], 16).map_or_else(|_| self.text(&text), |n| Value::Integer(n as i64));
+        }
+        // An integer too large for 64 bits keeps its digits as text.
+        if affinity == Affinity::Text && !text.contains(['.', 'e', 'E']) && text.parse::<i64>().is_err() {
+            return self.text(&text);
         }
         leading_number(&text).0
     }
@@ -113,6 +117,7 @@ impl Evaluator {
                 (number, true) => narrowed(number),
                 _ => Value::Text(bytes),
             },
+            (Value::Real(zero), _) if zero == 0.0 && zero.is_sign_negative() => Value::Real(zero),
             (value, _) => narrowed(value),
         }
     }

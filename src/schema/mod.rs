@@ -12,6 +12,8 @@ mod row;
 mod script;
 mod sql;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub use model::*;
 pub use script::entries_from_script;

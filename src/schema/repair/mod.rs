@@ -1,6 +1,7 @@
 //! Turns the damaged text of a CREATE TABLE into SQL that SQLite accepts, with each readable column in its place.
 
 mod pieces;
+mod spelling;
 
 use std::ops::Range;
 
@@ -36,7 +37,8 @@ pub fn placeholder_name(position: usize, taken: &mut HashSet<String>) -> String 
 
 /// Repairs the text that follows a table's name. There is no repair if no column can be read.
 pub fn table(name: &str, body: &str, encoding: Encoding) -> Option<Repair> {
-    let Pieces { columns, constraints, options, gap, mut names } = Pieces::read(body);
+    let Pieces { columns, constraints, options, gap, mut names, .. } =
+        Pieces::read(&spelling::with_comments_mended(body));
     columns.iter().find(|piece| matches!(piece, Piece::Column(_)))?;
     // A lost key is most likely in the damaged column, or else it begins with the first.
     let likely_key = gap.map_or(0, |gap| gap - 1);

@@ -3,40 +3,13 @@
 
 use foldhash::HashSet;
 
+use super::spelling::{KEYWORDS, STRAY, is_misspelling, respelled};
 use super::{LOST_EXPRESSION, is_junk};
 use crate::format::limits;
 use crate::schema::sql::cursor::{Cursor, Phrase, nesting, span};
-use crate::schema::sql::lexer::{Token, TokenKind, is_word_byte, tokens};
+use crate::schema::sql::lexer::{Token, TokenKind, tokens};
 use crate::schema::sql::table::{CONSTRAINT_WORDS, ColumnSyntax, constraints};
 
-/// The words worth guessing from a damaged spelling.
-const KEYWORDS: [&str; 25] = [
-    "PRIMARY",
-    "KEY",
-    "NOT",
-    "NULL",
-    "UNIQUE",
-    "DEFAULT",
-    "CHECK",
-    "COLLATE",
-    "REFERENCES",
-    "FOREIGN",
-    "CONSTRAINT",
-    "AUTOINCREMENT",
-    "INTEGER",
-    "TEXT",
-    "REAL",
-    "BLOB",
-    "GENERATED",
-    "ALWAYS",
-    "STORED",
-    "VIRTUAL",
-    "WITHOUT",
-    "ROWID",
-    "STRICT",
-    "CASCADE",
-    "DELETE",
-];
 /// How far one look for a definition's end or for a place to resume may go, in bytes.
 const REACH: usize = 1 << 16;
 /// How many times over the text may be read in all. This keeps the time linear.
@@ -57,6 +30,8 @@ pub struct Pieces {
     pub gap: Option<usize>,
     /// The columns' names in lower case.
     pub names: HashSet<String>,
+    /// The columns have ended.
+    in_constraints: bool,
 }
 
 /// The tokens that text begins with, up to a comma or parenthesis that ends a definition.
@@ -80,8 +55,9 @@ impl<'a> Attempt<'a> {
         attempt
     }
 
-    fn length(&self) -> usize {
-        self.stop.or(self.tokens.last().copied()).map_or(0, |last| last.end())
+    /// How much of `text` was read.
+    fn length(&self, text: &str) -> usize {
+        self.stop.map_or(text.len().min(REACH), |stop| stop.end())
     }
 
     /// Whether it is a definition, and the list goes on or ends properly after it.
@@ -97,10 +73,11 @@ impl Pieces {
             tokens(body).next().filter(|first| first.is("(") || first.text.chars().count() == 1 && !first.is_name());
         let mut rest = &body[start.map_or(0, |open| open.end())..];
         let mut budget = body.len().saturating_mul(PASSES).min(REACH * PASSES + 4 * body.len());
-        let mut in_constraints = false;
+
         while pieces.columns.len() < limits::FIELDS - 1 {
+            rest = pieces.after_stray_junk(rest).unwrap_or(rest);
             let attempt = Attempt::at(rest);
-            budget = budget.saturating_sub(attempt.length());
+            budget = budget.saturating_sub(attempt.length(rest));
             let (text, next) = match attempt.stop.filter(|_| attempt.is_sound(rest)) {
                 Some(stop) => (&rest[..stop.start], stop.is(",").then(|| &rest[stop.end()..])),
                 None => match pieces.resume(rest, &mut budget) {
@@ -109,11 +86,11 @@ impl Pieces {
                 },
             };
             let is_cut = text.len() == rest.len();
-            pieces.add(text, is_cut, &mut in_constraints);
+            pieces.add(text, is_cut);
             match next {
                 Some(next) => rest = next,
                 None if is_cut => {
-                    pieces.gap = pieces.gap.filter(|_| in_constraints);
+                    pieces.gap = pieces.gap.filter(|_| pieces.in_constraints);
                     pieces.options = options(rest);
                     break;
                 }
@@ -138,9 +115,9 @@ impl Pieces {
             if c == ',' || ends_junk {
                 let next = &text[at + 1..];
                 let attempt = Attempt::at(next);
-                *budget = budget.checked_sub(attempt.length())?;
-                let in_the_open = c == ',' && depth <= 0 && quote.is_none();
-                let fits = in_the_open || self.begins_afresh(&attempt, next, ends_junk);
+                *budget = budget.checked_sub(attempt.length(next))?;
+                let in_the_open = c == ',' && depth <= 0 && quote.is_none() && !ends_a_string(&attempt);
+                let fits = in_the_open || self.begins_afresh(&attempt, next, ends_junk.then_some(c));
                 if fits && !is_tail_options(next) && !closes_early(next, budget) {
                     return Some((at, at + 1));
                 }
@@ -157,21 +134,37 @@ impl Pieces {
         None
     }
 
-    /// Whether an attempt reads as a new definition, rather than as the rest of a list or an expression.
-    fn begins_afresh(&self, attempt: &Attempt, text: &str, needs_type: bool) -> bool {
+    /// What follows a stray byte or two in the space before a definition.
+    fn after_stray_junk<'a>(&self, text: &'a str) -> Option<&'a str> {
+        let junk = &text[tokens(text).next()?.start..];
+        let rest = junk.trim_start_matches(is_junk);
+        let is_stray = (1..=STRAY).contains(&junk[..junk.len() - rest.len()].chars().count());
+        let space = rest.chars().next().filter(|c| is_stray && c.is_ascii_whitespace())?;
+        let is_indented = rest.starts_with("  ") || text[..text.len() - junk.len()].ends_with("  ") && space == '\n';
+        let attempt = Attempt::at(rest);
+        self.begins_afresh(&attempt, rest, Some(if is_indented { '\n' } else { space })).then_some(rest)
+    }
+
+    /// Whether an attempt reads as a new definition, rather than as the rest of a list or an expression. Where junk
+    /// stands in place of the comma, `space` is what follows the junk, and more proof is needed.
+    fn begins_afresh(&self, attempt: &Attempt, text: &str, space: Option<char>) -> bool {
         if !attempt.is_sound(text) {
             return false;
         }
-        let Some(column) = ColumnSyntax::parse(&attempt.tokens) else { return true };
-        let is_bare = column.tokens.len() == 1;
+        let Some(column) = ColumnSyntax::parse(&attempt.tokens) else {
+            // A column can have these too.
+            return space != Some(' ') || !Cursor::new(&attempt.tokens).eat_any(&["CHECK", "CONSTRAINT"]);
+        };
+        let is_typed = column.declared_type.first().is_some_and(|word| word.start > column.name.end());
         let is_known = self.names.contains(&column.name.unquoted().to_ascii_lowercase());
-        if needs_type {
-            return !is_known && !column.declared_type.is_empty() && !column.name.is_any(&KEYWORDS);
-        }
-        !(is_known || is_bare && column.name.kind == TokenKind::String)
+        !is_known
+            && match space {
+                Some(space) => (is_typed || space == '\n') && !column.name.is_any(&KEYWORDS),
+                None => is_typed || column.name.kind != TokenKind::String,
+            }
     }
 
-    fn add(&mut self, text: &str, is_cut: bool, in_constraints: &mut bool) {
+    fn add(&mut self, text: &str, is_cut: bool) {
         let whole = |text: &str| {
             let tokens: Vec<_> = tokens(text).collect();
             let may_be_cut = is_cut && span(&tokens).end == text.len() && !text.ends_with(')');
@@ -179,24 +172,16 @@ impl Pieces {
         };
         let respelled = respelled(text, is_cut);
         let exact = whole(text).or_else(|| whole(&respelled));
-        let first = tokens(exact.as_ref().unwrap_or(&respelled)).next();
-        *in_constraints |= first.is_some_and(|first| first.is_any(&CONSTRAINT_WORDS));
-        if *in_constraints || exact.is_none() && self.lists_known_column(text) {
-            return self.constraints.extend(exact.filter(|_| first_is_constraint(text, &respelled)));
-        }
-        // Stray bytes in the indentation are too few to have been a definition.
-        if exact.is_none()
-            && text.trim().chars().count() < 3
-            && text.trim().chars().all(is_junk)
-            && !text.trim().is_empty()
-            && text.starts_with('\n')
-        {
-            return;
-        }
-        if exact.is_none() && is_cut && text.trim_matches(|c: char| is_junk(c) || c.is_whitespace()).is_empty() {
-            return;
+        let is_constraint =
+            tokens(exact.as_deref().unwrap_or(text)).next().is_some_and(|first| first.is_any(&CONSTRAINT_WORDS));
+        self.in_constraints |= is_constraint;
+        if self.in_constraints || exact.is_none() && self.lists_known_column(text) {
+            return self.constraints.extend(exact.filter(|_| is_constraint));
         }
         if exact.is_none() {
+            if is_cut && tokens(text).all(|token| token.text.chars().all(is_junk)) {
+                return;
+            }
             self.gap = Some(self.columns.len() + 1);
         }
         let column = exact.or_else(|| readable_start(&respelled, is_cut));
@@ -205,20 +190,19 @@ impl Pieces {
         self.columns.push(column.map_or(Piece::Unreadable, Piece::Column));
     }
 
-    /// Whether text that does not begin with a name and a space goes on like a table constraint.
+    /// Whether text is what remains of a table constraint: one word, perhaps KEY, and a list of columns.
     fn lists_known_column(&self, text: &str) -> bool {
         let Some((before, list)) = text.split_once('(') else { return false };
-        let mut words = before.split_whitespace();
-        let named =
-            words.next().is_some_and(|name| !name.contains(is_junk)) && words.next().is_some_and(|word| word != "KEY");
-        !named && tokens(list).next().is_some_and(|name| self.names.contains(&name.unquoted().to_ascii_lowercase()))
+        before.split_whitespace().skip(1).all(|word| is_misspelling(word, "KEY"))
+            && tokens(list).next().is_some_and(|name| self.names.contains(&name.unquoted().to_ascii_lowercase()))
     }
 }
 
-fn first_is_constraint(text: &str, respelled: &str) -> bool {
-    let begins = |text| tokens(text).next().is_some_and(|first| first.is_any(&CONSTRAINT_WORDS));
-    let is_column = ColumnSyntax::parse(&tokens(text).collect::<Vec<_>>()).is_some() && !text.contains(is_junk);
-    begins(text) || begins(respelled) && !is_column
+/// Whether the first quote follows a word directly, as the one that closes a string does.
+fn ends_a_string(attempt: &Attempt) -> bool {
+    let quote = attempt.tokens.iter().position(|token| token.text.starts_with('\''));
+    matches!(attempt.tokens[..quote.map_or(0, |at| at + 1)], [.., word, quote]
+        if word.kind == TokenKind::Word && word.end() == quote.start && !word.is("DEFAULT"))
 }
 
 fn is_definition(tokens: Phrase) -> bool {
@@ -226,14 +210,14 @@ fn is_definition(tokens: Phrase) -> bool {
     clean && !tokens.is_empty() && (ColumnSyntax::parse(tokens).is_some() || constraints(tokens).is_some())
 }
 
-/// The length of the whole comment that text begins with, or 0.
+/// The length of the comment that text begins with, or 0. Junk ends one, as it may hide the real end.
 fn comment_length(text: &str) -> usize {
     let close = match text.as_bytes() {
         [b'-', b'-', ..] => "\n",
         [b'/', b'*', ..] => "*/",
         _ => return 0,
     };
-    text[..text.floor_char_boundary(1024)].find(close).unwrap_or(0)
+    text.char_indices().find(|&(at, c)| is_junk(c) || text[at..].starts_with(close)).map_or(text.len(), |(at, _)| at)
 }
 
 /// Whether text can be what follows the list: no more definitions, whatever else.
@@ -282,52 +266,6 @@ fn options(tail: &str) -> &'static str {
         (false, true) => " STRICT",
         (false, false) => "",
     }
-}
-
-/// Whether `word` is `keyword` but for one letter, or for junk in up to half of it.
-fn is_misspelling(word: &str, keyword: &str) -> bool {
-    let wrong = || word.chars().zip(keyword.chars()).filter(|(found, right)| !found.eq_ignore_ascii_case(right));
-    word.len() <= 3 * keyword.len()
-        && word.chars().count() == keyword.len()
-        && (wrong().count() <= usize::from(keyword.len() > 4)
-            || wrong().all(|(found, _)| is_junk(found)) && 2 * wrong().count() <= keyword.len())
-}
-
-/// The text with damaged keywords spelled right. The first word may be a name, and those in parentheses may be too.
-fn respelled(text: &str, is_cut: bool) -> String {
-    let in_word = |c: char| is_junk(c) || !c.is_ascii() || is_word_byte(c as u8);
-    let mut result = String::with_capacity(text.len());
-    let (mut depth, mut quoted, mut previous) = (0, false, "");
-    for part in text.split_inclusive(|c| !in_word(c)) {
-        let word = part.strip_suffix(|c| !in_word(c)).unwrap_or(part);
-        let separator = &part[word.len()..];
-        let is_last = is_cut && separator.is_empty() && !previous.is_empty();
-        let stem = word.trim_end_matches(is_junk).to_ascii_uppercase();
-        let choices: &[&str] = if previous.is_empty() { &CONSTRAINT_WORDS } else { &KEYWORDS };
-        let names_something =
-            ["REFERENCES", "DEFAULT", "COLLATE", "CONSTRAINT"].iter().any(|k| k.eq_ignore_ascii_case(previous));
-        let keyword = choices.iter().filter(|_| depth == 0 && !quoted && !names_something).find(|keyword| {
-            let is_start =
-                is_last && (stem.len() > 3 || previous.eq_ignore_ascii_case("PRIMARY") && **keyword == "KEY");
-            is_misspelling(word, keyword) || is_start && keyword.starts_with(&stem)
-        });
-        let word = keyword.copied().unwrap_or(word);
-        result.extend([word, separator]);
-        match separator {
-            "'" | "\"" | "`" | "[" | "]" => quoted = !quoted,
-            "(" => depth += 1,
-            ")" => depth -= 1,
-            _ => {}
-        }
-        if !word.is_empty() {
-            previous = word;
-        }
-        // A word that was completed is no longer in doubt.
-        if is_last && keyword.is_some() {
-            result.push(' ');
-        }
-    }
-    result
 }
 
 /// The longest start of a damaged column that is a definition. A token that touches the damage may be part of it.

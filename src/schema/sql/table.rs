@@ -95,7 +95,9 @@ impl<'a> ColumnSyntax<'a> {
         let mut cursor = Cursor::new(tokens);
         let name = cursor.name()?;
         let declared_type = type_name(&mut cursor)?;
-        Some(Self { tokens, name, declared_type, clauses: clauses(cursor, column_clause)? })
+        let clauses = clauses(cursor, column_clause)?;
+        let expressions = clauses.iter().filter(|clause| matches!(clause.kind, ClauseKind::Generated { .. })).count();
+        (expressions < 2).then_some(Self { tokens, name, declared_type, clauses })
     }
 }
 
