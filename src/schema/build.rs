@@ -115,9 +115,9 @@ impl Builder {
             match shape {
                 Shape::Table(layout) if layout.table.autoincrement => {
                     // The source's own table decides whether a missing row is a flaw.
-                    if wants_sequence.is_none_or(|first: usize| self.rows[first].entry.borrowed && !entry.borrowed) {
-                        wants_sequence = Some(owner);
-                    }
+                    let earlier =
+                        wants_sequence.filter(|&first: &usize| entry.borrowed || !self.rows[first].entry.borrowed);
+                    wants_sequence = earlier.or(Some(owner));
                 }
                 Shape::VirtualTable(design) => {
                     let shadows = design.shadows.iter().map(|shadow| {

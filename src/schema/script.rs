@@ -48,10 +48,8 @@ fn next_statement<'a>(lexer: &mut Tokens<'a>) -> Option<Vec<Token<'a>>> {
         let Some(token) = lexer.next() else { return Some(statement).filter(|statement| !statement.is_empty()) };
         let Some(first) = statement.first() else {
             // The shell's commands and comments, and its prompt in a pasted session, last to the end of the line.
-            if token.is_any(&[".", "#"]) || token.is("sqlite") && lexer.clone().nth(1).is_some_and(|next| next.is("."))
-            {
-                lexer.skip_line(token.start);
-            } else if token.text.starts_with("```") {
+            let is_prompt = token.is("sqlite") && lexer.clone().nth(1).is_some_and(|next| next.is("."));
+            if is_prompt || token.is_any(&[".", "#"]) || token.text.starts_with("```") {
                 lexer.skip_line(token.start);
             } else if !token.is(";") {
                 statement.push(token);

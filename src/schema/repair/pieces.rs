@@ -278,7 +278,7 @@ fn readable_start(text: &str, is_cut: bool) -> Option<String> {
     if let [before @ .., last] = sound
         && damage == Some(last.end())
         && matches!(last.kind, TokenKind::Word | TokenKind::Number)
-        && !(last.is_any(&KEYWORDS) && !before.is_empty())
+        && (before.is_empty() || !last.is_any(&KEYWORDS))
     {
         sound = before;
     }
