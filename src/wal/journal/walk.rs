@@ -102,7 +102,7 @@ impl Run {
                 Some(Some(Self::headed(&header, offset + reader.sector(), adjoins)))
             }
             Landmark::Records { offset, nonce } => {
-                let on_grid = (offset - at) % len == 0;
+                let on_grid = (offset - at).is_multiple_of(len);
                 if on_grid && *self.segment.nonce.get_or_insert(nonce) == nonce {
                     let known = self.records.len();
                     self.records.extend((at..=offset).step_by(len as usize).filter_map(|offset| reader.record(offset)));

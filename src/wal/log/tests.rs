@@ -87,7 +87,7 @@ fn big_endian_sums_are_recognised_without_a_header() {
 
 #[test]
 fn damage_in_the_middle_keeps_later_commits() {
-    let cases: [(usize, usize, &[(u32, Integrity)]); 5] = [
+    let cases: [(_, _, &[_]); 5] = [
         (at(2) + 100, 8, &[(3, DataDamaged)]),
         (at(2) + 16, 8, &[]),
         (at(2) + 8, 16, &[]),
