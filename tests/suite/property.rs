@@ -1,0 +1,38 @@
+//! Two or three random kinds of damage on a random database never break a promise.
+//!
+//! `RESCUE_SEEDS` sets how many seeds run, and `RESCUE_FIRST_SEED` where they start.
+
+use std::panic::catch_unwind;
+
+use sqlite_rescue::ErrorKind;
+use sqlite_rescue_testkit::{Choices, Damage, Script, Truth, Wreck};
+
+use crate::common::{rescue_with, setting};
+
+fn check(seed: u64) -> Result<(), String> {
+    let mut choices = Choices::seeded(seed);
+    let (damage, ending) = Damage::random(choices.within(2..=3), &mut choices);
+    let truth = Truth::build(&Script::random(&mut choices), ending);
+    let wreck = Wreck::new(&truth, &damage, &mut choices);
+    let nothing_survives = wreck.survives.values().flatten().all(|survives| !survives);
+    let failure = match rescue_with(&truth, &wreck, |_, _| {}) {
+        Ok(outcome) if outcome.verdict.broken.is_empty() => return Ok(()),
+        Err(error) if error.kind() == ErrorKind::NotADatabase && nothing_survives => return Ok(()),
+        Ok(outcome) => outcome.verdict.to_string(),
+        Err(error) => error.to_string(),
+    };
+    Err(format!("{:?}, {ending:?}: {failure}", wreck.applied))
+}
+
+#[test]
+fn combined_damage_keeps_the_promises() {
+    let (first, count) = (setting("RESCUE_FIRST_SEED").unwrap_or(0), setting("RESCUE_SEEDS").unwrap_or(60));
+    let mut failed = Vec::new();
+    for seed in first..first + count {
+        if let Err(failure) = catch_unwind(|| check(seed)).unwrap_or_else(|_| Err("panicked".to_owned())) {
+            eprintln!("seed {seed}: {failure}");
+            failed.push(seed);
+        }
+    }
+    assert!(failed.is_empty(), "seeds {failed:?} fail; run one with RESCUE_FIRST_SEED=N RESCUE_SEEDS=1");
+}
