@@ -1,6 +1,12 @@
 //! From a plan to a verified database and its report. The only module that uses SQLite.
 
+mod after;
 mod options;
+mod search;
+mod sqlite;
+#[cfg(test)]
+mod tests;
+mod verify;
 mod writer;
 
 use std::path::Path;

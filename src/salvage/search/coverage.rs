@@ -1,0 +1,119 @@
+//! Which rows of its content an external-content index is meant to cover.
+
+use super::{Search, Treatment};
+use crate::format::{Encoding, Value, quote_identifier};
+use crate::plan::Contents;
+use crate::salvage::sqlite::{Db, Outcome, Streams};
+use crate::schema::{Content, Definition, Token, tokens};
+
+/// The rows to index.
+#[derive(Default)]
+pub(super) struct Scope {
+    /// A condition on the content, known as `content`; `None` for all rows.
+    pub rows: Option<String>,
+    pub warning: Option<String>,
+}
+
+/// The condition under which a trigger indexes a new row.
+pub(super) struct Condition {
+    /// A query for the rowids that meet it.
+    pub rowids: String,
+    /// It reads nothing but the row, so its answer cannot have changed since the row was written.
+    pub is_timeless: bool,
+}
+
+/// The content of an external-content table under the name `content`, and its rowid.
+pub(super) fn external(search: Search<'_>) -> Option<(String, String)> {
+    let Content::External { table, rowid } = &search.table.content else { return None };
+    Some((format!("main.{} AS content", quote_identifier(table)), format!("content.{}", quote_identifier(rowid))))
+}
+
+/// Nothing shows that the index should have every row of its content.
+pub(super) fn may_be_partial(search: Search<'_>) -> bool {
+    matches!(search.table.content, Content::External { .. })
+        && search.table.mirror.as_ref().is_none_or(|mirror| mirror.conditional)
+}
+
+/// Decides the scope of a rebuild or a patch, from the rows that were indexed and the trigger that indexes them.
+pub(super) fn choose(db: &Db, contents: &dyn Contents, search: Search<'_>, treatment: &Treatment) -> Outcome<Scope> {
+    let Some((_, rowid)) = external(search).filter(|_| may_be_partial(search)) else { return Ok(Scope::default()) };
+    db.run("CREATE TEMP TABLE salvage_listed(id INTEGER PRIMARY KEY); BEGIN")?;
+    let docsize = search.shadow("docsize").filter(|&id| contents.table_state(id).selected);
+    if let Some(docsize) = docsize {
+        let mut insert = db.prepare("INSERT OR IGNORE INTO temp.salvage_listed VALUES (?)", Encoding::Utf8)?;
+        contents.each_row(docsize, |row| insert.execute(&[Value::Integer(row.rowid.unwrap_or(0))]).map(drop))?;
+    }
+    db.run("COMMIT")?;
+    let mut is_whole = docsize.is_some_and(|id| contents.table_state(id).exact);
+    if treatment.consults_index {
+        let listed = db.run(&format!(
+            "{}; INSERT OR IGNORE INTO temp.salvage_listed SELECT doc FROM temp.salvage_terms",
+            terms(search)
+        ));
+        is_whole = listed.map(|()| true).or_else(|failure| failure.survive().map(|_| false))?;
+    }
+
+    let listed = format!("{rowid} IN temp.salvage_listed");
+    let Content::External { table, .. } = &search.table.content else { return Ok(Scope::default()) };
+    let is_view = search.schema.find(table).is_some_and(|id| search.schema.table(id).is_none());
+    let rows = match condition(db, search) {
+        Some(condition) if condition.is_timeless || !is_whole => {
+            Some(format!("({listed} OR {rowid} IN ({}))", condition.rowids))
+        }
+        // A view does its own choosing, and rows past the last one indexed are only newer than the index.
+        None if is_whole && is_view && !treatment.content_is_exact => {
+            Some(format!("({listed} OR {rowid} > (SELECT max(id) FROM temp.salvage_listed))"))
+        }
+        _ if is_whole => Some(listed),
+        _ => None,
+    };
+    let warning = (rows.is_none() && !is_view).then(|| {
+        format!("The list of rows that {} covered is lost, so it now covers every row of {table}.", search.name)
+    });
+    Ok(Scope { rows, warning })
+}
+
+/// SQL that makes `temp.salvage_terms`, with a row for each occurrence of a term in an FTS5 index.
+pub(super) fn terms(search: Search<'_>) -> String {
+    format!(
+        "CREATE VIRTUAL TABLE temp.salvage_terms USING fts5vocab(main, {}, instance)",
+        quote_identifier(search.name)
+    )
+}
+
+/// Reads the condition from the insert trigger of a mirrored table, if this build can evaluate it.
+pub(super) fn condition(db: &Db, search: Search<'_>) -> Option<Condition> {
+    let table = search.schema.name(search.table.mirror.as_ref()?.table);
+    let triggers = search.schema.objects().filter(|(_, object)| {
+        matches!(object.definition, Definition::Trigger) && object.entry.table_name.eq_ignore_ascii_case(table)
+    });
+    let test =
+        triggers.filter_map(|(_, object)| object.entry.sql.as_deref()).find_map(|sql| insert_test(sql, search.name))?;
+    let rowids = format!("SELECT new._rowid_ FROM main.{} AS new WHERE {test}", quote_identifier(table));
+    db.prepare(&rowids, Encoding::Utf8).ok()?;
+    let is_timeless = !tokens(&test).any(|token| {
+        token.is_any(&["SELECT", "random", "current_date", "current_time", "current_timestamp"])
+            || token.unquoted() == "now"
+    });
+    Some(Condition { rowids, is_timeless })
+}
+
+/// The WHEN and WHERE under which an INSERT trigger adds a row to `target`.
+fn insert_test(sql: &str, target: &str) -> Option<String> {
+    let mut depth = 0_i64;
+    let outermost = tokens(sql).filter(|token| {
+        let inside = depth > 0 && !(depth == 1 && token.is(")"));
+        depth += i64::from(token.is("(")) - i64::from(token.is(")"));
+        !inside
+    });
+    let all: Vec<_> = outermost.collect();
+    let (head, body) = all.split_at(all.windows(2).position(|pair| !pair[0].is(".") && pair[1].is("BEGIN"))? + 1);
+    head.windows(2).find(|pair| pair[0].is("INSERT") && pair[1].is("ON"))?;
+    let names_target = |pair: &[Token<'_>]| pair[0].is("INTO") && pair[1].unquoted().eq_ignore_ascii_case(target);
+    let insert = body.split(|token| token.is(";")).find(|statement| statement.windows(2).any(names_target))?;
+    let after = |phrase: &[Token<'_>], keyword| {
+        let start = phrase.iter().find(|token| token.is(keyword))?.end();
+        sql.get(start..phrase.last()?.end())
+    };
+    Some(format!("({}) AND ({})", after(head, "WHEN").unwrap_or("1"), after(insert, "WHERE").unwrap_or("1")))
+}

@@ -1,0 +1,164 @@
+//! Full-text and R-tree tables: which can be copied, and how the others are made to agree with their content.
+
+mod check;
+mod coverage;
+mod fts;
+mod patch;
+mod rtree;
+mod treatment;
+
+use std::collections::BTreeMap;
+
+pub use check::{Verdict, check};
+use treatment::Action;
+pub use treatment::{Fate, Ruling, Treatment, Treatments};
+
+use super::sqlite::{Db, Outcome};
+use crate::finding::{Code, Finding};
+use crate::format::quote_identifier;
+use crate::plan::Contents;
+use crate::schema::{Module, ObjectId, Schema, VirtualTable};
+
+/// The work allowed to a statement that may read one of the file's views, for each byte of the file.
+pub const VIEW_STEPS_PER_BYTE: u64 = 64;
+
+/// A virtual table and its names in SQL.
+#[derive(Clone, Copy)]
+struct Search<'a> {
+    schema: &'a Schema,
+    name: &'a str,
+    table: &'a VirtualTable,
+}
+
+impl<'a> Search<'a> {
+    fn new(schema: &'a Schema, id: ObjectId) -> Option<Self> {
+        Some(Self { schema, name: schema.name(id), table: schema.virtual_table(id)? })
+    }
+
+    fn is_rtree(&self) -> bool {
+        matches!(self.table.module, Module::RTree | Module::RTreeI32)
+    }
+
+    fn is_fts5(&self) -> bool {
+        self.table.module == Module::Fts5
+    }
+
+    fn sql(&self) -> String {
+        format!("main.{}", quote_identifier(self.name))
+    }
+
+    fn shadow(&self, suffix: &str) -> Option<ObjectId> {
+        self.table.shadows.iter().find(|(found, _)| found == suffix).map(|&(_, id)| id)
+    }
+
+    fn shadow_sql(&self, suffix: &str) -> String {
+        format!("main.{}", quote_identifier(&format!("{}_{suffix}", self.name)))
+    }
+
+    /// The value of an argument of the form `key = value`.
+    fn option(&self, key: &str) -> Option<String> {
+        self.table.arguments.iter().find_map(|argument| option(argument, key))
+    }
+
+    /// Runs one of a full-text table's special commands.
+    fn command(&self, db: &Db, command: &str) -> Outcome<()> {
+        db.run(&format!("INSERT INTO {}({}) VALUES ('{command}')", self.sql(), quote_identifier(self.name)))
+    }
+}
+
+fn option(argument: &str, key: &str) -> Option<String> {
+    let (found, value) = argument.split_once('=')?;
+    found.trim().eq_ignore_ascii_case(key).then(|| value.trim().trim_matches(['\'', '"', '`', '[', ']']).to_owned())
+}
+
+/// What became of one virtual table.
+#[derive(Default)]
+pub struct Refreshed {
+    pub rebuilt: bool,
+    /// The treatment failed, and the output must be written again with this in mind.
+    pub ruling: Option<Ruling>,
+    pub warning: Option<String>,
+    pub finding: Option<Finding>,
+    /// The rows now in its shadow tables.
+    pub rows: Vec<(ObjectId, u64)>,
+}
+
+/// Carries out a treatment on the output, once its shadow tables are loaded. `db` has not used the table yet,
+/// for modules cache what they read. `noted` lists the rowids whose text may differ from what was indexed.
+pub fn refresh(
+    db: &Db,
+    contents: &dyn Contents,
+    id: ObjectId,
+    treatment: &Treatment,
+    noted: &BTreeMap<ObjectId, Vec<i64>>,
+) -> Outcome<Refreshed> {
+    let mut done = Refreshed::default();
+    let Some(search) = Search::new(contents.schema(), id) else { return Ok(done) };
+    let name = search.name;
+    db.budget(VIEW_STEPS_PER_BYTE)?;
+    if let Err(failure) = apply(db, contents, search, treatment, noted, &mut done) {
+        done.ruling = treatment.after_failure(failure.survive()?.message);
+    }
+    match &treatment.action {
+        Action::Stale(reason) => {
+            done.warning = Some(format!(
+                "The index of {name} could not be rebuilt here ({reason}), and may name rows that are lost. \
+                 Run its 'rebuild' command from the application."
+            ));
+        }
+        Action::Blank(reason) => {
+            done.warning = Some(format!(
+                "The index of {name} is damaged and could not be rebuilt here ({reason}), so it is empty. \
+                 Run its 'rebuild' command from the application."
+            ));
+            let message = format!("The index of {name} is empty until the application rebuilds it.");
+            done.finding = Some(Finding::new(Code::SearchDrift, message).owner(name).loss_if(!treatment.has_content));
+        }
+        Action::Abandon => {
+            let message = format!("{name} is damaged and has no content to be rebuilt from, so it is empty.");
+            done.finding = Some(Finding::new(Code::SearchDrift, message).owner(name).loss_if(true));
+        }
+        _ => {}
+    }
+    db.budget(VIEW_STEPS_PER_BYTE)?;
+    for &(_, shadow) in &search.table.shadows {
+        match db.count(&format!("SELECT count(*) FROM main.{}", quote_identifier(search.schema.name(shadow)))) {
+            Ok(rows) => done.rows.push((shadow, rows)),
+            Err(failure) => drop(failure.survive()?),
+        }
+    }
+    Ok(done)
+}
+
+fn apply(
+    db: &Db,
+    contents: &dyn Contents,
+    search: Search<'_>,
+    treatment: &Treatment,
+    noted: &BTreeMap<ObjectId, Vec<i64>>,
+    done: &mut Refreshed,
+) -> Outcome<()> {
+    if search.is_fts5() {
+        fts::mend_version(db, search, !matches!(treatment.action, Action::Keep | Action::Stale(_) | Action::Patch))?;
+    }
+    match treatment.action {
+        Action::Keep | Action::Stale(_) => {}
+        Action::Empty | Action::Abandon | Action::Blank(_) if search.is_rtree() => rtree::clear(db, contents, search)?,
+        Action::Empty | Action::Abandon | Action::Blank(_) => fts::clear(db, search)?,
+        Action::Rebuild if search.is_rtree() => {
+            done.finding = rtree::rebuild(db, contents, search)?;
+            done.rebuilt = true;
+        }
+        Action::Rebuild => {
+            let scope = coverage::choose(db, contents, search, treatment)?;
+            fts::rebuild(db, search, scope.rows.as_deref())?;
+            (done.warning, done.rebuilt) = (scope.warning, true);
+        }
+        Action::Patch => {
+            let scope = coverage::choose(db, contents, search, treatment)?;
+            let noted = treatment.followed.and_then(|table| noted.get(&table)).map_or(&[][..], Vec::as_slice);
+            done.rebuilt = patch::patch(db, search, scope.rows.as_deref(), noted)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,213 @@
+//! Decides what to do with each virtual table, before anything is written.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Search, coverage, patch};
+use crate::plan::Contents;
+use crate::schema::{Content, Module, ObjectId, Role, Schema, tokens};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Action {
+    /// Copy it.
+    Keep,
+    /// Copy it, then take out the rows that are lost and index anew those that changed.
+    Patch,
+    Rebuild,
+    /// Its rows are not wanted.
+    Empty,
+    /// It should be rebuilt but cannot be, for this reason. Its index is sound, so copy that.
+    Stale(String),
+    /// It should be rebuilt but cannot be, for this reason. Its index is damaged, so leave that empty.
+    Blank(String),
+    /// It is damaged, and nothing holds its data but itself. What is left goes to `lost_and_found`.
+    Abandon,
+}
+
+/// What an earlier attempt showed about a virtual table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ruling {
+    /// It looked sound, but failed its check.
+    Drifted,
+    /// A patch was not enough.
+    Unpatchable,
+    CannotRebuild {
+        reason: String,
+        index_is_sound: bool,
+    },
+}
+
+/// What becomes of a table's rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Copy,
+    Skip,
+    Reject(&'static str),
+}
+
+pub struct Treatment {
+    pub(super) action: Action,
+    /// The table whose rowids the index uses.
+    pub(super) followed: Option<ObjectId>,
+    /// Every row of the content came back exactly.
+    pub(super) content_is_exact: bool,
+    pub(super) has_content: bool,
+    /// Its shadow tables came back exactly, and no check has failed on them.
+    pub(super) index_is_sound: bool,
+    /// The old index is copied, to learn from it which rows it covered.
+    pub(super) consults_index: bool,
+    config_is_exact: bool,
+}
+
+impl Treatment {
+    pub fn changes_anything(&self) -> bool {
+        self.action != Action::Keep || !self.config_is_exact
+    }
+
+    pub(super) fn after_failure(&self, reason: String) -> Option<Ruling> {
+        match self.action {
+            Action::Patch => Some(Ruling::Unpatchable),
+            Action::Rebuild => Some(Ruling::CannotRebuild { reason, index_is_sound: self.index_is_sound }),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Treatments {
+    tables: BTreeMap<ObjectId, Treatment>,
+    /// Of shadow tables that are not simply copied.
+    fates: BTreeMap<ObjectId, Fate>,
+    followed: BTreeSet<ObjectId>,
+}
+
+impl Treatments {
+    /// `is_written` says whether an object keeps its definition, and `rejected` how many rows a table cannot take.
+    pub fn decide(
+        contents: &dyn Contents,
+        rulings: &BTreeMap<ObjectId, Ruling>,
+        is_written: &dyn Fn(ObjectId) -> bool,
+        rejected: &dyn Fn(ObjectId) -> u64,
+    ) -> Self {
+        let (schema, mut all) = (contents.schema(), Self::default());
+        for (id, _) in schema.objects().filter(|&(id, _)| is_written(id)) {
+            let is_known = |search: &Search<'_>| !matches!(search.table.module, Module::Other(_));
+            let Some(search) = Search::new(schema, id).filter(is_known) else { continue };
+            let treatment = treat(contents, search, rulings.get(&id), rejected);
+            all.fates.extend(
+                search.table.shadows.iter().map(|(suffix, shadow)| (*shadow, fate(search, &treatment, suffix))),
+            );
+            all.followed.extend(treatment.followed.filter(|_| treatment.action == Action::Patch));
+            all.tables.insert(id, treatment);
+        }
+        all
+    }
+
+    pub fn len(&self) -> usize {
+        self.tables.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (ObjectId, &Treatment)> {
+        self.tables.iter().map(|(&id, treatment)| (id, treatment))
+    }
+
+    pub fn fate(&self, table: ObjectId) -> Fate {
+        self.fates.get(&table).copied().unwrap_or(Fate::Copy)
+    }
+
+    /// A patch needs to know which of this table's rows have notes.
+    pub fn follows(&self, table: ObjectId) -> bool {
+        self.followed.contains(&table)
+    }
+
+    pub fn after_failed_check(&self, id: ObjectId) -> Option<Ruling> {
+        match &self.tables.get(&id)?.action {
+            Action::Keep => Some(Ruling::Drifted),
+            Action::Patch => Some(Ruling::Unpatchable),
+            Action::Stale(reason) => Some(Ruling::CannotRebuild { reason: reason.clone(), index_is_sound: false }),
+            _ => None,
+        }
+    }
+}
+
+fn is_index(search: Search<'_>, suffix: &str) -> bool {
+    suffix != "config" && (suffix != "content" || search.table.content == Content::None)
+}
+
+fn treat(
+    contents: &dyn Contents,
+    search: Search<'_>,
+    ruling: Option<&Ruling>,
+    rejected: &dyn Fn(ObjectId) -> u64,
+) -> Treatment {
+    let (schema, table) = (search.schema, search.table);
+    let state = |id| contents.table_state(id);
+    let is_exact = |id| state(id).selected && state(id).exact && rejected(id) == 0;
+    let mirrored = table.mirror.as_ref().map(|mirror| mirror.table);
+    let (sources, followed, has_content) = match &table.content {
+        Content::Own => (Vec::from_iter(search.shadow("content")), search.shadow("content"), true),
+        Content::None => (Vec::new(), None, false),
+        Content::External { table: name, .. } => match schema.find(name) {
+            Some(id) if schema.table(id).is_some() => (vec![id], Some(id), true),
+            Some(id) => (tables_behind(schema, id), mirrored, true),
+            None => (Vec::new(), None, false),
+        },
+    };
+    let is_primary = |id| schema.table(id).is_some_and(|table| matches!(table.role, Role::Shadow(_)));
+    let is_unwanted = !matches!(table.content, Content::External { .. })
+        && (mirrored.is_some_and(|id| !state(id).selected)
+            || table.shadows.iter().any(|(suffix, id)| suffix != "config" && is_primary(*id) && !state(*id).selected));
+    let index_is_exact = table.shadows.iter().all(|(suffix, id)| !is_index(search, suffix) || is_exact(*id));
+    let content_is_exact = sources.iter().all(|&id| is_exact(id));
+    let cannot_rebuild = table.content == Content::None;
+
+    let action = match ruling {
+        _ if is_unwanted => Action::Empty,
+        Some(_) if cannot_rebuild => Action::Abandon,
+        Some(Ruling::CannotRebuild { .. }) if search.is_rtree() => Action::Abandon,
+        Some(Ruling::CannotRebuild { reason, index_is_sound: true }) => Action::Stale(reason.clone()),
+        Some(Ruling::CannotRebuild { reason, .. }) => Action::Blank(reason.clone()),
+        Some(Ruling::Drifted | Ruling::Unpatchable) => Action::Rebuild,
+        // Only its check can tell whether the damage to a contentless index matters.
+        None if cannot_rebuild || (index_is_exact && content_is_exact) => Action::Keep,
+        None if index_is_exact && patch::can_patch(search) && sources.iter().all(|&id| state(id).selected) => {
+            Action::Patch
+        }
+        None => Action::Rebuild,
+    };
+    let consults_index = search.is_fts5()
+        && coverage::may_be_partial(search)
+        && !search.shadow("docsize").is_some_and(is_exact)
+        && ["data", "idx"].iter().all(|suffix| search.shadow(suffix).is_some_and(is_exact))
+        && ruling.is_none();
+    Treatment {
+        action,
+        followed,
+        content_is_exact,
+        has_content,
+        index_is_sound: index_is_exact && ruling != Some(&Ruling::Drifted),
+        consults_index,
+        config_is_exact: search.shadow("config").is_none_or(is_exact),
+    }
+}
+
+/// The tables that a view names, directly or through other views.
+fn tables_behind(schema: &Schema, view: ObjectId) -> Vec<ObjectId> {
+    let (mut seen, mut pending) = (BTreeSet::from([view]), vec![view]);
+    while let Some(view) = pending.pop() {
+        let sql = schema.object(view).entry.sql.as_deref().unwrap_or_default();
+        let named = tokens(sql).filter_map(|token| schema.find(&token.unquoted()));
+        pending.extend(named.filter(|&id| seen.insert(id) && schema.object(id).entry.kind == "view"));
+    }
+    seen.into_iter().filter(|&id| schema.table(id).is_some()).collect()
+}
+
+fn fate(search: Search<'_>, treatment: &Treatment, suffix: &str) -> Fate {
+    match treatment.action {
+        Action::Keep | Action::Patch | Action::Stale(_) => Fate::Copy,
+        Action::Empty if suffix != "config" => Fate::Skip,
+        _ if !is_index(search, suffix) => Fate::Copy,
+        Action::Abandon => Fate::Reject("its virtual table is damaged and cannot be rebuilt"),
+        Action::Rebuild if treatment.consults_index && suffix != "docsize" => Fate::Copy,
+        _ => Fate::Skip,
+    }
+}

@@ -1,0 +1,273 @@
+//! Connections to an output, set up so that the SQL in it can reach nothing else and cannot run for ever.
+
+mod collations;
+mod failure;
+pub mod header;
+mod statement;
+mod streams;
+mod vfs;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub use collations::{FIRST, LAST};
+pub use failure::{Failure, Outcome};
+use rusqlite::config::DbConfig;
+use rusqlite::functions::FunctionFlags;
+use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
+use rusqlite::limits::Limit;
+use rusqlite::types::{FromSql, Null, ValueRef};
+use rusqlite::{Connection, OpenFlags, Row, ffi};
+pub use statement::Statement;
+pub use streams::Streams;
+use vfs::Vfs;
+
+use crate::format::{Encoding, Value};
+
+/// The most columns that the bundled SQLite allows in a table or an index.
+pub const MAX_COLUMNS: usize = 2000;
+
+/// Steps of SQLite's machine between two looks at the budget.
+const STEPS_PER_TICK: u64 = 10_000;
+
+/// Where an output is.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub path: &'a Path,
+    /// Its name in errors.
+    pub shown_as: &'a Path,
+    /// Where SQLite's temporary files go.
+    pub work_dir: &'a Path,
+}
+
+/// A connection in which triggers do not fire and foreign keys are not enforced.
+pub struct Db {
+    // Declared before the file system that it uses, so that it closes first.
+    connection: Connection,
+    _vfs: Box<Vfs>,
+    shown_as: Arc<Path>,
+    ticks_left: Arc<AtomicU64>,
+    file_bytes: u64,
+}
+
+impl Db {
+    /// Opens the output for writing. Nothing is synced: whoever publishes the file does that once.
+    pub fn open(site: Site<'_>) -> Outcome<Self> {
+        // A relative name that starts with "file:" would be read as a URI.
+        let path = std::path::absolute(site.path).map_err(|error| Failure::io(site.shown_as, &error))?;
+        let db = Self::connect(site, &path, Vfs::plain(site.work_dir))?;
+        db.run("PRAGMA synchronous = OFF")?;
+        Ok(db)
+    }
+
+    /// Opens a draft of the output: it can be changed freely, but no change reaches the file and no lock is taken.
+    pub fn draft(site: Site<'_>) -> Outcome<Self> {
+        let vfs = Vfs::draft(site.path, site.work_dir).map_err(|error| Failure::io(site.shown_as, &error))?;
+        let db = Self::connect(site, Path::new("draft"), vfs)?;
+        db.run("PRAGMA journal_mode = MEMORY; PRAGMA cache_spill = OFF; PRAGMA mmap_size = 2000000000; BEGIN")?;
+        Ok(db)
+    }
+
+    /// Opens an empty database in memory.
+    pub fn scratch(site: Site<'_>) -> Outcome<Self> {
+        Self::connect(site, Path::new(":memory:"), Vfs::plain(site.work_dir))
+    }
+
+    fn connect(site: Site<'_>, path: &Path, vfs: Box<Vfs>) -> Outcome<Self> {
+        let shown_as = Arc::from(site.shown_as);
+        let ticks_left = Arc::new(AtomicU64::new(u64::MAX));
+        let connection = guarded(path, &vfs, ticks_left.clone()).map_err(|error| Failure::new(&shown_as, error, 0))?;
+        let file_bytes = site.path.metadata().map_or(0, |metadata| metadata.len());
+        Ok(Self { connection, _vfs: vfs, shown_as, ticks_left, file_bytes })
+    }
+
+    fn handle(&self) -> *mut ffi::sqlite3 {
+        // SAFETY: the pointer is used only while `self` is borrowed, and never to close the connection.
+        unsafe { self.connection.handle() }
+    }
+
+    fn failure(&self, error: rusqlite::Error) -> Failure {
+        // SAFETY: the connection is open.
+        Failure::new(&self.shown_as, error, unsafe { ffi::sqlite3_system_errno(self.handle()) })
+    }
+
+    /// Turns the result of a C call on this connection into an outcome.
+    fn status(&self, code: i32) -> Outcome<()> {
+        if code == ffi::SQLITE_OK {
+            return Ok(());
+        }
+        // SAFETY: the connection is open, and its message is a C string that lives until the next call.
+        let message = unsafe { std::ffi::CStr::from_ptr(ffi::sqlite3_errmsg(self.handle())) };
+        let message = message.to_string_lossy().into_owned();
+        Err(self.failure(rusqlite::Error::SqliteFailure(ffi::Error::new(code), Some(message))))
+    }
+
+    /// Runs statements that hold no text from a file, other than quoted names.
+    pub fn run(&self, sql: &str) -> Outcome<()> {
+        self.connection.execute_batch(sql).map_err(|error| self.failure(error))
+    }
+
+    /// Runs one statement, whatever follows it in `sql`, and says how many rows it changed.
+    pub fn execute(&self, sql: impl AsRef<[u8]>) -> Outcome<u64> {
+        Statement::first_of(self, sql.as_ref(), Encoding::Utf8)?.0.execute(&[])?;
+        Ok(self.changes())
+    }
+
+    /// Compiles one statement whose text parameters are in `encoding`.
+    pub fn prepare(&self, sql: &str, encoding: Encoding) -> Outcome<Statement<'_>> {
+        Ok(Statement::first_of(self, sql.as_bytes(), encoding)?.0)
+    }
+
+    /// Hands each row of a query to `visit`.
+    pub fn each(&self, sql: &str, mut visit: impl FnMut(&Row<'_>) -> rusqlite::Result<()>) -> Outcome<()> {
+        let mut walk = || {
+            let mut statement = self.connection.prepare(sql)?;
+            let mut rows = statement.raw_query();
+            while let Some(row) = rows.next()? {
+                visit(row)?;
+            }
+            Ok(())
+        };
+        walk().map_err(|error| self.failure(error))
+    }
+
+    /// The first value of a query.
+    pub fn value<T: FromSql>(&self, sql: &str) -> Outcome<T> {
+        self.connection.query_row(sql, [], |row| row.get(0)).map_err(|error| self.failure(error))
+    }
+
+    pub fn count(&self, sql: &str) -> Outcome<u64> {
+        self.value(sql).map(i64::unsigned_abs)
+    }
+
+    pub fn changes(&self) -> u64 {
+        self.connection.changes()
+    }
+
+    pub fn configure(&self, option: DbConfig, on: bool) -> Outcome<()> {
+        self.connection.set_db_config(option, on).map(drop).map_err(|error| self.failure(error))
+    }
+
+    /// Adds `watch` to the rules that every connection has.
+    pub fn authorize(&mut self, mut watch: impl FnMut(&AuthAction<'_>) + Send + 'static) -> Outcome<()> {
+        let result = self.connection.authorizer(Some(move |context: AuthContext<'_>| {
+            watch(&context.action);
+            confine(context)
+        }));
+        result.map_err(|error| self.failure(error))
+    }
+
+    /// Allows work in proportion to the file's size from now on; past that, statements are interrupted.
+    pub fn budget(&self, steps_per_byte: u64) -> Outcome<()> {
+        let steps = self.file_bytes.saturating_mul(steps_per_byte).saturating_add(20_000_000);
+        self.ticks_left.store(steps / STEPS_PER_TICK, Ordering::Relaxed);
+        let longest = self.file_bytes.saturating_mul(4).clamp(32 << 20, 1_000_000_000) as i32;
+        self.connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, longest).map(drop).map_err(|error| self.failure(error))
+    }
+
+    /// Defines a function that answers NULL, so that SQL which calls it compiles.
+    pub fn stub_function(&self, name: &str) -> Outcome<()> {
+        let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC | FunctionFlags::SQLITE_INNOCUOUS;
+        self.connection.create_scalar_function(name, -1, flags, |_| Ok(Null)).map_err(|error| self.failure(error))
+    }
+
+    /// Makes every virtual table one of an unknown module, which `integrity_check` passes over.
+    pub fn drop_modules(&self) -> Outcome<()> {
+        // SAFETY: the connection is open, and a null list keeps no module.
+        self.status(unsafe { ffi::sqlite3_drop_modules(self.handle(), std::ptr::null_mut()) })
+    }
+
+    /// Reserves bytes at the end of each page of a database that is still empty.
+    pub fn reserve(&self, bytes: u8) -> Outcome<()> {
+        let mut bytes = i32::from(bytes);
+        let (main, operation) = (c"main".as_ptr(), ffi::SQLITE_FCNTL_RESERVE_BYTES);
+        // SAFETY: this operation reads and writes one int.
+        self.status(unsafe { ffi::sqlite3_file_control(self.handle(), main, operation, (&raw mut bytes).cast()) })
+    }
+
+    /// Runs a CREATE TABLE that only this connection sees, as a second face of the tree at `root`.
+    /// Unlike a real table, it admits NULL in its key. SQLite's own RBU extension writes indexes this way.
+    pub fn impose(&self, root: u32, create: &str) -> Outcome<()> {
+        self.run("SELECT 1 FROM sqlite_schema LIMIT 0")?;
+        let switch = |on: i32, root: u32| {
+            // SAFETY: these are the arguments of this operation: connection, schema name, switch and root page.
+            unsafe {
+                ffi::sqlite3_test_control(ffi::SQLITE_TESTCTRL_IMPOSTER, self.handle(), c"main".as_ptr(), on, root)
+            }
+        };
+        switch(1, root);
+        let outcome = self.run(create);
+        switch(0, 0);
+        outcome
+    }
+
+    /// Changes schema rows through `edit`, and has SQLite read them anew.
+    pub fn edit_schema<T>(&self, edit: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
+        self.run("PRAGMA writable_schema = ON")?;
+        let outcome = edit();
+        self.run("PRAGMA writable_schema = RESET")?;
+        outcome
+    }
+
+    /// The collation or function that `sql` needs and that only the application has, in SQLite's words.
+    pub fn lacks(&self, sql: &str) -> Option<String> {
+        self.prepare(sql, Encoding::Utf8).err().filter(Failure::is_unknown_name).map(|failure| failure.message)
+    }
+}
+
+fn guarded(path: &Path, vfs: &Vfs, ticks_left: Arc<AtomicU64>) -> rusqlite::Result<Connection> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let mut connection = Connection::open_with_flags_and_vfs(path, flags, vfs.name())?;
+    for (option, on) in [
+        (DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, false),
+        (DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false),
+        (DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false),
+        (DbConfig::SQLITE_DBCONFIG_DQS_DDL, true),
+        (DbConfig::SQLITE_DBCONFIG_DQS_DML, true),
+    ] {
+        connection.set_db_config(option, on)?;
+    }
+    connection.authorizer(Some(confine))?;
+    let spent =
+        move || ticks_left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_err();
+    connection.progress_handler(STEPS_PER_TICK as i32, Some(spent))?;
+    Ok(connection)
+}
+
+/// Refuses the ways in which SQL can reach another file or foreign code.
+fn confine(context: AuthContext<'_>) -> Authorization {
+    match context.action {
+        AuthAction::Attach { .. } | AuthAction::Unknown { code: ffi::SQLITE_ATTACH, .. } => Authorization::Deny,
+        AuthAction::Function { function_name: "load_extension" | "fts3_tokenizer" } => Authorization::Deny,
+        _ => Authorization::Allow,
+    }
+}
+
+/// Text as an SQL literal.
+pub fn quote_text(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+/// An expression from the schema as one operand, even if it ends in a comment.
+pub fn bracket(expression: &str) -> String {
+    format!("({expression}\n)")
+}
+
+/// Our own text as a value of a database in `encoding`.
+pub fn text_value(text: &str, encoding: Encoding) -> Value<'static> {
+    Value::Text(encoding.encode(text).into())
+}
+
+/// A text column that need not be valid UTF-8.
+pub fn lossy_text(row: &Row<'_>, column: usize) -> rusqlite::Result<Option<String>> {
+    Ok(match row.get_ref(column)? {
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => Some(String::from_utf8_lossy(bytes).into_owned()),
+        _ => None,
+    })
+}
+
+/// `each` of `items`, with commas between.
+pub fn list<T>(items: impl IntoIterator<Item = T>, each: impl FnMut(T) -> String) -> String {
+    items.into_iter().map(each).collect::<Vec<_>>().join(", ")
+}

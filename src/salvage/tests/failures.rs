@@ -1,0 +1,69 @@
+//! Hostile schemas, and outputs that go wrong.
+
+use std::path::Path;
+
+use super::fixture::{Plan, series};
+use crate::error::ErrorKind;
+use crate::salvage::sqlite::{Db, Site};
+use crate::salvage::verify::verify;
+
+#[test]
+fn sql_after_a_definition_is_never_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let target = folder.path().join("made.db");
+    let mut plan = Plan::of("CREATE TABLE t(x); CREATE VIEW v AS SELECT 1; INSERT INTO t VALUES (1)");
+    plan.redefine("(x)", &format!("(x); ATTACH '{}' AS a; CREATE TABLE a.t(x)", target.display()));
+    plan.redefine("SELECT 1", &format!("SELECT 1; VACUUM INTO '{}'", target.display()));
+    assert_eq!(plan.salvage().ask("SELECT x FROM t"), "1");
+    assert!(!target.exists());
+}
+
+#[test]
+fn a_view_that_never_ends_is_given_up() {
+    let mut plan = Plan::of(
+        "CREATE VIEW v AS WITH RECURSIVE n(id) AS (VALUES (1) UNION ALL SELECT id + 1 FROM n) SELECT id, 'a' AS x FROM n;
+         CREATE VIRTUAL TABLE f USING fts5(x, content=v, content_rowid=id)",
+    );
+    plan.lose("f_data", ..);
+    let output = plan.salvage();
+    assert!(output.verification.unchecked[0].contains("more work"), "{:?}", output.verification.unchecked);
+    assert!(output.written.warnings[0].contains("so it is empty"));
+}
+
+#[test]
+fn a_file_that_changed_is_checked_again_and_left_alone() {
+    let plan = Plan::of(&format!(
+        "PRAGMA journal_mode = WAL; CREATE TABLE t(x); {} INSERT INTO t SELECT i FROM n",
+        series(3000)
+    ));
+    let output = plan.salvage();
+    let mut bytes = std::fs::read(&output.path).unwrap();
+    bytes[3 * 4096..4 * 4096].fill(0);
+    bytes[27] ^= 1;
+    std::fs::write(&output.path, &bytes).unwrap();
+    let verification = verify(&output.path, &plan, &output.written, 1, &()).unwrap();
+    assert!(verification.opens_cleanly && !verification.passed);
+    assert!(verification.integrity_check[0].contains("page 4"), "{verification:?}");
+    assert!(std::fs::read(&output.path).unwrap() == bytes);
+    assert_eq!(output.path.parent().unwrap().read_dir().unwrap().count(), 1);
+}
+
+#[test]
+fn a_full_database_is_a_lack_of_space() {
+    let path = Path::new("out.db");
+    let db = Db::scratch(Site { path, shown_as: path, work_dir: Path::new(".") }).unwrap();
+    let failure = db.run("PRAGMA max_page_count = 2; CREATE TABLE t AS SELECT zeroblob(99999)").unwrap_err();
+    assert_eq!(failure.into_error().kind(), ErrorKind::NoSpace);
+}
+
+#[test]
+fn temporary_files_go_to_the_work_folder() {
+    let output = Plan::of("CREATE TABLE t(x)").salvage();
+    let spill = |work_dir: &Path| {
+        let db = Db::draft(Site { path: &output.path, shown_as: &output.path, work_dir }).unwrap();
+        db.run("PRAGMA cache_spill = ON; CREATE TEMP TABLE big AS SELECT zeroblob(9000000)")
+    };
+    let folder = output.path.parent().unwrap();
+    assert!(spill(folder).is_ok());
+    assert!(spill(&folder.join("missing")).is_err());
+}

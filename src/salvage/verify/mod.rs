@@ -1,0 +1,203 @@
+//! Checks an output on fresh connections, which cannot change it.
+
+mod integrity;
+mod tally;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::SystemTime;
+
+use super::search::{self, Verdict};
+use super::sqlite::{Db, Failure, Outcome, Site, header, lossy_text};
+use super::writer::Written;
+use crate::error::{Error, Result};
+use crate::format::Header;
+use crate::plan::Contents;
+use crate::progress::{Progress, Stage};
+use crate::report::ForeignKeyViolation;
+use crate::schema::{Entry, ObjectId, Schema};
+
+/// The work allowed to statements that evaluate the file's expressions row by row, for each byte of the file.
+pub const ROW_STEPS_PER_BYTE: u64 = 1000;
+/// Complaints that are kept.
+const MAX_COMPLAINTS: usize = 100;
+
+/// What the checks say of an output.
+#[derive(Clone, Debug)]
+pub struct Verification {
+    pub opens_cleanly: bool,
+    /// It opens, every check that could run passed, and each table had the rows that were written to it.
+    pub passed: bool,
+    /// `ok`, or the complaints.
+    pub integrity_check: Vec<String>,
+    pub foreign_key_check: Vec<ForeignKeyViolation>,
+    pub unchecked: Vec<String>,
+    /// The rows of every table that can be counted, virtual ones too.
+    pub rows: BTreeMap<String, u64>,
+}
+
+/// The results of some or all checks.
+#[derive(Clone, Debug, Default)]
+pub struct Checks {
+    /// The state of the file that they hold for; `None` if they have not run.
+    stamp: Option<Stamp>,
+    opens_cleanly: bool,
+    complaints: Vec<String>,
+    violations: Vec<ForeignKeyViolation>,
+    unchecked: Vec<String>,
+    rows: BTreeMap<String, u64>,
+    /// Tables whose rows may break a constraint.
+    pub suspects: BTreeSet<String>,
+    /// Indexes that do not match their tables.
+    pub disagreeing: BTreeSet<String>,
+    /// Virtual tables that failed their check.
+    pub drifted: BTreeSet<String>,
+}
+
+impl Checks {
+    fn complain(&mut self, complaint: String) {
+        if self.complaints.len() < MAX_COMPLAINTS {
+            self.complaints.push(complaint);
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        other.complaints.into_iter().for_each(|complaint| self.complain(complaint));
+        self.violations.extend(other.violations);
+        self.unchecked.extend(other.unchecked);
+        self.rows.extend(other.rows);
+        self.suspects.extend(other.suspects);
+        self.disagreeing.extend(other.disagreeing);
+        self.drifted.extend(other.drifted);
+    }
+}
+
+type Stamp = (Header, u64, Option<SystemTime>);
+
+fn stamp(site: Site<'_>) -> Result<Stamp> {
+    let read = || {
+        let metadata = site.path.metadata()?;
+        Ok((header::read(site.path)?, metadata.len(), metadata.modified().ok()))
+    };
+    read().map_err(|error| Error::io(site.shown_as, "read", error))
+}
+
+/// Gives the verdict on an output. The writer has checked the file as it left it, so the checks run again only
+/// if the file has changed since.
+pub fn verify(
+    path: &Path,
+    contents: &dyn Contents,
+    written: &Written,
+    threads: usize,
+    progress: &dyn Progress,
+) -> Result<Verification> {
+    let site = Site { path, shown_as: &written.shown_as, work_dir: &written.work_dir };
+    let is_current = written.checks.stamp == Some(stamp(site)?);
+    let mut checks = if is_current {
+        written.checks.clone()
+    } else {
+        run_checks(site, threads, progress).map_err(Failure::into_error)?
+    };
+
+    // The user's own SQL may add and remove rows, so the counts that must match are those from before it.
+    let counted = if written.checks.stamp.is_some() { written.checks.rows.clone() } else { checks.rows.clone() };
+    for (&id, &expected) in &written.rows {
+        let name = contents.schema().name(id);
+        if let Some(found) = counted.get(name).filter(|&&found| found != expected) {
+            checks.complain(format!("{name} holds {found} rows, but {expected} were written"));
+        }
+    }
+    let passed = checks.opens_cleanly && checks.complaints.is_empty();
+    Ok(Verification {
+        opens_cleanly: checks.opens_cleanly,
+        passed,
+        integrity_check: if passed { vec!["ok".to_owned()] } else { checks.complaints },
+        foreign_key_check: checks.violations,
+        unchecked: checks.unchecked,
+        rows: checks.rows,
+    })
+}
+
+#[derive(Clone, Copy)]
+enum Job {
+    Integrity,
+    Search(ObjectId),
+    Tally,
+}
+
+/// Runs every check, side by side. The results do not depend on `threads`.
+pub fn run_checks(site: Site<'_>, threads: usize, progress: &dyn Progress) -> Outcome<Checks> {
+    let mut checks = Checks { stamp: Some(stamp(site)?), ..Checks::default() };
+    let schema = match read_schema(site) {
+        Ok(entries) => {
+            Schema::build(entries, checks.stamp.and_then(|(header, ..)| header.encoding()).unwrap_or_default()).0
+        }
+        Err(failure) => {
+            checks.complain(failure.survive()?.message);
+            return Ok(checks);
+        }
+    };
+    checks.opens_cleanly = true;
+
+    let searches =
+        schema.objects().filter(|&(id, _)| schema.virtual_table(id).is_some()).map(|(id, _)| Job::Search(id));
+    let jobs: Vec<_> = [Job::Integrity].into_iter().chain(searches).chain([Job::Tally]).collect();
+    progress.begin(Stage::Verify, jobs.len() as u64);
+    let run = |job| {
+        let result = match job {
+            Job::Integrity => integrity::check(site, &schema),
+            Job::Search(id) => check_search(site, &schema, id),
+            Job::Tally => tally::check(site, &schema),
+        };
+        progress.advance(1);
+        result
+    };
+    for result in side_by_side(&jobs, threads, run) {
+        checks.merge(result?);
+    }
+    Ok(checks)
+}
+
+/// Jobs are few and long, so each thread takes the next one in order.
+fn side_by_side<T: Send>(jobs: &[Job], threads: usize, run: impl Fn(Job) -> T + Sync) -> Vec<T> {
+    let queue = Mutex::new(jobs.iter().enumerate());
+    let next = || queue.lock().ok()?.next();
+    let work = || std::iter::from_fn(next).map(|(at, &job)| (at, run(job))).collect::<Vec<_>>();
+    let mut results = std::thread::scope(|scope| {
+        // If a thread cannot start, the others do its share.
+        let helpers: Vec<_> =
+            (1..threads.min(jobs.len())).flat_map(|_| std::thread::Builder::new().spawn_scoped(scope, work)).collect();
+        let mut results = work();
+        for helper in helpers {
+            results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        results
+    });
+    results.sort_by_key(|&(at, _)| at);
+    results.into_iter().map(|(_, result)| result).collect()
+}
+
+/// The output's own schema rows, which SQLite must load before it will show them.
+fn read_schema(site: Site<'_>) -> Outcome<Vec<Entry>> {
+    let mut entries = Vec::new();
+    Db::draft(site)?.each("SELECT type, name, tbl_name, sql FROM sqlite_schema", |row| {
+        let text = |column| lossy_text(row, column).map(Option::unwrap_or_default);
+        entries.push(Entry::new(&text(0)?, &text(1)?, &text(2)?, lossy_text(row, 3)?));
+        Ok(())
+    })?;
+    Ok(entries)
+}
+
+fn check_search(site: Site<'_>, schema: &Schema, id: ObjectId) -> Outcome<Checks> {
+    let (mut checks, name) = (Checks::default(), schema.name(id));
+    match search::check(&Db::draft(site)?, schema, id)? {
+        Verdict::Sound => {}
+        Verdict::Unchecked(reason) => checks.unchecked.push(format!("virtual table {name}: {reason}")),
+        Verdict::Unsound(reason) => {
+            checks.complain(format!("virtual table {name}: {reason}"));
+            checks.drifted.insert(name.to_owned());
+        }
+    }
+    Ok(checks)
+}

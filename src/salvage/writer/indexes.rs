@@ -1,0 +1,120 @@
+//! Fills the indexes that could not be copied.
+
+use super::Attempt;
+use super::tree::{Forest, Guess};
+use crate::format::{Encoding, Value, quote_identifier};
+use crate::salvage::sqlite::{Db, Outcome, Streams, bracket, list};
+use crate::schema::{Collation, Entry, Generated, Index, KeyPart, KeySource, ObjectId, Table};
+
+/// Builds an index from its table's rows.
+pub fn rebuild(db: &Db, entry: &Entry, encoding: Encoding) -> Outcome<()> {
+    let name = entry.raw.as_ref().filter(|_| encoding == Encoding::Utf8).map_or(entry.name.as_bytes(), |raw| &raw[0]);
+    let mut sql = b"REINDEX main.\"".to_vec();
+    for &byte in name {
+        sql.extend(std::iter::repeat_n(byte, 1 + usize::from(byte == b'"')));
+    }
+    sql.push(b'"');
+    db.execute(sql).map(drop)
+}
+
+/// A name by which SQL can reach a table's rowid. Its columns may have taken them all.
+pub fn rowid_name(table: &Table) -> Option<String> {
+    let is_free = |name: &&str| table.columns.iter().all(|column| !column.name.eq_ignore_ascii_case(name));
+    let alias = table.rowid_alias.map(|column| quote_identifier(&table.columns[column].name));
+    alias.or_else(|| ["rowid", "_rowid_", "oid"].into_iter().find(is_free).map(str::to_owned))
+}
+
+/// The SQL for one field of an index entry.
+pub fn part_sql(table: &Table, part: &KeyPart) -> Option<String> {
+    match &part.source {
+        KeySource::Column(column) => Some(quote_identifier(&table.columns[*column].name)),
+        KeySource::Rowid => rowid_name(table),
+        KeySource::Expression(sql) => Some(bracket(sql)),
+    }
+}
+
+/// Whether this build has all that `expression` needs. `plain` is a connection without stand-ins.
+pub fn can_evaluate(plain: &Db, table_name: &str, expression: &str) -> bool {
+    plain.prepare(&format!("SELECT {expression} FROM main.{}", quote_identifier(table_name)), Encoding::Utf8).is_ok()
+}
+
+/// Fills an index that needs a collation or function of the application's. The surviving entries whose rows came
+/// back keep their order and their values; each other row gets an entry at a guessed place.
+/// Returns how many were guessed, or `None` if that is not known.
+pub fn merge(
+    attempt: &Attempt<'_>,
+    forest: &Forest<'_>,
+    plain: &Db,
+    id: ObjectId,
+    index: &Index,
+    root: u32,
+) -> Outcome<Option<u64>> {
+    let (db, schema) = (forest.db, attempt.schema());
+    let (name, width) = (schema.name(index.table), index.parts.len());
+    let Some(table) = schema.table(index.table) else { return Ok(None) };
+    let is_stored = |part: &KeyPart| match part.source {
+        KeySource::Column(column) => table.columns[column].generated != Generated::Virtual,
+        KeySource::Rowid => true,
+        KeySource::Expression(_) => false,
+    };
+    let known = |part| part_sql(table, part).filter(|sql| is_stored(part) || can_evaluate(plain, name, sql));
+    let parts: Vec<_> = index.parts.iter().map(known).collect();
+    let filter = index.filter.as_deref().map_or("1".to_owned(), bracket);
+    let filter = Some(filter).filter(|filter| index.filter.is_none() || can_evaluate(plain, name, filter));
+    let comparable: Vec<_> = (0..width).filter(|&at| parts[at].is_some()).collect();
+    if comparable.is_empty() {
+        return Ok(None);
+    }
+    let (all, shared) = (list(0..width, |at| format!("c{at}")), list(&comparable, |at| format!("c{at}")));
+    let same = comparable.iter().map(|at| format!("old.c{at} IS new.c{at}")).collect::<Vec<_>>().join(" AND ");
+
+    db.run(&format!("CREATE TEMP TABLE salvage_old({all}); CREATE TEMP TABLE salvage_new({all})"))?;
+    let (mut loader, mut position) = (forest.loader_of("temp.salvage_old", width, true), 0);
+    attempt.contents.each_entry(id, |entry: &[Value<'_>]| {
+        position += 1;
+        loader.push(Some(position), entry)
+    })?;
+    loader.finish()?;
+    db.execute(format!(
+        "INSERT INTO temp.salvage_new SELECT {} FROM main.{} NOT INDEXED WHERE {}",
+        list(&parts, |part| part.clone().unwrap_or("NULL".to_owned())),
+        quote_identifier(name),
+        filter.as_deref().unwrap_or("1"),
+    ))?;
+    db.run(&format!(
+        "CREATE INDEX temp.salvage_old_key ON salvage_old({shared});
+         CREATE INDEX temp.salvage_new_key ON salvage_new({shared});
+         INSERT OR IGNORE INTO {} SELECT * FROM temp.salvage_old AS kept
+         WHERE kept.rowid IN (SELECT min(old.rowid) FROM temp.salvage_old AS old JOIN temp.salvage_new AS new ON {same}
+                              GROUP BY new.rowid)
+         ORDER BY kept.rowid",
+        forest.twin(root, width, Some(&index.parts), None)?,
+    ))?;
+    let mut guessed = None;
+    if filter.is_some() {
+        let twin = forest.twin(root, width, Some(&index.parts), Some(guess(db, index)?))?;
+        guessed = Some(db.execute(format!(
+            "INSERT OR IGNORE INTO {twin} SELECT * FROM temp.salvage_new AS new
+             WHERE NOT EXISTS (SELECT 1 FROM temp.salvage_old AS old WHERE {same})"
+        ))?);
+    }
+    db.run("DROP TABLE temp.salvage_old; DROP TABLE temp.salvage_new")?;
+    Ok(guessed)
+}
+
+/// The collation that the fewest neighbours among the surviving entries contradict.
+fn guess(db: &Db, index: &Index) -> Outcome<Guess> {
+    let Some(at) = index.parts.iter().position(|part| matches!(part.collation, Collation::Custom(_))) else {
+        return Ok(Guess::Bytes);
+    };
+    let same_prefix: String = (0..at).map(|before| format!(" AND a.c{before} IS b.c{before}")).collect();
+    let out_of_order = if index.parts[at].descending { "<" } else { ">" };
+    let contradictions = |guess: Guess| {
+        db.count(&format!(
+            "SELECT count(*) FROM temp.salvage_old AS a JOIN temp.salvage_old AS b ON b.rowid = a.rowid + 1
+             WHERE a.c{at} {out_of_order} b.c{at} COLLATE {}{same_prefix}",
+            guess.collation()
+        ))
+    };
+    Ok(if contradictions(Guess::NoCase)? < contradictions(Guess::Bytes)? { Guess::NoCase } else { Guess::Bytes })
+}

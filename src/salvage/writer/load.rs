@@ -1,0 +1,273 @@
+//! The first pass: every tree that can be copied, then the schema that names them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rusqlite::config::DbConfig;
+
+use super::annex::{Annex, STRAY_FIELDS};
+use super::catalog::install;
+use super::tree::Forest;
+use super::{Attempt, Rejected, Written};
+use crate::error::{Error, ErrorKind};
+use crate::finding::{Code, Finding};
+use crate::format::{TreeKind, Value};
+use crate::plan::{IndexState, Row, Stray};
+use crate::progress::Stage;
+use crate::salvage::search::{Fate, Treatments};
+use crate::salvage::sqlite::{Db, MAX_COLUMNS, Outcome, Streams, text_value};
+use crate::schema::{Definition, Index, ObjectId, Role, Table};
+
+/// Rows between two reports of progress.
+const PROGRESS_STEP: u64 = 4096;
+/// What SQLite's checksum VFS reserves. It would reject pages whose checksums we did not write.
+const CHECKSUM_BYTES: u8 = 8;
+
+/// What the first pass leaves to the second.
+#[derive(Default)]
+pub struct Loaded {
+    pub roots: BTreeMap<ObjectId, u32>,
+    /// Indexes that are still empty.
+    pub unfilled: Vec<ObjectId>,
+    /// The rowids of noted rows, in tables that a full-text index covers.
+    pub noted: BTreeMap<ObjectId, Vec<i64>>,
+}
+
+pub fn load(attempt: &Attempt<'_>, treatments: &Treatments, written: &mut Written) -> Outcome<Loaded> {
+    let (schema, settings) = (attempt.schema(), attempt.contents.settings());
+    let db = Db::open(attempt.site)?;
+    db.stub_collations()?;
+    // An old schema format is kept where it decides the order of a key.
+    db.configure(DbConfig::SQLITE_DBCONFIG_LEGACY_FILE_FORMAT, settings.ignores_desc && has_descending_key(attempt))?;
+    let forest = Forest::new(&db, &settings, attempt.options.chunk_size);
+    let mut reserved = settings.geometry.reserved();
+    if reserved == CHECKSUM_BYTES {
+        reserved = 0;
+        written
+            .warnings
+            .push("The source reserves 8 bytes of each page, as page checksums do. The output has none.".into());
+    }
+    forest.begin(&settings, reserved)?;
+
+    let mut pass = Pass {
+        attempt,
+        treatments,
+        forest: &forest,
+        annex: Annex::new(&forest, schema),
+        written,
+        loaded: Loaded::default(),
+        highest: BTreeMap::new(),
+    };
+    pass.plant()?;
+    pass.tables()?;
+    pass.indexes()?;
+    let Pass { mut annex, loaded, .. } = pass;
+    attempt.contents.each_stray(|stray| annex.stray(&stray))?;
+    let annexed = annex.finish()?;
+    if annexed.cut {
+        let message = format!("Records in lost_and_found keep only their first {STRAY_FIELDS} fields.");
+        written.findings.push(Finding::new(Code::LimitReached, message));
+    }
+    written.notes_table = annexed.notes.as_ref().map(|(entry, _)| entry.name.clone());
+    written.lost_and_found_table = annexed.lost_and_found.as_ref().map(|(entry, _)| entry.name.clone());
+
+    let own = attempt.catalog.entries().map(|(id, entry)| (entry, loaded.roots.get(&id).copied().unwrap_or(0)));
+    let added = annexed.lost_and_found.iter().chain(&annexed.notes).map(|(entry, root)| (entry, *root));
+    if loaded.roots.is_empty() {
+        // SQLite records the encoding when it first creates something.
+        db.run("CREATE VIEW salvage_first AS SELECT 1; DELETE FROM sqlite_schema")?;
+    }
+    install(&db, forest.encoding, own.chain(added))?;
+    db.run("COMMIT")?;
+    Ok(loaded)
+}
+
+fn has_descending_key(attempt: &Attempt<'_>) -> bool {
+    attempt.schema().objects().any(|(_, object)| match &object.definition {
+        Definition::Table(Table { key: Some(parts), .. }) | Definition::Index(Index { parts, .. }) => {
+            parts.iter().any(|part| part.descending)
+        }
+        _ => false,
+    })
+}
+
+struct Pass<'a, 'w> {
+    attempt: &'a Attempt<'a>,
+    treatments: &'a Treatments,
+    forest: &'a Forest<'a>,
+    annex: Annex<'a>,
+    written: &'w mut Written,
+    loaded: Loaded,
+    /// The highest rowid of each AUTOINCREMENT table.
+    highest: BTreeMap<ObjectId, i64>,
+}
+
+impl Pass<'_, '_> {
+    /// Roots come first, since an auto-vacuum file must move pages to make room for a late one.
+    fn plant(&mut self) -> Outcome<()> {
+        for (id, _) in self.attempt.catalog.entries() {
+            let kind = match &self.attempt.schema().object(id).definition {
+                Definition::Table(Table { key: None, .. }) => TreeKind::Table,
+                Definition::Table(_) | Definition::Index(_) => TreeKind::Index,
+                _ => continue,
+            };
+            self.loaded.roots.insert(id, self.forest.plant(kind)?);
+        }
+        Ok(())
+    }
+
+    fn fate(&self, id: ObjectId, table: &Table) -> Fate {
+        let state = self.attempt.contents.table_state(id);
+        match table.role {
+            _ if !state.selected => Fate::Skip,
+            _ if !self.attempt.catalog.has(id) => Fate::Reject("SQLite cannot create the table"),
+            Role::Statistics if !state.exact => Fate::Skip,
+            _ => self.treatments.fate(id),
+        }
+    }
+
+    fn tables(&mut self) -> Outcome<()> {
+        let (attempt, schema) = (self.attempt, self.attempt.schema());
+        let wanted = schema.tables().filter(|&(id, table)| self.fate(id, table) != Fate::Skip);
+        attempt.progress.begin(Stage::Write, wanted.map(|(id, _)| attempt.contents.table_state(id).rows).sum());
+        let (sequences, others): (Vec<_>, Vec<_>) =
+            schema.tables().partition(|(_, table)| table.role == Role::Sequence);
+        for (id, table) in others.into_iter().chain(sequences) {
+            let rows = match self.fate(id, table) {
+                Fate::Copy | Fate::Skip
+                    if table.role == Role::Sequence && table.fields.len() == 2 && attempt.catalog.has(id) =>
+                {
+                    self.sequence(id)?
+                }
+                Fate::Skip => 0,
+                Fate::Copy => self.table(id, table, None)?,
+                Fate::Reject(reason) => self.table(id, table, Some(reason))?,
+            };
+            self.written.rows.insert(id, rows);
+        }
+        Ok(())
+    }
+
+    /// Copies a table's rows, or sends them all to `lost_and_found` for the reason `refused`.
+    fn table(&mut self, id: ObjectId, table: &Table, refused: Option<&str>) -> Outcome<u64> {
+        let attempt = self.attempt;
+        let mut loader = match (refused, self.loaded.roots.get(&id)) {
+            (None, Some(&root)) => Some(self.forest.loader(root, table.fields.len(), table.key.as_deref())?),
+            _ => None,
+        };
+        let losers = attempt.amendments.losers.get(&id);
+        let searched = self.treatments.follows(id);
+        let (mut seen, mut highest, rejected_before) = (0, None, self.written.rejected.len());
+        attempt.contents.each_row(id, |row| {
+            let reason = refused.or_else(|| losers?.get(&seen).map(|reason| &**reason));
+            seen += 1;
+            if seen % PROGRESS_STEP == 0 {
+                attempt.progress.advance(PROGRESS_STEP);
+            }
+            highest = highest.max(row.rowid);
+            let (None, Some(loader)) = (reason, &mut loader) else {
+                return self.reject(id, &row, reason.unwrap_or_default());
+            };
+            if let Some(note) = row.note {
+                self.annex.note(id, table, &row, note)?;
+                if searched {
+                    self.loaded.noted.entry(id).or_default().extend(row.rowid);
+                }
+            }
+            loader.push(row.rowid, row.values)
+        })?;
+        attempt.progress.advance(seen % PROGRESS_STEP);
+        if table.autoincrement {
+            self.highest.extend(highest.map(|rowid| (id, rowid)));
+        }
+
+        let stored = loader.map_or(Ok(0), |loader| loader.finish())?;
+        let rejected = (self.written.rejected.len() - rejected_before) as u64;
+        let (name, planned) = (attempt.schema().name(id), attempt.contents.table_state(id).rows);
+        if stored + rejected != planned {
+            let cause = format!("{name} should have {planned} rows, but {stored} were written and {rejected} rejected");
+            let next_step = "If the source is in use, snapshot it first. If not, please report this as a bug.";
+            return Err(Error::new(ErrorKind::Output, attempt.site.shown_as, cause, next_step).into());
+        }
+        if rejected > 0 {
+            let rows = if rejected == 1 { "1 row".to_owned() } else { format!("{rejected} rows") };
+            let message =
+                format!("{name} could not take {rows}; see lost_and_found, and salvage_notes for the reason.");
+            self.written.findings.push(Finding::new(Code::RowsRejected, message).owner(name));
+        }
+        Ok(stored)
+    }
+
+    fn reject(&mut self, table: ObjectId, row: &Row<'_>, reason: &str) -> Outcome<()> {
+        self.written.rejected.push(Rejected { table, rowid: row.rowid, origin: row.origin, noted: row.note.is_some() });
+        let reason = match row.note {
+            Some(note) => format!("{reason}. It was also noted as {}: {}", note.kind.name(), note.detail),
+            None => reason.to_owned(),
+        };
+        let root = self.attempt.schema().object(table).entry.root.map_or(0, |root| root.get());
+        let (page, rejected) = (row.page.unwrap_or(0), Some((table, reason.as_str())));
+        self.annex.stray(&Stray { root, page, rowid: row.rowid, values: row.values, rejected })
+    }
+
+    /// Copies `sqlite_sequence`, raised so that no rowid that came back is given out again.
+    fn sequence(&mut self, id: ObjectId) -> Outcome<u64> {
+        let (contents, schema, encoding) = (self.attempt.contents, self.attempt.schema(), self.forest.encoding);
+        let state = contents.table_state(id);
+        let is_exact = |table| state.selected && state.exact && contents.table_state(table).exact;
+        let floors: BTreeMap<_, _> = self
+            .highest
+            .iter()
+            .filter(|&(&table, _)| !is_exact(table))
+            .map(|(&table, &rowid)| (schema.name(table), rowid))
+            .collect();
+        let mut absent: BTreeSet<_> = floors.keys().copied().collect();
+        let mut loader = self.forest.loader(self.loaded.roots[&id], 2, None)?;
+        let mut last = 0;
+        if state.selected {
+            contents.each_row(id, |row| {
+                let mut values: Vec<_> = row.values.iter().map(Value::borrowed).collect();
+                if let [Value::Text(name), old] = values.as_mut_slice()
+                    && let Some((name, &floor)) = floors.get_key_value(&*encoding.decode(name))
+                {
+                    absent.remove(name);
+                    *old = Value::Integer(old.whole_number().unwrap_or(0).max(floor));
+                }
+                if let (Some(note), Some(table)) = (row.note, schema.table(id)) {
+                    self.annex.note(id, table, &row, note)?;
+                }
+                last = last.max(row.rowid.unwrap_or(0));
+                loader.push(row.rowid, &values)
+            })?;
+            self.attempt.progress.advance(state.rows);
+        }
+        for name in absent {
+            last = last.wrapping_add(1);
+            loader.push(Some(last), &[text_value(name, encoding), Value::Integer(floors[name].max(0))])?;
+        }
+        loader.finish()
+    }
+
+    /// Copies each index that is in step with what was written. This needs no sort and no collation or function.
+    fn indexes(&mut self) -> Outcome<()> {
+        let (attempt, schema) = (self.attempt, self.attempt.schema());
+        let indexes: Vec<_> = attempt.catalog.entries().filter_map(|(id, _)| Some((id, schema.index(id)?))).collect();
+        attempt.progress.begin(Stage::Index, (indexes.len() + self.treatments.len()) as u64);
+        for (id, index) in indexes {
+            let rows = self.written.rows.get(&index.table).copied().unwrap_or(0);
+            let in_step = rows == attempt.contents.table_state(index.table).rows
+                && index.parts.len() <= MAX_COLUMNS
+                && !attempt.amendments.distrusted.contains(&id)
+                && attempt.contents.index_state(id) == IndexState::InStep;
+            if rows > 0 && !in_step {
+                self.loaded.unfilled.push(id);
+                continue;
+            }
+            if rows > 0 {
+                let mut loader = self.forest.loader(self.loaded.roots[&id], index.parts.len(), Some(&index.parts))?;
+                attempt.contents.each_entry(id, |entry| loader.push(None, entry))?;
+                loader.finish()?;
+            }
+            attempt.progress.advance(1);
+        }
+        Ok(())
+    }
+}

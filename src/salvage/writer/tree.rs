@@ -1,0 +1,259 @@
+//! Fills b-trees through twins: tables without types or constraints, which store records exactly as given.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use crate::format::{AutoVacuum, Encoding, FileSettings, TreeKind, Value};
+use crate::salvage::sqlite::{Db, FIRST, LAST, Outcome, Statement, list};
+use crate::schema::{Collation, KeyPart};
+
+/// Values in one INSERT. More rows at once save little, and take longer to compile.
+const BATCH_VALUES: usize = 512;
+/// A row with more bytes than this is bound where it lies, since a copy would cost more than its own INSERT.
+const LARGE_ROW: usize = 2048;
+
+/// The output while its trees are being filled. It has no schema yet.
+pub struct Forest<'db> {
+    pub db: &'db Db,
+    pub encoding: Encoding,
+    ignores_desc: bool,
+    chunk_size: Option<u64>,
+    uncommitted: Cell<u64>,
+    names: Cell<u64>,
+}
+
+impl<'db> Forest<'db> {
+    pub fn new(db: &'db Db, settings: &FileSettings, chunk_size: Option<u64>) -> Self {
+        let (encoding, ignores_desc) = (settings.geometry.encoding, settings.ignores_desc);
+        Self { db, encoding, ignores_desc, chunk_size, uncommitted: Cell::new(0), names: Cell::new(0) }
+    }
+
+    /// Gives an empty file its settings. SQLite ignores some of them in any other order.
+    pub fn begin(&self, settings: &FileSettings, reserved: u8) -> Outcome<()> {
+        let auto_vacuum = match settings.auto_vacuum {
+            AutoVacuum::None => 0,
+            AutoVacuum::Full => 1,
+            AutoVacuum::Incremental => 2,
+        };
+        self.db.reserve(reserved)?;
+        self.db.run(&format!(
+            "PRAGMA page_size = {}; PRAGMA encoding = '{}'; PRAGMA journal_mode = OFF; PRAGMA auto_vacuum = {auto_vacuum};
+             PRAGMA locking_mode = EXCLUSIVE; PRAGMA writable_schema = ON; BEGIN;
+             PRAGMA user_version = {}; PRAGMA application_id = {}",
+            settings.geometry.page_size.get(),
+            self.encoding.name(),
+            settings.user_version,
+            settings.application_id,
+        ))
+    }
+
+    fn new_name(&self) -> String {
+        format!("salvage_twin_{}", self.names.replace(self.names.get() + 1))
+    }
+
+    /// Makes an empty tree and returns its root. Its schema row goes at once, so that the next one costs no more.
+    pub fn plant(&self, kind: TreeKind) -> Outcome<u32> {
+        let shape = if kind == TreeKind::Table { "(c)" } else { "(c PRIMARY KEY) WITHOUT ROWID" };
+        self.db.run(&format!("CREATE TABLE {}{shape}", self.new_name()))?;
+        let root = self.db.value("SELECT rootpage FROM sqlite_schema")?;
+        self.db.run("DELETE FROM sqlite_schema")?;
+        Ok(root)
+    }
+
+    /// Names a twin of the tree at `root`, with columns `c0`, `c1`, … of which `key` leads, if it has no rowids.
+    /// Text under an unknown collation stays in the order in which it is inserted, unless there is a `guess`.
+    pub fn twin(&self, root: u32, fields: usize, key: Option<&[KeyPart]>, guess: Option<Guess>) -> Outcome<String> {
+        let (name, columns) = (self.new_name(), list(0..fields, |at| format!("c{at}")));
+        let shape = match key {
+            None => format!("({columns})"),
+            Some(key) => {
+                let key = list(key.iter().enumerate(), |(at, part)| format!("c{at} {}", self.order(part, guess)));
+                format!("({columns}, PRIMARY KEY({key})) WITHOUT ROWID")
+            }
+        };
+        self.db.impose(root, &format!("CREATE TABLE {name}{shape}"))?;
+        Ok(name)
+    }
+
+    fn order(&self, part: &KeyPart, guess: Option<Guess>) -> String {
+        let descending = part.descending && !self.ignores_desc;
+        let collation = match (&part.collation, guess) {
+            (Collation::Custom(_), Some(guess)) => guess.collation(),
+            (Collation::Custom(_), None) if descending => FIRST,
+            (Collation::Custom(_), None) => LAST,
+            (known, _) => collation_name(known),
+        };
+        format!("COLLATE {collation}{}", if descending { " DESC" } else { "" })
+    }
+
+    /// A loader for the tree at `root`.
+    pub fn loader(&self, root: u32, fields: usize, key: Option<&[KeyPart]>) -> Outcome<Loader<'_>> {
+        Ok(self.loader_of(&self.twin(root, fields, key, None)?, fields, key.is_none()))
+    }
+
+    /// A loader for a table with columns `c0`, `c1`, …
+    pub fn loader_of(&self, table: &str, fields: usize, with_rowid: bool) -> Loader<'_> {
+        let columns = list(0..fields, |at| format!("c{at}"));
+        let width = fields + usize::from(with_rowid);
+        Loader {
+            forest: self,
+            // Without a journal no statement may fail halfway, so a repeated key shows in the count instead.
+            insert: format!(
+                "INSERT OR IGNORE INTO {table}({}{columns}) VALUES ",
+                if with_rowid { "rowid, " } else { "" }
+            ),
+            width,
+            batch_rows: self.chunk_size.map_or(usize::MAX, |rows| rows as usize).min(BATCH_VALUES / width).max(1),
+            single: None,
+            batch: None,
+            slots: Vec::new(),
+            bytes: Vec::new(),
+            stored: 0,
+        }
+    }
+
+    fn count(&self, rows: u64) -> Outcome<()> {
+        self.uncommitted.set(self.uncommitted.get() + rows);
+        if self.chunk_size.is_some_and(|chunk| self.uncommitted.get() >= chunk) {
+            self.uncommitted.set(0);
+            self.db.run("COMMIT; BEGIN")?;
+        }
+        Ok(())
+    }
+}
+
+/// A collation that may sort as the application's does.
+#[derive(Clone, Copy)]
+pub enum Guess {
+    Bytes,
+    NoCase,
+}
+
+impl Guess {
+    pub fn collation(self) -> &'static str {
+        match self {
+            // Any unknown name compares code points, which BINARY does not in UTF-16.
+            Self::Bytes => "salvage_bytes",
+            Self::NoCase => "NOCASE",
+        }
+    }
+}
+
+/// The name of a built-in collation, and BINARY for any other.
+pub fn collation_name(collation: &Collation) -> &'static str {
+    match collation {
+        Collation::NoCase => "NOCASE",
+        Collation::RTrim => "RTRIM",
+        Collation::Binary | Collation::Custom(_) => "BINARY",
+    }
+}
+
+/// A value that waits for its batch to fill.
+enum Slot {
+    Null,
+    Integer(i64),
+    Real(f64),
+    Text(Range<usize>),
+    Blob(Range<usize>),
+}
+
+impl Slot {
+    #[inline]
+    fn value<'a>(&self, bytes: &'a [u8]) -> Value<'a> {
+        match self {
+            Self::Null => Value::Null,
+            Self::Integer(number) => Value::Integer(*number),
+            Self::Real(number) => Value::Real(*number),
+            Self::Text(range) => Value::Text(bytes[range.clone()].into()),
+            Self::Blob(range) => Value::Blob(bytes[range.clone()].into()),
+        }
+    }
+}
+
+/// Inserts records in the order given, many to a statement.
+pub struct Loader<'a> {
+    forest: &'a Forest<'a>,
+    insert: String,
+    /// Parameters for each row.
+    width: usize,
+    batch_rows: usize,
+    single: Option<Statement<'a>>,
+    batch: Option<Statement<'a>>,
+    slots: Vec<Slot>,
+    bytes: Vec<u8>,
+    stored: u64,
+}
+
+impl<'a> Loader<'a> {
+    /// Adds a record, cut or padded with NULL to the twin's width. `rowid` is given if the twin has one.
+    #[inline]
+    pub fn push(&mut self, rowid: Option<i64>, values: &[Value<'_>]) -> Outcome<()> {
+        let size =
+            |value: &Value<'_>| if let Value::Text(bytes) | Value::Blob(bytes) = value { bytes.len() } else { 0 };
+        let values = values.get(..self.width - usize::from(rowid.is_some())).unwrap_or(values);
+        if values.iter().map(size).sum::<usize>() > LARGE_ROW {
+            self.flush()?;
+            let row = rowid.map(Value::Integer).into_iter().chain(values.iter().map(Value::borrowed));
+            Self::statement(self.forest, &mut self.single, &self.insert, self.width, 1)?.execute_from(row)?;
+            return self.count(1);
+        }
+        let end = self.slots.len() + self.width;
+        self.slots.extend(rowid.map(Slot::Integer));
+        for value in values {
+            let mut keep = |bytes: &[u8]| {
+                self.bytes.extend_from_slice(bytes);
+                self.bytes.len() - bytes.len()..self.bytes.len()
+            };
+            self.slots.push(match value {
+                Value::Null => Slot::Null,
+                Value::Integer(number) => Slot::Integer(*number),
+                Value::Real(number) => Slot::Real(*number),
+                Value::Text(bytes) => Slot::Text(keep(bytes)),
+                Value::Blob(bytes) => Slot::Blob(keep(bytes)),
+            });
+        }
+        self.slots.resize_with(end, || Slot::Null);
+        if end == self.width * self.batch_rows { self.flush() } else { Ok(()) }
+    }
+
+    /// Returns how many records the tree took.
+    pub fn finish(mut self) -> Outcome<u64> {
+        self.flush()?;
+        Ok(self.stored)
+    }
+
+    fn flush(&mut self) -> Outcome<()> {
+        let rows = if self.slots.len() == self.width * self.batch_rows { self.batch_rows } else { 1 };
+        for start in (0..self.slots.len()).step_by(self.width * rows) {
+            let cached = if rows == 1 { &mut self.single } else { &mut self.batch };
+            let values = self.slots[start..][..self.width * rows].iter().map(|slot| slot.value(&self.bytes));
+            Self::statement(self.forest, cached, &self.insert, self.width, rows)?.execute_from(values)?;
+            self.count(rows as u64)?;
+        }
+        self.slots.clear();
+        self.bytes.clear();
+        Ok(())
+    }
+
+    fn count(&mut self, rows: u64) -> Outcome<()> {
+        self.stored += self.forest.db.changes();
+        self.forest.count(rows)
+    }
+
+    fn statement<'s>(
+        forest: &'a Forest<'a>,
+        cached: &'s mut Option<Statement<'a>>,
+        insert: &str,
+        width: usize,
+        rows: usize,
+    ) -> Outcome<&'s mut Statement<'a>> {
+        match cached {
+            Some(statement) => Ok(statement),
+            None => {
+                let row = list(0..width, |_| "?".to_owned());
+                let sql = format!("{insert}{}", list(0..rows, |_| format!("({row})")));
+                Ok(cached.insert(forest.db.prepare(&sql, forest.encoding)?))
+            }
+        }
+    }
+}
