@@ -12,3 +12,11 @@ pub const SCHEMA_OBJECTS: usize = 200_000;
 pub const SCHEMA_BYTES: usize = 256 << 20;
 /// Findings kept for each code. The rest are only counted.
 pub const FINDINGS_PER_CODE: usize = 1_000;
+/// How far past the main file's end a small log may place a page. A larger log reaches 64 pages for each that it holds.
+pub const ABSENT_PAGES: u32 = 1 << 20;
+/// Trees whose claims on one orphan are weighed against each other.
+pub const RIVALS: usize = 64;
+/// Bytes that are read of a `--schema` file of SQL text.
+pub const SCRIPT_BYTES: usize = 1 << 31;
+/// Columns of a table that is made up for records without a definition: SQLite's usual limit.
+pub const COLUMNS: usize = 2_000;

@@ -1,0 +1,67 @@
+//! Where in the main file each page lies.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::format::{PageNo, PageSize};
+
+/// Consecutive pages that lie one after the other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Segment {
+    pub first: PageNo,
+    pub count: u32,
+    pub offset: u64,
+}
+
+/// A page put together from both sides of a place where bytes were inserted or removed.
+#[derive(Clone, Debug)]
+pub struct Patch {
+    pub bytes: Vec<u8>,
+    pub doubt: Range<usize>,
+}
+
+/// One segment for an ordinary file; more where bytes have shifted.
+#[derive(Clone, Debug)]
+pub struct Grid {
+    page_size: PageSize,
+    segments: Vec<Segment>,
+    patches: BTreeMap<PageNo, Patch>,
+}
+
+impl Grid {
+    /// Pages from the first byte to the last, a partial one included.
+    pub fn regular(page_size: PageSize, file_size: u64) -> Self {
+        let count = u32::try_from(file_size.div_ceil(page_size.get().into())).unwrap_or(u32::MAX);
+        Self::new(page_size, vec![Segment { first: PageNo::FIRST, count, offset: 0 }], BTreeMap::new())
+    }
+
+    /// `segments` ascend by page and do not overlap.
+    pub fn new(page_size: PageSize, segments: Vec<Segment>, patches: BTreeMap<PageNo, Patch>) -> Self {
+        Self { page_size, segments, patches }
+    }
+
+    pub fn segments(&self) -> &[Segment] {
+        &self.segments
+    }
+
+    pub fn is_regular(&self) -> bool {
+        matches!(self.segments[..], [Segment { first: PageNo::FIRST, offset: 0, .. }]) && self.patches.is_empty()
+    }
+
+    pub fn page_count(&self) -> u32 {
+        let listed = self.segments.last().map_or(0, |last| (last.first.get() - 1).saturating_add(last.count));
+        self.patches.keys().next_back().map_or(listed, |page| listed.max(page.get()))
+    }
+
+    #[inline]
+    pub fn offset(&self, page: PageNo) -> Option<u64> {
+        let segment = self.segments.get(self.segments.partition_point(|it| it.first <= page).checked_sub(1)?)?;
+        let within = page.get() - segment.first.get();
+        (within < segment.count).then(|| segment.offset + u64::from(within) * u64::from(self.page_size.get()))
+    }
+
+    #[inline]
+    pub fn patch(&self, page: PageNo) -> Option<&Patch> {
+        self.patches.get(&page)
+    }
+}

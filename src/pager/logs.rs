@@ -1,0 +1,92 @@
+//! The precedence of a WAL's and a journal's images.
+
+use foldhash::HashMap;
+
+use super::Place;
+use crate::format::{PageNo, PageSize};
+use crate::wal::{Frame, Integrity, Journal, JournalRecord, JournalState, Wal};
+
+/// A source's logs, parsed.
+#[derive(Default)]
+pub struct Logs {
+    pub wal: Option<Wal>,
+    pub journal: Option<Journal>,
+}
+
+/// Which logs are replayed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Replay {
+    /// Roll the journal back.
+    pub journal: bool,
+    /// Apply the committed frames among this many of the WAL's first.
+    pub wal_frames: usize,
+    /// The WAL or journal is another database's, so none of its images may stand in for a lost page.
+    pub foreign: bool,
+}
+
+impl Logs {
+    pub fn frame(&self, at: u32) -> Option<&Frame> {
+        self.wal.as_ref()?.frames.get(at as usize)
+    }
+
+    pub fn record(&self, at: u32) -> Option<&JournalRecord> {
+        self.journal.as_ref()?.records.get(at as usize)
+    }
+
+    fn frames(&self, size: PageSize) -> impl DoubleEndedIterator<Item = (u32, &Frame)> {
+        let frames = self.wal.as_ref().filter(|wal| wal.page_size == size).map_or(&[][..], |wal| &wal.frames);
+        frames.iter().enumerate().map(|(at, frame)| (at as u32, frame))
+    }
+
+    fn records(&self, size: PageSize) -> impl Iterator<Item = (u32, &JournalRecord)> {
+        (0..).zip(self.journal.iter().filter(move |journal| journal.page_size == size).flat_map(|it| &it.records))
+    }
+
+    /// Whether a rollback would replay this record. A journal that looks cold may only have lost its header.
+    pub fn rolls_back(&self, record: &JournalRecord) -> bool {
+        let cold = self.journal.as_ref().filter(|journal| journal.state == JournalState::Cold);
+        let segment = cold.and_then(|journal| journal.segments.get((record.segment as usize).checked_sub(1)?));
+        record.current || (record.sound && segment.is_some_and(|segment| segment.newest))
+    }
+
+    /// The logged image that counts for each page, and the database's size after the replay.
+    pub(super) fn overlay(&self, replay: Replay, size: PageSize) -> (HashMap<PageNo, Place>, Option<u32>) {
+        let (mut overlay, mut pages) = (HashMap::default(), None);
+        if replay.journal {
+            // The first image of a page is the one from before the transaction.
+            for (at, record) in self.records(size).filter(|(_, record)| self.rolls_back(record)) {
+                if let Some(page) = record.page {
+                    overlay.entry(page).or_insert(Place::JournalRecord(at));
+                }
+            }
+            pages = self.journal.as_ref().and_then(|journal| journal.original_pages);
+        }
+        for (at, frame) in
+            self.frames(size).take(replay.wal_frames).filter(|(_, it)| it.generation == 0 && it.committed)
+        {
+            if let Some(page) = frame.page {
+                overlay.insert(page, Place::WalFrame(at));
+            }
+            if matches!(frame.integrity, Integrity::Verified | Integrity::Unverifiable) {
+                pages = frame.commit_size.or(pages);
+            }
+        }
+        (overlay, pages)
+    }
+
+    /// Every undamaged image that was once the committed state of its page, the newest first.
+    pub(super) fn committed_images(&self, replay: Replay, size: PageSize) -> Vec<(PageNo, Place)> {
+        if replay.foreign {
+            return Vec::new();
+        }
+        let undamaged = |frame: &Frame| matches!(frame.integrity, Integrity::Verified | Integrity::Unverifiable);
+        let mut frames: Vec<_> = self.frames(size).rev().filter(|(_, it)| it.committed && undamaged(it)).collect();
+        frames.sort_by_key(|(_, frame)| frame.generation);
+        // A transaction can write a page twice, and only its last image was committed.
+        let mut seen = foldhash::HashSet::default();
+        frames.retain(|(_, frame)| seen.insert((frame.generation, frame.transaction, frame.page)));
+        let from_wal = frames.into_iter().filter_map(|(at, frame)| Some((frame.page?, Place::WalFrame(at))));
+        let from_journal = self.records(size).filter(|(_, record)| record.sound);
+        from_wal.chain(from_journal.filter_map(|(at, record)| Some((record.page?, Place::JournalRecord(at))))).collect()
+    }
+}

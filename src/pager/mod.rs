@@ -1,0 +1,217 @@
+//! Every image of every page, and which one counts.
+
+mod freelist;
+mod grid;
+mod logs;
+mod pointer_map;
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+pub use freelist::Trunk;
+pub use grid::{Grid, Patch, Segment};
+pub use logs::{Logs, Replay};
+pub use pointer_map::{MapEntry, looks_like_pointer_map};
+
+use crate::format::{ByteSource, Geometry, Header, PageNo, limits};
+use crate::source::{Source, SourceFile};
+use crate::wal::Integrity;
+
+/// Where an image of a page lies. Frames and records are positions in [`Logs`], from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Place {
+    Main,
+    WalFrame(u32),
+    JournalRecord(u32),
+}
+
+/// One page's bytes, always a whole page long.
+#[derive(Clone, Debug)]
+pub struct Image<'a> {
+    pub bytes: Cow<'a, [u8]>,
+    /// Bytes that may not be what SQLite wrote. Usually empty.
+    pub doubt: Range<usize>,
+    /// How many bytes are really there; the rest is padding.
+    pub present: usize,
+}
+
+impl Image<'_> {
+    pub fn is_certain(&self) -> bool {
+        self.doubt.is_empty() && self.present == self.bytes.len()
+    }
+
+    pub fn doubts(&self, range: &Range<usize>) -> bool {
+        !self.doubt.is_empty() && range.start < self.doubt.end && self.doubt.start < range.end
+    }
+}
+
+/// The database as of its last commit: the main file, with a journal rolled back and a WAL laid over it.
+#[derive(Clone)]
+pub struct Pager {
+    pub source: Arc<Source>,
+    pub logs: Arc<Logs>,
+    pub geometry: Geometry,
+    pub grid: Arc<Grid>,
+    /// The main file with its line ends put right, if they had been converted.
+    restored: Option<Arc<SourceFile>>,
+    /// The ranges of the main file that are known to be unreadable, in order.
+    unreadable: Arc<[Range<u64>]>,
+    replay: Replay,
+    overlay: HashMap<PageNo, Place>,
+    logged_size: Option<u32>,
+    page_count: u32,
+}
+
+impl Pager {
+    /// A view of the main file alone.
+    pub fn new(
+        source: Arc<Source>,
+        restored: Option<Arc<SourceFile>>,
+        logs: Arc<Logs>,
+        geometry: Geometry,
+        grid: Grid,
+    ) -> Self {
+        let (page_count, overlay, replay) = (grid.page_count(), HashMap::default(), Replay::default());
+        let (grid, unreadable) = (Arc::new(grid), restored.as_deref().unwrap_or(&source.main).unreadable().into());
+        Self { source, logs, geometry, grid, restored, unreadable, replay, overlay, logged_size: None, page_count }
+    }
+
+    /// The same files with these logs replayed.
+    pub fn replaying(&self, replay: Replay) -> Self {
+        let (mut overlay, logged_size) = self.logs.overlay(replay, self.geometry.page_size);
+        // A journal that has lost its header has lost the size too, but the page 1 that it restores has it.
+        let first = || self.image(PageNo::FIRST, overlay.get(&PageNo::FIRST).copied().unwrap_or(Place::Main));
+        let logged_size = logged_size.or_else(|| Header::new(&first().filter(|_| replay.journal)?.bytes).page_count());
+        // A log can name any page number; what is kept for each page must stay in proportion to the input.
+        let logged = u32::try_from(overlay.len()).unwrap_or(u32::MAX);
+        let reach = self.grid.page_count().saturating_add(logged.saturating_mul(64).max(limits::ABSENT_PAGES));
+        let end = logged_size.unwrap_or(u32::MAX).min(reach);
+        overlay.retain(|page, _| page.get() <= end);
+        let page_count = overlay.keys().map(|page| page.get()).fold(self.grid.page_count().min(end), u32::max);
+        Self { replay, overlay, logged_size, page_count, ..self.clone() }
+    }
+
+    /// The same files with their pages found in other places.
+    pub fn regridded(&self, grid: Grid) -> Self {
+        Self { grid: Arc::new(grid), ..self.clone() }.replaying(self.replay)
+    }
+
+    pub fn replay(&self) -> Replay {
+        self.replay
+    }
+
+    /// The highest page of which any bytes exist.
+    pub fn page_count(&self) -> u32 {
+        self.page_count
+    }
+
+    /// The size in pages that the replayed logs give the database.
+    pub fn logged_size(&self) -> Option<u32> {
+        self.logged_size
+    }
+
+    pub fn main(&self) -> &SourceFile {
+        self.restored.as_deref().unwrap_or(&self.source.main)
+    }
+
+    /// Where the image that counts lies.
+    #[inline]
+    pub fn place(&self, page: PageNo) -> Place {
+        if self.overlay.is_empty() { Place::Main } else { self.overlay.get(&page).copied().unwrap_or(Place::Main) }
+    }
+
+    /// The image that counts; `None` if the page is missing.
+    #[inline]
+    pub fn page(&self, page: PageNo) -> Option<Image<'_>> {
+        (page.get() <= self.page_count).then(|| self.image(page, self.place(page)))?
+    }
+
+    /// Whether the image that counts is all there and beyond doubt. It is not read for that.
+    pub fn is_certain(&self, page: PageNo) -> bool {
+        match self.place(page) {
+            Place::Main => match self.grid.patch(page) {
+                Some(patch) => patch.doubt.is_empty(),
+                None => self.grid.offset(page).is_some_and(|at| {
+                    at + self.geometry.usable() as u64 <= self.main().size() && self.unreadable_part(at).is_empty()
+                }),
+            },
+            place => self.is_sound(place),
+        }
+    }
+
+    /// What could not be read of the page at `offset` of the main file.
+    fn unreadable_part(&self, offset: u64) -> Range<usize> {
+        let end = offset + u64::from(self.geometry.page_size.get());
+        let later = &self.unreadable[self.unreadable.partition_point(|range| range.end <= offset)..];
+        match &later[..later.partition_point(|range| range.start < end)] {
+            [] => 0..0,
+            within => {
+                let (first, last) = (within[0].start.max(offset), within[within.len() - 1].end.min(end));
+                (first - offset) as usize..(last - offset) as usize
+            }
+        }
+    }
+
+    fn is_sound(&self, place: Place) -> bool {
+        match place {
+            Place::Main => true,
+            Place::WalFrame(at) => self.logs.frame(at).is_some_and(|frame| frame.integrity != Integrity::DataDamaged),
+            Place::JournalRecord(at) => self.logs.record(at).is_some_and(|record| record.sound),
+        }
+    }
+
+    /// The file that holds an image, and the image's offset in it.
+    pub fn locate(&self, page: PageNo, place: Place) -> Option<(&SourceFile, u64)> {
+        match place {
+            Place::Main => Some((self.main(), self.grid.offset(page)?)),
+            Place::WalFrame(at) => Some((self.source.wal.as_ref()?, self.logs.frame(at)?.data_offset)),
+            Place::JournalRecord(at) => Some((self.source.journal.as_ref()?, self.logs.record(at)?.data_offset)),
+        }
+    }
+
+    /// The offset of the image that counts, in its file.
+    pub fn offset(&self, page: PageNo) -> Option<u64> {
+        self.locate(page, self.place(page)).map(|(_, offset)| offset)
+    }
+
+    pub fn image(&self, page: PageNo, place: Place) -> Option<Image<'_>> {
+        let size = self.geometry.page_size.bytes();
+        if let Some(patch) = self.grid.patch(page).filter(|_| place == Place::Main) {
+            return Some(Image { bytes: Cow::Borrowed(&patch.bytes), doubt: patch.doubt.clone(), present: size });
+        }
+        let (file, offset) = self.locate(page, place)?;
+        let mut bytes = file.read(offset, size);
+        let present = bytes.len();
+        if present < size {
+            bytes.to_mut().resize(size, 0);
+        }
+        let doubt = match place {
+            Place::Main => self.unreadable_part(offset),
+            _ if self.is_sound(place) => 0..0,
+            _ => 0..size,
+        };
+        (present > 0).then_some(Image { bytes, doubt, present })
+    }
+
+    /// Committed images that a later one has replaced or that a set-aside log holds, by page, the newest first.
+    pub fn earlier_images(&self) -> HashMap<PageNo, Vec<Place>> {
+        let mut images: HashMap<PageNo, Vec<Place>> = HashMap::default();
+        for (page, place) in self.logs.committed_images(self.replay, self.geometry.page_size) {
+            if self.place(page) != place {
+                images.entry(page).or_default().push(place);
+            }
+        }
+        // Under a journal's image lies uncommitted data; under a WAL's, the last checkpoint.
+        for (&page, place) in &self.overlay {
+            if matches!(place, Place::WalFrame(_)) && self.grid.offset(page).is_some() {
+                let list = images.entry(page).or_default();
+                let current = |place: &Place| matches!(place, Place::WalFrame(at) if self.logs.frame(*at).is_some_and(|f| f.generation == 0));
+                list.insert(list.iter().take_while(|place| current(place)).count(), Place::Main);
+            }
+        }
+        images
+    }
+}

@@ -1,0 +1,50 @@
+//! The pointer maps of auto-vacuum files, which name each page's parent.
+
+use super::Pager;
+use crate::format::{PageNo, u32_at};
+
+const ENTRY_LEN: usize = 5;
+
+/// What a pointer map says of a page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MapEntry {
+    Root,
+    Free,
+    /// The start of a chain, and the page that holds its cell.
+    FirstOverflow(PageNo),
+    /// A later page of a chain, and the one before it.
+    LaterOverflow(PageNo),
+    /// A b-tree page below the root, and its parent.
+    Child(PageNo),
+}
+
+impl MapEntry {
+    fn parse(entry: &[u8]) -> Option<Self> {
+        // No file has 2^31 pages, and leaving them out makes noise an even less likely entry.
+        let parent = PageNo::new(u32_at(entry, 1).filter(|&parent| parent < 1 << 31)?);
+        match (entry.first()?, parent) {
+            (1, None) => Some(Self::Root),
+            (2, None) => Some(Self::Free),
+            (3, Some(parent)) => Some(Self::FirstOverflow(parent)),
+            (4, Some(parent)) => Some(Self::LaterOverflow(parent)),
+            (5, Some(parent)) => Some(Self::Child(parent)),
+            _ => None,
+        }
+    }
+}
+
+/// Whether a page starts with entries, which go on until it ends or until only zeros are left.
+pub fn looks_like_pointer_map(usable: &[u8]) -> bool {
+    let entries = usable.chunks_exact(ENTRY_LEN).take_while(|entry| MapEntry::parse(entry).is_some()).count();
+    let rest = &usable[entries * ENTRY_LEN..];
+    entries >= 16 || (entries > 0 && rest.iter().all(|&byte| byte == 0))
+}
+
+impl Pager {
+    /// What the pointer map says of `page`, if the file has maps and the entry is legible.
+    pub fn map_entry(&self, page: PageNo) -> Option<MapEntry> {
+        let map = self.geometry.pointer_maps.then(|| self.geometry.pointer_map_for(page))??;
+        let at = page.get().checked_sub(map.get().checked_add(1)?)? as usize * ENTRY_LEN;
+        MapEntry::parse(self.page(map)?.bytes.get(at..at + ENTRY_LEN)?)
+    }
+}
