@@ -1,0 +1,13 @@
+//! Parsers for b-tree pages, cells, records and overflow chains. They know no schema.
+
+mod cell;
+mod overflow;
+mod page;
+mod record;
+mod sift;
+
+pub use cell::Cell;
+pub use overflow::{leading_values, payload_prefix};
+pub use page::{BtreePage, Freeblock, PageHeader, PageKind, header_offset};
+pub use record::{Class, Field, parse_fields, serial_len};
+pub use sift::{Certainty, FoundCell, Sifted, probe_cell, sift};

@@ -1,0 +1,199 @@
+//! A b-tree page: its header, cell pointers and freeblocks.
+
+use std::ops::Range;
+
+use nom::combinator::cond;
+use nom::number::complete::{be_u8, be_u16, be_u32};
+use nom::{IResult, Parser};
+
+use super::Cell;
+use crate::format::{Geometry, HEADER_LEN, PageNo, TreeKind, u16_at};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum PageKind {
+    TableLeaf,
+    TableInterior,
+    IndexLeaf,
+    IndexInterior,
+}
+
+impl PageKind {
+    #[inline]
+    pub fn from_byte(byte: u8) -> Option<Self> {
+        match byte {
+            0x0d => Some(Self::TableLeaf),
+            0x05 => Some(Self::TableInterior),
+            0x0a => Some(Self::IndexLeaf),
+            0x02 => Some(Self::IndexInterior),
+            _ => None,
+        }
+    }
+
+    pub fn leaf_of(tree: TreeKind) -> Self {
+        if tree == TreeKind::Table { Self::TableLeaf } else { Self::IndexLeaf }
+    }
+
+    #[inline]
+    pub fn is_leaf(self) -> bool {
+        matches!(self, Self::TableLeaf | Self::IndexLeaf)
+    }
+
+    #[inline]
+    pub fn tree(self) -> TreeKind {
+        if matches!(self, Self::TableLeaf | Self::TableInterior) { TreeKind::Table } else { TreeKind::Index }
+    }
+
+    /// Whether its cells hold records. Those of a table's interior pages hold only rowids.
+    pub fn has_records(self) -> bool {
+        self != Self::TableInterior
+    }
+
+    pub fn header_len(self) -> usize {
+        if self.is_leaf() { 8 } else { 12 }
+    }
+}
+
+/// Where a page's b-tree header starts.
+#[inline]
+pub fn header_offset(page: PageNo) -> usize {
+    if page == PageNo::FIRST { HEADER_LEN } else { 0 }
+}
+
+/// A page's header as found.
+#[derive(Clone, Copy, Debug)]
+pub struct PageHeader {
+    pub first_freeblock: usize,
+    pub cell_count: usize,
+    pub content_start: usize,
+    pub fragments: usize,
+    pub right_child: Option<u32>,
+}
+
+fn page_header(input: &[u8], kind: PageKind) -> IResult<&[u8], PageHeader, ()> {
+    (be_u8, be_u16, be_u16, be_u16, be_u8, cond(!kind.is_leaf(), be_u32))
+        .map(|(_, first_freeblock, cell_count, content_start, fragments, right_child)| PageHeader {
+            first_freeblock: first_freeblock.into(),
+            cell_count: cell_count.into(),
+            content_start: if content_start == 0 { 65536 } else { content_start.into() },
+            fragments: fragments.into(),
+            right_child,
+        })
+        .parse(input)
+}
+
+/// A run of free bytes among the cells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Freeblock {
+    pub start: usize,
+    pub end: usize,
+    /// The next one's offset, or 0.
+    pub next: usize,
+}
+
+impl Freeblock {
+    /// Reads four bytes as a freeblock's header, if they could be one.
+    #[inline]
+    pub fn parse(usable: &[u8], start: usize) -> Option<Self> {
+        let (next, size) = (usize::from(u16_at(usable, start)?), usize::from(u16_at(usable, start + 2)?));
+        let end = start + size;
+        let next_fits = next == 0 || (next >= end && next + 4 <= usable.len());
+        (size >= 4 && end <= usable.len() && next_fits).then_some(Self { start, end, next })
+    }
+}
+
+/// A page whose header could be read. Nothing else about it is known to be right.
+#[derive(Clone, Copy)]
+pub struct BtreePage<'a> {
+    /// The page without its reserved end.
+    pub bytes: &'a [u8],
+    pub kind: PageKind,
+    pub header: PageHeader,
+    geometry: &'a Geometry,
+    header_at: usize,
+}
+
+impl<'a> BtreePage<'a> {
+    /// Reads a page as the kind that its type byte names. `header_at` is from [`header_offset`].
+    #[inline]
+    pub fn parse(bytes: &'a [u8], header_at: usize, geometry: &'a Geometry) -> Option<Self> {
+        Self::parse_as(PageKind::from_byte(*bytes.get(header_at)?)?, bytes, header_at, geometry)
+    }
+
+    /// Reads a page as `kind`, whatever its type byte says.
+    #[inline]
+    pub fn parse_as(kind: PageKind, bytes: &'a [u8], header_at: usize, geometry: &'a Geometry) -> Option<Self> {
+        let bytes = bytes.get(..geometry.usable())?;
+        let (_, header) = page_header(bytes.get(header_at..)?, kind).ok()?;
+        let page = Self { bytes, kind, header, geometry, header_at };
+        (page.pointer_array().end <= header.content_start && header.content_start <= bytes.len()).then_some(page)
+    }
+
+    pub fn pointer_array(&self) -> Range<usize> {
+        let start = self.header_at + self.kind.header_len();
+        start..start + 2 * self.header.cell_count
+    }
+
+    /// Each cell's offset, in key order.
+    #[inline]
+    pub fn pointers(&self) -> impl ExactSizeIterator<Item = usize> + DoubleEndedIterator + use<'a> {
+        self.bytes[self.pointer_array()].as_chunks::<2>().0.iter().map(|&pair| u16::from_be_bytes(pair).into())
+    }
+
+    /// The cell that a pointer leads to, if it lies in the content area.
+    #[inline(always)]
+    pub fn cell_at(&self, offset: usize) -> Option<Cell> {
+        (offset >= self.header.content_start).then(|| Cell::parse(self.bytes, offset, self.kind, self.geometry))?
+    }
+
+    pub fn cell(&self, index: usize) -> Option<Cell> {
+        self.cell_at(self.pointers().nth(index)?)
+    }
+
+    /// The cells that can be read, in key order.
+    pub fn cells(&self) -> impl DoubleEndedIterator<Item = Cell> + use<'a> {
+        let page = *self;
+        self.pointers().filter_map(move |offset| page.cell_at(offset))
+    }
+
+    /// The chain of freeblocks, as far as it makes sense.
+    pub fn freeblocks(&self) -> impl Iterator<Item = Freeblock> + use<'a> {
+        let (bytes, floor) = (self.bytes, self.header.content_start);
+        let at = move |offset| (offset >= floor).then(|| Freeblock::parse(bytes, offset))?;
+        std::iter::successors(at(self.header.first_freeblock), move |block| at(block.next))
+    }
+
+    /// The page numbers that an interior page points to, in key order.
+    pub fn children(&self) -> impl Iterator<Item = u32> + use<'a> {
+        self.cells().filter_map(|cell| cell.left_child).chain(self.header.right_child)
+    }
+
+    /// Whether cells, freeblocks and fragments fill the content area exactly, and rowids ascend.
+    /// Damage hardly ever leaves that so, and other data hardly ever looks so. `visit` sees each cell on the way.
+    #[inline]
+    pub fn tiles(&self, mut visit: impl FnMut(&Cell)) -> bool {
+        // Sums of squares catch an overlap that a hole of the same size would hide.
+        let (mut length, mut squares, mut previous) = (0u64, 0u64, None);
+        let mut cover = |start: usize, end: usize| {
+            let (start, end) = (start as u64, end as u64);
+            length += end - start;
+            squares += end * end - start * start;
+        };
+        for offset in self.pointers() {
+            let Some(cell) = self.cell_at(offset) else { return false };
+            if cell.rowid.is_some() && cell.rowid <= previous {
+                return false;
+            }
+            previous = cell.rowid;
+            cover(cell.start, cell.end);
+            visit(&cell);
+        }
+        let mut dangling = self.header.first_freeblock;
+        for block in self.freeblocks() {
+            cover(block.start, block.end);
+            dangling = block.next;
+        }
+        let (start, end) = (self.header.content_start as u64, self.bytes.len() as u64);
+        let exact = self.header.fragments != 0 || squares == end * end - start * start;
+        dangling == 0 && length + self.header.fragments as u64 == end - start && exact
+    }
+}

@@ -1,0 +1,199 @@
+//! Finding the cells of a damaged page.
+//!
+//! Every offset is tried. Of the candidates, those are kept that overlap nothing and abut each other best,
+//! since live cells fill the end of a page without a hole.
+
+use std::ops::Range;
+
+use super::{BtreePage, Cell, Field, Freeblock, PageKind, parse_fields};
+use crate::format::{Geometry, varint_len};
+use crate::pager::Image;
+
+/// SQLite leaves runs of up to three free bytes between cells.
+const FRAGMENT: usize = 3;
+/// Header fields that may be read for each byte of the page, which bounds the cost of a hostile one.
+const FIELDS_PER_BYTE: usize = 64;
+
+/// How sure it is that a cell was live, the surest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Certainty {
+    /// A cell pointer leads to it.
+    Listed,
+    /// It lies amid the unbroken run of cells at the end of the page.
+    Tiled,
+    /// It could be a deleted cell that was left behind.
+    Loose,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct FoundCell {
+    pub cell: Cell,
+    pub certainty: Certainty,
+    /// Damage follows it, and may have begun inside it.
+    pub near_damage: bool,
+}
+
+/// What a damaged page still holds.
+#[derive(Clone, Debug)]
+pub struct Sifted {
+    pub kind: PageKind,
+    /// In the order of their offsets.
+    pub cells: Vec<FoundCell>,
+    /// The header's cells were all found, and no room is left for another.
+    pub whole: bool,
+}
+
+/// The cell at `at`, if it is laid out as SQLite would and its record's sizes add up. Fills `fields`.
+#[inline]
+pub fn probe_cell(
+    usable: &[u8],
+    at: usize,
+    kind: PageKind,
+    geometry: &Geometry,
+    fields: &mut Vec<Field>,
+) -> Option<Cell> {
+    fields.clear();
+    let cell = Cell::parse(usable, at, kind, geometry)?;
+    let prefix = varint_len(cell.payload_len as u64) + cell.rowid.map_or(0, |rowid| varint_len(rowid as u64));
+    let shortest = cell.local_start - at == prefix + cell.left_child.map_or(0, |_| 4);
+    (shortest && parse_fields(cell.local(usable), cell.payload_len, fields)).then_some(cell)
+}
+
+/// Finds the cells of a page of `kind` that `accept` likes.
+pub fn sift(
+    image: &Image<'_>,
+    header_at: usize,
+    kind: PageKind,
+    geometry: &Geometry,
+    accept: impl Fn(&Cell, &[Field]) -> bool,
+) -> Sifted {
+    let usable = &image.bytes[..geometry.usable()];
+    let mut candidates = Vec::new();
+    let (mut fields, mut budget) = (Vec::new(), FIELDS_PER_BYTE * usable.len());
+    for at in (header_at + kind.header_len()..usable.len().min(image.present)).rev() {
+        let cell = probe_cell(usable, at, kind, geometry, &mut fields);
+        if let Some(cell) = cell.filter(|cell| accept(cell, &fields)) {
+            candidates.push(Candidate { cell, listed: false, distinctive: fields.len() >= 3 && cell.local_len >= 16 });
+        }
+        let Some(left) = budget.checked_sub(fields.len()) else { break };
+        budget = left;
+    }
+    candidates.reverse();
+
+    let page = BtreePage::parse_as(kind, &image.bytes, header_at, geometry).filter(|page| {
+        let mut any = false;
+        for offset in page.pointers().filter(|&offset| offset >= page.header.content_start) {
+            if let Ok(found) = candidates.binary_search_by_key(&offset, |it| it.cell.start) {
+                candidates[found].listed = true;
+                any = true;
+            }
+        }
+        // A header that lists nothing we can find is believed only if its type byte is right too.
+        any || (page.header.cell_count > 0 && PageKind::from_byte(usable[header_at]) == Some(kind))
+    });
+    let mut free: Vec<_> = page.iter().flat_map(BtreePage::freeblocks).map(|it| it.start..it.end).collect();
+    candidates.retain(|it| it.listed || !covers(&free, it.cell.start));
+    let mut chosen = best_tiling(&candidates, usable.len());
+    drop_freed(usable, &mut chosen, &mut free);
+    judge(image, usable, kind, page.as_ref(), &chosen, &free)
+}
+
+#[derive(Clone, Copy)]
+struct Candidate {
+    cell: Cell,
+    listed: bool,
+    /// Too intricate to be an accident of noise.
+    distinctive: bool,
+}
+
+fn covers(sorted: &[Range<usize>], offset: usize) -> bool {
+    sorted.get(sorted.partition_point(|range| range.end <= offset)).is_some_and(|range| range.start <= offset)
+}
+
+/// The candidates that do not overlap and have the most pointers and seams. A tie goes to the later start,
+/// because a cell that begins inside another one was written over it.
+fn best_tiling(candidates: &[Candidate], end: usize) -> Vec<Candidate> {
+    let count = candidates.len();
+    // For each candidate: the score of the best tiling that starts with it, and the next candidate in that tiling.
+    let mut best = vec![(0u64, count); count];
+    // For each position: the candidate there or later that starts the best tiling.
+    let mut leader = vec![count; count + 1];
+    for (at, candidate) in candidates.iter().enumerate().rev() {
+        let score = |next: usize| best.get(next).map_or(0, |&(score, _)| score);
+        let after = candidates.partition_point(|it| it.cell.start < candidate.cell.end);
+        let seam = |next: usize| match candidates.get(next).map_or(end, |it| it.cell.start) - candidate.cell.end {
+            0 => 3,
+            1..=FRAGMENT => 1,
+            _ => 0,
+        };
+        let options = (after..=count).take(FRAGMENT + 1).chain([leader[after]]);
+        let (tail, next) = options.map(|next| (score(next) + seam(next), next)).max().unwrap_or((0, count));
+        let own = tail + if candidate.listed { 16 } else { 1 };
+        leader[at] = if own > score(leader[at + 1]) { at } else { leader[at + 1] };
+        best[at] = (own, next);
+    }
+    std::iter::successors(Some(leader[0]), |&at| Some(best.get(at)?.1))
+        .map_while(|at| candidates.get(at).copied())
+        .collect()
+}
+
+/// Finds freeblocks by their own headers, and drops the deleted cells inside them.
+fn drop_freed(usable: &[u8], chosen: &mut Vec<Candidate>, free: &mut Vec<Range<usize>>) {
+    let starts_cell = |at: usize| at == usable.len() || chosen.binary_search_by_key(&at, |it| it.cell.start).is_ok();
+    let (mut found, mut from) = (Vec::new(), 0);
+    for (start, end) in chosen.iter().map(|it| (it.cell.start, it.cell.end)).chain([(usable.len(), usable.len())]) {
+        let block = (from..start).filter_map(|at| Freeblock::parse(usable, at)).find(|block| starts_cell(block.end));
+        if let Some(block) = block.filter(|block| !covers(free, block.start)) {
+            found.push(block.start..block.end);
+            from = block.end;
+        }
+        from = from.max(end);
+    }
+    chosen.retain(|it| it.listed || !covers(&found, it.cell.start));
+    free.append(&mut found);
+    free.sort_by_key(|range| range.start);
+}
+
+fn judge(
+    image: &Image<'_>,
+    usable: &[u8],
+    kind: PageKind,
+    page: Option<&BtreePage<'_>>,
+    chosen: &[Candidate],
+    free: &[Range<usize>],
+) -> Sifted {
+    // Whether only free space lies between two offsets.
+    let abuts = |mut from: usize, to: usize| {
+        for block in &free[free.partition_point(|block| block.end <= from)..] {
+            if block.start > from + FRAGMENT || block.start >= to {
+                break;
+            }
+            from = from.max(block.end);
+        }
+        to <= from + FRAGMENT
+    };
+    let start_after = |at: usize| chosen.get(at + 1).map_or(usable.len(), |next| next.cell.start);
+    let seams: Vec<_> = chosen.iter().enumerate().map(|(at, it)| abuts(it.cell.end, start_after(at))).collect();
+    let run_start = seams.iter().rposition(|seam| !seam).map_or(0, |at| at + 1);
+
+    let mut cells = Vec::new();
+    for (at, candidate) in chosen.iter().enumerate() {
+        let seam_before = at > 0 && seams[at - 1];
+        let certainty = match page {
+            _ if candidate.listed => Certainty::Listed,
+            Some(page) if candidate.cell.start < page.header.content_start => continue,
+            _ if !seam_before && !seams[at] && !candidate.distinctive => continue,
+            Some(page) if at >= run_start && candidate.cell.start == page.header.content_start => Certainty::Tiled,
+            _ if at > run_start => Certainty::Tiled,
+            _ => Certainty::Loose,
+        };
+        let near_damage = !seams[at] || candidate.cell.end > image.present || image.doubts(&candidate.cell.span());
+        cells.push(FoundCell { cell: candidate.cell, certainty, near_damage });
+    }
+    let whole = page.is_some_and(|page| {
+        let first = cells.first().map_or(usable.len(), |it| it.cell.start);
+        let sure = cells.iter().all(|it| it.certainty != Certainty::Loose && !it.near_damage);
+        sure && cells.len() == page.header.cell_count && abuts(page.header.content_start, first)
+    });
+    Sifted { kind, cells, whole: whole && image.is_certain() }
+}
