@@ -1,8 +1,10 @@
 //! Gets the surviving rows out of a damaged SQLite file, into a fresh, verified database.
 
+mod btree;
 mod error;
 mod finding;
 mod format;
+mod pager;
 mod plan;
 mod platform;
 mod progress;
@@ -11,6 +13,7 @@ pub mod runbook;
 mod salvage;
 mod schema;
 mod source;
+mod survey;
 mod wal;
 
 #[cfg(feature = "cli")]

@@ -1,0 +1,119 @@
+//! Telling whether a file holds pages from different moments, and if so taking in the pages that its older pointers
+//! and its older freelist know nothing of.
+
+use foldhash::HashSet;
+use rayon::prelude::*;
+
+use super::Survey;
+use super::entries::{IndexView, Sample};
+use super::orphans::{Fragment, Reach};
+use super::pages::Use;
+use super::shape::Fit;
+use super::tree::{Standing, Tree};
+use crate::finding::{Code, Finding};
+use crate::format::PageNo;
+
+/// Orphans that are examined for rows which their table lacks.
+const MOST_EXAMINED: usize = 256;
+
+impl Survey {
+    pub(super) fn weigh_ages(&mut self) {
+        let Some(page) = self.overlap().or_else(|| self.unexplained_orphan()) else { return };
+        self.mixed_ages = true;
+        let message = "this page holds rows that its neighbours' pointers have no place for, so they were not written at the same moment";
+        self.findings.push(Finding::new(Code::MixedAges, message).page(page).offset(self.pages.pager.offset(page)));
+
+        let is_candidate = |&page: &PageNo| {
+            matches!(self.pages.usage(page), Use::Unowned | Use::Free) && self.pages.summary(page).cells > 0
+        };
+        let pool = self.pages.all().filter(is_candidate).collect();
+        self.doubts.tied = self.adopt(pool, Reach::Anywhere);
+    }
+
+    /// Whether everything says that this page is in use, although nothing points to it.
+    pub(super) fn should_be_live(&self, page: PageNo) -> bool {
+        let is_new = self.pages.stated_count.is_some_and(|stated| page.get() > stated);
+        // A header that counts no free page may just have been wiped.
+        let has_freelist = self.freelist.whole;
+        !self.pages.ownership(page).listed_free && !self.copies.contains_key(&page) && (is_new || has_freelist)
+    }
+
+    /// A page whose keys run into those of the page before it, although both must be live.
+    fn overlap(&self) -> Option<PageNo> {
+        let grown =
+            |tree: &&Tree| tree.is_table && tree.is_ordered() && !tree.gaps.is_empty() && self.holds_data(tree.id);
+        self.trees.iter().filter(grown).find_map(|tree| {
+            let is_sure = |standing, page| {
+                standing == Standing::Attached || (standing <= Standing::Adopted && self.should_be_live(page))
+            };
+            let sure = tree.units.iter().filter(|unit| is_sure(unit.standing, unit.page));
+            let mut reached = None;
+            sure.filter_map(|unit| Some((unit.page, tree.span(&self.pages, unit)?))).find_map(
+                |(page, (first, last))| reached.replace(last).filter(|reached| first <= *reached).map(|_| page),
+            )
+        })
+    }
+
+    fn unexplained_orphan(&self) -> Option<PageNo> {
+        let named: HashSet<_> = self
+            .trees
+            .iter()
+            .filter(|tree| tree.is_table)
+            .flat_map(|tree| &tree.gaps)
+            .filter_map(|gap| gap.target)
+            .collect();
+        let mut suspects = self.orphans();
+        suspects.retain(|page| {
+            let is_named = named.contains(page) && !self.copies.contains_key(page);
+            (self.should_be_live(*page) || is_named) && !self.doubts.tied.contains(page)
+        });
+        // Index pages say nothing here, and would crowd the others out.
+        suspects.sort_by_key(|&page| !self.pages.summary(page).has_rowids());
+        suspects.truncate(MOST_EXAMINED);
+        let fragments: Vec<_> = suspects.iter().filter_map(|&page| Fragment::at(&self.pages, page)).collect();
+        let tables: Vec<_> = self
+            .trees
+            .iter()
+            .filter(|tree| self.holds_data(tree.id) && !self.doubts.barred.contains(&tree.id))
+            .collect();
+        // Without a whole schema, such a page is more likely a lost table's.
+        let news = |tree: &&Tree| self.first_with_news(tree, &fragments).filter(|_| self.schema_whole);
+        tables.par_iter().filter_map(news).min()
+    }
+
+    /// The first fragment with a row that this table lacks and that its indexes do not rule out.
+    pub(super) fn first_with_news(&self, tree: &Tree, fragments: &[Fragment]) -> Option<PageNo> {
+        let table = self.schema.table(tree.id).filter(|_| tree.is_ordered())?;
+        let highest = tree.units.last().and_then(|unit| tree.span(&self.pages, unit)).map(|(_, last)| last);
+        let is_index_page = |fragment: &Fragment| {
+            self.trees.iter().any(|other| {
+                !other.is_table && other.mould.fit_shape(&fragment.shape) >= tree.mould.fit_shape(&fragment.shape)
+            })
+        };
+        let mut news: Vec<(PageNo, bool, Sample)> = Vec::new();
+        for fragment in
+            fragments.iter().filter(|it| tree.mould.fit_shape(&it.shape) > Fit::OddTypes && !is_index_page(it))
+        {
+            for sample in fragment.samples(&self.pages, 8) {
+                if let Some(key) = sample.key(tree).filter(|key| tree.find(&self.pages, key).is_none()) {
+                    news.push((fragment.top, Some(key) > highest, sample));
+                }
+            }
+        }
+        for view in IndexView::of_table(&self.schema, tree.id).iter().filter(|view| view.is_total) {
+            let Some(index) = self.trees.get(view.id).filter(|index| index.is_whole()) else { continue };
+            let print = |sample: &Sample| sample.row_print(view, table);
+            let listed = view.listed(
+                &self.pages,
+                &index.units,
+                &news.iter().filter_map(|(_, _, sample)| print(sample)).collect(),
+            );
+            // An index as old as the table cannot know the rows that came after its last.
+            let grew = |page: PageNo| self.pages.stated_count.is_some_and(|stated| page.get() > stated);
+            news.retain(|(page, is_later, sample)| {
+                (*is_later && grew(*page)) || print(sample).is_none_or(|print| listed.contains(&print))
+            });
+        }
+        news.first().map(|&(page, _, _)| page)
+    }
+}

@@ -1,0 +1,300 @@
+//! Giving each overflow page to its cell, and mending the chains that are broken.
+//!
+//! Chains of exactly the right length are given out first, so that a bad link cannot rob a sound row.
+
+use foldhash::{HashMap, HashSet};
+
+use super::pages::{Pages, Use};
+use super::scan::Look;
+use crate::btree::Cell;
+use crate::format::PageNo;
+use crate::pager::MapEntry;
+use crate::schema::ObjectId;
+
+const UNMEASURED: u32 = 0;
+const ENDLESS: u32 = u32::MAX;
+
+/// A chain that cannot simply be followed.
+#[derive(Clone, Debug, Default)]
+pub struct Chain {
+    /// Its pages as far as they are known. `None` stands for one whose bytes are lost.
+    pub pages: Vec<Option<PageNo>>,
+    /// Why the bytes that it does give may be wrong.
+    pub doubt: Option<&'static str>,
+    /// The page at which it goes wrong.
+    pub fault_at: Option<PageNo>,
+}
+
+/// A cell whose record overflows.
+#[derive(Clone, Copy)]
+struct Spill {
+    owner: ObjectId,
+    page: PageNo,
+    cell: Cell,
+    needed: usize,
+}
+
+impl Spill {
+    fn id(&self) -> (PageNo, usize) {
+        (self.page, self.cell.start)
+    }
+
+    fn first(&self) -> Option<PageNo> {
+        self.cell.overflow.and_then(PageNo::new)
+    }
+}
+
+#[derive(Default)]
+pub struct Linker {
+    /// For each page, how many pages lead from it to a chain's end.
+    lengths: Vec<u32>,
+    /// Pages at which a second chain was let in. A third is not, which keeps reading linear.
+    shared: HashSet<PageNo>,
+    broken: Vec<Spill>,
+    claimed: HashSet<PageNo>,
+}
+
+impl Linker {
+    /// Gives out the sound chains of the cells on these pages, in this order, and sets the others aside.
+    pub fn claim(&mut self, pages: &mut Pages, holders: impl IntoIterator<Item = (ObjectId, PageNo)>) {
+        for (owner, page) in holders {
+            if !(pages.summary(page).spills || pages.sifted.contains_key(&page)) || !self.claimed.insert(page) {
+                continue;
+            }
+            let cells = pages.cells(page).map(|(_, cells)| cells).unwrap_or_default();
+            for cell in cells.into_iter().filter(|cell| cell.overflow.is_some()) {
+                let spill = Spill { owner, page, cell, needed: cell.overflow_pages(&pages.pager.geometry) };
+                match spill.first().filter(|&first| self.length(pages, first) as usize == spill.needed) {
+                    Some(first) => self.take(pages, &spill, first),
+                    None => self.broken.push(spill),
+                }
+            }
+        }
+    }
+
+    fn length(&mut self, pages: &Pages, first: PageNo) -> u32 {
+        self.lengths.resize(pages.count() as usize, UNMEASURED);
+        let (mut path, mut next) = (Vec::new(), Some(first));
+        let mut length = loop {
+            let Some(page) = next else { break 0 };
+            match self.lengths.get_mut(page.index()).filter(|_| could_overflow(pages, page)) {
+                // Marking the way as endless is what ends a loop.
+                Some(length @ &mut UNMEASURED) => *length = ENDLESS,
+                Some(&mut length) => break length,
+                None => break ENDLESS,
+            }
+            path.push(page);
+            next = link(pages, page);
+        };
+        for page in path.into_iter().rev() {
+            length = length.saturating_add(1);
+            self.lengths[page.index()] = length;
+        }
+        length
+    }
+
+    fn take(&mut self, pages: &mut Pages, spill: &Spill, first: PageNo) {
+        let (mut chain, mut previous) = (Chain::default(), spill.page);
+        let mut next = Some(first);
+        while let Some(page) = next {
+            if !pages.ownership(page).is_live() {
+                pages.assign(page, Use::Overflow, spill.owner, Some(previous));
+            } else if chain.fault_at.is_none() {
+                chain.fault_at = Some(page);
+                if !self.shared.insert(page) {
+                    break;
+                }
+                chain.doubt = dispute(pages, spill, page);
+            }
+            if !pages.pager.is_certain(page) {
+                chain.doubt = Some("an overflow page lies where the file is damaged");
+            }
+            chain.pages.push(Some(page));
+            (previous, next) = (page, link(pages, page));
+        }
+        if chain.pages.len() == spill.needed && ends_in_wiped_page(pages, spill, &chain.pages) {
+            chain.fault_at = chain.pages.pop().flatten();
+        }
+        if chain.doubt.is_some() || chain.pages.len() < spill.needed {
+            pages.chains.insert(spill.id(), chain);
+        }
+    }
+
+    /// Follows the chains that were set aside as far as they go, and links them again where there is one answer.
+    /// `strict` says that unowned pages may belong to rows that are lost, so a matching length proves nothing.
+    pub fn mend(&mut self, pages: &mut Pages, strict: bool) {
+        let broken = std::mem::take(&mut self.broken);
+        let mut chains: Vec<_> = broken
+            .iter()
+            .map(|spill| {
+                let mut chain = Chain::default();
+                extend(pages, spill, &mut chain, spill.first());
+                chain
+            })
+            .collect();
+        let successors = Successors::find(self, pages, &broken, &chains, strict);
+        for (spill, mut chain) in broken.iter().zip(chains.drain(..)) {
+            chain.fault_at = chain.pages.last().copied().flatten().or(spill.first());
+            // Until the next step the chain lists every page that was reached, whatever it holds.
+            while let Some(next) = successors.after(pages, spill, &chain).filter(|_| chain.pages.len() < spill.needed) {
+                let before = chain.pages.len();
+                extend(pages, spill, &mut chain, Some(next));
+                if chain.pages.len() == before {
+                    break;
+                }
+                chain.doubt = Some("its overflow chain was broken and has been linked again");
+            }
+            discard_junk(pages, spill, &mut chain);
+            chain.doubt = chain.doubt.or(Some("its overflow chain does not end where it should"));
+            pages.chains.insert(spill.id(), chain);
+        }
+    }
+}
+
+fn link(pages: &Pages, page: PageNo) -> Option<PageNo> {
+    PageNo::new(pages.summary(page).link)
+}
+
+fn could_overflow(pages: &Pages, page: PageNo) -> bool {
+    page != PageNo::FIRST && pages.summary(page).is_opaque() && pages.usage(page) != Use::Tree
+}
+
+fn is_unclaimed(pages: &Pages, page: PageNo) -> bool {
+    could_overflow(pages, page) && pages.usage(page) == Use::Unowned
+}
+
+/// Settles whether a chain that runs into `page`, which another cell has, is in doubt, and puts the other in doubt too.
+fn dispute(pages: &mut Pages, spill: &Spill, page: PageNo) -> Option<&'static str> {
+    const SHARED: Option<&str> = Some("another row claims the same overflow pages");
+    let is_overflow = |page: &PageNo| pages.usage(*page) == Use::Overflow;
+    let upward = std::iter::successors(Some(page), |&page| pages.ownership(page).parent.filter(is_overflow));
+    let head = upward.take(pages.count() as usize).last()?;
+    let holder = pages.ownership(head).parent?;
+    let (image, cells) = pages.cells(holder)?;
+    let Some(rival) = cells.into_iter().find(|cell| cell.overflow == Some(head.get())) else { return SHARED };
+    let own = pages.pager.page(spill.page)?;
+    if rival.rowid == spill.cell.rowid && rival.local(&image.bytes) == spill.cell.local(&own.bytes) {
+        return None;
+    }
+    // An index entry or an orphan that is out of date says nothing against a table's row.
+    let reached = |page: PageNo| pages.ownership(page).parent.is_some() || pages.ownership(holder).parent.is_none();
+    let vouched =
+        pages.pager.map_entry(head) == Some(MapEntry::FirstOverflow(holder)) && page == head && holder != spill.page;
+    if spill.cell.rowid.is_some() == rival.rowid.is_some() && reached(spill.page) && !vouched {
+        let followed = std::iter::successors(Some(head), |&page| link(pages, page));
+        let chain = followed.take(rival.overflow_pages(&pages.pager.geometry)).map(Some).collect();
+        pages.chains.entry((holder, rival.start)).or_insert(Chain {
+            pages: chain,
+            doubt: SHARED,
+            fault_at: Some(page),
+        });
+    }
+    SHARED
+}
+
+/// The end of the record's bytes before the `at`-th page of its chain.
+fn bytes_before(pages: &Pages, spill: &Spill, chain: &[Option<PageNo>], at: usize) -> Option<Vec<u8>> {
+    let image = pages.pager.page(if at == 0 { spill.page } else { (*chain.get(at - 1)?)? })?;
+    let bytes = if at == 0 { spill.cell.local(&image.bytes) } else { &image.bytes[..pages.pager.geometry.usable()] };
+    Some(bytes[bytes.len().saturating_sub(SAMPLE)..].to_vec())
+}
+
+/// A zeroed last page has a valid link. It gives itself away because real zeros hardly start exactly there.
+fn ends_in_wiped_page(pages: &Pages, spill: &Spill, chain: &[Option<PageNo>]) -> bool {
+    let zeroed = chain.last().copied().flatten().is_some_and(|last| pages.summary(last).look == Look::Zeroed);
+    zeroed && bytes_before(pages, spill, chain, chain.len() - 1).is_none_or(|before| !before.ends_with(&[0; 3]))
+}
+
+fn extend(pages: &mut Pages, spill: &Spill, chain: &mut Chain, mut next: Option<PageNo>) {
+    while let Some(page) = next.filter(|&page| chain.pages.len() < spill.needed && is_unclaimed(pages, page)) {
+        let previous = chain.pages.last().copied().flatten().unwrap_or(spill.page);
+        pages.assign(page, Use::Overflow, spill.owner, Some(previous));
+        chain.pages.push(Some(page));
+        next = link(pages, page);
+    }
+}
+
+const SAMPLE: usize = 256;
+
+/// Noise has about 160 different bytes among 256; text and most structured data have far fewer.
+fn is_noise(bytes: &[u8]) -> bool {
+    let distinct = bytes.iter().collect::<HashSet<_>>().len() as f64;
+    distinct >= 0.85 * 256.0 * (1.0 - (-(bytes.len() as f64) / 256.0).exp())
+}
+
+/// Forgets each page whose link is wrong and whose bytes look overwritten along with it.
+fn discard_junk(pages: &Pages, spill: &Spill, chain: &mut Chain) {
+    let reached = chain.pages.clone();
+    for (at, page) in reached.iter().enumerate().filter_map(|(at, page)| Some((at, (*page)?))) {
+        let Some(image) = pages.pager.page(page) else { continue };
+        let (number, data) = (pages.summary(page).link, &image.bytes[4..4 + SAMPLE]);
+        let junk = match number {
+            0 if at + 1 == spill.needed => ends_in_wiped_page(pages, spill, &reached),
+            0 => data[..16].iter().all(|&byte| byte == 0),
+            _ if number <= pages.horizon() => false,
+            _ if number.to_be_bytes().iter().all(|&byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()) => true,
+            // Noise amid noise cannot be told from data, so only a chain that goes on speaks for it.
+            _ if is_noise(data) => {
+                at + 1 == reached.len()
+                    || !bytes_before(pages, spill, &reached, at).is_some_and(|before| is_noise(&before))
+            }
+            _ => data.iter().all(|&byte| byte == data[0]),
+        };
+        if junk {
+            chain.pages[at] = None;
+        }
+    }
+}
+
+/// Where broken chains go on.
+#[derive(Default)]
+struct Successors {
+    /// From pointer maps: the unowned pages that name each page as their parent.
+    mapped: HashMap<PageNo, Vec<PageNo>>,
+    /// The unowned starts of sound pieces of chain, with their lengths.
+    pieces: HashMap<PageNo, usize>,
+    /// The lengths that exactly one piece has and exactly one chain lacks.
+    unique: HashMap<usize, PageNo>,
+}
+
+impl Successors {
+    fn find(linker: &mut Linker, pages: &Pages, broken: &[Spill], chains: &[Chain], strict: bool) -> Self {
+        let mut found = Self::default();
+        let unowned = pages.all().filter(|&page| !broken.is_empty() && is_unclaimed(pages, page));
+        let linked: HashSet<_> = unowned.clone().filter_map(|page| link(pages, page)).collect();
+        let mut by_length: HashMap<usize, (usize, Vec<PageNo>)> = HashMap::default();
+        for page in unowned {
+            if let Some(MapEntry::FirstOverflow(parent) | MapEntry::LaterOverflow(parent)) = pages.pager.map_entry(page)
+            {
+                found.mapped.entry(parent).or_default().push(page);
+            }
+            let length = linker.length(pages, page);
+            if length != ENDLESS && !linked.contains(&page) && pages.summary(page).look != Look::Zeroed {
+                found.pieces.insert(page, length as usize);
+                by_length.entry(length as usize).or_default().1.push(page);
+            }
+        }
+        for (spill, chain) in broken.iter().zip(chains) {
+            by_length.entry(spill.needed - chain.pages.len()).or_default().0 += 1;
+        }
+        let unique = by_length.into_iter().filter(|(_, (wanted, pieces))| !strict && *wanted == 1 && pieces.len() == 1);
+        found.unique = unique.map(|(length, (_, pieces))| (length, pieces[0])).collect();
+        found
+    }
+
+    fn after(&self, pages: &Pages, spill: &Spill, chain: &Chain) -> Option<PageNo> {
+        let last = chain.pages.last().copied().flatten();
+        let lacking = spill.needed - chain.pages.len();
+        let is_right_length = |page: &PageNo| self.pieces.get(page) == Some(&lacking);
+        let mapped = self.mapped.get(&last.unwrap_or(spill.page)).and_then(|children| {
+            let mut fitting = children.iter().filter(|child| children.len() == 1 || is_right_length(child));
+            fitting.next().filter(|_| fitting.next().is_none()).copied()
+        });
+        // SQLite takes a chain's pages one after the other when the file grows.
+        let adjacent = || last.and_then(|last| PageNo::new(last.get().checked_add(1)?)).filter(is_right_length);
+        mapped
+            .or_else(adjacent)
+            .or_else(|| self.unique.get(&lacking).copied())
+            .filter(|&page| is_unclaimed(pages, page))
+    }
+}

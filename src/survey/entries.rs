@@ -1,0 +1,207 @@
+//! Indexes as witnesses: a row and its index entry have the same fingerprint.
+
+use std::convert::Infallible;
+use std::hash::BuildHasher;
+
+use foldhash::HashSet;
+use foldhash::quality::FixedState;
+use rayon::prelude::*;
+
+use super::key::Key;
+use super::pages::Pages;
+use super::records::Scratch;
+use super::tree::{Tree, Unit};
+use crate::btree::{Cell, Field, leading_values};
+use crate::format::{PageNo, Value};
+use crate::schema::{KeySource, ObjectId, Schema, Table};
+
+/// Where a table keeps a value that an index repeats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Slot {
+    Rowid,
+    Field(usize),
+}
+
+/// How an index's entries relate to its table's rows.
+#[derive(Clone, Debug)]
+pub struct IndexView {
+    pub id: ObjectId,
+    pub table: ObjectId,
+    /// The entry's fields that repeat a stored value; expressions are left out.
+    pub slots: Vec<(usize, Slot)>,
+    /// The entry's fields that make up the row's key.
+    key_fields: Vec<usize>,
+    /// Every row has an entry.
+    pub is_total: bool,
+    pub width: usize,
+}
+
+impl IndexView {
+    pub fn new(schema: &Schema, id: ObjectId) -> Option<Self> {
+        let index = schema.index(id)?;
+        let table = schema.table(index.table)?;
+        let slot = |source: &KeySource| match *source {
+            KeySource::Column(column) if table.rowid_alias != Some(column) => {
+                table.fields.iter().position(|&stored| stored == column).map(Slot::Field)
+            }
+            KeySource::Column(_) | KeySource::Rowid => Some(Slot::Rowid),
+            KeySource::Expression(_) => None,
+        };
+        let slots = index.parts.iter().enumerate().filter_map(|(at, part)| Some((at, slot(&part.source)?))).collect();
+        let key_fields = match &table.key {
+            None => vec![index.parts.len().checked_sub(1)?],
+            Some(key) => key
+                .iter()
+                .map(|part| index.parts.iter().position(|it| it.source == part.source))
+                .collect::<Option<_>>()?,
+        };
+        Some(Self {
+            id,
+            table: index.table,
+            slots,
+            key_fields,
+            is_total: index.filter.is_none(),
+            width: index.parts.len(),
+        })
+    }
+
+    pub fn of_table(schema: &Schema, table: ObjectId) -> Vec<Self> {
+        schema.table(table).iter().flat_map(|table| &table.indexes).filter_map(|&id| Self::new(schema, id)).collect()
+    }
+
+    /// Whether a match says more than that some row has this rowid.
+    pub fn repeats_a_column(&self) -> bool {
+        self.slots.iter().any(|(_, slot)| *slot != Slot::Rowid)
+    }
+
+    /// The fingerprint of a row, given a way to the value in each of its fields.
+    #[inline]
+    pub fn row_print<'a>(&self, rowid: Option<i64>, value: impl Fn(usize) -> Option<Value<'a>>) -> Option<u64> {
+        self.slots.iter().try_fold(0, |print, (_, slot)| {
+            Some(mix(
+                print,
+                &match *slot {
+                    Slot::Rowid => Value::Integer(rowid?),
+                    Slot::Field(field) => value(field)?,
+                },
+            ))
+        })
+    }
+
+    /// The fingerprint of an entry, given a way to the value in each of its fields.
+    #[inline]
+    pub fn entry_print<'a>(&self, value: impl Fn(usize) -> Option<Value<'a>>) -> Option<u64> {
+        self.slots.iter().try_fold(0, |print, &(field, _)| Some(mix(print, &value(field)?)))
+    }
+
+    /// The key of the row that an entry stands for.
+    #[inline]
+    pub fn row_key<'a>(&self, table: &Tree, value: impl Fn(usize) -> Option<Value<'a>>) -> Option<Key> {
+        match &table.order {
+            None => value(*self.key_fields.first()?)?.whole_number().map(Key::Rowid),
+            Some(order) => order.key(&self.key_fields.iter().map(|&field| value(field)).collect::<Option<Vec<_>>>()?),
+        }
+    }
+
+    /// Which of the `wanted` fingerprints the entries in these units have.
+    pub fn listed(&self, pages: &Pages, units: &[Unit], wanted: &HashSet<u64>) -> HashSet<u64> {
+        if wanted.is_empty() {
+            return HashSet::default();
+        }
+        let search = |scratch: &mut Scratch, unit: &Unit| {
+            let mut hits = Vec::new();
+            let reach = |fields: &[Field]| fields.last().map_or(0, |last| last.range().end.min(1 << 17));
+            let Ok(()) = pages.each_record::<Infallible>(unit, scratch, reach, |record| {
+                let print = self.entry_print(|field| record.fields.get(field)?.value(record.bytes));
+                hits.extend(print.filter(|print| record.intact && wanted.contains(print)));
+                Ok(())
+            });
+            hits
+        };
+        units.par_iter().map_init(Scratch::default, search).flatten_iter().collect::<Vec<_>>().into_iter().collect()
+    }
+}
+
+/// Adds a value to a fingerprint. Numbers that SQLite calls equal count the same.
+#[inline]
+pub fn mix(print: u64, value: &Value<'_>) -> u64 {
+    let (class, bits) = match value {
+        Value::Null => (1, 0),
+        Value::Integer(number) => (2, *number as u64),
+        Value::Real(number) => value.whole_number().map_or((3, number.to_bits()), |whole| (2, whole as u64)),
+        Value::Text(bytes) => (4, FixedState::with_seed(0).hash_one(&bytes[..])),
+        Value::Blob(bytes) => (5, FixedState::with_seed(0).hash_one(&bytes[..])),
+    };
+    FixedState::with_seed(print).hash_one((class as u8, bits))
+}
+
+/// What a record too short to hold `field` reads as there.
+pub fn default_of(table: &Table, field: usize) -> Option<Value<'_>> {
+    table.columns.get(*table.fields.get(field)?)?.default.as_ref().map(Value::borrowed)
+}
+
+/// A look at one record, for weighing.
+pub struct Sample {
+    pub rowid: Option<i64>,
+    pub values: Vec<Value<'static>>,
+    /// How many fields the record has; a look may not reach them all.
+    width: usize,
+}
+
+impl Sample {
+    pub fn of(pages: &Pages, page: &[u8], cell: &Cell) -> Option<Self> {
+        let mut fields = Vec::new();
+        let values = leading_values(&pages.pager, page, cell, usize::MAX, &mut fields)?;
+        Some(Self { rowid: cell.rowid, values, width: fields.len() })
+    }
+
+    /// Up to `most` records, spread over a page.
+    pub fn spread(pages: &Pages, page: PageNo, most: usize) -> Vec<Self> {
+        let Some((image, cells)) = pages.cells(page) else { return Vec::new() };
+        let (count, last) = (most.min(cells.len()), cells.len().saturating_sub(1));
+        (0..count).filter_map(|at| Self::of(pages, &image.bytes, &cells[at * last / (count - 1).max(1)])).collect()
+    }
+
+    pub fn value(&self, field: usize) -> Option<Value<'_>> {
+        self.values.get(field).map(Value::borrowed)
+    }
+
+    pub fn key(&self, tree: &Tree) -> Option<Key> {
+        tree.order.as_ref().map_or(self.rowid.map(Key::Rowid), |order| order.key(&self.values))
+    }
+
+    /// The fingerprint that `view` would have for this record as a row of `table`.
+    pub fn row_print(&self, view: &IndexView, table: &Table) -> Option<u64> {
+        view.row_print(
+            self.rowid,
+            |field| if field < self.width { self.value(field) } else { default_of(table, field) },
+        )
+    }
+}
+
+/// What a table says of some entries.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    pub confirmed: usize,
+    /// It has the row, with other values.
+    pub different: usize,
+    pub absent: usize,
+}
+
+/// Looks up the rows for which these records would be entries of `view`.
+pub fn look_up(pages: &Pages, view: &IndexView, table: &Table, tree: &Tree, entries: &[Sample]) -> Tally {
+    let mut tally = Tally::default();
+    for entry in entries.iter().filter(|_| tree.is_ordered()) {
+        let Some(key) = view.row_key(tree, |field| entry.value(field)) else { continue };
+        let row = tree
+            .find(pages, &key)
+            .map(|(page, cell)| Sample::of(pages, &pages.pager.page(page)?.bytes, &cell)?.row_print(view, table));
+        match row {
+            Some(Some(print)) if Some(print) == view.entry_print(|field| entry.value(field)) => tally.confirmed += 1,
+            Some(Some(_)) => tally.different += 1,
+            Some(None) => {}
+            None => tally.absent += 1,
+        }
+    }
+    tally
+}

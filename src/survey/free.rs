@@ -1,0 +1,151 @@
+//! Which pages are free, and how far that can be trusted. A freed leaf looks exactly like an orphan.
+
+use rayon::prelude::*;
+
+use super::pages::{Pages, Use};
+use super::scan::Look;
+use crate::finding::{Code, Finding, Findings};
+use crate::format::{Header, PageNo};
+use crate::pager::{MapEntry, Trunk};
+
+#[derive(Clone, Debug)]
+pub struct FoundTrunk {
+    pub page: PageNo,
+    pub trunk: Trunk,
+    /// The header's chain does not reach it; it was recognised by its shape.
+    pub by_shape: bool,
+    /// It lists a page that is in use, so nothing that it says is believed.
+    pub contradicted: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Freelist {
+    pub trunks: Vec<FoundTrunk>,
+    /// Every free page is known, so a b-tree page that is not among them is live.
+    pub whole: bool,
+    /// What is wrong with the header's chain, unless the header itself is unreadable.
+    fault: Option<(Option<PageNo>, String)>,
+    searched: bool,
+}
+
+impl Freelist {
+    /// Follows the header's chain, and marks its pages. If that fails, looks for trunks everywhere.
+    pub fn read(pages: &mut Pages, header: &Header) -> Self {
+        let mut list = Self::default();
+        // A header whose middle was overwritten names no trunk; one with zeros there would name none either.
+        if header.has_sound_settings() && header.first_trunk() <= pages.horizon() {
+            list.fault = list.follow(pages, header).err();
+            list.whole = list.fault.is_none();
+        }
+        if !list.whole {
+            list.search(pages);
+            list.read_pointer_maps(pages);
+        }
+        list
+    }
+
+    fn follow(&mut self, pages: &mut Pages, header: &Header) -> Result<(), (Option<PageNo>, String)> {
+        let (mut next, mut count) = (PageNo::new(header.first_trunk()), 0u64);
+        while let Some(page) = next {
+            let trunk = trunk_at(pages, page).filter(|_| pages.usage(page) == Use::Unowned);
+            let trunk = trunk.ok_or((Some(page), "the chain of trunks breaks or loops here".to_owned()))?;
+            count += 1 + trunk.leaves.iter().filter(|&&leaf| !pages.ownership(leaf).listed_free).count() as u64;
+            next = trunk.next;
+            self.add(pages, page, trunk, false);
+        }
+        let stated = u64::from(header.free_pages());
+        if count == stated {
+            Ok(())
+        } else {
+            Err((None, format!("it has {count} pages, and the header says {stated}")))
+        }
+    }
+
+    fn add(&mut self, pages: &mut Pages, page: PageNo, trunk: Trunk, by_shape: bool) {
+        trunk.leaves.iter().for_each(|&leaf| mark(pages, leaf, Use::Free));
+        mark(pages, page, Use::Trunk);
+        self.trunks.push(FoundTrunk { page, trunk, by_shape, contradicted: false });
+    }
+
+    /// Finds the trunks that the header's chain does not reach.
+    pub fn search(&mut self, pages: &mut Pages) {
+        if std::mem::replace(&mut self.searched, true) {
+            return;
+        }
+        let candidate = |index: usize| {
+            let page = PageNo::from_index(index);
+            let unclaimed = pages.usage(page) == Use::Unowned && pages.summary(page).look == Look::Other;
+            let trunk = unclaimed.then(|| trunk_at(pages, page))??;
+            let lists_live = trunk.leaves.iter().any(|&leaf| leaf == page || pages.ownership(leaf).is_live());
+            (!lists_live && (!trunk.leaves.is_empty() || trunk.next.is_some())).then_some((page, trunk))
+        };
+        let found: Vec<_> = (1..pages.count().max(1) as usize).into_par_iter().filter_map(candidate).collect();
+        let (listing, empty): (Vec<_>, Vec<_>) = found.into_iter().partition(|(_, trunk)| !trunk.leaves.is_empty());
+        listing.into_iter().for_each(|(page, trunk)| self.add(pages, page, trunk, true));
+        // A trunk without leaves has no shape of its own, and is known only by the trunk after it.
+        for (page, trunk) in empty {
+            if trunk.next.is_some_and(|next| pages.usage(next) == Use::Trunk) {
+                self.add(pages, page, trunk, true);
+            }
+        }
+    }
+
+    fn read_pointer_maps(&mut self, pages: &mut Pages) {
+        if !pages.pager.geometry.pointer_maps {
+            return;
+        }
+        let mut legible = true;
+        for page in pages.all().skip(1) {
+            match pages.pager.map_entry(page) {
+                Some(MapEntry::Free) if pages.usage(page) == Use::Unowned => mark(pages, page, Use::Free),
+                None => legible &= pages.summary(page).sound_kind().is_none(),
+                Some(_) => {}
+            }
+        }
+        self.whole = legible;
+    }
+
+    /// Withdraws belief in each trunk that lists a page which a tree turned out to use.
+    pub fn reconcile(&mut self, pages: &mut Pages) {
+        for found in self.trunks.iter_mut().filter(|found| !found.contradicted) {
+            let listed = found.trunk.leaves.iter().chain([&found.page]);
+            let Some(&live) = listed.clone().find(|&&page| pages.ownership(page).is_live()) else { continue };
+            found.contradicted = true;
+            for &page in &found.trunk.leaves {
+                if pages.usage(page) == Use::Free {
+                    pages.set_usage(page, Use::Unowned);
+                }
+                pages.edit(page, |it| it.listed_free &= !found.by_shape);
+            }
+            if !found.by_shape {
+                self.whole = false;
+                self.fault = Some((Some(found.page), format!("this trunk lists page {live}, which is in use")));
+            }
+        }
+    }
+
+    pub fn is_contradicted(&self) -> bool {
+        self.trunks.iter().any(|found| found.contradicted && !found.by_shape)
+    }
+
+    pub fn report(&self, findings: &mut Findings) {
+        let unreached = self.trunks.iter().find(|found| found.by_shape && !found.contradicted && self.whole);
+        let unreached =
+            unreached.map(|found| (Some(found.page), "the header's chain does not reach this trunk".to_owned()));
+        if let Some((page, fault)) = self.fault.clone().or(unreached) {
+            findings.push(Finding::new(Code::FreelistDamaged, format!("the freelist is damaged: {fault}")).page(page));
+        }
+    }
+}
+
+fn trunk_at(pages: &Pages, page: PageNo) -> Option<Trunk> {
+    let image = pages.summary(page).is_opaque().then(|| pages.pager.page(page))??;
+    Trunk::parse(&image.bytes, &pages.pager.geometry, pages.horizon())
+}
+
+fn mark(pages: &mut Pages, page: PageNo, usage: Use) {
+    pages.edit(page, |it| {
+        it.listed_free = true;
+        it.usage = if matches!(it.usage, Use::Unowned | Use::Free) { usage } else { it.usage };
+    });
+}

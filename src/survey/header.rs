@@ -1,0 +1,146 @@
+//! From the header as found to the settings as believed.
+
+use super::pages::Pages;
+use super::scan::Look;
+use crate::btree::{Class, PageKind, leading_values};
+use crate::finding::{Code, Finding, Findings};
+use crate::format::{AutoVacuum, Encoding, FileSettings, HEADER_LEN, Header, PageNo, Value};
+use crate::pager::{Pager, looks_like_pointer_map};
+
+const SAMPLED_PAGES: usize = 64;
+
+pub fn read(pager: &Pager) -> Header {
+    pager.page(PageNo::FIRST).map_or(Header([0; HEADER_LEN]), |image| Header::new(&image.bytes))
+}
+
+/// How many pages the database should have, if anything credible says so.
+pub fn stated_count(pager: &Pager, header: &Header) -> Option<u32> {
+    pager.logged_size().or(header.page_count().filter(|_| header.has_sound_layout() || header.has_sound_settings()))
+}
+
+/// Decides whether the file has pointer maps, and marks them.
+pub fn find_pointer_maps(pages: &mut Pages, header: &Header) {
+    let geometry = pages.pager.geometry;
+    let places = pages.all().filter(|&page| geometry.pointer_map_for(page) == Some(page));
+    let (mut maps, mut others) = (0, 0);
+    for page in places.clone().take(SAMPLED_PAGES) {
+        if pages.summary(page).sound_kind().is_some() {
+            others += 1;
+        } else if pages.pager.page(page).is_some_and(|image| looks_like_pointer_map(&image.bytes[..geometry.usable()]))
+        {
+            maps += 1;
+        }
+    }
+    let declared = header.has_sound_settings() && header.largest_root() != 0;
+    pages.pager.geometry.pointer_maps = maps > others || (maps == others && declared);
+    if pages.pager.geometry.pointer_maps {
+        let present: Vec<_> = places.filter(|&page| pages.summary(page).look != Look::Missing).collect();
+        present.into_iter().for_each(|page| pages.set_look(page, Look::PointerMap));
+    }
+}
+
+/// The encoding that a sample of the tables' text shows, for a file with no schema row to tell.
+pub fn encoding_of_text(pages: &Pages) -> Option<Encoding> {
+    let (mut zeros, mut bytes) = ([0usize; 2], 0);
+    for page in
+        pages.all().filter(|&page| pages.summary(page).look == Look::Sound(PageKind::TableLeaf)).take(SAMPLED_PAGES)
+    {
+        let (image, cells) = pages.cells(page)?;
+        let values =
+            cells.iter().filter_map(|cell| leading_values(&pages.pager, &image.bytes, cell, 16, &mut Vec::new()));
+        for value in values.flatten().filter(|value| Class::of(value) == Class::Text) {
+            let Value::Text(text) = value else { continue };
+            bytes += text.len();
+            text.iter().enumerate().filter(|(_, byte)| **byte == 0).for_each(|(at, _)| zeros[at % 2] += 1);
+        }
+    }
+    // Digits, spaces and Latin letters have a zero high byte.
+    (bytes > 0).then_some(match zeros {
+        [even, odd] if (even + odd) * 32 < bytes => Encoding::Utf8,
+        [even, odd] if even > odd => Encoding::Utf16Be,
+        _ => Encoding::Utf16Le,
+    })
+}
+
+/// The settings for an output. What the header has lost is taken from `other`, the header of a related file.
+pub fn believe(pages: &Pages, header: &Header, other: Option<&Header>) -> FileSettings {
+    let geometry = pages.pager.geometry;
+    let earlier = pages.pager.earlier_images().remove(&PageNo::FIRST).unwrap_or_default();
+    let earlier: Vec<_> = earlier
+        .into_iter()
+        .filter_map(|place| pages.pager.image(PageNo::FIRST, place))
+        .map(|it| Header::new(&it.bytes))
+        .collect();
+    let witnesses = || [header].into_iter().chain(&earlier).chain(other);
+    let settings = witnesses().find(|header| header.has_sound_settings());
+    let wal_mode = witnesses().find(|header| header.has_sound_layout()).map(Header::wal_mode);
+    let auto_vacuum = match settings {
+        _ if !geometry.pointer_maps => AutoVacuum::None,
+        Some(header) if header.incremental_vacuum() => AutoVacuum::Incremental,
+        // Full auto-vacuum leaves no free page behind.
+        None if pages.all().any(|page| pages.ownership(page).listed_free) => AutoVacuum::Incremental,
+        _ => AutoVacuum::Full,
+    };
+    FileSettings {
+        geometry,
+        auto_vacuum,
+        user_version: settings.map_or(0, Header::user_version),
+        application_id: settings.map_or(0, Header::application_id),
+        default_cache_size: settings.map_or(0, Header::default_cache_size),
+        wal_mode: wal_mode.unwrap_or(pages.pager.source.wal.is_some()),
+        ignores_desc: header.has_sound_settings() && (1..4).contains(&header.schema_format()),
+    }
+}
+
+/// What the operator should set by hand, because no witness of it is left.
+pub fn lost_settings(pages: &Pages, header: &Header, other: Option<&Header>, settings: &FileSettings) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let unknown = |sound: fn(&Header) -> bool| !sound(header) && !other.is_some_and(sound);
+    if unknown(Header::has_sound_settings) && (settings.user_version, settings.application_id) == (0, 0) {
+        warnings.push("The header's user_version and application_id are lost, and are 0 in the output. If the application uses them, set them with --after.".to_owned());
+    }
+    if unknown(Header::has_sound_layout) && pages.pager.source.wal.is_none() {
+        warnings.push("The header no longer says whether the file was in WAL mode; the output is not.".to_owned());
+    }
+    warnings
+}
+
+/// Holds the header against what the pages showed.
+pub fn report(pages: &Pages, header: &Header, has_schema: bool, findings: &mut Findings) {
+    let mut push = |code, offset: u64, message: String| {
+        findings.push(Finding::new(code, message).page(PageNo::FIRST).offset(offset))
+    };
+    let geometry = pages.pager.geometry;
+    if pages.summary(PageNo::FIRST).look == Look::Missing {
+        return;
+    }
+    if !header.has_sound_layout() || !header.has_sound_settings() {
+        push(
+            Code::HeaderDamaged,
+            0,
+            format!("the header is damaged; the pages show a page size of {}", geometry.page_size.get()),
+        );
+    } else if !header.has_magic() {
+        push(Code::HeaderDamaged, 0, "the header starts with another string than SQLite's".to_owned());
+    }
+    let mut wrong = |offset, field: &str, found: String, believed: String| {
+        if found != believed {
+            push(Code::HeaderWrong, offset, format!("the header's {field} is {found}, but the pages show {believed}"));
+        }
+    };
+    if let Some(size) = header.page_size().filter(|_| header.has_sound_layout()) {
+        wrong(16, "page size", size.get().to_string(), geometry.page_size.get().to_string());
+        wrong(20, "count of reserved bytes", header.reserved().to_string(), geometry.reserved().to_string());
+    }
+    if header.has_sound_settings() {
+        let on = |on: bool| if on { "on" } else { "off" }.to_owned();
+        wrong(52, "auto-vacuum", on(header.largest_root() != 0), on(geometry.pointer_maps));
+        if let Some(encoding) = header.encoding().filter(|_| has_schema) {
+            wrong(56, "encoding", encoding.name().to_owned(), geometry.encoding.name().to_owned());
+        }
+    }
+    let last_live = pages.all().rev().find(|&page| pages.ownership(page).is_live()).map_or(0, PageNo::get);
+    if let Some(stated) = pages.stated_count.filter(|&stated| stated < last_live) {
+        wrong(28, "page count", stated.to_string(), format!("{last_live} or more"));
+    }
+}

@@ -1,0 +1,216 @@
+//! Keys that sort as their b-tree does, whether they are rowids or records.
+
+use crate::format::{Encoding, Value};
+use crate::schema::{Collation, KeyPart};
+
+/// A row's or entry's place in its tree. Keys of one tree are all of one variant.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Key {
+    Rowid(i64),
+    /// The key's values, encoded so that bytes compare as the values do.
+    Record(Box<[u8]>),
+}
+
+impl Key {
+    pub fn rowid(&self) -> Option<i64> {
+        match self {
+            Self::Rowid(rowid) => Some(*rowid),
+            Self::Record(_) => None,
+        }
+    }
+
+    /// Whether no key can lie between this one and `next`.
+    pub fn abuts(&self, next: &Self) -> bool {
+        self.rowid().and_then(|rowid| rowid.checked_add(1)).is_some_and(|after| Some(after) == next.rowid())
+    }
+}
+
+/// The keys that a pointer covers: above `low`, up to and including `high`. `None` is an open end.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Bounds {
+    pub low: Option<Key>,
+    pub high: Option<Key>,
+}
+
+impl Bounds {
+    pub fn is_open(&self) -> bool {
+        self.low.is_none() && self.high.is_none()
+    }
+
+    pub fn contains(&self, key: &Key) -> bool {
+        self.overlaps(key, key)
+    }
+
+    pub fn overlaps(&self, first: &Key, last: &Key) -> bool {
+        self.low.as_ref().is_none_or(|low| low < last) && self.high.as_ref().is_none_or(|high| first <= high)
+    }
+}
+
+/// Bounds in order, none touching another.
+#[derive(Clone, Debug, Default)]
+pub struct KeyRanges(Vec<Bounds>);
+
+impl KeyRanges {
+    pub fn new(mut all: Vec<Bounds>) -> Self {
+        all.sort_by(|a, b| a.low.cmp(&b.low));
+        let mut merged: Vec<Bounds> = Vec::new();
+        for bounds in all {
+            match merged.last_mut() {
+                Some(last) if last.high.is_none() || bounds.low <= last.high => {
+                    last.high = last.high.take().zip(bounds.high).map(|(a, b)| a.max(b));
+                }
+                _ => merged.push(bounds),
+            }
+        }
+        Self(merged)
+    }
+
+    pub fn as_slice(&self) -> &[Bounds] {
+        &self.0
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The first range that has a key from `first` to `last`.
+    pub fn overlapping(&self, first: &Key, last: &Key) -> Option<&Bounds> {
+        let at = self.0.partition_point(|bounds| bounds.high.as_ref().is_some_and(|high| high < first));
+        self.0.get(at).filter(|bounds| bounds.overlaps(first, last))
+    }
+
+    pub fn contains(&self, key: &Key) -> bool {
+        self.overlapping(key, key).is_some()
+    }
+}
+
+/// How the records of an index or a WITHOUT ROWID table sort.
+#[derive(Clone, Debug)]
+pub struct KeyOrder {
+    parts: Vec<(Collation, bool)>,
+    encoding: Encoding,
+    /// False if a collation is the application's own: keys then tell rows apart, but say nothing of their order.
+    pub known: bool,
+}
+
+impl KeyOrder {
+    pub fn new(parts: &[KeyPart], encoding: Encoding, ignores_desc: bool) -> Self {
+        let known = parts.iter().all(|part| !matches!(part.collation, Collation::Custom(_)));
+        let parts = parts.iter().map(|part| (part.collation.clone(), part.descending && !ignores_desc)).collect();
+        Self { parts, encoding, known }
+    }
+
+    pub fn unknown() -> Self {
+        Self { parts: Vec::new(), encoding: Encoding::Utf8, known: false }
+    }
+
+    /// How many leading values make the key.
+    pub fn width(&self) -> usize {
+        self.parts.len()
+    }
+
+    pub fn key(&self, values: &[Value<'_>]) -> Option<Key> {
+        let mut bytes = Vec::new();
+        self.encode(values.get(..self.width())?, &mut bytes);
+        Some(Key::Record(bytes.into()))
+    }
+
+    /// Appends the sortable form of the leading values.
+    pub fn encode(&self, values: &[Value<'_>], out: &mut Vec<u8>) {
+        for (value, (collation, descending)) in values.iter().zip(&self.parts) {
+            let start = out.len();
+            encode_value(value, collation, self.encoding, out);
+            if *descending {
+                out[start..].iter_mut().for_each(|byte| *byte = !*byte);
+            }
+        }
+    }
+}
+
+/// Appends bytes that sort as SQLite sorts `value`.
+pub fn encode_value(value: &Value<'_>, collation: &Collation, encoding: Encoding, out: &mut Vec<u8>) {
+    let number = |out: &mut Vec<u8>, nearest: f64, excess: i16| {
+        // Adding zero turns -0.0 into 0.0.
+        let bits = (nearest + 0.0).to_bits();
+        out.push(2);
+        out.extend((if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }).to_be_bytes());
+        out.extend((excess as u16 ^ 0x8000).to_be_bytes());
+    };
+    match value {
+        Value::Null => out.push(1),
+        &Value::Integer(integer) => {
+            let exact = integer.unsigned_abs() < 1 << 53;
+            number(out, integer as f64, if exact { 0 } else { (i128::from(integer) - integer as f64 as i128) as i16 });
+        }
+        &Value::Real(real) => number(out, real, 0),
+        Value::Blob(bytes) => terminated(4, bytes, out),
+        Value::Text(bytes) if matches!(collation, Collation::Binary | Collation::Custom(_)) => {
+            terminated(3, bytes, out)
+        }
+        Value::Text(bytes) => {
+            let mut text =
+                if encoding == Encoding::Utf8 { bytes.to_vec() } else { encoding.decode(bytes).into_owned().into() };
+            if *collation == Collation::NoCase {
+                // NOCASE stops comparing at a NUL, after which only the length counts.
+                text.make_ascii_lowercase();
+                text.iter_mut().skip_while(|byte| **byte != 0).for_each(|byte| *byte = 0);
+            } else {
+                text.truncate(text.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1));
+            }
+            terminated(3, &text, out);
+        }
+    }
+}
+
+fn terminated(class: u8, bytes: &[u8], out: &mut Vec<u8>) {
+    out.push(class);
+    let mut from = 0;
+    for nul in memchr::memchr_iter(0, bytes) {
+        out.extend_from_slice(&bytes[from..=nul]);
+        out.push(0xff);
+        from = nul + 1;
+    }
+    out.extend_from_slice(&bytes[from..]);
+    out.extend([0, 0]);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_sort_as_in_sqlite() {
+        let text = |text: &'static [u8]| Value::Text(text.into());
+        let ascending = [
+            Value::Null,
+            Value::Real(f64::NEG_INFINITY),
+            Value::Integer(i64::MIN),
+            Value::Real(-0.5),
+            Value::Integer(0),
+            Value::Integer(1 << 53),
+            Value::Integer((1 << 53) + 1),
+            Value::Integer(i64::MAX),
+            Value::Real(9_223_372_036_854_775_808.0),
+            text(b""),
+            text(b"a"),
+            text(b"a\0"),
+            text(b"a\x01"),
+            Value::Blob(Vec::new().into()),
+        ];
+        let keys = ascending.map(|value| {
+            let mut bytes = Vec::new();
+            encode_value(&value, &Collation::Binary, Encoding::Utf8, &mut bytes);
+            bytes
+        });
+        assert!(keys.windows(2).all(|pair| pair[0] < pair[1]));
+    }
+
+    #[test]
+    fn touching_ranges_merge() {
+        let bounds =
+            |low: Option<i64>, high: Option<i64>| Bounds { low: low.map(Key::Rowid), high: high.map(Key::Rowid) };
+        let ranges = KeyRanges::new(vec![bounds(Some(20), None), bounds(Some(5), Some(9)), bounds(None, Some(5))]);
+        assert_eq!(ranges.as_slice(), [bounds(None, Some(9)), bounds(Some(20), None)]);
+        assert_eq!([9, 10, 20, 21].map(|rowid| ranges.contains(&Key::Rowid(rowid))), [true, false, false, true]);
+    }
+}

@@ -1,0 +1,93 @@
+//! Finding b-tree pages at any byte offset.
+
+use std::ops::Range;
+
+use crate::btree::{BtreePage, PageKind};
+use crate::format::{ByteSource, Geometry, HEADER_LEN, u16_at};
+
+const WINDOW: usize = 1 << 18;
+/// The longest page header, and one cell pointer.
+const PEEK: usize = 14;
+/// SQLite defragments a page before it has more loose bytes than this.
+const MOST_FRAGMENTS: u8 = 60;
+
+/// Calls `visit` with each offset in `range` that could be a b-tree header. It answers with where to go on.
+pub fn find_offsets(file: &dyn ByteSource, range: Range<u64>, mut visit: impl FnMut(u64) -> Option<u64>) {
+    let (mut from, end) = (range.start, range.end.min(file.size()));
+    while from < end {
+        let len = (end - from).min(WINDOW as u64) as usize;
+        let (start, window) = (from, file.read(from, len + PEEK));
+        let mut at = 0;
+        while let Some(found) = (at..len).find(|&at| window.get(at..).is_some_and(could_be_header)) {
+            let Some(next) = visit(start + found as u64) else { return };
+            at = usize::try_from(next - start).unwrap_or(usize::MAX);
+        }
+        from = start.saturating_add(at.max(len) as u64);
+    }
+}
+
+#[inline]
+fn could_be_header(bytes: &[u8]) -> bool {
+    let Some(kind) = bytes.first().copied().and_then(PageKind::from_byte) else { return false };
+    let word = |at| u16_at(bytes, at).map_or(0, usize::from);
+    let (freeblock, cells, content) = (word(1), word(3), word(5));
+    let fragments_fit = bytes.get(7).is_some_and(|&fragments| fragments <= MOST_FRAGMENTS);
+    cells > 0
+        && 8 + 2 * cells <= content
+        && word(kind.header_len()) >= content
+        && fragments_fit
+        && (freeblock == 0 || freeblock >= content)
+}
+
+/// Whether the header and pointers are a real page's, whatever became of the cells.
+pub fn could_start_page(page: &BtreePage<'_>) -> bool {
+    let content = page.header.content_start..page.bytes.len();
+    page.header.cell_count > 0 && page.pointers().all(|pointer| content.contains(&pointer))
+}
+
+/// The start of a b-tree page.
+#[derive(Clone, Copy, Debug)]
+pub struct Anchor {
+    pub offset: u64,
+    /// It has room for the file's header.
+    pub is_first: bool,
+    /// It tiles.
+    pub sound: bool,
+}
+
+fn anchor_at(file: &dyn ByteSource, geometry: &Geometry, offset: u64, header_at: usize) -> Option<Anchor> {
+    let mut bytes = file.read(offset, geometry.usable());
+    if bytes.len() < geometry.usable() {
+        bytes.to_mut().resize(geometry.usable(), 0);
+    }
+    let page = BtreePage::parse(&bytes, header_at, geometry).filter(could_start_page)?;
+    let sound = page.tiles(|_| ());
+    let starts_with_cell = page.pointers().any(|pointer| pointer == page.header.content_start);
+    (sound || starts_with_cell).then_some(Anchor { offset, is_first: header_at != 0, sound })
+}
+
+/// The pages that start in `range`, in order.
+pub fn anchors_in(file: &dyn ByteSource, geometry: &Geometry, range: Range<u64>) -> Vec<Anchor> {
+    let (mut anchors, size) = (Vec::new(), u64::from(geometry.page_size.get()));
+    find_offsets(file, range.clone(), |offset| {
+        let plain = anchor_at(file, geometry, offset, 0);
+        let first = || {
+            let start = offset.checked_sub(HEADER_LEN as u64)?;
+            let anchor = anchor_at(file, geometry, start, HEADER_LEN)?;
+            let header = crate::format::Header::new(&file.read(start, HEADER_LEN));
+            (anchor.sound || header.has_sound_layout()).then_some(anchor)
+        };
+        let Some(mut anchor) = plain.filter(|it| it.sound).or_else(first).or(plain) else { return Some(offset + 1) };
+        // Pages usually follow one another, which spares the search through their bytes.
+        loop {
+            anchors.push(anchor);
+            let next = Some(anchor.offset + size).filter(|next| range.contains(next));
+            match next.and_then(|next| anchor_at(file, geometry, next, 0)) {
+                Some(next) => anchor = next,
+                None => return Some(anchor.offset.max(offset) + 1),
+            }
+        }
+    });
+    anchors.sort_by_key(|anchor| anchor.offset);
+    anchors
+}

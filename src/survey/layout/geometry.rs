@@ -1,0 +1,114 @@
+//! Inferring the page size and the reserved bytes from the pages themselves.
+//!
+//! A b-tree page tiles under exactly one usable size, so each one that is found casts a vote.
+
+use std::collections::BTreeMap;
+
+use super::anchors::{could_start_page, find_offsets};
+use crate::btree::{BtreePage, header_offset};
+use crate::format::{ByteSource, Geometry, HEADER_LEN, Header, PageNo, PageSize};
+use crate::pager::Logs;
+use crate::source::Source;
+
+const SAMPLES: u64 = 128;
+const ENOUGH_VOTES: u64 = 32;
+/// Pages on which every possible number of reserved bytes is tried.
+const EXHAUSTIVE_TRIES: usize = 4;
+
+#[derive(Default)]
+struct Votes {
+    bytes: BTreeMap<(PageSize, u8), u64>,
+    count: u64,
+    exhaustive_tries: BTreeMap<PageSize, usize>,
+}
+
+impl Votes {
+    /// Lets the page that starts `bytes` vote, for `weight` pages.
+    fn cast(&mut self, bytes: &[u8], header_at: usize, size: PageSize, likely_reserved: u8, weight: u64) {
+        let plain = Geometry::plain(size);
+        let Some(page) = BtreePage::parse(bytes, header_at, &plain).filter(could_start_page) else { return };
+        let tiles = |&reserved: &u8| {
+            let geometry = Geometry::new(size, reserved);
+            geometry.is_some_and(|it| BtreePage::parse(bytes, header_at, &it).is_some_and(|page| page.tiles(|_| ())))
+        };
+        let ends = page.cells().map(|cell| cell.end).chain(page.freeblocks().map(|block| block.end));
+        let unused = ends.max().and_then(|end| u8::try_from(size.bytes() - end).ok());
+        let mut reserved = [likely_reserved].into_iter().chain(unused).find(tiles);
+        // The size of a cell that overflows depends on the very number that is sought.
+        let tries = self.exhaustive_tries.entry(size).or_default();
+        if reserved.is_none() && *tries < EXHAUSTIVE_TRIES && page.cells().any(|cell| cell.overflow.is_some()) {
+            *tries += 1;
+            reserved = (0..=u8::MAX).find(tiles);
+        }
+        if let Some(reserved) = reserved {
+            *self.bytes.entry((size, reserved)).or_default() += weight * u64::from(size.get());
+            self.count += 1;
+        }
+    }
+
+    fn winner(&self) -> Option<Geometry> {
+        let (&(size, reserved), _) = self.bytes.iter().max_by_key(|&(_, bytes)| bytes)?;
+        Geometry::new(size, reserved)
+    }
+}
+
+fn sizes(forced: Option<PageSize>) -> impl Iterator<Item = PageSize> {
+    PageSize::all().filter(move |&size| forced.is_none_or(|forced| forced == size))
+}
+
+fn sample_aligned(main: &dyn ByteSource, reserved: u8, forced: Option<PageSize>) -> Votes {
+    let mut votes = Votes::default();
+    for size in sizes(forced) {
+        let pages = main.size() / u64::from(size.get());
+        let stride = (pages / SAMPLES).max(1);
+        let (start, spread) = (0..pages.min(SAMPLES / 4), (SAMPLES / 4..pages).step_by(stride as usize));
+        for (index, weight) in start.map(|index| (index, 1)).chain(spread.map(|index| (index, stride))) {
+            let bytes = main.read(index * u64::from(size.get()), size.bytes());
+            votes.cast(&bytes, header_offset(PageNo::from_index(index as usize)), size, reserved, weight);
+        }
+    }
+    votes
+}
+
+/// Roughly how many bytes of the file are sound pages at the offsets where pages belong.
+pub fn aligned_bytes(main: &dyn ByteSource, forced: Option<PageSize>) -> u64 {
+    let reserved = Header::new(&main.read(0, HEADER_LEN)).reserved();
+    sample_aligned(main, reserved, forced).bytes.into_values().max().unwrap_or(0)
+}
+
+/// The geometry that the main file's pages show, wherever they lie.
+pub fn from_main(main: &dyn ByteSource, header: &Header, forced: Option<PageSize>) -> Option<Geometry> {
+    let mut votes = sample_aligned(main, header.reserved(), forced);
+    if votes.count == 0 {
+        find_offsets(main, 0..main.size(), |offset| {
+            for (start, header_at) in [(Some(offset), 0), (offset.checked_sub(HEADER_LEN as u64), HEADER_LEN)] {
+                let bytes = start.map(|start| main.read(start, 65536)).unwrap_or_default();
+                sizes(forced).for_each(|size| votes.cast(&bytes, header_at, size, 0, 1));
+            }
+            (votes.count < ENOUGH_VOTES).then_some(offset + 1)
+        });
+    }
+    votes.winner()
+}
+
+/// The geometry that the pages in the logs show.
+pub fn from_logs(source: &Source, logs: &Logs) -> Option<Geometry> {
+    let mut votes = Votes::default();
+    let mut cast = |file: &dyn ByteSource, size: PageSize, page: Option<PageNo>, offset| {
+        if let Some(page) = page.filter(|_| votes.count < ENOUGH_VOTES) {
+            votes.cast(&file.read(offset, size.bytes()), header_offset(page), size, 0, 1);
+        }
+    };
+    if let (Some(file), Some(wal)) = (&source.wal, &logs.wal) {
+        wal.frames.iter().for_each(|frame| cast(file, wal.page_size, frame.page, frame.data_offset));
+    }
+    if let (Some(file), Some(journal)) = (&source.journal, &logs.journal) {
+        journal.records.iter().for_each(|record| cast(file, journal.page_size, record.page, record.data_offset));
+    }
+    votes.winner()
+}
+
+/// The header's word, for a file in which no page holds a cell.
+pub fn from_header(header: &Header, forced: Option<PageSize>) -> Option<Geometry> {
+    Geometry::new(forced.or(header.page_size())?, header.reserved()).filter(|_| header.has_sound_layout())
+}

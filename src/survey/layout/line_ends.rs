@@ -1,0 +1,50 @@
+//! Undoing a transfer that turned LF into CRLF.
+
+use std::io::{self, Write};
+
+use memchr::memchr_iter;
+
+use super::geometry::aligned_bytes;
+use crate::error::Result;
+use crate::format::{ByteSource, PageSize};
+use crate::source::SourceFile;
+
+const CHUNK: usize = 1 << 20;
+
+/// The file with each CRLF made LF again, if that puts its pages back where they belong.
+pub fn undo_crlf(main: &SourceFile, forced: Option<PageSize>) -> Result<Option<SourceFile>> {
+    if !mostly_crlf(main) {
+        return Ok(None);
+    }
+    // A healthy file can be full of CRLF text. Its pages are aligned as they are, so try on the start first.
+    let start = main.read(0, 8 * CHUNK).into_owned();
+    let mut converted = Vec::new();
+    if write_without_cr(&start, &mut converted).is_err()
+        || (aligned_bytes(&converted, forced), converted.len().is_multiple_of(512))
+            <= (aligned_bytes(&start, forced), start.len().is_multiple_of(512))
+    {
+        return Ok(None);
+    }
+    main.rewritten(|out| write_without_cr(main, out)).map(Some)
+}
+
+/// In other binary data one LF in 256 follows a CR.
+fn mostly_crlf(main: &dyn ByteSource) -> bool {
+    let start = main.read(0, CHUNK);
+    let after_cr = |&at: &usize| at > 0 && start[at - 1] == b'\r';
+    2 * memchr_iter(b'\n', &start).filter(after_cr).count() > memchr_iter(b'\n', &start).count()
+}
+
+fn write_without_cr(file: &dyn ByteSource, out: &mut dyn Write) -> io::Result<()> {
+    for offset in (0..file.size()).step_by(CHUNK) {
+        // One more byte shows whether a CR at the end begins a pair.
+        let bytes = file.read(offset, CHUNK + 1);
+        let mut from = 0;
+        for pair in memchr::memmem::find_iter(&bytes, b"\r\n") {
+            out.write_all(&bytes[from..pair])?;
+            from = pair + 1;
+        }
+        out.write_all(bytes.get(from..bytes.len().min(CHUNK)).unwrap_or_default())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,69 @@
+//! Finding the pages: their size, and where in the file each one lies.
+
+mod anchors;
+mod geometry;
+mod line_ends;
+mod regrid;
+mod splice;
+
+use std::sync::Arc;
+
+use super::scan::{Summary, scan};
+use crate::error::{Error, ErrorKind, Result};
+use crate::finding::{Code, Finding, Findings};
+use crate::format::{ByteSource, HEADER_LEN, Header, PageSize};
+use crate::pager::{Grid, Logs, Pager};
+use crate::progress::Progress;
+use crate::source::Source;
+use crate::wal::{Journal, Wal};
+
+/// The main file's pages, found and summarised, with the logs parsed but not yet replayed.
+pub fn find_pages(
+    source: &Arc<Source>,
+    page_size: Option<u32>,
+    findings: &mut Findings,
+    progress: &dyn Progress,
+) -> Result<(Pager, Vec<Summary>)> {
+    let forced = page_size.map(|size| forced_size(source, size)).transpose()?;
+    let restored = line_ends::undo_crlf(&source.main, forced)?.map(Arc::new);
+    if restored.is_some() {
+        findings.push(Finding::new(Code::TextMode, "every LF had become CRLF; that was undone"));
+    }
+    let main = restored.as_deref().unwrap_or(&source.main);
+    let header = Header::new(&main.read(0, HEADER_LEN));
+    let from_main = geometry::from_main(main, &header, forced);
+    let hint = from_main.map(|geometry| geometry.page_size).or(forced);
+    let logs = Logs {
+        wal: source.wal.as_ref().and_then(|file| Wal::parse(file, hint)),
+        journal: source.journal.as_ref().and_then(|file| Journal::parse(file, hint)),
+    };
+    let geometry = from_main.or_else(|| geometry::from_logs(source, &logs));
+    let geometry = geometry.or_else(|| geometry::from_header(&header, forced));
+    let geometry = geometry.ok_or_else(|| match forced {
+        Some(size) if geometry::from_main(main, &header, None).is_some() => {
+            let cause = format!("it holds SQLite pages, but none of {} bytes", size.get());
+            Error::new(ErrorKind::NotADatabase, source.main.path(), cause, "Leave out --page-size.")
+        }
+        _ => source.explain_foreign_content(),
+    })?;
+
+    let grid = Grid::regular(geometry.page_size, main.size());
+    let mut pager = Pager::new(source.clone(), restored, Arc::new(logs), geometry, grid);
+    let mut summaries = scan(&pager, progress);
+    if let Some((grid, shifts)) = regrid::regrid(&pager, &summaries) {
+        let shifted = pager.regridded(grid);
+        let rescanned = scan(&shifted, &());
+        if regrid::coherence(&shifted, &rescanned) > regrid::coherence(&pager, &summaries) {
+            (pager, summaries) = (shifted, rescanned);
+            findings.merge(shifts);
+        }
+    }
+    Ok((pager, summaries))
+}
+
+fn forced_size(source: &Source, size: u32) -> Result<PageSize> {
+    PageSize::new(size).ok_or_else(|| {
+        let cause = format!("{size} is not a page size");
+        Error::new(ErrorKind::Usage, source.main.path(), cause, "Give a power of two from 512 to 65536.")
+    })
+}

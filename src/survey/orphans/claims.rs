@@ -1,0 +1,231 @@
+//! What speaks for and against a tree's owning a fragment, and how much.
+
+use foldhash::HashMap;
+
+use super::{Fragment, Reach};
+use crate::btree::{BtreePage, header_offset};
+use crate::format::{PageNo, limits};
+use crate::pager::MapEntry;
+use crate::schema::ObjectId;
+use crate::survey::Survey;
+use crate::survey::key::{Bounds, Key, KeyRanges};
+use crate::survey::pages::Use;
+use crate::survey::scan::Look;
+use crate::survey::shape::{Fit, Shape};
+use crate::survey::tree::{Gap, Tree};
+
+/// A claim wins outright if it leads every other by this much.
+const MARGIN: i32 = 3;
+
+macro_rules! evidence {
+    ($($name:ident $weight:literal $text:literal;)*) => {
+        /// One reason for or against a claim.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Evidence { $($name),* }
+
+        impl Evidence {
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+
+            pub fn weight(self) -> i32 {
+                match self { $(Self::$name => $weight),* }
+            }
+
+            pub fn describe(self) -> &'static str {
+                match self { $(Self::$name => $text),* }
+            }
+        }
+    };
+}
+
+evidence! {
+    PointerMap 16 "the pointer map leads to this tree";
+    Confirmed 12 "this table and its index agree on these rows";
+    SeveralIndexes 4 "more than one index lists these rows";
+    Pointer 3 "a pointer of this tree names the page";
+    EndsAtKey 3 "its last rowid is the key of the gap";
+    Seamless 3 "its rowids continue those of a neighbour";
+    CreationOrder 3 "its root lies where the order of the definitions puts it";
+    InGap 1 "its keys lie in a gap of this tree";
+    Resembles 1 "its values resemble this table's";
+    ShortRecords -1 "its records lack the last columns";
+    OddTypes -2 "its values go against the declared types";
+    Misfit -10 "its records do not fit the definition";
+    Refuted -12 "this table and its index disagree on these rows";
+    Overlaps -12 "this table has other rows with these keys";
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Claim {
+    pub tree: ObjectId,
+    evidence: u16,
+}
+
+impl Claim {
+    pub fn has(&self, evidence: Evidence) -> bool {
+        self.evidence & 1 << evidence as u16 != 0
+    }
+
+    pub(super) fn set(&mut self, evidence: Evidence, holds: bool) {
+        self.evidence = self.evidence & !(1 << evidence as u16) | u16::from(holds) << evidence as u16;
+    }
+
+    pub fn evidence(&self) -> impl Iterator<Item = Evidence> {
+        Evidence::ALL.iter().copied().filter(|&evidence| self.has(evidence))
+    }
+
+    pub fn score(&self) -> i32 {
+        self.evidence().map(Evidence::weight).sum()
+    }
+
+    pub(super) fn is_refuted(&self) -> bool {
+        self.has(Evidence::Refuted) && !self.has(Evidence::PointerMap)
+    }
+}
+
+/// The claim that leads by a clear margin. While definitions are missing, a refuted claim cannot win for want of a rival.
+pub fn clear_winner(claims: &[Claim], schema_whole: bool) -> Option<ObjectId> {
+    let best = claims.iter().max_by_key(|claim| claim.score())?;
+    let unrivalled = claims.iter().all(|other| other.tree == best.tree || other.score() + MARGIN <= best.score());
+    (unrivalled && (schema_whole || !best.is_refuted() || best.has(Evidence::Pointer))).then_some(best.tree)
+}
+
+/// The places where trees can take orphans.
+pub struct Openings {
+    pub reach: Reach,
+    gaps: HashMap<ObjectId, KeyRanges>,
+    /// The gaps whose pointer, or whose damaged page, names each page.
+    pointers: HashMap<PageNo, Vec<(ObjectId, usize)>>,
+    roots: HashMap<PageNo, ObjectId>,
+    suited: HashMap<Shape, Vec<(ObjectId, Fit)>>,
+}
+
+impl Openings {
+    pub fn new(survey: &Survey, reach: Reach) -> Self {
+        let pages = &survey.pages;
+        let is_dead = |gap: &Gap| {
+            gap.target.is_some_and(|page| page.get() <= pages.horizon() && pages.summary(page).sound_kind().is_none())
+        };
+        // Where a leaf itself is destroyed, another leaf with its keys can only be an outdated one that was freed.
+        let is_open = |gap: &&Gap| !(gap.was_leaf && is_dead(gap)) || survey.freelist.whole;
+        let (mut gaps, mut pointers) = (HashMap::default(), HashMap::<_, Vec<_>>::default());
+        for tree in survey.trees.iter().filter(|tree| !tree.is_whole() && !survey.doubts.barred.contains(&tree.id)) {
+            let unclosed = tree.gaps.iter().enumerate().filter(|(_, gap)| gap.lossy);
+            gaps.insert(
+                tree.id,
+                KeyRanges::new(unclosed.clone().map(|it| it.1).filter(is_open).map(|gap| gap.bounds.clone()).collect()),
+            );
+            for (at, gap) in unclosed {
+                for page in gap.target.into_iter().chain(damaged_children(survey, gap)) {
+                    pointers.entry(page).or_default().push((tree.id, at));
+                }
+            }
+        }
+        let roots =
+            survey.trees.iter().filter(|tree| !tree.borrowed).filter_map(|tree| Some((tree.root?, tree.id))).collect();
+        Self { reach, gaps, pointers, roots, suited: HashMap::default() }
+    }
+
+    /// Works out, once for each shape, which trees it suits.
+    pub fn learn(&mut self, survey: &Survey, shape: &Shape) {
+        if !self.suited.contains_key(shape) {
+            let open =
+                survey.trees.iter().filter(|tree| self.reach == Reach::Anywhere || self.gaps.contains_key(&tree.id));
+            let open = open.filter(|tree| !survey.doubts.barred.contains(&tree.id));
+            let suited =
+                open.map(|tree| (tree.id, tree.mould.fit_shape(shape))).filter(|(_, fit)| *fit != Fit::No).collect();
+            self.suited.insert(shape.clone(), suited);
+        }
+    }
+
+    /// The position of the gap of `tree` that names `page`.
+    pub fn pointer(&self, page: PageNo, tree: ObjectId) -> Option<usize> {
+        self.pointers.get(&page)?.iter().find(|(owner, _)| *owner == tree).map(|&(_, gap)| gap)
+    }
+
+    pub fn gap_around(&self, tree: ObjectId, first: &Key, last: &Key) -> Option<&Bounds> {
+        self.gaps.get(&tree)?.overlapping(first, last).filter(|gap| gap.contains(first) && gap.contains(last))
+    }
+
+    pub fn claims(&self, survey: &Survey, fragment: &Fragment) -> Vec<Claim> {
+        let suited = self.suited.get(&fragment.shape).map_or(&[][..], Vec::as_slice);
+        let pointing = self.pointers.get(&fragment.top).into_iter().flatten().take(limits::RIVALS);
+        let misfits = pointing
+            .filter(|(tree, _)| suited.iter().all(|(other, _)| other != tree))
+            .map(|&(tree, _)| (tree, Fit::No));
+        let mapped = self.mapped_owner(survey, fragment.top);
+        let claim = |(id, fit)| self.claim(survey, fragment, survey.trees.get(id)?, fit, mapped);
+        let mut claims: Vec<_> = suited.iter().copied().chain(misfits).filter_map(claim).collect();
+        claims.dedup();
+        if claims.len() > limits::RIVALS {
+            // So many like tables are told apart by their pointers and gaps or not at all.
+            let lead = claims.iter().map(Claim::score).max().unwrap_or(0);
+            claims.retain(|claim| claim.score() == lead);
+            claims.truncate(limits::RIVALS);
+            claims.shrink_to_fit();
+        }
+        claims
+    }
+
+    fn claim(
+        &self,
+        survey: &Survey,
+        fragment: &Fragment,
+        tree: &Tree,
+        fit: Fit,
+        mapped: Option<ObjectId>,
+    ) -> Option<Claim> {
+        let top = fragment.top;
+        let pointer = self.pointer(top, tree.id).and_then(|at| tree.gaps.get(at));
+        let wide_open = matches!(self.gaps.get(&tree.id).map(KeyRanges::as_slice), Some([only]) if only.is_open());
+        let span = (!wide_open && tree.is_ordered()).then(|| tree.page_span(&survey.pages, top)).flatten();
+        let gap = span.as_ref().and_then(|(first, last)| self.gap_around(tree.id, first, last));
+        let in_gap = wide_open || gap.is_some() || (span.is_none() && self.gaps.contains_key(&tree.id));
+        let is_copy = survey.copies.contains_key(&top);
+        // A damaged key in the parent leaves the child reaching over its bounds.
+        let near =
+            pointer.is_some_and(|gap| span.as_ref().is_none_or(|(first, last)| gap.bounds.overlaps(first, last)));
+        let admitted = match fit {
+            Fit::No => in_gap && near && !is_copy && !tree.borrowed && tree.kind() == fragment.shape.kind,
+            _ => in_gap || (near && tree.is_table && !is_copy) || (self.reach == Reach::Anywhere && !is_copy),
+        };
+        let mut claim = Claim { tree: tree.id, evidence: 0 };
+        claim.set(Evidence::InGap, in_gap);
+        claim.set(Evidence::Pointer, near);
+        claim.set(Evidence::PointerMap, mapped == Some(tree.id));
+        claim.set(
+            Evidence::EndsAtKey,
+            gap.zip(span.as_ref()).is_some_and(|(gap, (_, last))| gap.high.as_ref() == Some(last)),
+        );
+        claim.set(Evidence::ShortRecords, fit == Fit::Short);
+        claim.set(Evidence::OddTypes, fit == Fit::OddTypes);
+        claim.set(Evidence::Misfit, fit == Fit::No);
+        admitted.then_some(claim)
+    }
+
+    /// Climbs the pointer map from a page to a tree.
+    fn mapped_owner(&self, survey: &Survey, mut page: PageNo) -> Option<ObjectId> {
+        for _ in 0..limits::TREE_DEPTH {
+            page = match survey.pages.pager.map_entry(page)? {
+                MapEntry::Child(parent) => parent,
+                MapEntry::Root => return self.roots.get(&page).copied(),
+                _ => return None,
+            };
+            if survey.pages.usage(page) == Use::Tree {
+                return survey.pages.ownership(page).owner();
+            }
+        }
+        None
+    }
+}
+
+/// The pages that a gap's damaged interior page still names.
+fn damaged_children(survey: &Survey, gap: &Gap) -> Vec<PageNo> {
+    let is_interior =
+        |&page: &PageNo| matches!(survey.pages.summary(page).look, Look::Damaged(kind) if !kind.is_leaf());
+    let children = gap.target.filter(is_interior).and_then(|page| {
+        let image = survey.pages.pager.page(page)?;
+        let btree = BtreePage::parse(&image.bytes, header_offset(page), &survey.pages.pager.geometry)?;
+        Some(btree.children().filter_map(PageNo::new).collect())
+    });
+    children.unwrap_or_default()
+}

@@ -1,0 +1,43 @@
+//! A page that was cut off, with whatever hangs from it.
+
+use crate::btree::leading_values;
+use crate::format::PageNo;
+use crate::survey::entries::Sample;
+use crate::survey::pages::Pages;
+use crate::survey::shape::Shape;
+use crate::survey::walk::sample_leaves;
+
+pub struct Fragment {
+    pub top: PageNo,
+    /// A few of its pages that hold records.
+    pub leaves: Vec<PageNo>,
+    pub shape: Shape,
+}
+
+impl Fragment {
+    /// `None` if no record can be reached from `top`.
+    pub fn at(pages: &Pages, top: PageNo) -> Option<Self> {
+        let leaves = sample_leaves(pages, top);
+        let mut shape = Shape::new(pages.kind(top)?.tree());
+        leaves.iter().for_each(|&leaf| shape.merge(&Self::shape_of(pages, leaf, &shape)));
+        (shape.width() > 0).then_some(Self { top, leaves, shape })
+    }
+
+    /// The shape of one page's records, of the same kind as `like`.
+    pub fn shape_of(pages: &Pages, page: PageNo, like: &Shape) -> Shape {
+        let (mut shape, mut fields) = (Shape::new(like.kind), Vec::new());
+        if let Some((image, cells)) = pages.cells(page) {
+            for cell in &cells {
+                if leading_values(&pages.pager, &image.bytes, cell, 0, &mut fields).is_some() {
+                    shape.add(&fields);
+                }
+            }
+        }
+        shape
+    }
+
+    /// Up to `each` records from each of its sampled pages.
+    pub fn samples(&self, pages: &Pages, each: usize) -> Vec<Sample> {
+        self.leaves.iter().flat_map(|&leaf| Sample::spread(pages, leaf, each)).collect()
+    }
+}

@@ -1,0 +1,301 @@
+//! Choosing which logs to replay. Nothing ties a log to its database, so it is judged by how the two fit together.
+
+use super::scan::{Summary, rescan_logged, scan};
+use super::{Hints, Survey};
+use crate::btree::{BtreePage, PageKind};
+use crate::finding::{Code, Finding, Findings};
+use crate::format::{ByteSource, HEADER_LEN, Header, PageNo};
+use crate::pager::{Image, Pager, Place, Replay};
+use crate::source::{ReadOptions, Sidecar};
+use crate::wal::{Frame, Integrity, Journal, JournalState, Wal};
+
+/// Why a log is set aside.
+struct Objection {
+    foreign: bool,
+    /// It provably holds nothing newer than the main file.
+    proven: bool,
+    reason: &'static str,
+}
+
+fn proven(foreign: bool, reason: &'static str) -> Option<Objection> {
+    Some(Objection { foreign, proven: true, reason })
+}
+
+const MISFIT: Objection =
+    Objection { foreign: false, proven: false, reason: "its pages contradict those of the main file" };
+
+/// Surveys the main file, whose summaries are given, with the logs that fit it.
+pub fn best_fit(
+    main: &Pager,
+    summaries: Vec<Summary>,
+    options: &ReadOptions,
+    hints: &Hints,
+    findings: &mut Findings,
+) -> Survey {
+    let (wal, journal) = (main.logs.wal.as_ref(), main.logs.journal.as_ref());
+    let insisted = |sidecar: &Sidecar| matches!(sidecar, Sidecar::Path(_));
+    let mut against_wal = wal.and_then(|wal| object_to_wal(main, wal, insisted(&options.wal)));
+    let mut against_journal = journal.and_then(|journal| object_to_journal(main, journal, insisted(&options.journal)));
+    let mut replay = Replay {
+        journal: against_journal.is_none()
+            && journal.is_some_and(|it| it.state == JournalState::Hot || is_unfinished(main, it)),
+        wal_frames: wal
+            .filter(|wal| against_wal.is_none() && wal.last_commit().is_some())
+            .map_or(0, |wal| wal.frames.len()),
+        foreign: against_wal.iter().chain(&against_journal).any(|objection| objection.foreign),
+    };
+    let pager = main.replaying(replay);
+    let mut survey = Survey::resolve(pager.clone(), rescan_logged(&pager, summaries), hints);
+    let with = |replay| {
+        let pager = main.replaying(replay);
+        Survey::resolve(pager.clone(), scan(&pager, &()), hints)
+    };
+    let is_worse = |a: &Survey, b: &Survey| a.contradictions > 2 * b.contradictions;
+
+    let schema_changed = super::header::read(main).schema_cookie() != survey.header.schema_cookie();
+    if let Some(wal) = wal
+        .filter(|_| replay.wal_frames > 0 && !insisted(&options.wal) && (survey.contradictions > 0 || schema_changed))
+    {
+        let without = with(Replay { wal_frames: 0, ..replay });
+        // A frame that is lost also leaves contradictions, so the frames before it must show the misfit by themselves.
+        let undamaged = |frames| {
+            frames == committed(wal).count()
+                || (frames > 0 && is_worse(&with(Replay { wal_frames: frames, ..replay }), &without))
+        };
+        if shares_no_table(&survey, &without) {
+            against_wal = proven(true, "its schema has no table in common with the main file's")
+                .map(|it| Objection { proven: false, ..it });
+        } else if is_worse(&survey, &without) && undamaged(undamaged_prefix(wal)) {
+            against_wal = Some(MISFIT);
+        }
+        if let Some(objection) = &against_wal {
+            replay = Replay { wal_frames: 0, foreign: objection.foreign, ..replay };
+            survey = without;
+            survey.pages.pager = survey.pages.pager.replaying(replay);
+        }
+    }
+    let lost_records = journal.is_some_and(|it| {
+        replay.journal && (it.records_missing || it.records.iter().any(|it| it.current && !it.sound))
+    });
+    if journal.is_some()
+        && against_journal.is_none()
+        && survey.contradictions > 0
+        && !lost_records
+        && !(replay.journal && insisted(&options.journal))
+    {
+        let other = with(Replay { journal: !replay.journal, ..replay });
+        if is_worse(&survey, &other) && (replay.journal || other.contradictions == 0) {
+            against_journal = replay.journal.then_some(MISFIT);
+            (replay.journal, survey) = (!replay.journal, other);
+        }
+    }
+    report_wal(&survey.pages.pager, against_wal, findings);
+    report_journal(&survey.pages.pager, against_journal, findings);
+    survey
+}
+
+fn committed(wal: &Wal) -> impl DoubleEndedIterator<Item = &Frame> {
+    wal.frames.iter().filter(|frame| frame.generation == 0 && frame.committed)
+}
+
+fn is_damaged(frame: &Frame) -> bool {
+    matches!(frame.integrity, Integrity::DataDamaged | Integrity::Destroyed)
+}
+
+/// How many frames make up the transactions before the first damaged frame.
+fn undamaged_prefix(wal: &Wal) -> usize {
+    let commits = committed(wal).take_while(|frame| !is_damaged(frame)).filter(|frame| frame.commit_size.is_some());
+    commits.last().map_or(0, |frame| frame.number as usize)
+}
+
+fn shares_no_table(a: &Survey, b: &Survey) -> bool {
+    let own = |survey: &Survey| survey.schema_whole && survey.schema.tables().next().is_some();
+    let shared = a
+        .schema
+        .tables()
+        .any(|(id, _)| !a.schema.name(id).starts_with("sqlite_") && b.schema.find(a.schema.name(id)).is_some());
+    own(a) && own(b) && !shared
+}
+
+/// The main file's page 1, if its header can be believed.
+fn sound_first_page(main: &Pager) -> Option<(Image<'_>, Header)> {
+    let image = main.image(PageNo::FIRST, Place::Main)?;
+    let header = Header::new(&image.bytes);
+    (header.has_sound_layout() && header.has_sound_settings() && header.page_count().is_some())
+        .then_some((image, header))
+}
+
+/// Whether two images of page 1 that claim the same version of the schema hold different ones.
+fn schemas_differ(main: &Pager, a: &Image<'_>, b: &Image<'_>) -> bool {
+    let rows = |image: &Image<'_>| {
+        let page = BtreePage::parse(&image.bytes, HEADER_LEN, &main.geometry)
+            .filter(|page| page.kind == PageKind::TableLeaf && page.tiles(|_| ()))?;
+        Some(page.cells().map(|cell| cell.local(page.bytes).to_vec()).collect::<foldhash::HashSet<_>>())
+    };
+    let same_version = Header::new(&a.bytes).schema_cookie() == Header::new(&b.bytes).schema_cookie();
+    same_version && rows(a).zip(rows(b)).is_some_and(|(a, b)| !a.is_empty() && a.is_disjoint(&b))
+}
+
+fn object_to_wal(main: &Pager, wal: &Wal, insisted: bool) -> Option<Objection> {
+    let size = wal.last_commit()?.commit_size?;
+    if wal.page_size != main.geometry.page_size {
+        return proven(true, "its pages have another size");
+    }
+    let (image, header) = sound_first_page(main).filter(|_| !insisted)?;
+    let newest = committed(wal).rfind(|frame| frame.page == Some(PageNo::FIRST) && !is_damaged(frame));
+    let logged = newest.and_then(|frame| main.image(PageNo::FIRST, Place::WalFrame(frame.number - 1)));
+    let theirs = logged.as_ref().map_or(header, |logged| Header::new(&logged.bytes));
+    // Only VACUUM, which changes the schema cookie, and auto-vacuum make a database smaller.
+    let may_shrink = header.largest_root() != 0 || theirs.schema_cookie() != header.schema_cookie();
+    let ours = header.page_count().filter(|&count| count <= main.page_count());
+    if logged.is_some_and(|logged| schemas_differ(main, &image, &logged)) {
+        proven(true, "its page 1 holds another schema")
+    } else if theirs.schema_cookie() < header.schema_cookie() || theirs.change_counter() < header.change_counter() {
+        proven(false, "its page 1 is older than the main file's")
+    } else if !may_shrink && ours.is_some_and(|ours| size < ours) && !wal.doubtful_tail() {
+        proven(false, "the main file has grown since its last commit")
+    } else {
+        None
+    }
+}
+
+fn journaled_first_page<'a>(main: &'a Pager, journal: &Journal) -> Option<Image<'a>> {
+    let at =
+        journal.records.iter().position(|it| it.page == Some(PageNo::FIRST) && it.sound && main.logs.rolls_back(it))?;
+    main.image(PageNo::FIRST, Place::JournalRecord(at as u32))
+}
+
+/// How many commits the main file is ahead of the page 1 in the journal.
+fn commits_since(main: &Pager, journal: &Journal) -> Option<u32> {
+    let before = Header::new(&journaled_first_page(main, journal)?.bytes);
+    Some(sound_first_page(main)?.1.change_counter().wrapping_sub(before.change_counter()))
+}
+
+/// Whether a journal without a usable header holds a transaction that never reached its commit.
+fn is_unfinished(main: &Pager, journal: &Journal) -> bool {
+    match (commits_since(main, journal), journal.state) {
+        // Every commit journals page 1 and then counts itself there.
+        (Some(commits), _) => commits == 0 && journal.records.iter().any(|it| it.sound),
+        (None, state) => state == JournalState::HeaderDamaged,
+    }
+}
+
+fn object_to_journal(main: &Pager, journal: &Journal, insisted: bool) -> Option<Objection> {
+    if journal.page_size != main.geometry.page_size {
+        return proven(true, "its pages have another size");
+    } else if insisted || journal.state != JournalState::Hot {
+        return None;
+    }
+    let (image, _) = sound_first_page(main)?;
+    if schemas_differ(main, &image, &journaled_first_page(main, journal)?) {
+        proven(true, "its page 1 holds another schema")
+    } else if commits_since(main, journal)? > 1 {
+        proven(false, "the main file has been committed to since")
+    } else {
+        None
+    }
+}
+
+fn report_wal(pager: &Pager, objection: Option<Objection>, findings: &mut Findings) {
+    let Some(wal) = &pager.logs.wal else {
+        if pager.source.wal.as_ref().is_some_and(|file| file.read(0, 1 << 16).iter().skip(32).any(|&byte| byte != 0)) {
+            findings.push(Finding::new(
+                Code::WalUnreadable,
+                "the WAL holds no frame that can be read; commits in it may be lost",
+            ));
+        }
+        return;
+    };
+    if let Some(Objection { foreign, proven, reason }) = objection {
+        let message = format!("the WAL was set aside because {reason}; name it with --wal to insist on it");
+        findings.push(Finding::new(if foreign { Code::WalForeign } else { Code::WalStale }, message).loss_if(!proven));
+        return;
+    }
+    if !wal.header_sound {
+        findings.push(
+            Finding::new(Code::WalHeaderDamaged, "the WAL's header is damaged, so SQLite would ignore its commits")
+                .offset(0),
+        );
+    }
+    for frame in committed(wal).filter(|frame| is_damaged(frame)) {
+        let superseded = frame.page.is_some_and(|page| pager.place(page) != Place::WalFrame(frame.number - 1));
+        let effect = if superseded { "a later frame replaces it" } else { "its page may be out of date or wrong" };
+        let finding = Finding::new(Code::WalFrameDamaged, format!("WAL frame {} is damaged; {effect}", frame.number));
+        findings.push(finding.page(frame.page).offset(frame.data_offset).loss_if(!superseded));
+    }
+    if wal.doubtful_tail() {
+        findings.push(
+            Finding::new(Code::WalFrameDamaged, "the end of the WAL is damaged, and may have held a commit")
+                .loss_if(true),
+        );
+    }
+    if committed(wal).any(|frame| {
+        frame.page.is_some_and(|page| page.get() > pager.page_count() && Some(page.get()) <= pager.logged_size())
+    }) {
+        findings.push(Finding::new(Code::LimitReached, "the WAL holds pages far past the end of the main file"));
+    }
+    let (applied, commits) =
+        (committed(wal).count(), committed(wal).filter(|frame| frame.commit_size.is_some()).count());
+    if applied > 0 {
+        findings
+            .push(Finding::new(Code::WalApplied, format!("{commits} commits in {applied} WAL frames were applied")));
+    }
+    let pending = wal.frames.iter().filter(|frame| frame.generation == 0 && !frame.committed).count();
+    if pending > 0 {
+        findings.push(Finding::new(
+            Code::WalUncommitted,
+            format!("{pending} WAL frames were never committed, and were left out"),
+        ));
+    }
+}
+
+fn report_journal(pager: &Pager, objection: Option<Objection>, findings: &mut Findings) {
+    let Some(journal) = &pager.logs.journal else {
+        if pager.source.journal.as_ref().is_some_and(|file| file.read(0, 8).iter().any(|&byte| byte != 0)) {
+            let message =
+                "the journal cannot be read; if it was hot, the file holds part of a transaction that never committed";
+            findings.push(Finding::new(Code::JournalDamaged, message).loss_if(true));
+        }
+        return;
+    };
+    if let Some(Objection { proven, reason, .. }) = objection.filter(|_| journal.state != JournalState::Cold) {
+        let message = format!("the journal was set aside because {reason}; name it with --journal to insist on it");
+        findings.push(Finding::new(Code::JournalStale, message).loss_if(!proven));
+        return;
+    }
+    if !pager.replay().journal {
+        findings
+            .push(Finding::new(Code::JournalCold, "the journal's transaction had ended, so it was not rolled back"));
+        return;
+    }
+    let replayed = || journal.records.iter().filter(|record| pager.logs.rolls_back(record));
+    findings.push(Finding::new(
+        Code::JournalRolledBack,
+        format!("an unfinished transaction was rolled back, by {} pages", replayed().count()),
+    ));
+    if journal.state != JournalState::Hot && replayed().any(|it| it.page.is_some_and(|page| differs(pager, page))) {
+        findings.push(
+            Finding::new(Code::JournalDamaged, "the journal's header is damaged; its records were found without it")
+                .offset(0),
+        );
+    }
+    for record in replayed().filter(|record| !record.sound) {
+        let finding = Finding::new(Code::JournalDamaged, format!("journal record {} is damaged", record.number));
+        findings.push(finding.page(record.page).offset(record.data_offset).loss_if(true));
+    }
+    if journal.records_missing {
+        findings.push(
+            Finding::new(Code::JournalDamaged, "journal records are missing, so some uncommitted changes may remain")
+                .loss_if(true),
+        );
+    }
+    if journal.names_super_journal {
+        let message = "the transaction spanned several databases, and may have committed; --no-journal keeps it";
+        findings.push(Finding::new(Code::JournalRolledBack, message).loss_if(true));
+    }
+}
+
+/// Whether the rollback changes this page. A journal that was never synced restores only what is already there.
+fn differs(pager: &Pager, page: PageNo) -> bool {
+    pager.image(page, Place::Main).map(|image| image.bytes) != pager.page(page).map(|image| image.bytes)
+}

@@ -1,0 +1,234 @@
+//! A table's or index's b-tree, as far as it survives.
+
+use super::key::{Bounds, Key, KeyOrder};
+use super::pages::{Pages, SCHEMA_TREE, STRAY_TREE};
+use super::shape::{Fit, Mould};
+use crate::btree::{Cell, leading_values};
+use crate::finding::Code;
+use crate::format::{FileSettings, PageNo, TreeKind, limits};
+use crate::schema::{Definition, ObjectId, Schema};
+
+/// How a page came to be in its tree, the surest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    /// Pointers lead to it from the root.
+    Attached,
+    /// It was cut off with its parent, which points to it.
+    Grafted,
+    /// It was cut off alone, and fills a gap.
+    Adopted,
+    /// Several tables could own it; it resembles this one most.
+    Guessed,
+    /// It fills no gap, but the file mixes ages, so its parent may be the stale one.
+    Displaced,
+    /// Like `Displaced`, and a freelist of one of those ages lists it.
+    Freed,
+}
+
+/// A page of records, or one record of an interior page of an index-like tree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unit {
+    pub page: PageNo,
+    cell: u16,
+    pub standing: Standing,
+}
+
+impl Unit {
+    const WHOLE: u16 = u16::MAX;
+
+    pub fn page(page: PageNo, standing: Standing) -> Self {
+        Self { page, cell: Self::WHOLE, standing }
+    }
+
+    pub fn divider(page: PageNo, cell: usize, standing: Standing) -> Self {
+        Self { page, cell: cell as u16, standing }
+    }
+
+    /// The one cell, unless the unit is the whole page.
+    #[inline]
+    pub fn cell(&self) -> Option<usize> {
+        (self.cell != Self::WHOLE).then_some(self.cell.into())
+    }
+}
+
+/// A pointer that does not lead to what it should.
+#[derive(Clone, Debug)]
+pub struct Gap {
+    pub bounds: Bounds,
+    pub target: Option<PageNo>,
+    /// `None` for the root.
+    pub parent: Option<PageNo>,
+    /// Its siblings are leaves, so it led to one too.
+    pub was_leaf: bool,
+    /// It led to a sound page of the right kind, whose keys lie elsewhere.
+    pub out_of_order: bool,
+    pub reason: Code,
+    /// Rows may be missing here.
+    pub lossy: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Tree {
+    pub id: ObjectId,
+    pub mould: Mould,
+    /// `None` for a tree keyed by rowid.
+    pub order: Option<KeyOrder>,
+    pub is_table: bool,
+    pub root: Option<PageNo>,
+    /// Its definition came from elsewhere, so its root is only a hint and its columns may be wrong.
+    pub borrowed: bool,
+    /// In key order for a table. For an index, pages that were cut off come last.
+    pub units: Vec<Unit>,
+    pub gaps: Vec<Gap>,
+}
+
+impl Tree {
+    pub fn of_schema() -> Self {
+        Self::empty(SCHEMA_TREE, Mould::of_schema(), None, true, Some(PageNo::FIRST))
+    }
+
+    /// A tree that takes any records of its kind.
+    pub fn of_strays(kind: TreeKind, top: PageNo) -> Self {
+        let order = (kind == TreeKind::Index).then(KeyOrder::unknown);
+        Self::empty(STRAY_TREE, Mould::any(kind), order, true, Some(top))
+    }
+
+    /// The tree of a table or index, not yet walked.
+    pub fn of(schema: &Schema, id: ObjectId, settings: &FileSettings) -> Option<Self> {
+        let object = schema.object(id);
+        let (mould, key, is_table) = match &object.definition {
+            Definition::Table(table) => (Mould::of_table(table, object.entry.damaged), table.key.as_ref(), true),
+            Definition::Index(index) => (Mould::of_index(index, schema.table(index.table)?), Some(&index.parts), false),
+            _ => return None,
+        };
+        let order = key.map(|parts| KeyOrder::new(parts, settings.geometry.encoding, settings.ignores_desc));
+        Some(Self { borrowed: object.entry.borrowed, ..Self::empty(id, mould, order, is_table, object.entry.root) })
+    }
+
+    fn empty(id: ObjectId, mould: Mould, order: Option<KeyOrder>, is_table: bool, root: Option<PageNo>) -> Self {
+        Self { id, mould, order, is_table, root, borrowed: false, units: Vec::new(), gaps: Vec::new() }
+    }
+
+    pub fn kind(&self) -> TreeKind {
+        self.mould.kind
+    }
+
+    /// Whether nothing can be missing from it.
+    pub fn is_whole(&self) -> bool {
+        self.gaps.iter().all(|gap| !gap.lossy)
+    }
+
+    /// The highest page above its first unit.
+    pub fn top(&self, pages: &Pages) -> Option<PageNo> {
+        let upward =
+            std::iter::successors(self.units.first().map(|unit| unit.page), |&page| pages.ownership(page).parent);
+        upward.take(limits::TREE_DEPTH + 1).last()
+    }
+
+    /// Whether keys say where in this tree a record belongs.
+    pub fn is_ordered(&self) -> bool {
+        self.order.as_ref().is_none_or(|order| order.known)
+    }
+
+    pub fn cell_key(&self, pages: &Pages, page: &[u8], cell: &Cell) -> Option<Key> {
+        match &self.order {
+            None => cell.rowid.map(Key::Rowid),
+            Some(order) => order.key(&leading_values(&pages.pager, page, cell, order.width(), &mut Vec::new())?),
+        }
+    }
+
+    /// The lowest and highest key on a page, as this tree sorts them.
+    pub fn page_span(&self, pages: &Pages, page: PageNo) -> Option<(Key, Key)> {
+        let summary = pages.summary(page);
+        if summary.sound_kind().is_none() {
+            let (image, cells) = pages.cells(page)?;
+            let keys: Vec<_> = cells.iter().filter_map(|cell| self.cell_key(pages, &image.bytes, cell)).collect();
+            return keys.iter().min().cloned().zip(keys.into_iter().max());
+        }
+        if self.order.is_none() {
+            return summary.has_rowids().then_some((Key::Rowid(summary.first), Key::Rowid(summary.last)));
+        }
+        pages.with_btree(page, |btree| {
+            let key = |cell| self.cell_key(pages, btree.bytes, &cell);
+            btree.cells().find_map(key).zip(btree.cells().rev().find_map(key))
+        })
+    }
+
+    pub fn span(&self, pages: &Pages, unit: &Unit) -> Option<(Key, Key)> {
+        let Some(index) = unit.cell() else { return self.page_span(pages, unit.page) };
+        let key = pages.with_btree(unit.page, |btree| self.cell_key(pages, btree.bytes, &btree.cell(index)?))?;
+        Some((key.clone(), key))
+    }
+
+    /// The position of the first unit that starts above `key`.
+    pub fn units_up_to(&self, pages: &Pages, key: &Key) -> usize {
+        self.units.partition_point(|unit| self.span(pages, unit).is_none_or(|(first, _)| first <= *key))
+    }
+
+    /// The cell with this key, in a table whose units are in order.
+    pub fn find(&self, pages: &Pages, key: &Key) -> Option<(PageNo, Cell)> {
+        let unit = self.units.get(self.units_up_to(pages, key).checked_sub(1)?)?;
+        let (image, cells) = pages.cells(unit.page)?;
+        let at =
+            cells.binary_search_by(|cell| self.cell_key(pages, &image.bytes, cell).as_ref().cmp(&Some(key))).ok()?;
+        Some((unit.page, cells[at]))
+    }
+
+    /// Whether most records on a sound page could be this tree's. A page without records could.
+    pub fn suits(&self, pages: &Pages, page: PageNo) -> bool {
+        let suits = pages.with_btree(page, |btree| {
+            let mut fields = Vec::new();
+            let mut fits = btree.cells().filter(|_| btree.kind.has_records()).filter_map(|cell| {
+                leading_values(&pages.pager, btree.bytes, &cell, 0, &mut fields)?;
+                Some(self.mould.fit_record(&fields) != Fit::No)
+            });
+            Some(fits.next()? || fits.map(|fits| if fits { 1 } else { -1 }).sum::<i32>() > 0)
+        });
+        suits.unwrap_or(true)
+    }
+
+    pub(super) fn sort_units(&mut self, pages: &Pages) {
+        if !self.is_table || !self.is_ordered() {
+            return;
+        }
+        let mut units = std::mem::take(&mut self.units);
+        if self.order.is_none() && units.iter().all(|unit| !pages.sifted.contains_key(&unit.page)) {
+            units.sort_unstable_by_key(|unit| (pages.summary(unit.page).first, unit.page));
+        } else {
+            units.sort_by_cached_key(|unit| self.span(pages, unit).map(|(first, _)| first));
+        }
+        self.units = units;
+    }
+}
+
+/// The trees of a schema, by object.
+#[derive(Clone, Debug, Default)]
+pub struct Trees(Vec<Option<Tree>>);
+
+impl Trees {
+    pub fn of(schema: &Schema, settings: &FileSettings) -> Self {
+        Self(schema.objects().map(|(id, _)| Tree::of(schema, id, settings)).collect())
+    }
+
+    pub fn get(&self, id: ObjectId) -> Option<&Tree> {
+        self.0.get(id.0 as usize)?.as_ref()
+    }
+
+    pub(super) fn get_mut(&mut self, id: ObjectId) -> Option<&mut Tree> {
+        self.0.get_mut(id.0 as usize)?.as_mut()
+    }
+
+    pub(super) fn insert(&mut self, tree: Tree) {
+        let at = tree.id.0 as usize;
+        self.0.resize(self.0.len().max(at + 1), None);
+        self.0[at] = Some(tree);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Tree> {
+        self.0.iter().flatten()
+    }
+
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Tree> {
+        self.0.iter_mut().flatten()
+    }
+}

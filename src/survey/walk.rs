@@ -1,0 +1,189 @@
+//! Following pointers down a tree. Only a pointer that nothing calls into question is followed; every other one
+//! becomes a gap, and the page that it names is weighed with the orphans.
+
+use foldhash::HashSet;
+use rayon::prelude::*;
+
+use super::key::Bounds;
+use super::pages::{Pages, Use};
+use super::tree::{Gap, Standing, Tree, Unit};
+use crate::finding::Code;
+use crate::format::{PageNo, limits};
+
+/// Children of one page that are judged by one thread at a time.
+const BATCH: usize = 32;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Fits,
+    /// It fits, but its keys stop short of the pointer's, so it could be a like page of another tree.
+    FitsLoosely,
+    OutOfOrder,
+    Wrong,
+}
+
+struct Edge {
+    child: Option<PageNo>,
+    bounds: Bounds,
+}
+
+#[derive(Default)]
+pub struct Walker {
+    /// Pages that no pointer may have without being weighed.
+    pub questioned: HashSet<PageNo>,
+    /// Pages that a fitting pointer found already taken.
+    pub contested: HashSet<PageNo>,
+}
+
+impl Walker {
+    /// Takes the root that the schema names, or leaves a gap for the whole tree. Roots go first, so that no stray
+    /// pointer can take one.
+    pub fn take_root(&mut self, pages: &mut Pages, tree: &mut Tree) {
+        let fitting = tree.root.filter(|&root| {
+            let of_kind = pages.summary(root).sound_kind().is_some_and(|kind| kind.tree() == tree.kind());
+            // Another file's root number is only a hint, to be weighed, unless there is nothing there to weigh.
+            let hinted = tree.borrowed && pages.summary(root).cells > 0;
+            of_kind && !hinted && !self.questioned.contains(&root) && leaves_suit(pages, tree, root)
+        });
+        match fitting.filter(|&root| self.claim(pages, root)) {
+            Some(root) => pages.assign(root, Use::Tree, tree.id, None),
+            None => tree.gaps.push(gap(Edge { child: tree.root, bounds: Bounds::default() }, None)),
+        }
+    }
+
+    /// Walks a tree whose root was taken.
+    pub fn walk(&mut self, pages: &mut Pages, tree: &mut Tree) {
+        if let Some(root) = tree.root.filter(|_| tree.gaps.is_empty()) {
+            self.descend(pages, tree, root, &Bounds::default(), Standing::Attached, 0);
+        }
+    }
+
+    /// Adds a page that was weighed, and what hangs from it, to a tree.
+    pub fn graft(&mut self, pages: &mut Pages, tree: &mut Tree, top: PageNo, bounds: &Bounds, standing: Standing) {
+        pages.assign(top, Use::Tree, tree.id, None);
+        self.descend(pages, tree, top, bounds, standing, 0);
+    }
+
+    fn claim(&mut self, pages: &Pages, page: PageNo) -> bool {
+        let taken = pages.ownership(page).is_live();
+        if taken {
+            self.contested.insert(page);
+        }
+        !taken
+    }
+
+    fn descend(
+        &mut self,
+        pages: &mut Pages,
+        tree: &mut Tree,
+        page: PageNo,
+        bounds: &Bounds,
+        standing: Standing,
+        depth: usize,
+    ) {
+        if pages.summary(page).sound_kind().is_none_or(|kind| kind.is_leaf()) {
+            let empty = pages.summary(page).cells == 0 && !pages.sifted.contains_key(&page);
+            tree.units.extend((!empty).then_some(Unit::page(page, standing)));
+            return;
+        }
+        let standing = if standing == Standing::Adopted { Standing::Grafted } else { standing };
+        let edges = edges(pages, tree, page, bounds);
+        let verdicts: Vec<_> = edges.par_iter().with_min_len(BATCH).map(|edge| judge(pages, tree, edge)).collect();
+        let fits = |verdict: &Verdict| matches!(verdict, Verdict::Fits | Verdict::FitsLoosely);
+        let is_leaf =
+            |edge: &Edge| edge.child.and_then(|child| pages.summary(child).sound_kind()).map(|it| it.is_leaf());
+        let was_leaf = edges.iter().zip(&verdicts).find(|(_, it)| fits(it)).and_then(|(edge, _)| is_leaf(edge));
+        // Where some pointers are wild, the others may be too.
+        let wild =
+            |edge: &Edge| edge.child.is_none_or(|child| child.get() > pages.horizon()) || is_leaf(edge).is_some();
+        let wary = edges.iter().zip(&verdicts).any(|(edge, verdict)| !fits(verdict) && wild(edge));
+
+        let dividers = if tree.order.is_some() { edges.len().saturating_sub(1) } else { 0 };
+        for (at, (edge, verdict)) in edges.into_iter().zip(verdicts).enumerate() {
+            let trusted = verdict == Verdict::Fits || (verdict == Verdict::FitsLoosely && !wary);
+            let child =
+                edge.child.filter(|child| trusted && depth < limits::TREE_DEPTH && !self.questioned.contains(child));
+            let is_root = |child: PageNo| pages.usage(child) == Use::Tree && pages.ownership(child).parent.is_none();
+            match child.filter(|&child| !is_root(child) && self.claim(pages, child)) {
+                Some(child) => {
+                    pages.assign(child, Use::Tree, tree.id, Some(page));
+                    self.descend(pages, tree, child, &edge.bounds, standing, depth + 1);
+                }
+                None => {
+                    let (was_leaf, out_of_order) = (was_leaf == Some(true), verdict == Verdict::OutOfOrder);
+                    tree.gaps.push(Gap { was_leaf, out_of_order, ..gap(edge, Some(page)) });
+                }
+            }
+            tree.units.extend((at < dividers).then_some(Unit::divider(page, at, standing)));
+        }
+    }
+}
+
+fn gap(edge: Edge, parent: Option<PageNo>) -> Gap {
+    let Edge { child: target, bounds } = edge;
+    Gap { bounds, target, parent, was_leaf: false, out_of_order: false, reason: Code::PointerInvalid, lossy: true }
+}
+
+fn edges(pages: &Pages, tree: &Tree, page: PageNo, bounds: &Bounds) -> Vec<Edge> {
+    let edges = pages.with_btree(page, |btree| {
+        let (mut edges, mut low) = (Vec::with_capacity(btree.header.cell_count + 1), bounds.low.clone());
+        for cell in btree.cells() {
+            let key = tree.is_ordered().then(|| tree.cell_key(pages, btree.bytes, &cell)).flatten();
+            let high = key.clone().or_else(|| bounds.high.clone());
+            edges
+                .push(Edge { child: cell.left_child.and_then(PageNo::new), bounds: Bounds { low: low.clone(), high } });
+            low = key.or(low);
+        }
+        let child = btree.header.right_child.and_then(PageNo::new);
+        edges.push(Edge { child, bounds: Bounds { low, high: bounds.high.clone() } });
+        Some(edges)
+    });
+    edges.unwrap_or_default()
+}
+
+fn judge(pages: &Pages, tree: &Tree, edge: &Edge) -> Verdict {
+    let of_kind = |&child: &PageNo| {
+        let summary = pages.summary(child);
+        child != PageNo::FIRST
+            && summary.cells > 0
+            && summary.sound_kind().is_some_and(|kind| kind.tree() == tree.kind())
+    };
+    let Some(child) = edge.child.filter(of_kind).filter(|&child| tree.suits(pages, child)) else {
+        return Verdict::Wrong;
+    };
+    match tree.page_span(pages, child).filter(|_| tree.is_ordered()) {
+        Some((first, last)) if !edge.bounds.contains(&first) || !edge.bounds.contains(&last) => Verdict::OutOfOrder,
+        Some((_, last)) if tree.order.is_none() && Some(&last) != edge.bounds.high.as_ref() => Verdict::FitsLoosely,
+        _ => Verdict::Fits,
+    }
+}
+
+/// A few sound pages with records at or below `top`: the first, a middle one and the last.
+pub fn sample_leaves(pages: &Pages, top: PageNo) -> Vec<PageNo> {
+    let Some(kind) = pages.kind(top) else { return Vec::new() };
+    let mut samples = Vec::new();
+    for eighths in if kind.is_leaf() { &[0][..] } else { &[0, 4, 8] } {
+        let mut page = top;
+        for _ in 0..limits::TREE_DEPTH {
+            let mut children = pages.children(page);
+            children.retain(|&child| {
+                let unclaimed = !pages.ownership(child).is_live() || pages.ownership(child).parent == Some(page);
+                unclaimed && pages.summary(child).sound_kind().is_some_and(|child| child.tree() == kind.tree())
+            });
+            match children.get(children.len().saturating_sub(1) * eighths / 8) {
+                Some(&child) => page = child,
+                None => break,
+            }
+        }
+        if pages.kind(page).is_some_and(|kind| kind.has_records()) && !samples.contains(&page) {
+            samples.push(page);
+        }
+    }
+    samples
+}
+
+/// Whether the records below a root could be this tree's, since roots can end up in each other's place.
+fn leaves_suit(pages: &Pages, tree: &Tree, root: PageNo) -> bool {
+    let samples = sample_leaves(pages, root);
+    samples.is_empty() || samples.iter().any(|&leaf| tree.suits(pages, leaf))
+}
