@@ -1,6 +1,7 @@
 //! From a plan to a verified database and its report. The only module that uses SQLite.
 
 mod after;
+mod expressions;
 mod options;
 mod search;
 mod sqlite;

@@ -4,6 +4,8 @@ mod collations;
 mod failure;
 pub mod header;
 mod statement;
+mod store;
+mod store_file;
 mod streams;
 mod vfs;
 
@@ -20,6 +22,7 @@ use rusqlite::limits::Limit;
 use rusqlite::types::{FromSql, Null, ValueRef};
 use rusqlite::{Connection, OpenFlags, Row, ffi};
 pub use statement::Statement;
+use store::Store;
 pub use streams::Streams;
 use vfs::Vfs;
 
@@ -56,25 +59,34 @@ impl Db {
     pub fn open(site: Site<'_>) -> Outcome<Self> {
         // A relative name that starts with "file:" would be read as a URI.
         let path = std::path::absolute(site.path).map_err(|error| Failure::io(site.shown_as, &error))?;
-        let db = Self::connect(site, &path, Vfs::plain(site.work_dir))?;
+        let db = Self::connect(site, &path, None)?;
         db.run("PRAGMA synchronous = OFF")?;
+        Ok(db)
+    }
+
+    /// Opens the output for one long write without a journal. No other connection may be open meanwhile.
+    pub fn load(site: Site<'_>) -> Outcome<Self> {
+        let store = Store::writable(site.path).map_err(|error| Failure::io(site.shown_as, &error))?;
+        let db = Self::connect(site, Path::new("output"), Some(store))?;
+        db.run("PRAGMA journal_mode = OFF; PRAGMA locking_mode = EXCLUSIVE")?;
         Ok(db)
     }
 
     /// Opens a draft of the output: it can be changed freely, but no change reaches the file and no lock is taken.
     pub fn draft(site: Site<'_>) -> Outcome<Self> {
-        let vfs = Vfs::draft(site.path, site.work_dir).map_err(|error| Failure::io(site.shown_as, &error))?;
-        let db = Self::connect(site, Path::new("draft"), vfs)?;
+        let store = Store::read_only(site.path).map_err(|error| Failure::io(site.shown_as, &error))?;
+        let db = Self::connect(site, Path::new("draft"), Some(store))?;
         db.run("PRAGMA journal_mode = MEMORY; PRAGMA cache_spill = OFF; PRAGMA mmap_size = 2000000000; BEGIN")?;
         Ok(db)
     }
 
     /// Opens an empty database in memory.
     pub fn scratch(site: Site<'_>) -> Outcome<Self> {
-        Self::connect(site, Path::new(":memory:"), Vfs::plain(site.work_dir))
+        Self::connect(site, Path::new(":memory:"), None)
     }
 
-    fn connect(site: Site<'_>, path: &Path, vfs: Box<Vfs>) -> Outcome<Self> {
+    fn connect(site: Site<'_>, path: &Path, store: Option<Store>) -> Outcome<Self> {
+        let vfs = Vfs::register(site.work_dir, store);
         let shown_as = Arc::from(site.shown_as);
         let ticks_left = Arc::new(AtomicU64::new(u64::MAX));
         let connection = guarded(path, &vfs, ticks_left.clone()).map_err(|error| Failure::new(&shown_as, error, 0))?;
@@ -247,11 +259,6 @@ fn confine(context: AuthContext<'_>) -> Authorization {
 /// Text as an SQL literal.
 pub fn quote_text(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
-}
-
-/// An expression from the schema as one operand, even if it ends in a comment.
-pub fn bracket(expression: &str) -> String {
-    format!("({expression}\n)")
 }
 
 /// Our own text as a value of a database in `encoding`.

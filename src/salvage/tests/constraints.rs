@@ -1,6 +1,6 @@
 //! Rows and definitions that SQLite will not have.
 
-use super::fixture::Plan;
+use super::fixture::{Plan, series};
 use crate::finding::{Code, Severity};
 use crate::format::Value;
 use crate::plan::NoteKind;
@@ -82,4 +82,33 @@ fn broken_foreign_keys_are_reported_and_decide_nothing() {
     let found: Vec<_> =
         violations.iter().map(|v| (v.table.as_str(), v.parent.as_str(), v.rows, v.rowids.as_slice())).collect();
     assert_eq!(found, [("c", "p", 2, &[2, 3][..])]);
+}
+
+#[test]
+fn equal_keys_conflict_under_any_collation() {
+    let mut plan = Plan::of(
+        "CREATE TABLE w(k PRIMARY KEY, name COLLATE backwards UNIQUE, n UNIQUE) WITHOUT ROWID;
+         INSERT INTO w VALUES (1, 'a', 'x'), (2, 'b', 'y'), (3, 'c', 'z')",
+    );
+    plan.change("w", 1, 1, "a", NoteKind::Backup);
+    plan.change("w", 2, 2, "x", NoteKind::Backup);
+    let output = plan.salvage();
+    assert_eq!(output.ask("SELECT c0 FROM lost_and_found"), "2 3");
+    assert_eq!(output.ask("PRAGMA integrity_check"), "ok");
+    assert_eq!(output.verification.unchecked.len(), 1);
+}
+
+#[test]
+fn each_index_of_a_large_table_is_checked() {
+    for spoiled in ["first", "second", "third"] {
+        let mut plan = Plan::of(&format!(
+            "CREATE TABLE t(x); CREATE INDEX first ON t(x); CREATE INDEX second ON t(-x); CREATE INDEX third ON t(x) WHERE x > 9;
+             {} INSERT INTO t SELECT i FROM n",
+            series(20_001)
+        ));
+        plan.trees.get_mut(spoiled).unwrap()[5].values[0] = Value::Integer(0);
+        let output = plan.salvage();
+        let owners: Vec<_> = output.written.findings.iter().map(|finding| finding.owner.as_deref()).collect();
+        assert_eq!((owners, output.ask("PRAGMA integrity_check").as_str()), (vec![Some(spoiled)], "ok"));
+    }
 }

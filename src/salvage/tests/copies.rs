@@ -173,3 +173,13 @@ fn unselected_tables_and_damaged_statistics_are_empty() {
     let rows = plan.salvage().verification.rows;
     assert_eq!([rows["a"], rows["b"], rows["sqlite_stat1"]], [0, 700, 0]);
 }
+
+#[test]
+fn many_tables_keep_their_own_rows() {
+    let tables: String =
+        (0..150).map(|at| format!("CREATE TABLE t{at}(x UNIQUE); INSERT INTO t{at} VALUES ({at});")).collect();
+    Plan::of(&format!(
+        "PRAGMA page_size = 512; PRAGMA encoding = 'UTF-16le'; PRAGMA auto_vacuum = 1; BEGIN; {tables} COMMIT"
+    ))
+    .copy();
+}

@@ -6,10 +6,14 @@ use std::collections::HashSet;
 
 use super::{Checks, ROW_STEPS_PER_BYTE};
 use crate::format::{Encoding, quote_identifier};
-use crate::salvage::sqlite::{Db, Outcome, Site, bracket, lossy_text};
-use crate::schema::{Collation, Generated, KeySource, ObjectId, Schema, Table};
+use crate::salvage::expressions::{bracket, is_self_contained, only_copies};
+use crate::salvage::sqlite::{Db, Outcome, Site, lossy_text, quote_text};
+use crate::schema::{Collation, Generated, ObjectId, Schema, Table};
 
 const PRAGMA: &str = "PRAGMA main.integrity_check(2000000000)";
+/// Rows from which it pays to read a table once more, for the sake of a second thread.
+const LARGE_TABLE: u32 = 20_000;
+const MAX_APART: usize = 16;
 
 /// What a line of the check's answer is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -53,25 +57,91 @@ struct Blind<'a> {
     columns: HashSet<String>,
 }
 
-pub fn check(site: Site<'_>, schema: &Schema) -> Outcome<Checks> {
-    let (mut checks, mut blind) = (Checks::default(), Blind::default());
-    let open = || {
-        let db = Db::draft(site)?;
-        db.drop_modules()?;
-        db.budget(ROW_STEPS_PER_BYTE).map(|()| db)
-    };
-    let mut db = open()?;
+/// The indexes that are worth a check of their own, beside that of the file: of each large table that has several,
+/// all but the last. A table with an automatic index stays whole, as each check would repeat that one.
+pub fn large_indexes(site: Site<'_>, schema: &Schema) -> Outcome<Vec<ObjectId>> {
+    let (db, mut apart) = (open(site)?, Vec::new());
+    let is_declared = |&index: &ObjectId| schema.object(index).entry.sql.is_some();
+    for (id, table) in
+        schema.tables().filter(|(_, table)| table.indexes.len() > 1 && table.indexes.iter().all(is_declared))
+    {
+        let name = quote_identifier(schema.name(id));
+        let is_large = db
+            .count(&format!("SELECT EXISTS (SELECT 1 FROM main.{name} LIMIT 1 OFFSET {LARGE_TABLE})"))
+            .is_ok_and(|n| n > 0);
+        if is_large && db.lacks(&table_pragma(schema, id)).is_none() {
+            apart.extend(table.indexes.iter().take(table.indexes.len() - 1));
+        }
+    }
+    apart.truncate(MAX_APART);
+    Ok(apart)
+}
+
+fn table_pragma(schema: &Schema, table: ObjectId) -> String {
+    format!("PRAGMA main.integrity_check({})", quote_identifier(schema.name(table)))
+}
+
+fn open(site: Site<'_>) -> Outcome<Db> {
+    let db = Db::draft(site)?;
+    db.drop_modules()?;
+    db.budget(ROW_STEPS_PER_BYTE).map(|()| db)
+}
+
+/// Checks the whole file, but only the structure of the indexes that are checked `apart`.
+pub fn check(site: Site<'_>, schema: &Schema, apart: &[ObjectId]) -> Outcome<Checks> {
+    let (mut checks, mut blind, mut db) = (Checks::default(), Blind::default(), open(site)?);
     if db.lacks(PRAGMA).is_some() {
         schema.tables().try_for_each(|(id, table)| blind.survey(&db, schema, id, table, &mut checks))?;
-        db = open()?;
+        db = open(site)?;
         stub_all(&db)?;
     }
+    // On a table without rows an index costs no look-ups, yet its pages are still walked and accounted for.
+    for &id in apart {
+        let (name, empty) = (schema.name(id), schema.unused_name(&format!("salvage_empty_{}", id.0)));
+        let sql = format!("CREATE INDEX {} ON {empty}(c)", quote_identifier(name));
+        db.run(&format!("CREATE TABLE {empty}(c)"))?;
+        db.edit_schema(|| {
+            db.run(&format!(
+                "UPDATE sqlite_schema SET tbl_name = '{empty}', sql = {}, rowid = (SELECT max(rowid) + 1 FROM sqlite_schema)
+                 WHERE type = 'index' AND name = {}",
+                quote_text(&sql),
+                quote_text(name)
+            ))
+        })?;
+        blind.topics.insert(Topic::Count(name));
+    }
+    listen(&db, PRAGMA, schema, |topic| !blind.hides(topic), &mut checks)?;
+    Ok(checks)
+}
 
-    let outcome = db.each(PRAGMA, |row| {
+/// Checks one index against its table.
+pub fn check_index(site: Site<'_>, schema: &Schema, id: ObjectId) -> Outcome<Checks> {
+    let (mut checks, db) = (Checks::default(), open(site)?);
+    let Some(index) = schema.index(id) else { return Ok(checks) };
+    let name = quote_text(schema.name(id));
+    db.edit_schema(|| {
+        db.run(&format!("DELETE FROM sqlite_schema WHERE type = 'index' AND sql NOT NULL AND name <> {name}"))
+    })?;
+    db.run("PRAGMA ignore_check_constraints = ON")?;
+    // Whatever else this finds, the check of the whole file finds too.
+    let is_own = |topic: Topic<'_>| matches!(topic, Topic::Entries(name) | Topic::Count(name) | Topic::Uniqueness(name) if name == schema.name(id));
+    listen(&db, &table_pragma(schema, index.table), schema, is_own, &mut checks)?;
+    Ok(checks)
+}
+
+/// Runs a check, and records the complaints that `count`.
+fn listen(
+    db: &Db,
+    pragma: &str,
+    schema: &Schema,
+    count: impl Fn(Topic<'_>) -> bool,
+    checks: &mut Checks,
+) -> Outcome<()> {
+    let outcome = db.each(pragma, |row| {
         let line = lossy_text(row, 0)?.unwrap_or_default();
         let topic = Topic::of(&line);
-        if line != "ok" && !blind.hides(topic) {
-            blame(schema, topic, &mut checks);
+        if line != "ok" && count(topic) {
+            blame(schema, topic, checks);
             checks.complain(line);
         }
         Ok(())
@@ -81,7 +151,7 @@ pub fn check(site: Site<'_>, schema: &Schema) -> Outcome<Checks> {
         let suspects = schema.tables().filter(|(_, table)| has_expressions(schema, table));
         checks.suspects.extend(suspects.map(|(id, _)| schema.name(id).to_owned()));
     }
-    Ok(checks)
+    Ok(())
 }
 
 fn stub_all(db: &Db) -> Outcome<()> {
@@ -109,7 +179,9 @@ impl<'a> Blind<'a> {
     ) -> Outcome<()> {
         let name = schema.name(id);
         let from = format!("FROM main.{} NOT INDEXED", quote_identifier(name));
-        for &index in &table.indexes {
+        for &index in
+            table.indexes.iter().filter(|&&id| !schema.index(id).is_some_and(|index| is_self_contained(table, index)))
+        {
             let index_name = schema.name(index);
             if let Some(lack) = plain.lacks(&format!("REINDEX main.{}", quote_identifier(index_name))) {
                 checks.unchecked.push(format!("entries of index {index_name}: {lack}"));
@@ -177,7 +249,5 @@ fn has_expressions(schema: &Schema, table: &Table) -> bool {
     let mut indexes = table.indexes.iter().filter_map(|&index| schema.index(index));
     !table.checks.is_empty()
         || table.columns.iter().any(|column| column.generated == Generated::Virtual)
-        || indexes.any(|index| {
-            index.filter.is_some() || index.parts.iter().any(|part| matches!(part.source, KeySource::Expression(_)))
-        })
+        || indexes.any(|index| !only_copies(table, index))
 }

@@ -122,6 +122,7 @@ pub fn verify(
 #[derive(Clone, Copy)]
 enum Job {
     Integrity,
+    Index(ObjectId),
     Search(ObjectId),
     Tally,
 }
@@ -140,13 +141,16 @@ pub fn run_checks(site: Site<'_>, threads: usize, progress: &dyn Progress) -> Ou
     };
     checks.opens_cleanly = true;
 
+    let apart = if threads > 1 { integrity::large_indexes(site, &schema)? } else { Vec::new() };
     let searches =
         schema.objects().filter(|&(id, _)| schema.virtual_table(id).is_some()).map(|(id, _)| Job::Search(id));
-    let jobs: Vec<_> = [Job::Integrity].into_iter().chain(searches).chain([Job::Tally]).collect();
+    let jobs: Vec<_> =
+        apart.iter().map(|&id| Job::Index(id)).chain([Job::Integrity]).chain(searches).chain([Job::Tally]).collect();
     progress.begin(Stage::Verify, jobs.len() as u64);
     let run = |job| {
         let result = match job {
-            Job::Integrity => integrity::check(site, &schema),
+            Job::Integrity => integrity::check(site, &schema, &apart),
+            Job::Index(id) => integrity::check_index(site, &schema, id),
             Job::Search(id) => check_search(site, &schema, id),
             Job::Tally => tally::check(site, &schema),
         };

@@ -3,8 +3,9 @@
 use super::Attempt;
 use super::tree::{Forest, Guess};
 use crate::format::{Encoding, Value, quote_identifier};
-use crate::salvage::sqlite::{Db, Outcome, Streams, bracket, list};
-use crate::schema::{Collation, Entry, Generated, Index, KeyPart, KeySource, ObjectId, Table};
+use crate::salvage::expressions::{bracket, can_evaluate, is_stored, part_sql};
+use crate::salvage::sqlite::{Db, Outcome, Streams, list};
+use crate::schema::{Collation, Entry, Index, ObjectId};
 
 /// Builds an index from its table's rows.
 pub fn rebuild(db: &Db, entry: &Entry, encoding: Encoding) -> Outcome<()> {
@@ -15,27 +16,6 @@ pub fn rebuild(db: &Db, entry: &Entry, encoding: Encoding) -> Outcome<()> {
     }
     sql.push(b'"');
     db.execute(sql).map(drop)
-}
-
-/// A name by which SQL can reach a table's rowid. Its columns may have taken them all.
-pub fn rowid_name(table: &Table) -> Option<String> {
-    let is_free = |name: &&str| table.columns.iter().all(|column| !column.name.eq_ignore_ascii_case(name));
-    let alias = table.rowid_alias.map(|column| quote_identifier(&table.columns[column].name));
-    alias.or_else(|| ["rowid", "_rowid_", "oid"].into_iter().find(is_free).map(str::to_owned))
-}
-
-/// The SQL for one field of an index entry.
-pub fn part_sql(table: &Table, part: &KeyPart) -> Option<String> {
-    match &part.source {
-        KeySource::Column(column) => Some(quote_identifier(&table.columns[*column].name)),
-        KeySource::Rowid => rowid_name(table),
-        KeySource::Expression(sql) => Some(bracket(sql)),
-    }
-}
-
-/// Whether this build has all that `expression` needs. `plain` is a connection without stand-ins.
-pub fn can_evaluate(plain: &Db, table_name: &str, expression: &str) -> bool {
-    plain.prepare(&format!("SELECT {expression} FROM main.{}", quote_identifier(table_name)), Encoding::Utf8).is_ok()
 }
 
 /// Fills an index that needs a collation or function of the application's. The surviving entries whose rows came
@@ -52,12 +32,7 @@ pub fn merge(
     let (db, schema) = (forest.db, attempt.schema());
     let (name, width) = (schema.name(index.table), index.parts.len());
     let Some(table) = schema.table(index.table) else { return Ok(None) };
-    let is_stored = |part: &KeyPart| match part.source {
-        KeySource::Column(column) => table.columns[column].generated != Generated::Virtual,
-        KeySource::Rowid => true,
-        KeySource::Expression(_) => false,
-    };
-    let known = |part| part_sql(table, part).filter(|sql| is_stored(part) || can_evaluate(plain, name, sql));
+    let known = |part| part_sql(table, part).filter(|sql| is_stored(table, part) || can_evaluate(plain, name, sql));
     let parts: Vec<_> = index.parts.iter().map(known).collect();
     let filter = index.filter.as_deref().map_or("1".to_owned(), bracket);
     let filter = Some(filter).filter(|filter| index.filter.is_none() || can_evaluate(plain, name, filter));

@@ -19,6 +19,8 @@ use crate::schema::{Definition, Index, ObjectId, Role, Table};
 
 /// Rows between two reports of progress.
 const PROGRESS_STEP: u64 = 4096;
+/// Each table that a connection knows makes the next one slower to create.
+const TREES_PER_RESET: usize = 64;
 /// What SQLite's checksum VFS reserves. It would reject pages whose checksums we did not write.
 const CHECKSUM_BYTES: u8 = 8;
 
@@ -34,7 +36,7 @@ pub struct Loaded {
 
 pub fn load(attempt: &Attempt<'_>, treatments: &Treatments, written: &mut Written) -> Outcome<Loaded> {
     let (schema, settings) = (attempt.schema(), attempt.contents.settings());
-    let db = Db::open(attempt.site)?;
+    let db = Db::load(attempt.site)?;
     db.stub_collations()?;
     // An old schema format is kept where it decides the order of a key.
     db.configure(DbConfig::SQLITE_DBCONFIG_LEGACY_FILE_FORMAT, settings.ignores_desc && has_descending_key(attempt))?;
@@ -111,6 +113,9 @@ impl Pass<'_, '_> {
                 _ => continue,
             };
             self.loaded.roots.insert(id, self.forest.plant(kind)?);
+            if self.loaded.roots.len().is_multiple_of(TREES_PER_RESET) {
+                self.forest.forget_twins()?;
+            }
         }
         Ok(())
     }

@@ -19,6 +19,7 @@ use load::Loaded;
 use sift::Losers;
 use tree::Forest;
 
+use super::expressions::is_self_contained;
 use super::search::{self, Ruling, Treatments};
 use super::sqlite::{Db, Failure, Outcome, Site, header};
 use super::verify::{self, Checks, ROW_STEPS_PER_BYTE};
@@ -85,6 +86,8 @@ struct Amendments {
 struct Faults {
     /// Tables that may hold rows which they cannot keep.
     tables: BTreeSet<ObjectId>,
+    /// Tables with a unique index that no check can judge. Rows with the very same key are still found.
+    unverifiable: BTreeSet<ObjectId>,
     /// Indexes that disagree with their tables.
     indexes: BTreeSet<ObjectId>,
     rulings: BTreeMap<ObjectId, Ruling>,
@@ -184,11 +187,14 @@ impl<'a> Attempt<'a> {
         if loaded.unfilled.is_empty() {
             return Ok(());
         }
-        let (schema, plain) = (self.schema(), self.reopen()?);
+        let (schema, plain, stubbed) = (self.schema(), self.reopen()?, self.reopen()?);
+        stubbed.stub_collations()?;
         let mut foreign = Vec::new();
         for (id, index) in loaded.unfilled.iter().filter_map(|&id| Some((id, schema.index(id)?))) {
-            plain.budget(ROW_STEPS_PER_BYTE)?;
-            match indexes::rebuild(&plain, &schema.object(id).entry, self.encoding()) {
+            let is_self_contained = schema.table(index.table).is_some_and(|table| is_self_contained(table, index));
+            let db = if is_self_contained { &stubbed } else { &plain };
+            db.budget(ROW_STEPS_PER_BYTE)?;
+            match indexes::rebuild(db, &schema.object(id).entry, self.encoding()) {
                 Ok(()) => {}
                 Err(failure) if failure.is_unknown_name() => foreign.push((id, index, failure.message)),
                 Err(failure) => faults.tables.extend(failure.survive().map(|_| [index.table])?),
@@ -199,6 +205,7 @@ impl<'a> Attempt<'a> {
             let db = self.reopen()?;
             db.stub_collations()?;
             db.budget(ROW_STEPS_PER_BYTE)?;
+            faults.unverifiable.extend(index.unique.then_some(index.table));
             let forest = Forest::new(&db, &self.contents.settings(), None);
             match indexes::merge(self, &forest, &plain, id, index, loaded.roots[&id]) {
                 Ok(Some(0)) => {}
@@ -250,7 +257,7 @@ impl<'a> Attempt<'a> {
         let (schema, old) = (self.schema(), self.amendments);
         let (losers, distrusted, findings) = (old.losers.clone(), old.distrusted.clone(), old.findings.clone());
         let mut new = Amendments { losers, distrusted, rulings: old.rulings.clone(), findings };
-        for table in faults.tables {
+        for &table in faults.tables.union(&faults.unverifiable) {
             sift::sift(self, table, new.losers.entry(table).or_default())?;
         }
         new.losers.retain(|_, losers| !losers.is_empty());

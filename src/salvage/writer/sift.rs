@@ -5,11 +5,11 @@ use std::collections::hash_map::{self, HashMap};
 use std::rc::Rc;
 
 use super::Attempt;
-use super::indexes::{can_evaluate, part_sql, rowid_name};
 use super::tree::collation_name;
 use crate::format::{Value, quote_identifier};
 use crate::plan::Row;
-use crate::salvage::sqlite::{Db, Outcome, Statement, Streams, bracket, list};
+use crate::salvage::expressions::{bracket, can_evaluate, only_copies, part_sql, rowid_name};
+use crate::salvage::sqlite::{Db, Outcome, Statement, Streams, list};
 use crate::salvage::verify::ROW_STEPS_PER_BYTE;
 use crate::schema::{Collation, Generated, Index, ObjectId, Table};
 
@@ -21,11 +21,12 @@ pub fn sift(attempt: &Attempt<'_>, id: ObjectId, losers: &mut Losers) -> Outcome
     let schema = attempt.schema();
     let Some(table) = schema.table(id).filter(|_| attempt.catalog.has(id)) else { return Ok(()) };
     let Some(locate) = locator(table) else { return Ok(()) };
-    let db = Db::draft(attempt.site)?;
+    let (db, plain) = (Db::draft(attempt.site)?, Db::draft(attempt.site)?);
+    db.stub_collations()?;
     db.budget(ROW_STEPS_PER_BYTE)?;
     let name = schema.name(id);
     let from = format!("FROM main.{} WHERE {locate}", quote_identifier(name));
-    let mut sieve = Sieve { attempt, db: &db, id, table, from, losers, reasons: HashMap::new() };
+    let mut sieve = Sieve { attempt, db: &db, plain: &plain, id, table, from, losers, reasons: HashMap::new() };
     let indexes = table.indexes.iter().filter(|&&index| attempt.catalog.has(index));
     let indexes: Vec<_> = indexes.filter_map(|&index| Some((schema.name(index), schema.index(index)?))).collect();
 
@@ -38,12 +39,12 @@ pub fn sift(attempt: &Attempt<'_>, id: ObjectId, losers: &mut Losers) -> Outcome
         let sql = format!("typeof({}) = '{refused}'", quote_identifier(&column.name));
         tests.push((sql, format!("it has no value for the generated column {}", column.name)));
     }
-    tests.retain(|(sql, _)| can_evaluate(&db, name, sql));
+    tests.retain(|(sql, _)| can_evaluate(&plain, name, sql));
     for (sql, reason) in tests {
         sieve.test(&sql, &reason)?;
     }
     // An index's expressions are tried on every row before any row can win a conflict.
-    for (name, index) in &indexes {
+    for (name, index) in indexes.iter().filter(|(_, index)| !only_copies(table, index)) {
         if let Some((key, filter)) = sieve.key_of(index) {
             let evaluate = key.iter().map(|sql| format!("typeof({sql})")).collect::<Vec<_>>().join(" || ");
             sieve.test(&format!("iif({filter}, {evaluate} = '', 0)"), &format!("it cannot be entered in {name}"))?;
@@ -65,6 +66,8 @@ fn locator(table: &Table) -> Option<String> {
 struct Sieve<'a> {
     attempt: &'a Attempt<'a>,
     db: &'a Db,
+    /// A connection without stand-ins.
+    plain: &'a Db,
     id: ObjectId,
     table: &'a Table,
     /// The end of a query for one row.
@@ -87,8 +90,8 @@ impl Sieve<'_> {
             .map(|part| part_sql(self.table, part))
             .collect::<Option<Vec<_>>>()?;
         let filter = index.filter.as_deref().map_or("1".to_owned(), bracket);
-        can_evaluate(self.db, self.attempt.schema().name(self.id), &format!("{}, {filter}", key.join(", ")))
-            .then_some((key, filter))
+        let (name, all) = (self.attempt.schema().name(self.id), format!("{}, {filter}", key.join(", ")));
+        (only_copies(self.table, index) || can_evaluate(self.plain, name, &all)).then_some((key, filter))
     }
 
     fn lose(&mut self, position: u64, reason: String) {

@@ -37,8 +37,8 @@ impl<'db> Forest<'db> {
         };
         self.db.reserve(reserved)?;
         self.db.run(&format!(
-            "PRAGMA page_size = {}; PRAGMA encoding = '{}'; PRAGMA journal_mode = OFF; PRAGMA auto_vacuum = {auto_vacuum};
-             PRAGMA locking_mode = EXCLUSIVE; PRAGMA writable_schema = ON; BEGIN;
+            "PRAGMA page_size = {}; PRAGMA encoding = '{}'; PRAGMA auto_vacuum = {auto_vacuum};
+             PRAGMA writable_schema = ON; BEGIN;
              PRAGMA user_version = {}; PRAGMA application_id = {}",
             settings.geometry.page_size.get(),
             self.encoding.name(),
@@ -58,6 +58,11 @@ impl<'db> Forest<'db> {
         let root = self.db.value("SELECT rootpage FROM sqlite_schema")?;
         self.db.run("DELETE FROM sqlite_schema")?;
         Ok(root)
+    }
+
+    /// Ends the life of every twin and loader so far. Their trees stay.
+    pub fn forget_twins(&self) -> Outcome<()> {
+        self.db.run("PRAGMA writable_schema = RESET; PRAGMA writable_schema = ON")
     }
 
     /// Names a twin of the tree at `root`, with columns `c0`, `c1`, … of which `key` leads, if it has no rowids.
