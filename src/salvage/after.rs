@@ -41,14 +41,14 @@ pub fn run(path: &Path, script_path: &Path) -> Result<Vec<String>> {
 fn transact(path: &Path, script_path: &Path, script: &[u8]) -> Outcome<Vec<String>> {
     let mut db = Db::open(Site { path, shown_as: path, work_dir: path.parent().unwrap_or(Path::new(".")) })?;
     db.configure(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, true)?;
-    // This keeps a script from turning off the journal that undoes it.
-    db.configure(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
     db.run("BEGIN IMMEDIATE")?;
     let (sender, controls) = mpsc::channel();
     db.authorize(move |action| {
         if let AuthAction::Transaction { operation } = action {
             sender.send(*operation).ok();
         }
+        // The script must not turn off the journal that undoes it.
+        !matches!(action, AuthAction::Pragma { pragma_name, .. } if pragma_name.eq_ignore_ascii_case("journal_mode"))
     })?;
 
     let (mut log, mut rest, mut line) = (Vec::new(), script, 1);

@@ -10,6 +10,8 @@ pub enum Verdict {
     /// It could not be checked, or only in part, for this reason.
     Unchecked(String),
     Unsound(String),
+    /// The fault lies in data that a rebuild can only take over as it is.
+    Altered(String),
 }
 
 pub fn check(draft: &Db, schema: &Schema, id: ObjectId) -> Outcome<Verdict> {
@@ -47,11 +49,14 @@ fn missing_tokenizer(draft: &Db, search: Search<'_>) -> Option<String> {
 fn rtree(draft: &Db, search: Search<'_>) -> Outcome<Verdict> {
     draft.prepare(&format!("SELECT 1 FROM {}", search.sql()), Encoding::Utf8)?;
     let answer: String = draft.value(&format!("SELECT rtreecheck('main', {})", quote_text(search.name)))?;
-    Ok(if answer == "ok" {
-        Verdict::Sound
-    } else {
-        Verdict::Unsound(answer.lines().next().unwrap_or_default().to_owned())
-    })
+    if let Some(bounds) = answer.lines().find(|line| line.starts_with("Dimension ")) {
+        return Ok(Verdict::Altered(bounds.to_owned()));
+    }
+    Ok(answer
+        .lines()
+        .next()
+        .filter(|&line| line != "ok")
+        .map_or(Verdict::Sound, |line| Verdict::Unsound(line.to_owned())))
 }
 
 /// FTS4 can check an index only against its text.

@@ -95,7 +95,10 @@ pub fn refresh(
     let mut done = Refreshed::default();
     let Some(search) = Search::new(contents.schema(), id) else { return Ok(done) };
     let name = search.name;
-    db.budget(VIEW_STEPS_PER_BYTE)?;
+    // An R-tree reads no view, and its work is in proportion to rows that are not in the file yet.
+    if !search.is_rtree() {
+        db.budget(VIEW_STEPS_PER_BYTE)?;
+    }
     if let Err(failure) = apply(db, contents, search, treatment, noted, &mut done) {
         done.ruling = treatment.after_failure(failure.survive()?.message);
     }

@@ -33,7 +33,10 @@ pub(super) fn patch(db: &Db, search: Search<'_>, rows: Option<&str>, noted: &[i6
     let (content, rowid) = external.clone().unwrap_or_else(|| (format!("{own} AS content"), "content.id".to_owned()));
     let (docsize, rows) = (search.shadow_sql("docsize"), rows.unwrap_or("1"));
 
-    db.run("CREATE TEMP TABLE salvage_stale(id INTEGER PRIMARY KEY); CREATE TEMP TABLE salvage_due(id INTEGER PRIMARY KEY)")?;
+    db.run(
+        "CREATE TEMP TABLE salvage_stale(id INTEGER PRIMARY KEY); CREATE TEMP TABLE salvage_due(id INTEGER \
+     PRIMARY KEY)",
+    )?;
     db.run("CREATE TEMP TABLE salvage_wanted(id INTEGER PRIMARY KEY); BEGIN")?;
     db.execute(format!("INSERT OR IGNORE INTO temp.salvage_wanted SELECT {rowid} FROM {content} WHERE {rows}"))?;
     let mut mark = db.prepare(

@@ -153,19 +153,23 @@ pub(super) fn rebuild(db: &Db, contents: &dyn Contents, search: Search<'_>) -> O
     })?;
 
     // A cell of a doubtful node counts only if the map confirms it, and of two with one id the confirmed one wins.
+    // A node that lacks an id which the map gives it is doubtful too: that id has turned into another.
     let present: String = (0..tree.coordinates).map(|at| format!(" AND x{at} NOT NULL")).collect();
     db.run(&format!(
         "INSERT OR IGNORE INTO {} SELECT cell.id{coordinates}{auxiliary}
          FROM temp.salvage_cells AS cell LEFT JOIN temp.salvage_map AS map USING (id)
-         WHERE (exact OR map.node = cell.node){present} ORDER BY map.node IS NOT cell.node, cell.rowid;
+         WHERE (map.node = cell.node OR exact AND (map.id NOT NULL OR cell.node NOT IN (
+             SELECT node FROM temp.salvage_map WHERE node NOT NULL AND id NOT IN (SELECT id FROM temp.salvage_cells))))
+         {present} ORDER BY map.node IS NOT cell.node, cell.rowid;
          COMMIT",
         search.sql()
     ))?;
     let lost = db.count(&format!(
-        "SELECT count(*) FROM (SELECT id FROM temp.salvage_map UNION SELECT id FROM temp.salvage_cells)
+        "SELECT count(*) FROM (
+             SELECT id FROM temp.salvage_map UNION SELECT id FROM temp.salvage_cells)
          WHERE id NOT IN (SELECT rowid FROM {})",
         search.shadow_sql("rowid")
     ))?;
-    let message = format!("{} lacks {lost} of its entries, whose coordinates are lost.", search.name);
+    let message = format!("{} lacks up to {lost} of its entries, whose nodes are lost or damaged.", search.name);
     Ok((lost > 0).then(|| Finding::new(Code::RowsLost, message).owner(search.name)))
 }

@@ -161,11 +161,10 @@ impl Db {
         self.connection.set_db_config(option, on).map(drop).map_err(|error| self.failure(error))
     }
 
-    /// Adds `watch` to the rules that every connection has.
-    pub fn authorize(&mut self, mut watch: impl FnMut(&AuthAction<'_>) + Send + 'static) -> Outcome<()> {
+    /// Adds to the rules that every connection has: an action that `wanted` declines is skipped without an error.
+    pub fn authorize(&mut self, mut wanted: impl FnMut(&AuthAction<'_>) -> bool + Send + 'static) -> Outcome<()> {
         let result = self.connection.authorizer(Some(move |context: AuthContext<'_>| {
-            watch(&context.action);
-            confine(context)
+            if wanted(&context.action) { confine(context) } else { Authorization::Ignore }
         }));
         result.map_err(|error| self.failure(error))
     }

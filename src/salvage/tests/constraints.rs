@@ -102,7 +102,8 @@ fn equal_keys_conflict_under_any_collation() {
 fn each_index_of_a_large_table_is_checked() {
     for spoiled in ["first", "second", "third"] {
         let mut plan = Plan::of(&format!(
-            "CREATE TABLE t(x); CREATE INDEX first ON t(x); CREATE INDEX second ON t(-x); CREATE INDEX third ON t(x) WHERE x > 9;
+            "CREATE TABLE t(x); CREATE INDEX first ON t(x); CREATE INDEX second ON t(-x); CREATE INDEX third ON \
+             t(x) WHERE x > 9;
              {} INSERT INTO t SELECT i FROM n",
             series(20_001)
         ));
@@ -111,4 +112,16 @@ fn each_index_of_a_large_table_is_checked() {
         let owners: Vec<_> = output.written.findings.iter().map(|finding| finding.owner.as_deref()).collect();
         assert_eq!((owners, output.ask("PRAGMA integrity_check").as_str()), (vec![Some(spoiled)], "ok"));
     }
+}
+
+#[test]
+fn rows_of_the_schema_may_be_found_in_any_order() {
+    let mut plan = Plan::of(
+        "CREATE TABLE t(x UNIQUE); CREATE INDEX i ON t(x); CREATE TRIGGER g AFTER INSERT ON t BEGIN SELECT 1; END;
+         INSERT INTO t VALUES (1)",
+    );
+    plan.entries.reverse();
+    plan.redefine("", "");
+    let output = plan.salvage();
+    assert_eq!((output.ask("SELECT count(*) FROM sqlite_schema").as_str(), output.codes()), ("4", vec![]));
 }

@@ -18,7 +18,8 @@ fn varied(pragmas: &str) -> Plan {
          CREATE INDEX a_part ON a(length(name)) WHERE price < 50;
          CREATE INDEX b_v ON b(v);
          CREATE VIEW v AS SELECT * FROM a;
-         {n} INSERT INTO a(name, price, data) SELECT iif(i % 9, 'n' || i, NULL), i / 4.0, iif(i % 3, NULL, zeroblob(i * 9)) FROM n;
+         {n} INSERT INTO a(name, price, data) SELECT iif(i % 9, 'n' || i, NULL), i / 4.0, iif(i % 3, NULL, \
+          zeroblob(i * 9)) FROM n;
          {n} INSERT INTO b SELECT iif(i % 5, i * 7 % 31, NULL), i, 'k' || (i % 40) FROM n;
          INSERT INTO c VALUES (5, 6, 7, 77), ('', x'', 1e300, -1);
          DELETE FROM a WHERE id > 690;
@@ -135,7 +136,8 @@ fn lost_entries_of_such_an_index_are_guessed_with_a_warning() {
 #[test]
 fn notes_and_strays_get_tables_with_free_names() {
     let mut plan = Plan::of(
-        "CREATE TABLE lost_and_found(x); CREATE TABLE t(a, b); CREATE TABLE w(k, n, v, PRIMARY KEY (k, n)) WITHOUT ROWID;
+        "CREATE TABLE lost_and_found(x); CREATE TABLE t(a, b); CREATE TABLE w(k, n, v, PRIMARY KEY (k, n)) \
+         WITHOUT ROWID;
          INSERT INTO t VALUES (1, 2); INSERT INTO w VALUES ('it''s', 2, 3)",
     );
     plan.change("t", 0, 1, "cut", NoteKind::Partial);

@@ -21,7 +21,8 @@ fn sql_after_a_definition_is_never_run() {
 #[test]
 fn a_view_that_never_ends_is_given_up() {
     let mut plan = Plan::of(
-        "CREATE VIEW v AS WITH RECURSIVE n(id) AS (VALUES (1) UNION ALL SELECT id + 1 FROM n) SELECT id, 'a' AS x FROM n;
+        "CREATE VIEW v AS WITH RECURSIVE n(id) AS (VALUES (1) UNION ALL SELECT id + 1 FROM n) SELECT id, 'a' AS \
+         x FROM n;
          CREATE VIRTUAL TABLE f USING fts5(x, content=v, content_rowid=id)",
     );
     plan.lose("f_data", ..);

@@ -22,7 +22,8 @@ fn run(output: &Output, script: &str) -> Result<Vec<String>> {
 fn a_script_may_have_its_own_transactions() {
     let plan = plan();
     let output = plan.salvage();
-    let script = "\u{feff}-- a; comment\r\nBEGIN;\r\nINSERT INTO t VALUES (2), (';');\r\nCOMMIT;\r\nBEGIN; DELETE FROM t; ROLLBACK;;\r\n\
+    let script = "\u{feff}-- a; comment\r\nBEGIN;\r\nINSERT INTO t VALUES (2), (';');\r\nCOMMIT;\r\nBEGIN; \
+     DELETE FROM t; ROLLBACK;;\r\n\
                   UPDATE t SET x = 0 WHERE x = 1 /* end";
     let log = run(&output, script).unwrap();
     assert_eq!(log[0], "line 3: INSERT INTO t VALUES (2), (';') (2 rows changed)");
@@ -37,6 +38,10 @@ fn a_failure_names_its_statement_and_changes_nothing() {
     let output = plan().salvage();
     let before = std::fs::read(&output.path).unwrap();
     for (script, cause) in [
+        (
+            "PRAGMA journal_mode = OFF; INSERT INTO log VALUES (zeroblob(9000000)); oops",
+            "line 1: `oops` failed: near \"oops\": syntax error",
+        ),
         ("BEGIN; DELETE FROM t; COMMIT;\n\nSELEC 1;", "line 3: `SELEC 1` failed: near \"SELEC\": syntax error"),
         (
             "INSERT INTO t VALUES (5);\nINSERT INTO t\n VALUES (1);",

@@ -11,7 +11,8 @@ fn mirrored(module: &str, when: &str) -> Plan {
     Plan::of(&format!(
         "CREATE TABLE t(id INTEGER PRIMARY KEY, body, title); CREATE VIEW odd AS SELECT * FROM t WHERE id % 2;
          CREATE VIRTUAL TABLE f USING {module};
-         CREATE TRIGGER fill AFTER INSERT ON t {when} BEGIN INSERT INTO f({key}, body, title) VALUES (new.id, new.body, new.title); END;
+         CREATE TRIGGER fill AFTER INSERT ON t {when} BEGIN INSERT INTO f({key}, body, title) VALUES (new.id, \
+          new.body, new.title); END;
          {} INSERT INTO t SELECT i, 'Common wörd w' || i || ' running', iif(i % 3, 'x', NULL) FROM n",
         series(200)
     ))
@@ -177,7 +178,8 @@ fn an_rtree_is_rebuilt_from_its_leaves() {
     for module in ["rtree", "rtree_i32"] {
         let source = || {
             Plan::of(&format!(
-                "CREATE VIRTUAL TABLE r USING {module}(id, x0, x1, +label); {} INSERT INTO r SELECT i, i * 7 % 999, 1000 + i, i FROM n",
+                "CREATE VIRTUAL TABLE r USING {module}(id, x0, x1, +label); {} INSERT INTO r SELECT i, i * 7 % \
+                 999, 1000 + i, i FROM n",
                 series(4000)
             ))
         };
@@ -195,5 +197,77 @@ fn an_rtree_is_rebuilt_from_its_leaves() {
         plan.edit("r_node").retain(|node| node.rowid != leaf.whole_number());
         let output = plan.salvage();
         assert_eq!((output.verification.rows["r"], output.codes()), (4000 - lost as u64, vec![Code::RowsLost]));
+    }
+}
+
+#[test]
+fn rebuilding_a_large_rtree_is_not_taken_for_endless_work() {
+    let mut plan = Plan::of(&format!(
+        "PRAGMA page_size = 512; CREATE VIRTUAL TABLE r USING rtree(id, x0, x1);
+         {} INSERT INTO r SELECT i, i, i FROM n",
+        series(120_000)
+    ));
+    plan.edit("r_parent").clear();
+    assert_eq!(plan.salvage().verification.rows["r"], 120_000);
+}
+
+#[test]
+fn a_rowid_that_only_the_index_still_holds_is_not_given_out_again() {
+    let mut plan = Plan::of(
+        "CREATE TABLE t(id INTEGER PRIMARY KEY AUTOINCREMENT, body); CREATE VIRTUAL TABLE f USING fts5(body);
+         CREATE TRIGGER fill AFTER INSERT ON t BEGIN INSERT INTO f(rowid, body) VALUES (new.id, new.body); END;
+         INSERT INTO t(body) VALUES ('a'), ('b'), ('c')",
+    );
+    plan.lose("t", 2..);
+    plan.edit("sqlite_sequence").clear();
+    assert_eq!(plan.salvage().ask("INSERT INTO t(body) VALUES ('d') RETURNING id"), "4");
+}
+
+#[test]
+fn unnoticed_damage_to_any_shadow_table_ends_in_a_checked_index() {
+    let rtree =
+        format!("CREATE VIRTUAL TABLE f USING rtree(id, a, b); {} INSERT INTO f SELECT i, i, i FROM n", series(300));
+    let mut seed = 7_u64;
+    let mut below = |bound: usize| {
+        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (seed >> 33) as usize % bound
+    };
+    let modules = OWN.iter().chain(&EXTERNAL).chain(&["fts5(body, title, content='')"]);
+    for mut plan in modules.map(|module| mirrored(module, "")).chain([Plan::of(&rtree)]) {
+        let sound = plan.trees.clone();
+        let shadows: Vec<_> = sound.keys().filter(|name| name.starts_with("f_") && !sound[*name].is_empty()).collect();
+        for _ in 0..12 {
+            plan.trees = sound.clone();
+            let name = shadows[below(shadows.len())];
+            let records = plan.trees.get_mut(name).unwrap();
+            let at = below(records.len());
+            match records[at].values.last_mut() {
+                Some(Value::Blob(bytes)) if !bytes.is_empty() && below(4) > 0 => {
+                    let reach = if below(2) == 0 { bytes.len().min(16) } else { bytes.len() };
+                    bytes.to_mut()[below(reach)] = below(256) as u8;
+                }
+                _ => drop(records.remove(at)),
+            }
+            plan.inexact.insert("sqlite_autoindex_f_segdir_1".to_owned());
+            assert_eq!(plan.salvage().verification.unchecked, [""; 0], "row {at} of {name}");
+        }
+    }
+}
+
+#[test]
+fn a_changed_id_or_coordinate_in_an_rtree_is_a_loss() {
+    // The high bytes of a leaf's first id and of its upper bound.
+    for (offset, rows) in [(4, "299"), (16, "300")] {
+        let mut plan = Plan::of(&format!(
+            "CREATE VIRTUAL TABLE r USING rtree_i32(id, a, b); {} INSERT INTO r SELECT i, i, i FROM n",
+            series(300)
+        ));
+        let Value::Blob(leaf) = &mut plan.trees.get_mut("r_node").unwrap()[1].values[1] else { panic!("not a node") };
+        leaf.to_mut()[offset] = 1;
+        let output = plan.salvage();
+        assert_eq!(
+            (output.ask("SELECT count(*) FROM r").as_str(), output.written.findings.worst()),
+            (rows, Some(Severity::Loss))
+        );
     }
 }

@@ -102,7 +102,8 @@ pub fn check(site: Site<'_>, schema: &Schema, apart: &[ObjectId]) -> Outcome<Che
         db.run(&format!("CREATE TABLE {empty}(c)"))?;
         db.edit_schema(|| {
             db.run(&format!(
-                "UPDATE sqlite_schema SET tbl_name = '{empty}', sql = {}, rowid = (SELECT max(rowid) + 1 FROM sqlite_schema)
+                "UPDATE sqlite_schema SET tbl_name = '{empty}', sql = {}, rowid = (SELECT max(rowid) + 1 FROM \
+                 sqlite_schema)
                  WHERE type = 'index' AND name = {}",
                 quote_text(&sql),
                 quote_text(name)
@@ -124,7 +125,8 @@ pub fn check_index(site: Site<'_>, schema: &Schema, id: ObjectId) -> Outcome<Che
     })?;
     db.run("PRAGMA ignore_check_constraints = ON")?;
     // Whatever else this finds, the check of the whole file finds too.
-    let is_own = |topic: Topic<'_>| matches!(topic, Topic::Entries(name) | Topic::Count(name) | Topic::Uniqueness(name) if name == schema.name(id));
+    let own = [Topic::Entries, Topic::Count, Topic::Uniqueness].map(|topic| topic(schema.name(id)));
+    let is_own = |topic: Topic<'_>| own.contains(&topic);
     listen(&db, &table_pragma(schema, index.table), schema, is_own, &mut checks)?;
     Ok(checks)
 }

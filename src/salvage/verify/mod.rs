@@ -53,6 +53,8 @@ pub struct Checks {
     pub disagreeing: BTreeSet<String>,
     /// Virtual tables that failed their check.
     pub drifted: BTreeSet<String>,
+    /// Those of them whose own data is at fault.
+    pub altered: BTreeSet<String>,
 }
 
 impl Checks {
@@ -70,6 +72,7 @@ impl Checks {
         self.suspects.extend(other.suspects);
         self.disagreeing.extend(other.disagreeing);
         self.drifted.extend(other.drifted);
+        self.altered.extend(other.altered);
     }
 }
 
@@ -195,10 +198,12 @@ fn read_schema(site: Site<'_>) -> Outcome<Vec<Entry>> {
 
 fn check_search(site: Site<'_>, schema: &Schema, id: ObjectId) -> Outcome<Checks> {
     let (mut checks, name) = (Checks::default(), schema.name(id));
-    match search::check(&Db::draft(site)?, schema, id)? {
+    let verdict = search::check(&Db::draft(site)?, schema, id)?;
+    checks.altered.extend(matches!(verdict, Verdict::Altered(_)).then(|| name.to_owned()));
+    match verdict {
         Verdict::Sound => {}
         Verdict::Unchecked(reason) => checks.unchecked.push(format!("virtual table {name}: {reason}")),
-        Verdict::Unsound(reason) => {
+        Verdict::Unsound(reason) | Verdict::Altered(reason) => {
             checks.complain(format!("virtual table {name}: {reason}"));
             checks.drifted.insert(name.to_owned());
         }

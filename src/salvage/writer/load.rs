@@ -181,8 +181,8 @@ impl Pass<'_, '_> {
             loader.push(row.rowid, row.values)
         })?;
         attempt.progress.advance(seen % PROGRESS_STEP);
-        if table.autoincrement {
-            self.highest.extend(highest.map(|rowid| (id, rowid)));
+        if let (Some(numbered), Some(rowid)) = (self.numbered_by(id, table), highest) {
+            self.highest.entry(numbered).and_modify(|known| *known = rowid.max(*known)).or_insert(rowid);
         }
 
         let stored = loader.map_or(Ok(0), |loader| loader.finish())?;
@@ -200,6 +200,17 @@ impl Pass<'_, '_> {
             self.written.findings.push(Finding::new(Code::RowsRejected, message).owner(name));
         }
         Ok(stored)
+    }
+
+    /// The AUTOINCREMENT table that gave out this table's rowids. If one that a full-text table still holds were
+    /// given out again, the trigger that fills that table would fail.
+    fn numbered_by(&self, id: ObjectId, table: &Table) -> Option<ObjectId> {
+        let schema = self.attempt.schema();
+        let source = match table.role {
+            Role::Shadow(owner) => schema.virtual_table(owner)?.mirror.as_ref()?.table,
+            _ => id,
+        };
+        schema.table(source)?.autoincrement.then_some(source)
     }
 
     fn reject(&mut self, table: ObjectId, row: &Row<'_>, reason: &str) -> Outcome<()> {

@@ -88,6 +88,8 @@ struct Faults {
     tables: BTreeSet<ObjectId>,
     /// Tables with a unique index that no check can judge. Rows with the very same key are still found.
     unverifiable: BTreeSet<ObjectId>,
+    /// Virtual tables whose own data may have changed.
+    altered: BTreeSet<ObjectId>,
     /// Indexes that disagree with their tables.
     indexes: BTreeSet<ObjectId>,
     rulings: BTreeMap<ObjectId, Ruling>,
@@ -210,7 +212,8 @@ impl<'a> Attempt<'a> {
             match indexes::merge(self, &forest, &plain, id, index, loaded.roots[&id]) {
                 Ok(Some(0)) => {}
                 Ok(_) => written.warnings.push(format!(
-                    "Index {} could not be rebuilt exactly ({lack}). Run REINDEX {} from the application before you rely on it.",
+                    "Index {} could not be rebuilt exactly ({lack}). Run REINDEX {} from the application before \
+                     you rely on it.",
                     schema.name(id),
                     quote_identifier(schema.name(id)),
                 )),
@@ -247,6 +250,7 @@ impl<'a> Attempt<'a> {
         let schema = self.schema();
         faults.tables.extend(checks.suspects.iter().filter_map(|name| schema.find(name)));
         faults.indexes.extend(checks.disagreeing.iter().filter_map(|name| schema.find(name)));
+        faults.altered.extend(checks.altered.iter().filter_map(|name| schema.find(name)));
         for id in checks.drifted.iter().filter_map(|name| schema.find(name)) {
             faults.rulings.extend(treatments.after_failed_check(id).map(|ruling| (id, ruling)));
         }
@@ -267,8 +271,14 @@ impl<'a> Attempt<'a> {
         }
         for (id, ruling) in faults.rulings {
             if new.rulings.insert(id, ruling.clone()).is_none() && ruling == Ruling::Drifted {
-                let message = format!("The index of {} was out of step with its content.", schema.name(id));
-                new.findings.push(Finding::new(Code::SearchDrift, message).owner(schema.name(id)));
+                let (name, altered) = (schema.name(id), faults.altered.contains(&id));
+                let message = match altered {
+                    true => {
+                        format!("The boxes in {name} contradict each other, so some of its coordinates may be wrong.")
+                    }
+                    false => format!("The index of {name} was out of step with its content."),
+                };
+                new.findings.push(Finding::new(Code::SearchDrift, message).owner(name).loss_if(altered));
             }
         }
         let changed = new.losers != old.losers || new.distrusted != old.distrusted || new.rulings != old.rulings;
