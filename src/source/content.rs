@@ -99,7 +99,7 @@ fn is_sql(text: &[u8]) -> bool {
 }
 
 /// A chi-squared test of the byte counts. Random bytes score about 255, give or take 23.
-fn looks_random(bytes: &[u8]) -> bool {
+pub fn looks_random(bytes: &[u8]) -> bool {
     let mut counts = [0u32; 256];
     bytes.iter().for_each(|&byte| counts[usize::from(byte)] += 1);
     let expected = bytes.len() as f64 / 256.0;

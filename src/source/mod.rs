@@ -12,7 +12,7 @@ mod scratch;
 
 use std::path::{Path, PathBuf};
 
-pub use content::Signature;
+pub use content::{Signature, looks_random};
 pub use file::SourceFile;
 pub use folder::{CHECKSUMS, MANIFEST, SnapshotFolder, file_named, read_json};
 pub use locate::Location;
