@@ -1,6 +1,7 @@
 //! Gets the surviving rows out of a damaged SQLite file, into a fresh, verified database.
 
 mod btree;
+mod diagnosis;
 mod error;
 mod finding;
 mod format;

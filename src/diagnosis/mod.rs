@@ -1,0 +1,56 @@
+//! Folding findings into a few incidents, each with its evidence and its likely cause.
+//!
+//! An incident goes into reports that are shared, so it holds no row values and no page bytes.
+
+mod cause;
+mod fold;
+mod scars;
+mod stain;
+pub mod words;
+
+pub use cause::Cause;
+
+use crate::finding::{Findings, Severity};
+use crate::report::Incident;
+use crate::survey::Survey;
+
+/// Pages and observations that an incident lists.
+const PAGES: usize = 32;
+const EVIDENCE: usize = 6;
+
+/// An incident with all its pages, in order.
+struct Draft {
+    cause: Cause,
+    summary: String,
+    evidence: Vec<String>,
+    pages: Vec<u32>,
+}
+
+/// What happened to a source, the gravest first. Nothing, if it is healthy.
+pub fn incidents(survey: &Survey, findings: &Findings) -> Vec<Incident> {
+    if findings.worst() <= Some(Severity::Info) {
+        return Vec::new();
+    }
+    let scars = scars::find(survey, findings);
+    let mut drafts = scars::incidents(survey, &scars);
+    drafts.extend(fold::incidents(survey, findings, &scars));
+    let losses: Vec<_> = findings.iter().filter(|it| it.severity == Severity::Loss).collect();
+    drafts.sort_by_cached_key(|draft| {
+        let hit = |page| draft.pages.binary_search(&page).is_ok();
+        let costs_rows =
+            losses.iter().any(|it| it.page.is_some_and(hit) || fold::cause_of(it.code) == Some(draft.cause));
+        // What hit the file as a whole explains more than what hit a page.
+        (draft.cause > Cause::ShiftedBytes, !costs_rows, draft.cause)
+    });
+    drafts.into_iter().map(finish).collect()
+}
+
+fn finish(Draft { cause, summary, mut evidence, mut pages }: Draft) -> Incident {
+    if evidence.len() > EVIDENCE {
+        let more = evidence.len() - EVIDENCE + 1;
+        // The last observation sums the others up.
+        evidence.splice(EVIDENCE - 2..evidence.len() - 1, [format!("{} more like these.", words::number(more as u64))]);
+    }
+    pages.truncate(PAGES);
+    Incident { cause: cause.name().to_owned(), summary, likely_cause: cause.likely().to_owned(), evidence, pages }
+}
