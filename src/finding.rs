@@ -111,6 +111,7 @@ codes! {
     RowsRestored "rows-restored" Loss "Rows or values came from an index, a search table, an older page or a backup.";
     RowsRejected "rows-rejected" Loss "Rows that break a constraint or lost a conflict went to `lost_and_found`.";
     RowsUnplaced "rows-unplaced" Loss "Records with no provable table went to `lost_and_found`.";
+    RowsExcluded "rows-excluded" Info "A table was left empty on request.";
     LimitReached "limit-reached" Loss "The file is past a documented limit, and the excess was left out.";
 }
 

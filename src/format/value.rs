@@ -1,5 +1,7 @@
 use std::borrow::Cow;
 
+use super::Encoding;
+
 /// One stored value. Text is raw bytes in the database's encoding, and need not be valid.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Value<'a> {
@@ -41,6 +43,21 @@ impl Value<'_> {
             Self::Integer(number) => Some(number),
             Self::Real(number) if number as i64 as f64 == number && number < i64::MAX as f64 => Some(number as i64),
             _ => None,
+        }
+    }
+
+    /// The value as an SQL literal, for people to read. Long text and blobs are cut short.
+    pub fn literal(&self, encoding: Encoding) -> String {
+        const SHOWN: usize = 200;
+        let more = |bytes: &[u8]| if bytes.len() > SHOWN { "…" } else { "" };
+        match self {
+            Self::Null => "NULL".to_owned(),
+            Self::Integer(number) => number.to_string(),
+            Self::Real(number) => format!("{number:?}"),
+            Self::Text(bytes) => {
+                format!("'{}{}'", encoding.decode(&bytes[..bytes.len().min(SHOWN)]).replace('\'', "''"), more(bytes))
+            }
+            Self::Blob(bytes) => format!("x'{}{}'", hex::encode(&bytes[..bytes.len().min(SHOWN)]), more(bytes)),
         }
     }
 

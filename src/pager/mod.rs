@@ -142,6 +142,11 @@ impl Pager {
         }
     }
 
+    /// Whether no more of the main file has proved unreadable since this view was made.
+    pub fn is_up_to_date(&self) -> bool {
+        self.main().unreadable() == *self.unreadable
+    }
+
     /// What could not be read of the page at `offset` of the main file.
     fn unreadable_part(&self, offset: u64) -> Range<usize> {
         let end = offset + u64::from(self.geometry.page_size.get());

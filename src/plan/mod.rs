@@ -1,7 +1,157 @@
 //! Which rows come back, from where, and what is lost.
+//!
+//! A sound page stays a page number. Only the rows of pages with trouble, and rows from elsewhere, are held one by one,
+//! so memory grows with the damage and not with the file.
 
 mod contents;
+mod fill;
+mod junk;
 mod options;
+mod pick;
+mod stream;
+mod summary;
+mod table;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rayon::prelude::*;
 
 pub use contents::{Contents, IndexState, Note, NoteKind, Row, Stray, TableState};
 pub use options::RecoveryOptions;
+
+use self::fill::Backup;
+use self::table::TablePlan;
+use crate::error::{Error, ErrorKind, Result};
+use crate::finding::Findings;
+use crate::progress::{Progress, Stage};
+use crate::schema::{Content, ObjectId, Role, Schema};
+use crate::source::{Source, SourceFile};
+use crate::survey::{Hints, Survey};
+
+pub struct Plan {
+    pub survey: Survey,
+    /// Everything that was noticed, the survey's findings included.
+    pub findings: Findings,
+    pub warnings: Vec<String>,
+    backups: Vec<Backup>,
+    tables: BTreeMap<ObjectId, TablePlan>,
+    /// Tables whose rows are not wanted.
+    excluded: BTreeSet<ObjectId>,
+}
+
+impl Plan {
+    pub fn build(source: Arc<Source>, options: &RecoveryOptions, progress: &dyn Progress) -> Result<Self> {
+        let plan = Self::attempt(source.clone(), options, progress)?;
+        if plan.has_read_everything() {
+            return Ok(plan);
+        }
+        // A bad sector shows only once it is touched, so touch them all, and doubt whatever lies on one.
+        source.main.describe();
+        Self::attempt(source, options, progress)
+    }
+
+    /// False once a read has failed that the plan does not allow for.
+    pub fn has_read_everything(&self) -> bool {
+        self.survey.pages.pager.is_up_to_date()
+    }
+
+    /// A size that the output is unlikely to stay under. Pages that are written afresh are fuller.
+    pub fn least_output_bytes(&self) -> u64 {
+        let (pages, schema) = (&self.survey.pages, &self.survey.schema);
+        let is_written = |tree: ObjectId| {
+            self.survey
+                .trees
+                .get(tree)
+                .is_none_or(|_| !self.excluded.contains(&schema.index(tree).map_or(tree, |index| index.table)))
+        };
+        let live = pages
+            .all()
+            .filter(|&page| pages.ownership(page).is_live() && pages.ownership(page).owner().is_some_and(is_written));
+        live.count() as u64 * u64::from(self.survey.settings.geometry.page_size.get()) * 3 / 4
+    }
+
+    fn attempt(source: Arc<Source>, options: &RecoveryOptions, progress: &dyn Progress) -> Result<Self> {
+        let schema_file = options.read.schema.as_deref().map(|path| Hints::from_file(path, &options.read));
+        let mut hints = schema_file.transpose()?.unwrap_or_default();
+        let backups: Vec<_> =
+            options.backups.iter().map(|path| Backup::open(path, &options.read, &hints)).collect::<Result<_>>()?;
+        backups.iter().for_each(|backup| hints.add(&backup.plan.survey));
+
+        let mut plan = Self::of_survey(Survey::new(source, &options.read, &hints, progress)?, progress);
+        plan.excluded = excluded_tables(&plan.survey, options)?;
+        for backup in backups {
+            plan.admit(backup)?;
+        }
+        plan.fill(options.placeholders);
+        plan.collect_findings();
+        Ok(plan)
+    }
+
+    /// The rows that survive on the source's own pages.
+    fn of_survey(survey: Survey, progress: &dyn Progress) -> Self {
+        let trees: Vec<_> = survey.trees.iter().filter(|tree| tree.is_table).collect();
+        progress.begin(Stage::Plan, trees.len() as u64);
+        let tables = trees.into_par_iter().filter_map(|tree| {
+            let plan = TablePlan::new(&survey, tree);
+            progress.advance(1);
+            Some((tree.id, plan?))
+        });
+        let (tables, findings, warnings) = (tables.collect(), survey.findings.clone(), survey.warnings.clone());
+        Self { survey, findings, warnings, backups: Vec::new(), tables, excluded: BTreeSet::new() }
+    }
+
+    /// Every file that was read for rows: the source's, then the backups'.
+    pub fn files(&self) -> impl Iterator<Item = &SourceFile> {
+        self.sources().flat_map(Source::files)
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        let surveys = [&self.survey].into_iter().chain(self.backups.iter().map(|backup| &backup.plan.survey));
+        surveys.map(|survey| &*survey.pages.pager.source)
+    }
+}
+
+/// The tables that `--table` and `--exclude-table` leave out. Shadow tables go with their virtual table.
+fn excluded_tables(survey: &Survey, options: &RecoveryOptions) -> Result<BTreeSet<ObjectId>> {
+    let schema = &survey.schema;
+    let find = |name: &String| {
+        schema.find(name).filter(|&id| schema.table(id).is_some() || schema.virtual_table(id).is_some()).ok_or_else(
+            || {
+                let path = survey.pages.pager.source.main.path();
+                Error::new(
+                    ErrorKind::Usage,
+                    path,
+                    format!("it has no table named {name}"),
+                    "Run `inspect` to list its tables.",
+                )
+            },
+        )
+    };
+    let wanted: BTreeSet<_> = options.tables.iter().map(find).collect::<Result<_>>()?;
+    let unwanted: BTreeSet<_> = options.exclude_tables.iter().map(find).collect::<Result<_>>()?;
+    let named_out = |id| unwanted.contains(&id) || (!wanted.is_empty() && !wanted.contains(&id));
+    let virtual_out = |id| match indexed_table(schema, id) {
+        Some(table) => unwanted.contains(&id) || (named_out(table) && !wanted.contains(&id)),
+        None => named_out(id),
+    };
+    let is_out = |id| match schema.table(id).map(|table| table.role) {
+        Some(Role::User) => named_out(id),
+        Some(Role::Shadow(owner) | Role::Derived(owner)) => {
+            unwanted.contains(&id) || (virtual_out(owner) && !wanted.contains(&id))
+        }
+        Some(Role::Sequence | Role::Statistics) => unwanted.contains(&id),
+        None => schema.virtual_table(id).is_some() && virtual_out(id),
+    };
+    Ok(schema.objects().map(|(id, _)| id).filter(|&id| is_out(id)).collect())
+}
+
+/// The ordinary table that a search table follows.
+fn indexed_table(schema: &Schema, search: ObjectId) -> Option<ObjectId> {
+    let search = schema.virtual_table(search)?;
+    let external = match &search.content {
+        Content::External { table, .. } => schema.find(table).filter(|&id| schema.table(id).is_some()),
+        _ => None,
+    };
+    external.or(search.mirror.as_ref().map(|mirror| mirror.table))
+}

@@ -95,6 +95,31 @@ pub struct TableReport {
     pub sample_rows: Vec<Vec<String>>,
 }
 
+impl TableReport {
+    pub(crate) fn empty() -> Self {
+        Self {
+            status: TableStatus::Complete,
+            rows: 0,
+            expected_rows: None,
+            noted_rows: 0,
+            rejected_rows: 0,
+            origins: BTreeMap::new(),
+            skipped_ranges: Vec::new(),
+            internal: false,
+            derived: false,
+            excluded: false,
+            sample_rows: Vec::new(),
+        }
+    }
+
+    /// Puts the ranges of rowids in order, and drops those that lie inside another.
+    pub(crate) fn merge_ranges(&mut self) {
+        self.skipped_ranges.sort_by_key(|range| (range.first, std::cmp::Reverse(range.last.unwrap_or(i64::MAX))));
+        self.skipped_ranges
+            .dedup_by(|range, before| range.last.is_some() && before.last.is_none_or(|end| range.last <= Some(end)));
+    }
+}
+
 /// Keys between which rows are or may be lost.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -116,6 +141,21 @@ pub struct SkippedRange {
     /// What an index still knows of the first rows lost here: column names and SQL literals.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lost_keys: Vec<BTreeMap<String, String>>,
+}
+
+impl SkippedRange {
+    /// The range of one rowid; without one, of every key.
+    pub(crate) fn of_row(rowid: Option<i64>, reason: Code) -> Self {
+        Self {
+            first: rowid,
+            last: rowid,
+            first_key: None,
+            last_key: None,
+            pages: Vec::new(),
+            reason,
+            lost_keys: Vec::new(),
+        }
+    }
 }
 
 /// Where the table cells that were seen went: `seen` is the sum of the others.

@@ -1,6 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::plan::RecoveryOptions;
+use crate::platform::with_suffix;
 
 /// What a salvage writes, and where. Start from the default and set what you need.
 #[derive(Clone, Debug, Default)]
@@ -33,10 +34,4 @@ impl SalvageOptions {
     pub fn report_path(&self, source: &Path) -> PathBuf {
         self.report.clone().unwrap_or_else(|| with_suffix(&self.output_path(source), ".recovery.json"))
     }
-}
-
-fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
 }

@@ -9,6 +9,7 @@ pub mod names;
 mod options;
 mod raw;
 mod scratch;
+mod threads;
 
 use std::path::{Path, PathBuf};
 
@@ -18,6 +19,7 @@ pub use folder::{CHECKSUMS, MANIFEST, SnapshotFolder, file_named, read_json};
 pub use locate::Location;
 pub use options::{ReadOptions, Sidecar};
 pub use raw::pieces;
+pub use threads::with_threads;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::finding::{Code, Finding, Findings};

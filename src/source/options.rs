@@ -36,3 +36,10 @@ pub struct ReadOptions {
     #[doc(hidden)]
     pub failing_reads: Vec<Range<u64>>,
 }
+
+impl ReadOptions {
+    /// The options for a backup or a `--schema` file, which has logs and a page size of its own.
+    pub(crate) fn for_another_file(&self) -> Self {
+        Self { no_mmap: self.no_mmap, work_dir: self.work_dir.clone(), ..Self::default() }
+    }
+}

@@ -21,6 +21,8 @@ pub struct Chain {
     pub pages: Vec<Option<PageNo>>,
     /// Why the bytes that it does give may be wrong.
     pub doubt: Option<&'static str>,
+    /// Another cell claims some of its pages.
+    pub is_shared: bool,
     /// The page at which it goes wrong.
     pub fault_at: Option<PageNo>,
 }
@@ -105,6 +107,7 @@ impl Linker {
                     break;
                 }
                 chain.doubt = dispute(pages, spill, page);
+                chain.is_shared = chain.doubt.is_some();
             }
             if !pages.pager.is_certain(page) {
                 chain.doubt = Some("an overflow page lies where the file is damaged");
@@ -186,6 +189,7 @@ fn dispute(pages: &mut Pages, spill: &Spill, page: PageNo) -> Option<&'static st
         pages.chains.entry((holder, rival.start)).or_insert(Chain {
             pages: chain,
             doubt: SHARED,
+            is_shared: true,
             fault_at: Some(page),
         });
     }

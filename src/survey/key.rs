@@ -1,5 +1,6 @@
 //! Keys that sort as their b-tree does, whether they are rowids or records.
 
+use super::records::Record;
 use crate::format::{Encoding, Value};
 use crate::schema::{Collation, KeyPart};
 
@@ -16,6 +17,23 @@ impl Key {
         match self {
             Self::Rowid(rowid) => Some(*rowid),
             Self::Record(_) => None,
+        }
+    }
+
+    /// A bound with no key between it and this one. No record's key is the start of another's.
+    pub fn just_below(self) -> Self {
+        match self {
+            Self::Rowid(rowid) => Self::Rowid(rowid.saturating_sub(1)),
+            Self::Record(bytes) => Self::Record(bytes[..bytes.len().saturating_sub(1)].into()),
+        }
+    }
+
+    /// Like [`just_below`](Self::just_below); `None` above the highest rowid.
+    pub fn just_above(self) -> Option<Self> {
+        match self {
+            Self::Rowid(rowid) => rowid.checked_add(1).map(Self::Rowid),
+            // The end of a gap among records is a surviving row itself.
+            record => Some(record),
         }
     }
 
@@ -111,15 +129,16 @@ impl KeyOrder {
 
     pub fn key(&self, values: &[Value<'_>]) -> Option<Key> {
         let mut bytes = Vec::new();
-        self.encode(values.get(..self.width())?, &mut bytes);
+        self.encode(values.get(..self.width())?.iter().map(Value::borrowed), &mut bytes);
         Some(Key::Record(bytes.into()))
     }
 
     /// Appends the sortable form of the leading values.
-    pub fn encode(&self, values: &[Value<'_>], out: &mut Vec<u8>) {
-        for (value, (collation, descending)) in values.iter().zip(&self.parts) {
+    #[inline]
+    pub fn encode<'a>(&self, values: impl Iterator<Item = Value<'a>>, out: &mut Vec<u8>) {
+        for ((collation, descending), value) in self.parts.iter().zip(values) {
             let start = out.len();
-            encode_value(value, collation, self.encoding, out);
+            encode_value(&value, collation, self.encoding, out);
             if *descending {
                 out[start..].iter_mut().for_each(|byte| *byte = !*byte);
             }
@@ -127,7 +146,30 @@ impl KeyOrder {
     }
 }
 
+/// Checks that the records of a page ascend.
+#[derive(Default)]
+pub struct Ascent {
+    previous: Vec<u8>,
+    current: Vec<u8>,
+}
+
+impl Ascent {
+    pub fn restart(&mut self) {
+        self.current.clear();
+    }
+
+    /// Whether `record` sorts after the one before it, or the order is unknown.
+    #[inline]
+    pub fn step(&mut self, order: &KeyOrder, record: &Record<'_>) -> bool {
+        std::mem::swap(&mut self.previous, &mut self.current);
+        self.current.clear();
+        order.encode(record.values(), &mut self.current);
+        !order.known || self.previous < self.current
+    }
+}
+
 /// Appends bytes that sort as SQLite sorts `value`.
+#[inline]
 pub fn encode_value(value: &Value<'_>, collation: &Collation, encoding: Encoding, out: &mut Vec<u8>) {
     let number = |out: &mut Vec<u8>, nearest: f64, excess: i16| {
         // Adding zero turns -0.0 into 0.0.

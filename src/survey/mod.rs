@@ -32,7 +32,7 @@ use foldhash::HashMap;
 
 pub use entries::{IndexView, Sample, Slot, default_of, mix};
 pub use free::Freelist;
-pub use key::{Bounds, Key, KeyRanges};
+pub use key::{Ascent, Bounds, Key, KeyOrder, KeyRanges};
 pub use orphans::{Claim, Evidence};
 pub use pages::{Pages, SCHEMA_TREE, STRAY_TREE, Use};
 pub use records::{Payload, Record, Scratch, recycle};
@@ -97,8 +97,7 @@ pub struct Hints {
 impl Hints {
     /// Reads a `--schema` file: SQL text, or another database.
     pub fn from_file(path: &Path, options: &ReadOptions) -> Result<Self> {
-        let plain =
-            ReadOptions { no_mmap: options.no_mmap, work_dir: options.work_dir.clone(), ..ReadOptions::default() };
+        let plain = options.for_another_file();
         let mut hints = Self::default();
         match Source::open_backup(path, &plain).and_then(|source| Survey::new(Arc::new(source), &plain, &hints, &())) {
             Ok(survey) => hints.add(&survey),

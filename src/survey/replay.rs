@@ -86,7 +86,7 @@ pub fn best_fit(
         let other = with(Replay { journal: !replay.journal, ..replay });
         if is_worse(&survey, &other) && (replay.journal || other.contradictions == 0) {
             against_journal = replay.journal.then_some(MISFIT);
-            (replay.journal, survey) = (!replay.journal, other);
+            survey = other;
         }
     }
     report_wal(&survey.pages.pager, against_wal, findings);

@@ -44,6 +44,11 @@ impl Unit {
         Self { page, cell: cell as u16, standing }
     }
 
+    /// Its share of its page's cells.
+    pub fn among<'a>(&self, cells: &'a [Cell]) -> &'a [Cell] {
+        self.cell().map_or(cells, |at| cells.get(at..=at).unwrap_or_default())
+    }
+
     /// The one cell, unless the unit is the whole page.
     #[inline]
     pub fn cell(&self) -> Option<usize> {
@@ -65,6 +70,13 @@ pub struct Gap {
     pub reason: Code,
     /// Rows may be missing here.
     pub lossy: bool,
+}
+
+impl Gap {
+    /// Keys that were on `page` and are lost.
+    pub fn lossy(bounds: Bounds, page: PageNo, reason: Code) -> Self {
+        Self { bounds, target: Some(page), parent: None, was_leaf: true, out_of_order: false, reason, lossy: true }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -187,7 +199,7 @@ impl Tree {
         suits.unwrap_or(true)
     }
 
-    pub(super) fn sort_units(&mut self, pages: &Pages) {
+    pub fn sort_units(&mut self, pages: &Pages) {
         if !self.is_table || !self.is_ordered() {
             return;
         }

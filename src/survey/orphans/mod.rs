@@ -122,7 +122,7 @@ impl Survey {
     }
 
     /// Whether this is a table whose rows exist nowhere else.
-    pub(super) fn holds_data(&self, tree: ObjectId) -> bool {
+    pub fn holds_data(&self, tree: ObjectId) -> bool {
         self.schema.table(tree).is_some_and(|table| !matches!(table.role, Role::Derived(_) | Role::Statistics))
     }
 

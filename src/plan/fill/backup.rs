@@ -1,0 +1,186 @@
+//! Rows from an older copy of the database, matched by table name, column name and key.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::Value;
+use crate::plan::Plan;
+use crate::plan::pick::{Data, Pick, bytes_of, same_value};
+use crate::plan::table::{Reading, Rules, TablePlan};
+use crate::report::Origin;
+use crate::schema::{KeyPart, KeySource, ObjectId, Role, Table};
+use crate::source::{ReadOptions, Source};
+use crate::survey::{Hints, Key, Sample, Slot, Survey, default_of};
+
+/// Pages of each table on which the source and the backup are compared.
+const COMPARED_PAGES: usize = 16;
+/// Fewer rows in common than this prove nothing.
+const TELLING_ROWS: usize = 4;
+
+pub struct Backup {
+    path: PathBuf,
+    pub plan: Plan,
+    /// By the source's tables.
+    matches: BTreeMap<ObjectId, Match>,
+}
+
+struct Match {
+    table: ObjectId,
+    /// Where the backup keeps each field of the source's table.
+    fields: Vec<Option<Slot>>,
+}
+
+impl Backup {
+    pub fn open(path: &Path, options: &ReadOptions, hints: &Hints) -> Result<Self> {
+        let options = options.for_another_file();
+        let survey = Survey::new(Arc::new(Source::open_backup(path, &options)?), &options, hints, &())?;
+        let mut plan = Plan::of_survey(survey, &());
+        plan.fill(false);
+        Ok(Self { path: path.to_owned(), plan, matches: BTreeMap::new() })
+    }
+
+    /// A row of the backup, laid out for the source's table. Rows that the backup itself has only in part are left.
+    pub fn row(&self, rules: &Rules<'_>, key: &Key) -> Option<Vec<Value<'static>>> {
+        let found = self.matches.get(&rules.tree.id)?;
+        let is_whole = self.plan.tables.get(&found.table)?.picks.get(key).is_none_or(|pick| pick.unknown.is_empty());
+        let row = self.plan.row(found.table, key).filter(|_| is_whole)?;
+        let theirs = self.plan.survey.settings.geometry.encoding;
+        let value = |(field, slot): (usize, &Option<Slot>)| match slot {
+            Some(Slot::Rowid) => key.rowid().map(Value::Integer),
+            Some(Slot::Field(at)) => match row.get(*at)? {
+                Value::Text(text) if theirs != rules.encoding => {
+                    Some(Value::Text(rules.encoding.encode(&theirs.decode(text)).into()))
+                }
+                value => Some(value.clone()),
+            },
+            None => default_of(rules.table, field).map(Value::into_owned),
+        };
+        Some(found.fields.iter().enumerate().map(value).map(Option::unwrap_or_default).collect())
+    }
+
+    pub(super) fn fill(&self, number: u16, rules: &Rules<'_>, table: &mut TablePlan) {
+        let Some(theirs) = self.matches.get(&table.id()).and_then(|found| self.plan.tables.get(&found.table)) else {
+            return;
+        };
+        let partial = table.picks.iter().filter(|(_, pick)| !pick.unknown.is_empty()).map(|(key, _)| key.clone());
+        let missing =
+            table.holes.iter().flat_map(|hole| self.plan.keys_in(theirs, hole)).filter(|key| table.lacks(key));
+        for key in partial.chain(missing).collect::<Vec<_>>() {
+            let Some(values) = self.row(rules, &key) else { continue };
+            let row = Reading { values: values.clone(), unknown: Vec::new(), doubt: None, breach: None };
+            table.offer(rules, key.clone(), row, Origin::Backup, None);
+            // A row that is taken as it is stays in the backup until it is written.
+            let as_it_is = |pick: &&mut Pick| {
+                !pick.seen && pick.restored.is_empty() && matches!(&pick.data, Data::Values(taken) if *taken == values)
+            };
+            if let Some(pick) = table.picks.get_mut(&key).filter(as_it_is).filter(|pick| pick.origin == Origin::Backup)
+            {
+                pick.data = Data::Backup(number);
+            }
+        }
+    }
+
+    fn refusal(&self, cause: impl Into<String>) -> Error {
+        let cause = format!("it is not a backup of this database: {}", cause.into());
+        Error::new(ErrorKind::Refused, &self.path, cause, "Name another file with --backup, or leave it out.")
+    }
+
+    /// Of a sample of a table's rows, how many the backup has under the same key, and how many of those are alike.
+    fn compare(&self, plan: &Plan, id: ObjectId) -> Option<(usize, usize)> {
+        let (rules, table) = (plan.rules(id)?, plan.tables.get(&id)?);
+        let units = table.settled.units.iter().step_by(table.settled.units.len().div_ceil(COMPARED_PAGES).max(1));
+        let (mut common, mut alike) = (0, 0);
+        for sample in units.flat_map(|unit| Sample::spread(&plan.survey.pages, unit.page, 4)) {
+            let Some(older) = sample.key(&table.settled).and_then(|key| self.row(&rules, &key)) else { continue };
+            // Flags and short words are the same in any two databases of one application.
+            let is_telling = |value: &Value<'_>| match value {
+                Value::Integer(number) => number.unsigned_abs() > 999,
+                value => matches!(value, Value::Real(_)) || bytes_of(value).is_some_and(|bytes| bytes.len() >= 6),
+            };
+            let telling: Vec<_> = sample.values.iter().zip(&older).filter(|(own, _)| is_telling(own)).collect();
+            let same = telling.iter().filter(|(own, older)| same_value(own, older)).count();
+            common += usize::from(!telling.is_empty());
+            alike += usize::from(!telling.is_empty() && 2 * same >= telling.len());
+        }
+        Some((common, alike))
+    }
+}
+
+/// How the backup's table supplies the source's, if the two are keyed alike and share most columns.
+fn match_tables(own: &Table, table: ObjectId, theirs: &Table, same_encoding: bool) -> Option<Match> {
+    let key_of = |table: &Table| {
+        let name = |part: &KeyPart| {
+            if let KeySource::Column(column) = part.source {
+                table.columns.get(column).map(|it| it.name.to_ascii_lowercase())
+            } else {
+                None
+            }
+        };
+        table
+            .key
+            .as_ref()
+            .map(|key| key.iter().map(|part| (name(part), part.collation.clone(), part.descending)).collect::<Vec<_>>())
+    };
+    let slot = |&column: &usize| {
+        let at = theirs.columns.iter().position(|other| other.name.eq_ignore_ascii_case(&own.columns[column].name))?;
+        match () {
+            () if own.rowid_alias == Some(column) => None,
+            () if theirs.rowid_alias == Some(at) => Some(Slot::Rowid),
+            () => theirs.fields.iter().position(|&stored| stored == at).map(Slot::Field),
+        }
+    };
+    let fields: Vec<_> = own.fields.iter().map(slot).collect();
+    let shared = fields.iter().flatten().count() + usize::from(own.rowid_alias.is_some());
+    let keyed_alike = key_of(own) == key_of(theirs) && (own.key.is_none() || same_encoding);
+    (keyed_alike && 2 * shared >= fields.len().min(theirs.fields.len())).then_some(Match { table, fields })
+}
+
+impl Plan {
+    /// Takes a backup on, or refuses one of another database.
+    pub(in crate::plan) fn admit(&mut self, mut backup: Backup) -> Result<()> {
+        let (own, theirs) = (&self.survey, &backup.plan.survey);
+        let ids = [own, theirs].map(|survey| {
+            Some(survey.header).filter(|header| header.has_sound_settings()).map(|it| it.application_id())
+        });
+        if matches!(ids, [Some(a), Some(b)] if a != b && a != 0 && b != 0) {
+            return Err(backup.refusal("its application_id differs"));
+        }
+        let same_encoding = own.settings.geometry.encoding == theirs.settings.geometry.encoding;
+        let matched = own
+            .schema
+            .tables()
+            .filter(|(id, _)| own.holds_data(*id) && !own.unnamed.contains_key(id))
+            .filter_map(|(id, table)| {
+                let other = theirs.schema.find(own.schema.name(id))?;
+                let ordered =
+                    self.tables.get(&id)?.settled.is_ordered() && backup.plan.tables.get(&other)?.settled.is_ordered();
+                Some((id, match_tables(table, other, theirs.schema.table(other)?, same_encoding).filter(|_| ordered)?))
+            });
+        backup.matches = matched.collect();
+        let is_users = |id: &ObjectId| own.schema.table(*id).is_some_and(|table| table.role == Role::User);
+        if !backup.matches.keys().any(is_users) {
+            return Err(backup.refusal("they have no table in common"));
+        }
+
+        let compared: Vec<_> = backup
+            .matches
+            .keys()
+            .filter(|id| is_users(id))
+            .filter_map(|&id| Some((id, backup.compare(self, id)?)))
+            .collect();
+        let is_unlike = |(common, alike): (usize, usize)| common >= TELLING_ROWS && 4 * alike < common;
+        let (common, alike) = compared.iter().fold((0, 0), |sum, (_, (common, alike))| (sum.0 + common, sum.1 + alike));
+        if is_unlike((common, alike)) {
+            return Err(backup.refusal(format!("of {common} sampled rows that both have, only {alike} are alike")));
+        }
+        for (id, _) in compared.into_iter().filter(|&(_, counts)| is_unlike(counts)) {
+            backup.matches.remove(&id);
+            let (name, path) = (own.schema.name(id), backup.path.display());
+            self.warnings.push(format!("Table {name} has other rows under the same keys in {path}, as after a VACUUM, so none were taken from there."));
+        }
+        self.backups.push(backup);
+        Ok(())
+    }
+}

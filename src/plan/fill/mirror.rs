@@ -1,0 +1,226 @@
+//! Full-text tables that keep their own copy of a table's text. Each restores what the other has lost.
+
+use crate::btree::Class;
+use crate::format::{Encoding, Value};
+use crate::plan::Plan;
+use crate::plan::pick::{Data, Pick, Unknown};
+use crate::plan::table::{Hole, Rules, TablePlan};
+use crate::report::Origin;
+use crate::schema::{Content, ObjectId, Piece, Table};
+use crate::survey::{Key, Sample};
+
+const SAMPLED_PAGES: usize = 8;
+
+/// A piece of a mirrored column, with text in the database's encoding.
+enum Part {
+    Literal(Vec<u8>),
+    Field { field: usize, if_null: Option<Vec<u8>> },
+    Rowid,
+}
+
+/// Values for some of a row's fields.
+type Found = Vec<(usize, Value<'static>)>;
+
+pub struct Mirrored {
+    pub table: ObjectId,
+    /// The full-text table's `_content`, whose fields after the first hold the text.
+    pub content: ObjectId,
+    /// How each of those fields is made, where that is known.
+    columns: Vec<Option<Vec<Part>>>,
+    conditional: bool,
+    encoding: Encoding,
+}
+
+impl Mirrored {
+    /// The mirrors that the triggers describe and that the surviving rows bear out.
+    pub fn all(plan: &Plan) -> Vec<Self> {
+        let (schema, encoding) = (&plan.survey.schema, plan.survey.settings.geometry.encoding);
+        let of = |id| {
+            let search = schema.virtual_table(id).filter(|search| search.content == Content::Own)?;
+            let (mirror, &(_, content)) =
+                (search.mirror.as_ref()?, search.shadows.iter().find(|(suffix, _)| suffix == "content")?);
+            let table = schema.table(mirror.table).filter(|table| table.key.is_none())?;
+            let parts = |pieces: &Option<Vec<Piece>>| {
+                pieces.as_ref()?.iter().map(|piece| part(piece, table, encoding)).collect()
+            };
+            let columns: Vec<_> = mirror.columns.iter().map(parts).collect();
+            let is_plain = schema.table(content)?.fields.len() == 1 + columns.len();
+            Some(Self { table: mirror.table, content, columns, conditional: mirror.conditional, encoding })
+                .filter(|it| is_plain && it.holds(plan))
+        };
+        schema.objects().filter_map(|(id, _)| of(id)).collect()
+    }
+
+    /// Later updates may have had no trigger, so the two are compared.
+    fn holds(&self, plan: &Plan) -> bool {
+        let (Some(table), Some(content)) = (plan.tables.get(&self.table), plan.tables.get(&self.content)) else {
+            return false;
+        };
+        let units = content.settled.units.iter().step_by(content.settled.units.len().div_ceil(SAMPLED_PAGES).max(1));
+        units.flat_map(|unit| Sample::spread(&plan.survey.pages, unit.page, 4)).all(|copy| {
+            let Some(key) = copy.rowid.map(Key::Rowid).filter(|key| !table.picks.contains_key(key)) else {
+                return true;
+            };
+            let Some(row) = plan.row(self.table, &key) else { return true };
+            self.render(&key, &row)
+                .iter()
+                .zip(copy.values.iter().skip(1))
+                .all(|(made, kept)| made.as_ref().is_none_or(|made| made == kept))
+        })
+    }
+
+    /// What the trigger would have put into each column.
+    fn render(&self, key: &Key, row: &[Value<'static>]) -> Vec<Option<Value<'static>>> {
+        let column = |parts: &Vec<Part>| {
+            if let [Part::Field { field, if_null }] = &parts[..]
+                && let value = row.get(*field)?
+                && (if_null.is_none() || !value.is_null())
+            {
+                return Some(value.clone());
+            }
+            let texts: Vec<_> = parts.iter().map(|part| self.text_of(part, key, row)).collect::<Option<_>>()?;
+            let joined = texts.into_iter().collect::<Option<Vec<_>>>();
+            Some(joined.map_or(Value::Null, |texts| Value::Text(texts.concat().into())))
+        };
+        self.columns.iter().map(|parts| column(parts.as_ref()?)).collect()
+    }
+
+    /// A part as text. The inner `None` is NULL; the outer one, a value whose text we do not reproduce.
+    fn text_of(&self, part: &Part, key: &Key, row: &[Value<'_>]) -> Option<Option<Vec<u8>>> {
+        match part {
+            Part::Literal(text) => Some(Some(text.clone())),
+            Part::Rowid => Some(Some(self.encoding.encode(&key.rowid()?.to_string()))),
+            Part::Field { field, if_null } => match row.get(*field)? {
+                Value::Null => Some(if_null.clone()),
+                Value::Text(text) => Some(Some(text.to_vec())),
+                Value::Integer(number) => Some(Some(self.encoding.encode(&number.to_string()))),
+                Value::Real(_) | Value::Blob(_) => None,
+            },
+        }
+    }
+
+    /// The full-text table's row, if it is whole.
+    fn copy(&self, plan: &Plan, key: &Key) -> Option<Vec<Value<'static>>> {
+        plan.tables
+            .get(&self.content)?
+            .picks
+            .get(key)
+            .is_none_or(|pick| pick.unknown.is_empty())
+            .then(|| plan.row(self.content, key))?
+    }
+
+    /// Adds an empty row for each missing one whose text is here, for [`restore`](Self::restore) to fill.
+    pub fn add_rows(&self, plan: &Plan, rules: &Rules<'_>, table: &mut TablePlan) {
+        let Some(content) = plan.tables.get(&self.content).filter(|_| !rules.survey.mixed_ages) else { return };
+        let is_sure = |key: &Key| content.picks.get(key).is_none_or(Pick::is_exact);
+        let keys: Vec<_> = table
+            .holes
+            .iter()
+            .flat_map(|hole| plan.keys_in(content, hole))
+            .filter(|key| table.lacks(key) && is_sure(key))
+            .collect();
+        for key in keys.into_iter().filter(|_| self.columns.iter().any(Option::is_some)) {
+            let empty = Data::Values(vec![Value::Null; rules.table.fields.len()]);
+            let unknown = rules.fields().map(Unknown::entirely).collect();
+            table.picks.insert(key, Pick { unknown, ..Pick::new(empty, None, Origin::Search) });
+        }
+    }
+
+    /// Fills the unknown fields of the table's rows from their copies.
+    pub fn restore(&self, plan: &Plan, rules: &Rules<'_>, table: &mut TablePlan) {
+        for (key, pick) in table.picks.iter_mut().filter(|(_, pick)| !pick.unknown.is_empty()) {
+            let Some(copy) = self.copy(plan, key) else { continue };
+            for (parts, kept) in
+                self.columns.iter().zip(copy.iter().skip(1)).filter_map(|(parts, kept)| Some((parts.as_ref()?, kept)))
+            {
+                let Some((mut found, is_exact)) = self.split(parts, kept, key, pick) else { continue };
+                found.retain(|(field, value)| {
+                    rules.takes(*field, Class::of(value)) && rules.converted(*field, value).is_none()
+                });
+                pick.complete(Origin::Search, |field| {
+                    found.iter().find(|(at, _)| *at == field).map(|(_, value)| value.borrowed())
+                });
+                if !is_exact {
+                    pick.doubt =
+                        pick.doubt.or(Some("its text may hold that of the columns joined with it for searching"));
+                }
+            }
+        }
+    }
+
+    /// Cuts a copy into the values of the unknown fields, and says whether there was only one way to.
+    fn split(&self, parts: &[Part], kept: &Value<'static>, key: &Key, pick: &Pick) -> Option<(Found, bool)> {
+        let Data::Values(row) = &pick.data else { return None };
+        if let [Part::Field { field, .. }] = parts {
+            return Some((vec![(*field, kept.clone())], true));
+        }
+        let Value::Text(text) = kept else { return None };
+        let unknown = |part: &Part| {
+            pick.unknown.iter().find(|unknown| matches!(part, Part::Field { field, .. } if *field == unknown.field))
+        };
+        let (mut rest, mut found, mut is_exact) = (&text[..], Vec::new(), true);
+        for (at, part) in parts.iter().enumerate() {
+            let Some(lost) = unknown(part) else {
+                rest = rest.strip_prefix(&self.text_of(part, key, row)??[..])?;
+                continue;
+            };
+            if let Some(stored) = lost.stored {
+                let (value, after) = rest.split_at_checked(stored.len).filter(|_| stored.class() == Class::Text)?;
+                found.push((lost.field, Value::Text(value.to_vec().into())));
+                rest = after;
+                continue;
+            }
+            // Without its length, it reaches to where the later parts would start if those that are unknown were empty.
+            // Once that is done, nothing is left to tell of them.
+            if !pick.restored.is_empty() && pick.origin == Origin::Search {
+                return None;
+            }
+            let later = parts[at + 1..].iter().filter(|part| unknown(part).is_none());
+            let tail = later.map(|part| self.text_of(part, key, row)?).collect::<Option<Vec<_>>>()?.concat();
+            is_exact = rest.ends_with(&tail);
+            found.push((lost.field, Value::Text(rest.strip_suffix(&tail[..]).unwrap_or(rest).to_vec().into())));
+            rest = &[];
+            break;
+        }
+        (rest.is_empty() && !found.is_empty()).then_some((found, is_exact))
+    }
+
+    /// Makes the copy that the trigger would make of each row whose copy is lost or in doubt.
+    pub fn refill(&self, plan: &Plan, content: &mut TablePlan) {
+        let Some(table) = plan.tables.get(&self.table) else { return };
+        let missing = content.holes.iter().filter(|_| !self.conditional).flat_map(|hole| plan.keys_in(table, hole));
+        let doubted = content.picks.iter().filter(|(_, pick)| !pick.is_exact()).map(|(key, _)| key.clone());
+        let keys: Vec<_> = missing.filter(|key| !content.picks.contains_key(key)).chain(doubted).collect();
+        let mut all_made = !self.conditional;
+        for key in keys {
+            let row = plan.row(self.table, &key);
+            match row.as_ref().and_then(|row| self.render(&key, row).into_iter().collect::<Option<Vec<_>>>()) {
+                Some(made) => {
+                    let (page, seen) = content.picks.get(&key).map_or((None, false), |old| (old.page, old.seen));
+                    let values = Data::Values([Value::Null].into_iter().chain(made).collect());
+                    content
+                        .picks
+                        .insert(key, Pick { seen, is_derived: true, ..Pick::new(values, page, Origin::Search) });
+                }
+                None if row.is_none() && Hole::around(&table.holes, &key).is_none() => {
+                    content.stale += content.picks.remove(&key).map_or(0, |_| 1);
+                }
+                None => all_made = false,
+            }
+        }
+        if all_made && table.holes.is_empty() {
+            content.holes.clear();
+        }
+    }
+}
+
+fn part(piece: &Piece, table: &Table, encoding: Encoding) -> Option<Part> {
+    match piece {
+        Piece::Literal(text) => Some(Part::Literal(encoding.encode(text))),
+        Piece::Column { column, .. } if table.rowid_alias == Some(*column) => Some(Part::Rowid),
+        Piece::Column { column, if_null } => {
+            let field = table.fields.iter().position(|stored| stored == column)?;
+            Some(Part::Field { field, if_null: if_null.as_deref().map(|text| encoding.encode(text)) })
+        }
+    }
+}

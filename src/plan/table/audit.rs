@@ -1,0 +1,164 @@
+//! Reading every row of a table once, in parallel, to find the pages with trouble and to sum up the rest.
+
+use rayon::prelude::*;
+
+use super::read::Rules;
+use crate::btree::{Class, Field};
+use crate::format::Value;
+use crate::plan::junk::{self, Oddity};
+use crate::survey::{Ascent, Record, Scratch, Slot, Unit, default_of};
+
+/// Units that one thread takes at a time.
+pub const BATCH: usize = 64;
+
+/// A count of rows or entries and the sum of their fingerprints. Equal tallies mean equal sets, in any order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub count: u64,
+    pub sum: u64,
+}
+
+impl Tally {
+    #[inline]
+    pub fn add(&mut self, other: Self) {
+        (self.count, self.sum) = (self.count + other.count, self.sum.wrapping_add(other.sum));
+    }
+}
+
+/// A count of rows, and their fingerprints' sum for each index.
+#[derive(Clone, Debug, Default)]
+pub struct Totals {
+    pub rows: u64,
+    sums: Vec<u64>,
+}
+
+impl Totals {
+    pub fn of_index(&self, at: usize) -> Tally {
+        Tally { count: self.rows, sum: self.sums.get(at).copied().unwrap_or(0) }
+    }
+
+    #[inline]
+    pub fn add<'a>(
+        &mut self,
+        rules: &Rules<'_>,
+        rowid: Option<i64>,
+        value: impl Fn(usize) -> Option<Value<'a>> + Copy,
+    ) {
+        self.rows += 1;
+        self.sums.resize(rules.views.len(), 0);
+        for (sum, view) in self.sums.iter_mut().zip(&rules.views).filter(|(_, view)| view.is_total) {
+            *sum = sum.wrapping_add(view.row_print(rowid, value).unwrap_or(0));
+        }
+    }
+
+    fn combine(&mut self, other: &Self, with: fn(u64, u64) -> u64) {
+        self.rows = with(self.rows, other.rows);
+        self.sums.resize(self.sums.len().max(other.sums.len()), 0);
+        self.sums.iter_mut().zip(&other.sums).for_each(|(sum, other)| *sum = with(*sum, *other));
+    }
+
+    pub fn subtract(&mut self, other: &Self) {
+        self.combine(other, u64::wrapping_sub);
+    }
+}
+
+#[derive(Default)]
+pub struct Audit {
+    /// Of the units without trouble.
+    pub totals: Totals,
+    /// Positions of the units that cannot be taken as they are.
+    pub troubled: Vec<usize>,
+    /// Positions of the units with text that may be junk.
+    pub odd: Vec<(usize, Oddity)>,
+    /// How many texts have each oddity.
+    pub oddities: [u64; 3],
+}
+
+struct Trouble;
+
+/// The value in a field of a whole record, or its default.
+#[inline]
+pub fn field_value<'a>(rules: &'a Rules<'_>, record: &Record<'a>, field: usize) -> Option<Value<'a>> {
+    record.fields.get(field).map_or_else(|| default_of(rules.table, field), |field| field.value(record.bytes))
+}
+
+impl Audit {
+    pub fn of(rules: &Rules<'_>, units: &[Unit]) -> Self {
+        // Blobs are only read if a key has them: nothing in their bytes can be checked.
+        let mut is_keyed = vec![false; rules.table.fields.len()];
+        is_keyed
+            .iter_mut()
+            .take(rules.tree.order.as_ref().map_or(0, |order| order.width()))
+            .for_each(|keyed| *keyed = true);
+        for (_, slot) in rules.views.iter().flat_map(|view| &view.slots) {
+            if let Slot::Field(field) = *slot {
+                is_keyed[field] = true;
+            }
+        }
+        let reach = |fields: &[Field]| {
+            let needed = fields.iter().zip(&is_keyed).rfind(|(field, keyed)| **keyed || field.class() == Class::Text);
+            needed.map_or(0, |(field, _)| field.range().end)
+        };
+        let batch = |(batch, units): (usize, &[Unit])| {
+            let (mut audit, mut scratch, mut ascent) = (Self::default(), Scratch::default(), Ascent::default());
+            for (at, unit) in (batch * BATCH..).zip(units) {
+                let (mut totals, mut worst) = (Totals::default(), Oddity::Quirk);
+                ascent.restart();
+                let pages = &rules.survey.pages;
+                let read = pages.each_record(unit, &mut scratch, reach, |record| {
+                    check(rules, &record, |oddity| {
+                        audit.oddities[oddity as usize] += 1;
+                        worst = worst.max(oddity);
+                    })?;
+                    totals.add(rules, record.cell.rowid, |field| field_value(rules, &record, field));
+                    rules
+                        .tree
+                        .order
+                        .as_ref()
+                        .is_none_or(|order| ascent.step(order, &record))
+                        .then_some(())
+                        .ok_or(Trouble)
+                });
+                if read.is_ok() && pages.summary(unit.page).sound_kind().is_some() && pages.pager.is_certain(unit.page)
+                {
+                    audit.totals.combine(&totals, u64::wrapping_add);
+                    audit.odd.extend((worst > Oddity::Quirk).then_some((at, worst)));
+                } else {
+                    audit.troubled.push(at);
+                }
+            }
+            audit
+        };
+        units.par_chunks(BATCH).enumerate().map(batch).reduce(Self::default, |mut all, mut more| {
+            all.totals.combine(&more.totals, u64::wrapping_add);
+            all.troubled.append(&mut more.troubled);
+            all.odd.append(&mut more.odd);
+            all.oddities.iter_mut().zip(more.oddities).for_each(|(all, more)| *all += more);
+            all
+        })
+    }
+}
+
+#[inline]
+fn check(rules: &Rules<'_>, record: &Record<'_>, mut odd: impl FnMut(Oddity)) -> Result<(), Trouble> {
+    // A chain may have been freed and reused between the ages, and nothing in it would show that.
+    let may_be_reused = rules.survey.mixed_ages && record.cell.overflow.is_some();
+    if !record.intact || may_be_reused || !rules.takes_width(record.fields.len()) {
+        return Err(Trouble);
+    }
+    for (at, field) in record.fields.iter().enumerate() {
+        let class = field.class();
+        if !rules.takes(at, class) {
+            return Err(Trouble);
+        }
+        if class == Class::Text {
+            let text = record.bytes.get(field.range()).ok_or(Trouble)?;
+            if rules.as_number(at, text).is_some() {
+                return Err(Trouble);
+            } else if !junk::is_clean(text, rules.encoding) {
+                odd(rules.examine(record.cell, field, text).0);
+            }
+        }
+    }
+    Ok(())
+}

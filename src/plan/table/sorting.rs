@@ -1,0 +1,79 @@
+//! Which of a table's units can be taken on trust.
+
+use foldhash::HashSet;
+
+use crate::survey::{Key, Standing, Survey, Tree, Unit};
+
+/// The tree with its units in order, and whether that order is a guess.
+///
+/// Under a collation that only the application has, pages that were cut off have no known place. If the attached
+/// pages happen to be in the order of their bytes, the others are put in that order too.
+pub fn in_order(survey: &Survey, tree: &Tree) -> (Tree, bool) {
+    let mut tree = tree.clone();
+    let is_placed = |unit: &Unit| unit.standing == Standing::Attached && !survey.pages.sifted.contains_key(&unit.page);
+    let in_one_piece = tree.gaps.len() == 1 && tree.borrowed && tree.is_whole();
+    if tree.is_ordered() || in_one_piece || tree.units.iter().all(is_placed) {
+        return (tree, false);
+    }
+    let spans = tree.units.iter().filter(|unit| is_placed(unit)).filter_map(|unit| tree.span(&survey.pages, unit));
+    if spans.flat_map(|(first, last)| [first, last]).is_sorted() {
+        tree.order.iter_mut().for_each(|order| order.known = true);
+        tree.sort_units(&survey.pages);
+    }
+    (tree, true)
+}
+
+/// Positions of the units whose keys run into another's.
+pub fn overlapping(survey: &Survey, tree: &Tree) -> HashSet<usize> {
+    let mut found = HashSet::default();
+    if !tree.is_ordered() || (tree.gaps.is_empty() && !survey.mixed_ages && !survey.unnamed.contains_key(&tree.id)) {
+        return found;
+    }
+    let mut furthest: Option<(Key, usize)> = None;
+    for (at, unit) in tree.units.iter().enumerate() {
+        let Some((first, last)) = tree.span(&survey.pages, unit) else { continue };
+        // A sifted interior page reaches across its children without any clash.
+        if survey.pages.sifted.get(&unit.page).is_some_and(|sifted| !sifted.kind.is_leaf()) {
+            continue;
+        }
+        if let Some((_, other)) = furthest.as_ref().filter(|(reached, _)| first <= *reached) {
+            found.extend([at, *other]);
+        }
+        if furthest.as_ref().is_none_or(|(reached, _)| last > *reached) {
+            furthest = Some((last, at));
+        }
+    }
+    found
+}
+
+/// Positions of the units that may be freed pages, or another table's.
+pub fn insecure<'a>(survey: &'a Survey, tree: &'a Tree, is_vouched: bool) -> impl Iterator<Item = usize> + 'a {
+    let pages = &survey.pages;
+    let span = |at: usize| tree.span(pages, tree.units.get(at)?);
+    // A freed leaf is cut along the lines of an older tree, so it does not meet both its neighbours exactly.
+    let is_seamless = move |at: usize| {
+        let Some((first, last)) = span(at) else { return false };
+        let after_previous =
+            at.checked_sub(1).map_or(first == Key::Rowid(1), |at| span(at).is_some_and(|(_, end)| end.abuts(&first)));
+        after_previous && span(at + 1).is_some_and(|(start, _)| last.abuts(&start))
+    };
+    // The last child's keys have no upper bound, so whatever was written there since would fit.
+    let is_last_child = |unit: &Unit| {
+        let parent = pages.ownership(unit.page).parent.filter(|_| unit.cell().is_none());
+        parent.is_some_and(|parent| pages.with_btree(parent, |page| page.header.right_child) == Some(unit.page.get()))
+    };
+    tree.units.iter().enumerate().filter_map(move |(at, unit)| {
+        let has_parent = pages.ownership(unit.page).parent.is_some() || unit.cell().is_some();
+        let insecure = match unit.standing {
+            Standing::Guessed => true,
+            Standing::Freed if survey.mixed_ages => true,
+            Standing::Attached if survey.mixed_ages => is_last_child(unit),
+            _ if survey.mixed_ages => !has_parent || is_last_child(unit),
+            Standing::Attached | Standing::Grafted => false,
+            _ if is_vouched => false,
+            Standing::Adopted => !survey.freelist.whole && !is_seamless(at),
+            Standing::Displaced | Standing::Freed => !has_parent && !is_seamless(at),
+        };
+        insecure.then_some(at)
+    })
+}

@@ -1,0 +1,68 @@
+//! What is wrong with a source and what comes back from it: the part that a report and an inspection share.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use crate::diagnosis;
+use crate::error::Result;
+use crate::finding::{Code, Finding, Findings, Severity};
+use crate::plan::{Plan, RecoveryOptions};
+use crate::progress::Progress;
+use crate::report::{Assessment, InputFile, Inspection, REPORT_VERSION, SourceReport};
+use crate::source::{Source, SourceFile, with_threads};
+
+/// Says what is damaged in `source` and what a salvage would return. Writes nothing.
+pub fn inspect(source: &Path, options: &RecoveryOptions, progress: &dyn Progress) -> Result<Inspection> {
+    with_threads(&options.read, || {
+        let source = Arc::new(Source::open(source, &options.read)?);
+        let (files, plan) = rayon::join(|| describe(source.files()), || Plan::build(source.clone(), options, progress));
+        let plan = plan?;
+        let assessment = assessment(&plan, &plan.findings, with_backups(files, &plan));
+        Ok(Inspection {
+            report_version: REPORT_VERSION,
+            tool_version: env!("CARGO_PKG_VERSION").to_owned(),
+            assessment,
+        })
+    })
+}
+
+/// What a plan says of its source.
+pub fn assess(plan: &Plan) -> Assessment {
+    assessment(plan, &plan.findings, describe(plan.files()))
+}
+
+/// Hashes files, side by side.
+pub(super) fn describe<'a>(files: impl Iterator<Item = &'a SourceFile>) -> Vec<InputFile> {
+    files.collect::<Vec<_>>().into_par_iter().map(SourceFile::describe).collect()
+}
+
+fn with_backups(mut files: Vec<InputFile>, plan: &Plan) -> Vec<InputFile> {
+    files.extend(describe(plan.files().skip(files.len())));
+    files
+}
+
+pub(super) fn assessment(plan: &Plan, findings: &Findings, files: Vec<InputFile>) -> Assessment {
+    let (source, mut findings) = (&plan.survey.pages.pager.source, findings.clone());
+    let unchanged = plan.sources().all(Source::unchanged) && plan.has_read_everything();
+    if !unchanged && findings.count(Code::SourceChanged) == 0 {
+        findings.push(Finding::new(
+            Code::SourceChanged,
+            "a file changed, or stopped being readable, while it was being read",
+        ));
+    }
+    let (holders, holders_checked) = source.holders();
+    Assessment {
+        damaged: findings.worst() >= Some(Severity::Damage),
+        loss_detected: findings.worst() == Some(Severity::Loss),
+        source: SourceReport { files, unchanged },
+        tables: plan.table_reports(),
+        cells: plan.cell_counts(),
+        incidents: diagnosis::incidents(&plan.survey, &findings),
+        findings: findings.sorted(),
+        findings_omitted: findings.omitted(),
+        holders,
+        holders_checked,
+    }
+}

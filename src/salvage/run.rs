@@ -1,0 +1,158 @@
+//! A salvage from start to finish: plan, write, verify, report.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::assess::{assessment, describe};
+use super::destination::Destination;
+use super::verify::{self, Verification};
+use super::writer::{self, WriteOptions, Written};
+use super::{SalvageOptions, after};
+use crate::error::{Error, ErrorKind, Result};
+use crate::finding::{Code, Severity};
+use crate::plan::Plan;
+use crate::platform::{PendingFile, folder_of, require_space, sync_file};
+use crate::progress::Progress;
+use crate::report::{Assessment, FileRole, OutputFile, REPORT_VERSION, Report, SkippedRange, TableStatus};
+use crate::source::{ReadOptions, Source, SourceFile, with_threads};
+
+/// Writes the surviving rows of `source` to a new database, verifies it and writes the report.
+///
+/// Without [`SalvageOptions::allow_partial`], a result that is not complete leaves only the report.
+pub fn salvage(source: &Path, options: &SalvageOptions, progress: &dyn Progress) -> Result<Report> {
+    let destination = Destination::new(source, options)?;
+    let mut recovery = options.recovery.clone();
+    recovery.read.work_dir = Some(destination.work_dir.clone());
+    if let Some(script) = &options.after {
+        std::fs::File::open(script).map_err(|error| Error::io(script, "read", error))?;
+    }
+    with_threads(&recovery.read, || {
+        let source = Arc::new(Source::open(source, &recovery.read)?);
+        destination.check([&*source].into_iter(), options)?;
+        let plan = Plan::build(source.clone(), &recovery, progress)?;
+        destination.check(plan.sources().collect::<Vec<_>>().into_iter(), options)?;
+
+        let is_wanted = options.allow_partial || plan.findings.worst() < Some(Severity::Loss);
+        let produce = || is_wanted.then(|| Output::produce(&plan, &destination, options, progress)).transpose();
+        let (output, files) = rayon::join(produce, || describe(plan.files()));
+        let mut output = output?;
+
+        let mut findings = plan.findings.clone();
+        output.iter_mut().for_each(|output| findings.merge(std::mem::take(&mut output.written.findings)));
+        let mut report = Report {
+            report_version: REPORT_VERSION,
+            tool_version: env!("CARGO_PKG_VERSION").to_owned(),
+            warnings: plan.warnings.clone(),
+            assessment: assessment(&plan, &findings, files),
+            ..Report::default()
+        };
+        output.iter().for_each(|output| output.describe(&plan, &mut report));
+        let (file, script_error) = output.map_or((None, None), |output| (Some(output.file), output.script_error));
+        let file = file.filter(|_| report.complete || options.allow_partial);
+        if file.is_none() {
+            (report.output, report.notes_table, report.lost_and_found_table) = (None, None, None);
+        }
+        destination.publish(&report, file, source.main.path())?;
+        script_error.map_or(Ok(report), Err)
+    })
+}
+
+/// A database that is written and checked, but not yet in its place.
+struct Output {
+    file: PendingFile,
+    described: OutputFile,
+    written: Written,
+    verification: Verification,
+    /// A line for each statement of the user's script that ran.
+    script_log: Vec<String>,
+    script_error: Option<Error>,
+}
+
+impl Output {
+    fn produce(
+        plan: &Plan,
+        destination: &Destination,
+        options: &SalvageOptions,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        require_space(folder_of(&destination.output), plan.least_output_bytes())?;
+        let file = PendingFile::create(&destination.output, Some(plan.survey.pages.pager.source.main.path()))?;
+        let (shown_as, threads) = (&destination.output, rayon::current_num_threads());
+        let write_options =
+            WriteOptions { shown_as, chunk_size: options.chunk_size, work_dir: &destination.work_dir, threads };
+        let written = writer::write(plan, file.path(), &write_options, progress)?;
+        let (script_log, script_error) = match options.after.as_ref().map(|script| after::run(file.path(), script)) {
+            Some(Err(error)) if error.kind() == ErrorKind::Usage => {
+                (Vec::new(), Some(error.with_kind(ErrorKind::Output)))
+            }
+            other => (other.transpose()?.unwrap_or_default(), None),
+        };
+        let verification = verify::verify(file.path(), plan, &written, threads, progress)?;
+        let hash =
+            || SourceFile::open_packed(file.path(), FileRole::Main, &ReadOptions::default()).map(|it| it.describe());
+        let (hashed, synced) = rayon::join(hash, || sync_file(file.path()));
+        synced.map_err(|error| Error::io(shown_as, "write", error))?;
+        let hashed = hashed?;
+        let described =
+            OutputFile { path: shown_as.to_string_lossy().into_owned(), bytes: hashed.bytes, sha256: hashed.sha256 };
+        Ok(Self { file, described, written, verification, script_log, script_error })
+    }
+
+    fn describe(&self, plan: &Plan, report: &mut Report) {
+        let Verification { opens_cleanly, passed, integrity_check, foreign_key_check, unchecked, rows } =
+            self.verification.clone();
+        self.count_rejections(plan, &mut report.assessment);
+        for (name, table) in &mut report.assessment.tables {
+            table.rows = rows.get(name).copied().unwrap_or(table.rows);
+            if table.derived && !table.excluded && passed && table.internal {
+                (table.status, table.expected_rows, table.skipped_ranges) = (TableStatus::Complete, None, Vec::new());
+            }
+        }
+        let cells = report.assessment.cells;
+        let all_counted =
+            cells.seen == cells.written + cells.noted + cells.lost_and_found + cells.stale + cells.skipped;
+        report.warnings.extend(self.written.warnings.iter().cloned());
+        report.warnings.extend(self.script_log.iter().map(|line| format!("--after ran {line}")));
+        report.warnings.extend(self.script_error.iter().map(|error| format!("--after was undone: {}.", error.cause())));
+        report.warnings.extend(
+            (!all_counted).then(|| "Not every cell that was seen is accounted for. Please report this.".to_owned()),
+        );
+        report.verified = passed && all_counted && report.assessment.source.unchanged;
+        report.complete = report.verified && !report.assessment.loss_detected;
+        (report.opens_cleanly, report.integrity_check) = (opens_cleanly, integrity_check);
+        (report.foreign_key_check, report.unchecked) = (foreign_key_check, unchecked);
+        report.output = Some(self.described.clone());
+        report.notes_table = self.written.notes_table.clone();
+        report.lost_and_found_table = self.written.lost_and_found_table.clone();
+    }
+
+    /// Moves the rows that a constraint refused from their tables' figures to those of `lost_and_found`.
+    fn count_rejections(&self, plan: &Plan, assessment: &mut Assessment) {
+        for rejected in &self.written.rejected {
+            let Some(table) = assessment.tables.get_mut(plan.survey.schema.name(rejected.table)) else { continue };
+            table.rows = table.rows.saturating_sub(1);
+            table.rejected_rows += 1;
+            table.noted_rows = table.noted_rows.saturating_sub(rejected.noted.into());
+            table.origins.entry(rejected.origin).and_modify(|count| *count = count.saturating_sub(1));
+            table.origins.retain(|_, count| *count > 0);
+            table.status = if table.rows == 0 { TableStatus::Lost } else { TableStatus::Partial };
+            match table.skipped_ranges.last_mut().filter(|last| last.reason == Code::RowsRejected) {
+                Some(last)
+                    if last.last.and_then(|rowid| rowid.checked_add(1)) == rejected.rowid
+                        && last.last_key.is_none() =>
+                {
+                    last.last = rejected.rowid
+                }
+                _ => table.skipped_ranges.push(SkippedRange::of_row(rejected.rowid, Code::RowsRejected)),
+            }
+            if rejected.origin == crate::report::Origin::Table {
+                let cells = &mut assessment.cells;
+                let from = if rejected.noted { &mut cells.noted } else { &mut cells.written };
+                cells.lost_and_found += u64::from(*from > 0);
+                *from = from.saturating_sub(1);
+            }
+            assessment.loss_detected = true;
+        }
+        assessment.tables.values_mut().for_each(|table| table.merge_ranges());
+    }
+}
