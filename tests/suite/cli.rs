@@ -3,90 +3,90 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
-use crate::scene::{Run, Scene};
+use crate::desk::{Desk, Run};
 
 #[test]
 fn a_lossless_salvage_exits_0_and_its_suggestions_work_with_awkward_names() {
-    let (scene, name) = (Scene::new(), "-it's $HOME: a.db");
-    scene.store(name, 300);
-    scene.zero_root(name, "messages");
-    let inspection = Run::of(scene.command("inspect --").arg(name)).exits(3).says("returns everything: 320 rows in 2");
-    let salvage = scene.paste(inspection.suggestion()).exits(0).says("Complete:");
-    scene.paste(salvage.suggestion()).exits(0);
-    assert_eq!(scene.messages(name), 300);
+    let (desk, name) = (Desk::new(), "-it's $HOME: a.db");
+    desk.store(name, 300);
+    desk.zero_root(name, "messages");
+    let inspection = Run::of(desk.command("inspect --").arg(name)).exits(3).says("returns everything: 320 rows in 2");
+    let salvage = desk.paste(inspection.suggestion()).exits(0).says("Complete:");
+    desk.paste(salvage.suggestion()).exits(0);
+    assert_eq!(desk.messages(name), 300);
 }
 
 #[test]
 fn loss_is_withheld_until_it_is_allowed() {
-    let scene = Scene::new();
-    scene.store("state.db", 300);
-    scene.sql("state.db", "DROP INDEX by_session; VACUUM");
-    let lost = scene.zero_messages("state.db");
-    let withheld = scene.run("salvage --source state.db --output out.db").exits(4).says("out.db was not written");
-    assert_eq!(scene.names(), ["out.db.recovery.json", "state.db"]);
-    scene.paste(withheld.suggestion()).exits(3).says("Partial: out.db is verified").says("messages: rowids ");
-    assert_eq!(scene.messages("out.db"), 300 - lost);
-    scene.paste(withheld.suggestion()).exits(1).says("--overwrite");
+    let desk = Desk::new();
+    desk.store("state.db", 300);
+    desk.sql("state.db", "DROP INDEX by_session; VACUUM");
+    let lost = desk.zero_messages("state.db");
+    let withheld = desk.run("salvage --source state.db --output out.db").exits(4).says("out.db was not written");
+    assert_eq!(desk.names(), ["out.db.recovery.json", "state.db"]);
+    desk.paste(withheld.suggestion()).exits(3).says("Partial: out.db is verified").says("messages: rowids ");
+    assert_eq!(desk.messages("out.db"), 300 - lost);
+    desk.paste(withheld.suggestion()).exits(1).says("--overwrite");
 }
 
 #[test]
 fn json_is_the_report() {
-    let scene = Scene::new();
-    scene.store("state.db", 30);
-    let run = scene.run("salvage state.db --json --report r.json --threads 1 --chunk-size 7 --no-mmap").exits(0);
-    assert_eq!(run.json(), serde_json::from_slice::<serde_json::Value>(&scene.read("r.json")).unwrap());
+    let desk = Desk::new();
+    desk.store("state.db", 30);
+    let run = desk.run("salvage state.db --json --report r.json --threads 1 --chunk-size 7 --no-mmap").exits(0);
+    assert_eq!(run.json(), serde_json::from_slice::<serde_json::Value>(&desk.read("r.json")).unwrap());
     assert_eq!((run.json()["tables"]["messages"]["rows"].as_u64(), run.err.as_str()), (Some(30), ""));
 }
 
 #[test]
 fn inspect_only_writes_just_a_report_that_is_named() {
-    let scene = Scene::new();
-    scene.store("state.db", 30);
-    let before = scene.contents();
-    scene.run("salvage state.db --inspect-only").exits(0).says("No damage");
-    scene.run("salvage state.db --inspect-only --report state.db --overwrite").exits(1);
-    assert_eq!(scene.contents(), before);
-    scene.run("salvage state.db --inspect-only --report r.json").exits(0);
-    assert_eq!(scene.names(), ["r.json", "state.db"]);
+    let desk = Desk::new();
+    desk.store("state.db", 30);
+    let before = desk.contents();
+    desk.run("salvage state.db --inspect-only").exits(0).says("No damage");
+    desk.run("salvage state.db --inspect-only --report state.db --overwrite").exits(1);
+    assert_eq!(desk.contents(), before);
+    desk.run("salvage state.db --inspect-only --report r.json").exits(0);
+    assert_eq!(desk.names(), ["r.json", "state.db"]);
 }
 
 #[test]
 fn a_watchdog_is_silent_until_an_index_disagrees_with_its_table() {
-    let scene = Scene::new();
-    scene.store("state.db", 300);
-    scene.sql("state.db", "CREATE INDEX by_body ON messages(body)");
-    let healthy = scene.run("inspect state.db --quiet").exits(0);
+    let desk = Desk::new();
+    desk.store("state.db", 300);
+    desk.sql("state.db", "CREATE INDEX by_body ON messages(body)");
+    let healthy = desk.run("inspect state.db --quiet").exits(0);
     assert_eq!(healthy.out + &healthy.err, "");
 
-    let mut bytes = scene.read("state.db");
+    let mut bytes = desk.read("state.db");
     let in_table = memchr::memmem::find(&bytes, b"message 150 ").unwrap();
     bytes[in_table] = b'M';
-    scene.write("state.db", bytes);
-    let connection = rusqlite::Connection::open(scene.path("state.db")).unwrap();
+    desk.write("state.db", bytes);
+    let connection = rusqlite::Connection::open(desk.path("state.db")).unwrap();
     assert_eq!(connection.query_row("PRAGMA quick_check", [], |row| row.get::<_, String>(0)).unwrap(), "ok");
     drop(connection);
-    scene.run("inspect state.db --quiet").exits(3).says("by_body");
+    desk.run("inspect state.db --quiet").exits(3).says("by_body");
 }
 
 #[test]
 fn wrong_usage_exits_2() {
     for arguments in ["", "salvage", "salvage a --source b", "inspect a --page-size 1000", "inspect a --wal w --no-wal"]
     {
-        Scene::new().run(arguments).exits(2);
+        Desk::new().run(arguments).exits(2);
     }
 }
 
 #[test]
 fn text_from_the_file_cannot_drive_the_terminal() {
-    let scene = Scene::new();
-    scene.sql("a.db", "CREATE TABLE \"x\u{1b}]0;title\u{7}\u{9b}2J\n\"(a)");
+    let desk = Desk::new();
+    desk.sql("a.db", "CREATE TABLE \"x\u{1b}]0;title\u{7}\u{9b}2J\n\"(a)");
     for arguments in ["inspect a.db", "inspect a.db --json", "rank a.db", "salvage a.db"] {
         let run =
-            Run::of(scene.command(arguments).env("CLICOLOR_FORCE", "1").env_remove("NO_COLOR")).exits(0).says("title");
+            Run::of(desk.command(arguments).env("CLICOLOR_FORCE", "1").env_remove("NO_COLOR")).exits(0).says("title");
         assert!(!run.out.contains("\u{1b}]") && !run.out.contains(['\u{7}', '\u{9b}']), "{run:?}");
     }
     let coloured = |no_color| {
-        Run::of(scene.command("inspect a.db").env("CLICOLOR_FORCE", "1").env("NO_COLOR", no_color))
+        Run::of(desk.command("inspect a.db").env("CLICOLOR_FORCE", "1").env("NO_COLOR", no_color))
             .out
             .contains('\u{1b}')
     };
@@ -95,60 +95,59 @@ fn text_from_the_file_cannot_drive_the_terminal() {
 
 #[test]
 fn a_closed_pipe_is_quiet_and_keeps_the_verdict() {
-    let scene = Scene::new();
-    scene.store("state.db", 300);
-    scene.zero_root("state.db", "messages");
+    let desk = Desk::new();
+    desk.store("state.db", 300);
+    desk.zero_root("state.db", "messages");
     let (_, writer) = std::io::pipe().unwrap();
-    assert_eq!(Run::of(scene.command("inspect state.db").stdout(writer)).exits(3).err, "");
+    assert_eq!(Run::of(desk.command("inspect state.db").stdout(writer)).exits(3).err, "");
 }
 
 #[test]
 fn the_man_page_and_completions_cover_the_commands() {
-    let scene = Scene::new();
-    scene.run("man").exits(0).says(".SH INSTALL").says("allow\\-partial").says("sqlite\\-rescue rank state.db backups");
-    scene.run("completions bash").exits(0).says("--exclude-table");
+    let desk = Desk::new();
+    desk.run("man").exits(0).says(".SH INSTALL").says("allow\\-partial").says("sqlite\\-rescue rank state.db backups");
+    desk.run("completions bash").exits(0).says("--exclude-table");
 }
 
 #[test]
 fn a_killed_salvage_leaves_nothing_that_looks_finished() {
     for (signal, number) in [("TERM", 15), ("KILL", 9)] {
-        let scene = Scene::new();
-        scene.store("state.db", 300);
-        scene.write(
+        let desk = Desk::new();
+        desk.store("state.db", 300);
+        desk.write(
             "endless.sql",
             "CREATE TABLE t AS WITH n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT max(i) FROM n",
         );
-        let before = scene.contents();
+        let before = desk.contents();
         let mut child =
-            scene.command("salvage state.db -o out.db --after endless.sql").stdout(Stdio::null()).spawn().unwrap();
-        while !scene.names().iter().any(|name| name.starts_with(".out.db.unfinished-")) {
+            desk.command("salvage state.db -o out.db --after endless.sql").stdout(Stdio::null()).spawn().unwrap();
+        while !desk.names().iter().any(|name| name.starts_with(".out.db.unfinished-")) {
             assert_eq!(child.try_wait().unwrap(), None);
             std::thread::yield_now();
         }
-        scene.paste(&format!("kill -{signal} {}", child.id())).exits(0);
+        desk.paste(&format!("kill -{signal} {}", child.id())).exits(0);
         assert_eq!(child.wait().unwrap().signal(), Some(number));
-        let mut left = scene.contents();
+        let mut left = desk.contents();
         left.retain(|name, _| signal == "TERM" || !name.to_string_lossy().contains(".unfinished-"));
         assert_eq!(left, before);
 
-        scene.run("salvage state.db -o out.db").exits(0);
-        assert_eq!(scene.names(), ["endless.sql", "out.db", "out.db.recovery.json", "state.db"]);
+        desk.run("salvage state.db -o out.db").exits(0);
+        assert_eq!(desk.names(), ["endless.sql", "out.db", "out.db.recovery.json", "state.db"]);
     }
 }
 
 #[test]
 fn a_write_error_leaves_nothing_behind() {
-    let scene = Scene::new();
-    scene.store("state.db", 3000);
-    scene.run("salvage state.db -o good.db").exits(0);
-    let before = scene.contents();
+    let desk = Desk::new();
+    desk.store("state.db", 3000);
+    desk.run("salvage state.db -o good.db").exits(0);
+    let before = desk.contents();
     for arguments in ["salvage state.db -o out.db", "snapshot state.db --dest .", "install good.db --over state.db"] {
-        scene.write("state.db-journal", "x");
-        scene
-            .paste(&format!("ulimit -f 64; '{}' {arguments}", env!("CARGO_BIN_EXE_sqlite-rescue")))
+        desk.write("state.db-journal", "x");
+        desk.paste(&format!("ulimit -f 64; '{}' {arguments}", env!("CARGO_BIN_EXE_sqlite-rescue")))
             .exits(1)
             .says("error:");
-        std::fs::remove_file(scene.path("state.db-journal")).unwrap();
-        assert!(scene.contents() == before, "{arguments}: {:?}", scene.names());
+        std::fs::remove_file(desk.path("state.db-journal")).unwrap();
+        assert!(desk.contents() == before, "{arguments}: {:?}", desk.names());
     }
 }

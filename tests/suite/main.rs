@@ -4,7 +4,7 @@ mod cli;
 mod common;
 mod corpus;
 mod damage;
+mod desk;
 mod property;
 mod runbook;
-mod scene;
 mod source_files;

@@ -6,60 +6,60 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use sqlite_rescue::Stage;
 use sqlite_rescue::runbook::{self, CopyStatus, InstallOptions, SnapshotOptions};
 
-use crate::scene::{Scene, more_messages};
+use crate::desk::{Desk, more_messages};
 use crate::source_files::At;
 
-fn take_snapshot(scene: &Scene) -> String {
-    scene.run("snapshot state.db --dest kept --json").exits(0).json()["folder"].as_str().unwrap().to_owned()
+fn take_snapshot(desk: &Desk) -> String {
+    desk.run("snapshot state.db --dest kept --json").exits(0).json()["folder"].as_str().unwrap().to_owned()
 }
 
-fn kept_name(scene: &Scene) -> String {
-    scene.names().into_iter().find(|name| name.starts_with("state.db.corrupt-")).unwrap()
+fn kept_name(desk: &Desk) -> String {
+    desk.names().into_iter().find(|name| name.starts_with("state.db.corrupt-")).unwrap()
 }
 
 #[test]
 fn from_the_error_message_to_a_running_application() {
-    let scene = Scene::new();
-    scene.store("state.db", 300);
-    fs::copy(scene.path("state.db"), scene.path("state.db.bak-20200901_075905")).unwrap();
-    scene.zero_root("state.db", "sessions");
-    fs::set_permissions(scene.path("state.db"), Permissions::from_mode(0o640)).unwrap();
-    let mut application = scene.start_application("state.db");
+    let desk = Desk::new();
+    desk.store("state.db", 300);
+    fs::copy(desk.path("state.db"), desk.path("state.db.bak-20200901_075905")).unwrap();
+    desk.zero_root("state.db", "sessions");
+    fs::set_permissions(desk.path("state.db"), Permissions::from_mode(0o640)).unwrap();
+    let mut application = desk.start_application("state.db");
     assert_eq!(application.ask(&format!("PRAGMA foreign_keys = OFF; {}", more_messages(40))), "ok");
     assert_eq!(application.ask("SELECT * FROM sessions"), "database disk image is malformed");
 
     let pid = format!("(pid {})", application.pid());
-    scene.run("inspect state.db").exits(3).says(&pid);
-    let folder = take_snapshot(&scene);
-    let ranking = scene.run(&format!("rank {folder} state.db.bak-20200901_075905")).exits(0);
+    desk.run("inspect state.db").exits(3).says(&pid);
+    let folder = take_snapshot(&desk);
+    let ranking = desk.run(&format!("rank {folder} state.db.bak-20200901_075905")).exits(0);
     assert!(ranking.suggestion().contains(&folder));
-    let salvage = scene.paste(ranking.suggestion()).exits(0);
-    scene.paste(salvage.suggestion()).exits(1).says(&pid);
+    let salvage = desk.paste(ranking.suggestion()).exits(0);
+    desk.paste(salvage.suggestion()).exits(1).says(&pid);
 
     drop(application);
-    let old = ["", "-wal", "-shm"].map(|suffix| (suffix, scene.read(format!("state.db{suffix}"))));
-    let installed = scene.paste(salvage.suggestion()).exits(0);
+    let old = ["", "-wal", "-shm"].map(|suffix| (suffix, desk.read(format!("state.db{suffix}"))));
+    let installed = desk.paste(salvage.suggestion()).exits(0);
     assert!(!installed.out.contains("not the file that was salvaged"));
     for (suffix, bytes) in &old {
-        assert_eq!(&scene.read(kept_name(&scene) + suffix), bytes);
-        assert_eq!(scene.path(format!("state.db{suffix}")).exists(), suffix.is_empty());
+        assert_eq!(&desk.read(kept_name(&desk) + suffix), bytes);
+        assert_eq!(desk.path(format!("state.db{suffix}")).exists(), suffix.is_empty());
     }
-    assert_eq!(scene.path("state.db").metadata().unwrap().mode() & 0o777, 0o640);
-    scene.paste(salvage.suggestion()).exits(0).says("nothing to do");
+    assert_eq!(desk.path("state.db").metadata().unwrap().mode() & 0o777, 0o640);
+    desk.paste(salvage.suggestion()).exits(0).says("nothing to do");
 
-    let mut application = scene.start_application("state.db");
+    let mut application = desk.start_application("state.db");
     assert_eq!(application.ask(&more_messages(1)), "ok");
-    assert_eq!(scene.messages("state.db"), 341);
-    scene.run("inspect state.db --quiet").exits(0);
-    scene.run(&format!("snapshot --verify {folder}")).exits(0);
+    assert_eq!(desk.messages("state.db"), 341);
+    desk.run("inspect state.db --quiet").exits(0);
+    desk.run(&format!("snapshot --verify {folder}")).exits(0);
 
     drop(application);
     let undo = installed.out.split_once("swap the files back:").unwrap().1;
     for status in [0, 1] {
-        scene.paste(undo).exits(status);
-        old.iter().for_each(|(suffix, bytes)| assert_eq!(&scene.read(format!("state.db{suffix}")), bytes));
+        desk.paste(undo).exits(status);
+        old.iter().for_each(|(suffix, bytes)| assert_eq!(&desk.read(format!("state.db{suffix}")), bytes));
     }
-    assert_eq!(scene.messages(kept_name(&scene)), 341);
+    assert_eq!(desk.messages(kept_name(&desk)), 341);
 }
 
 #[test]
@@ -67,48 +67,48 @@ fn commits_in_a_deleted_log_are_saved_by_the_command_that_is_shown() {
     if !std::path::Path::new("/proc/self/fd").exists() {
         return;
     }
-    let scene = Scene::new();
-    scene.store("state.db", 100);
-    let mut application = scene.start_application("state.db");
+    let desk = Desk::new();
+    desk.store("state.db", 100);
+    let mut application = desk.start_application("state.db");
     assert_eq!(application.ask(&more_messages(25)), "ok");
-    fs::remove_file(scene.path("state.db-wal")).unwrap();
+    fs::remove_file(desk.path("state.db-wal")).unwrap();
 
-    let holders = scene.run("inspect state.db --json").json()["holders"].as_array().unwrap().clone();
+    let holders = desk.run("inspect state.db --json").json()["holders"].as_array().unwrap().clone();
     let deleted: Vec<_> = holders.iter().filter(|holder| holder["deleted"] == true).collect();
     assert_eq!((holders.len(), deleted.len(), &deleted[0]["pid"]), (3, 1, &application.pid().into()));
-    let inspection = scene.run("inspect state.db --quiet").says("The file itself is healthy");
-    scene.paste(inspection.suggestion()).exits(0);
-    scene.run(&format!("salvage state.db -o direct.db --wal {}", deleted[0]["descriptor"].as_str().unwrap())).exits(0);
+    let inspection = desk.run("inspect state.db --quiet").says("The file itself is healthy");
+    desk.paste(inspection.suggestion()).exits(0);
+    desk.run(&format!("salvage state.db -o direct.db --wal {}", deleted[0]["descriptor"].as_str().unwrap())).exits(0);
     drop(application);
-    let folder = scene.names().into_iter().find(|name| scene.path(name).is_dir()).unwrap();
-    scene.run(&format!("salvage {folder} -o saved.db")).exits(0);
-    assert_eq!(["state.db", "direct.db", "saved.db"].map(|name| scene.messages(name)), [100, 125, 125]);
+    let folder = desk.names().into_iter().find(|name| desk.path(name).is_dir()).unwrap();
+    desk.run(&format!("salvage {folder} -o saved.db")).exits(0);
+    assert_eq!(["state.db", "direct.db", "saved.db"].map(|name| desk.messages(name)), [100, 125, 125]);
 }
 
 #[test]
 fn a_snapshot_keeps_bytes_times_and_modes() {
-    let scene = Scene::new();
-    scene.store_with_wal("state.db", 100, 25);
-    scene.age("state.db", 50);
-    fs::set_permissions(scene.path("state.db"), Permissions::from_mode(0o440)).unwrap();
-    let folder = take_snapshot(&scene);
-    assert_ne!(take_snapshot(&scene), folder);
+    let desk = Desk::new();
+    desk.store_with_wal("state.db", 100, 25);
+    desk.age("state.db", 50);
+    fs::set_permissions(desk.path("state.db"), Permissions::from_mode(0o440)).unwrap();
+    let folder = take_snapshot(&desk);
+    assert_ne!(take_snapshot(&desk), folder);
     for name in ["state.db", "state.db-wal"] {
         let [original, copy] = [name.to_owned(), format!("{folder}/{name}")].map(|name| {
-            let metadata = scene.path(&name).metadata().unwrap();
-            (scene.read(name), metadata.modified().unwrap(), metadata.mode())
+            let metadata = desk.path(&name).metadata().unwrap();
+            (desk.read(name), metadata.modified().unwrap(), metadata.mode())
         });
         assert_eq!(copy, original);
     }
-    let manifest: runbook::Manifest = serde_json::from_slice(&scene.read(format!("{folder}/manifest.json"))).unwrap();
+    let manifest: runbook::Manifest = serde_json::from_slice(&desk.read(format!("{folder}/manifest.json"))).unwrap();
     assert_eq!(manifest.health.unwrap().tables["messages"].rows, 125);
-    scene.paste(&format!("cd {folder} && sha256sum --strict -c SHA256SUMS.txt")).exits(0).says("state.db-wal: OK");
+    desk.paste(&format!("cd {folder} && sha256sum --strict -c SHA256SUMS.txt")).exits(0).says("state.db-wal: OK");
 }
 
 #[test]
 fn verify_names_the_file_that_fails() {
-    let scene = Scene::new();
-    scene.store_with_wal("state.db", 100, 25);
+    let desk = Desk::new();
+    desk.store_with_wal("state.db", 100, 25);
     for (harm, name, status) in [
         ("echo >> state.db", "state.db", "changed"),
         ("rm state.db-wal", "state.db-wal", "missing"),
@@ -118,9 +118,9 @@ fn verify_names_the_file_that_fails() {
         ("tail -n 2 SHA256SUMS.txt > x; mv x SHA256SUMS.txt", "SHA256SUMS.txt", "changed"),
         ("echo > state.db-journal", "state.db-journal", "unexpected"),
     ] {
-        let folder = take_snapshot(&scene);
-        scene.paste(&format!("cd {folder} && {harm}")).exits(0);
-        let check = scene.run(&format!("snapshot --verify {folder} --json")).exits(3).json();
+        let folder = take_snapshot(&desk);
+        desk.paste(&format!("cd {folder} && {harm}")).exits(0);
+        let check = desk.run(&format!("snapshot --verify {folder} --json")).exits(3).json();
         let failed: Vec<_> =
             check["files"].as_array().unwrap().iter().filter(|file| file["status"] != "intact").collect();
         assert_eq!(failed, [&serde_json::json!({"name": name, "status": status})], "{harm}");
@@ -129,43 +129,43 @@ fn verify_names_the_file_that_fails() {
 
 #[test]
 fn a_snapshot_remembers_read_errors_and_a_changing_source() {
-    let scene = Scene::new();
-    scene.store("state.db", 300);
-    let (source, dest, mut options) = (scene.path("state.db"), scene.path("kept"), SnapshotOptions::default());
-    let torn = runbook::snapshot(&source, &dest, &options, &At(Stage::Copy, || scene.age("state.db", 1))).unwrap();
+    let desk = Desk::new();
+    desk.store("state.db", 300);
+    let (source, dest, mut options) = (desk.path("state.db"), desk.path("kept"), SnapshotOptions::default());
+    let torn = runbook::snapshot(&source, &dest, &options, &At(Stage::Copy, || desk.age("state.db", 1))).unwrap();
     assert_eq!((torn.manifest.is_exact(), torn.manifest.files[0].status), (false, CopyStatus::Changed));
-    scene.run(&format!("salvage {}", torn.folder.display())).exits(4).says("while it was being written to");
+    desk.run(&format!("salvage {}", torn.folder.display())).exits(4).says("while it was being written to");
 
     options.read.failing_reads.push(9000..9001);
     let holed = runbook::snapshot(&source, &dest, &options, &()).unwrap();
     let file = &holed.manifest.files[0];
     assert_eq!((file.status, &file.unreadable), (CopyStatus::ZeroFilled, &vec![8704..9216; 1]));
-    let mut expected = scene.read("state.db");
+    let mut expected = desk.read("state.db");
     expected[8704..9216].fill(0);
-    assert_eq!(scene.read(holed.folder.join("state.db")), expected);
-    scene.run(&format!("inspect {}", holed.folder.display())).exits(3).says("source-unreadable");
+    assert_eq!(desk.read(holed.folder.join("state.db")), expected);
+    desk.run(&format!("inspect {}", holed.folder.display())).exits(3).says("source-unreadable");
 }
 
 #[test]
 fn rank_goes_by_content() {
-    let scene = Scene::new();
+    let desk = Desk::new();
     for (name, messages, hours) in
         [("new", 0, 0), ("good.db", 330, 1), ("corrupt.db", 320, 2), ("z-20200101.db", 300, 0)]
     {
-        scene.store(name, messages);
+        desk.store(name, messages);
         match name {
-            "new" => scene.sql(name, "DELETE FROM sessions WHERE id > 1"),
-            "good.db" => drop(scene.zero_messages(name)),
-            "corrupt.db" => scene.zero_root(name, "by_session"),
-            _ => scene.write(format!("{name}-wal"), ""),
+            "new" => desk.sql(name, "DELETE FROM sessions WHERE id > 1"),
+            "good.db" => drop(desk.zero_messages(name)),
+            "corrupt.db" => desk.zero_root(name, "by_session"),
+            _ => desk.write(format!("{name}-wal"), ""),
         }
-        scene.age(name, hours);
+        desk.age(name, hours);
     }
-    scene.sql("other.db", "CREATE TABLE cache(a); INSERT INTO cache VALUES (1)");
-    scene.write("notes.txt", "hello");
-    let before = scene.contents();
+    desk.sql("other.db", "CREATE TABLE cache(a); INSERT INTO cache VALUES (1)");
+    desk.write("notes.txt", "hello");
+    let before = desk.contents();
 
-    let ranking = scene.run("rank . --json").exits(0).json();
+    let ranking = desk.run("rank . --json").exits(0).json();
     let row = |it: &serde_json::Value| ["path", "verdict"].map(|key| it[key].as_str().unwrap()).join(" ");
     let rows: Vec<_> = ranking["candidates"].as_array().unwrap().iter().map(row).collect();
     let expected = [
@@ -179,41 +179,41 @@ fn rank_goes_by_content() {
     assert_eq!(rows, expected.map(|row| format!("./{row}")));
     assert_eq!(ranking["choice"], "./corrupt.db");
     assert_eq!([0, 1].map(|at| ranking["candidates"][at]["age"]["origin"].as_str().unwrap()), ["mtime", "name"]);
-    assert_eq!(scene.run("rank . --json --require sessions").exits(0).json()["choice"], "./good.db");
-    assert!(scene.run("rank good.db new --json").exits(3).json()["choice"].is_null());
-    assert_eq!(scene.contents(), before);
+    assert_eq!(desk.run("rank . --json --require sessions").exits(0).json()["choice"], "./good.db");
+    assert!(desk.run("rank good.db new --json").exits(3).json()["choice"].is_null());
+    assert_eq!(desk.contents(), before);
 }
 
 #[test]
 fn rank_joins_a_newer_damaged_copy_with_an_older_one() {
-    let scene = Scene::new();
-    scene.store("state.db", 300);
-    scene.sql("state.db", "DROP INDEX by_session; VACUUM");
-    scene.write("old.db", scene.read("state.db"));
-    scene.age("old.db", 24);
-    scene.sql("state.db", &more_messages(40));
-    scene.zero_messages("state.db");
-    let ranking = scene.run("rank state.db old.db").exits(0).says("newest whole copy is old.db");
+    let desk = Desk::new();
+    desk.store("state.db", 300);
+    desk.sql("state.db", "DROP INDEX by_session; VACUUM");
+    desk.write("old.db", desk.read("state.db"));
+    desk.age("old.db", 24);
+    desk.sql("state.db", &more_messages(40));
+    desk.zero_messages("state.db");
+    let ranking = desk.run("rank state.db old.db").exits(0).says("newest whole copy is old.db");
     assert!(ranking.suggestion().contains("salvage state.db --backup old.db"), "{}", ranking.out);
-    scene.paste(ranking.suggestion()).exits(3);
-    assert_eq!(scene.messages("recovered.db"), 340);
+    desk.paste(ranking.suggestion()).exits(3);
+    assert_eq!(desk.messages("recovered.db"), 340);
 }
 
 #[test]
 fn install_refuses_what_the_report_does_not_vouch_for() {
-    let scene = Scene::new();
-    scene.store("state.db", 300);
-    scene.store("other.db", 10);
+    let desk = Desk::new();
+    desk.store("state.db", 300);
+    desk.store("other.db", 10);
     for name in ["good", "edited", "logged"] {
-        scene.run(&format!("salvage state.db -o {name}.db")).exits(0);
+        desk.run(&format!("salvage state.db -o {name}.db")).exits(0);
     }
-    scene.sql("edited.db", "DELETE FROM messages WHERE id = 1");
-    scene.write("logged.db-wal", "frames");
-    scene.write("state.db-wal", "");
-    let report = String::from_utf8(scene.read("good.db.recovery.json")).unwrap();
-    scene.write("unverified.json", report.replace("\"verified\": true", "\"verified\": false"));
-    let folder = take_snapshot(&scene);
-    let before = scene.contents();
+    desk.sql("edited.db", "DELETE FROM messages WHERE id = 1");
+    desk.write("logged.db-wal", "frames");
+    desk.write("state.db-wal", "");
+    let report = String::from_utf8(desk.read("good.db.recovery.json")).unwrap();
+    desk.write("unverified.json", report.replace("\"verified\": true", "\"verified\": false"));
+    let folder = take_snapshot(&desk);
+    let before = desk.contents();
     for (arguments, words) in [
         ("other.db --over state.db", "--report"),
         ("other.db --over state.db --report good.db.recovery.json", "not the report of this file"),
@@ -225,50 +225,49 @@ fn install_refuses_what_the_report_does_not_vouch_for() {
         ("good.db --over kept", "not an ordinary file"),
         (&format!("good.db --over {folder}/state.db"), "snapshot"),
     ] {
-        scene.run(&format!("install --allow-partial {arguments}")).exits(1).says(words);
+        desk.run(&format!("install --allow-partial {arguments}")).exits(1).says(words);
     }
-    scene
-        .run("install good.db --over other.db --dry-run")
+    desk.run("install good.db --over other.db --dry-run")
         .exits(0)
         .says("keep other.db as")
         .says("not the file that was salvaged");
-    assert_eq!(scene.contents(), before);
+    assert_eq!(desk.contents(), before);
 }
 
 #[test]
 fn install_accepts_loss_and_violations_only_on_request() {
     for words in ["messages has", "lack their parent in sessions"] {
-        let scene = Scene::new();
-        scene.store("state.db", 300);
+        let desk = Desk::new();
+        desk.store("state.db", 300);
         match words {
-            "messages has" => drop(scene.zero_messages("state.db")),
-            _ => scene.sql("state.db", "PRAGMA foreign_keys = OFF; DELETE FROM sessions WHERE id = 3"),
+            "messages has" => drop(desk.zero_messages("state.db")),
+            _ => desk.sql("state.db", "PRAGMA foreign_keys = OFF; DELETE FROM sessions WHERE id = 3"),
         }
-        let salvage = scene.run("salvage state.db -o out.db --allow-partial");
-        scene.run("install out.db --over state.db").exits(1).says(words).says("--allow-partial");
-        scene.paste(salvage.suggestion()).exits(0).says(words);
-        assert_eq!(scene.read("state.db"), scene.read("out.db"));
+        let salvage = desk.run("salvage state.db -o out.db --allow-partial");
+        desk.run("install out.db --over state.db").exits(1).says(words).says("--allow-partial");
+        desk.paste(salvage.suggestion()).exits(0).says(words);
+        assert_eq!(desk.read("state.db"), desk.read("out.db"));
     }
 }
 
 #[test]
 fn install_clears_a_log_whose_database_is_gone() {
-    let scene = Scene::new();
-    scene.store_with_wal("state.db", 100, 25);
-    scene.rename("state.db", "moved.db");
-    scene.run("salvage moved.db -o out.db").exits(0);
-    let wal = scene.read("state.db-wal");
-    scene.run("install out.db --over state.db").exits(0);
-    assert_eq!((scene.read(kept_name(&scene)), scene.messages("state.db")), (wal, 100));
+    let desk = Desk::new();
+    desk.store_with_wal("state.db", 100, 25);
+    desk.rename("state.db", "moved.db");
+    desk.run("salvage moved.db -o out.db").exits(0);
+    let wal = desk.read("state.db-wal");
+    desk.run("install out.db --over state.db").exits(0);
+    assert_eq!((desk.read(kept_name(&desk)), desk.messages("state.db")), (wal, 100));
 }
 
 #[test]
 fn install_gives_way_to_a_writer_that_came_and_went_during_the_copying() {
-    let scene = Scene::new();
-    scene.store("state.db", 100);
-    scene.run("salvage state.db -o out.db").exits(0);
-    scene.sql("state.db", &more_messages(1));
-    let writer = At(Stage::Copy, || scene.sql("state.db", &more_messages(100)));
-    let result = runbook::install(&scene.path("out.db"), &scene.path("state.db"), &InstallOptions::default(), &writer);
-    assert_eq!((result.unwrap_err().cause(), scene.messages("state.db")), ("it was written to just now", 201));
+    let desk = Desk::new();
+    desk.store("state.db", 100);
+    desk.run("salvage state.db -o out.db").exits(0);
+    desk.sql("state.db", &more_messages(1));
+    let writer = At(Stage::Copy, || desk.sql("state.db", &more_messages(100)));
+    let result = runbook::install(&desk.path("out.db"), &desk.path("state.db"), &InstallOptions::default(), &writer);
+    assert_eq!((result.unwrap_err().cause(), desk.messages("state.db")), ("it was written to just now", 201));
 }

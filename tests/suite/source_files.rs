@@ -8,7 +8,7 @@ use std::os::unix::fs::symlink;
 
 use sqlite_rescue::{Code, Progress, RecoveryOptions, SalvageOptions, Stage, inspect, salvage};
 
-use crate::scene::{Run, Scene};
+use crate::desk::{Desk, Run};
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -34,73 +34,73 @@ fn a_log_is_found_under_any_naming_and_packing() {
         (b"state.db.gz", b"state.db.gz-wal", zstd),
         (b"caf\xe9 07:59.db", b"caf\xe9 07:59.db-wal", <[u8]>::to_vec),
     ];
-    let original = Scene::new();
+    let original = Desk::new();
     original.store_with_wal("state.db", 100, 25);
     for (main, wal, pack) in cases {
-        let (scene, main, wal) = (Scene::new(), OsStr::from_bytes(main), OsStr::from_bytes(wal));
-        scene.write(main, pack(&original.read("state.db")));
-        scene.write(wal, pack(&original.read("state.db-wal")));
-        let before = scene.contents();
+        let (desk, main, wal) = (Desk::new(), OsStr::from_bytes(main), OsStr::from_bytes(wal));
+        desk.write(main, pack(&original.read("state.db")));
+        desk.write(wal, pack(&original.read("state.db-wal")));
+        let before = desk.contents();
         for named in [main, wal] {
-            assert_eq!(messages(&Run::of(scene.command("inspect --json").arg(named)).exits(0)), 125, "{named:?}");
+            assert_eq!(messages(&Run::of(desk.command("inspect --json").arg(named)).exits(0)), 125, "{named:?}");
         }
-        assert_eq!(messages(&Run::of(scene.command("inspect --json --no-wal").arg(main)).says("log-ignored")), 100);
-        assert_eq!(scene.contents(), before);
+        assert_eq!(messages(&Run::of(desk.command("inspect --json --no-wal").arg(main)).says("log-ignored")), 100);
+        assert_eq!(desk.contents(), before);
 
-        Run::of(scene.command("snapshot --dest kept").arg(main)).exits(0);
-        let folder = fs::read_dir(scene.path("kept")).unwrap().next().unwrap().unwrap().path();
-        Run::of(scene.command("snapshot --verify").arg(&folder)).exits(0);
-        assert_eq!(messages(&Run::of(scene.command("inspect --json").arg(&folder)).exits(0)), 125);
+        Run::of(desk.command("snapshot --dest kept").arg(main)).exits(0);
+        let folder = fs::read_dir(desk.path("kept")).unwrap().next().unwrap().unwrap().path();
+        Run::of(desk.command("snapshot --verify").arg(&folder)).exits(0);
+        assert_eq!(messages(&Run::of(desk.command("inspect --json").arg(&folder)).exits(0)), 125);
     }
 }
 
 #[test]
 fn the_log_of_a_linked_database_is_beside_the_real_file() {
-    let scene = Scene::new();
-    scene.store_with_wal("real.db", 100, 25);
-    symlink("real.db", scene.path("link.db")).unwrap();
-    assert_eq!(messages(&scene.run("inspect link.db --json").exits(0)), 125);
+    let desk = Desk::new();
+    desk.store_with_wal("real.db", 100, 25);
+    symlink("real.db", desk.path("link.db")).unwrap();
+    assert_eq!(messages(&desk.run("inspect link.db --json").exits(0)), 125);
 }
 
 #[test]
 fn a_cut_archive_gives_what_it_has() {
-    let scene = Scene::new();
-    scene.store("state.db", 8000);
+    let desk = Desk::new();
+    desk.store("state.db", 8000);
     for pack in [gzip, zstd] {
-        let packed = pack(&scene.read("state.db"));
-        scene.write("cut", &packed[..packed.len() * 2 / 3]);
-        let run = scene.run("inspect cut --json").exits(3).says("archive-cut");
+        let packed = pack(&desk.read("state.db"));
+        desk.write("cut", &packed[..packed.len() * 2 / 3]);
+        let run = desk.run("inspect cut --json").exits(3).says("archive-cut");
         assert!((2000..8000).contains(&messages(&run)), "{}", messages(&run));
     }
 }
 
 #[test]
 fn an_archive_with_a_wrong_checksum_is_not_called_complete() {
-    let scene = Scene::new();
-    scene.store("state.db", 100);
-    let mut packed = gzip(&scene.read("state.db"));
+    let desk = Desk::new();
+    desk.store("state.db", 100);
+    let mut packed = gzip(&desk.read("state.db"));
     let checksum = packed.len() - 8;
     packed[checksum] ^= 1;
-    scene.write("bad.gz", packed);
-    scene.run("salvage bad.gz").exits(4).says("corrupt");
+    desk.write("bad.gz", packed);
+    desk.run("salvage bad.gz").exits(4).says("corrupt");
 }
 
 #[test]
 fn a_database_that_was_overwritten_with_an_archives_mark_is_still_read() {
-    let scene = Scene::new();
-    scene.store("state.db", 100);
-    scene.write("state.db", [b"\x1f\x8b\x08\0\0\0\0\0\0\x03\xff\xff", &scene.read("state.db")[12..]].concat());
-    assert_eq!(messages(&scene.run("inspect state.db --json").exits(3)), 100);
+    let desk = Desk::new();
+    desk.store("state.db", 100);
+    desk.write("state.db", [b"\x1f\x8b\x08\0\0\0\0\0\0\x03\xff\xff", &desk.read("state.db")[12..]].concat());
+    assert_eq!(messages(&desk.run("inspect state.db --json").exits(3)), 100);
 }
 
 #[test]
 fn what_is_not_a_database_is_named() {
-    let scene = Scene::new();
-    fs::create_dir(scene.path("folder")).unwrap();
-    scene.write("a", "");
-    scene.write("b", [0; 8192]);
-    scene.write("c", "BEGIN TRANSACTION;\nCREATE TABLE t(a);\n");
-    scene.paste("mkfifo d").exits(0);
+    let desk = Desk::new();
+    fs::create_dir(desk.path("folder")).unwrap();
+    desk.write("a", "");
+    desk.write("b", [0; 8192]);
+    desk.write("c", "BEGIN TRANSACTION;\nCREATE TABLE t(a);\n");
+    desk.paste("mkfifo d").exits(0);
     let cases = [
         ("nothing", "missing"),
         ("folder", "directory"),
@@ -110,39 +110,39 @@ fn what_is_not_a_database_is_named() {
         ("d", "pipe"),
     ];
     for (name, words) in cases {
-        scene.run(&format!("salvage {name}")).exits(1).says(words);
+        desk.run(&format!("salvage {name}")).exits(1).says(words);
     }
 }
 
 #[test]
 fn no_output_can_hit_the_source_or_a_sidecar() {
-    let scene = Scene::new();
-    scene.store_with_wal("state.db", 100, 25);
-    fs::hard_link(scene.path("state.db"), scene.path("hard")).unwrap();
-    symlink("state.db-wal", scene.path("soft")).unwrap();
-    symlink("state.db-journal", scene.path("dangling")).unwrap();
-    symlink(".", scene.path("here")).unwrap();
-    let before = scene.contents();
+    let desk = Desk::new();
+    desk.store_with_wal("state.db", 100, 25);
+    fs::hard_link(desk.path("state.db"), desk.path("hard")).unwrap();
+    symlink("state.db-wal", desk.path("soft")).unwrap();
+    symlink("state.db-journal", desk.path("dangling")).unwrap();
+    symlink(".", desk.path("here")).unwrap();
+    let before = desk.contents();
     for name in ["state.db", "state.db-wal", "state.db-journal", "here/state.db-shm", "hard", "soft", "dangling"] {
         for flag in ["--output", "--report"] {
-            scene.run(&format!("salvage state.db --no-wal --overwrite --allow-partial {flag} {name}")).exits(1);
+            desk.run(&format!("salvage state.db --no-wal --overwrite --allow-partial {flag} {name}")).exits(1);
         }
     }
-    assert_eq!(scene.contents(), before);
+    assert_eq!(desk.contents(), before);
 }
 
 #[test]
 fn an_unreadable_range_costs_what_zeros_there_would() {
-    let scene = Scene::new();
-    scene.store("state.db", 300);
-    let (mut bytes, bad) = (scene.read("state.db"), 20 * 1024..21 * 1024);
+    let desk = Desk::new();
+    desk.store("state.db", 300);
+    let (mut bytes, bad) = (desk.read("state.db"), 20 * 1024..21 * 1024);
     bytes[bad.start as usize..bad.end as usize].fill(0);
-    scene.write("zeroed.db", bytes);
+    desk.write("zeroed.db", bytes);
 
     let mut options = RecoveryOptions::default();
-    let zeroed = inspect(&scene.path("zeroed.db"), &options, &()).unwrap().assessment;
+    let zeroed = inspect(&desk.path("zeroed.db"), &options, &()).unwrap().assessment;
     options.read.failing_reads.push(bad.clone());
-    let failing = inspect(&scene.path("state.db"), &options, &()).unwrap().assessment;
+    let failing = inspect(&desk.path("state.db"), &options, &()).unwrap().assessment;
     assert!(failing.damaged);
     assert_eq!(failing.tables, zeroed.tables);
     assert!(failing.findings.iter().any(|it| it.code == Code::SourceUnreadable && it.offset == Some(bad.start)));
@@ -161,10 +161,10 @@ impl<F: Fn() + Sync> Progress for At<F> {
 
 #[test]
 fn a_source_that_changes_during_a_run_is_never_verified() {
-    let shrink: fn(&Scene) =
-        |scene| fs::File::options().write(true).open(scene.path("state.db")).unwrap().set_len(4096).unwrap();
-    let touch: fn(&Scene) = |scene| scene.age("state.db", 1);
-    let log: fn(&Scene) = |scene| scene.write("state.db-wal", "new");
+    let shrink: fn(&Desk) =
+        |desk| fs::File::options().write(true).open(desk.path("state.db")).unwrap().set_len(4096).unwrap();
+    let touch: fn(&Desk) = |desk| desk.age("state.db", 1);
+    let log: fn(&Desk) = |desk| desk.write("state.db-wal", "new");
     for (change, stage, no_mmap) in [
         (shrink, Stage::Write, false),
         (shrink, Stage::Write, true),
@@ -172,12 +172,12 @@ fn a_source_that_changes_during_a_run_is_never_verified() {
         (touch, Stage::Write, false),
         (log, Stage::Write, false),
     ] {
-        let scene = Scene::new();
-        scene.store("state.db", 3000);
+        let desk = Desk::new();
+        desk.store("state.db", 3000);
         let mut options = SalvageOptions::default();
         (options.output, options.allow_partial, options.recovery.read.no_mmap) =
-            (Some(scene.path("out.db")), true, no_mmap);
-        let report = salvage(&scene.path("state.db"), &options, &At(stage, || change(&scene))).unwrap();
+            (Some(desk.path("out.db")), true, no_mmap);
+        let report = salvage(&desk.path("state.db"), &options, &At(stage, || change(&desk))).unwrap();
         assert!(!report.verified && !report.complete && !report.assessment.source.unchanged);
     }
 }
