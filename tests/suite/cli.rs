@@ -141,13 +141,13 @@ fn a_write_error_leaves_nothing_behind() {
     let desk = Desk::new();
     desk.store("state.db", 3000);
     desk.run("salvage state.db -o good.db").exits(0);
+    // Otherwise the target may already be that very file.
+    desk.sql("state.db", "PRAGMA user_version = 1");
     let before = desk.contents();
     for arguments in ["salvage state.db -o out.db", "snapshot state.db --dest .", "install good.db --over state.db"] {
-        desk.write("state.db-journal", "x");
         desk.paste(&format!("ulimit -f 64; '{}' {arguments}", env!("CARGO_BIN_EXE_sqlite-rescue")))
             .exits(1)
             .says("error:");
-        std::fs::remove_file(desk.path("state.db-journal")).unwrap();
         assert!(desk.contents() == before, "{arguments}: {:?}", desk.names());
     }
 }

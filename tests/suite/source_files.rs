@@ -159,25 +159,30 @@ impl<F: Fn() + Sync> Progress for At<F> {
     }
 }
 
+fn assert_unverified_after(change: fn(&Desk), stage: Stage, no_mmap: bool) {
+    let desk = Desk::new();
+    desk.store("state.db", 3000);
+    let mut options = SalvageOptions::default();
+    (options.output, options.allow_partial) = (Some(desk.path("out.db")), true);
+    options.recovery.read.no_mmap = no_mmap;
+    let report = salvage(&desk.path("state.db"), &options, &At(stage, || change(&desk))).unwrap();
+    assert!(!report.verified && !report.complete && !report.assessment.source.unchanged);
+}
+
+fn shrink(desk: &Desk) {
+    fs::File::options().write(true).open(desk.path("state.db")).unwrap().set_len(4096).unwrap();
+}
+
 #[test]
 fn a_source_that_changes_during_a_run_is_never_verified() {
-    let shrink: fn(&Desk) =
-        |desk| fs::File::options().write(true).open(desk.path("state.db")).unwrap().set_len(4096).unwrap();
-    let touch: fn(&Desk) = |desk| desk.age("state.db", 1);
-    let log: fn(&Desk) = |desk| desk.write("state.db-wal", "new");
-    for (change, stage, no_mmap) in [
-        (shrink, Stage::Write, false),
-        (shrink, Stage::Write, true),
-        (shrink, Stage::Scan, false),
-        (touch, Stage::Write, false),
-        (log, Stage::Write, false),
-    ] {
-        let desk = Desk::new();
-        desk.store("state.db", 3000);
-        let mut options = SalvageOptions::default();
-        (options.output, options.allow_partial, options.recovery.read.no_mmap) =
-            (Some(desk.path("out.db")), true, no_mmap);
-        let report = salvage(&desk.path("state.db"), &options, &At(stage, || change(&desk))).unwrap();
-        assert!(!report.verified && !report.complete && !report.assessment.source.unchanged);
+    assert_unverified_after(|desk| desk.age("state.db", 1), Stage::Write, false);
+    assert_unverified_after(|desk| desk.write("state.db-wal", "new"), Stage::Write, false);
+    assert_unverified_after(shrink, Stage::Scan, false);
+}
+
+#[test]
+fn a_source_that_shrinks_after_it_was_planned_still_gives_a_report() {
+    for no_mmap in [false, true] {
+        assert_unverified_after(shrink, Stage::Write, no_mmap);
     }
 }
