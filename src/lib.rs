@@ -2,6 +2,7 @@
 
 mod btree;
 mod diagnosis;
+mod dump;
 mod error;
 mod finding;
 mod format;
@@ -21,6 +22,7 @@ mod wal;
 #[doc(hidden)]
 pub mod cli;
 
+pub use dump::{DUMP_VERSION, DumpFormat, DumpOptions, PageImage, View, dump};
 pub use error::{Error, ErrorKind, Result};
 pub use finding::{Code, Finding, Severity};
 pub use plan::RecoveryOptions;

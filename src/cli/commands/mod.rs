@@ -1,5 +1,6 @@
 //! One file for each subcommand: its arguments, its library call and its output.
 
+mod dump;
 mod inspect;
 mod install;
 mod manual;
@@ -19,6 +20,7 @@ pub enum Command {
     Snapshot(snapshot::Snapshot),
     Rank(rank::Rank),
     Install(install::Install),
+    Dump(dump::Dump),
     Completions(manual::Completions),
     Man(manual::Man),
 }
@@ -31,6 +33,7 @@ impl Command {
             Self::Snapshot(command) => command.run(),
             Self::Rank(command) => command.run(),
             Self::Install(command) => command.run(),
+            Self::Dump(command) => command.run(),
             Self::Completions(command) => command.run(),
             Self::Man(command) => command.run(),
         }

@@ -1,0 +1,79 @@
+//! Views of a file's structure, as text for people or as one JSON object a line.
+
+mod atlas;
+mod commits;
+mod diff;
+mod freelist;
+mod header;
+mod journal;
+mod map;
+mod options;
+mod output;
+mod page;
+mod tree;
+mod wal;
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+pub(crate) use atlas::{Atlas, Entry, Kind, State};
+pub(crate) use commits::{Outcome, Transaction, transactions};
+pub use options::{DUMP_VERSION, DumpFormat, DumpOptions, PageImage, View};
+pub(crate) use page::annotated;
+
+use self::output::Output;
+use crate::error::{Error, ErrorKind, Result};
+use crate::progress::Progress;
+use crate::source::{ReadOptions, Source, with_threads};
+use crate::survey::{Hints, Survey};
+
+/// Writes one view of `source` to `out`, as it is produced.
+///
+/// ```no_run
+/// use sqlite_rescue::{DumpOptions, View, dump};
+///
+/// let mut options = DumpOptions::default();
+/// options.view = View::Map;
+/// dump("state.db".as_ref(), &options, &mut std::io::stdout(), &())?;
+/// # Ok::<(), sqlite_rescue::Error>(())
+/// ```
+pub fn dump(source: &Path, options: &DumpOptions, out: &mut (dyn Write + Send), progress: &dyn Progress) -> Result<()> {
+    let source = Arc::new(Source::open(source, &options.read)?);
+    with_threads(&options.read, || dump_source(source, options, out, progress))
+}
+
+/// [`dump`] for a source that is already open, on the current thread pool.
+pub(crate) fn dump_source(
+    source: Arc<Source>,
+    options: &DumpOptions,
+    out: &mut dyn Write,
+    progress: &dyn Progress,
+) -> Result<()> {
+    let hints = options.read.schema.as_ref().map(|path| Hints::from_file(path, &options.read)).transpose()?;
+    let survey = Survey::new(source, &options.read, &hints.unwrap_or_default(), progress)?;
+    let atlas = Atlas::of(&survey);
+    let mut out = Output::new(out, options.format);
+    let written = match &options.view {
+        View::Header => header::write(&atlas, &mut out),
+        View::Map => map::write(&atlas, &mut out),
+        View::Pages(range) => page::write(&atlas, page::select(&atlas, range, options.image)?, &mut out),
+        View::RawPages(range) => page::write_raw(&atlas, page::select(&atlas, range, options.image)?, &mut out),
+        View::Tree(name) => tree::write(&atlas, &tree::select(&survey, name)?, &mut out),
+        View::Freelist => freelist::write(&atlas, &mut out),
+        View::WalFrames => wal::write(&atlas, &mut out),
+        View::JournalRecords => journal::write(&atlas, &mut out),
+        View::Diff(path) => diff::write(&atlas, &Atlas::of(&survey_other(path, &options.read, progress)?), &mut out),
+    };
+    written.and_then(|()| out.finish()).map_err(|error: io::Error| Error::io(Path::new("the output"), "write", error))
+}
+
+fn survey_other(path: &Path, options: &ReadOptions, progress: &dyn Progress) -> Result<Survey> {
+    let plain = ReadOptions { no_mmap: options.no_mmap, work_dir: options.work_dir.clone(), ..ReadOptions::default() };
+    Survey::new(Arc::new(Source::open_backup(path, &plain)?), &plain, &Hints::default(), progress)
+}
+
+/// The view names something that the source does not have.
+fn not_there(survey: &Survey, cause: String, next_step: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Usage, survey.pages.pager.source.main.path(), cause, next_step)
+}
