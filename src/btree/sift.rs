@@ -73,7 +73,8 @@ pub fn sift(
     for at in (header_at + kind.header_len()..usable.len().min(image.present)).rev() {
         let cell = probe_cell(usable, at, kind, geometry, &mut fields);
         if let Some(cell) = cell.filter(|cell| accept(cell, &fields)) {
-            candidates.push(Candidate { cell, listed: false, distinctive: fields.len() >= 3 && cell.local_len >= 16 });
+            let distinctive = fields.len() >= 3 && cell.local_len >= 16;
+            candidates.push(Candidate { cell, listed: false, distinctive, maybe_freed: false });
         }
         let Some(left) = budget.checked_sub(fields.len()) else { break };
         budget = left;
@@ -104,6 +105,7 @@ struct Candidate {
     listed: bool,
     /// Too intricate to be an accident of noise.
     distinctive: bool,
+    maybe_freed: bool,
 }
 
 fn covers(sorted: &[Range<usize>], offset: usize) -> bool {
@@ -138,18 +140,33 @@ fn best_tiling(candidates: &[Candidate], end: usize) -> Vec<Candidate> {
 }
 
 /// Finds freeblocks by their own headers, and drops the deleted cells inside them.
+///
+/// The gap holds headers of freeblocks that have since been filled, so one that follows no run of cells only casts
+/// doubt on what it encloses.
 fn drop_freed(usable: &[u8], chosen: &mut Vec<Candidate>, free: &mut Vec<Range<usize>>) {
     let starts_cell = |at: usize| at == usable.len() || chosen.binary_search_by_key(&at, |it| it.cell.start).is_ok();
-    let (mut found, mut from) = (Vec::new(), 0);
+    let (mut found, mut doubted) = (Vec::new(), Vec::new());
+    let (mut from, mut cells_before) = (0, 0);
     for (start, end) in chosen.iter().map(|it| (it.cell.start, it.cell.end)).chain([(usable.len(), usable.len())]) {
         let block = (from..start).filter_map(|at| Freeblock::parse(usable, at)).find(|block| starts_cell(block.end));
-        if let Some(block) = block.filter(|block| !covers(free, block.start)) {
-            found.push(block.start..block.end);
-            from = block.end;
+        match block.filter(|block| !covers(free, block.start)) {
+            Some(block) if block.end <= start || (block.start <= from + FRAGMENT && cells_before >= 2) => {
+                found.push(block.start..block.end);
+                from = block.end;
+            }
+            Some(block)
+                if block.end < usable.len()
+                    && doubted.last().is_none_or(|last: &Range<usize>| last.end <= block.start) =>
+            {
+                doubted.push(block.start..block.end);
+            }
+            _ => {}
         }
+        cells_before = if start <= from + FRAGMENT { cells_before + 1 } else { 1 };
         from = from.max(end);
     }
     chosen.retain(|it| it.listed || !covers(&found, it.cell.start));
+    chosen.iter_mut().for_each(|it| it.maybe_freed = covers(&doubted, it.cell.start));
     free.append(&mut found);
     free.sort_by_key(|range| range.start);
 }
@@ -184,7 +201,7 @@ fn judge(
             Some(page) if candidate.cell.start < page.header.content_start => continue,
             _ if !seam_before && !seams[at] && !candidate.distinctive => continue,
             Some(page) if at >= run_start && candidate.cell.start == page.header.content_start => Certainty::Tiled,
-            _ if at > run_start => Certainty::Tiled,
+            _ if at > run_start && !candidate.maybe_freed && !chosen[at - 1].maybe_freed => Certainty::Tiled,
             _ => Certainty::Loose,
         };
         let near_damage = !seams[at] || candidate.cell.end > image.present || image.doubts(&candidate.cell.span());

@@ -49,10 +49,26 @@ fn faults(text: &[u8], encoding: Encoding) -> Vec<usize> {
     faults
 }
 
+/// Noise is invalid at every other byte of UTF-8, but only at every thirtieth unit of UTF-16.
+fn slack(encoding: Encoding) -> usize {
+    if encoding == Encoding::Utf8 { STRETCH } else { SECTOR / 2 }
+}
+
+/// The text with each stretch of junk replaced by U+FFFD. Applications fail on text that is not valid.
+pub fn blot_out(text: &[u8], encoding: Encoding) -> Vec<u8> {
+    let (mut kept, mut from) = (Vec::new(), 0);
+    for stretch in faults(text, encoding).chunk_by(|a, b| b - a <= slack(encoding)) {
+        kept.extend_from_slice(&text[from..stretch[0]]);
+        kept.extend(encoding.encode("\u{fffd}"));
+        from = stretch[stretch.len() - 1] + 1;
+    }
+    kept.extend_from_slice(&text[from..]);
+    kept
+}
+
 /// Judges a text that is not clean, and says where the trouble starts. `in_page` maps its offsets to their pages'.
 pub fn examine(text: &[u8], encoding: Encoding, in_page: impl Fn(usize) -> usize) -> (Oddity, usize) {
-    // Noise is invalid at every other byte of UTF-8, but only at every thirtieth unit of UTF-16.
-    let slack = if encoding == Encoding::Utf8 { STRETCH } else { SECTOR / 2 };
+    let slack = slack(encoding);
     let faults = faults(&text[..text.len().min(1 << 24)], encoding);
     let stretches = faults.chunk_by(|a, b| b - a <= slack);
     let judge = |faults: &[usize]| {

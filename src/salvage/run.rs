@@ -35,7 +35,10 @@ pub fn salvage(source: &Path, options: &SalvageOptions, progress: &dyn Progress)
         let is_wanted = options.allow_partial || plan.findings.worst() < Some(Severity::Loss);
         let produce = || is_wanted.then(|| Output::produce(&plan, &destination, options, progress)).transpose();
         let (output, files) = rayon::join(produce, || describe(plan.files()));
-        let mut output = output?;
+        // Rows that were planned can vanish with the source. That is for the report to say.
+        let is_steady = plan.sources().all(Source::unchanged) && plan.has_read_everything();
+        let mut output = output
+            .or_else(|error| if is_steady || error.kind() != ErrorKind::Output { Err(error) } else { Ok(None) })?;
 
         let mut findings = plan.findings.clone();
         output.iter_mut().for_each(|output| findings.merge(std::mem::take(&mut output.written.findings)));

@@ -17,12 +17,16 @@ use crate::format::PageNo;
 const MOST_EXAMINED: usize = 256;
 
 impl Survey {
-    pub(super) fn weigh_ages(&mut self) {
-        let Some(page) = self.overlap().or_else(|| self.unexplained_orphan()) else { return };
-        self.mixed_ages = true;
-        let message = "this page holds rows that its neighbours' pointers have no place for, so they were not written at the same moment";
-        self.findings.push(Finding::new(Code::MixedAges, message).page(page).offset(self.pages.pager.offset(page)));
+    /// True if the file turns out to mix ages. The gaps were then no guide, and the pages must be given out again.
+    pub(super) fn discover_ages(&mut self) -> bool {
+        if self.doubts.out_of_age.is_none() {
+            self.doubts.out_of_age = self.overlap().or_else(|| self.unexplained_orphan());
+        }
+        self.doubts.out_of_age.is_some() && !self.mixed_ages
+    }
 
+    /// Weighs every page that is not in a tree, those on the freelist too, against every tree.
+    pub(super) fn adopt_all_ages(&mut self) {
         let is_candidate = |&page: &PageNo| {
             matches!(self.pages.usage(page), Use::Unowned | Use::Free) && self.pages.summary(page).cells > 0
         };
@@ -30,12 +34,16 @@ impl Survey {
         self.doubts.tied = self.adopt(pool, Reach::Anywhere);
     }
 
+    pub(super) fn ages_finding(&self) -> Option<Finding> {
+        let page = self.doubts.out_of_age?;
+        let message = "the pointers have no place for this page's rows, so the two were not written at one moment";
+        Some(Finding::new(Code::MixedAges, message).page(page).offset(self.pages.pager.offset(page)))
+    }
+
     /// Whether everything says that this page is in use, although nothing points to it.
     pub(super) fn should_be_live(&self, page: PageNo) -> bool {
         let is_new = self.pages.stated_count.is_some_and(|stated| page.get() > stated);
-        // A header that counts no free page may just have been wiped.
-        let has_freelist = self.freelist.whole;
-        !self.pages.ownership(page).listed_free && !self.copies.contains_key(&page) && (is_new || has_freelist)
+        !self.pages.ownership(page).listed_free && !self.copies.contains_key(&page) && (is_new || self.freelist.whole)
     }
 
     /// A page whose keys run into those of the page before it, although both must be live.
@@ -85,14 +93,13 @@ impl Survey {
     pub(super) fn first_with_news(&self, tree: &Tree, fragments: &[Fragment]) -> Option<PageNo> {
         let table = self.schema.table(tree.id).filter(|_| tree.is_ordered())?;
         let highest = tree.units.last().and_then(|unit| tree.span(&self.pages, unit)).map(|(_, last)| last);
-        let is_index_page = |fragment: &Fragment| {
-            self.trees.iter().any(|other| {
-                !other.is_table && other.mould.fit_shape(&fragment.shape) >= tree.mould.fit_shape(&fragment.shape)
-            })
+        let is_derived = |fragment: &Fragment| {
+            let mut derived =
+                self.trees.iter().filter(|other| !self.holds_data(other.id) && (!other.is_table || !other.is_whole()));
+            derived.any(|other| other.mould.fit_shape(&fragment.shape) >= tree.mould.fit_shape(&fragment.shape))
         };
         let mut news: Vec<(PageNo, bool, Sample)> = Vec::new();
-        for fragment in
-            fragments.iter().filter(|it| tree.mould.fit_shape(&it.shape) > Fit::OddTypes && !is_index_page(it))
+        for fragment in fragments.iter().filter(|it| tree.mould.fit_shape(&it.shape) > Fit::OddTypes && !is_derived(it))
         {
             for sample in fragment.samples(&self.pages, 8) {
                 if let Some(key) = sample.key(tree).filter(|key| tree.find(&self.pages, key).is_none()) {

@@ -23,6 +23,8 @@ pub struct Doubts {
     pub misled: HashSet<ObjectId>,
     /// Borrowed definitions that do not fit the records.
     pub barred: HashSet<ObjectId>,
+    /// A page that shows the file to mix ages.
+    pub out_of_age: Option<PageNo>,
     /// Orphans that tables tied for.
     pub tied: HashSet<PageNo>,
 }

@@ -82,6 +82,7 @@ impl Survey {
             None => true,
             // With every definition known, its keys lie where the tree has other pages.
             Some(_) if self.schema_whole => false,
+            Some(_) if self.freelist.whole || self.pages.kind(top).is_some_and(|kind| !kind.is_leaf()) => true,
             Some(_) => !self.trees.iter().filter(suited).any(|tree| self.repeats_rows(tree, fragment)),
         }
     }
@@ -94,17 +95,13 @@ impl Survey {
         fragment.samples(&self.pages, 4).iter().filter_map(name).any(|name| self.schema.find(&name).is_some())
     }
 
-    /// Whether a table has one of a fragment's rows, which makes the fragment an outdated page of that table.
-    fn repeats_rows(&self, tree: &Tree, fragment: &Fragment) -> bool {
+    /// Whether a table has one of a fragment's rows, which makes the fragment its page from another moment.
+    pub(super) fn repeats_rows(&self, tree: &Tree, fragment: &Fragment) -> bool {
         let same = |sample: &Sample| {
             let (page, cell) = tree.find(&self.pages, &sample.key(tree)?)?;
             Some(Sample::of(&self.pages, &self.pages.pager.page(page)?.bytes, &cell)?.values == sample.values)
         };
-        let is_leaf = self.pages.kind(fragment.top).is_some_and(|kind| kind.is_leaf());
-        tree.is_table
-            && is_leaf
-            && !self.freelist.whole
-            && fragment.samples(&self.pages, 4).iter().any(|it| same(it) == Some(true))
+        tree.is_table && tree.is_ordered() && fragment.samples(&self.pages, 4).iter().any(|it| same(it) == Some(true))
     }
 
     /// Whether the records repeat a value of the row whose rowid they end with, in some table.

@@ -56,7 +56,7 @@ use crate::schema::{Entry, ObjectId, Schema, entries_from_script};
 use crate::source::{ReadOptions, Source, SourceFile};
 
 /// How often the pages are given out afresh because the result raised a doubt.
-const ATTEMPTS: usize = 4;
+const ATTEMPTS: usize = 5;
 
 pub struct Survey {
     pub pages: Pages,
@@ -153,7 +153,7 @@ impl Survey {
             let is_last = attempt == ATTEMPTS;
             if !survey.follow_pointers() || is_last {
                 survey.return_orphans(&mut linker);
-                if !survey.crosscheck() || is_last {
+                if !(survey.discover_ages() || survey.crosscheck()) || is_last {
                     survey.finish(&mut linker);
                     return survey;
                 }
@@ -188,7 +188,7 @@ impl Survey {
             freelist,
             weighings: Weighings::default(),
             copies: HashMap::default(),
-            mixed_ages: false,
+            mixed_ages: doubts.out_of_age.is_some(),
             findings,
             contradictions: 0,
             doubts,
@@ -213,7 +213,7 @@ impl Survey {
         let gaps = || self.trees.iter().flat_map(|tree| &tree.gaps);
         let named: Vec<_> =
             gaps().filter_map(|gap| gap.target).filter(|&page| !self.pages.ownership(page).is_live()).collect();
-        if self.orphans().is_empty() && named.is_empty() {
+        if self.orphans().is_empty() && named.is_empty() && !self.mixed_ages {
             return;
         }
         self.freelist.search(&mut self.pages);
@@ -224,11 +224,11 @@ impl Survey {
         pool.sort_unstable();
         pool.dedup();
         self.copies = orphans::find_copies(&self.pages, named.into_iter().chain(pool.iter().copied()));
-        self.doubts.tied = self.adopt(pool, Reach::Gaps);
+        if self.mixed_ages { self.adopt_all_ages() } else { self.doubts.tied = self.adopt(pool, Reach::Gaps) }
     }
 
     fn finish(&mut self, linker: &mut Linker) {
-        self.weigh_ages();
+        self.ages_finding().into_iter().for_each(|finding| self.findings.push(finding));
         self.claim_chains(linker, |_| true);
         self.freelist.reconcile(&mut self.pages);
         self.sift_damaged_pages(linker);

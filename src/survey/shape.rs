@@ -2,7 +2,7 @@
 
 use crate::btree::{Class, Field};
 use crate::format::TreeKind;
-use crate::schema::{Affinity, Column, Generated, Index, KeySource, Table};
+use crate::schema::{Affinity, Column, Generated, Index, KeySource, Role, Table};
 
 const NULL: u8 = Class::Null as u8;
 const INTEGER: u8 = Class::Integer as u8;
@@ -71,8 +71,15 @@ impl Mould {
             Some(column) => Slot::of(column, table.strict),
             None => Slot::only(ANY),
         };
+        let slots = match table.role {
+            // SQLite declares no types for it, but only ever stores a name and a number.
+            Role::Sequence if table.fields.len() == 2 => {
+                [TEXT, INTEGER].map(|usual| Slot { possible: ANY, usual }).to_vec()
+            }
+            _ => table.fields.iter().map(slot).collect(),
+        };
         let kind = if table.key.is_some() { TreeKind::Index } else { TreeKind::Table };
-        Self { kind, min_fields: table.min_fields, slots: table.fields.iter().map(slot).collect(), open_ended }
+        Self { kind, min_fields: table.min_fields, slots, open_ended }
     }
 
     pub fn of_index(index: &Index, table: &Table) -> Self {

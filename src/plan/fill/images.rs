@@ -69,7 +69,7 @@ impl Spares {
             let Some(key) = key.filter(|key| !must_be_listed || table.witnesses.rows.contains_key(key)) else {
                 continue;
             };
-            let Some(row) = rules.read(&cell, &self.payload(rules.survey, &image, &cell, &[])) else { continue };
+            let Some(row) = rules.read(&cell, &self.payload(rules.survey, &image, &cell, &[]), false) else { continue };
             let is_listed = table
                 .witnesses
                 .rows
@@ -97,7 +97,7 @@ impl Spares {
             else {
                 continue;
             };
-            if let Some(row) = rules.read(cell, &self.payload(rules.survey, &image, cell, &chain.pages)) {
+            if let Some(row) = rules.read(cell, &self.payload(rules.survey, &image, cell, &chain.pages), false) {
                 table.offer(rules, key, row, Origin::Log, Some(page));
             }
         }

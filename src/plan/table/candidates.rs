@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::TablePlan;
@@ -71,7 +71,9 @@ impl OpenPage {
         for (index, cell) in unit.among(&cells).iter().enumerate() {
             let found = sifted
                 .and_then(|it| it.cells.get(it.cells.binary_search_by_key(&cell.start, |it| it.cell.start).ok()?));
-            let reading = rules.read(cell, &pages.payload(unit.page, &image, cell));
+            let near_damage = image.doubts(&cell.span()) || found.is_some_and(|found| found.near_damage);
+            let is_exposed = near_damage || pages.chains.contains_key(&(unit.page, cell.start));
+            let reading = rules.read(cell, &pages.payload(unit.page, &image, cell), is_exposed);
             let key = reading.as_ref().and_then(|it| {
                 let key_len = tree.order.as_ref().map_or(0, |order| order.width());
                 let key = rules
@@ -89,7 +91,7 @@ impl OpenPage {
                         .rev()
                         .take_while(|(_, next)| next.is_none())
                         .for_each(|(_, next)| *next = Some(key.clone()));
-                    let near_damage = image.doubts(&cell.span()) || found.is_some_and(|found| found.near_damage);
+
                     let certainty = found.map_or(Certainty::Listed, |found| found.certainty);
                     page.add(rules, cell, key, reading, near_damage, certainty);
                     continue;
@@ -203,6 +205,8 @@ pub fn choose(
         unfreed().flat_map(|page| &page.candidates).map(|candidate| candidate.key.clone()).collect();
     let last_settled = plan.settled.units.last().and_then(|unit| plan.settled.span(&survey.pages, unit));
     let highest = unfreed().filter_map(|page| page.span.clone()).chain(last_settled).map(|(_, last)| last).max();
+    let mut copies: HashMap<Key, usize> = HashMap::default();
+    pages.iter().flat_map(|page| &page.candidates).for_each(|it| *copies.entry(it.key.clone()).or_default() += 1);
     let is_made_up = survey.unnamed.contains_key(&plan.id());
 
     let mut versions: BTreeMap<Key, Vec<Version>> = BTreeMap::new();
@@ -228,6 +232,10 @@ pub fn choose(
             || page.candidates.iter().any(|it| {
                 !present.contains(&it.key) && (confirms(it) == Some(true) || Some(&it.key) > highest.as_ref())
             });
+        // Stale index pages remember a few deleted rows. Only a live page has many of its rows listed.
+        let is_live =
+            3 * page.candidates.iter().filter(|it| confirms(it) == Some(true)).count() >= page.candidates.len();
+        let stands_alone = page.candidates.iter().all(|it| copies.get(&it.key) == Some(&1));
         for mut candidate in page.candidates {
             let (key, heard) = (&candidate.key, confirms(&candidate));
             let is_sure = !page.insecure && candidate.certainty != Certainty::Loose;
@@ -257,15 +265,20 @@ pub fn choose(
             let is_confirmed = heard == Some(true);
             let is_covered =
                 || rules.fields().all(|field| plan.witnesses.rows.get(key).is_some_and(|it| it.value(field).is_some()));
+            let is_vouched = if survey.mixed_ages {
+                is_live && (is_confirmed || stands_alone)
+            } else {
+                is_confirmed && is_covered()
+            };
             let doubt = match () {
                 () if disputed.contains(key) => {
                     Some("an index does not list it as it is, so the row or the index is out of date")
                 }
                 () if heard == Some(false) && !survey.mixed_ages => Some("an index has other values for it"),
-                () if page.unit.standing == Standing::Guessed => {
+                () if page.unit.standing == Standing::Guessed && !(is_vouched && survey.mixed_ages) => {
                     Some("several tables have this shape, and the row may be another's")
                 }
-                () if page.insecure && !(is_confirmed && (survey.mixed_ages || is_covered())) => Some(MAY_BE_FREED),
+                () if page.insecure && !is_vouched => Some(MAY_BE_FREED),
                 () if candidate.certainty == Certainty::Loose && !(is_confirmed && !page.has_damage) => {
                     Some(MAY_BE_DELETED)
                 }
@@ -331,6 +344,6 @@ impl Rules<'_> {
         let pages = &self.survey.pages;
         let (image, geometry) = (pages.pager.page(page)?, &pages.pager.geometry);
         let cell = Cell::parse(&image.bytes[..geometry.usable()], offset, pages.kind(page)?, geometry)?;
-        Some(self.read(&cell, &pages.payload(page, &image, &cell))?.values)
+        Some(self.read(&cell, &pages.payload(page, &image, &cell), false)?.values)
     }
 }

@@ -113,11 +113,10 @@ pub fn entry_print(view: &IndexView, record: &Record<'_>) -> Option<u64> {
 fn is_current(survey: &Survey, unit: &Unit) -> bool {
     match unit.standing {
         Standing::Attached | Standing::Grafted => true,
-        Standing::Adopted if !survey.mixed_ages => survey.freelist.whole,
-        Standing::Adopted | Standing::Displaced | Standing::Freed => {
-            survey.pages.ownership(unit.page).parent.is_some() || unit.cell().is_some()
-        }
-        Standing::Guessed => false,
+        // No page is sure then, and entries only count in numbers.
+        _ if survey.mixed_ages => true,
+        Standing::Adopted => survey.freelist.whole,
+        Standing::Guessed | Standing::Displaced | Standing::Freed => false,
     }
 }
 

@@ -4,7 +4,7 @@ use crate::btree::{Cell, Class, Field, parse_fields};
 use crate::format::{Encoding, Value};
 use crate::plan::junk::{self, Oddity};
 use crate::plan::pick::Unknown;
-use crate::schema::{Affinity, Table};
+use crate::schema::{Affinity, Collation, Table};
 use crate::survey::{IndexView, Key, Payload, Survey, Tree, Unit, default_of};
 
 /// What reading one table's records takes.
@@ -139,7 +139,8 @@ impl<'a> Rules<'a> {
     }
 
     /// Reads what survives of a record. `None` if not even its header does.
-    pub fn read(&self, cell: &Cell, payload: &Payload) -> Option<Reading> {
+    /// In one that `is_exposed` to damage, whatever is unusual for its table is taken for damage.
+    pub fn read(&self, cell: &Cell, payload: &Payload, is_exposed: bool) -> Option<Reading> {
         let mut fields = Vec::new();
         parse_fields(payload.readable(0..cell.payload_len), cell.payload_len, &mut fields).then_some(())?;
         let mut reading = Reading { values: Vec::new(), unknown: Vec::new(), doubt: None, breach: None };
@@ -153,9 +154,22 @@ impl<'a> Rules<'a> {
             if let Value::Text(text) = &value
                 && !junk::is_clean(text, self.encoding)
                 && let (oddity, start) = self.examine(cell, field, text)
-                && self.junk_from.is_some_and(|from| oddity >= from)
+                && self.junk_from.is_some_and(|from| oddity >= from || (is_exposed && from == Oddity::Stretch))
             {
-                (trusted, reading.doubt) = (start, Some("part of a text has turned into zeros or noise"));
+                (trusted, reading.doubt) =
+                    (start, Some("part of a text had turned into zeros or noise, which U+FFFD now marks"));
+                value = Value::Text(junk::blot_out(text, self.encoding).into());
+            }
+            let column = self
+                .table
+                .fields
+                .get(at)
+                .map(|&column| &self.table.columns[column])
+                .filter(|it| it.collation == Collation::Binary);
+            let is_no_choice =
+                column.is_some_and(|it| !it.choices.is_empty() && !value.is_null() && !it.choices.contains(&value));
+            if is_exposed && is_no_choice && field.class() == Class::Text {
+                (value, trusted) = (Value::Null, 0);
             }
             reading.unknown.extend((trusted < field.len).then_some(Unknown {
                 field: at,

@@ -40,12 +40,13 @@ macro_rules! evidence {
 evidence! {
     PointerMap 16 "the pointer map leads to this tree";
     Confirmed 12 "this table and its index agree on these rows";
+    SharesRows 12 "this table has some of these very rows, from another moment";
     SeveralIndexes 4 "more than one index lists these rows";
     Pointer 3 "a pointer of this tree names the page";
     EndsAtKey 3 "its last rowid is the key of the gap";
     Seamless 3 "its rowids continue those of a neighbour";
     CreationOrder 3 "its root lies where the order of the definitions puts it";
-    InGap 1 "its keys lie in a gap of this tree";
+    InGap 0 "its keys lie in a gap of this tree";
     Resembles 1 "its values resemble this table's";
     ShortRecords -1 "its records lack the last columns";
     OddTypes -2 "its values go against the declared types";

@@ -40,6 +40,10 @@ impl Jigsaw {
         }
         self.roots = survey.trees.iter().filter_map(|tree| Some((tree.id, tree.top(&survey.pages)?))).collect();
         self.sweep(survey, open, &mut placed, |jigsaw, case| jigsaw.by_creation_order(survey, case));
+        if survey.mixed_ages {
+            // Pages of two ages overlap and leave holes, so their keys say less than their values do.
+            self.sweep(survey, open, &mut placed, |jigsaw, case| jigsaw.by_resemblance(survey, case));
+        }
         open.sort_by_key(|case| survey.pages.summary(case.fragment.top).first);
         // Each piece placed is a neighbour for the next, so go up the keys and then down.
         for _ in 0..2 {
@@ -82,7 +86,7 @@ impl Jigsaw {
             .or_insert_with(|| tree.units.iter().filter_map(|unit| tree.span(&survey.pages, unit)).collect());
         let before = spans.range(..=&last).next_back().map(|(_, end)| end);
         let after = spans.range(&last..).next().map(|(start, _)| start);
-        claim.set(Evidence::Overlaps, before.is_some_and(|end| *end >= first));
+        claim.set(Evidence::Overlaps, before.is_some_and(|end| *end >= first) && !survey.mixed_ages);
         claim.set(
             Evidence::Seamless,
             before.is_some_and(|end| end.abuts(&first)) || after.is_some_and(|start| last.abuts(start)),
@@ -111,6 +115,9 @@ impl Jigsaw {
     }
 
     fn by_resemblance(&mut self, survey: &Survey, case: &mut Case) -> Option<(ObjectId, Option<Standing>)> {
+        if survey.mixed_ages {
+            case.claims.iter_mut().for_each(|claim| claim.set(Evidence::Seamless, false));
+        }
         let lead = case.claims.iter().map(Claim::score).max()?;
         let samples = case.fragment.samples(&survey.pages, 8);
         let mut rivals = Vec::new();

@@ -27,10 +27,13 @@ pub fn hear(survey: &Survey, cases: &mut [Case]) {
             None => ask_indexes(survey, tree, cases, &claims),
         };
         for (&(at, rank), heard) in claims.iter().zip(heard) {
+            let shares_rows = survey.mixed_ages
+                && survey.trees.get(tree).is_some_and(|tree| survey.repeats_rows(tree, &cases[at].fragment));
             let claim = &mut cases[at].claims[rank];
+            claim.set(Evidence::SharesRows, shares_rows);
             claim.set(Evidence::Confirmed, heard.for_it > 0);
             claim.set(Evidence::SeveralIndexes, heard.for_it > 1);
-            claim.set(Evidence::Refuted, heard.for_it == 0 && heard.against);
+            claim.set(Evidence::Refuted, heard.for_it == 0 && heard.against && !survey.mixed_ages);
         }
     }
 }
