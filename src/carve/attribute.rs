@@ -1,0 +1,112 @@
+//! Which table a dead record is from.
+
+use super::forms::FormId;
+use super::scan::Scanner;
+use super::spot::Spot;
+use crate::btree::{Field, PageKind};
+use crate::format::limits;
+use crate::survey::{Fit, Sample};
+
+/// How many cells of a dead page are looked up in each table that could own it.
+const WITNESSES: usize = 4;
+const MANY_SAMPLES: usize = 64;
+
+impl Scanner<'_> {
+    /// The tables whose root this page is or was.
+    fn rooted_here(&self) -> impl Iterator<Item = FormId> {
+        let page = self.sheet.number();
+        let live = self.owner.filter(|&id| self.forms.get(id).root == Some(page));
+        live.into_iter().chain(self.forms.dropped_at(page).iter().copied())
+    }
+
+    /// The tables to try on a cell that has lost its header.
+    pub fn suspects(&self, chained: bool) -> Vec<FormId> {
+        if chained && self.sheet.region.is_none() {
+            return self.owner.filter(|_| self.plan.kind.is_some_and(PageKind::is_leaf)).into_iter().collect();
+        }
+        if chained && !self.residents.is_empty() {
+            return self.residents.clone();
+        }
+        let kind = self.plan.kind.filter(|_| chained).map(PageKind::tree);
+        let all = self.forms.iter().take(limits::RIVALS).map(|(id, _)| id);
+        let mut ids: Vec<_> = all.chain(self.owner).chain(self.rooted_here()).chain(self.residents.clone()).collect();
+        ids.retain(|&id| kind.is_none_or(|kind| kind == self.forms.get(id).mould.kind));
+        ids.sort_unstable();
+        ids.dedup();
+        ids
+    }
+
+    /// The tables that a record's types allow.
+    pub fn fitting(&self, spot: &Spot, fields: &[Field]) -> Vec<FormId> {
+        let rivals = self.forms.of_width(spot.kind, fields.len()).iter().copied();
+        let rivals = rivals.take_while(|_| self.spend(1)).filter(|&id| self.forms.get(id).takes_types(fields));
+        let mut ids: Vec<_> = rivals.take(limits::RIVALS).collect();
+        // The page's own table may hold what its known rows do not: odd types, or fewer fields.
+        let lenient = ids.iter().all(|&id| self.forms.get(id).name.is_none()) && self.seams[spot.cell.end];
+        for id in self.owner.into_iter().chain(self.rooted_here()) {
+            let form = self.forms.get(id);
+            let (fit, usual_width) = (form.mould.fit_record(fields), form.widths.contains(&fields.len()));
+            let fits = match fit {
+                Fit::Good => true,
+                Fit::Short => usual_width || (lenient && form.samples > 0 && fields.len() > 1),
+                Fit::OddTypes => usual_width && lenient && self.forms.dropped_at(self.sheet.number()) == [id],
+                Fit::No => false,
+            };
+            if fits && form.mould.kind == spot.kind && !ids.contains(&id) {
+                ids.push(id);
+            }
+        }
+        ids
+    }
+
+    /// The tables that take every listed cell of a dead page; only one, if that still has a row of them.
+    pub fn residents_of(&self, cells: &[(Spot, Vec<FormId>)]) -> Vec<FormId> {
+        let mut ids = cells.first().map(|(_, ids)| ids.clone()).unwrap_or_default();
+        ids.retain(|id| cells.iter().all(|(_, fitting)| fitting.contains(id)));
+        let pages = &self.survey.pages;
+        let has_row = |id: FormId, spot: &Spot| {
+            let tree = self.survey.trees.get(self.forms.get(id).tree?).filter(|tree| tree.is_ordered())?;
+            let (page, cell) = tree.find(pages, &Sample::of(pages, self.page, &spot.cell)?.key(tree)?)?;
+            Some(cell.local(&pages.pager.page(page)?.bytes) == spot.cell.local(self.page))
+        };
+        if ids.len() > 1 {
+            let witnesses = || cells.iter().step_by(cells.len().div_ceil(WITNESSES)).chain(cells.last());
+            let holds_one = |id: &FormId| witnesses().any(|(spot, _)| has_row(*id, spot) == Some(true));
+            let proven: Vec<_> = ids.iter().copied().filter(holds_one).collect();
+            if !proven.is_empty() {
+                return proven;
+            }
+        }
+        ids
+    }
+
+    /// Narrows the tables that fit by where the record lies, and says whether that place proves its table.
+    /// `among_cells` says that it lies in the page's content area, which no earlier use of the page reaches into.
+    pub fn attribute(&self, spot: &Spot, mut ids: Vec<FormId>, among_cells: bool) -> (Vec<FormId>, bool) {
+        let mut prefer = |liked: &dyn Fn(FormId) -> bool| {
+            let any = ids.iter().any(|&id| liked(id));
+            ids.retain(|&id| !any || liked(id));
+            any
+        };
+        let in_live_page = among_cells && self.sheet.region.is_none() && prefer(&|id| Some(id) == self.owner);
+        prefer(&|id| self.forms.get(id).name.is_some());
+        prefer(&|id| among_cells && self.residents.contains(&id));
+        let in_root = prefer(&|id| self.rooted_here().any(|rooted| rooted == id));
+        if ids.len() > 1 && !among_cells {
+            let (fields, record) = (spot.fields(self.page), spot.cell.local(self.page));
+            let known = &fields[..fields.partition_point(|field| spot.cell.local_start + field.range().end <= self.limit)];
+            // Only a table with many known rows can say that a record is unlike them.
+            let is_like = |&id: &FormId| {
+                let form = self.forms.get(id);
+                form.tree.is_none() || form.samples < MANY_SAMPLES || form.finds_typical(known, record)
+            };
+            if ids.iter().any(is_like) {
+                ids.retain(is_like);
+            }
+        }
+        ids.sort_unstable();
+        ids.dedup();
+        let placed = ids.len() == 1 && (in_live_page || (in_root && among_cells));
+        (ids, placed)
+    }
+}

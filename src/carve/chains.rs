@@ -1,0 +1,160 @@
+//! The overflow chains of dead records. A freed page has no owner's mark, so a chain is believed only if it has the
+//! right length and nothing else has a claim on its pages.
+
+use std::borrow::Cow;
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
+use foldhash::{HashMap, HashSet};
+
+use super::profile::Oddity;
+use super::sheets::Sheet;
+use super::spot::Find;
+use crate::btree::{BtreePage, Class};
+use crate::format::{PageNo, u32_at};
+use crate::pager::{Image, Place, Trunk};
+use crate::survey::{Look, Survey, Use};
+
+/// How many times the number of sheets may be followed in all, which bounds what cells with one long chain cost.
+const STEPS_PER_SHEET: usize = 16;
+
+type Link = (PageNo, Place);
+
+/// The believed chains, by the sheet and offset of their cell.
+#[derive(Default)]
+pub struct Chains(HashMap<(u32, usize), Vec<Link>>);
+
+struct Walker<'a> {
+    survey: &'a Survey,
+    /// Each page's images in the logs, in file order.
+    logged: HashMap<PageNo, Vec<Place>>,
+    /// The pages that a dead overflow page leads to, which therefore start no chain.
+    continued: HashSet<PageNo>,
+    steps_left: usize,
+}
+
+impl Chains {
+    pub fn settle(survey: &Survey, sheets: &[Sheet], finds: &[Find]) -> Self {
+        let pages = &survey.pages;
+        let mut logged: HashMap<_, Vec<_>> = HashMap::default();
+        for sheet in sheets.iter().filter(|sheet| sheet.place != Place::Main) {
+            logged.entry(sheet.number()).or_default().push(sheet.place);
+        }
+        // Live overflow pages are no sheets, but their frames date the other images.
+        for page in pages.all().filter(|&page| pages.usage(page) == Use::Overflow) {
+            if pages.pager.place(page) != Place::Main {
+                let places = logged.entry(page).or_default();
+                places.push(pages.pager.place(page));
+                places.sort_unstable();
+            }
+        }
+        let is_dead = |page: &PageNo| matches!(pages.usage(*page), Use::Free | Use::Unowned);
+        let dead = pages.all().filter(is_dead).map(|page| pages.summary(page)).filter(|it| it.look == Look::Other);
+        let continued = dead.filter_map(|summary| PageNo::new(summary.link)).collect();
+        let mut walker = Walker { survey, logged, continued, steps_left: STEPS_PER_SHEET * sheets.len() };
+
+        let mut walks = Vec::new();
+        // For each image: the records that claim it, as long as they are fewer than two.
+        let mut claims: HashMap<(Link, bool), Option<u64>> = HashMap::default();
+        for find in finds.iter().filter(|find| find.spot.cell.overflow.is_some()) {
+            let sheet = &sheets[find.sheet as usize];
+            let Some(image) = sheet.image(&pages.pager).filter(|_| find.believed == find.spot.cell.local_len) else {
+                continue;
+            };
+            let body = find.spot.fields(&image.bytes).first().map_or(0, |field| field.start);
+            let identity = FixedState::with_seed(0).hash_one(find.spot.cell.local(&image.bytes).get(body..));
+            let dated = find.listed && sheet.is_snapshot();
+            let Some((links, complete)) = walker.walk(sheet, find, dated) else { continue };
+            for (&link, class) in links.iter().flat_map(|link| [(link, false), (link, dated)]) {
+                claims.entry((link, class)).and_modify(|it| *it = it.filter(|&it| it == identity)).or_insert(Some(identity));
+            }
+            if complete && reads_as_text(survey, &image, find, &links) {
+                walks.push(((find.sheet, find.spot.cell.start), links, dated));
+            }
+        }
+        // A cell that was live when its image was logged yields only to another such cell.
+        walks.retain(|(_, links, dated)| links.iter().all(|&link| claims[&(link, *dated)].is_some()));
+        Self(walks.into_iter().map(|(cell, links, _)| (cell, links)).collect())
+    }
+
+    pub fn has(&self, find: &Find) -> bool {
+        find.spot.cell.overflow.is_some() && self.0.contains_key(&(find.sheet, find.spot.cell.start))
+    }
+
+    /// As much of a record as is believed.
+    pub fn record<'a>(&self, survey: &Survey, image: &'a Image<'_>, find: &Find) -> Cow<'a, [u8]> {
+        let cell = &find.spot.cell;
+        match cell.overflow.and_then(|_| self.0.get(&(find.sheet, cell.start))) {
+            Some(links) => Cow::Owned(survey.pages.assemble(image, cell, links.iter().copied().map(Some)).bytes),
+            None => Cow::Borrowed(cell.local(&image.bytes).get(..find.believed).unwrap_or_default()),
+        }
+    }
+}
+
+/// Whether each text that leaves the cell goes on as cleanly as it began.
+fn reads_as_text(survey: &Survey, image: &Image<'_>, find: &Find, links: &[Link]) -> bool {
+    let (cell, encoding) = (&find.spot.cell, survey.pages.pager.geometry.encoding);
+    let record = survey.pages.assemble(image, cell, links.iter().copied().map(Some)).bytes;
+    let fields = find.spot.fields(&image.bytes);
+    fields.iter().filter(|field| field.class() == Class::Text && field.range().end > cell.local_len).all(|field| {
+        let start = record.get(field.start..cell.local_len).unwrap_or_default();
+        let whole = record.get(field.range()).map_or(Oddity::Garbled, |text| Oddity::of(text, encoding, false));
+        whole <= Oddity::of(start, encoding, true).max(Oddity::Controls)
+    })
+}
+
+impl Walker<'_> {
+    /// The images that a cell's links lead to, and whether they are all of them. `None` if they are another's.
+    fn walk(&mut self, sheet: &Sheet, find: &Find, dated: bool) -> Option<(Vec<Link>, bool)> {
+        let (pages, cell) = (&self.survey.pages, &find.spot.cell);
+        let geometry = &pages.pager.geometry;
+        let (mut links, mut next) = (Vec::new(), cell.overflow.and_then(PageNo::new));
+        let starts_chain = dated || !self.continued.contains(&next?);
+        for _ in 0..cell.overflow_pages(geometry) {
+            self.steps_left = self.steps_left.checked_sub(1)?;
+            let page = next?;
+            let is_dead = |place: &Place| {
+                *place != pages.pager.place(page) || !matches!(pages.usage(page), Use::Tree | Use::Overflow | Use::Trunk)
+            };
+            let place = self.contemporary(sheet, page).filter(is_dead);
+            let image = place.and_then(|place| pages.pager.image(page, place)).filter(|image| {
+                let is_tree = BtreePage::parse(&image.bytes, 0, geometry).is_some_and(|page| page.tiles(|_| {}));
+                // A page of zeros has a trunk's shape too, and is more likely wiped than part of a value.
+                image.is_certain() && !is_tree && Trunk::parse(&image.bytes, geometry, pages.horizon()).is_none()
+            });
+            let (Some(place), Some(image)) = (place, image) else { return Some((links, false)) };
+            links.push((page, place));
+            next = u32_at(&image.bytes, 0).and_then(PageNo::new);
+        }
+        next.is_none().then_some((links, starts_chain))
+    }
+
+    /// The image that `page` had when `sheet` was written, if that can be told.
+    fn contemporary(&self, sheet: &Sheet, page: PageNo) -> Option<Place> {
+        let pager = &self.survey.pages.pager;
+        let logged = self.logged.get(&page).map_or(&[][..], |places| places);
+        match sheet.place {
+            _ if !sheet.is_snapshot() && !sheet.uncommitted => Some(pager.place(page)),
+            Place::Main => Some(Place::Main),
+            Place::JournalRecord(at) => {
+                let segment = |at| pager.logs.record(at).map(|record| record.segment);
+                let after = logged.partition_point(|&place| place < sheet.place);
+                let mut nearest = logged[after.saturating_sub(1)..].iter().take(2).copied();
+                let beside = nearest.find(|&it| matches!(it, Place::JournalRecord(it) if segment(it) == segment(at)));
+                beside.or(logged.is_empty().then_some(Place::Main))
+            }
+            Place::WalFrame(_) => {
+                let moment = |place: &Place| match *place {
+                    Place::WalFrame(at) => pager.logs.frame(at).map(|frame| (frame.generation, frame.transaction)),
+                    _ => None,
+                };
+                let now = moment(&sheet.place)?;
+                let (before, after) = logged.split_at(logged.partition_point(|it| moment(it).is_some_and(|it| it <= now)));
+                let same_generation = |place: &&Place| moment(place).is_some_and(|it| it.0 == now.0);
+                // Once a generation is checkpointed, the main file has its last image of the page.
+                let overwritten = now.0 > 0 && after.first().filter(same_generation).is_some();
+                before.last().filter(same_generation).copied().or((!overwritten).then_some(Place::Main))
+            }
+        }
+    }
+}

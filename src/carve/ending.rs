@@ -1,0 +1,77 @@
+//! How much of a dead cell's tail is still its own.
+
+use super::record::Confidence;
+use super::scan::Scanner;
+use super::spot::Spot;
+use crate::btree::{Field, Freeblock};
+use crate::format::{TreeKind, varint};
+
+/// SQLite leaves runs of up to three free bytes between cells.
+const FRAGMENT: usize = 3;
+/// A cell that was cut off within this many bytes cannot be recognised.
+const UNRECOGNISABLE: usize = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// The next thing starts exactly where it ends.
+    Exact,
+    /// A fragment or the stump of another cell follows it.
+    Near,
+    /// From this offset on, something was or may have been written over it.
+    Cut(usize),
+    /// Nothing that follows it confirms its end.
+    Adrift,
+}
+
+impl Ending {
+    /// How many bytes of the record are its own.
+    pub fn believed(self, spot: &Spot) -> usize {
+        match self {
+            Self::Cut(at) => at.saturating_sub(spot.cell.local_start).min(spot.cell.local_len.saturating_sub(1)),
+            _ => spot.cell.local_len,
+        }
+    }
+
+    pub fn confidence(self) -> Confidence {
+        match self {
+            Self::Exact => Confidence::High,
+            Self::Near | Self::Cut(_) => Confidence::Medium,
+            Self::Adrift => Confidence::Low,
+        }
+    }
+}
+
+impl Scanner<'_> {
+    /// `None` if not even the record's header is its own.
+    pub fn ending(&self, spot: &Spot, fields: &[Field]) -> Option<Ending> {
+        let (body, end, limit) = (spot.cell.local_start + fields.first()?.start, spot.cell.end, self.limit);
+        if end == limit {
+            return Some(Ending::Exact);
+        }
+        // Without a seam to vouch for the cell, whatever could be the start of another counts as one.
+        let reach = if end > limit { limit.saturating_sub(UNRECOGNISABLE) } else { end };
+        if reach < body || !self.spend(reach - body) {
+            return None;
+        }
+        let starts = |at: usize| Freeblock::parse(self.page, at).is_some() || self.is_stump(at) == Some(true);
+        if let Some(at) = (body..reach).find(|&at| starts(at)).or((end > limit).then_some(reach)) {
+            return Some(Ending::Cut(at));
+        }
+        let wiped_after = self.page[end - 1] != 0 && self.page[end..limit].starts_with(&[0; 8]);
+        let followed = limit - end <= FRAGMENT || wiped_after || starts(end) || self.is_stump(end).is_none();
+        Some(if followed { Ending::Near } else { Ending::Adrift })
+    }
+
+    /// Whether a row's cell could start here and have its header cut off by the limit. `None` if too little is left
+    /// to tell.
+    fn is_stump(&self, at: usize) -> Option<bool> {
+        let rest = &self.page[at..self.limit];
+        let (payload, size_len) = varint(rest)?;
+        let (_, rowid_len) = varint(&rest[size_len..])?;
+        let record = &rest[size_len + rowid_len..];
+        let header = usize::from(*record.first()?);
+        // Most serial types take one byte, and those of long values two.
+        let has_table = |extra| !self.forms.of_width(TreeKind::Table, header.saturating_sub(1 + extra)).is_empty();
+        Some(header > record.len() && header < 0x80 && header as u64 <= payload && (0..3).any(has_table))
+    }
+}

@@ -1,0 +1,191 @@
+//! Deleted, superseded and uncommitted records, from every part of a database and its logs that still holds them.
+//!
+//! ```no_run
+//! use std::ops::ControlFlow;
+//! use sqlite_rescue::carve;
+//!
+//! let summary = carve::records("state.db".as_ref(), &carve::Options::default(), &(), |record| {
+//!     println!("{:?} {:?}", record.table, record.values);
+//!     ControlFlow::Continue(())
+//! })?;
+//! # Ok::<(), sqlite_rescue::Error>(())
+//! ```
+
+mod attribute;
+mod chains;
+mod describe;
+mod ending;
+mod evidence;
+mod forms;
+mod output;
+mod profile;
+mod rebuild;
+mod record;
+mod scan;
+mod sheets;
+mod sieve;
+mod spot;
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+pub use output::{Destination, Format, export};
+pub use record::{Confidence, FORMAT_VERSION, Fragment, Record, Region, Status, Summary, Value, WalPosition};
+
+use self::chains::Chains;
+use self::evidence::Evidence;
+use self::sieve::Kept;
+use self::spot::Find;
+use crate::error::{Error, ErrorKind, Result};
+use crate::progress::{Progress, Stage};
+use crate::source::{ReadOptions, Source};
+use crate::survey::{Hints, Survey};
+
+/// Records are decoded in batches of about this many bytes, so that memory does not grow with the values.
+const BATCH_BYTES: usize = 4 << 20;
+
+/// Which records are wanted. Start from the default and set what you need.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// How the source is read.
+    pub read: ReadOptions,
+    /// If not empty, only records that are or could be from these tables. Dropped tables count.
+    pub tables: Vec<String>,
+    /// Records with less are counted, but not returned.
+    pub min_confidence: Confidence,
+}
+
+/// Hands each dead record of `source` to `visit`, table by table, until that breaks off.
+pub fn records(
+    source: &Path,
+    options: &Options,
+    progress: &dyn Progress,
+    visit: impl FnMut(Record) -> ControlFlow<()>,
+) -> Result<Summary> {
+    records_of(Arc::new(Source::open(source, &options.read)?), options, progress, visit)
+}
+
+/// As [`records`], for a source that is open or in memory.
+pub(crate) fn records_of(
+    source: Arc<Source>,
+    options: &Options,
+    progress: &dyn Progress,
+    mut visit: impl FnMut(Record) -> ControlFlow<()>,
+) -> Result<Summary> {
+    let carving = Carving::new(source, options, progress)?;
+    let _ = carving.records().try_for_each(&mut visit);
+    Ok(carving.finish())
+}
+
+/// The records of a source: found and sorted, but not yet decoded.
+struct Carving {
+    pool: ThreadPool,
+    evidence: Evidence,
+    kept: Vec<Kept>,
+    summary: Summary,
+}
+
+impl Carving {
+    fn new(source: Arc<Source>, options: &Options, progress: &dyn Progress) -> Result<Self> {
+        let pool = ThreadPoolBuilder::new().num_threads(options.read.threads.unwrap_or(0)).build();
+        let pool = pool.map_err(|error| Error::io(source.main.path(), "start threads", std::io::Error::other(error)))?;
+        let (evidence, kept, summary) = pool.install(|| {
+            let hints = options.read.schema.as_ref().map(|path| Hints::from_file(path, &options.read)).transpose()?;
+            let survey = Survey::new(source, &options.read, &hints.unwrap_or_default(), progress)?;
+            let (mut evidence, mut summary) = (Evidence::gather(survey), Summary::default());
+            check_table_names(&evidence, options)?;
+            let finds = search(&mut evidence, &mut summary, progress);
+            let kept = select(&evidence, finds, options, &mut summary);
+            Ok::<_, Error>((evidence, kept, summary))
+        })?;
+        Ok(Self { pool, evidence, kept, summary })
+    }
+
+    fn records(&self) -> impl Iterator<Item = Record> {
+        let mut rest = &self.kept[..];
+        let batches = std::iter::from_fn(move || {
+            let mut bytes = 0;
+            let fits = |kept: &&Kept| {
+                let has_room = bytes < BATCH_BYTES;
+                bytes += 1024 + kept.find.spot.cell.payload_len;
+                has_room
+            };
+            let batch = rest.split_off(..rest.iter().take_while(fits).count()).filter(|batch| !batch.is_empty())?;
+            Some(self.pool.install(|| batch.par_iter().map(|kept| self.evidence.describe(kept)).collect::<Vec<_>>()))
+        });
+        batches.flatten()
+    }
+
+    /// The most values that a record has.
+    fn widest(&self) -> usize {
+        let columns = |find: &Find| find.forms.iter().map(|&id| self.evidence.forms.get(id).table.columns.len()).max();
+        self.kept.iter().map(|kept| columns(&kept.find).unwrap_or(0).max(kept.find.spot.width)).max().unwrap_or(0)
+    }
+
+    fn finish(mut self) -> Summary {
+        let pager = &self.evidence.survey.pages.pager;
+        if pager.replay().foreign {
+            self.summary.warnings.push("A log that belongs to another database was left out.".to_owned());
+        }
+        if !pager.source.unchanged() {
+            self.summary.warnings.push("The source changed while it was being read; carve a copy.".to_owned());
+        }
+        self.summary
+    }
+}
+
+fn check_table_names(evidence: &Evidence, options: &Options) -> Result<()> {
+    let names = || evidence.forms.iter().filter_map(|(_, form)| form.name.as_deref());
+    let Some(unknown) = options.tables.iter().find(|wanted| !names().any(|it| it.eq_ignore_ascii_case(wanted))) else {
+        return Ok(());
+    };
+    let cause = format!("it has no table named {unknown}, live or dropped");
+    let next_step = "Carve without --table to see every record, those of unknown tables too.";
+    Err(Error::new(ErrorKind::Usage, evidence.survey.pages.pager.source.main.path(), cause, next_step))
+}
+
+/// Reads every sheet, and follows the chains of what it finds.
+fn search(evidence: &mut Evidence, summary: &mut Summary, progress: &dyn Progress) -> Vec<Find> {
+    let Evidence { survey, forms, sheets, .. } = &*evidence;
+    progress.begin(Stage::Scan, sheets.len() as u64);
+    let harvests = (0..sheets.len()).into_par_iter().map(|at| scan::scan(survey, forms, sheets, at));
+    let harvests: Vec<_> = harvests.inspect(|_| progress.advance(1)).collect();
+    let (blank, used) = harvests.iter().fold((0, 0), |(blank, used), it| (blank + it.blank, used + it.used));
+    summary.wiped = blank > 9 * used;
+    let abandoned = harvests.iter().filter(|harvest| harvest.abandoned).count();
+    if abandoned > 0 {
+        summary.warnings.push(format!("Pages that allow too many readings were searched only in part: {abandoned}."));
+    }
+    let mut finds: Vec<_> = harvests.into_iter().flat_map(|harvest| harvest.finds).collect();
+    evidence.chains = Chains::settle(survey, sheets, &finds);
+    for find in finds.iter_mut().filter(|find| evidence.chains.has(find)) {
+        find.confidence = find.confidence.min(Confidence::Medium);
+    }
+    finds.into_par_iter().filter(|find| evidence.is_telling(find)).collect()
+}
+
+/// Leaves out live rows, repeats and what the options do not ask for.
+fn select(evidence: &Evidence, mut finds: Vec<Find>, options: &Options, summary: &mut Summary) -> Vec<Kept> {
+    let forms = &evidence.forms;
+    let is_asked_for = |name: &String| options.tables.iter().any(|wanted| wanted.eq_ignore_ascii_case(name));
+    finds.retain(|find| match options.tables.is_empty() {
+        true => find.forms.is_empty() || find.forms.iter().any(|&id| !forms.get(id).is_derived()),
+        false => find.forms.iter().any(|&id| forms.get(id).name.as_ref().is_some_and(is_asked_for)),
+    });
+    let (mut kept, live_copies) = sieve::sieve(evidence, finds);
+    let found = kept.len();
+    kept.retain(|it| it.find.confidence >= options.min_confidence);
+    kept.par_sort_by(|Kept { find: a, .. }, Kept { find: b, .. }| {
+        let place = |find: &Find| (find.spot.cell.rowid, find.sheet, std::cmp::Reverse(find.spot.cell.start));
+        (&a.forms, place(a)).cmp(&(&b.forms, place(b)))
+    });
+    summary.live_copies = live_copies;
+    summary.records = kept.len() as u64;
+    summary.below_confidence = (found - kept.len()) as u64;
+    kept
+}

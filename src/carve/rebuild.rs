@@ -1,0 +1,228 @@
+//! Reading a cell whose first four bytes a freeblock's header has taken.
+//!
+//! Those bytes held the record's size and the rowid, and in a small cell the header's size and the first serial type
+//! too. Every way in which they could have been laid out is tried with every table that comes into question. The
+//! result is trusted only if a single reading makes sense.
+
+use super::ending::Ending;
+use super::forms::{Form, FormId};
+use super::profile::Oddity;
+use super::record::Confidence;
+use super::scan::Scanner;
+use super::spot::{Spot, lay_out};
+use crate::btree::{Cell, Class, Field, Freeblock};
+use crate::format::{TreeKind, Value, limits, u32_at, varint, varint_len};
+
+/// The bytes that a freeblock's header takes.
+const LOST: usize = 4;
+/// The furthest from a cell's start that its serial types begin: a size, a rowid and a header's size.
+const LONGEST_PREFIX: usize = 5 + 9 + 2;
+/// With fewer known rows than this, a table's habits cannot stand in for a missing seam.
+const ENOUGH_SAMPLES: usize = 3;
+
+/// One way to read a cell.
+pub struct Reading {
+    pub spot: Spot,
+    pub forms: Vec<FormId>,
+    pub ending: Ending,
+    pub confidence: Confidence,
+    /// Its types, values and rowid size are like those of the table's known rows.
+    expected: bool,
+    /// Its size was needed to work out its first type, and so confirms nothing.
+    sized: bool,
+    samples: usize,
+}
+
+impl Reading {
+    fn layout(&self) -> (usize, usize, usize, usize) {
+        (self.spot.cell.local_start, self.spot.cell.payload_len, self.spot.types_at, self.spot.width)
+    }
+}
+
+/// A layout to try.
+#[derive(Clone, Copy)]
+struct Trial {
+    form: FormId,
+    width: usize,
+    /// From the cell's start to the first serial type that can be read.
+    skip: usize,
+    lost_type: Option<u64>,
+}
+
+impl Scanner<'_> {
+    /// `anchored` says that the header's own size leads to a seam.
+    pub fn rebuild(&self, block: &Freeblock, anchored: bool, chained: bool) -> Option<Reading> {
+        let head = self.page.get(block.start + LOST..block.end.min(self.limit))?;
+        if head.iter().take(64).all(|&byte| byte == 0) {
+            return None;
+        }
+        let (mut readings, mut fields) = (Vec::new(), Vec::new());
+        for form in self.suspects(chained) {
+            for &width in &self.forms.get(form).widths {
+                let mut attempt = |skip, lost_type| {
+                    let trial = Trial { form, width, skip, lost_type };
+                    readings.extend(self.read_as(block, trial, anchored, &mut fields));
+                };
+                (LOST..=LONGEST_PREFIX).for_each(|skip| attempt(skip, None));
+                for serial in self.lost_types(block, self.forms.get(form), width) {
+                    attempt(LOST + varint_len(serial) - 1, Some(serial));
+                }
+            }
+        }
+        // Readings that were never tried could be rivals.
+        self.spend(0).then(|| self.choose(block, merge(readings)))?
+    }
+
+    /// The serial types that could have begun in the last lost byte.
+    fn lost_types(&self, block: &Freeblock, form: &Form, width: usize) -> Vec<u64> {
+        if form.is_alias(0) {
+            return vec![0];
+        }
+        let (mut fields, mut types) = (Vec::new(), Vec::new());
+        let second = u64::from(self.page[block.start + LOST]);
+        let long = (1..if form.mould.kind == TreeKind::Table { 2 } else { 32 }).map(|first| first << 7 | second);
+        // Whether the rest fits does not depend on the first type's size, so most are never tried.
+        let mut rest_fits = |skip: usize| {
+            self.spend(width)
+                && lay_out(self.page, block.start + skip, width, Some(0), &mut fields).is_some()
+                && fields.iter().enumerate().skip(1).all(|(at, field)| form.mould.admits(at, field.class()))
+        };
+        if rest_fits(LOST) {
+            types.extend((0..10).chain(12..128));
+        }
+        if second < 0x80 && rest_fits(LOST + 1) {
+            types.extend(long);
+        }
+        types
+    }
+
+    fn read_as(&self, block: &Freeblock, trial: Trial, anchored: bool, fields: &mut Vec<Field>) -> Option<Reading> {
+        let form = self.forms.get(trial.form);
+        let (spot, rowid_len) = self.place(block, trial, form.mould.kind, fields)?;
+        if !form.takes_types(fields) || !self.has_sane_link(&spot.cell) {
+            return None;
+        }
+        let sized = trial.lost_type.is_some() && !form.is_alias(0);
+        let exact = spot.cell.end == self.limit;
+        let usual_size = !sized || form.samples == 0 || form.habits[0].has_serial(&fields[0]);
+        let usual_rowid = self.plan.rowid_lens.is_none_or(|(low, high)| rowid_len == 0 || (low..=high).contains(&rowid_len));
+        // A block shrinks when a cell is put in its end, so only there can the old cell reach beyond it.
+        let overruns = spot.cell.end > block.end && (exact || self.limit > block.end);
+        if overruns || !(exact || (anchored && usual_size && usual_rowid)) {
+            return None;
+        }
+        let ending = self.ending(&spot, fields).filter(|&ending| ending != Ending::Adrift)?;
+        let record = &spot.cell.local(self.page)[..ending.believed(&spot)];
+        if !self.spend(record.len()) || !self.makes_sense(form, fields, record) {
+            return None;
+        }
+        let expected = usual_size && usual_rowid && form.finds_typical(fields, record);
+        let stored = fields.iter().filter(|field| field.len > 0).count();
+        let convincing = if anchored { stored > 0 } else { expected && stored >= 3 };
+        let (forms, confidence, samples) = (vec![trial.form], Confidence::Low, form.samples);
+        (convincing && (exact || expected))
+            .then_some(Reading { spot, forms, ending, confidence, expected, sized, samples })
+    }
+
+    /// The cell that a trial implies and the size of its rowid, if what is left of its first bytes agrees.
+    fn place(&self, block: &Freeblock, trial: Trial, kind: TreeKind, fields: &mut Vec<Field>) -> Option<(Spot, usize)> {
+        let (start, types_at) = (block.start, block.start + trial.skip);
+        // The byte before the types ends the header's size, which is at least the number of fields.
+        let before = self.page.get(types_at - 1).filter(|_| trial.skip > LOST && trial.lost_type.is_none());
+        if before.is_some_and(|&size| size >= 0x80 || (trial.width < 40 && usize::from(size) <= trial.width)) {
+            return None;
+        }
+        let laid_out = lay_out(self.page, types_at, trial.width, trial.lost_type, fields);
+        let (header, payload_len) = laid_out.filter(|_| self.spend(1 + fields.len()))?;
+        let size_len = varint_len(header as u64);
+        let local_start = types_at.checked_sub(trial.lost_type.map_or(0, varint_len) + size_len)?;
+        let rowid_len = local_start.checked_sub(start + varint_len(payload_len as u64))?;
+        let visible = start + LOST;
+        let size_agrees = match trial.lost_type {
+            None if local_start >= visible => varint(&self.page[local_start..]) == Some((header as u64, size_len)),
+            None => types_at == visible || usize::from(self.page[types_at - 1]) == header & 0x7f,
+            Some(_) => true,
+        };
+        let continues = |at: usize| rowid_len == 9 && at + 1 == local_start || (self.page[at] >= 0x80) == (at + 1 < local_start);
+        let rowid_agrees = match kind {
+            TreeKind::Table => (1..=9).contains(&rowid_len) && (visible..local_start).all(continues),
+            TreeKind::Index => rowid_len == 0,
+        };
+        if !size_agrees || !rowid_agrees || payload_len as u64 > limits::RECORD_BYTES {
+            return None;
+        }
+        let local_len = self.geometry.local_len(kind, payload_len);
+        let overflow = if local_len < payload_len { Some(u32_at(self.page, local_start + local_len)?) } else { None };
+        let end = local_start + local_len + overflow.map_or(0, |_| 4);
+        let cell = Cell { start, end, left_child: None, rowid: None, payload_len, local_start, local_len, overflow };
+        let spot = Spot { cell, types_at, width: trial.width, lost_type: trial.lost_type, first_unknown: false, kind };
+        (end <= self.page.len() && header <= local_len).then_some((spot, rowid_len))
+    }
+
+    fn makes_sense(&self, form: &Form, fields: &[Field], record: &[u8]) -> bool {
+        let encoding = self.geometry.encoding;
+        fields.iter().zip(&form.habits).enumerate().all(|(at, (field, habits))| match field.value(record) {
+            Some(value) => {
+                let choices = form.column(at).map_or(&[][..], |column| &column.choices);
+                let plain = form.column(at).is_some_and(|it| it.collation == crate::schema::Collation::Binary);
+                let excluded = plain && matches!(value, Value::Text(_)) && !choices.is_empty() && !choices.contains(&value);
+                !excluded && habits.is_sane(field, &value, encoding)
+            }
+            None => {
+                let start = record.get(field.start..).filter(|_| field.class() == Class::Text);
+                start.is_none_or(|start| Oddity::of(start, encoding, true) <= habits.oddity)
+            }
+        })
+    }
+
+    /// Whether no cell can have been put into the block at this offset: the page ends there, or a block that this
+    /// one swallowed starts there. A cell that came later would have been swallowed without a header of its own.
+    fn is_original_end(&self, block: &Freeblock, end: usize) -> bool {
+        end == self.page.len()
+            || (end < block.end && Freeblock::parse(self.page, end).is_some_and(|next| next.end >= block.end))
+    }
+
+    fn choose(&self, block: &Freeblock, mut readings: Vec<Reading>) -> Option<Reading> {
+        let is_exact = |reading: &Reading| reading.ending == Ending::Exact;
+        let original = self.is_original_end(block, self.limit);
+        if readings.iter().any(|it| is_exact(it) && it.expected) {
+            readings.retain(|it| it.expected);
+        }
+        if readings.iter().any(|it| is_exact(it) && !it.sized) {
+            // A size that was not needed to read the types confirms them.
+            readings.retain(is_exact);
+        } else if original && readings.iter().any(is_exact) {
+            readings.retain(|it| is_exact(it) || (it.ending == Ending::Near && it.samples > 0));
+        }
+        let alone = readings.len() == 1;
+        let mut best = readings.into_iter().min_by_key(|it| (!is_exact(it), !it.expected, it.sized))?;
+        let sound = match is_exact(&best) {
+            true => !best.sized || original || (best.expected && best.samples > 0),
+            false => best.samples >= ENOUGH_SAMPLES,
+        };
+        if alone && sound {
+            best.confidence = Confidence::Medium;
+        }
+        (alone || is_exact(&best)).then_some(best)
+    }
+}
+
+/// Joins the readings that cut the bytes alike, and differ only in their table or in the lost type.
+fn merge(mut readings: Vec<Reading>) -> Vec<Reading> {
+    readings.sort_by_key(|it| (it.layout(), !it.expected));
+    readings.dedup_by(|other, kept| {
+        let alike = other.layout() == kept.layout();
+        // Nothing speaks for one of the values that take no bytes, however rare the others are.
+        let empty = |it: &Reading| it.sized && matches!(it.spot.lost_type, Some(0 | 8 | 9 | 12 | 13));
+        if alike && (other.expected == kept.expected || (empty(other) && empty(kept))) {
+            kept.spot.first_unknown |= other.spot.lost_type != kept.spot.lost_type;
+            kept.sized &= other.sized;
+            kept.samples = kept.samples.max(other.samples);
+            if kept.forms.last() != other.forms.last() {
+                kept.forms.append(&mut other.forms);
+            }
+        }
+        alike
+    });
+    readings
+}

@@ -1,0 +1,147 @@
+//! Every image of a page that can hold a dead record, and which of its bytes are free.
+
+use std::ops::Range;
+
+use super::record::Region;
+use crate::btree::{BtreePage, Cell, PageKind, header_offset};
+use crate::format::{PageNo, TreeKind, varint_len};
+use crate::pager::{Image, Pager, Place, Trunk};
+use crate::survey::{Look, Survey, Use};
+
+/// Stands in for the number of a logged page whose own is destroyed.
+const UNNUMBERED: usize = u32::MAX as usize - 1;
+
+/// One image of one page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sheet {
+    pub page: Option<PageNo>,
+    pub place: Place,
+    /// `None` for a live b-tree page, whose records each have their own.
+    pub region: Option<Region>,
+    /// A transaction wrote it and did not commit.
+    pub uncommitted: bool,
+}
+
+impl Sheet {
+    pub fn number(&self) -> PageNo {
+        self.page.unwrap_or(PageNo::from_index(UNNUMBERED))
+    }
+
+    pub fn image<'a>(&self, pager: &'a Pager) -> Option<Image<'a>> {
+        pager.image(self.number(), self.place)
+    }
+
+    /// It is kept from a moment at which the page was in use.
+    pub fn is_snapshot(&self) -> bool {
+        matches!(self.region, Some(Region::ReplacedPage | Region::WalFrame | Region::JournalRecord))
+    }
+}
+
+/// The main file's images, then the WAL's, then the journal's.
+pub fn list(survey: &Survey) -> Vec<Sheet> {
+    let (pages, pager) = (&survey.pages, &survey.pages.pager);
+    let (replay, size) = (pager.replay(), pager.geometry.page_size);
+    let end = pages.stated_count.unwrap_or(u32::MAX).min(pages.count());
+    let sheet = |page: Option<PageNo>, place: Place, if_replaced: Region, uncommitted: bool| {
+        let region = match page.filter(|&page| pager.place(page) == place) {
+            None => Some(if_replaced),
+            Some(page) if matches!(pages.summary(page).look, Look::PointerMap | Look::LockByte) => return None,
+            Some(page) => match pages.usage(page) {
+                Use::Overflow => return None,
+                Use::Tree if pages.summary(page).sound_kind().is_some() => None,
+                Use::Tree | Use::Lost => Some(Region::DamagedPage),
+                Use::Trunk => Some(Region::FreelistTrunk),
+                Use::Free => Some(Region::FreelistLeaf),
+                _ if page.get() > end => Some(Region::PastEnd),
+                Use::Unowned | Use::Stale => Some(Region::DetachedPage),
+            },
+        };
+        Some(Sheet { page, place, region, uncommitted })
+    };
+    let mut sheets = Vec::new();
+    for page in PageNo::up_to(pager.grid.page_count()) {
+        let undone = matches!(pager.place(page), Place::JournalRecord(_)) || (replay.journal && page.get() > end);
+        sheets.extend(sheet(Some(page), Place::Main, Region::ReplacedPage, undone));
+    }
+    if replay.foreign {
+        return sheets;
+    }
+    let frames = pager.logs.wal.iter().filter(|wal| wal.page_size == size).flat_map(|wal| &wal.frames);
+    for (at, frame) in (0..).zip(frames) {
+        sheets.extend(sheet(frame.page, Place::WalFrame(at), Region::WalFrame, !frame.committed));
+    }
+    let records = pager.logs.journal.iter().filter(|it| it.page_size == size).flat_map(|it| &it.records);
+    for (at, record) in (0..).zip(records) {
+        sheets.extend(sheet(record.page, Place::JournalRecord(at), Region::JournalRecord, false));
+    }
+    sheets
+}
+
+/// A run of bytes that the page does not use.
+pub struct Zone {
+    pub range: Range<usize>,
+    /// It is on the page's chain of freeblocks.
+    pub chained: bool,
+}
+
+/// How a sheet's bytes are divided.
+#[derive(Default)]
+pub struct Plan {
+    /// From the end of the page to its start.
+    pub zones: Vec<Zone>,
+    /// The cells that a dead page's pointers lead to.
+    pub listed: Vec<Cell>,
+    /// Where each cell in use starts.
+    pub starts: Vec<usize>,
+    /// The page's kind, if it is sound.
+    pub kind: Option<PageKind>,
+    /// The shortest and longest rowid on it, in bytes.
+    pub rowid_lens: Option<(usize, usize)>,
+}
+
+impl Plan {
+    pub fn of(survey: &Survey, sheet: &Sheet, image: &Image<'_>) -> Self {
+        let (pages, geometry) = (&survey.pages, &survey.pages.pager.geometry);
+        let (header_at, end) = (header_offset(sheet.number()), geometry.usable().min(image.present));
+        let mut plan = Self::default();
+        let sifted = pages.sifted.get(&sheet.number()).filter(|_| sheet.region == Some(Region::DamagedPage));
+        let page = BtreePage::parse(&image.bytes, header_at, geometry).filter(|_| sifted.is_none());
+        if let Some(page) = page.filter(|page| sheet.region.is_none() || page.tiles(|_| {})) {
+            plan.kind = Some(page.kind);
+            plan.starts = page.pointers().collect();
+            if sheet.region.is_some() && page.kind.has_records() {
+                plan.listed = page.cells().filter(|cell| cell.end <= end).collect();
+            }
+            if page.kind.tree() == TreeKind::Table {
+                page.cells().next().into_iter().chain(page.cells().next_back()).for_each(|it| plan.note_rowid(&it));
+            }
+            plan.add_zone(page.pointer_array().end..page.header.content_start.min(end), false);
+            page.freeblocks().for_each(|block| plan.add_zone(block.start..block.end.min(end), true));
+        } else {
+            let trunk = (sheet.region == Some(Region::FreelistTrunk))
+                .then(|| Trunk::parse(&image.bytes, geometry, pages.horizon()));
+            let mut from = trunk.flatten().map_or(header_at + PageKind::TableLeaf.header_len(), |it| it.used_len());
+            for found in sifted.iter().flat_map(|sifted| &sifted.cells) {
+                plan.add_zone(from..found.cell.start.min(end), false);
+                plan.starts.push(found.cell.start);
+                plan.note_rowid(&found.cell);
+                from = found.cell.end;
+            }
+            plan.add_zone(from..end, false);
+        }
+        plan.zones.reverse();
+        plan
+    }
+
+    fn add_zone(&mut self, range: Range<usize>, chained: bool) {
+        if range.len() >= 4 {
+            self.zones.push(Zone { range, chained });
+        }
+    }
+
+    pub fn note_rowid(&mut self, cell: &Cell) {
+        if let Some(len) = cell.rowid.map(|rowid| varint_len(rowid as u64)) {
+            self.rowid_lens = Some(self.rowid_lens.map_or((len, len), |(low, high)| (low.min(len), high.max(len))));
+        }
+    }
+}
