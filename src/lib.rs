@@ -1,6 +1,7 @@
 //! Gets the surviving rows out of a damaged SQLite file, into a fresh, verified database.
 
 mod btree;
+pub mod carve;
 mod diagnosis;
 mod dump;
 mod error;

@@ -71,7 +71,7 @@ impl Scanner<'_> {
         let record = &rest[size_len + rowid_len..];
         let header = usize::from(*record.first()?);
         // Most serial types take one byte, and those of long values two.
-        let has_table = |extra| !self.forms.of_width(TreeKind::Table, header.saturating_sub(1 + extra)).is_empty();
+        let has_table = |extra: usize| !self.forms.of_width(TreeKind::Table, header.saturating_sub(1 + extra)).is_empty();
         Some(header > record.len() && header < 0x80 && header as u64 <= payload && (0..3).any(has_table))
     }
 }

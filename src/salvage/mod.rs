@@ -5,6 +5,7 @@ mod assess;
 mod destination;
 mod expressions;
 mod options;
+mod plain;
 mod run;
 mod search;
 mod sqlite;
@@ -15,4 +16,5 @@ mod writer;
 
 pub use assess::{assess, inspect};
 pub use options::SalvageOptions;
+pub use plain::PlainTables;
 pub use run::salvage;

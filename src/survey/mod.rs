@@ -37,7 +37,7 @@ pub use orphans::{Claim, Evidence};
 pub use pages::{Pages, SCHEMA_TREE, STRAY_TREE, Use};
 pub use records::{Payload, Record, Scratch, recycle};
 pub use scan::Look;
-pub use shape::Fit;
+pub use shape::{Fit, Mould};
 pub use tree::{Gap, Standing, Tree, Trees, Unit};
 
 use self::catalog::Catalog;

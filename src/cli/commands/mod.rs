@@ -1,5 +1,6 @@
 //! One file for each subcommand: its arguments, its library call and its output.
 
+mod carve;
 mod dump;
 mod inspect;
 mod install;
@@ -17,6 +18,7 @@ use crate::error::Result;
 pub enum Command {
     Salvage(salvage::Salvage),
     Inspect(inspect::Inspect),
+    Carve(carve::Carve),
     Snapshot(snapshot::Snapshot),
     Rank(rank::Rank),
     Install(install::Install),
@@ -30,6 +32,7 @@ impl Command {
         match self {
             Self::Salvage(command) => command.run(),
             Self::Inspect(command) => command.run(),
+            Self::Carve(command) => command.run(),
             Self::Snapshot(command) => command.run(),
             Self::Rank(command) => command.run(),
             Self::Install(command) => command.run(),
