@@ -94,7 +94,8 @@ impl Scanner<'_> {
         let in_root = prefer(&|id| self.rooted_here().any(|rooted| rooted == id));
         if ids.len() > 1 && !among_cells {
             let (fields, record) = (spot.fields(self.page), spot.cell.local(self.page));
-            let known = &fields[..fields.partition_point(|field| spot.cell.local_start + field.range().end <= self.limit)];
+            let known =
+                &fields[..fields.partition_point(|field| spot.cell.local_start + field.range().end <= self.limit)];
             // Only a table with many known rows can say that a record is unlike them.
             let is_like = |&id: &FormId| {
                 let form = self.forms.get(id);

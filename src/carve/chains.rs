@@ -66,7 +66,10 @@ impl Chains {
             let dated = find.listed && sheet.is_snapshot();
             let Some((links, complete)) = walker.walk(sheet, find, dated) else { continue };
             for (&link, class) in links.iter().flat_map(|link| [(link, false), (link, dated)]) {
-                claims.entry((link, class)).and_modify(|it| *it = it.filter(|&it| it == identity)).or_insert(Some(identity));
+                claims
+                    .entry((link, class))
+                    .and_modify(|it| *it = it.filter(|&it| it == identity))
+                    .or_insert(Some(identity));
             }
             if complete && reads_as_text(survey, &image, find, &links) {
                 walks.push(((find.sheet, find.spot.cell.start), links, dated));
@@ -114,7 +117,8 @@ impl Walker<'_> {
             self.steps_left = self.steps_left.checked_sub(1)?;
             let page = next?;
             let is_dead = |place: &Place| {
-                *place != pages.pager.place(page) || !matches!(pages.usage(page), Use::Tree | Use::Overflow | Use::Trunk)
+                *place != pages.pager.place(page)
+                    || !matches!(pages.usage(page), Use::Tree | Use::Overflow | Use::Trunk)
             };
             let place = self.contemporary(sheet, page).filter(is_dead);
             let image = place.and_then(|place| pages.pager.image(page, place)).filter(|image| {
@@ -149,7 +153,8 @@ impl Walker<'_> {
                     _ => None,
                 };
                 let now = moment(&sheet.place)?;
-                let (before, after) = logged.split_at(logged.partition_point(|it| moment(it).is_some_and(|it| it <= now)));
+                let (before, after) =
+                    logged.split_at(logged.partition_point(|it| moment(it).is_some_and(|it| it <= now)));
                 let same_generation = |place: &&Place| moment(place).is_some_and(|it| it.0 == now.0);
                 // Once a generation is checkpointed, the main file has its last image of the page.
                 let overwritten = now.0 > 0 && after.first().filter(same_generation).is_some();

@@ -105,8 +105,13 @@ impl Evidence {
             let image = survey.pages.pager.page(page)?;
             let live = leading_values(&survey.pages.pager, &image.bytes, &cell, usize::MAX, &mut Vec::new())?;
             let same = |at: usize| live.get(at).is_some_and(|live| !live.is_null() && value(at).as_ref() == Some(live));
-            let mut key = (0..live.len()).filter(|&at| form.table.fields.get(at).is_some_and(|it| form.table.primary_key.contains(it)));
-            Some(if form.table.primary_key.is_empty() { live.len() == 1 || (0..live.len()).any(same) } else { key.all(same) })
+            let mut key = (0..live.len())
+                .filter(|&at| form.table.fields.get(at).is_some_and(|it| form.table.primary_key.contains(it)));
+            Some(if form.table.primary_key.is_empty() {
+                live.len() == 1 || (0..live.len()).any(same)
+            } else {
+                key.all(same)
+            })
         };
         let live = key.as_ref().and_then(|key| tree.find(&survey.pages, key));
         let in_doubt = self.lost.get(&tree.id).is_some_and(|lost| key.as_ref().is_none_or(|key| lost.contains(key)));
@@ -195,7 +200,10 @@ impl Row {
             *own = match (&*own, theirs) {
                 // Whether a whole number is a float depends on the column. It is returned as it is stored.
                 (Value::Real(real), Value::Integer(whole)) | (Value::Integer(whole), Value::Real(real))
-                    if *whole as f64 == *real => Value::Integer(*whole),
+                    if *whole as f64 == *real =>
+                {
+                    Value::Integer(*whole)
+                }
                 _ => {
                     self.partial = true;
                     Value::Unknown

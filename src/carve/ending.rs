@@ -3,7 +3,7 @@
 use super::record::Confidence;
 use super::scan::Scanner;
 use super::spot::Spot;
-use crate::btree::{Field, Freeblock};
+use crate::btree::{Cell, Field, Freeblock};
 use crate::format::{TreeKind, varint};
 
 /// SQLite leaves runs of up to three free bytes between cells.
@@ -42,10 +42,16 @@ impl Ending {
 }
 
 impl Scanner<'_> {
+    /// The link to a low page number reads as a freeblock's header, and is then no sign of a later write.
+    pub fn ends_exactly(&self, cell: &Cell) -> bool {
+        let is_link = cell.overflow.is_some_and(|link| link < 1 << 16) && cell.end == self.limit + 4;
+        cell.end == self.limit || (is_link && self.seams[cell.end] && cell.end <= self.zone_end)
+    }
+
     /// `None` if not even the record's header is its own.
     pub fn ending(&self, spot: &Spot, fields: &[Field]) -> Option<Ending> {
         let (body, end, limit) = (spot.cell.local_start + fields.first()?.start, spot.cell.end, self.limit);
-        if end == limit {
+        if self.ends_exactly(&spot.cell) {
             return Some(Ending::Exact);
         }
         // Without a seam to vouch for the cell, whatever could be the start of another counts as one.
@@ -71,7 +77,8 @@ impl Scanner<'_> {
         let record = &rest[size_len + rowid_len..];
         let header = usize::from(*record.first()?);
         // Most serial types take one byte, and those of long values two.
-        let has_table = |extra: usize| !self.forms.of_width(TreeKind::Table, header.saturating_sub(1 + extra)).is_empty();
+        let has_table =
+            |extra: usize| !self.forms.of_width(TreeKind::Table, header.saturating_sub(1 + extra)).is_empty();
         Some(header > record.len() && header < 0x80 && header as u64 <= payload && (0..3).any(has_table))
     }
 }

@@ -92,12 +92,17 @@ impl Form {
         let step = tree.units.len().div_ceil(SAMPLED_UNITS).max(1);
         for unit in tree.units.iter().step_by(step).chain(tree.units.last().filter(|_| step > 1)) {
             let enough = self.samples + SAMPLED_RECORDS;
-            let _ = survey.pages.each_record(unit, &mut scratch, |_| 0, |record| {
-                if record.intact && self.mould.fit_record(record.fields) != Fit::No {
-                    self.learn(record.fields, record.bytes, encoding);
-                }
-                if self.samples < enough { Ok(()) } else { Err(()) }
-            });
+            let _ = survey.pages.each_record(
+                unit,
+                &mut scratch,
+                |_| 0,
+                |record| {
+                    if record.intact && self.mould.fit_record(record.fields) != Fit::No {
+                        self.learn(record.fields, record.bytes, encoding);
+                    }
+                    if self.samples < enough { Ok(()) } else { Err(()) }
+                },
+            );
         }
     }
 }
@@ -200,7 +205,7 @@ impl Forms {
         let known = self.iter().find(|(_, form)| is_kin(form) && grew_into(&form.table)).map(|(id, _)| id);
         match known {
             Some(id) => self.allow_width(id, table.fields.len()),
-            None => drop(self.push(Form::new(Some(name), table, None, root))),
+            None => _ = self.push(Form::new(Some(name), table, None, root)),
         }
     }
 

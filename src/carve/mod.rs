@@ -93,7 +93,8 @@ struct Carving {
 impl Carving {
     fn new(source: Arc<Source>, options: &Options, progress: &dyn Progress) -> Result<Self> {
         let pool = ThreadPoolBuilder::new().num_threads(options.read.threads.unwrap_or(0)).build();
-        let pool = pool.map_err(|error| Error::io(source.main.path(), "start threads", std::io::Error::other(error)))?;
+        let pool =
+            pool.map_err(|error| Error::io(source.main.path(), "start threads", std::io::Error::other(error)))?;
         let (evidence, kept, summary) = pool.install(|| {
             let hints = options.read.schema.as_ref().map(|path| Hints::from_file(path, &options.read)).transpose()?;
             let survey = Survey::new(source, &options.read, &hints.unwrap_or_default(), progress)?;

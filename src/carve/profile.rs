@@ -74,7 +74,11 @@ fn widen<T: Ord + Copy>(range: &mut Option<(T, T)>, seen: T) {
 impl Habits {
     pub fn learn(&mut self, field: &Field, value: Option<Value<'_>>, encoding: Encoding) {
         self.classes |= field.class() as u8;
-        if field.serial < 12 { self.numbers |= 1 << field.serial } else { widen(&mut self.lengths, field.len) }
+        if field.serial < 12 {
+            self.numbers |= 1 << field.serial
+        } else {
+            widen(&mut self.lengths, field.len)
+        }
         match value {
             Some(Value::Integer(number)) => self.integer_bits = self.integer_bits.max(bits(number)),
             Some(Value::Real(number)) if number != 0.0 => widen(&mut self.exponents, exponent(number)),
@@ -121,7 +125,8 @@ impl Habits {
             // A column of floats stores those without a fraction as integers.
             Value::Integer(_) => self.has_class(Class::Real),
             Value::Real(number) => self.exponents.is_some_and(|(low, high)| {
-                number == 0.0 || (low.saturating_sub(EXPONENT_SLACK)..=high + EXPONENT_SLACK).contains(&exponent(number))
+                number == 0.0
+                    || (low.saturating_sub(EXPONENT_SLACK)..=high + EXPONENT_SLACK).contains(&exponent(number))
             }),
             _ => self.has_class(Class::of(value)),
         }

@@ -103,9 +103,10 @@ impl Scanner<'_> {
             return None;
         }
         let sized = trial.lost_type.is_some() && !form.is_alias(0);
-        let exact = spot.cell.end == self.limit;
+        let exact = self.ends_exactly(&spot.cell);
         let usual_size = !sized || form.samples == 0 || form.habits[0].has_serial(&fields[0]);
-        let usual_rowid = self.plan.rowid_lens.is_none_or(|(low, high)| rowid_len == 0 || (low..=high).contains(&rowid_len));
+        let usual_rowid =
+            self.plan.rowid_lens.is_none_or(|(low, high)| rowid_len == 0 || (low..=high).contains(&rowid_len));
         // A block shrinks when a cell is put in its end, so only there can the old cell reach beyond it.
         let overruns = spot.cell.end > block.end && (exact || self.limit > block.end);
         if overruns || !(exact || (anchored && usual_size && usual_rowid)) {
@@ -118,10 +119,19 @@ impl Scanner<'_> {
         }
         let expected = usual_size && usual_rowid && form.finds_typical(fields, record);
         let stored = fields.iter().filter(|field| field.len > 0).count();
-        let convincing = if anchored { stored > 0 } else { expected && stored >= 3 };
+        // Any bytes at all read as one value of whatever size is left.
+        let is_free_form = sized && fields[1..].iter().all(|field| field.len == 0) && form.samples == 0;
+        let convincing = if anchored { stored > 0 && !is_free_form } else { expected && stored >= 3 };
         let (forms, confidence, samples) = (vec![trial.form], Confidence::Low, form.samples);
-        (convincing && (exact || expected))
-            .then_some(Reading { spot, forms, ending, confidence, expected, sized, samples })
+        (convincing && (exact || expected)).then_some(Reading {
+            spot,
+            forms,
+            ending,
+            confidence,
+            expected,
+            sized,
+            samples,
+        })
     }
 
     /// The cell that a trial implies and the size of its rowid, if what is left of its first bytes agrees.
@@ -143,7 +153,8 @@ impl Scanner<'_> {
             None => types_at == visible || usize::from(self.page[types_at - 1]) == header & 0x7f,
             Some(_) => true,
         };
-        let continues = |at: usize| rowid_len == 9 && at + 1 == local_start || (self.page[at] >= 0x80) == (at + 1 < local_start);
+        let continues =
+            |at: usize| rowid_len == 9 && at + 1 == local_start || (self.page[at] >= 0x80) == (at + 1 < local_start);
         let rowid_agrees = match kind {
             TreeKind::Table => (1..=9).contains(&rowid_len) && (visible..local_start).all(continues),
             TreeKind::Index => rowid_len == 0,
@@ -165,7 +176,8 @@ impl Scanner<'_> {
             Some(value) => {
                 let choices = form.column(at).map_or(&[][..], |column| &column.choices);
                 let plain = form.column(at).is_some_and(|it| it.collation == crate::schema::Collation::Binary);
-                let excluded = plain && matches!(value, Value::Text(_)) && !choices.is_empty() && !choices.contains(&value);
+                let excluded =
+                    plain && matches!(value, Value::Text(_)) && !choices.is_empty() && !choices.contains(&value);
                 !excluded && habits.is_sane(field, &value, encoding)
             }
             None => {
@@ -188,6 +200,10 @@ impl Scanner<'_> {
         if readings.iter().any(|it| is_exact(it) && it.expected) {
             readings.retain(|it| it.expected);
         }
+        if readings.iter().any(|it| is_exact(it) && it.expected && it.samples >= ENOUGH_SAMPLES) {
+            // A table without a known row expects anything.
+            readings.retain(|it| it.samples > 0 || !it.sized);
+        }
         if readings.iter().any(|it| is_exact(it) && !it.sized) {
             // A size that was not needed to read the types confirms them.
             readings.retain(is_exact);
@@ -198,7 +214,7 @@ impl Scanner<'_> {
         let mut best = readings.into_iter().min_by_key(|it| (!is_exact(it), !it.expected, it.sized))?;
         let sound = match is_exact(&best) {
             true => !best.sized || original || (best.expected && best.samples > 0),
-            false => best.samples >= ENOUGH_SAMPLES,
+            false => best.samples >= ENOUGH_SAMPLES && (!best.sized || best.spot.lost_type < Some(12)),
         };
         if alone && sound {
             best.confidence = Confidence::Medium;

@@ -45,6 +45,7 @@ pub struct Scanner<'a> {
     pub seams: Vec<bool>,
     /// The lowest of those that the scan has passed in this zone, or the zone's end.
     pub limit: usize,
+    pub zone_end: usize,
     index: u32,
     work: Counter<usize>,
     harvest: Harvest,
@@ -72,6 +73,7 @@ pub fn scan(survey: &Survey, forms: &Forms, sheets: &[Sheet], index: usize) -> H
         residents: Vec::new(),
         seams,
         limit: page.len(),
+        zone_end: page.len(),
         index: index as u32,
         work: Counter::new(WORK_PER_BYTE * page.len()),
         harvest: Harvest::default(),
@@ -132,7 +134,7 @@ impl Scanner<'_> {
 
     fn read_zone(&mut self, zone: &Zone) {
         let (start, end) = (zone.range.start, zone.range.end);
-        self.limit = end;
+        (self.limit, self.zone_end) = (end, end);
         self.seams[end] = true;
         let mut fields = Vec::new();
         // Where the record of the latest index cell starts, and the limit before it.
@@ -222,15 +224,27 @@ impl Scanner<'_> {
         let believed = ending.believed(spot);
         let garbled = |(at, field): (usize, &Field)| {
             let tolerated = |&id: &FormId| self.forms.get(id).habits[at].oddity == Oddity::Garbled;
-            let text = record.get(field.start..field.range().end.min(believed)).filter(|_| field.class() == Class::Text);
+            let text =
+                record.get(field.start..field.range().end.min(believed)).filter(|_| field.class() == Class::Text);
             text.is_some_and(|text| Oddity::of(text, self.geometry.encoding, text.len() < field.len) == Oddity::Garbled)
                 && !forms.iter().any(tolerated)
                 || (field.serial == 7 && field.value(&record[..believed]) == Some(Value::Null))
         };
-        let doubtful = fields.iter().enumerate().any(garbled) || (is_entry && !placed);
+        // An index cell after a byte that equals its size reads as a table cell, with that size as its rowid.
+        let echoes = spot.cell.rowid == Some(spot.cell.payload_len as i64) && self.forms.could_be_index_entry(fields);
+        let doubtful = fields.iter().enumerate().any(garbled) || ((is_entry || echoes) && !placed);
         let confidence = if doubtful { Confidence::Low } else { ending.confidence() };
         let (sheet, region) = (self.index, self.region(zone.chained));
-        self.harvest.finds.push(Find { sheet, spot: *spot, believed, forms, placed, listed: false, region, confidence });
+        self.harvest.finds.push(Find {
+            sheet,
+            spot: *spot,
+            believed,
+            forms,
+            placed,
+            listed: false,
+            region,
+            confidence,
+        });
         true
     }
 

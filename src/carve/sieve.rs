@@ -93,7 +93,9 @@ struct Mark {
 pub fn sieve(evidence: &Evidence, finds: Vec<Find>) -> (Vec<Kept>, u64) {
     let marks: Vec<_> = finds.par_iter().map(|find| mark(evidence, find)).collect();
     let mut views: HashMap<usize, BTreeSet<View>> = HashMap::default();
-    marks.iter().for_each(|mark| drop(views.entry(mark.width).or_default().insert(mark.view)));
+    for mark in &marks {
+        views.entry(mark.width).or_default().insert(mark.view);
+    }
     let likenesses = marks.iter().flat_map(|mark| &mark.likenesses).copied().collect();
     let wanted = Wanted { views, prints: marks.iter().map(|mark| mark.print).collect(), likenesses };
     let live = wanted.among_live_rows(evidence);
@@ -115,11 +117,16 @@ pub fn sieve(evidence: &Evidence, finds: Vec<Find>) -> (Vec<Kept>, u64) {
     for (&at, covered) in order.iter().zip(covers) {
         let keeper = *best.entry(marks[at].print).or_insert(at);
         copies[keeper] += 1;
-        covered.into_iter().for_each(|print| drop(best.entry(print).or_insert(keeper)));
+        for print in covered {
+            best.entry(print).or_insert(keeper);
+        }
     }
     let has_successor = |mark: &Mark| mark.likenesses.iter().filter_map(|it| live.get(it)).sum::<u32>() == 1;
     let kept = finds.into_iter().zip(&marks).zip(copies).filter(|&(_, copies)| copies > 0);
-    (kept.map(|((find, mark), copies)| Kept { find, copies, has_successor: has_successor(mark) }).collect(), live_copies)
+    (
+        kept.map(|((find, mark), copies)| Kept { find, copies, has_successor: has_successor(mark) }).collect(),
+        live_copies,
+    )
 }
 
 fn sole_form(find: &Find) -> Option<FormId> {
@@ -137,7 +144,8 @@ fn mark(evidence: &Evidence, find: &Find) -> Mark {
     let (prints, fields) = prints(evidence, find, sole_form(find).filter(|_| find.placed));
     let mut likenesses = Vec::new();
     if let Some(form) = sole_form(find).filter(|_| prints.rowid.is_none() && prints.known == (0..fields.len())) {
-        let (values, bytes) = (fields.iter().filter(|it| it.len > 0).count(), fields.iter().map(|it| it.len).sum::<usize>());
+        let (values, bytes) =
+            (fields.iter().filter(|it| it.len > 0).count(), fields.iter().map(|it| it.len).sum::<usize>());
         let telling = |it: &Field| values - usize::from(it.len > 0) >= LIKENESS.0 && bytes - it.len >= LIKENESS.1;
         likenesses.extend((0..fields.len()).filter(|&at| telling(&fields[at])).map(|at| prints.without(at, form)));
     }
@@ -163,9 +171,11 @@ impl Wanted {
         let survey = &evidence.survey;
         let loose = survey.strays.iter().chain(survey.unnamed.values().flatten());
         let trees = survey.trees.iter().filter(|tree| tree.is_table).chain([&survey.schema_tree]).chain(loose);
-        let units = trees.filter(|_| !self.prints.is_empty()).flat_map(|tree| tree.units.iter().map(move |it| (tree, it)));
+        let units =
+            trees.filter(|_| !self.prints.is_empty()).flat_map(|tree| tree.units.iter().map(move |it| (tree, it)));
         let units: Vec<_> = units.collect();
-        let search = |scratch: &mut Scratch, &(tree, unit): &(&Tree, &Unit)| self.in_unit(evidence, tree, unit, scratch);
+        let search =
+            |scratch: &mut Scratch, &(tree, unit): &(&Tree, &Unit)| self.in_unit(evidence, tree, unit, scratch);
         let mut counts = HashMap::default();
         for print in units.par_iter().map_init(Scratch::default, search).flatten_iter().collect::<Vec<_>>() {
             counts.entry(print).and_modify(|count: &mut u32| *count = (*count + 1).min(2)).or_insert(1);
@@ -182,7 +192,9 @@ impl Wanted {
                 let row = Prints::new(fields, record, known, rowid, form);
                 hits.extend(self.matches(&row));
                 if let Some(form) = form.filter(|_| !self.likenesses.is_empty()) {
-                    hits.extend((0..fields.len()).map(|at| row.without(at, form)).filter(|it| self.likenesses.contains(it)));
+                    hits.extend(
+                        (0..fields.len()).map(|at| row.without(at, form)).filter(|it| self.likenesses.contains(it)),
+                    );
                 }
             }
         };

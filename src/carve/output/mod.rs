@@ -109,7 +109,8 @@ fn write_json(record: &Record, out: &mut impl Write) -> io::Result<()> {
     let json = serde_json::to_string(record)?;
     let mut from = 0;
     // JSON lets these through, but a terminal may act on them. They occur only inside strings.
-    for (at, found) in json.match_indices(|c: char| c > '~' && printable(c.encode_utf8(&mut [0; 4])).starts_with('\\')) {
+    for (at, found) in json.match_indices(|c: char| c > '~' && printable(c.encode_utf8(&mut [0; 4])).starts_with('\\'))
+    {
         write!(out, "{}\\u{:04x}", &json[from..at], found.chars().next().map_or(0, u32::from))?;
         from = at + found.len();
     }
@@ -126,8 +127,22 @@ fn file_name(role: FileRole) -> &'static str {
 
 /// The columns that `csv` and `sqlite` put beside a record's values.
 const PROVENANCE: [&str; 16] = [
-    "table", "candidates", "table_dropped", "rowid", "status", "confidence", "unknown", "fragments", "file", "page",
-    "offset", "region", "wal_frame", "wal_generation", "wal_commit", "copies",
+    "table",
+    "candidates",
+    "table_dropped",
+    "rowid",
+    "status",
+    "confidence",
+    "unknown",
+    "fragments",
+    "file",
+    "page",
+    "offset",
+    "region",
+    "wal_frame",
+    "wal_generation",
+    "wal_commit",
+    "copies",
 ];
 
 fn provenance(record: &Record) -> [Value; PROVENANCE.len()] {
