@@ -61,8 +61,10 @@ impl Chains {
             let Some(image) = sheet.image(&pages.pager).filter(|_| find.believed == find.spot.cell.local_len) else {
                 continue;
             };
-            let body = find.spot.fields(&image.bytes).first().map_or(0, |field| field.start);
-            let identity = FixedState::with_seed(0).hash_one(find.spot.cell.local(&image.bytes).get(body..));
+            let fields = find.spot.fields(&image.bytes);
+            let body = fields.first().map_or(0, |field| field.start);
+            let types: Vec<_> = fields.iter().skip(1).map(|field| field.serial).collect();
+            let identity = FixedState::with_seed(0).hash_one((types, find.spot.cell.local(&image.bytes).get(body..)));
             let dated = find.listed && sheet.is_snapshot();
             let Some((links, complete)) = walker.walk(sheet, find, dated) else { continue };
             for (&link, class) in links.iter().flat_map(|link| [(link, false), (link, dated)]) {
@@ -71,7 +73,8 @@ impl Chains {
                     .and_modify(|it| *it = it.filter(|&it| it == identity))
                     .or_insert(Some(identity));
             }
-            if complete && reads_as_text(survey, &image, find, &links) {
+            // An open transaction writes its pages in any order, so only its own rows' chains are known to be there.
+            if complete && (find.listed || !sheet.uncommitted) && reads_as_text(survey, &image, find, &links) {
                 walks.push(((find.sheet, find.spot.cell.start), links, dated));
             }
         }

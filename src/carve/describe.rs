@@ -38,7 +38,8 @@ impl Evidence {
         let named: Vec<_> = find.forms.iter().map(|&id| self.forms.get(id)).filter(|it| it.name.is_some()).collect();
         let (row, status) = self.with_record(find, |fields, record| {
             let stored = Stored { find, fields: &fields, record, encoding: pager.geometry.encoding };
-            let row = named.iter().map(|form| Some(stored.as_row(form))).reduce(|a, b| a?.agreed_with(b?));
+            let row =
+                named.iter().map(|form| Some(stored.as_row(form))).reduce(|a, b| a?.agreed_with(b?, fields.len()));
             (row.flatten().unwrap_or_else(|| stored.as_fields()), self.status(kept, &stored))
         });
         let mut names: Vec<_> = named.iter().filter_map(|form| form.name.clone()).collect();
@@ -195,7 +196,15 @@ impl Stored<'_> {
 
 impl Row {
     /// What two tables' readings of one record have in common; `None` if not even the number of columns.
-    fn agreed_with(mut self, other: Self) -> Option<Self> {
+    fn agreed_with(mut self, mut other: Self, fields: usize) -> Option<Self> {
+        // Columns that only one of them had added since hold nothing of the record.
+        let common = self.values.len().min(other.values.len());
+        if common >= fields && self.columns.iter().zip(&other.columns).all(|(a, b)| a == b) {
+            for row in [&mut self, &mut other] {
+                row.values.truncate(common);
+                row.columns.truncate(common);
+            }
+        }
         for (own, theirs) in self.values.iter_mut().zip(&other.values).filter(|(own, theirs)| own != theirs) {
             *own = match (&*own, theirs) {
                 // Whether a whole number is a float depends on the column. It is returned as it is stored.

@@ -1,15 +1,18 @@
 //! How much of a dead cell's tail is still its own.
 
+use super::forms::FormId;
 use super::record::Confidence;
 use super::scan::Scanner;
 use super::spot::Spot;
-use crate::btree::{Cell, Field, Freeblock};
-use crate::format::{TreeKind, varint};
+use crate::btree::{Cell, Field, Freeblock, serial_len};
+use crate::format::{TreeKind, limits, varint};
 
 /// SQLite leaves runs of up to three free bytes between cells.
 const FRAGMENT: usize = 3;
 /// A cell that was cut off within this many bytes cannot be recognised.
 const UNRECOGNISABLE: usize = 5;
+/// How far back from a seam the stump of a cell's header is looked for.
+const LONGEST_STUMP: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
@@ -52,7 +55,9 @@ impl Scanner<'_> {
     pub fn ending(&self, spot: &Spot, fields: &[Field]) -> Option<Ending> {
         let (body, end, limit) = (spot.cell.local_start + fields.first()?.start, spot.cell.end, self.limit);
         if self.ends_exactly(&spot.cell) {
-            return Some(Ending::Exact);
+            // A seam can be met by chance, where the stump of a later cell ends.
+            let mut tail = body.max(limit.saturating_sub(LONGEST_STUMP))..limit;
+            return Some(tail.find(|&at| self.is_typed_stump(at)).map_or(Ending::Exact, Ending::Cut));
         }
         // Without a seam to vouch for the cell, whatever could be the start of another counts as one.
         let reach = if end > limit { limit.saturating_sub(UNRECOGNISABLE) } else { end };
@@ -66,6 +71,27 @@ impl Scanner<'_> {
         let wiped_after = self.page[end - 1] != 0 && self.page[end..limit].starts_with(&[0; 8]);
         let followed = limit - end <= FRAGMENT || wiped_after || starts(end) || self.is_stump(end).is_none();
         Some(if followed { Ending::Near } else { Ending::Adrift })
+    }
+
+    /// Whether a stump starts here that reaches into its serial types, and those are a table's usual ones.
+    fn is_typed_stump(&self, at: usize) -> bool {
+        let typed = || {
+            let rest = self.page.get(at..self.limit).filter(|_| self.is_stump(at) == Some(true))?;
+            let rest = &rest[varint(rest)?.1..];
+            let (&header, mut types) = rest[varint(rest)?.1..].split_first()?;
+            let mut fields = Vec::new();
+            while let Some((serial, len)) = varint(types) {
+                fields.push(Field { serial, start: 0, len: serial_len(serial)? });
+                types = &types[len..];
+            }
+            let widths = usize::from(header).saturating_sub(3)..usize::from(header);
+            let mut tables = widths.flat_map(|width| self.forms.of_width(TreeKind::Table, width)).take(limits::RIVALS);
+            let is_usual =
+                |&id: &FormId| fields.iter().zip(&self.forms.get(id).habits).all(|(it, habits)| habits.has_serial(it));
+            // Half of all bytes are the type of some text, so one of those says little.
+            Some((fields.len() > 2 || fields.iter().any(|field| field.serial < 12)) && tables.any(is_usual))
+        };
+        typed() == Some(true)
     }
 
     /// Whether a row's cell could start here and have its header cut off by the limit. `None` if too little is left

@@ -31,7 +31,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
 pub use output::{Destination, Format, export};
 pub use record::{Confidence, FORMAT_VERSION, Fragment, Record, Region, Status, Summary, Value, WalPosition};
@@ -42,11 +41,8 @@ use self::sieve::Kept;
 use self::spot::Find;
 use crate::error::{Error, ErrorKind, Result};
 use crate::progress::{Progress, Stage};
-use crate::source::{ReadOptions, Source};
+use crate::source::{ReadOptions, Source, with_threads};
 use crate::survey::{Hints, Survey};
-
-/// Records are decoded in batches of about this many bytes, so that memory does not grow with the values.
-const BATCH_BYTES: usize = 4 << 20;
 
 /// Which records are wanted. Start from the default and set what you need.
 #[derive(Clone, Debug, Default)]
@@ -84,7 +80,6 @@ pub(crate) fn records_of(
 
 /// The records of a source: found and sorted, but not yet decoded.
 struct Carving {
-    pool: ThreadPool,
     evidence: Evidence,
     kept: Vec<Kept>,
     summary: Summary,
@@ -92,34 +87,20 @@ struct Carving {
 
 impl Carving {
     fn new(source: Arc<Source>, options: &Options, progress: &dyn Progress) -> Result<Self> {
-        let pool = ThreadPoolBuilder::new().num_threads(options.read.threads.unwrap_or(0)).build();
-        let pool =
-            pool.map_err(|error| Error::io(source.main.path(), "start threads", std::io::Error::other(error)))?;
-        let (evidence, kept, summary) = pool.install(|| {
+        with_threads(&options.read, || {
             let hints = options.read.schema.as_ref().map(|path| Hints::from_file(path, &options.read)).transpose()?;
             let survey = Survey::new(source, &options.read, &hints.unwrap_or_default(), progress)?;
             let (mut evidence, mut summary) = (Evidence::gather(survey), Summary::default());
             check_table_names(&evidence, options)?;
             let finds = search(&mut evidence, &mut summary, progress);
             let kept = select(&evidence, finds, options, &mut summary);
-            Ok::<_, Error>((evidence, kept, summary))
-        })?;
-        Ok(Self { pool, evidence, kept, summary })
+            Ok(Self { evidence, kept, summary })
+        })
     }
 
+    /// Each is decoded when it is asked for, so memory does not grow with the values.
     fn records(&self) -> impl Iterator<Item = Record> {
-        let mut rest = &self.kept[..];
-        let batches = std::iter::from_fn(move || {
-            let mut bytes = 0;
-            let fits = |kept: &&Kept| {
-                let has_room = bytes < BATCH_BYTES;
-                bytes += 1024 + kept.find.spot.cell.payload_len;
-                has_room
-            };
-            let batch = rest.split_off(..rest.iter().take_while(fits).count()).filter(|batch| !batch.is_empty())?;
-            Some(self.pool.install(|| batch.par_iter().map(|kept| self.evidence.describe(kept)).collect::<Vec<_>>()))
-        });
-        batches.flatten()
+        self.kept.iter().map(|kept| self.evidence.describe(kept))
     }
 
     /// The most values that a record has.

@@ -37,6 +37,15 @@ impl Oddity {
         if text.len() % 2 == 1 && !cut {
             return Self::Garbled;
         }
+        // Latin text that is read a byte out of place. U+3000 is no sign of that, being a common space.
+        let is_shifted = |unit: u16| unit & 0xff == 0 && (0x20..0x7f).contains(&(unit >> 8)) && unit != 0x3000;
+        if encoding
+            .utf16_units(text)
+            .try_fold(0, |run, unit| (run < 4).then(|| if is_shifted(unit) { run + 1 } else { 0 }))
+            .is_none()
+        {
+            return Self::Garbled;
+        }
         let mut chars = char::decode_utf16(encoding.utf16_units(text)).peekable();
         let mut worst = Self::None;
         while let Some(decoded) = chars.next() {

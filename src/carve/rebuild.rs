@@ -11,7 +11,8 @@ use super::record::Confidence;
 use super::scan::Scanner;
 use super::spot::{Spot, lay_out};
 use crate::btree::{Cell, Class, Field, Freeblock};
-use crate::format::{TreeKind, Value, limits, u32_at, varint, varint_len};
+use crate::format::{Encoding, TreeKind, Value, limits, u32_at, varint, varint_len};
+use crate::schema::Collation;
 
 /// The bytes that a freeblock's header takes.
 const LOST: usize = 4;
@@ -70,7 +71,23 @@ impl Scanner<'_> {
             }
         }
         // Readings that were never tried could be rivals.
-        self.spend(0).then(|| self.choose(block, merge(readings)))?
+        let mut best = self.spend(0).then(|| self.choose(block, merge(readings)))??;
+        if !chained && !self.proves_its_header(&best) {
+            best.confidence = Confidence::Low;
+        }
+        Some(best)
+    }
+
+    /// Four bytes that are not on the page's chain may be no header at all, so the record must speak for them.
+    fn proves_its_header(&self, reading: &Reading) -> bool {
+        let fields = reading.spot.fields(self.page);
+        let telling = fields.iter().filter(|it| it.len > 0).count() >= 2 || fields.iter().any(|it| it.len >= 12);
+        // UTF-16 text reads as serial types, every other one a NULL.
+        let is_letter = |pair: &[Field]| matches!((pair[0].serial, pair[1].serial), (0, 32..128) | (32..128, 0));
+        let is_prose = self.geometry.encoding != Encoding::Utf8
+            && fields.len() >= 3
+            && fields[usize::from(reading.spot.lost_type.is_some())..].windows(2).all(is_letter);
+        reading.expected && telling && !is_prose
     }
 
     /// The serial types that could have begun in the last lost byte.
@@ -109,7 +126,7 @@ impl Scanner<'_> {
             self.plan.rowid_lens.is_none_or(|(low, high)| rowid_len == 0 || (low..=high).contains(&rowid_len));
         // A block shrinks when a cell is put in its end, so only there can the old cell reach beyond it.
         let overruns = spot.cell.end > block.end && (exact || self.limit > block.end);
-        if overruns || !(exact || (anchored && usual_size && usual_rowid)) {
+        if overruns || !(exact || ((anchored || form.samples > 0) && usual_size && usual_rowid)) {
             return None;
         }
         let ending = self.ending(&spot, fields).filter(|&ending| ending != Ending::Adrift)?;
@@ -121,7 +138,11 @@ impl Scanner<'_> {
         let stored = fields.iter().filter(|field| field.len > 0).count();
         // Any bytes at all read as one value of whatever size is left.
         let is_free_form = sized && fields[1..].iter().all(|field| field.len == 0) && form.samples == 0;
-        let convincing = if anchored { stored > 0 && !is_free_form } else { expected && stored >= 3 };
+        let convincing = if anchored {
+            stored > 0 && !is_free_form
+        } else {
+            expected && stored >= 3 && !matches!(ending, Ending::Cut(_))
+        };
         let (forms, confidence, samples) = (vec![trial.form], Confidence::Low, form.samples);
         (convincing && (exact || expected)).then_some(Reading {
             spot,
@@ -175,7 +196,7 @@ impl Scanner<'_> {
         fields.iter().zip(&form.habits).enumerate().all(|(at, (field, habits))| match field.value(record) {
             Some(value) => {
                 let choices = form.column(at).map_or(&[][..], |column| &column.choices);
-                let plain = form.column(at).is_some_and(|it| it.collation == crate::schema::Collation::Binary);
+                let plain = form.column(at).is_some_and(|it| it.collation == Collation::Binary);
                 let excluded =
                     plain && matches!(value, Value::Text(_)) && !choices.is_empty() && !choices.contains(&value);
                 !excluded && habits.is_sane(field, &value, encoding)
@@ -198,7 +219,13 @@ impl Scanner<'_> {
         let is_exact = |reading: &Reading| reading.ending == Ending::Exact;
         let original = self.is_original_end(block, self.limit);
         if readings.iter().any(|it| is_exact(it) && it.expected) {
-            readings.retain(|it| it.expected);
+            // That another table's rows are longer is no reason to think that this one's was cut.
+            let fitting: Vec<_> = readings
+                .iter()
+                .filter(|it| is_exact(it) && it.expected)
+                .flat_map(|it| self.attribute(&it.spot, it.forms.clone(), false).0)
+                .collect();
+            readings.retain(|it| it.expected && (is_exact(it) || it.forms.iter().any(|form| fitting.contains(form))));
         }
         if readings.iter().any(|it| is_exact(it) && it.expected && it.samples >= ENOUGH_SAMPLES) {
             // A table without a known row expects anything.

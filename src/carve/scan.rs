@@ -6,6 +6,7 @@
 
 use std::cell::Cell as Counter;
 
+use super::ending::Ending;
 use super::forms::{FormId, Forms};
 use super::profile::Oddity;
 use super::record::{Confidence, Region};
@@ -146,7 +147,9 @@ impl Scanner<'_> {
             if !self.spend(1) {
                 return;
             }
-            if let Some(spot) = self.probe(at, TreeKind::Table, &mut fields) {
+            if let Some(spot) =
+                self.probe(at, TreeKind::Table, &mut fields).filter(|it| !self.is_under_header(it, zone))
+            {
                 // A rowid that equals the record's size makes the cell an index cell too, a byte further on.
                 if let Some((_, limit)) = last_entry.take().filter(|&(record, _)| record == spot.cell.local_start)
                     && !self.fitting(&spot, &fields).is_empty()
@@ -161,7 +164,8 @@ impl Scanner<'_> {
                     continue;
                 }
             }
-            if let Some(block) = Freeblock::parse(self.page, at)
+            if let Some(block) =
+                Freeblock::parse(self.page, at).filter(|_| zone.chained || at >= self.plan.pointers_end)
                 && self.read_freeblock(&block, zone)
             {
                 self.mark(at);
@@ -174,6 +178,12 @@ impl Scanner<'_> {
                 self.mark(at);
             }
         }
+    }
+
+    /// Whether a cell's first bytes are really the end of a freeblock's header, which happens to fit.
+    fn is_under_header(&self, spot: &Spot, zone: &Zone) -> bool {
+        let starts = spot.cell.start.saturating_sub(3).max(zone.range.start)..spot.cell.start;
+        starts.filter_map(|at| Freeblock::parse(self.page, at)).any(|it| it.end >= spot.cell.end && self.seams[it.end])
     }
 
     fn mark(&mut self, at: usize) {
@@ -213,8 +223,13 @@ impl Scanner<'_> {
         let stored = fields.iter().filter(|field| field.len > 0).count();
         let anchored = self.seams[spot.cell.end];
         let is_entry = spot.kind == TreeKind::Index && self.forms.could_be_index_entry(fields);
-        if !anchored && (stored == 0 || fields.len() < 2 || (fitting.is_empty() && (!is_entry || stored < 2))) {
+        // A header that runs into the next cell's is made of that cell's bytes.
+        let borrowed = fields.first().is_some_and(|first| spot.cell.local_start + first.start > self.limit);
+        if (borrowed && fitting.is_empty()) || (!anchored && (stored == 0 || fields.len() < 2)) {
             return false;
+        } else if !anchored && fitting.is_empty() {
+            // It is too doubtful to be returned, but may be too intricate for an accident.
+            return (is_entry && stored >= 2) || (spot.kind == TreeKind::Table && stored >= 3 && record.len() >= 12);
         }
         let nameless = spot.kind == TreeKind::Table && stored >= 2 && record.len() >= 12;
         let Some(ending) = self.ending(spot, fields).filter(|_| stored > 0 && (nameless || !fitting.is_empty())) else {
@@ -233,7 +248,10 @@ impl Scanner<'_> {
         // An index cell after a byte that equals its size reads as a table cell, with that size as its rowid.
         let echoes = spot.cell.rowid == Some(spot.cell.payload_len as i64) && self.forms.could_be_index_entry(fields);
         let doubtful = fields.iter().enumerate().any(garbled) || ((is_entry || echoes) && !placed);
-        let confidence = if doubtful { Confidence::Low } else { ending.confidence() };
+        // The stumps of index cells are not recognised, and zeros that end nowhere are no values.
+        let is_blank = || fields.first().is_none_or(|first| record[first.start..].iter().all(|&byte| byte == 0));
+        let unconfirmed = ending != Ending::Exact && (spot.kind == TreeKind::Index || is_blank());
+        let confidence = if doubtful || unconfirmed { Confidence::Low } else { ending.confidence() };
         let (sheet, region) = (self.index, self.region(zone.chained));
         self.harvest.finds.push(Find {
             sheet,
@@ -255,7 +273,7 @@ impl Scanner<'_> {
         let anchored = self.seams[block.end] || nested;
         let Some(rebuilt) = self.rebuild(block, anchored, zone.chained) else { return anchored };
         let (forms, placed) = self.attribute(&rebuilt.spot, rebuilt.forms, zone.chained);
-        let is_entry = rebuilt.spot.kind == TreeKind::Index && !placed;
+        let is_entry = rebuilt.spot.kind == TreeKind::Index && !(placed && rebuilt.ending == Ending::Exact);
         self.harvest.finds.push(Find {
             sheet: self.index,
             spot: rebuilt.spot,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::record::Region;
 use crate::btree::{BtreePage, Cell, PageKind, header_offset};
-use crate::format::{PageNo, TreeKind, varint_len};
+use crate::format::{PageNo, TreeKind, u16_at, varint_len};
 use crate::pager::{Image, Pager, Place, Trunk};
 use crate::survey::{Look, Survey, Use};
 
@@ -93,6 +93,8 @@ pub struct Plan {
     pub listed: Vec<Cell>,
     /// Where each cell in use starts.
     pub starts: Vec<usize>,
+    /// Where the cell pointers end, stale ones included. Two of them can pass for a freeblock's header.
+    pub pointers_end: usize,
     /// The page's kind, if it is sound.
     pub kind: Option<PageKind>,
     /// The shortest and longest rowid on it, in bytes.
@@ -109,6 +111,11 @@ impl Plan {
         if let Some(page) = page.filter(|page| sheet.region.is_none() || page.tiles(|_| {})) {
             plan.kind = Some(page.kind);
             plan.starts = page.pointers().collect();
+            let is_pointer =
+                |at: usize| u16_at(page.bytes, at).is_some_and(|to| (at + 2..end).contains(&usize::from(to)));
+            let mut stale = (page.pointer_array().end..page.header.content_start).step_by(2);
+            plan.pointers_end =
+                stale.find(|&at| !is_pointer(at)).unwrap_or(page.header.content_start).saturating_sub(2);
             if sheet.region.is_some() && page.kind.has_records() {
                 plan.listed = page.cells().filter(|cell| cell.end <= end).collect();
             }

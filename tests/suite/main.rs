@@ -1,7 +1,7 @@
 //! Every integration test, in one binary so that it is linked once.
 
-mod cli;
 mod carve;
+mod cli;
 mod common;
 mod corpus;
 mod damage;

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use super::{Carving, Options, Record, Summary, Value};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::printable;
-use crate::platform::{PendingFile, SIDECAR_SUFFIXES, folder_of, with_suffix};
+use crate::platform::{PendingFile, SIDECAR_SUFFIXES, folder_of, holders, with_suffix};
 use crate::progress::Progress;
 use crate::report::FileRole;
 use crate::source::Source;
@@ -88,6 +88,8 @@ fn check_destination(source: &Source, options: &Options, path: &Path, overwrite:
         refuse(path, "a file of this name exists", "Choose another --output, or add --overwrite.")
     } else if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
         refuse(path, "this is not an ordinary file", "Choose another --output.")
+    } else if path.exists() && !holders(path, &[]).0.is_empty() {
+        refuse(path, "another process has it open", "Stop that process, or choose another --output.")
     } else if let Some(log) = logs.find(|log| format == Format::Sqlite && log.exists()) {
         refuse(&log, "SQLite would apply this log to the output", "Move it away, or choose another --output.")
     } else {
