@@ -23,10 +23,10 @@ pub use options::RecoveryOptions;
 use self::fill::Backup;
 use self::table::TablePlan;
 use crate::error::{Error, ErrorKind, Result};
-use crate::finding::Findings;
+use crate::finding::{Code, Findings};
 use crate::progress::{Progress, Stage};
 use crate::schema::{Content, ObjectId, Role, Schema};
-use crate::source::{Source, SourceFile};
+use crate::source::{ReadOptions, Sidecar, Source, SourceFile};
 use crate::survey::{Hints, Survey};
 
 pub struct Plan {
@@ -78,7 +78,13 @@ impl Plan {
             options.backups.iter().map(|path| Backup::open(path, &options.read, &hints)).collect::<Result<_>>()?;
         backups.iter().for_each(|backup| hints.add(&backup.plan.survey));
 
-        let mut plan = Self::of_survey(Survey::new(source, &options.read, &hints, progress)?, progress);
+        let mut plan = Self::of_survey(Survey::new(source.clone(), &options.read, &hints, progress)?, progress);
+        if plan.blames_logs(&options.read) {
+            hints.logs_misfit = true;
+            let without = Self::of_survey(Survey::new(source, &options.read, &hints, &())?, &());
+            let is_sound = |table: &TablePlan| table.settled.gaps.is_empty() && !table.is_disputed();
+            plan = if without.tables.values().all(is_sound) && !without.survey.mixed_ages { without } else { plan };
+        }
         plan.excluded = excluded_tables(&plan.survey, options)?;
         for backup in backups {
             plan.admit(backup)?;
@@ -86,6 +92,17 @@ impl Plan {
         plan.fill(options.placeholders);
         plan.collect_findings();
         Ok(plan)
+    }
+
+    /// Whether indexes disagree with their tables after the replay of logs that are undamaged, and so may be stale.
+    fn blames_logs(&self, options: &ReadOptions) -> bool {
+        let replay = self.survey.pages.pager.replay();
+        let insisted = [&options.wal, &options.journal].iter().any(|log| matches!(log, Sidecar::Path(_)));
+        let damaged = [Code::WalFrameDamaged, Code::JournalDamaged].iter().any(|&code| self.findings.count(code) > 0);
+        (replay.journal || replay.wal_frames > 0)
+            && !insisted
+            && !damaged
+            && self.tables.values().any(TablePlan::is_disputed)
     }
 
     /// The rows that survive on the source's own pages.

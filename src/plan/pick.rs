@@ -68,7 +68,7 @@ pub struct Pick {
     pub restored: Vec<usize>,
     /// Why the row may be wrong, or may have been deleted.
     pub doubt: Option<&'static str>,
-    /// It was made from another table's row, whose note says all there is to say.
+    /// It was made from an exact row of another table, as its trigger would, and so needs no note.
     pub is_derived: bool,
     /// Set when the plan is sealed.
     pub note: Option<Note>,

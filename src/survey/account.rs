@@ -13,8 +13,9 @@ impl Survey {
     pub(super) fn account(&mut self) {
         let loose_ends =
             self.report_file_size() | self.report_unowned() | !self.strays.is_empty() | !self.unnamed.is_empty();
-        // A trunk that is lost would be a page that nothing explains.
-        self.freelist.whole |= !loose_ends && !self.freelist.is_contradicted();
+        if !loose_ends {
+            self.freelist.trust_if_complete(&self.header);
+        }
 
         let settle = |tree: &Tree| {
             tree.gaps.iter().filter(|gap| gap.lossy).map(|gap| self.settle(tree, gap, loose_ends)).collect::<Vec<_>>()

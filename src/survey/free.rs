@@ -124,6 +124,14 @@ impl Freelist {
         }
     }
 
+    /// Call when every page is accounted for. A trunk that is lost would be a page that nothing explains, unless
+    /// zeros made an empty trunk of it, which the header's count shows.
+    pub fn trust_if_complete(&mut self, header: &Header) {
+        let found: usize = self.trunks.iter().filter(|it| !it.contradicted).map(|it| 1 + it.trunk.leaves.len()).sum();
+        let is_enough = self.fault.is_none() || found as u64 >= u64::from(header.free_pages());
+        self.whole |= is_enough && !self.is_contradicted();
+    }
+
     pub fn is_contradicted(&self) -> bool {
         self.trunks.iter().any(|found| found.contradicted && !found.by_shape)
     }

@@ -33,7 +33,7 @@ use foldhash::HashMap;
 pub use entries::{IndexView, Sample, Slot, default_of, mix};
 pub use free::Freelist;
 pub use key::{Ascent, Bounds, Key, KeyOrder, KeyRanges};
-pub use orphans::{Claim, Evidence};
+pub use orphans::{Claim, Evidence, find_copies};
 pub use pages::{Pages, SCHEMA_TREE, STRAY_TREE, Use};
 pub use records::{Payload, Record, Scratch, recycle};
 pub use scan::Look;
@@ -92,6 +92,8 @@ pub struct Survey {
 pub struct Hints {
     entries: Vec<Entry>,
     header: Option<Header>,
+    /// With the logs replayed, tables and their indexes disagree.
+    pub logs_misfit: bool,
 }
 
 impl Hints {

@@ -21,6 +21,7 @@ fn proven(foreign: bool, reason: &'static str) -> Option<Objection> {
     Some(Objection { foreign, proven: true, reason })
 }
 
+const NO_TABLE_IN_COMMON: &str = "its schema has no table in common with the main file's";
 const MISFIT: Objection =
     Objection { foreign: false, proven: false, reason: "its pages contradict those of the main file" };
 
@@ -36,6 +37,10 @@ pub fn best_fit(
     let insisted = |sidecar: &Sidecar| matches!(sidecar, Sidecar::Path(_));
     let mut against_wal = wal.and_then(|wal| object_to_wal(main, wal, insisted(&options.wal)));
     let mut against_journal = journal.and_then(|journal| object_to_journal(main, journal, insisted(&options.journal)));
+    if hints.logs_misfit {
+        against_wal = against_wal.or(wal.filter(|wal| wal.last_commit().is_some()).map(|_| MISFIT));
+        against_journal = against_journal.or(journal.map(|_| MISFIT));
+    }
     let mut replay = Replay {
         journal: against_journal.is_none()
             && journal.is_some_and(|it| it.state == JournalState::Hot || is_unfinished(main, it)),
@@ -50,7 +55,7 @@ pub fn best_fit(
         let pager = main.replaying(replay);
         Survey::resolve(pager.clone(), scan(&pager, &()), hints)
     };
-    let is_worse = |a: &Survey, b: &Survey| a.contradictions > 2 * b.contradictions;
+    let is_worse = |a: &Survey, b: &Survey| 2 * a.contradictions > 3 * b.contradictions;
 
     let schema_changed = super::header::read(main).schema_cookie() != survey.header.schema_cookie();
     if let Some(wal) = wal
@@ -63,8 +68,7 @@ pub fn best_fit(
                 || (frames > 0 && is_worse(&with(Replay { wal_frames: frames, ..replay }), &without))
         };
         if shares_no_table(&survey, &without) {
-            against_wal = proven(true, "its schema has no table in common with the main file's")
-                .map(|it| Objection { proven: false, ..it });
+            against_wal = Some(Objection { foreign: true, proven: false, reason: NO_TABLE_IN_COMMON });
         } else if is_worse(&survey, &without) && undamaged(undamaged_prefix(wal)) {
             against_wal = Some(MISFIT);
         }
@@ -72,6 +76,15 @@ pub fn best_fit(
             replay = Replay { wal_frames: 0, foreign: objection.foreign, ..replay };
             survey = without;
             survey.pages.pager = survey.pages.pager.replaying(replay);
+        }
+    }
+    if let Some((objection, wal)) =
+        against_wal.as_mut().zip(wal).filter(|(objection, _)| objection.proven && !objection.foreign)
+    {
+        // Another database's page 1 looks older as often as not.
+        if shares_no_table(&with(Replay { wal_frames: wal.frames.len(), ..replay }), &survey) {
+            (objection.foreign, objection.reason) = (true, NO_TABLE_IN_COMMON);
+            survey.pages.pager = survey.pages.pager.replaying(Replay { foreign: true, ..replay });
         }
     }
     let lost_records = journal.is_some_and(|it| {
@@ -141,7 +154,18 @@ fn object_to_wal(main: &Pager, wal: &Wal, insisted: bool) -> Option<Objection> {
     if wal.page_size != main.geometry.page_size {
         return proven(true, "its pages have another size");
     }
-    let (image, header) = sound_first_page(main).filter(|_| !insisted)?;
+    let Some((image, header)) = sound_first_page(main).filter(|_| !insisted) else {
+        let cut_off = (size..main.page_count()).filter_map(|index| main.page(PageNo::from_index(index as usize)));
+        let is_leaf = |image: &Image<'_>| {
+            BtreePage::parse(&image.bytes, 0, &main.geometry)
+                .is_some_and(|page| page.kind == PageKind::TableLeaf && page.tiles(|_| ()))
+        };
+        let reason = "it would cut off much of the main file, whose header can no longer vouch for it";
+        let cuts_much = !insisted
+            && 4 * u64::from(size) < 3 * u64::from(main.page_count())
+            && cut_off.filter(is_leaf).nth(1).is_some();
+        return cuts_much.then_some(Objection { foreign: false, proven: false, reason });
+    };
     let newest = committed(wal).rfind(|frame| frame.page == Some(PageNo::FIRST) && !is_damaged(frame));
     let logged = newest.and_then(|frame| main.image(PageNo::FIRST, Place::WalFrame(frame.number - 1)));
     let theirs = logged.as_ref().map_or(header, |logged| Header::new(&logged.bytes));

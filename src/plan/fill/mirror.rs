@@ -198,9 +198,8 @@ impl Mirrored {
                 Some(made) => {
                     let (page, seen) = content.picks.get(&key).map_or((None, false), |old| (old.page, old.seen));
                     let values = Data::Values([Value::Null].into_iter().chain(made).collect());
-                    content
-                        .picks
-                        .insert(key, Pick { seen, is_derived: true, ..Pick::new(values, page, Origin::Search) });
+                    let is_derived = table.picks.get(&key).is_none_or(|pick| pick.note.is_none());
+                    content.picks.insert(key, Pick { seen, is_derived, ..Pick::new(values, page, Origin::Search) });
                 }
                 None if row.is_none() && Hole::around(&table.holes, &key).is_none() => {
                     content.stale += content.picks.remove(&key).map_or(0, |_| 1);

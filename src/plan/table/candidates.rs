@@ -27,11 +27,21 @@ struct Candidate {
     certainty: Certainty,
 }
 
+/// How sure a unit's place in its table is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Footing {
+    Secure,
+    /// It may be a freed page, or another table's.
+    Insecure {
+        seamless: bool,
+    },
+}
+
 /// What was read of one unit.
 pub struct OpenPage {
     unit: Unit,
-    /// It may be a freed page, or another table's.
     insecure: bool,
+    seamless: bool,
     /// Sound and in order, so that a key between two of its rows is no row's.
     is_sound: bool,
     has_damage: bool,
@@ -44,18 +54,19 @@ pub struct OpenPage {
     pub span: Option<(Key, Key)>,
 }
 
-pub fn read(rules: &Rules<'_>, tree: &Tree, units: &[(Unit, bool)]) -> Vec<OpenPage> {
-    let read = |(at, &(unit, insecure)): (usize, &(Unit, bool))| OpenPage::read(rules, tree, unit, insecure, at);
+pub fn read(rules: &Rules<'_>, tree: &Tree, units: &[(Unit, Footing)]) -> Vec<OpenPage> {
+    let read = |(at, &(unit, footing)): (usize, &(Unit, Footing))| OpenPage::read(rules, tree, unit, footing, at);
     units.par_iter().enumerate().map(read).collect()
 }
 
 impl OpenPage {
-    fn read(rules: &Rules<'_>, tree: &Tree, unit: Unit, insecure: bool, position: usize) -> Self {
+    fn read(rules: &Rules<'_>, tree: &Tree, unit: Unit, footing: Footing, position: usize) -> Self {
         let pages = &rules.survey.pages;
         let sifted = pages.sifted.get(&unit.page);
         let mut page = Self {
             unit,
-            insecure,
+            insecure: footing != Footing::Secure,
+            seamless: footing == Footing::Insecure { seamless: true },
             is_sound: sifted.is_none_or(|sifted| sifted.whole && sifted.kind.is_leaf()),
             has_damage: sifted.is_some_and(|sifted| sifted.cells.iter().any(|found| found.near_damage)),
             candidates: Vec::new(),
@@ -233,8 +244,8 @@ pub fn choose(
                 !present.contains(&it.key) && (confirms(it) == Some(true) || Some(&it.key) > highest.as_ref())
             });
         // Stale index pages remember a few deleted rows. Only a live page has many of its rows listed.
-        let is_live =
-            3 * page.candidates.iter().filter(|it| confirms(it) == Some(true)).count() >= page.candidates.len();
+        let listed = page.candidates.iter().filter(|it| confirms(it) == Some(true)).count();
+        let (is_live, all_listed) = (3 * listed >= page.candidates.len(), listed == page.candidates.len());
         let stands_alone = page.candidates.iter().all(|it| copies.get(&it.key) == Some(&1));
         for mut candidate in page.candidates {
             let (key, heard) = (&candidate.key, confirms(&candidate));
@@ -268,7 +279,7 @@ pub fn choose(
             let is_vouched = if survey.mixed_ages {
                 is_live && (is_confirmed || stands_alone)
             } else {
-                is_confirmed && is_covered()
+                is_confirmed && (is_covered() || (all_listed && stands_alone && page.seamless))
             };
             let doubt = match () {
                 () if disputed.contains(key) => {

@@ -10,13 +10,14 @@ mod sorting;
 
 use std::collections::BTreeMap;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 
 pub use self::holes::Hole;
 pub use self::indexes::{Testimony, Witnesses, whole_record};
 pub use self::read::{Reading, Rules, records_in, stored_values};
 
 use self::audit::{Audit, Totals};
+use self::candidates::Footing;
 use self::indexes::IndexAudit;
 use super::junk;
 use super::pick::{Pick, Reject};
@@ -64,8 +65,9 @@ impl TablePlan {
         if is_vouched {
             tree.gaps.iter_mut().for_each(|gap| gap.lossy = false);
         }
-        let insecure: HashSet<_> = sorting::insecure(survey, &tree, is_vouched).collect();
-        doubted.extend(&insecure);
+        let footing = |at| (at, Footing::Insecure { seamless: sorting::is_seamless(survey, &tree, at) });
+        let insecure: HashMap<_, _> = sorting::insecure(survey, &tree, is_vouched).map(footing).collect();
+        doubted.extend(insecure.keys());
         doubted.extend(
             audit
                 .odd
@@ -92,14 +94,15 @@ impl TablePlan {
             is_countable: true,
         };
         let mut gaps: Vec<Gap> = plan.settled.gaps.iter().filter(|gap| gap.lossy).cloned().collect();
-        let opened = plan.open(&rules, |at, _| doubted.contains(&at).then(|| insecure.contains(&at)));
+        let opened = plan
+            .open(&rules, |at, _| doubted.contains(&at).then(|| insecure.get(&at).copied().unwrap_or(Footing::Secure)));
         let mut pages = candidates::read(&rules, &plan.settled, &opened);
         let unsettled = holes::unsettled(survey, &plan.settled, &gaps, &pages);
         plan.witnesses = Witnesses::hear(&rules, &plan.settled, &mut indexes, &unsettled, &plan.totals);
         plan.indexes = indexes;
 
         let disputed = dispute::settle(&rules, &mut plan, &unsettled, &mut gaps);
-        let reopened = plan.open(&rules, |_, unit| disputed.pages.contains(&unit.page).then_some(false));
+        let reopened = plan.open(&rules, |_, unit| disputed.pages.contains(&unit.page).then_some(Footing::Secure));
         pages.extend(candidates::read(&rules, &plan.settled, &reopened));
         gaps.extend(pages.iter().flat_map(|page| page.gaps(survey, &plan.settled)));
         let covered = candidates::choose(&rules, &mut plan, pages, &gaps, &disputed.keys);
@@ -129,6 +132,11 @@ impl TablePlan {
         self.totals.rows + self.picks.len() as u64
     }
 
+    /// Whether an index contradicts itself or the table.
+    pub fn is_disputed(&self) -> bool {
+        self.indexes.iter().any(|index| index.is_discredited)
+    }
+
     pub fn add_hole(&mut self, hole: Hole) {
         match hole.after.clone().and_then(Key::just_above) {
             Some(first) if Hole::around(&self.holes, &first).is_some() => {}
@@ -137,12 +145,12 @@ impl TablePlan {
         }
     }
 
-    /// Takes units out of the settled ones, each with whether its place in the table is in doubt.
-    fn open(&mut self, rules: &Rules<'_>, choose: impl Fn(usize, &Unit) -> Option<bool>) -> Vec<(Unit, bool)> {
+    /// Takes units out of the settled ones, each with its footing.
+    fn open(&mut self, rules: &Rules<'_>, choose: impl Fn(usize, &Unit) -> Option<Footing>) -> Vec<(Unit, Footing)> {
         let (mut opened, mut at) = (Vec::new(), 0..);
         self.settled.units.retain(|unit| {
             let choice = at.next().and_then(|at| choose(at, unit));
-            opened.extend(choice.map(|insecure| (*unit, insecure)));
+            opened.extend(choice.map(|footing| (*unit, footing)));
             choice.is_none()
         });
         let units: Vec<_> = opened.iter().map(|&(unit, _)| unit).collect();

@@ -46,17 +46,18 @@ pub fn overlapping(survey: &Survey, tree: &Tree) -> HashSet<usize> {
     found
 }
 
+/// Whether a unit's rowids meet those of both its neighbours exactly. A freed leaf is cut along the lines of an older
+/// tree, so it seldom does, unless its neighbours were freed with it.
+pub fn is_seamless(survey: &Survey, tree: &Tree, at: usize) -> bool {
+    let span = |at: usize| tree.span(&survey.pages, tree.units.get(at)?);
+    let Some((first, last)) = span(at) else { return false };
+    at.checked_sub(1).and_then(span).is_none_or(|(_, end)| end.abuts(&first))
+        && span(at + 1).is_none_or(|(start, _)| last.abuts(&start))
+}
+
 /// Positions of the units that may be freed pages, or another table's.
 pub fn insecure<'a>(survey: &'a Survey, tree: &'a Tree, is_vouched: bool) -> impl Iterator<Item = usize> + 'a {
     let pages = &survey.pages;
-    let span = |at: usize| tree.span(pages, tree.units.get(at)?);
-    // A freed leaf is cut along the lines of an older tree, so it does not meet both its neighbours exactly.
-    let is_seamless = move |at: usize| {
-        let Some((first, last)) = span(at) else { return false };
-        let after_previous =
-            at.checked_sub(1).map_or(first == Key::Rowid(1), |at| span(at).is_some_and(|(_, end)| end.abuts(&first)));
-        after_previous && span(at + 1).is_some_and(|(start, _)| last.abuts(&start))
-    };
     // The last child's keys have no upper bound, so whatever was written there since would fit.
     let is_last_child = |unit: &Unit| {
         let parent = pages.ownership(unit.page).parent.filter(|_| unit.cell().is_none());
@@ -71,8 +72,8 @@ pub fn insecure<'a>(survey: &'a Survey, tree: &'a Tree, is_vouched: bool) -> imp
             _ if survey.mixed_ages => !has_parent || is_last_child(unit),
             Standing::Attached | Standing::Grafted => false,
             _ if is_vouched => false,
-            Standing::Adopted => !survey.freelist.whole && !is_seamless(at),
-            Standing::Displaced | Standing::Freed => !has_parent && !is_seamless(at),
+            Standing::Adopted => !survey.freelist.whole,
+            Standing::Displaced | Standing::Freed => !has_parent,
         };
         insecure.then_some(at)
     })

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::btree::{BtreePage, PageKind};
-use crate::format::{ByteSource, Geometry, HEADER_LEN, u16_at};
+use crate::format::{ByteSource, Geometry, HEADER_LEN, Header, u16_at};
 
 const WINDOW: usize = 1 << 18;
 /// The longest page header, and one cell pointer.
@@ -71,13 +71,11 @@ pub fn anchors_in(file: &dyn ByteSource, geometry: &Geometry, range: Range<u64>)
     let (mut anchors, size) = (Vec::new(), u64::from(geometry.page_size.get()));
     find_offsets(file, range.clone(), |offset| {
         let plain = anchor_at(file, geometry, offset, 0);
-        let first = || {
-            let start = offset.checked_sub(HEADER_LEN as u64)?;
-            let anchor = anchor_at(file, geometry, start, HEADER_LEN)?;
-            let header = crate::format::Header::new(&file.read(start, HEADER_LEN));
-            (anchor.sound || header.has_sound_layout()).then_some(anchor)
-        };
-        let Some(mut anchor) = plain.filter(|it| it.sound).or_else(first).or(plain) else { return Some(offset + 1) };
+        let first =
+            offset.checked_sub(HEADER_LEN as u64).and_then(|start| anchor_at(file, geometry, start, HEADER_LEN));
+        let has_header = |anchor: &Anchor| Header::new(&file.read(anchor.offset, HEADER_LEN)).has_sound_layout();
+        let sound = || plain.filter(|it| it.sound).or(first.filter(|it| it.sound));
+        let Some(mut anchor) = first.filter(has_header).or_else(sound).or(plain) else { return Some(offset + 1) };
         // Pages usually follow one another, which spares the search through their bytes.
         loop {
             anchors.push(anchor);

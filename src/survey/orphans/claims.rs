@@ -50,6 +50,7 @@ evidence! {
     Resembles 1 "its values resemble this table's";
     ShortRecords -1 "its records lack the last columns";
     OddTypes -2 "its values go against the declared types";
+    Copy -2 "another tree has the very same page";
     Misfit -10 "its records do not fit the definition";
     Refuted -12 "this table and its index disagree on these rows";
     Overlaps -12 "this table has other rows with these keys";
@@ -58,16 +59,16 @@ evidence! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Claim {
     pub tree: ObjectId,
-    evidence: u16,
+    evidence: u32,
 }
 
 impl Claim {
     pub fn has(&self, evidence: Evidence) -> bool {
-        self.evidence & 1 << evidence as u16 != 0
+        self.evidence & 1 << evidence as u32 != 0
     }
 
     pub(super) fn set(&mut self, evidence: Evidence, holds: bool) {
-        self.evidence = self.evidence & !(1 << evidence as u16) | u16::from(holds) << evidence as u16;
+        self.evidence = self.evidence & !(1 << evidence as u32) | u32::from(holds) << evidence as u32;
     }
 
     pub fn evidence(&self) -> impl Iterator<Item = Evidence> {
@@ -87,7 +88,8 @@ impl Claim {
 pub fn clear_winner(claims: &[Claim], schema_whole: bool) -> Option<ObjectId> {
     let best = claims.iter().max_by_key(|claim| claim.score())?;
     let unrivalled = claims.iter().all(|other| other.tree == best.tree || other.score() + MARGIN <= best.score());
-    (unrivalled && (schema_whole || !best.is_refuted() || best.has(Evidence::Pointer))).then_some(best.tree)
+    let stands = !best.is_refuted() || (!best.has(Evidence::Copy) && (schema_whole || best.has(Evidence::Pointer)));
+    (unrivalled && stands).then_some(best.tree)
 }
 
 /// The places where trees can take orphans.
@@ -187,6 +189,7 @@ impl Openings {
             pointer.is_some_and(|gap| span.as_ref().is_none_or(|(first, last)| gap.bounds.overlaps(first, last)));
         let admitted = match fit {
             Fit::No => in_gap && near && !is_copy && !tree.borrowed && tree.kind() == fragment.shape.kind,
+            Fit::OddTypes | Fit::Short if is_copy => false,
             _ => in_gap || (near && tree.is_table && !is_copy) || (self.reach == Reach::Anywhere && !is_copy),
         };
         let mut claim = Claim { tree: tree.id, evidence: 0 };
@@ -199,6 +202,8 @@ impl Openings {
         );
         claim.set(Evidence::ShortRecords, fit == Fit::Short);
         claim.set(Evidence::OddTypes, fit == Fit::OddTypes);
+        let original = survey.copies.get(&top).and_then(|&page| survey.pages.ownership(page).owner());
+        claim.set(Evidence::Copy, original.is_some_and(|owner| owner != tree.id));
         claim.set(Evidence::Misfit, fit == Fit::No);
         admitted.then_some(claim)
     }

@@ -87,7 +87,7 @@ impl Survey {
                 // Where definitions are missing, the only claimant may still be the wrong one.
                 match case.claims[..] {
                     [] => {}
-                    [only] if self.schema_whole && reach == Reach::Gaps => {
+                    [only] if self.schema_whole && reach == Reach::Gaps && !only.has(Evidence::Copy) => {
                         self.place(&case, only.tree, None, &openings, &mut grown)
                     }
                     _ => open.push(case),
@@ -116,8 +116,11 @@ impl Survey {
         }
         self.sort(&mut grown);
         open.iter().for_each(|case| self.record(case, None));
-        let wanted_by_table =
-            |case: &&Case| case.claims.iter().any(|claim| !claim.is_refuted() && self.holds_data(claim.tree));
+        let wanted_by_table = |case: &&Case| {
+            case.claims
+                .iter()
+                .any(|claim| !claim.is_refuted() && !claim.has(Evidence::Copy) && self.holds_data(claim.tree))
+        };
         open.iter().filter(wanted_by_table).map(|case| case.fragment.top).collect()
     }
 
@@ -156,6 +159,9 @@ impl Survey {
             .iter()
             .any(|other| other.has(Evidence::Pointer) && other.is_refuted() && !other.has(Evidence::Misfit));
         let standing = standing.unwrap_or(match () {
+            () if claim.has(Evidence::Copy) && !claim.has(Evidence::Confirmed) && !claim.has(Evidence::EndsAtKey) => {
+                Standing::Guessed
+            }
             () if is_gaps_target.is_some() && !claim.is_refuted() => Standing::Attached,
             () if overruled
                 && !claim.has(Evidence::SeveralIndexes)
