@@ -10,6 +10,7 @@ mod format;
 mod pager;
 mod plan;
 mod platform;
+mod postmortem;
 mod progress;
 mod report;
 pub mod runbook;
@@ -27,6 +28,7 @@ pub use dump::{DUMP_VERSION, DumpFormat, DumpOptions, PageImage, View, dump};
 pub use error::{Error, ErrorKind, Result};
 pub use finding::{Code, Finding, Severity};
 pub use plan::RecoveryOptions;
+pub use postmortem::{PostmortemOptions, postmortem};
 pub use progress::{Progress, Stage};
 pub use report::{
     Assessment, CellCounts, FileRole, ForeignKeyViolation, Holder, Incident, InputFile, Inspection, Origin, OutputFile,

@@ -10,7 +10,8 @@ pub mod words;
 
 pub use cause::Cause;
 
-use crate::finding::{Findings, Severity};
+use self::stain::Stain;
+use crate::finding::{Code, Findings, Severity};
 use crate::report::Incident;
 use crate::survey::Survey;
 
@@ -31,7 +32,11 @@ pub fn incidents(survey: &Survey, findings: &Findings) -> Vec<Incident> {
     if findings.worst() <= Some(Severity::Info) {
         return Vec::new();
     }
-    let scars = scars::find(survey, findings);
+    let mut scars = scars::find(survey, findings);
+    // A page of another age, or one whose bytes have moved, follows no pattern either.
+    if [Code::MixedAges, Code::TextMode, Code::BytesShifted].into_iter().any(|code| findings.count(code) > 0) {
+        scars.retain(|scar| scar.stain != Stain::Unknown);
+    }
     let mut drafts = scars::incidents(survey, &scars);
     drafts.extend(fold::incidents(survey, findings, &scars));
     let losses: Vec<_> = findings.iter().filter(|it| it.severity == Severity::Loss).collect();

@@ -19,6 +19,7 @@ use std::sync::Arc;
 
 pub(crate) use atlas::{Atlas, Entry, Kind, State};
 pub(crate) use commits::{Outcome, Transaction, transactions};
+pub(crate) use map::in_batches;
 pub use options::{DUMP_VERSION, DumpFormat, DumpOptions, PageImage, View};
 pub(crate) use page::annotated;
 

@@ -5,6 +5,7 @@ mod dump;
 mod inspect;
 mod install;
 mod manual;
+mod postmortem;
 mod rank;
 mod salvage;
 mod snapshot;
@@ -23,6 +24,7 @@ pub enum Command {
     Rank(rank::Rank),
     Install(install::Install),
     Dump(dump::Dump),
+    Postmortem(postmortem::Postmortem),
     Completions(manual::Completions),
     Man(manual::Man),
 }
@@ -37,6 +39,7 @@ impl Command {
             Self::Rank(command) => command.run(),
             Self::Install(command) => command.run(),
             Self::Dump(command) => command.run(),
+            Self::Postmortem(command) => command.run(),
             Self::Completions(command) => command.run(),
             Self::Man(command) => command.run(),
         }

@@ -1,0 +1,167 @@
+//! The page map's data, as compressed columns. Those that do not fit are left out, the least useful first.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use flate2::Compression;
+use flate2::write::ZlibEncoder;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::owners::{Owner, Owners};
+use crate::dump::{Atlas, Entry, Kind, State, annotated, in_batches};
+use crate::format::PageNo;
+
+/// The version of the data in the page.
+const VERSION: u32 = 1;
+/// Beyond this many pages, one stands for several.
+const MOST_SLOTS: u32 = 1 << 21;
+/// Larger numbers go as text, so that neither they nor their differences are rounded.
+const EXACT: u64 = 1 << 52;
+/// An annotated page shrinks at least this much when it is packed.
+const DUMP_SHRINKS: usize = 2;
+
+type Read = fn(&Entry<'_>, &Owners) -> Option<i64>;
+
+/// Name, whether it is stored as differences, and its value. The map cannot do without the first `NEEDED`.
+const COLUMNS: [(&str, bool, Read); 12] = [
+    ("page", true, |it, _| Some(it.page.into())),
+    ("state", false, |it, _| Some(it.state as i64)),
+    ("kind", false, |it, _| Some(it.kind as i64)),
+    ("owner", false, |it, owners| it.owner_id.map(|id| owners.position(id) as i64)),
+    ("frame", false, |it, _| it.origin.frame.map(i64::from)),
+    ("record", false, |it, _| it.origin.record.map(i64::from)),
+    ("parent", true, |it, _| it.parent.map(i64::from)),
+    ("fill", false, |it, _| it.fill.map(|fill| fill as i64)),
+    ("cells", false, |it, _| it.cells.map(|cells| cells as i64)),
+    ("first_rowid", true, |it, _| it.first_rowid),
+    ("last_rowid", true, |it, _| it.last_rowid),
+    ("crc32", false, |it, _| it.crc32.map(i64::from)),
+];
+const NEEDED: usize = 4;
+
+#[derive(Serialize)]
+struct Packed {
+    differences: bool,
+    /// A JSON array, deflated and in base64.
+    data: String,
+}
+
+#[derive(Serialize)]
+pub struct MapData<'a> {
+    postmortem_version: u32,
+    pages: u32,
+    /// Pages to a slot. A slot shows the one that fared worst.
+    stride: u32,
+    kinds: Vec<&'static str>,
+    states: Vec<&'static str>,
+    owners: &'a [Owner],
+    columns: BTreeMap<&'static str, Packed>,
+    /// A packed JSON object of annotated bytes by page.
+    dumps: Option<String>,
+}
+
+impl<'a> MapData<'a> {
+    /// Takes no more than about `room` bytes.
+    pub fn new(atlas: &Atlas<'_>, owners: &'a Owners, include_data: bool, room: usize) -> io::Result<Self> {
+        let mut data = Self {
+            postmortem_version: VERSION,
+            pages: atlas.last_page(),
+            stride: atlas.last_page().div_ceil(MOST_SLOTS).max(1),
+            kinds: Kind::ALL.iter().map(|kind| kind.name()).collect(),
+            states: State::ALL.iter().map(|state| state.name()).collect(),
+            owners: &owners.list,
+            columns: BTreeMap::new(),
+            dumps: include_data.then(|| dumps(atlas, room / 2)).transpose()?,
+        };
+        let room = room.saturating_sub(data.to_script()?.len());
+        loop {
+            let mut size = 0;
+            let fitting = COLUMNS.iter().zip(columns(atlas, owners, data.stride)?).take_while(|(_, data)| {
+                size += data.len();
+                size <= room
+            });
+            data.columns =
+                fitting.map(|(&(name, differences, _), data)| (name, Packed { differences, data })).collect();
+            if data.columns.len() >= NEEDED || data.stride >= data.pages {
+                return Ok(data);
+            }
+            data.stride = data.stride.saturating_mul(2);
+        }
+    }
+
+    /// JSON that cannot end the element that holds it.
+    pub fn to_script(&self) -> io::Result<String> {
+        Ok(serde_json::to_string(self)?.replace('<', "\\u003c"))
+    }
+}
+
+/// One column as it is being written.
+struct Column {
+    json: Vec<u8>,
+    previous: i64,
+}
+
+impl Column {
+    fn push(&mut self, value: Option<i64>, differences: bool) -> io::Result<()> {
+        self.json.push(if self.json.is_empty() { b'[' } else { b',' });
+        match value {
+            None => self.json.write_all(b"null"),
+            Some(value) if value.unsigned_abs() >= EXACT => write!(self.json, "\"{value}\""),
+            Some(value) if differences => write!(self.json, "{}", value - std::mem::replace(&mut self.previous, value)),
+            Some(value) => write!(self.json, "{value}"),
+        }
+    }
+}
+
+fn columns(atlas: &Atlas<'_>, owners: &Owners, stride: u32) -> io::Result<Vec<String>> {
+    let mut columns = COLUMNS.map(|_| Column { json: Vec::new(), previous: 0 });
+    let (last, mut worst) = (atlas.last_page(), None::<Entry<'_>>);
+    let entries =
+        |pages: std::ops::RangeInclusive<u32>| pages.filter_map(PageNo::new).map(|it| atlas.entry(it)).collect();
+    in_batches(last, entries, |entries: Vec<_>| {
+        for entry in entries {
+            let ends_slot = entry.page % stride == 0 || entry.page == last;
+            worst = worst.take().filter(|worst| worst.state >= entry.state).or(Some(entry));
+            if let Some(entry) = worst.take_if(|_| ends_slot) {
+                for (column, (_, differences, read)) in columns.iter_mut().zip(COLUMNS) {
+                    column.push(read(&entry, owners), differences)?;
+                }
+            }
+        }
+        io::Result::Ok(())
+    })?;
+    let close = |Column { mut json, .. }| {
+        json.extend(if json.is_empty() { &b"[]"[..] } else { b"]" });
+        pack(&json)
+    };
+    Vec::from(columns).into_par_iter().map(close).collect()
+}
+
+/// The annotated bytes of the damaged pages and then of the others, as far as there is room.
+fn dumps(atlas: &Atlas<'_>, room: usize) -> io::Result<String> {
+    let pages = &atlas.survey.pages;
+    let mut order: Vec<_> = (0..pages.count() as usize).into_par_iter().map(PageNo::from_index).collect();
+    order.par_sort_by_cached_key(|&page| atlas.entry(page).state < State::Damaged);
+    let mut size = 0;
+    let texts = order.into_iter().filter_map(|page| Some((page.get(), annotated(atlas, page)?)));
+    let mut texts = Vec::from_iter(texts.take_while(|(_, text)| {
+        size += text.len();
+        size <= room * DUMP_SHRINKS
+    }));
+    loop {
+        let packed = pack(&serde_json::to_vec(&BTreeMap::from_iter(texts.iter().map(|(page, text)| (page, text))))?)?;
+        if packed.len() <= room || texts.is_empty() {
+            return Ok(packed);
+        }
+        texts.truncate(texts.len() / 2);
+    }
+}
+
+fn pack(json: &[u8]) -> io::Result<String> {
+    let mut encoder = ZlibEncoder::new(Vec::new(), Compression::new(4));
+    encoder.write_all(json)?;
+    Ok(STANDARD.encode(encoder.finish()?))
+}

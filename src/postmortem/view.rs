@@ -1,0 +1,163 @@
+//! What the template shows. The template escapes all of it but our own script, style and packed data.
+
+use std::error::Error;
+use std::path::Path;
+
+use askama::Template;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use sha2::{Digest, Sha256};
+
+use super::budget::{self, PAGE_BYTES};
+use super::findings::{Group, groups};
+use super::map::MapData;
+use super::owners::Owners;
+use super::tables::Tables;
+use super::timeline::Timeline;
+use crate::diagnosis::Cause;
+use crate::diagnosis::words::{counted, number};
+use crate::dump::Atlas;
+use crate::plan::Plan;
+use crate::platform::size_text;
+use crate::report::{Assessment, FileRole, Incident, InputFile};
+
+const STYLE: &str = include_str!("page/style.css");
+/// One module, in the order of their imports. Those lines serve only the type checker, and are left out.
+const SCRIPTS: [&str; 4] = [
+    include_str!("page/data.js"),
+    include_str!("page/grid.js"),
+    include_str!("page/details.js"),
+    include_str!("page/main.js"),
+];
+const PAGE_LINKS: usize = 8;
+
+#[derive(Template)]
+#[template(path = "postmortem.html")]
+struct Page<'a> {
+    name: String,
+    verdict: Verdict,
+    figures: Vec<(String, &'static str)>,
+    incidents: Vec<IncidentView>,
+    owners: &'a Owners,
+    tables: Tables,
+    timeline: Option<Timeline>,
+    findings: Vec<Group>,
+    files: Vec<FileRow>,
+    include_data: bool,
+    script: String,
+    script_hash: String,
+    data: String,
+}
+
+struct Verdict {
+    /// A class of the stylesheet.
+    class: &'static str,
+    headline: &'static str,
+    detail: String,
+}
+
+struct IncidentView {
+    title: &'static str,
+    cause: String,
+    summary: String,
+    likely_cause: String,
+    evidence: Vec<String>,
+    pages: Vec<u32>,
+}
+
+struct FileRow {
+    path: String,
+    role: &'static str,
+    bytes: String,
+    sha256: String,
+}
+
+pub fn render(plan: &Plan, found: &Assessment, include_data: bool) -> Result<String, Box<dyn Error + Send + Sync>> {
+    let atlas = Atlas::with_findings(&plan.survey, &plan.findings);
+    let (owners, tables) = (Owners::of(&atlas), Tables::of(found, include_data));
+    let lines = SCRIPTS.iter().flat_map(|script| script.lines()).filter(|line| !line.starts_with("import "));
+    let script = Vec::from_iter(lines).join("\n");
+    let mut page = Page {
+        name: file_name(plan.survey.pages.pager.source.main.path()),
+        verdict: verdict(found, &tables),
+        figures: figures(&atlas, found, &tables),
+        incidents: found.incidents.iter().map(incident).collect(),
+        owners: &owners,
+        tables,
+        timeline: Timeline::of(&atlas),
+        findings: groups(&found.findings, &plan.findings),
+        files: found.source.files.iter().map(file).collect(),
+        include_data,
+        script_hash: STANDARD.encode(Sha256::digest(&script)),
+        script,
+        data: String::new(),
+    };
+    let room = PAGE_BYTES.saturating_sub(page.render()?.len());
+    page.data = MapData::new(&atlas, &owners, include_data, room)?.to_script()?;
+    Ok(page.render()?)
+}
+
+fn file_name(path: &Path) -> String {
+    budget::name(&path.file_name().unwrap_or(path.as_os_str()).to_string_lossy())
+}
+
+fn verdict(found: &Assessment, tables: &Tables) -> Verdict {
+    let rows = counted(tables.rows_back, "row");
+    let (class, headline, detail) = if !found.source.unchanged {
+        let detail = "This may not be its true state. Stop the processes that write to it, and look again.";
+        ("damage", "The file changed while it was being read", detail.to_owned())
+    } else if !found.damaged {
+        ("sound", "No damage found", format!("Its structure is sound, and it holds {rows}."))
+    } else if !found.loss_detected {
+        ("damage", "Damaged, but nothing is lost", format!("A salvage returns everything: {rows}."))
+    } else {
+        let mut detail = format!("A salvage returns {rows}.");
+        let losses = [
+            (tables.rows_lost, format!(" It cannot return {}.", counted(tables.rows_lost, "row"))),
+            (tables.uncounted, format!(" Rows may be missing from {}.", counted(tables.uncounted, "table"))),
+            (tables.rows_noted, format!(" It notes {} as possibly inexact.", counted(tables.rows_noted, "row"))),
+        ];
+        detail.extend(losses.iter().filter(|(count, _)| *count > 0).map(|(_, sentence)| sentence.as_str()));
+        let headline =
+            if tables.rows_lost > 0 { "Damaged, and rows are lost" } else { "Damaged, and data may be lost" };
+        ("loss", headline, detail)
+    };
+    Verdict { class, headline, detail }
+}
+
+fn figures(atlas: &Atlas<'_>, found: &Assessment, tables: &Tables) -> Vec<(String, &'static str)> {
+    let lost = match (tables.rows_lost, tables.uncounted) {
+        (0, 1..) => "unknown".to_owned(),
+        (lost, 1..) => format!("{}+", number(lost)),
+        (lost, 0) => number(lost),
+    };
+    vec![
+        (number(tables.rows_back), "rows come back"),
+        (lost, "rows lost"),
+        (number(atlas.last_page().into()), "pages"),
+        (number(atlas.survey.settings.geometry.page_size.get().into()), "bytes a page"),
+        (size_text(found.source.files.first().map_or(0, |file| file.bytes)), "on disk"),
+    ]
+}
+
+fn incident(incident: &Incident) -> IncidentView {
+    IncidentView {
+        title: Cause::named(&incident.cause).map_or("", Cause::title),
+        cause: incident.cause.clone(),
+        summary: budget::sentence(&incident.summary),
+        likely_cause: incident.likely_cause.clone(),
+        evidence: incident.evidence.iter().map(|it| budget::sentence(it)).collect(),
+        pages: incident.pages.iter().copied().take(PAGE_LINKS).collect(),
+    }
+}
+
+fn file(file: &InputFile) -> FileRow {
+    let role = match file.role {
+        FileRole::Main => "database",
+        FileRole::Wal => "WAL",
+        FileRole::Journal => "journal",
+        FileRole::Shm => "WAL index",
+        FileRole::Backup => "backup",
+    };
+    FileRow { path: budget::sentence(&file.path), role, bytes: number(file.bytes), sha256: file.sha256.clone() }
+}
