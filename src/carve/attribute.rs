@@ -21,8 +21,10 @@ impl Scanner<'_> {
 
     /// The tables to try on a cell that has lost its header.
     pub fn suspects(&self, chained: bool) -> Vec<FormId> {
-        if chained && self.sheet.region.is_none() {
-            return self.owner.filter(|_| self.plan.kind.is_some_and(PageKind::is_leaf)).into_iter().collect();
+        if chained && !self.plan.kind.is_some_and(PageKind::is_leaf) {
+            return Vec::new();
+        } else if chained && self.sheet.region.is_none() {
+            return self.owner.into_iter().collect();
         }
         if chained && !self.residents.is_empty() {
             return self.residents.clone();

@@ -58,7 +58,7 @@ impl Scanner<'_> {
             return None;
         }
         let (mut readings, mut fields) = (Vec::new(), Vec::new());
-        for form in self.suspects(chained) {
+        for form in self.suspects(chained).into_iter().take_while(|_| self.spend(LONGEST_PREFIX)) {
             for &width in &self.forms.get(form).widths {
                 let mut attempt = |skip, lost_type| {
                     let trial = Trial { form, width, skip, lost_type };
@@ -83,11 +83,11 @@ impl Scanner<'_> {
         let fields = reading.spot.fields(self.page);
         let telling = fields.iter().filter(|it| it.len > 0).count() >= 2 || fields.iter().any(|it| it.len >= 12);
         // UTF-16 text reads as serial types, every other one a NULL.
-        let is_letter = |pair: &[Field]| matches!((pair[0].serial, pair[1].serial), (0, 32..128) | (32..128, 0));
+        let is_letter = |pair: &[Field]| matches!((pair[0].serial, pair[1].serial), (0, 1..128) | (1..128, 0));
         let is_prose = self.geometry.encoding != Encoding::Utf8
             && fields.len() >= 3
             && fields[usize::from(reading.spot.lost_type.is_some())..].windows(2).all(is_letter);
-        reading.expected && telling && !is_prose
+        reading.expected && telling && !(is_prose && fields.iter().any(|field| field.serial >= 32))
     }
 
     /// The serial types that could have begun in the last lost byte.
@@ -110,13 +110,14 @@ impl Scanner<'_> {
         if second < 0x80 && rest_fits(LOST + 1) {
             types.extend(long);
         }
+        types.retain(|&serial| form.mould.admits(0, Field { serial, start: 0, len: 0 }.class()));
         types
     }
 
     fn read_as(&self, block: &Freeblock, trial: Trial, anchored: bool, fields: &mut Vec<Field>) -> Option<Reading> {
         let form = self.forms.get(trial.form);
         let (spot, rowid_len) = self.place(block, trial, form.mould.kind, fields)?;
-        if !form.takes_types(fields) || !self.has_sane_link(&spot.cell) {
+        if !self.has_sane_link(&spot.cell) || !form.takes_types(fields) {
             return None;
         }
         let sized = trial.lost_type.is_some() && !form.is_alias(0);
@@ -164,7 +165,7 @@ impl Scanner<'_> {
             return None;
         }
         let laid_out = lay_out(self.page, types_at, trial.width, trial.lost_type, fields);
-        let (header, payload_len) = laid_out.filter(|_| self.spend(1 + fields.len()))?;
+        let (header, payload_len) = self.spend(1 + fields.len()).then_some(laid_out)??;
         let size_len = varint_len(header as u64);
         let local_start = types_at.checked_sub(trial.lost_type.map_or(0, varint_len) + size_len)?;
         let rowid_len = local_start.checked_sub(start + varint_len(payload_len as u64))?;

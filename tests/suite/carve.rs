@@ -235,6 +235,16 @@ fn random_bytes_yield_nothing() {
     }
 }
 
+#[test]
+fn a_page_with_endless_readings_is_given_up() {
+    let tables: String = (1..20).map(|n| format!("CREATE TABLE t{n} (a, b, c{n});")).collect();
+    let mut files = after(&[&format!("{PEOPLE}{tables}"), &delete_people([4])]);
+    files.main.as_mut().unwrap().extend([0, 0, 0, 0x40, 3, 1, 1, 5].repeat(512));
+    let (records, summary) = carve_with(&files, &Options::default());
+    assert!(records.iter().any(|record| record.values == person(4)));
+    assert!(summary.warnings.iter().any(|warning| warning.contains("only in part")), "{summary:?}");
+}
+
 fn is_value(found: &Value, written: &kit::Value) -> bool {
     match (found, written) {
         (Value::Unknown, _) | (Value::Null, kit::Value::Null) => true,
@@ -335,9 +345,12 @@ fn score(seed: u64, total: &mut Score) {
 
 #[test]
 fn every_carved_record_was_once_written() {
-    let (first, count) = (setting("RESCUE_FIRST_SEED").unwrap_or(0), setting("RESCUE_SEEDS").unwrap_or(30));
+    let (first, count) = (setting("RESCUE_FIRST_SEED").unwrap_or(0), setting("RESCUE_SEEDS").unwrap_or(12));
     let mut total = Score::default();
-    (first..first + count).for_each(|seed| score(seed, &mut total));
+    // These once gave a false record, each for a reason of its own.
+    let found_faults = [26, 29, 56, 84, 108, 121, 133, 146, 225, 228, 229, 247, 309, 463];
+    let seeds: BTreeSet<_> = (first..first + count).chain(found_faults).collect();
+    seeds.into_iter().for_each(|seed| score(seed, &mut total));
 
     println!("{total:?}");
     assert_eq!(total.wrong, 0, "records were never written, or are live");
