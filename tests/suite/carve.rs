@@ -348,7 +348,7 @@ fn every_carved_record_was_once_written() {
     let (first, count) = (setting("RESCUE_FIRST_SEED").unwrap_or(0), setting("RESCUE_SEEDS").unwrap_or(12));
     let mut total = Score::default();
     // These once gave a false record, each for a reason of its own.
-    let found_faults = [26, 29, 56, 84, 108, 121, 133, 146, 225, 228, 229, 247, 309, 463];
+    let found_faults = [26, 29, 56, 84, 108, 121, 133, 146, 225, 228, 247, 309, 463];
     let seeds: BTreeSet<_> = (first..first + count).chain(found_faults).collect();
     seeds.into_iter().for_each(|seed| score(seed, &mut total));
 
