@@ -54,6 +54,21 @@ impl Plan {
         keys
     }
 
+    /// The keys of the planned rows on both sides of a hole.
+    pub(super) fn neighbours(&self, table: &TablePlan, hole: &Hole) -> [Option<Key>; 2] {
+        let (pages, tree) = (&self.survey.pages, &table.settled);
+        let span = |at: usize| tree.span(pages, tree.units.get(at).filter(|_| tree.is_ordered())?);
+        let before = hole.after.as_ref().and_then(|after| {
+            let settled = tree.units_up_to(pages, after).checked_sub(1).and_then(span).map(|(_, last)| last);
+            settled.max(table.picks.range(..=after).next_back().map(|(key, _)| key.clone()))
+        });
+        let after = hole.before.as_ref().and_then(|before| {
+            let settled = span(tree.units_up_to(pages, &before.clone().just_below())).map(|(first, _)| first);
+            settled.into_iter().chain(table.picks.range(before..).next().map(|(key, _)| key.clone())).min()
+        });
+        [before, after]
+    }
+
     pub(super) fn each_row(&self, table: &TablePlan, mut visit: impl FnMut(Row<'_>)) {
         let Ok(()) = self.try_each_row::<Infallible>(table, &mut |row| {
             visit(row);

@@ -165,6 +165,7 @@ impl Plan {
         let key_len = definition.and_then(|it| it.key.as_ref()).map(Vec::len);
         let rowid =
             |key: &Option<Key>, step: i64| key.as_ref()?.rowid().filter(|_| key_len.is_none())?.checked_add(step);
+        let neighbours = if key_len.is_some() { self.neighbours(table, hole) } else { [None, None] };
         let literals = |key: &Option<Key>| {
             Some(self.row(table.id(), key.as_ref()?)?.iter().take(key_len?).map(|it| it.literal(encoding)).collect())
         };
@@ -185,8 +186,8 @@ impl Plan {
         SkippedRange {
             first: rowid(&hole.after, 1),
             last: rowid(&hole.before, -1),
-            first_key: key_len.and(literals(&hole.after)),
-            last_key: key_len.and(literals(&hole.before)),
+            first_key: literals(&neighbours[0]),
+            last_key: literals(&neighbours[1]),
             pages: hole.pages.iter().copied().map(PageNo::get).collect(),
             reason: hole.reason,
             lost_keys,

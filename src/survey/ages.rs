@@ -8,8 +8,10 @@ use super::Survey;
 use super::entries::{IndexView, Sample};
 use super::orphans::{Fragment, Reach};
 use super::pages::Use;
+use super::scan::Look;
 use super::shape::Fit;
 use super::tree::{Standing, Tree};
+use crate::btree::PageKind;
 use crate::finding::{Code, Finding};
 use crate::format::PageNo;
 
@@ -20,7 +22,8 @@ impl Survey {
     /// True if the file turns out to mix ages. The gaps were then no guide, and the pages must be given out again.
     pub(super) fn discover_ages(&mut self) -> bool {
         if self.doubts.out_of_age.is_none() {
-            self.doubts.out_of_age = self.overlap().or_else(|| self.unexplained_orphan());
+            self.doubts.out_of_age =
+                self.overlap().or_else(|| self.unexplained_orphan()).or_else(|| self.reused_free_page());
         }
         self.doubts.out_of_age.is_some() && !self.mixed_ages
     }
@@ -87,6 +90,38 @@ impl Survey {
         // Without a whole schema, such a page is more likely a lost table's.
         let news = |tree: &&Tree| self.first_with_news(tree, &fragments).filter(|_| self.schema_whole);
         tables.par_iter().filter_map(news).min()
+    }
+
+    /// A page on a damaged freelist, with rows after its table's last that an index lists. Without an index to ask,
+    /// it takes a misplaced page elsewhere too.
+    fn reused_free_page(&self) -> Option<PageNo> {
+        let is_leaf = |&page: &PageNo| {
+            self.pages.usage(page) == Use::Free && self.pages.summary(page).look == Look::Sound(PageKind::TableLeaf)
+        };
+        let is_disordered = self.trees.iter().flat_map(|tree| &tree.gaps).any(|gap| gap.out_of_order);
+        let free: Vec<_> = self.pages.all().filter(|_| is_disordered || !self.freelist.whole).filter(is_leaf).collect();
+        self.trees.iter().filter(|tree| self.holds_data(tree.id) && tree.is_whole() && !free.is_empty()).find_map(
+            |tree| {
+                let (table, highest) = (self.schema.table(tree.id)?, self.pages.summary(tree.units.last()?.page).last);
+                let later = free
+                    .iter()
+                    .filter(|&&page| self.pages.summary(page).last > highest && tree.order.is_none())
+                    .take(MOST_EXAMINED);
+                let rows: Vec<_> =
+                    later.filter_map(|&page| Some((page, Sample::spread(&self.pages, page, 2).pop()?))).collect();
+                let views = IndexView::of_table(&self.schema, tree.id);
+                if views.is_empty() && is_disordered && !self.freelist.whole {
+                    return rows.iter().map(|&(page, _)| page).find(|&page| tree.suits(&self.pages, page));
+                }
+                views.iter().filter(|view| view.repeats_a_column()).find_map(|view| {
+                    let prints = rows.iter().filter_map(|(_, row)| row.row_print(view, table)).collect();
+                    let listed = view.listed(&self.pages, &self.trees.get(view.id)?.units, &prints);
+                    rows.iter()
+                        .find(|(_, row)| row.row_print(view, table).is_some_and(|print| listed.contains(&print)))
+                        .map(|&(page, _)| page)
+                })
+            },
+        )
     }
 
     /// The first fragment with a row that this table lacks and that its indexes do not rule out.

@@ -32,14 +32,18 @@ impl Key {
     pub fn just_above(self) -> Option<Self> {
         match self {
             Self::Rowid(rowid) => rowid.checked_add(1).map(Self::Rowid),
-            // The end of a gap among records is a surviving row itself.
-            record => Some(record),
+            Self::Record(bytes) => Some(Self::Record([&bytes[..], &[0]].concat().into())),
         }
     }
 
     /// Whether no key can lie between this one and `next`.
     pub fn abuts(&self, next: &Self) -> bool {
-        self.rowid().and_then(|rowid| rowid.checked_add(1)).is_some_and(|after| Some(after) == next.rowid())
+        match (self, next) {
+            (Self::Rowid(rowid), Self::Rowid(next)) => rowid.checked_add(1) == Some(*next),
+            // Only a bound from `just_above` or `just_below` can start with a key, or be the start of one.
+            (Self::Record(key), Self::Record(next)) => next.split_last().is_some_and(|(_, start)| *start == **key),
+            _ => false,
+        }
     }
 }
 

@@ -92,12 +92,16 @@ pub fn best_fit(
     });
     if journal.is_some()
         && against_journal.is_none()
-        && survey.contradictions > 0
+        && (survey.contradictions > 0 || (replay.journal && schema_changed))
         && !lost_records
         && !(replay.journal && insisted(&options.journal))
     {
         let other = with(Replay { journal: !replay.journal, ..replay });
-        if is_worse(&survey, &other) && (replay.journal || other.contradictions == 0) {
+        if replay.journal && shares_no_table(&survey, &other) {
+            against_journal = Some(Objection { foreign: true, proven: false, reason: NO_TABLE_IN_COMMON });
+            survey = other;
+            survey.pages.pager = survey.pages.pager.replaying(Replay { journal: false, foreign: true, ..replay });
+        } else if is_worse(&survey, &other) && (replay.journal || other.contradictions == 0) {
             against_journal = replay.journal.then_some(MISFIT);
             survey = other;
         }
@@ -122,12 +126,18 @@ fn undamaged_prefix(wal: &Wal) -> usize {
 }
 
 fn shares_no_table(a: &Survey, b: &Survey) -> bool {
-    let own = |survey: &Survey| survey.schema_whole && survey.schema.tables().next().is_some();
-    let shared = a
-        .schema
-        .tables()
-        .any(|(id, _)| !a.schema.name(id).starts_with("sqlite_") && b.schema.find(a.schema.name(id)).is_some());
-    own(a) && own(b) && !shared
+    let own = |survey: &Survey| {
+        survey
+            .schema
+            .tables()
+            .any(|(id, _)| !survey.unnamed.contains_key(&id) && !survey.schema.object(id).entry.borrowed)
+    };
+    let shared = a.schema.tables().any(|(id, _)| {
+        !a.schema.name(id).starts_with("sqlite_")
+            && !a.unnamed.contains_key(&id)
+            && b.schema.find(a.schema.name(id)).is_some()
+    });
+    own(a) && own(b) && !shared && (a.schema_whole || b.schema_whole)
 }
 
 /// The main file's page 1, if its header can be believed.
@@ -149,22 +159,23 @@ fn schemas_differ(main: &Pager, a: &Image<'_>, b: &Image<'_>) -> bool {
     same_version && rows(a).zip(rows(b)).is_some_and(|(a, b)| !a.is_empty() && a.is_disjoint(&b))
 }
 
+/// Another database's log would cut the file down to that one's size. VACUUM does too, but not beside a damaged header.
+fn cuts_off_tables(main: &Pager, size: u32) -> Option<Objection> {
+    let cut_off = (size..main.page_count()).filter_map(|index| main.page(PageNo::from_index(index as usize)));
+    let is_sound =
+        |image: &Image<'_>| BtreePage::parse(&image.bytes, 0, &main.geometry).is_some_and(|page| page.tiles(|_| ()));
+    let cuts_much = 2 * u64::from(size) < u64::from(main.page_count()) && cut_off.filter(is_sound).nth(1).is_some();
+    let reason = "it would cut off most of the main file, whose header can no longer vouch for it";
+    cuts_much.then_some(Objection { foreign: false, proven: false, reason })
+}
+
 fn object_to_wal(main: &Pager, wal: &Wal, insisted: bool) -> Option<Objection> {
     let size = wal.last_commit()?.commit_size?;
     if wal.page_size != main.geometry.page_size {
         return proven(true, "its pages have another size");
     }
     let Some((image, header)) = sound_first_page(main).filter(|_| !insisted) else {
-        let cut_off = (size..main.page_count()).filter_map(|index| main.page(PageNo::from_index(index as usize)));
-        let is_leaf = |image: &Image<'_>| {
-            BtreePage::parse(&image.bytes, 0, &main.geometry)
-                .is_some_and(|page| page.kind == PageKind::TableLeaf && page.tiles(|_| ()))
-        };
-        let reason = "it would cut off much of the main file, whose header can no longer vouch for it";
-        let cuts_much = !insisted
-            && 4 * u64::from(size) < 3 * u64::from(main.page_count())
-            && cut_off.filter(is_leaf).nth(1).is_some();
-        return cuts_much.then_some(Objection { foreign: false, proven: false, reason });
+        return cuts_off_tables(main, size).filter(|_| !insisted);
     };
     let newest = committed(wal).rfind(|frame| frame.page == Some(PageNo::FIRST) && !is_damaged(frame));
     let logged = newest.and_then(|frame| main.image(PageNo::FIRST, Place::WalFrame(frame.number - 1)));
@@ -210,7 +221,7 @@ fn object_to_journal(main: &Pager, journal: &Journal, insisted: bool) -> Option<
     } else if insisted || journal.state != JournalState::Hot {
         return None;
     }
-    let (image, _) = sound_first_page(main)?;
+    let Some((image, _)) = sound_first_page(main) else { return cuts_off_tables(main, journal.original_pages?) };
     if schemas_differ(main, &image, &journaled_first_page(main, journal)?) {
         proven(true, "its page 1 holds another schema")
     } else if commits_since(main, journal)? > 1 {

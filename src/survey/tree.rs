@@ -19,9 +19,9 @@ pub enum Standing {
     Adopted,
     /// Several tables could own it; it resembles this one most.
     Guessed,
-    /// It fills no gap, but the file mixes ages, so its parent may be the stale one.
+    /// It fills no gap in a file that mixes ages, or a freelist that is wrong elsewhere lists it.
     Displaced,
-    /// Like `Displaced`, and a freelist of one of those ages lists it.
+    /// It is on the freelist, but the file mixes ages, so the freelist may be the stale one.
     Freed,
 }
 
@@ -181,6 +181,7 @@ impl Tree {
     pub fn find(&self, pages: &Pages, key: &Key) -> Option<(PageNo, Cell)> {
         let unit = self.units.get(self.units_up_to(pages, key).checked_sub(1)?)?;
         let (image, cells) = pages.cells(unit.page)?;
+        let cells = unit.among(&cells);
         let at =
             cells.binary_search_by(|cell| self.cell_key(pages, &image.bytes, cell).as_ref().cmp(&Some(key))).ok()?;
         Some((unit.page, cells[at]))

@@ -1,8 +1,11 @@
 //! Two or three random kinds of damage on a random database never break a promise.
 //!
 //! `RESCUE_SEEDS` sets how many seeds run, and `RESCUE_FIRST_SEED` where they start.
+//! `RESCUE_KEEP` names a folder that gets the wreck and the healthy file of each seed that fails.
 
+use std::fs;
 use std::panic::catch_unwind;
+use std::path::Path;
 
 use sqlite_rescue::ErrorKind;
 use sqlite_rescue_testkit::{Choices, Damage, Script, Truth, Wreck};
@@ -21,6 +24,11 @@ fn check(seed: u64) -> Result<(), String> {
         Ok(outcome) => outcome.verdict.to_string(),
         Err(error) => error.to_string(),
     };
+    if let Some(folder) = std::env::var_os("RESCUE_KEEP").map(|folder| Path::new(&folder).join(seed.to_string())) {
+        fs::create_dir_all(&folder).unwrap();
+        wreck.files.write(&folder);
+        fs::write(folder.join("truth.db"), &truth.image).unwrap();
+    }
     Err(format!("{:?}, {ending:?}: {failure}", wreck.applied))
 }
 

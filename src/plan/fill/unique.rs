@@ -8,7 +8,7 @@ use crate::finding::Code;
 use crate::format::Value;
 use crate::plan::Plan;
 use crate::plan::pick::Reject;
-use crate::plan::table::{Hole, Rules, TablePlan};
+use crate::plan::table::{Rules, TablePlan};
 use crate::survey::{Key, KeyOrder, Slot};
 
 /// Sends to `lost_and_found` each noted row whose unique key another row has with better right.
@@ -46,7 +46,7 @@ pub fn reject_clashes(plan: &Plan, rules: &Rules<'_>, table: &mut TablePlan) {
             let (values, reason) =
                 (plan.pick_values(rules, &key, &pick), format!("a surer row has its key in {}", schema.name(view.id)));
             table.rejects.push(Reject { page: pick.page, rowid: rules.rowid(&key), values, reason, seen: pick.seen });
-            table.add_hole(Hole::of_key(key, Code::RowsRejected));
+            table.lose(key, Code::RowsRejected);
         }
     }
 }

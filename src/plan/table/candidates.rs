@@ -246,19 +246,16 @@ pub fn choose(
         // Stale index pages remember a few deleted rows. Only a live page has many of its rows listed.
         let listed = page.candidates.iter().filter(|it| confirms(it) == Some(true)).count();
         let (is_live, all_listed) = (3 * listed >= page.candidates.len(), listed == page.candidates.len());
+        let is_news =
+            |it: &Candidate| !present.contains(&it.key) && (confirms(it) == Some(true) || !covering.contains(&it.key));
+        let has_news = page.candidates.iter().any(is_news);
         let stands_alone = page.candidates.iter().all(|it| copies.get(&it.key) == Some(&1));
         for mut candidate in page.candidates {
             let (key, heard) = (&candidate.key, confirms(&candidate));
             let is_sure = !page.insecure && candidate.certainty != Certainty::Loose;
             let is_listed = !page.insecure && candidate.certainty == Certainty::Listed;
             let is_outdated = match survey.mixed_ages {
-                true => {
-                    !is_reused
-                        || (page.unit.standing == Standing::Freed
-                            && heard != Some(true)
-                            && covering.contains(key)
-                            && !present.contains(key))
-                }
+                true => !is_reused || (page.unit.standing == Standing::Freed && !has_news && !present.contains(key)),
                 false => {
                     !is_sure
                         && (covering.contains(key)

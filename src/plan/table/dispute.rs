@@ -14,7 +14,7 @@ use super::indexes::{entry_print, whole_record};
 use super::read::Rules;
 use crate::finding::{Code, Finding};
 use crate::format::{PageNo, limits};
-use crate::survey::{Bounds, Gap, IndexView, Key, KeyRanges, Scratch, find_copies};
+use crate::survey::{Bounds, Gap, IndexView, Key, KeyRanges, Scratch, Standing, find_copies};
 
 /// Neighbouring rowids share a bucket, so that one stale page spoils few.
 const ROWS_PER_BUCKET: u64 = 32;
@@ -59,7 +59,14 @@ pub fn settle(rules: &Rules<'_>, plan: &mut TablePlan, unsettled: &KeyRanges, ga
             && difference.unlisted.iter().any(|(key, _)| Some(key) > difference.highest_entry.as_ref());
         let has_copied_page =
             || !find_copies(&rules.survey.pages, difference.unlisted.iter().map(|(_, page)| *page)).is_empty();
-        let index_is_stale = (is_behind && !has_copied_page()) || plan.indexes.iter().zip(&rules.views).any(acquits);
+        let unlisted_pages: HashSet<_> = difference.unlisted.iter().map(|(_, page)| *page).collect();
+        let all_attached = plan
+            .settled
+            .units
+            .iter()
+            .all(|unit| unit.standing == Standing::Attached || !unlisted_pages.contains(&unit.page));
+        let index_is_stale =
+            (is_behind && all_attached && !has_copied_page()) || plan.indexes.iter().zip(&rules.views).any(acquits);
         let (rows, entries) = (difference.unlisted.len(), difference.surplus.len());
         let verdict =
             if index_is_stale { "the table is the sound one" } else { "nothing shows which of them is out of date" };

@@ -24,10 +24,10 @@ impl Hole {
         Self { after: None, before: None, pages: Vec::new(), reason }
     }
 
-    /// The place of one row. Among records, whose neighbours are not at hand, that is anywhere.
+    /// The place of one row.
     pub fn of_key(key: Key, reason: Code) -> Self {
-        let rowid = |step| key.rowid()?.checked_add(step).map(Key::Rowid);
-        Self { after: rowid(-1), before: rowid(1), ..Self::everything(reason) }
+        let after = (key != Key::Rowid(i64::MIN)).then(|| key.clone().just_below());
+        Self { after, before: key.just_above(), ..Self::everything(reason) }
     }
 
     /// The keys in it, for looking them up in a map.

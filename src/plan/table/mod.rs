@@ -137,11 +137,11 @@ impl TablePlan {
         self.indexes.iter().any(|index| index.is_discredited)
     }
 
-    pub fn add_hole(&mut self, hole: Hole) {
-        match hole.after.clone().and_then(Key::just_above) {
-            Some(first) if Hole::around(&self.holes, &first).is_some() => {}
-            Some(_) => self.holes.insert(self.holes.partition_point(|other| other.after < hole.after), hole),
-            None => self.holes = vec![hole],
+    /// Names as lost a row that was planned and is given up.
+    pub fn lose(&mut self, key: Key, reason: Code) {
+        if Hole::around(&self.holes, &key).is_none() {
+            let hole = Hole::of_key(key, reason);
+            self.holes.insert(self.holes.partition_point(|other| other.after < hole.after), hole);
         }
     }
 

@@ -63,12 +63,17 @@ pub fn insecure<'a>(survey: &'a Survey, tree: &'a Tree, is_vouched: bool) -> imp
         let parent = pages.ownership(unit.page).parent.filter(|_| unit.cell().is_none());
         parent.is_some_and(|parent| pages.with_btree(parent, |page| page.header.right_child) == Some(unit.page.get()))
     };
+    // A piece that lies among attached pages, and not beyond them, may have been freed whole.
+    let is_attached = |unit: &Unit| unit.standing == Standing::Attached;
+    let among_attached =
+        tree.units.iter().position(is_attached).unwrap_or(0)..tree.units.iter().rposition(is_attached).unwrap_or(0);
     tree.units.iter().enumerate().filter_map(move |(at, unit)| {
         let has_parent = pages.ownership(unit.page).parent.is_some() || unit.cell().is_some();
         let insecure = match unit.standing {
             Standing::Guessed => true,
             Standing::Freed if survey.mixed_ages => true,
             Standing::Attached if survey.mixed_ages => is_last_child(unit),
+            Standing::Displaced if survey.mixed_ages && among_attached.contains(&at) => true,
             _ if survey.mixed_ages => !has_parent || is_last_child(unit),
             Standing::Attached | Standing::Grafted => false,
             _ if is_vouched => false,

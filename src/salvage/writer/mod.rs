@@ -266,8 +266,13 @@ impl<'a> Attempt<'a> {
         }
         new.losers.retain(|_, losers| !losers.is_empty());
         for index in faults.indexes.into_iter().filter(|&index| new.distrusted.insert(index)) {
-            let message = format!("Index {} did not agree with its table's rows, and was rebuilt.", schema.name(index));
-            new.findings.push(Finding::new(Code::IndexDisagrees, message).owner(schema.name(index)));
+            // A sound index that disagrees with rows which came back exactly may be the one that is right.
+            let is_exact = schema.index(index).is_some_and(|index| {
+                self.contents.table_state(index.table).exact && !new.losers.contains_key(&index.table)
+            });
+            let message =
+                "it did not agree with its table's rows and was rebuilt; nothing shows which of them was out of date";
+            new.findings.push(Finding::new(Code::IndexDisagrees, message).owner(schema.name(index)).loss_if(is_exact));
         }
         for (id, ruling) in faults.rulings {
             if new.rulings.insert(id, ruling.clone()).is_none() && ruling == Ruling::Drifted {

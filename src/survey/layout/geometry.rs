@@ -70,25 +70,31 @@ fn sample_aligned(main: &dyn ByteSource, reserved: u8, forced: Option<PageSize>)
     votes
 }
 
-/// Roughly how many bytes of the file are sound pages at the offsets where pages belong.
-pub fn aligned_bytes(main: &dyn ByteSource, forced: Option<PageSize>) -> u64 {
-    let reserved = Header::new(&main.read(0, HEADER_LEN)).reserved();
-    sample_aligned(main, reserved, forced).bytes.into_values().max().unwrap_or(0)
+fn sample_anywhere(main: &dyn ByteSource, forced: Option<PageSize>, enough: u64) -> Votes {
+    let mut votes = Votes::default();
+    find_offsets(main, 0..main.size(), |offset| {
+        for (start, header_at) in [(Some(offset), 0), (offset.checked_sub(HEADER_LEN as u64), HEADER_LEN)] {
+            let bytes = start.map(|start| main.read(start, 65536)).unwrap_or_default();
+            sizes(forced).for_each(|size| votes.cast(&bytes, header_at, size, 0, 1));
+        }
+        (votes.count < enough).then_some(offset + 1)
+    });
+    votes
+}
+
+/// How many sound pages lie in these bytes, at any offset.
+pub fn sound_pages(bytes: &dyn ByteSource, forced: Option<PageSize>) -> u64 {
+    sample_anywhere(bytes, forced, u64::MAX).count
 }
 
 /// The geometry that the main file's pages show, wherever they lie.
 pub fn from_main(main: &dyn ByteSource, header: &Header, forced: Option<PageSize>) -> Option<Geometry> {
-    let mut votes = sample_aligned(main, header.reserved(), forced);
-    if votes.count == 0 {
-        find_offsets(main, 0..main.size(), |offset| {
-            for (start, header_at) in [(Some(offset), 0), (offset.checked_sub(HEADER_LEN as u64), HEADER_LEN)] {
-                let bytes = start.map(|start| main.read(start, 65536)).unwrap_or_default();
-                sizes(forced).for_each(|size| votes.cast(&bytes, header_at, size, 0, 1));
-            }
-            (votes.count < ENOUGH_VOTES).then_some(offset + 1)
-        });
-    }
-    votes.winner()
+    let aligned = sample_aligned(main, header.reserved(), forced);
+    let votes = if aligned.count > 0 { aligned } else { sample_anywhere(main, forced, ENOUGH_VOTES) };
+    // A page that has lost bytes can tile by chance, as if they were reserved.
+    let stated = from_header(header, forced)
+        .filter(|_| votes.count == 1 && main.size() > 4 * u64::from(header.page_size().map_or(0, PageSize::get)));
+    votes.winner().map(|winner| stated.filter(|stated| stated.page_size == winner.page_size).unwrap_or(winner))
 }
 
 /// The geometry that the pages in the logs show.

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use memchr::memchr_iter;
 
-use super::geometry::aligned_bytes;
+use super::geometry::sound_pages;
 use crate::error::Result;
 use crate::format::{ByteSource, PageSize};
 use crate::source::SourceFile;
@@ -16,12 +16,12 @@ pub fn undo_crlf(main: &SourceFile, forced: Option<PageSize>) -> Result<Option<S
     if !mostly_crlf(main) {
         return Ok(None);
     }
-    // A healthy file can be full of CRLF text. Its pages are aligned as they are, so try on the start first.
-    let start = main.read(0, 8 * CHUNK).into_owned();
+    // A healthy file can be full of CRLF text. Its pages are sound as they are, so try on the start first.
+    let start = main.read(0, 4 * CHUNK).into_owned();
     let mut converted = Vec::new();
     if write_without_cr(&start, &mut converted).is_err()
-        || (aligned_bytes(&converted, forced), converted.len().is_multiple_of(512))
-            <= (aligned_bytes(&start, forced), start.len().is_multiple_of(512))
+        || (sound_pages(&converted, forced), converted.len().is_multiple_of(512))
+            <= (sound_pages(&start, forced), start.len().is_multiple_of(512))
     {
         return Ok(None);
     }

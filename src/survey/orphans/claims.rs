@@ -1,6 +1,6 @@
 //! What speaks for and against a tree's owning a fragment, and how much.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{Fragment, Reach};
 use crate::btree::{BtreePage, header_offset};
@@ -47,6 +47,7 @@ evidence! {
     Seamless 3 "its rowids continue those of a neighbour";
     CreationOrder 3 "its root lies where the order of the definitions puts it";
     InGap 0 "its keys lie in a gap of this tree";
+    Twin 0 "another table has this shape";
     Resembles 1 "its values resemble this table's";
     ShortRecords -1 "its records lack the last columns";
     OddTypes -2 "its values go against the declared types";
@@ -79,6 +80,11 @@ impl Claim {
         self.evidence().map(Evidence::weight).sum()
     }
 
+    /// Whether it needs a witness even without a rival.
+    pub(super) fn may_be_anothers(&self) -> bool {
+        self.has(Evidence::Copy) || (self.has(Evidence::Twin) && !self.has(Evidence::Pointer))
+    }
+
     pub(super) fn is_refuted(&self) -> bool {
         self.has(Evidence::Refuted) && !self.has(Evidence::PointerMap)
     }
@@ -88,7 +94,7 @@ impl Claim {
 pub fn clear_winner(claims: &[Claim], schema_whole: bool) -> Option<ObjectId> {
     let best = claims.iter().max_by_key(|claim| claim.score())?;
     let unrivalled = claims.iter().all(|other| other.tree == best.tree || other.score() + MARGIN <= best.score());
-    let stands = !best.is_refuted() || (!best.has(Evidence::Copy) && (schema_whole || best.has(Evidence::Pointer)));
+    let stands = !best.is_refuted() || (!best.may_be_anothers() && (schema_whole || best.has(Evidence::Pointer)));
     (unrivalled && stands).then_some(best.tree)
 }
 
@@ -100,6 +106,8 @@ pub struct Openings {
     pointers: HashMap<PageNo, Vec<(ObjectId, usize)>>,
     roots: HashMap<PageNo, ObjectId>,
     suited: HashMap<Shape, Vec<(ObjectId, Fit)>>,
+    /// The shapes that suit several tables, whether or not those have gaps.
+    shared: HashSet<Shape>,
 }
 
 impl Openings {
@@ -125,7 +133,7 @@ impl Openings {
         }
         let roots =
             survey.trees.iter().filter(|tree| !tree.borrowed).filter_map(|tree| Some((tree.root?, tree.id))).collect();
-        Self { reach, gaps, pointers, roots, suited: HashMap::default() }
+        Self { reach, gaps, pointers, roots, suited: HashMap::default(), shared: HashSet::default() }
     }
 
     /// Works out, once for each shape, which trees it suits.
@@ -137,6 +145,11 @@ impl Openings {
             let suited =
                 open.map(|tree| (tree.id, tree.mould.fit_shape(shape))).filter(|(_, fit)| *fit != Fit::No).collect();
             self.suited.insert(shape.clone(), suited);
+            let mut tables = survey
+                .trees
+                .iter()
+                .filter(|tree| survey.holds_data(tree.id) && tree.mould.fit_shape(shape) >= Fit::Short);
+            self.shared.extend(tables.nth(1).map(|_| shape.clone()));
         }
     }
 
@@ -194,7 +207,8 @@ impl Openings {
         };
         let mut claim = Claim { tree: tree.id, evidence: 0 };
         claim.set(Evidence::InGap, in_gap);
-        claim.set(Evidence::Pointer, near);
+        claim.set(Evidence::Pointer, near && (in_gap || self.reach == Reach::Gaps));
+        claim.set(Evidence::Twin, self.shared.contains(&fragment.shape) && tree.is_table);
         claim.set(Evidence::PointerMap, mapped == Some(tree.id));
         claim.set(
             Evidence::EndsAtKey,

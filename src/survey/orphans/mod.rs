@@ -87,7 +87,7 @@ impl Survey {
                 // Where definitions are missing, the only claimant may still be the wrong one.
                 match case.claims[..] {
                     [] => {}
-                    [only] if self.schema_whole && reach == Reach::Gaps && !only.has(Evidence::Copy) => {
+                    [only] if self.schema_whole && reach == Reach::Gaps && !only.may_be_anothers() => {
                         self.place(&case, only.tree, None, &openings, &mut grown)
                     }
                     _ => open.push(case),
@@ -146,7 +146,7 @@ impl Survey {
         if self.pages.ownership(top).is_live() {
             return;
         }
-        let listed = self.pages.ownership(top).listed_free;
+        let (is_free, listed) = (self.pages.usage(top) == Use::Free, self.pages.ownership(top).listed_free);
         let pointed =
             openings.pointer(top, winner).filter(|_| claim.has(Evidence::InGap) && claim.has(Evidence::Pointer));
         let is_gaps_target = pointed
@@ -170,7 +170,8 @@ impl Survey {
             {
                 Standing::Guessed
             }
-            () if listed => Standing::Freed,
+            () if is_free => Standing::Freed,
+            () if listed => Standing::Displaced,
             () if claim.has(Evidence::InGap) || claim.has(Evidence::Pointer) => Standing::Adopted,
             () => Standing::Displaced,
         });

@@ -42,7 +42,8 @@ pub(super) fn check(case: &Case, name: &str, table: &Table, verdict: &mut Verdic
 
     let mut recall = Recall { rows: table.rows.len(), surviving: case.wreck.surviving_rows(name), ..Recall::default() };
     // A table whose very name is lost cannot have ranges.
-    let nameless = reported.is_null() && case.wreck.lost_definitions.contains(name);
+    let is_undefined = case.wreck.lost_definitions.contains(name) || case.wreck.changed_definitions.contains(name);
+    let nameless = reported.is_null() && is_undefined && !case.complete();
     for (key, &(row, &survives)) in &expected {
         match (found.get(key) == Some(&row), survives) {
             (false, true) => recall.missing.push(row.key.clone()),
@@ -50,7 +51,10 @@ pub(super) fn check(case: &Case, name: &str, table: &Table, verdict: &mut Verdic
             _ => {}
         }
         if !found.contains_key(key) && !ranges.may_hold(key) && !nameless {
-            let excused = !survives && (case.ages_excuse() || keys_changed);
+            // Between the rows of an older page, nothing marks the place of a newer row.
+            let says_mixed = case.ages_excuse()
+                && case.report["findings"].as_array().into_iter().flatten().any(|it| it["code"] == "mixed-ages");
+            let excused = says_mixed || (!survives && (case.ages_excuse() || keys_changed));
             verdict.add(Promise::LossIsNamed, excused, format!("{name} {key:?} is lost outside every skipped range"));
         }
     }
