@@ -4,6 +4,8 @@
 
 mod cause;
 mod fold;
+#[cfg(test)]
+mod manual;
 mod scars;
 mod stain;
 pub mod words;

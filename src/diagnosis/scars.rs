@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 
 use rayon::prelude::*;
 
-use super::stain::{Exhibit, Stain};
+use super::stain::{Exhibit, SECTOR, Stain};
 use super::words::{counted, listed, number, page_list, runs};
 use super::{Cause, Draft};
 use crate::btree::{BtreePage, header_offset};
@@ -30,7 +30,7 @@ pub fn find(survey: &Survey, findings: &Findings) -> Vec<Scar> {
     let pages = &survey.pages;
     let has_bad_bytes = |code| {
         use Code::*;
-        matches!(code, HeaderDamaged | PageZeroed | PageGarbage | PageDamaged | ValueJunk)
+        matches!(code, HeaderDamaged | PageZeroed | PageGarbage | PageDamaged)
     };
     let may_have = |code| matches!(code, Code::OverflowBroken | Code::FreelistDamaged | Code::PointerMapDamaged);
     let named = |wanted: &dyn Fn(Code) -> bool| -> BTreeSet<_> {
@@ -58,7 +58,29 @@ pub fn find(survey: &Survey, findings: &Findings) -> Vec<Scar> {
             && survey.header.has_sound_settings();
         (stain != Stain::Unknown || ((is_known || is_stray) && !is_only_renamed)).then_some(Scar { page, stain })
     };
-    (0..pages.count() as usize).into_par_iter().filter_map(examine).collect()
+    let mut scars: Vec<_> = (0..pages.count() as usize).into_par_iter().filter_map(examine).collect();
+    scars.extend(named(&|code| code == Code::ValueJunk).into_iter().flat_map(|page| within_values(survey, page)));
+    scars.sort_by_key(|scar| scar.page);
+    scars.dedup_by_key(|scar| scar.page);
+    scars
+}
+
+/// Where a value of a row on `holder` was wiped. Text and TLS records could be the value's own, so they do not count.
+fn within_values(survey: &Survey, holder: PageNo) -> Vec<Scar> {
+    let (pages, capacity) = (&survey.pages, survey.settings.geometry.overflow_capacity());
+    let cells = pages.cells(holder).map(|(_, cells)| cells).unwrap_or_default();
+    let pieces = cells.iter().flat_map(|cell| {
+        let spilled = cell.payload_len - cell.local_len;
+        let chain = pages.links(cell).take_while(|&page| pages.usage(page) == Use::Overflow).enumerate();
+        let chain = chain.map(move |(at, page)| (page, 4..4 + capacity.min(spilled - at * capacity)));
+        [(holder, cell.local_start..cell.local_start + cell.local_len)].into_iter().chain(chain)
+    });
+    let scar = |(page, range): (PageNo, Range<usize>)| {
+        let image = pages.pager.page(page)?;
+        let mut sectors = image.bytes.get(range.start.next_multiple_of(SECTOR)..range.end)?.chunks_exact(SECTOR);
+        sectors.find_map(Stain::of_uniform).map(|stain| Scar { page, stain })
+    };
+    pieces.filter_map(scar).collect()
 }
 
 fn stain_of(survey: &Survey, page: PageNo) -> Option<Stain> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::format::u16_at;
 use crate::source::looks_random;
 
-const SECTOR: usize = 512;
+pub const SECTOR: usize = 512;
 const TLS_HEADER: usize = 5;
 /// From an empty record's tag and type to the longest that TLS allows.
 const TLS_BODY: Range<usize> = 17..(1 << 14) + 2049;
@@ -33,6 +33,13 @@ pub enum Stain {
     Unknown,
 }
 
+impl Stain {
+    pub fn of_uniform(bytes: &[u8]) -> Option<Self> {
+        let fills = [(0, Self::Zeros), (0xff, Self::Ones)];
+        fills.into_iter().find_map(|(fill, stain)| bytes.iter().all(|&byte| byte == fill).then_some(stain))
+    }
+}
+
 /// A page that is known to be damaged.
 pub struct Exhibit<'a> {
     pub bytes: &'a [u8],
@@ -46,16 +53,9 @@ pub struct Exhibit<'a> {
 
 impl Exhibit<'_> {
     pub fn stain(&self) -> Stain {
-        let filled = |byte| self.bytes.iter().all(|&it| it == byte);
-        if filled(0) {
-            Stain::Zeros
-        } else if filled(0xff) {
-            Stain::Ones
-        } else {
-            let noise = looks_random(self.bytes);
-            let found = self.tls(noise).or_else(|| self.text()).or(noise.then_some(Stain::Noise));
-            found.or_else(|| self.sectors()).unwrap_or(Stain::Unknown)
-        }
+        let noise = looks_random(self.bytes);
+        let foreign = Stain::of_uniform(self.bytes).or_else(|| self.tls(noise)).or_else(|| self.text());
+        foreign.or(noise.then_some(Stain::Noise)).or_else(|| self.sectors()).unwrap_or(Stain::Unknown)
     }
 
     fn in_cell(&self, at: usize) -> bool {
@@ -92,11 +92,7 @@ impl Exhibit<'_> {
         let was_written = |at: usize| at < self.head.end || (at + size > self.content_start && !self.in_cell(at));
         let sectors = self.bytes.chunks(size).enumerate().filter(|(index, _)| was_written(index * size));
         let head = self.bytes.get(self.head.clone()).filter(|head| head.len() >= 8);
-        sectors.map(|(_, sector)| sector).chain(head).find_map(|part| {
-            [(0, Stain::Zeros), (0xff, Stain::Ones)]
-                .into_iter()
-                .find_map(|(fill, stain)| part.iter().all(|&byte| byte == fill).then_some(stain))
-        })
+        sectors.map(|(_, sector)| sector).chain(head).find_map(Stain::of_uniform)
     }
 }
 
