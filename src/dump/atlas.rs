@@ -137,6 +137,8 @@ pub struct Atlas<'a> {
     /// The gaps whose pointers name each page.
     pointers: HashMap<PageNo, Vec<(ObjectId, &'a Gap)>>,
     detached: HashSet<PageNo>,
+    /// The trunk that names each free page.
+    trunks: HashMap<PageNo, PageNo>,
 }
 
 impl<'a> Atlas<'a> {
@@ -157,7 +159,10 @@ impl<'a> Atlas<'a> {
     pub fn with_findings(survey: &'a Survey, findings: &Findings) -> Self {
         let mut findings: Vec<_> = findings.iter().cloned().collect();
         findings.sort_by(|a, b| a.page.cmp(&b.page).then_with(|| a.cmp(b)));
-        let mut atlas = Self { survey, findings, pointers: HashMap::default(), detached: HashSet::default() };
+        let listed = survey.freelist.trunks.iter().filter(|found| !found.contradicted);
+        let trunks =
+            listed.flat_map(|it| it.trunk.leaves.iter().chain(&it.trunk.next).map(|&page| (page, it.page))).collect();
+        let mut atlas = Self { survey, findings, trunks, pointers: HashMap::default(), detached: HashSet::default() };
         for tree in atlas.trees() {
             // A root number from another file is no pointer of this one.
             for gap in tree.gaps.iter().filter(|gap| gap.parent.is_some() || !tree.borrowed) {
@@ -249,7 +254,7 @@ impl<'a> Atlas<'a> {
             owner: owner.and_then(|(id, _)| self.survey.name(id)),
             owner_id: owner.map(|(id, _)| id),
             state: self.state(page, kind, &findings),
-            parent: owner.and_then(|(_, parent)| parent).map(PageNo::get),
+            parent: owner.map_or_else(|| self.trunks.get(&page).copied(), |(_, parent)| parent).map(PageNo::get),
             cells: is_btree.then(|| sifted.map_or(summary.cells.into(), |sifted| sifted.cells.len())),
             first_rowid: rowids.map(|(first, _)| first),
             last_rowid: rowids.map(|(_, last)| last),
@@ -275,6 +280,8 @@ impl<'a> Atlas<'a> {
             (Look::PointerMap, ..) => Kind::PointerMap,
             (_, Use::Trunk, _) => Kind::FreelistTrunk,
             (_, Use::Free, _) => Kind::FreelistLeaf,
+            // Zeros are a value like any other, unless something is known against them.
+            (Look::Zeroed, Use::Overflow, _) if !self.findings_on(page).is_empty() => Kind::Zeroed,
             (_, Use::Overflow, _) => Kind::Overflow,
             (_, _, Some(kind)) => kind.into(),
             (Look::Zeroed, ..) => Kind::Zeroed,

@@ -165,3 +165,34 @@ fn pack(json: &[u8]) -> io::Result<String> {
     encoder.write_all(json)?;
     Ok(STANDARD.encode(encoder.finish()?))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use sqlite_rescue_testkit::{Settings, Truth};
+
+    use super::*;
+    use crate::source::{ReadOptions, Source};
+    use crate::survey::{Hints, Survey};
+
+    #[test]
+    fn less_room_costs_details_first_and_then_resolution() {
+        let sql = "CREATE TABLE t(a); CREATE INDEX i ON t(a);
+            WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 9000)
+            INSERT INTO t SELECT printf('%060d', i * i * 7919 % 100003) FROM n";
+        let source = Source::from_bytes(Truth::from_sql(Settings::with_page_size(512), sql).image, None, None);
+        let survey = Survey::new(Arc::new(source), &ReadOptions::default(), &Hints::default(), &()).unwrap();
+        let atlas = Atlas::of(&survey);
+        let owners = Owners::of(&atlas);
+        let shape = |room| {
+            let data = MapData::new(&atlas, &owners, false, room).unwrap();
+            assert!(data.to_script().unwrap().len() <= room + 50 * COLUMNS.len());
+            (data.stride > 1, data.columns.contains_key("owner"), data.columns.contains_key("crc32"))
+        };
+        assert_eq!(
+            [1 << 20, 12_000, 1_200].map(shape),
+            [(false, true, true), (false, true, false), (true, true, false)]
+        );
+    }
+}

@@ -79,7 +79,7 @@ fn row(name: &str, table: &TableReport, include_data: bool) -> TableRow {
         remarks.push(format!("and {}", counted((ranges.len() - RANGES_SHOWN) as u64, "more range")));
     }
     for (origin, &rows) in table.origins.iter().filter(|(origin, rows)| **origin != Origin::Table && **rows > 0) {
-        remarks.push(format!("{} taken from: {}", counted(rows, "row"), origin.name().replace('_', " ")));
+        remarks.push(format!("{} {}", counted(rows, "row"), provenance(*origin)));
     }
     if table.rejected_rows > 0 {
         remarks.push(format!("{} set aside", counted(table.rejected_rows, "row")));
@@ -96,6 +96,18 @@ fn row(name: &str, table: &TableReport, include_data: bool) -> TableRow {
         share: lost.map(|lost| share(lost).unwrap_or(100) as u64),
         ranges: ranges.iter().take(RANGES_SHOWN).map(|it| range(it, include_data)).collect(),
         remarks,
+    }
+}
+
+fn provenance(origin: Origin) -> &'static str {
+    match origin {
+        Origin::Table => "from its own pages",
+        Origin::Index => "rebuilt from indexes",
+        Origin::Search => "rebuilt from a search table or its content",
+        Origin::Log => "from earlier images in a log",
+        Origin::FreePage => "from free pages",
+        Origin::Backup => "from a backup",
+        Origin::Placeholder => "made up as parents",
     }
 }
 

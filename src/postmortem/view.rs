@@ -15,7 +15,7 @@ use super::owners::Owners;
 use super::tables::Tables;
 use super::timeline::Timeline;
 use crate::diagnosis::Cause;
-use crate::diagnosis::words::{counted, number};
+use crate::diagnosis::words::{counted, number, runs};
 use crate::dump::Atlas;
 use crate::plan::Plan;
 use crate::platform::size_text;
@@ -147,7 +147,7 @@ fn incident(incident: &Incident) -> IncidentView {
         summary: budget::sentence(&incident.summary),
         likely_cause: incident.likely_cause.clone(),
         evidence: incident.evidence.iter().map(|it| budget::sentence(it)).collect(),
-        pages: incident.pages.iter().copied().take(PAGE_LINKS).collect(),
+        pages: runs(incident.pages.iter().copied()).iter().map(|run| *run.start()).take(PAGE_LINKS).collect(),
     }
 }
 

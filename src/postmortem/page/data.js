@@ -109,7 +109,7 @@ export class PageMap {
   }
 
   /**
-   * The slot that shows a range best: the one that fared worst or, if all is well, one of its main owner.
+   * The slot that shows a range best: the one that fared worst or, if none is damaged, one of its main owner.
    * @param {number} start
    * @param {number} end
    */
@@ -121,7 +121,7 @@ export class PageMap {
       if (lead === 0) leader = slot;
       lead += owners[slot] === owners[leader] ? 1 : -1;
     }
-    return this.gravity(worst) > this.stored.states.indexOf("sound") ? worst : leader;
+    return this.gravity(worst) >= this.stored.states.indexOf("damaged") ? worst : leader;
   }
 
   /**

@@ -148,7 +148,7 @@ export class Grid {
     });
     const [first, last] = [start, end - 1].map((slot) => Math.floor((slot - this.start) / this.perSquare));
     context.strokeStyle = palette.ink;
-    context.lineWidth = 2;
+    context.lineWidth = pitch > 10 ? 2 : 1;
     for (let square = first; start < end && square <= last; square += columns - (square % columns)) {
       const [x, y] = corner(square);
       const count = Math.min(last - square + 1, columns - (square % columns));

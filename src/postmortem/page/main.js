@@ -48,7 +48,7 @@ class Viewer {
       Object.assign(whole, { pitch: WHOLE.pitch, columns: across(WHOLE.pitch) });
       whole.show(0, map.slots, Math.ceil(map.slots / (whole.columns * WHOLE.rows)));
       const pages = (whole.perSquare * map.stored.stride).toLocaleString("en");
-      whole.caption.textContent = `The whole file. A square is ${pages} pages, and shows the worst of them.`;
+      whole.caption.textContent = `The whole file. A square is ${pages} pages, and shows any damage among them.`;
     }
     drawLegend();
     this.select(this.selected);
