@@ -7,6 +7,9 @@ mod dump;
 mod error;
 mod finding;
 mod format;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod pager;
 mod plan;
 mod platform;

@@ -1,0 +1,74 @@
+//! What the targets do with an input. Those for a single parser are in the library's own `fuzzing` module.
+
+#[path = "../../tests/suite/sweep/bases.rs"]
+mod bases;
+#[path = "../../tests/suite/sweep/drive.rs"]
+mod drive;
+pub mod input;
+#[path = "../../tests/suite/sweep/mutate.rs"]
+mod mutate;
+pub mod seeds;
+
+use std::sync::LazyLock;
+
+use sqlite_rescue_testkit::{Choices, Damage, Ending, Files, PageKind, Script, Settings, Truth, Wreck, judge};
+
+use self::drive::Bench;
+
+pub fn salvage(bytes: &[u8]) {
+    let (files, mut choices) = input::unpack(bytes);
+    Bench::new(&files).salvage(choices.one_in(4));
+}
+
+pub fn dump(bytes: &[u8]) {
+    let (files, mut choices) = input::unpack(bytes);
+    let bench = Bench::new(&files);
+    if choices.one_in(8) { bench.postmortem() } else { bench.dump(&mut choices) }
+}
+
+pub fn carve(bytes: &[u8]) {
+    let (files, mut choices) = input::unpack(bytes);
+    Bench::new(&files).carve(&mut choices);
+}
+
+/// Rewrites the freelist of a database that has lost a root, so that what is free decides what comes back.
+pub fn freelist(bytes: &[u8]) {
+    const SQL: &str = "CREATE TABLE t(id INTEGER PRIMARY KEY, body TEXT);
+        WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 60)
+        INSERT INTO t SELECT i, printf('%.*c', i * 11, 'x') FROM n;
+        DELETE FROM t WHERE id BETWEEN 20 AND 50;";
+    static TRUTH: LazyLock<Truth> = LazyLock::new(|| Truth::from_sql(Settings::with_page_size(512), SQL));
+    let (layout, mut image, mut choices) = (&TRUTH.layout, TRUTH.image.clone(), Choices::from_bytes(bytes));
+    if choices.one_in(2) {
+        image[layout.span(layout.roots["t"])].fill(0);
+    }
+    let trunk = layout.pages_of_kind(PageKind::FreelistTrunk)[0];
+    for _ in 0..bytes.len() / 4 {
+        let page = if choices.one_in(2) { choices.within(1..=layout.pages.len()) as u32 } else { trunk };
+        let at = if page == 1 { 28 + 4 * choices.below(3) } else { layout.span(page).start + 4 * choices.below(32) };
+        let number = if choices.one_in(16) { u32::MAX - choices.below(3) as u32 } else { choices.below(128) as u32 };
+        image[at..at + 4].copy_from_slice(&number.to_be_bytes());
+    }
+    let bench = Bench::new(&Files::single(&image));
+    bench.salvage(false);
+    bench.dump(&mut choices);
+}
+
+/// Builds a database from the fuzzer's choices, damages it, and holds the salvage against the known contents.
+pub fn promises(bytes: &[u8]) {
+    let mut choices = Choices::from_bytes(bytes);
+    let (damage, ending) = match choices.below(3) {
+        0 => (Vec::new(), choices.among(&Ending::ALL)),
+        count => Damage::random(count, &mut choices),
+    };
+    let mut aim = choices.fork();
+    let truth = Truth::build(&Script::random(&mut choices), ending);
+    let wreck = Wreck::new(&truth, &damage, &mut aim);
+    let (bench, context) = (Bench::new(&wreck.files), format!("{:?}, {ending:?}", wreck.applied));
+    let Some(report) = bench.salvage(false) else {
+        return assert!(wreck.survives.values().flatten().all(|survives| !survives), "{context}: refused");
+    };
+    let verdict = judge(&truth, &wreck, &bench.output(), &serde_json::to_value(&report).unwrap());
+    assert!(verdict.broken.is_empty(), "{context}: {verdict}");
+    assert!(report.complete || !wreck.applied.is_empty(), "{context}: undamaged, but not complete");
+}
