@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::format::printable;
 
+/// The result of a job that may fail with an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What kind of thing went wrong.
