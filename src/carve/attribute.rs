@@ -1,10 +1,11 @@
 //! Which table a dead record is from.
 
-use super::forms::FormId;
+use super::forms::{Form, FormId};
 use super::scan::Scanner;
 use super::spot::Spot;
-use crate::btree::{Field, PageKind};
+use crate::btree::{Class, Field, PageKind};
 use crate::format::limits;
+use crate::schema::Role;
 use crate::survey::{Fit, Sample};
 
 /// How many cells of a dead page are looked up in each table that could own it.
@@ -17,6 +18,11 @@ impl Scanner<'_> {
         let page = self.sheet.number();
         let live = self.owner.filter(|&id| self.forms.get(id).root == Some(page));
         live.into_iter().chain(self.forms.dropped_at(page).iter().copied())
+    }
+
+    /// Whether anything ties this page to a table.
+    pub fn is_at_home(&self, id: FormId) -> bool {
+        self.owner == Some(id) || self.residents.contains(&id) || self.rooted_here().any(|rooted| rooted == id)
     }
 
     /// The tables to try on a cell that has lost its header.
@@ -41,7 +47,9 @@ impl Scanner<'_> {
     /// The tables that a record's types allow.
     pub fn fitting(&self, spot: &Spot, fields: &[Field]) -> Vec<FormId> {
         let rivals = self.forms.of_width(spot.kind, fields.len()).iter().copied();
-        let rivals = rivals.take_while(|_| self.spend(1)).filter(|&id| self.forms.get(id).takes_types(fields));
+        let rivals = rivals
+            .take_while(|_| self.spend(1 + fields.len() / 4))
+            .filter(|&id| self.forms.get(id).takes_types(fields));
         let mut ids: Vec<_> = rivals.take(limits::RIVALS).collect();
         // The page's own table may hold what its known rows do not: odd types, or fewer fields.
         let lenient = ids.iter().all(|&id| self.forms.get(id).name.is_none()) && self.seams[spot.cell.end];
@@ -94,22 +102,35 @@ impl Scanner<'_> {
         prefer(&|id| self.forms.get(id).name.is_some());
         prefer(&|id| among_cells && self.residents.contains(&id));
         let in_root = prefer(&|id| self.rooted_here().any(|rooted| rooted == id));
-        if ids.len() > 1 && !among_cells {
+        if ids.len() > 1 {
             let (fields, record) = (spot.fields(self.page), spot.cell.local(self.page));
             let known =
                 &fields[..fields.partition_point(|field| spot.cell.local_start + field.range().end <= self.limit)];
+            self.spend(ids.len() * fields.len());
+            self.narrow(&mut ids, |form| !form.lacks_key(known));
             // Only a table with many known rows can say that a record is unlike them.
-            let is_like = |&id: &FormId| {
-                let form = self.forms.get(id);
-                form.tree.is_none() || form.samples < MANY_SAMPLES || form.finds_typical(known, record)
-            };
-            if ids.iter().any(is_like) {
-                ids.retain(is_like);
+            let is_like =
+                |form: &Form| form.tree.is_none() || form.samples < MANY_SAMPLES || form.finds_typical(known, record);
+            let is_workings = |form: &Form| form.is_derived() && form.samples > 0 && form.finds_typical(known, record);
+            // The content table of a search index declares no types, and so fits the index's own blocks.
+            if ids.iter().any(|&id| is_workings(self.forms.get(id))) {
+                let holds_text = |form: &Form| matches!(form.table.role, Role::Shadow(_)) && !form.has_held_blobs();
+                let has_blob = fields.iter().any(|field| field.class() == Class::Blob);
+                self.narrow(&mut ids, |form| is_like(form) && !(has_blob && holds_text(form)));
+            } else if !among_cells {
+                self.narrow(&mut ids, is_like);
             }
         }
         ids.sort_unstable();
         ids.dedup();
         let placed = ids.len() == 1 && (in_live_page || (in_root && among_cells));
         (ids, placed)
+    }
+
+    /// Keeps the tables that are liked, if any is.
+    fn narrow(&self, ids: &mut Vec<FormId>, liked: impl Fn(&Form) -> bool) {
+        if ids.iter().any(|&id| liked(self.forms.get(id))) {
+            ids.retain(|&id| liked(self.forms.get(id)));
+        }
     }
 }

@@ -86,8 +86,9 @@ impl Scanner<'_> {
             }
             let widths = usize::from(header).saturating_sub(3)..usize::from(header);
             let mut tables = widths.flat_map(|width| self.forms.of_width(TreeKind::Table, width)).take(limits::RIVALS);
-            let is_usual =
-                |&id: &FormId| fields.iter().zip(&self.forms.get(id).habits).all(|(it, habits)| habits.has_serial(it));
+            let is_usual = |&id: &FormId| {
+                self.spend(1) && fields.iter().zip(&self.forms.get(id).habits).all(|(it, habits)| habits.has_serial(it))
+            };
             // Half of all bytes are the type of some text, so one of those says little.
             Some((fields.len() > 2 || fields.iter().any(|field| field.serial < 12)) && tables.any(is_usual))
         };

@@ -4,14 +4,16 @@ use foldhash::HashMap;
 use memchr::memmem::Finder;
 use rayon::prelude::*;
 
+use super::allowance;
 use super::chains::Chains;
 use super::forms::{Forms, SCHEMA_FORM};
 use super::record::Confidence;
-use super::scan::scan;
+use super::scan::{Harvest, scan};
 use super::sheets::{self, Sheet};
 use super::spot::Find;
 use crate::btree::Field;
 use crate::format::{PageNo, Value};
+use crate::progress::Progress;
 use crate::schema::{ObjectId, parse_table};
 use crate::survey::{KeyRanges, Survey};
 
@@ -57,7 +59,14 @@ impl Evidence {
 
     fn finds_in(&self, wanted: impl Fn(usize, &Sheet) -> bool + Sync) -> Vec<Find> {
         let chosen = self.sheets.par_iter().enumerate().filter(|(at, sheet)| wanted(*at, sheet));
-        chosen.flat_map_iter(|(at, _)| scan(&self.survey, &self.forms, &self.sheets, at).finds).collect()
+        let chosen: Vec<_> = chosen.map(|(at, _)| at).collect();
+        self.harvest(&chosen, &()).into_iter().flat_map(|harvest| harvest.finds).collect()
+    }
+
+    /// Reads the sheets at these positions.
+    pub fn harvest(&self, chosen: &[usize], progress: &dyn Progress) -> Vec<Harvest> {
+        let read = |at, work| scan(&self.survey, &self.forms, &self.sheets, at, work);
+        allowance::share(chosen, self.survey.pages.pager.geometry.page_size.bytes(), progress, read)
     }
 
     /// Adds the tables that deleted schema rows define.

@@ -55,12 +55,30 @@ impl Form {
         matches!(self.table.role, Role::Derived(_))
     }
 
+    /// Whether `name` is its own, or that of the virtual table whose content it holds.
+    pub fn answers_to(&self, name: &str, survey: &Survey) -> bool {
+        let served = if let Role::Shadow(id) = self.table.role { survey.name(id) } else { None };
+        self.name.as_deref().into_iter().chain(served).any(|own| own.eq_ignore_ascii_case(name))
+    }
+
     pub fn column(&self, field: usize) -> Option<&Column> {
         self.table.columns.get(*self.table.fields.get(field)?)
     }
 
     pub fn is_alias(&self, field: usize) -> bool {
         self.table.rowid_alias.is_some() && self.table.fields.get(field).copied() == self.table.rowid_alias
+    }
+
+    /// Whether a record has NULL for its primary key, which SQLite allows but this table is not known to do.
+    pub fn lacks_key(&self, fields: &[Field]) -> bool {
+        let is_key = |at: usize| self.table.fields.get(at).is_some_and(|it| self.table.primary_key.contains(it));
+        let mut nulls = fields.iter().zip(&self.habits).enumerate().filter(|(_, (field, _))| field.serial == 0);
+        nulls.any(|(at, (_, habits))| is_key(at) && !self.is_alias(at) && !habits.has_class(Class::Null))
+    }
+
+    /// Whether any of its known rows has a blob.
+    pub fn has_held_blobs(&self) -> bool {
+        self.habits.iter().any(|habits| habits.has_class(Class::Blob))
     }
 
     /// Whether the types are those that the columns declare, or that the table is known to hold.

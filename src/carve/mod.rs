@@ -11,6 +11,7 @@
 //! # Ok::<(), sqlite_rescue::Error>(())
 //! ```
 
+mod allowance;
 mod attribute;
 mod chains;
 mod describe;
@@ -37,6 +38,7 @@ pub use record::{Confidence, FORMAT_VERSION, Fragment, Record, Region, Status, S
 
 use self::chains::Chains;
 use self::evidence::Evidence;
+use self::forms::FormId;
 use self::sieve::Kept;
 use self::spot::Find;
 use crate::error::{Error, ErrorKind, Result};
@@ -122,26 +124,27 @@ impl Carving {
 }
 
 fn check_table_names(evidence: &Evidence, options: &Options) -> Result<()> {
-    let names = || evidence.forms.iter().filter_map(|(_, form)| form.name.as_deref());
-    let Some(unknown) = options.tables.iter().find(|wanted| !names().any(|it| it.eq_ignore_ascii_case(wanted))) else {
-        return Ok(());
-    };
-    let cause = format!("it has no table named {unknown}, live or dropped");
+    let is_known = |name: &str| evidence.forms.iter().any(|(_, form)| form.answers_to(name, &evidence.survey));
+    let Some(unknown) = options.tables.iter().find(|wanted| !is_known(wanted)) else { return Ok(()) };
+    let cause = format!("it stores no rows under the name {unknown}, in a live table or a dropped one");
     let next_step = "Carve without --table to see every record, those of unknown tables too.";
     Err(Error::new(ErrorKind::Usage, evidence.survey.pages.pager.source.main.path(), cause, next_step))
 }
 
 /// Reads every sheet, and follows the chains of what it finds.
 fn search(evidence: &mut Evidence, summary: &mut Summary, progress: &dyn Progress) -> Vec<Find> {
-    let Evidence { survey, forms, sheets, .. } = &*evidence;
+    let Evidence { survey, sheets, .. } = &*evidence;
     progress.begin(Stage::Scan, sheets.len() as u64);
-    let harvests = (0..sheets.len()).into_par_iter().map(|at| scan::scan(survey, forms, sheets, at));
-    let harvests: Vec<_> = harvests.inspect(|_| progress.advance(1)).collect();
+    let harvests = evidence.harvest(&Vec::from_iter(0..sheets.len()), progress);
     let (blank, used) = harvests.iter().fold((0, 0), |(blank, used), it| (blank + it.blank, used + it.used));
     summary.wiped = blank > 9 * used;
-    let abandoned = harvests.iter().filter(|harvest| harvest.abandoned).count();
-    if abandoned > 0 {
-        summary.warnings.push(format!("Pages that allow too many readings were searched only in part: {abandoned}."));
+    let abandoned: Vec<_> = sheets.iter().zip(&harvests).filter(|(_, harvest)| harvest.abandoned).collect();
+    if !abandoned.is_empty() {
+        let first = abandoned.iter().find_map(|(sheet, _)| sheet.page);
+        let (count, first) = (abandoned.len(), first.map(|it| format!(", from page {}", it.get())).unwrap_or_default());
+        summary
+            .warnings
+            .push(format!("Pages that allow too many readings were searched only in part: {count}{first}."));
     }
     let mut finds: Vec<_> = harvests.into_iter().flat_map(|harvest| harvest.finds).collect();
     evidence.chains = Chains::settle(survey, sheets, &finds);
@@ -154,11 +157,16 @@ fn search(evidence: &mut Evidence, summary: &mut Summary, progress: &dyn Progres
 /// Leaves out live rows, repeats and what the options do not ask for.
 fn select(evidence: &Evidence, mut finds: Vec<Find>, options: &Options, summary: &mut Summary) -> Vec<Kept> {
     let forms = &evidence.forms;
-    let is_asked_for = |name: &String| options.tables.iter().any(|wanted| wanted.eq_ignore_ascii_case(name));
+    let is_asked_for =
+        |&id: &FormId| options.tables.iter().any(|name| forms.get(id).answers_to(name, &evidence.survey));
+    let all = finds.len();
     finds.retain(|find| match options.tables.is_empty() {
         true => find.forms.is_empty() || find.forms.iter().any(|&id| !forms.get(id).is_derived()),
-        false => find.forms.iter().any(|&id| forms.get(id).name.as_ref().is_some_and(is_asked_for)),
+        false => find.forms.iter().any(is_asked_for),
     });
+    if options.tables.is_empty() {
+        summary.index_workings = (all - finds.len()) as u64;
+    }
     let (mut kept, live_copies) = sieve::sieve(evidence, finds);
     let found = kept.len();
     kept.retain(|it| it.find.confidence >= options.min_confidence);

@@ -10,7 +10,7 @@ use super::profile::Oddity;
 use super::record::Confidence;
 use super::scan::Scanner;
 use super::spot::{Spot, lay_out};
-use crate::btree::{Cell, Class, Field, Freeblock};
+use crate::btree::{Cell, Class, Field, Freeblock, serial_len};
 use crate::format::{Encoding, TreeKind, Value, limits, u32_at, varint, varint_len};
 use crate::schema::Collation;
 
@@ -58,13 +58,15 @@ impl Scanner<'_> {
             return None;
         }
         let (mut readings, mut fields) = (Vec::new(), Vec::new());
-        for form in self.suspects(chained).into_iter().take_while(|_| self.spend(LONGEST_PREFIX)) {
-            for &width in &self.forms.get(form).widths {
+        // What is left of a rowid ends with the first byte below 0x80, and the header's size takes two more at most.
+        let longest = LONGEST_PREFIX.min(LOST + 3 + head.iter().take(9).take_while(|&&byte| byte >= 0x80).count());
+        for form in self.suspects(chained) {
+            for &width in self.forms.get(form).widths.iter().take_while(|_| self.spend(longest)) {
                 let mut attempt = |skip, lost_type| {
                     let trial = Trial { form, width, skip, lost_type };
                     readings.extend(self.read_as(block, trial, anchored, &mut fields));
                 };
-                (LOST..=LONGEST_PREFIX).for_each(|skip| attempt(skip, None));
+                (LOST..=longest).for_each(|skip| attempt(skip, None));
                 for serial in self.lost_types(block, self.forms.get(form), width) {
                     attempt(LOST + varint_len(serial) - 1, Some(serial));
                 }
@@ -87,7 +89,11 @@ impl Scanner<'_> {
         let is_prose = self.geometry.encoding != Encoding::Utf8
             && fields.len() >= 3
             && fields[usize::from(reading.spot.lost_type.is_some())..].windows(2).all(is_letter);
-        reading.expected && telling && !(is_prose && fields.iter().any(|field| field.serial >= 32))
+        // Half of all bytes are the type of some text, so without a size or an end to check them they say little.
+        let is_unchecked = reading.ending != Ending::Exact
+            && reading.spot.types_at <= reading.spot.cell.start + LOST
+            && fields.iter().all(|field| field.serial >= 12);
+        reading.expected && telling && !is_unchecked && !(is_prose && fields.iter().any(|field| field.serial >= 32))
     }
 
     /// The serial types that could have begun in the last lost byte.
@@ -100,14 +106,25 @@ impl Scanner<'_> {
         let long = (1..if form.mould.kind == TreeKind::Table { 2 } else { 32 }).map(|first| first << 7 | second);
         // Whether the rest fits does not depend on the first type's size, so most are never tried.
         let mut rest_fits = |skip: usize| {
-            self.spend(width)
-                && lay_out(self.page, block.start + skip, width, Some(0), &mut fields).is_some()
-                && fields.iter().enumerate().skip(1).all(|(at, field)| form.mould.admits(at, field.class()))
+            let (_, len) = lay_out(self.page, block.start + skip, width, Some(0), &mut fields)?;
+            let fits = fields.iter().enumerate().skip(1).all(|(at, field)| form.mould.admits(at, field.class()));
+            fits.then_some(len)
         };
-        if rest_fits(LOST) {
-            types.extend((0..10).chain(12..128));
+        self.spend(2 * width);
+        if let Some(rest) = rest_fits(LOST) {
+            // The record starts at the third byte, so its size took one byte beside a rowid, and two without.
+            let is_table = form.mould.kind == TreeKind::Table;
+            let could_be = |&serial: &u64| {
+                let field = Field { serial, start: 0, len: serial_len(serial).unwrap_or(0) };
+                let (len, usual) = (rest + field.len, form.samples == 0 || form.habits[0].has_serial(&field));
+                if is_table { len < 0x80 && (usual || block.start + 2 + len == self.limit) } else { len >= 0x80 }
+            };
+            if !is_table || rest < 0x80 {
+                self.spend(LONGEST_PREFIX);
+                types.extend((0..10).chain(12..128).filter(could_be));
+            }
         }
-        if second < 0x80 && rest_fits(LOST + 1) {
+        if second < 0x80 && rest_fits(LOST + 1).is_some() {
             types.extend(long);
         }
         types.retain(|&serial| form.mould.admits(0, Field { serial, start: 0, len: 0 }.class()));
@@ -204,7 +221,9 @@ impl Scanner<'_> {
             }
             None => {
                 let start = record.get(field.start..).filter(|_| field.class() == Class::Text);
-                start.is_none_or(|start| Oddity::of(start, encoding, true) <= habits.oddity)
+                let is_uneven = field.class() == Class::Text && encoding != Encoding::Utf8 && field.len % 2 == 1;
+                let oddity = start.map_or(Oddity::None, |start| Oddity::of(start, encoding, true));
+                (if is_uneven { Oddity::Garbled } else { oddity }) <= habits.oddity
             }
         })
     }

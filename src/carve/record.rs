@@ -203,6 +203,8 @@ pub struct Summary {
     pub below_confidence: u64,
     /// Stale copies of live rows, which are never returned.
     pub live_copies: u64,
+    /// Cells of the tables in which a search index keeps its workings. They are returned only if asked for by name.
+    pub index_workings: u64,
     /// Free pages and freeblocks hold only zeros, as `secure_delete` leaves them.
     pub wiped: bool,
     /// What limits the result.

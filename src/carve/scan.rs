@@ -16,8 +16,10 @@ use crate::btree::{Cell, Class, Field, Freeblock, PageKind, parse_fields, probe_
 use crate::format::{Geometry, TreeKind, Value, u32_at};
 use crate::survey::Survey;
 
-/// Fields and bytes that may be looked at for each byte of a page, which bounds the cost of a hostile one.
-const WORK_PER_BYTE: usize = 256;
+/// How far before some bytes the start of a cell whose header has them is looked for.
+const HEADER_REACH: usize = 16;
+/// A record with one stored value and fewer bytes than this turns up by chance in any binary data.
+const SLIGHT_BYTES: usize = 8;
 
 /// What a sheet gave.
 #[derive(Default)]
@@ -25,6 +27,7 @@ pub struct Harvest {
     pub finds: Vec<Find>,
     /// Its work ran out.
     pub abandoned: bool,
+    pub spent: usize,
     /// How many of its freeblocks, or of itself as a free page, hold only zeros, and how many do not.
     pub blank: u64,
     pub used: u64,
@@ -52,7 +55,8 @@ pub struct Scanner<'a> {
     harvest: Harvest,
 }
 
-pub fn scan(survey: &Survey, forms: &Forms, sheets: &[Sheet], index: usize) -> Harvest {
+/// Gives up after looking at `work` fields and bytes.
+pub fn scan(survey: &Survey, forms: &Forms, sheets: &[Sheet], index: usize, work: usize) -> Harvest {
     let (sheet, pager) = (&sheets[index], &survey.pages.pager);
     let Some(image) = sheet.image(pager) else { return Harvest::default() };
     let mut plan = Plan::of(survey, sheet, &image);
@@ -76,13 +80,13 @@ pub fn scan(survey: &Survey, forms: &Forms, sheets: &[Sheet], index: usize) -> H
         limit: page.len(),
         zone_end: page.len(),
         index: index as u32,
-        work: Counter::new(WORK_PER_BYTE * page.len()),
+        work: Counter::new(work),
         harvest: Harvest::default(),
     };
     scanner.read_listed(&listed);
     zones.iter().for_each(|zone| scanner.read_zone(zone));
     scanner.count_blanks(&zones);
-    let mut harvest = Harvest { abandoned: !scanner.spend(0), ..scanner.harvest };
+    let mut harvest = Harvest { abandoned: !scanner.spend(0), spent: work - scanner.work.get(), ..scanner.harvest };
     // The sums of an open transaction's frames need not be right.
     for find in harvest.finds.iter_mut().filter(|it| !sheet.uncommitted && image.doubts(&it.spot.cell.span())) {
         find.confidence = Confidence::Low;
@@ -166,6 +170,7 @@ impl Scanner<'_> {
             }
             if let Some(block) =
                 Freeblock::parse(self.page, at).filter(|_| zone.chained || at >= self.plan.pointers_end)
+                && !self.is_in_intact_header(at, zone, &mut fields)
                 && self.read_freeblock(&block, zone)
             {
                 self.mark(at);
@@ -184,6 +189,29 @@ impl Scanner<'_> {
     fn is_under_header(&self, spot: &Spot, zone: &Zone) -> bool {
         let starts = spot.cell.start.saturating_sub(3).max(zone.range.start)..spot.cell.start;
         starts.filter_map(|at| Freeblock::parse(self.page, at)).any(|it| it.end >= spot.cell.end && self.seams[it.end])
+    }
+
+    /// Whether what reads as a freeblock's header is really part of an untouched cell's, whose sizes add up.
+    fn is_in_intact_header(&self, at: usize, zone: &Zone, fields: &mut Vec<Field>) -> bool {
+        let lowest = zone.range.start + if zone.chained { 4 } else { 0 };
+        let mut has_it = |start: usize, kind: TreeKind| {
+            let Some(spot) = self.probe(start, kind, fields).filter(|_| fields.len() > 1) else { return false };
+            let (body, exact) = (spot.cell.local_start + fields[0].start, self.ends_exactly(&spot.cell));
+            let fits = || self.fitting(&spot, fields).iter().any(|&id| self.forms.get(id).name.is_some());
+            match kind {
+                TreeKind::Table => (if exact { body > at } else { body >= at + 4 && fields.len() > 3 }) && fits(),
+                TreeKind::Index => exact && body >= at + 4 && (self.forms.could_be_index_entry(fields) || fits()),
+            }
+        };
+        self.spend(HEADER_REACH);
+        (at.saturating_sub(HEADER_REACH).max(lowest)..=at)
+            .any(|start| (start < at && has_it(start, TreeKind::Table)) || has_it(start, TreeKind::Index))
+    }
+
+    /// Whether the cell that follows a record is of the same table.
+    fn has_neighbour(&self, spot: &Spot, forms: &[FormId]) -> bool {
+        let next = self.harvest.finds.last().filter(|next| next.spot.cell.start == spot.cell.end);
+        next.is_some_and(|next| next.forms.iter().any(|id| forms.contains(id)))
     }
 
     fn mark(&mut self, at: usize) {
@@ -247,7 +275,11 @@ impl Scanner<'_> {
         };
         // An index cell after a byte that equals its size reads as a table cell, with that size as its rowid.
         let echoes = spot.cell.rowid == Some(spot.cell.payload_len as i64) && self.forms.could_be_index_entry(fields);
-        let doubtful = fields.iter().enumerate().any(garbled) || ((is_entry || echoes) && !placed);
+        let is_stray = stored < 2
+            && record.len() < SLIGHT_BYTES
+            && !forms.iter().any(|&id| self.is_at_home(id))
+            && !self.has_neighbour(spot, &forms);
+        let doubtful = fields.iter().enumerate().any(garbled) || ((is_entry || echoes) && !placed) || is_stray;
         // The stumps of index cells are not recognised, and zeros that end nowhere are no values.
         let is_blank = || fields.first().is_none_or(|first| record[first.start..].iter().all(|&byte| byte == 0));
         let unconfirmed = ending != Ending::Exact && (spot.kind == TreeKind::Index || is_blank());

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::record::Region;
 use crate::btree::{BtreePage, Cell, PageKind, header_offset};
 use crate::format::{PageNo, TreeKind, u16_at, varint_len};
-use crate::pager::{Image, Pager, Place, Trunk};
+use crate::pager::{Image, Pager, Place, Trunk, looks_like_pointer_map};
 use crate::survey::{Look, Survey, Use};
 
 /// Stands in for the number of a logged page whose own is destroyed.
@@ -124,9 +124,9 @@ impl Plan {
             }
             plan.add_zone(page.pointer_array().end..page.header.content_start.min(end), false);
             page.freeblocks().for_each(|block| plan.add_zone(block.start..block.end.min(end), true));
-        } else {
-            let trunk = (sheet.region == Some(Region::FreelistTrunk))
-                .then(|| Trunk::parse(&image.bytes, geometry, pages.horizon()));
+        } else if sifted.is_some() || !looks_like_pointer_map(&image.bytes[..end]) {
+            // An image from another time may be a map or a trunk too, whose page numbers read as freeblocks' headers.
+            let trunk = sifted.is_none().then(|| Trunk::parse(&image.bytes, geometry, pages.horizon()));
             let mut from = trunk.flatten().map_or(header_at + PageKind::TableLeaf.header_len(), |it| it.used_len());
             for found in sifted.iter().flat_map(|sifted| &sifted.cells) {
                 plan.add_zone(from..found.cell.start.min(end), false);

@@ -223,6 +223,14 @@ fn outputs_keep_text_harmless_and_files_safe() {
 }
 
 #[test]
+fn no_formula_follows_a_semicolon() {
+    let scene = Scene::new(&after(&["CREATE TABLE t (a TEXT); INSERT INTO t VALUES ('a;b;=1+1')", "DELETE FROM t"]));
+    let mut out = Vec::new();
+    carve::export(&scene.source, &Options::default(), Format::Csv, Destination::Stream(&mut out), &()).unwrap();
+    assert!(out.ends_with(b",a;b;'=1+1\n"), "{}", String::from_utf8_lossy(&out));
+}
+
+#[test]
 fn random_bytes_yield_nothing() {
     for seed in 0..setting("RESCUE_SEEDS").unwrap_or(12) {
         let mut choices = Choices::seeded(seed);
@@ -236,10 +244,36 @@ fn random_bytes_yield_nothing() {
 }
 
 #[test]
+fn a_search_index_does_not_bury_its_deleted_content() {
+    let fill = "CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT); CREATE VIRTUAL TABLE notes USING fts5(body);
+        WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3000)
+        INSERT INTO notes (rowid, body) SELECT i, 'note ' || i || ' about word' || (i * 7919) FROM n";
+    let delete = "DELETE FROM notes WHERE rowid > 1000; INSERT INTO notes (notes) VALUES ('optimize')";
+    let (files, mut options) = (after(&[fill, delete]), Options::default());
+    let (records, summary) = carve_with(&files, &options);
+    options.tables = vec!["notes".to_owned()];
+    assert!(carve_with(&files, &options).0 == records);
+    assert!(records.len() > 500 && summary.index_workings > 0, "{summary:?}");
+    for record in &records {
+        assert_eq!(record.table.as_deref(), Some("notes_content"), "{record:?}");
+        assert!(!matches!(record.values[1], Value::Blob(_)), "{record:?}");
+    }
+}
+
+#[test]
+fn a_few_bytes_that_read_as_a_cell_are_no_row() {
+    // The end of each blob is a whole cell of the other table.
+    let create = "CREATE TABLE version (n INTEGER); CREATE TABLE t (id INTEGER PRIMARY KEY, b BLOB);
+        INSERT INTO t VALUES (1, x'ffffffffffff04821802026a02'), (2, x'ffffffffffffff04821802026a02')";
+    let records = carved(&after(&[create, "DELETE FROM t"]));
+    assert!(records.iter().all(|record| record.table.as_deref() == Some("t")), "{records:?}");
+}
+
+#[test]
 fn a_page_with_endless_readings_is_given_up() {
     let tables: String = (1..20).map(|n| format!("CREATE TABLE t{n} (a, b, c{n});")).collect();
     let mut files = after(&[&format!("{PEOPLE}{tables}"), &delete_people([4])]);
-    files.main.as_mut().unwrap().extend([0, 0, 0, 0x40, 3, 1, 1, 5].repeat(512));
+    files.main.as_mut().unwrap().extend([0, 0, 0, 0x40, 3, 1, 1, 5].repeat(512 * 64));
     let (records, summary) = carve_with(&files, &Options::default());
     assert!(records.iter().any(|record| record.values == person(4)));
     assert!(summary.warnings.iter().any(|warning| warning.contains("only in part")), "{summary:?}");
@@ -348,7 +382,7 @@ fn every_carved_record_was_once_written() {
     let (first, count) = (setting("RESCUE_FIRST_SEED").unwrap_or(0), setting("RESCUE_SEEDS").unwrap_or(12));
     let mut total = Score::default();
     // These once gave a false record, each for a reason of its own.
-    let found_faults = [26, 29, 56, 84, 108, 121, 133, 146, 225, 228, 247, 309, 463];
+    let found_faults = [26, 29, 56, 84, 108, 121, 133, 146, 225, 228, 229, 247, 309, 382, 463, 593];
     let seeds: BTreeSet<_> = (first..first + count).chain(found_faults).collect();
     seeds.into_iter().for_each(|seed| score(seed, &mut total));
 

@@ -39,7 +39,11 @@ fn cell(value: &Value) -> String {
 
 /// A leading apostrophe makes a spreadsheet take the rest as text. Lines stay lines; other controls are escaped.
 fn defused(text: &str) -> String {
-    let lines: Vec<_> = text.split('\n').map(printable).collect();
-    let risky = text.trim_start().starts_with(['=', '+', '-', '@', '\'', '＝', '＋', '－', '＠']);
-    format!("{}{}", if risky { "'" } else { "" }, lines.join("\n"))
+    let piece = |text: &str| {
+        let lines: Vec<_> = text.split('\n').map(printable).collect();
+        let risky = text.trim_start().starts_with(['=', '+', '-', '@', '\'', '＝', '＋', '－', '＠']);
+        format!("{}{}", if risky { "'" } else { "" }, lines.join("\n"))
+    };
+    // In many countries a spreadsheet starts a new cell at a semicolon.
+    text.split(';').map(piece).collect::<Vec<_>>().join(";")
 }

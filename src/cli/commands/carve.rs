@@ -100,6 +100,10 @@ fn conclusion(summary: Summary) -> Vec<String> {
     if summary.live_copies > 0 {
         lines.push(format!("Stale copies of live rows left out: {}.", summary.live_copies));
     }
+    if summary.index_workings > 0 {
+        let count = summary.index_workings;
+        lines.push(format!("Cells of a search index's workings left out: {count}. To see them, name their --table."));
+    }
     if summary.below_confidence > 0 {
         let count = summary.below_confidence;
         lines.push(format!("Less certain records left out: {count}. To see them, use --min-confidence low."));
