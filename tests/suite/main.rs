@@ -10,5 +10,7 @@ mod diagnosis;
 mod dump;
 mod postmortem;
 mod property;
+mod released;
 mod runbook;
+mod schemas;
 mod source_files;

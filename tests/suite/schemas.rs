@@ -1,0 +1,160 @@
+//! The files in `schemas/` are what the types generate, and what the command prints fits them.
+//!
+//! After changing a type: `UPDATE_SCHEMAS=1 cargo test --test suite schemas::`
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde_json::{Value as Json, json};
+use sqlite_rescue::runbook::{Installation, Manifest, Ranking, Snapshot, SnapshotCheck};
+use sqlite_rescue::{Inspection, Report, carve};
+
+use crate::desk::Desk;
+
+fn in_checkout(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(name)
+}
+
+fn generate<T: JsonSchema>() -> Json {
+    SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<T>().to_value()
+}
+
+fn generated() -> [(&'static str, Json); 8] {
+    [
+        ("carved-record", generate::<carve::Record>()),
+        ("inspection", generate::<Inspection>()),
+        ("install", generate::<Installation>()),
+        ("rank", generate::<Ranking>()),
+        ("report", generate::<Report>()),
+        ("snapshot", generate::<Snapshot>()),
+        ("snapshot-check", generate::<SnapshotCheck>()),
+        ("snapshot-manifest", generate::<Manifest>()),
+    ]
+}
+
+/// Checks the keywords that our schemas use, and panics on any other. Unlike the standard, it also refuses a
+/// property that the schema does not declare.
+fn validate(root: &Json, schema: &Json, value: &Json) -> Result<(), String> {
+    let is_type = |name: &Json| match value {
+        Json::Null => name == "null",
+        Json::Bool(_) => name == "boolean",
+        Json::Number(number) => name == "number" || (name == "integer" && !number.is_f64()),
+        Json::String(_) => name == "string",
+        Json::Array(_) => name == "array",
+        Json::Object(_) => name == "object",
+    };
+    for (keyword, rule) in schema.as_object().unwrap() {
+        let list = || rule.as_array().map_or(std::slice::from_ref(rule), Vec::as_slice).iter();
+        let fitting = || list().filter(|option| validate(root, option, value).is_ok()).count();
+        let holds = match keyword.as_str() {
+            "$schema" | "$defs" | "title" | "description" | "format" | "default" => true,
+            "properties" | "additionalProperties" | "items" => true,
+            "$ref" => validate(root, root.pointer(&rule.as_str().unwrap()[1..]).unwrap(), value).map(|()| true)?,
+            "type" => list().any(is_type),
+            "const" => rule == value,
+            "enum" => list().any(|option| option == value),
+            "anyOf" => fitting() > 0,
+            "oneOf" => fitting() == 1,
+            "minimum" => !value.is_number() || value.as_f64() >= rule.as_f64(),
+            "required" => !value.is_object() || list().all(|name| value.get(name.as_str().unwrap()).is_some()),
+            _ => panic!("the keyword {keyword} is not checked"),
+        };
+        if !holds {
+            return Err(format!("{value} breaks {keyword}: {rule}"));
+        }
+    }
+    if let (Some(items), Some(rule)) = (value.as_array(), schema.get("items")) {
+        items.iter().try_for_each(|item| validate(root, rule, item))?;
+    }
+    for (name, member) in value.as_object().filter(|_| schema.get("type").is_some()).into_iter().flatten() {
+        let rule = schema["properties"].get(name).or(schema.get("additionalProperties").filter(|it| it.is_object()));
+        validate(root, rule.ok_or(format!("{name} is not declared"))?, member)
+            .map_err(|why| format!("{name}: {why}"))?;
+    }
+    Ok(())
+}
+
+fn check(name: &str, document: &Json) -> Result<(), String> {
+    let (_, schema) = generated().into_iter().find(|(known, _)| *known == name).unwrap();
+    validate(&schema, &schema, document)
+}
+
+#[track_caller]
+fn assert_fits(name: &str, document: &Json) {
+    assert_eq!(check(name, document), Ok(()), "{name}");
+}
+
+#[test]
+fn the_stored_schemas_are_current() {
+    for (name, schema) in generated() {
+        let path = in_checkout(&format!("schemas/{name}.schema.json"));
+        if std::env::var_os("UPDATE_SCHEMAS").is_some() {
+            fs::write(&path, format!("{schema:#}\n")).unwrap();
+        }
+        let stored: Json = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+        assert!(stored == schema, "{name} is stale: run UPDATE_SCHEMAS=1 cargo test --test suite schemas::");
+    }
+    assert_eq!(fs::read_dir(in_checkout("schemas")).unwrap().count(), generated().len());
+}
+
+#[test]
+fn what_is_said_of_each_corpus_case_fits() {
+    let (mut reports, mut records) = (0, 0);
+    for case in fs::read_dir(in_checkout("corpus")).unwrap().flatten().filter(|it| it.path().is_dir()) {
+        let desk = Desk::new();
+        for file in fs::read_dir(case.path()).unwrap().flatten() {
+            desk.write(file.file_name(), fs::read(file.path()).unwrap());
+        }
+        assert_fits("rank", &desk.run("rank state.db --json").json());
+        if serde_json::from_slice::<Json>(&desk.read("expected.json")).unwrap()["refused"] == true {
+            continue;
+        }
+        assert_fits("inspection", &desk.run("inspect state.db --json").json());
+        assert_fits("report", &desk.run("salvage state.db --allow-partial --json").json());
+        reports += 1;
+        for line in desk.run("carve state.db --json --min-confidence low").exits(0).out.lines().take(20) {
+            assert_fits("carved-record", &serde_json::from_str(line).unwrap());
+            records += 1;
+        }
+    }
+    assert!(reports > 20 && records > 20, "{reports} reports, {records} records");
+}
+
+#[test]
+fn each_document_of_the_runbook_fits() {
+    let desk = Desk::new();
+    desk.store("state.db", 300);
+    desk.zero_messages("state.db");
+    let application = desk.start_application("state.db");
+    let snapshot = desk.run("snapshot state.db --dest snapshots --json").exits(0).json();
+    drop(application);
+    let folder = snapshot["folder"].as_str().unwrap();
+    assert_fits("snapshot", &snapshot);
+    assert_fits("snapshot-manifest", &serde_json::from_slice(&desk.read(format!("{folder}/manifest.json"))).unwrap());
+    assert_fits("snapshot-check", &desk.run(&format!("snapshot --verify {folder} --json")).exits(0).json());
+    assert_fits("rank", &desk.run("rank state.db snapshots --json").exits(3).json());
+    assert_fits("report", &desk.run("salvage state.db -o new.db --json").exits(4).json());
+    assert_fits("report", &desk.run("salvage state.db -o new.db --json --allow-partial").exits(3).json());
+    assert_fits("install", &desk.run("install new.db --over state.db --allow-partial --json").exits(0).json());
+}
+
+#[test]
+fn a_wrong_report_does_not_fit() {
+    let desk = Desk::new();
+    desk.store("state.db", 30);
+    let report = desk.run("salvage state.db --json").exits(0).json();
+    for (pointer, wrong) in [
+        ("/complete", json!("yes")),
+        ("/tables/messages/rows", json!(-1)),
+        ("/tables/messages/status", json!("fine")),
+        ("/tables/messages/origins", json!({"table": "many"})),
+        ("/source/files/0", json!({"path": "state.db"})),
+        ("/output", json!(7)),
+    ] {
+        let mut changed = report.clone();
+        *changed.pointer_mut(pointer).unwrap() = wrong;
+        assert!(check("report", &changed).is_err(), "{pointer}");
+    }
+}
