@@ -82,6 +82,7 @@ mod schema;
 mod source;
 mod survey;
 mod wal;
+mod words;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]

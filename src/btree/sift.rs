@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::{BtreePage, Cell, Field, Freeblock, PageKind, parse_fields};
-use crate::format::{Geometry, varint_len};
+use crate::format::{Geometry, u16_at, varint_len};
 use crate::pager::Image;
 
 /// SQLite leaves runs of up to three free bytes between cells.
@@ -171,6 +171,17 @@ fn drop_freed(usable: &[u8], chosen: &mut Vec<Candidate>, free: &mut Vec<Range<u
     free.sort_by_key(|range| range.start);
 }
 
+/// Whether a page without a header has had cells deleted from the low end, where they stay whole and in line.
+fn shows_deletions(usable: &[u8], kind: PageKind, chosen: &[Candidate]) -> bool {
+    let points_to_cell = |slot: usize| {
+        let pointer = u16_at(usable, kind.header_len() + 2 * slot).map_or(0, usize::from);
+        chosen.binary_search_by_key(&pointer, |it| it.cell.start).is_ok()
+    };
+    // Deleting a cell leaves a pointer behind the array, which damage to the array's own slots spares.
+    let has_stale_pointer = !points_to_cell(0) && (chosen.len() / 2..chosen.len()).any(points_to_cell);
+    has_stale_pointer || chosen.iter().any(|it| it.maybe_freed)
+}
+
 fn judge(
     image: &Image<'_>,
     usable: &[u8],
@@ -193,6 +204,8 @@ fn judge(
     let seams: Vec<_> = chosen.iter().enumerate().map(|(at, it)| abuts(it.cell.end, start_after(at))).collect();
     let run_start = seams.iter().rposition(|seam| !seam).map_or(0, |at| at + 1);
 
+    let shows_deletions = page.is_none() && shows_deletions(usable, kind, chosen);
+
     let mut cells = Vec::new();
     for (at, candidate) in chosen.iter().enumerate() {
         let seam_before = at > 0 && seams[at - 1];
@@ -201,7 +214,7 @@ fn judge(
             Some(page) if candidate.cell.start < page.header.content_start => continue,
             _ if !seam_before && !seams[at] && !candidate.distinctive => continue,
             Some(page) if at >= run_start && candidate.cell.start == page.header.content_start => Certainty::Tiled,
-            _ if at > run_start && !candidate.maybe_freed && !chosen[at - 1].maybe_freed => Certainty::Tiled,
+            _ if at > run_start && !shows_deletions && !candidate.maybe_freed => Certainty::Tiled,
             _ => Certainty::Loose,
         };
         let near_damage = !seams[at] || candidate.cell.end > image.present || image.doubts(&candidate.cell.span());

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::scars::{Scar, victims};
-use super::words::{counted, listed, number, page_list, sentence};
 use super::{Cause, Draft};
 use crate::finding::{Code, Finding, Findings, Severity};
 use crate::format::{ByteSource, PageNo};
 use crate::platform::size_text;
 use crate::schema::{ObjectId, Role};
 use crate::survey::Survey;
+use crate::words::{counted, listed, number, page_list, sentence};
 
 /// The cause that a finding proves, whatever else was found.
 pub fn cause_of(code: Code) -> Option<Cause> {

@@ -8,7 +8,6 @@ mod fold;
 mod manual;
 mod scars;
 mod stain;
-pub mod words;
 
 pub use cause::Cause;
 
@@ -56,7 +55,10 @@ fn finish(Draft { cause, summary, mut evidence, mut pages }: Draft) -> Incident 
     if evidence.len() > EVIDENCE {
         let more = evidence.len() - EVIDENCE + 1;
         // The last observation sums the others up.
-        evidence.splice(EVIDENCE - 2..evidence.len() - 1, [format!("{} more like these.", words::number(more as u64))]);
+        evidence.splice(
+            EVIDENCE - 2..evidence.len() - 1,
+            [format!("{} more like these.", crate::words::number(more as u64))],
+        );
     }
     pages.truncate(PAGES);
     Incident { cause: cause.name().to_owned(), summary, likely_cause: cause.likely().to_owned(), evidence, pages }

@@ -6,13 +6,13 @@ use std::ops::{Range, RangeInclusive};
 use rayon::prelude::*;
 
 use super::stain::{Exhibit, SECTOR, Stain};
-use super::words::{counted, listed, number, page_list, runs};
 use super::{Cause, Draft};
 use crate::btree::{BtreePage, header_offset};
 use crate::finding::{Code, Findings};
 use crate::format::{HEADER_LEN, PageNo};
 use crate::platform::size_text;
 use crate::survey::{Look, Survey, Use};
+use crate::words::{counted, listed, number, page_list, runs};
 
 /// Fewer pages of noise than this are never put down to encryption.
 const ENCRYPTED_PAGES: usize = 16;

@@ -12,9 +12,9 @@ use serde::Serialize;
 use super::atlas::{Atlas, Entry};
 use super::map::{in_batches, name_width};
 use super::output::{Output, PLAIN, STRONG};
-use crate::diagnosis::words::{counted, number, span};
 use crate::format::PageNo;
 use crate::survey::{Survey, Use};
+use crate::words::{counted, number, span};
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "page")]

@@ -6,10 +6,10 @@ use serde::Serialize;
 
 use super::atlas::{Atlas, Kind};
 use super::output::{DOUBTFUL, Output, PLAIN, STRONG, or_dash};
-use crate::diagnosis::words::{counted, number, runs, span};
 use crate::finding::Code;
 use crate::format::PageNo;
 use crate::survey::{Look, Use};
+use crate::words::{counted, number, runs, span};
 
 const RUNS_PER_LINE: usize = 10;
 

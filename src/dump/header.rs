@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use super::atlas::Atlas;
 use super::output::{DOUBTFUL, FAINT, Output, PLAIN, STRONG};
 use super::{journal, wal};
-use crate::diagnosis::words::{counted, number};
 use crate::finding::Code;
 use crate::format::{AutoVacuum, ByteSource, MAGIC, PageNo, u32_at};
 use crate::survey::{Survey, Use};
+use crate::words::{counted, number};
 
 #[derive(Serialize)]
 struct Field {

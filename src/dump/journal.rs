@@ -7,11 +7,11 @@ use serde::Serialize;
 use super::atlas::Atlas;
 use super::map::name_width;
 use super::output::{BAD, FAINT, Output, PLAIN, STRONG, or_dash};
-use crate::diagnosis::words::counted;
 use crate::finding::Code;
 use crate::format::PageNo;
 use crate::pager::Place;
 use crate::wal::{Journal, JournalRecord};
+use crate::words::counted;
 
 #[derive(Serialize)]
 pub struct Header {

@@ -8,8 +8,8 @@ use rayon::prelude::*;
 
 use super::atlas::{Atlas, Entry, Kind, State};
 use super::output::{BAD, DOUBTFUL, FAINT, Output, PLAIN, STRONG, or_dash, push_json};
-use crate::diagnosis::words::{counted, number, span};
 use crate::format::{PageNo, printable};
+use crate::words::{counted, number, span};
 
 /// Pages that one thread describes at a time, and how many such batches are held before they are written.
 const BATCH: u32 = 512;

@@ -9,11 +9,11 @@ use super::atlas::{Atlas, Entry};
 use super::map::style_of;
 use super::not_there;
 use super::output::{BAD, DOUBTFUL, Output, PLAIN, STRONG, or_dash};
-use crate::diagnosis::words::{counted, listed};
 use crate::error::Result;
 use crate::finding::Code;
 use crate::format::{PageNo, limits, printable};
 use crate::survey::{Gap, Key, Survey, Tree, Use};
+use crate::words::{counted, listed};
 
 /// The tree of this name, or those of a virtual table's shadow tables.
 pub fn select<'a>(survey: &'a Survey, name: &str) -> Result<Vec<&'a Tree>> {

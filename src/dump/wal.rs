@@ -8,11 +8,11 @@ use super::atlas::Atlas;
 use super::commits::{Outcome, Transaction, transactions};
 use super::map::name_width;
 use super::output::{BAD, DOUBTFUL, FAINT, Output, PLAIN, STRONG, or_dash};
-use crate::diagnosis::words::counted;
 use crate::finding::Code;
 use crate::format::PageNo;
 use crate::pager::Place;
 use crate::wal::{Frame, Wal};
+use crate::words::counted;
 
 /// As found, with what was made of it.
 #[derive(Serialize)]

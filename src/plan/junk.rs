@@ -9,6 +9,9 @@ const SECTOR: usize = 512;
 /// The shortest stretch that is told from a stray byte.
 const STRETCH: usize = 16;
 
+/// The most bytes that one character takes.
+const CHARACTER: usize = 4;
+
 /// What is wrong with a text, the least telling first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Oddity {
@@ -79,9 +82,12 @@ pub fn examine(text: &[u8], encoding: Encoding, in_page: impl Fn(usize) -> usize
         let dense = span.len() >= STRETCH && (is_zeros || (has_controls && faults.len() >= 4));
         let slack = if is_zeros { 4 } else { slack };
         let (good_before, good_after) = (span.start >= STRETCH, text.len() - span.end >= STRETCH);
-        let starts_sector = in_page(span.start) % SECTOR < slack + if good_before { 0 } else { STRETCH };
-        let ends_sector = SECTOR - in_page(span.end - 1) % SECTOR <= slack;
-        let on_edge = (starts_sector && (good_before || span.len() <= SECTOR)) || (ends_sector && good_after);
+        // The character that an edge cuts through is invalid too.
+        let starts_sector =
+            (in_page(span.start) + CHARACTER) % SECTOR < CHARACTER + slack + if good_before { 0 } else { STRETCH };
+        let ends_sector = (in_page(span.end - 1) + 1 + slack) % SECTOR <= slack + CHARACTER;
+        let on_edge =
+            (starts_sector && (good_before || span.len() <= SECTOR)) || (ends_sector && (good_after || starts_sector));
         let oddity = match () {
             () if dense && on_edge && span.len() >= 4 * STRETCH => Oddity::Sector,
             () if dense && (good_after || (good_before && !is_zeros)) => Oddity::Stretch,
@@ -121,6 +127,17 @@ mod tests {
         assert_eq!(examine(&with_zeros(700..800)), Oddity::Stretch);
         assert_eq!(examine(&with_zeros(700..702)), Oddity::Quirk);
         assert_eq!(examine(&with_zeros(2300..2400)), Oddity::Quirk);
+    }
+
+    #[test]
+    fn a_sector_that_cuts_a_character_is_still_a_sector() {
+        let mut text = "数据".repeat(173).into_bytes();
+        text[512..1024].fill(0);
+        assert_eq!(examine(&text, Encoding::Utf8, |at| at).0, Oddity::Sector);
+        assert_eq!(
+            blot_out(&text, Encoding::Utf8),
+            format!("{}\u{fffd}{}", "数据".repeat(85), "数据".repeat(2)).into_bytes()
+        );
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! The plan in the report's terms.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use super::Plan;
@@ -10,6 +11,7 @@ use crate::format::{PageNo, Value};
 use crate::report::{CellCounts, Origin, SkippedRange, TableReport, TableStatus};
 use crate::schema::{Content, ObjectId, Role, VirtualTable};
 use crate::survey::{Key, Use};
+use crate::words::counted;
 
 /// Lost rows that are named in one range, and in one table.
 const NAMED_IN_RANGE: usize = 100;
@@ -36,24 +38,28 @@ impl Plan {
             if !costs_rows {
                 continue;
             }
-            let mut push = |code, count: usize, message: &str| {
-                (count > 0).then(|| findings.push(Finding::new(code, format!("{count} {message}")).owner(name)));
+            let mut push = |code, count: usize, noun, what: &str| {
+                (count > 0).then(|| {
+                    findings.push(Finding::new(code, format!("{} {what}", counted(count as u64, noun))).owner(name))
+                });
             };
             let noted = |wanted: fn(Origin) -> bool| {
                 table.picks.values().filter(|pick| pick.note.is_some() && wanted(pick.origin)).count()
             };
-            push(Code::RowsLost, table.holes.len(), "ranges of keys are lost, or may have held rows");
+            push(Code::RowsLost, table.holes.len(), "range", "of keys lost, or not shown to be empty");
             push(
                 Code::RowsLost,
                 noted(|origin| origin == Origin::Table),
-                "rows came back cut short or in doubt, with a note",
+                "row",
+                "came back cut short or in doubt, with a note",
             );
             push(
                 Code::RowsRestored,
                 noted(|origin| origin != Origin::Table),
-                "rows came wholly or partly from elsewhere, with a note",
+                "row",
+                "came wholly or partly from elsewhere, with a note",
             );
-            push(Code::RowsRejected, table.rejects.len(), "rows cannot go into the table");
+            push(Code::RowsRejected, table.rejects.len(), "row", "cannot go into the table");
             if table.order_guessed {
                 self.warnings.push(format!("Table {name} is keyed by a collation that only the application has, so the order of its returned pages is a guess. Copy it to a new table from the application."));
             }
@@ -61,7 +67,8 @@ impl Plan {
         for tree in &survey.strays {
             let records: u64 = tree.units.iter().map(|unit| records_in(survey, unit)).sum();
             let finding =
-                Finding::new(Code::RowsUnplaced, format!("{records} records have no provable table")).page(tree.root);
+                Finding::new(Code::RowsUnplaced, format!("no provable table for {}", counted(records, "record")))
+                    .page(tree.root);
             findings.push(finding.offset(tree.root.and_then(|root| survey.pages.pager.offset(root))));
         }
         self.search_drift().into_iter().for_each(|finding| findings.push(finding));
@@ -78,10 +85,26 @@ impl Plan {
                 search.content == Content::Own || search.mirror.as_ref().is_some_and(|mirror| !mirror.conditional);
             let (indexed, content) =
                 (self.tables.get(&shadow(search, "docsize")?)?, self.tables.get(&self.content_of(search)?)?);
-            let message = format!("it indexes {} rows, and its content has {}", indexed.rows(), content.rows());
+            let message = format!(
+                "it indexes {}, which are not the {} of its content",
+                counted(indexed.rows(), "row"),
+                content.rows()
+            );
             // An external index may leave rows out on purpose, but never has more than there are.
-            let differs = indexed.rows() > content.rows()
-                || (indexed.rows() < content.rows() && follows_all && search.content == Content::Own);
+            let same_rowids =
+                indexed.picks.len() + content.picks.len() > 0 || indexed.rowid_sum() == content.rowid_sum();
+            let is_keyed_alike = match &search.content {
+                Content::External { rowid, .. } => schema.table(content.id()).is_some_and(|table| {
+                    let column = table.columns.iter().position(|column| column.name.eq_ignore_ascii_case(rowid));
+                    column.is_none() || column == table.rowid_alias
+                }),
+                _ => true,
+            };
+            let differs = match indexed.rows().cmp(&content.rows()) {
+                Ordering::Less => follows_all && search.content == Content::Own,
+                Ordering::Equal => is_keyed_alike && !same_rowids,
+                Ordering::Greater => true,
+            };
             (indexed.is_exact() && content.is_exact() && differs)
                 .then(|| Finding::new(Code::SearchDrift, message).owner(schema.name(id)))
         };
@@ -142,13 +165,13 @@ impl Plan {
         origins.retain(|_, count| *count > 0);
         let is_unnamed = self.survey.unnamed.contains_key(&id);
         let listed = table.indexes.iter().find(|index| index.knows_every_row()).map(|index| index.totals.count);
-        let counted = (table.holes.is_empty() && table.picks.values().all(|pick| pick.seen && pick.doubt.is_none()))
+        let present = (table.holes.is_empty() && table.picks.values().all(|pick| pick.seen && pick.doubt.is_none()))
             .then(|| table.rows());
         let mut names_left = NAMED_IN_TABLE;
         TableReport {
             status: status(table.is_exact() && !is_unnamed, table.rows()),
             rows: table.rows(),
-            expected_rows: listed.or(counted).filter(|_| table.is_countable && !is_unnamed),
+            expected_rows: listed.or(present).filter(|_| table.is_countable && !is_unnamed),
             noted_rows: table.picks.values().filter(|pick| pick.note.is_some()).count() as u64,
             rejected_rows: table.rejects.len() as u64,
             origins,

@@ -1,8 +1,8 @@
 //! The findings, in one group for each code.
 
 use super::budget;
-use crate::diagnosis::words::number;
 use crate::finding::{Code, Finding, Findings};
+use crate::words::number;
 
 /// Findings that the page lists, shared among the codes.
 const SHOWN: usize = 1_500;

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::budget;
-use crate::diagnosis::words::{counted, number};
 use crate::report::{Assessment, Origin, SkippedRange, TableReport, TableStatus};
+use crate::words::{counted, number};
 
 const TABLES_SHOWN: usize = 200;
 const RANGES_SHOWN: usize = 6;
@@ -58,21 +58,15 @@ impl Tables {
             rows: shown.iter().take(TABLES_SHOWN).map(|(name, table)| row(name, table, include_data)).collect(),
             left_out: (!notes.is_empty()).then(|| format!("Not shown: {}.", notes.join(" and "))),
             rows_back: own().map(|table| table.rows).sum(),
-            rows_lost: own().filter_map(rows_lost).fold(0, u64::saturating_add),
+            rows_lost: own().filter_map(TableReport::rows_lost).fold(0, u64::saturating_add),
             rows_noted: own().map(|table| table.noted_rows).sum(),
-            uncounted: own().filter(|table| rows_lost(table).is_none()).count() as u64,
+            uncounted: own().filter(|table| table.rows_lost().is_none()).count() as u64,
         }
     }
 }
 
-fn rows_lost(table: &TableReport) -> Option<u64> {
-    let real = table.rows.saturating_sub(table.origins.get(&Origin::Placeholder).copied().unwrap_or(0));
-    let proven = table.expected_rows.map(|expected| expected.saturating_sub(real));
-    if table.status == TableStatus::Complete { Some(0) } else { proven }
-}
-
 fn row(name: &str, table: &TableReport, include_data: bool) -> TableRow {
-    let lost = rows_lost(table).filter(|_| !table.excluded);
+    let lost = table.rows_lost().filter(|_| !table.excluded);
     let ranges = if table.excluded { &[][..] } else { &table.skipped_ranges };
     let mut remarks = Vec::new();
     if ranges.len() > RANGES_SHOWN {

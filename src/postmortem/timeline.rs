@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::budget;
-use crate::diagnosis::words::{counted, listed, number, span};
 use crate::dump::{Atlas, Outcome, Transaction, transactions};
+use crate::words::{counted, listed, number, span};
 
 /// Beyond this many, neighbouring transactions share a bar.
 const BARS: usize = 240;

@@ -15,11 +15,11 @@ use super::owners::Owners;
 use super::tables::Tables;
 use super::timeline::Timeline;
 use crate::diagnosis::Cause;
-use crate::diagnosis::words::{counted, number, runs};
 use crate::dump::Atlas;
 use crate::plan::Plan;
 use crate::platform::size_text;
 use crate::report::{Assessment, FileRole, Incident, InputFile};
+use crate::words::{counted, number, runs};
 
 const STYLE: &str = include_str!("page/style.css");
 /// One module, in the order of their imports. Those lines serve only the type checker, and are left out.

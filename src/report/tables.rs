@@ -112,6 +112,16 @@ impl TableReport {
         }
     }
 
+    /// How many rows did not come back in any form, if that is known.
+    pub fn rows_lost(&self) -> Option<u64> {
+        let real = self.rows.saturating_sub(self.origins.get(&Origin::Placeholder).copied().unwrap_or(0));
+        if self.status == TableStatus::Complete {
+            Some(0)
+        } else {
+            self.expected_rows.map(|all| all.saturating_sub(real))
+        }
+    }
+
     /// Puts the ranges of rowids in order, and drops those that lie inside another.
     pub(crate) fn merge_ranges(&mut self) {
         self.skipped_ranges.sort_by_key(|range| (range.first, std::cmp::Reverse(range.last.unwrap_or(i64::MAX))));

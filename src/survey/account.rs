@@ -8,6 +8,7 @@ use super::tree::{Gap, Standing, Tree};
 use crate::finding::{Code, Finding};
 use crate::format::{ByteSource, PageNo, TreeKind};
 use crate::pager::MapEntry;
+use crate::words::counted;
 
 impl Survey {
     pub(super) fn account(&mut self) {
@@ -119,7 +120,7 @@ impl Survey {
             Code::PageGarbage => (gap.target, format!("this {part} was overwritten")),
             _ => {
                 let kept = self.pages.sifted.get(&gap.target?).map_or(0, |sifted| sifted.cells.len());
-                (gap.target, format!("this {part} is damaged; {kept} records were found on it"))
+                (gap.target, format!("this {part} is damaged; it still gave {}", counted(kept as u64, "record")))
             }
         };
         let finding =
@@ -139,7 +140,10 @@ impl Survey {
                     .loss_if(lossy),
             );
         } else if let Some(first) = returned.next().filter(|_| !tree.borrowed && !self.unnamed.contains_key(&tree.id)) {
-            let message = format!("{} pages that no pointer reaches were returned to this tree", 1 + returned.count());
+            let message = format!(
+                "{} that no pointer reaches came back to this tree",
+                counted(1 + returned.count() as u64, "page")
+            );
             findings.push(Finding::new(Code::PagesDetached, message).owner(name).page(first.page));
         }
         if tree.borrowed && tree.is_table && tree.units.is_empty() && !tree.is_whole() && !self.unnamed.is_empty() {
@@ -180,7 +184,10 @@ impl Survey {
             return true;
         }
         if let Some(after) = PageNo::new(self.last_page().saturating_add(1)).filter(|after| after.get() <= count) {
-            let message = format!("{} pages' worth of bytes follow the last page", count - self.last_page());
+            let message = format!(
+                "the last page is followed by bytes enough for {}",
+                counted((count - self.last_page()).into(), "page")
+            );
             self.findings.push(Finding::new(Code::TrailingBytes, message).page(after).offset(pager.offset(after)));
         }
         false
@@ -206,11 +213,9 @@ impl Survey {
                 _ => {}
             }
         }
-        for (pages, what) in
-            [(&unreadable, "cannot be read as part of any tree"), (&stale, "hold outdated or derived records")]
-        {
+        for (pages, what) in [(&unreadable, "that no tree can read"), (&stale, "of outdated or derived records")] {
             if let Some(&first) = pages.first() {
-                let message = format!("{} pages that are neither in use nor free {what}", pages.len());
+                let message = format!("neither in use nor free: {} {what}", counted(pages.len() as u64, "page"));
                 self.findings
                     .push(Finding::new(Code::PagesUnowned, message).page(first).offset(self.pages.pager.offset(first)));
             }

@@ -1,13 +1,17 @@
 //! Choosing which logs to replay. Nothing ties a log to its database, so it is judged by how the two fit together.
 
+use foldhash::HashMap;
+
 use super::scan::{Summary, rescan_logged, scan};
 use super::{Hints, Survey};
-use crate::btree::{BtreePage, PageKind};
+use crate::btree::{BtreePage, PageKind, leading_values};
 use crate::finding::{Code, Finding, Findings};
-use crate::format::{ByteSource, HEADER_LEN, Header, PageNo};
+use crate::format::{ByteSource, HEADER_LEN, Header, PageNo, Value};
 use crate::pager::{Image, Pager, Place, Replay};
+use crate::schema::Role;
 use crate::source::{ReadOptions, Sidecar};
 use crate::wal::{Frame, Integrity, Journal, JournalState, Wal};
+use crate::words::counted;
 
 /// Why a log is set aside.
 struct Objection {
@@ -57,10 +61,13 @@ pub fn best_fit(
     };
     let is_worse = |a: &Survey, b: &Survey| 2 * a.contradictions > 3 * b.contradictions;
 
+    let turns_counters_back = replay.wal_frames > 0 && turns_counters_back(&survey);
     let schema_changed = super::header::read(main).schema_cookie() != survey.header.schema_cookie();
-    if let Some(wal) = wal
-        .filter(|_| replay.wal_frames > 0 && !insisted(&options.wal) && (survey.contradictions > 0 || schema_changed))
-    {
+    if let Some(wal) = wal.filter(|_| {
+        replay.wal_frames > 0
+            && !insisted(&options.wal)
+            && (survey.contradictions > 0 || schema_changed || turns_counters_back)
+    }) {
         let without = with(Replay { wal_frames: 0, ..replay });
         // A frame that is lost also leaves contradictions, so the frames before it must show the misfit by themselves.
         let undamaged = |frames| {
@@ -71,6 +78,8 @@ pub fn best_fit(
             against_wal = Some(Objection { foreign: true, proven: false, reason: NO_TABLE_IN_COMMON });
         } else if is_worse(&survey, &without) && undamaged(undamaged_prefix(wal)) {
             against_wal = Some(MISFIT);
+        } else if turns_counters_back && without.contradictions <= survey.contradictions {
+            against_wal = Some(Objection { reason: "it would turn an AUTOINCREMENT counter back", ..MISFIT });
         }
         if let Some(objection) = &against_wal {
             replay = Replay { wal_frames: 0, foreign: objection.foreign, ..replay };
@@ -123,6 +132,32 @@ fn is_damaged(frame: &Frame) -> bool {
 fn undamaged_prefix(wal: &Wal) -> usize {
     let commits = committed(wal).take_while(|frame| !is_damaged(frame)).filter(|frame| frame.commit_size.is_some());
     commits.last().map_or(0, |frame| frame.number as usize)
+}
+
+/// Whether the WAL has a lower AUTOINCREMENT counter than the main file. Only setting one by hand does that otherwise.
+fn turns_counters_back(survey: &Survey) -> bool {
+    let pager = &survey.pages.pager;
+    let sequence =
+        survey.schema.tables().find(|(_, table)| table.role == Role::Sequence).and_then(|(id, _)| survey.trees.get(id));
+    let counters = |page: PageNo, place| -> Option<HashMap<Vec<u8>, i64>> {
+        let image = pager.image(page, place)?;
+        let leaf = BtreePage::parse(&image.bytes, 0, &pager.geometry)
+            .filter(|it| it.kind == PageKind::TableLeaf && it.tiles(|_| ()))?;
+        let counter = |cell| match leading_values(pager, leaf.bytes, &cell, 2, &mut Vec::new())?.as_slice() {
+            [Value::Text(name), Value::Integer(counter)] => Some((name.to_vec(), *counter)),
+            _ => None,
+        };
+        leaf.cells().map(counter).collect()
+    };
+    sequence.iter().flat_map(|tree| &tree.units).filter(|unit| pager.place(unit.page) != Place::Main).any(|unit| {
+        let both = counters(unit.page, Place::Main).zip(counters(unit.page, pager.place(unit.page)));
+        // A reset to nothing is what applications do by hand.
+        both.is_some_and(|(main, logged)| {
+            logged
+                .iter()
+                .any(|(name, &counter)| main.get(name).is_some_and(|&later| counter < later && 2 * counter > later))
+        })
+    })
 }
 
 fn shares_no_table(a: &Survey, b: &Survey) -> bool {
@@ -272,14 +307,16 @@ fn report_wal(pager: &Pager, objection: Option<Objection>, findings: &mut Findin
     let (applied, commits) =
         (committed(wal).count(), committed(wal).filter(|frame| frame.commit_size.is_some()).count());
     if applied > 0 {
-        findings
-            .push(Finding::new(Code::WalApplied, format!("{commits} commits in {applied} WAL frames were applied")));
+        findings.push(Finding::new(
+            Code::WalApplied,
+            format!("applied {} in {}", counted(commits as u64, "commit"), counted(applied as u64, "WAL frame")),
+        ));
     }
     let pending = wal.frames.iter().filter(|frame| frame.generation == 0 && !frame.committed).count();
     if pending > 0 {
         findings.push(Finding::new(
             Code::WalUncommitted,
-            format!("{pending} WAL frames were never committed, and were left out"),
+            format!("left out {} that never committed", counted(pending as u64, "WAL frame")),
         ));
     }
 }
@@ -306,7 +343,7 @@ fn report_journal(pager: &Pager, objection: Option<Objection>, findings: &mut Fi
     let replayed = || journal.records.iter().filter(|record| pager.logs.rolls_back(record));
     findings.push(Finding::new(
         Code::JournalRolledBack,
-        format!("an unfinished transaction was rolled back, by {} pages", replayed().count()),
+        format!("an unfinished transaction was rolled back, by {}", counted(replayed().count() as u64, "page")),
     ));
     if journal.state != JournalState::Hot && replayed().any(|it| it.page.is_some_and(|page| differs(pager, page))) {
         findings.push(

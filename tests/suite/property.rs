@@ -8,15 +8,25 @@ use std::panic::catch_unwind;
 use std::path::Path;
 
 use sqlite_rescue::ErrorKind;
-use sqlite_rescue_testkit::{Choices, Damage, Script, Truth, Wreck};
+use sqlite_rescue_testkit::{Choices, Damage, Files, Script, Truth, Wreck};
 
 use crate::common::{rescue_with, setting};
+
+/// A stale WAL that leaves a sound database is byte for byte what a pending one could be.
+fn is_traceless(truth: &Truth, wreck: &Wreck) -> bool {
+    let files = Files { wal: wreck.files.wal.clone(), ..Files::single(&truth.image) };
+    let check = |db: &rusqlite::Connection| db.query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0));
+    files.with_sqlite(check).0.is_ok_and(|answer| answer == "ok")
+}
 
 fn check(seed: u64) -> Result<(), String> {
     let mut choices = Choices::seeded(seed);
     let (damage, ending) = Damage::random(choices.within(2..=3), &mut choices);
     let truth = Truth::build(&Script::random(&mut choices), ending);
     let wreck = Wreck::new(&truth, &damage, &mut choices);
+    if damage.contains(&Damage::StaleWal) && is_traceless(&truth, &wreck) {
+        return Ok(());
+    }
     let nothing_survives = wreck.survives.values().flatten().all(|survives| !survives);
     let failure = match rescue_with(&truth, &wreck, |_, _| {}) {
         Ok(outcome) if outcome.verdict.broken.is_empty() => return Ok(()),

@@ -10,6 +10,7 @@ pub use tables::{rows_back, shortfall, tables};
 
 use super::console::{DOUBTFUL, Text};
 use crate::report::ForeignKeyViolation;
+pub use crate::words::{counted, number};
 
 /// Lines of one list on the terminal. The JSON has them all.
 const LISTED: usize = 12;
@@ -30,14 +31,4 @@ pub fn violations(text: &mut Text, violations: &[ForeignKeyViolation]) {
     let line =
         |it: &ForeignKeyViolation| format!("{}: {} with no parent in {}", it.table, counted(it.rows, "row"), it.parent);
     list(text, "Foreign-key violations", violations.iter().map(line));
-}
-
-/// With thousands apart.
-pub fn number(count: u64) -> String {
-    indicatif::HumanCount(count).to_string()
-}
-
-/// "1 row", "2,000 rows".
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
 }

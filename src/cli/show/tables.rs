@@ -52,7 +52,7 @@ fn row(name: &str, table: &TableReport) -> (anstyle::Style, Vec<String>) {
         TableStatus::Partial => (DOUBTFUL, table.status.name()),
         TableStatus::Lost => (BAD, table.status.name()),
     };
-    let lost = if table.excluded { "-".into() } else { rows_lost(table).map_or("unknown".into(), number) };
+    let lost = if table.excluded { "-".into() } else { table.rows_lost().map_or("unknown".into(), number) };
     let mut origins = Vec::new();
     if table.origins.iter().any(|(&origin, &rows)| origin != Origin::Table && rows > 0) {
         let name = |origin: &Origin| origin.name().replace('_', " ");
@@ -60,15 +60,6 @@ fn row(name: &str, table: &TableReport) -> (anstyle::Style, Vec<String>) {
     }
     let (noted, rejected) = (unless_zero(table.noted_rows), unless_zero(table.rejected_rows));
     (style, vec![name.into(), number(table.rows), lost, noted, rejected, status.into(), origins.join(", ")])
-}
-
-/// `None` if nothing proves how many there were.
-fn rows_lost(table: &TableReport) -> Option<u64> {
-    if table.status == TableStatus::Complete {
-        return Some(0);
-    }
-    let made_up = table.origins.get(&Origin::Placeholder).copied().unwrap_or(0);
-    table.expected_rows.map(|expected| expected.saturating_sub(table.rows.saturating_sub(made_up)))
 }
 
 fn ranges(table: &TableReport) -> String {
@@ -114,8 +105,8 @@ pub fn rows_back(assessment: &Assessment) -> String {
 
 /// A clause that says why a result is not complete.
 pub fn shortfall(assessment: &Assessment) -> String {
-    let lost = counted_tables(assessment).filter_map(rows_lost).fold(0, u64::saturating_add);
-    let unknown = counted_tables(assessment).filter(|table| rows_lost(table).is_none()).count() as u64;
+    let lost = counted_tables(assessment).filter_map(TableReport::rows_lost).fold(0, u64::saturating_add);
+    let unknown = counted_tables(assessment).filter(|table| table.rows_lost().is_none()).count() as u64;
     let noted = counted_tables(assessment).map(|table| table.noted_rows).sum();
     let parts = [
         (lost, format!("{} lost", counted(lost, "row"))),

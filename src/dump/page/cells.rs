@@ -5,12 +5,12 @@ use serde_json::json;
 
 use super::regions::{Part, Region};
 use crate::btree::{Cell, Certainty, Class, Field, parse_fields};
-use crate::diagnosis::words::counted;
 use crate::dump::atlas::Atlas;
 use crate::format::{Encoding, PageNo, Value, printable, varint};
 use crate::pager::Image;
 use crate::schema::{KeySource, ObjectId};
 use crate::survey::{Pages, SCHEMA_TREE, Survey, Use};
+use crate::words::counted;
 
 /// How far a record is followed onto its overflow pages.
 const FOLLOWED_BYTES: usize = 1 << 16;

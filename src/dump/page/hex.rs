@@ -5,8 +5,8 @@ use std::io;
 use anstyle::{AnsiColor, Style};
 
 use super::regions::{Part, Region};
-use crate::diagnosis::words::counted;
 use crate::dump::output::{FAINT, Output, PLAIN};
+use crate::words::counted;
 
 const ROW: usize = 16;
 

@@ -19,11 +19,11 @@ use super::atlas::{Atlas, Entry};
 use super::map::style_of;
 use super::output::{FAINT, Output, PLAIN, or_dash};
 use super::{DumpFormat, PageImage, not_there};
-use crate::diagnosis::words::counted;
 use crate::error::Result;
 use crate::finding::Finding;
 use crate::format::PageNo;
 use crate::pager::Place;
+use crate::words::counted;
 
 /// Pages that the source has.
 pub struct Selection {

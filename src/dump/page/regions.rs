@@ -6,11 +6,11 @@ use serde::Serialize;
 
 use super::cells::{CellView, Reader};
 use crate::btree::{BtreePage, Cell, Certainty, header_offset};
-use crate::diagnosis::words::counted;
 use crate::dump::atlas::{Atlas, Kind};
 use crate::format::{HEADER_LEN, PageNo, u32_at};
 use crate::pager::{Image, Place, Trunk};
 use crate::survey::{Look, Use};
+use crate::words::counted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -29,6 +29,8 @@ impl Tally {
 #[derive(Clone, Debug, Default)]
 pub struct Totals {
     pub rows: u64,
+    /// A sum that is the same for two tables with the same rowids.
+    pub rowids: u64,
     sums: Vec<u64>,
 }
 
@@ -45,6 +47,8 @@ impl Totals {
         value: impl Fn(usize) -> Option<Value<'a>> + Copy,
     ) {
         self.rows += 1;
+        self.rowids =
+            self.rowids.wrapping_add(rowid.map_or(0, |rowid| rowid.wrapping_mul(rowid.wrapping_add(1))) as u64);
         self.sums.resize(rules.views.len(), 0);
         for (sum, view) in self.sums.iter_mut().zip(&rules.views).filter(|(_, view)| view.is_total) {
             *sum = sum.wrapping_add(view.row_print(rowid, value).unwrap_or(0));
@@ -52,7 +56,7 @@ impl Totals {
     }
 
     fn combine(&mut self, other: &Self, with: fn(u64, u64) -> u64) {
-        self.rows = with(self.rows, other.rows);
+        (self.rows, self.rowids) = (with(self.rows, other.rows), with(self.rowids, other.rowids));
         self.sums.resize(self.sums.len().max(other.sums.len()), 0);
         self.sums.iter_mut().zip(&other.sums).for_each(|(sum, other)| *sum = with(*sum, *other));
     }
@@ -102,12 +106,16 @@ impl Audit {
         let batch = |(batch, units): (usize, &[Unit])| {
             let (mut audit, mut scratch, mut ascent) = (Self::default(), Scratch::default(), Ascent::default());
             for (at, unit) in (batch * BATCH..).zip(units) {
-                let (mut totals, mut worst) = (Totals::default(), Oddity::Quirk);
+                let (mut totals, mut worst, mut quirks) = (Totals::default(), Oddity::Quirk, 0);
                 ascent.restart();
                 let pages = &rules.survey.pages;
                 let read = pages.each_record(unit, &mut scratch, reach, |record| {
                     check(rules, &record, |oddity| {
-                        audit.oddities[oddity as usize] += 1;
+                        if oddity == Oddity::Quirk {
+                            quirks += 1
+                        } else {
+                            audit.oddities[oddity as usize] += 1
+                        }
                         worst = worst.max(oddity);
                     })?;
                     totals.add(rules, record.cell.rowid, |field| field_value(rules, &record, field));
@@ -122,6 +130,8 @@ impl Audit {
                 if read.is_ok() && pages.summary(unit.page).sound_kind().is_some() && pages.pager.is_certain(unit.page)
                 {
                     audit.totals.combine(&totals, u64::wrapping_add);
+                    // Beside damage, a quirk says nothing about what the application stores.
+                    audit.oddities[Oddity::Quirk as usize] += if worst == Oddity::Quirk { quirks } else { 0 };
                     audit.odd.extend((worst > Oddity::Quirk).then_some((at, worst)));
                 } else {
                     audit.troubled.push(at);

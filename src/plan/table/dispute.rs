@@ -2,11 +2,13 @@
 //!
 //! The table's rows stand either way. But unless something shows the index to be the stale one, they are noted.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
 
 use super::TablePlan;
 use super::audit::field_value;
@@ -14,7 +16,7 @@ use super::indexes::{entry_print, whole_record};
 use super::read::Rules;
 use crate::finding::{Code, Finding};
 use crate::format::{PageNo, limits};
-use crate::survey::{Bounds, Gap, IndexView, Key, KeyRanges, Scratch, Standing, find_copies};
+use crate::survey::{Bounds, Gap, IndexView, Key, KeyRanges, Scratch, Standing, Unit, find_copies};
 
 /// Neighbouring rowids share a bucket, so that one stale page spoils few.
 const ROWS_PER_BUCKET: u64 = 32;
@@ -36,13 +38,26 @@ struct Difference {
 
 pub fn settle(rules: &Rules<'_>, plan: &mut TablePlan, unsettled: &KeyRanges, gaps: &mut Vec<Gap>) -> Disputed {
     let mut disputed = Disputed::default();
-    for (index, view) in plan.indexes.iter().zip(&rules.views).filter(|(index, _)| index.is_discredited) {
+    let mut unmatched: Vec<_> = rules
+        .views
+        .par_iter()
+        .zip(&plan.indexes)
+        .map(|(view, index)| {
+            let is_checkable =
+                !view.is_total && index.is_pristine && index.totals.count <= limits::WITNESSED_ROWS as u64;
+            is_checkable.then(|| look_up_entries(rules, plan, view, unsettled)).filter(|it| !it.surplus.is_empty())
+        })
+        .collect();
+    plan.indexes.iter_mut().zip(&unmatched).for_each(|(index, unmatched)| index.is_discredited |= unmatched.is_some());
+    for ((index, view), unmatched) in
+        plan.indexes.iter().zip(&rules.views).zip(&mut unmatched).filter(|((index, _), _)| index.is_discredited)
+    {
         let name = rules.survey.schema.name(index.id);
         if index.is_disordered {
             plan.findings.push(Finding::new(Code::IndexDisagrees, "its entries are out of order").owner(name));
             continue;
         }
-        let Some(difference) = compare(rules, plan, view, unsettled) else {
+        let Some(difference) = unmatched.take().or_else(|| compare(rules, plan, view, unsettled)) else {
             let message = "it differs from its table in too many rows to say which of them is out of date";
             plan.findings.push(Finding::new(Code::IndexDisagrees, message).owner(name).loss_if(true));
             continue;
@@ -70,7 +85,7 @@ pub fn settle(rules: &Rules<'_>, plan: &mut TablePlan, unsettled: &KeyRanges, ga
         let (rows, entries) = (difference.unlisted.len(), difference.surplus.len());
         let verdict =
             if index_is_stale { "the table is the sound one" } else { "nothing shows which of them is out of date" };
-        let message = format!("{rows} rows of its table are not in it, and {entries} entries match no row; {verdict}");
+        let message = format!("rows that it does not list: {rows}; entries that match no row: {entries}; {verdict}");
         plan.findings.push(Finding::new(Code::IndexDisagrees, message).owner(name).loss_if(!index_is_stale));
         if !index_is_stale {
             let absent =
@@ -96,6 +111,34 @@ pub fn settle(rules: &Rules<'_>, plan: &mut TablePlan, unsettled: &KeyRanges, ga
         }
     }
     disputed
+}
+
+/// Looks up the row of each entry of a partial index. Which rows it ought to list takes SQL to say.
+fn look_up_entries(rules: &Rules<'_>, plan: &TablePlan, view: &IndexView, unsettled: &KeyRanges) -> Difference {
+    let (pages, tree) = (&rules.survey.pages, &plan.settled);
+    let (mut entries, mut difference) = (BTreeMap::new(), Difference::default());
+    each_entry(rules, plan, view, unsettled, |key, print| drop(entries.insert(key, print)));
+    let mut scratch = Scratch::default();
+    while let Some((key, _)) = entries.first_key_value().filter(|_| tree.is_ordered()) {
+        let key = key.clone();
+        if let Some(unit) = tree.units_up_to(pages, &key).checked_sub(1).and_then(|at| tree.units.get(at)) {
+            each_row(rules, unit, view, &mut scratch, |key, print| {
+                if entries.remove(&key).is_some_and(|listed| listed != print) {
+                    difference.unlisted.push((key.clone(), unit.page));
+                    difference.surplus.push(key);
+                }
+            });
+            // Whatever else lies before the next unit has no row.
+            let next = tree.units.get(tree.units_up_to(pages, &key)).and_then(|next| tree.span(pages, next));
+            while let Some(entry) =
+                entries.first_entry().filter(|it| next.as_ref().is_none_or(|(first, _)| it.key() < first))
+            {
+                difference.surplus.push(entry.remove_entry().0);
+            }
+        }
+        difference.surplus.extend(entries.remove_entry(&key).map(|(key, _)| key));
+    }
+    difference
 }
 
 /// Sums both sides into buckets, then compares singly only what falls into the buckets that differ.
@@ -135,24 +178,39 @@ fn both_sides(
     unsettled: &KeyRanges,
     mut visit: impl FnMut(Key, u64, Option<PageNo>),
 ) {
-    let (pages, mut scratch) = (&rules.survey.pages, Scratch::default());
+    let mut scratch = Scratch::default();
     for unit in &plan.settled.units {
-        let Ok(()) = pages.each_record::<Infallible>(unit, &mut scratch, whole_record, |record| {
-            let key =
-                record.cell.rowid.map(Key::Rowid).or_else(|| rules.key(None, &record.values().collect::<Vec<_>>()));
-            if let Some((key, print)) =
-                key.zip(view.row_print(record.cell.rowid, |field| field_value(rules, &record, field)))
-            {
-                visit(key, print, Some(unit.page));
-            }
-            Ok(())
-        });
+        each_row(rules, unit, view, &mut scratch, |key, print| visit(key, print, Some(unit.page)));
     }
+    each_entry(rules, plan, view, unsettled, |key, print| visit(key, print, None));
+}
+
+fn each_row(rules: &Rules<'_>, unit: &Unit, view: &IndexView, scratch: &mut Scratch, mut visit: impl FnMut(Key, u64)) {
+    let Ok(()) = rules.survey.pages.each_record::<Infallible>(unit, scratch, whole_record, |record| {
+        let key = record.cell.rowid.map(Key::Rowid).or_else(|| rules.key(None, &record.values().collect::<Vec<_>>()));
+        if let Some((key, print)) =
+            key.zip(view.row_print(record.cell.rowid, |field| field_value(rules, &record, field)))
+        {
+            visit(key, print);
+        }
+        Ok(())
+    });
+}
+
+/// Visits the entries for the settled rows.
+fn each_entry(
+    rules: &Rules<'_>,
+    plan: &TablePlan,
+    view: &IndexView,
+    unsettled: &KeyRanges,
+    mut visit: impl FnMut(Key, u64),
+) {
+    let mut scratch = Scratch::default();
     for unit in rules.survey.trees.get(view.id).iter().flat_map(|tree| &tree.units) {
-        let Ok(()) = pages.each_record::<Infallible>(unit, &mut scratch, whole_record, |record| {
+        let Ok(()) = rules.survey.pages.each_record::<Infallible>(unit, &mut scratch, whole_record, |record| {
             let key = view.row_key(&plan.settled, |field| record.fields.get(field)?.value(record.bytes));
             if let Some((key, print)) = key.filter(|key| !unsettled.contains(key)).zip(entry_print(view, &record)) {
-                visit(key, print, None);
+                visit(key, print);
             }
             Ok(())
         });

@@ -128,6 +128,11 @@ impl TablePlan {
         self.totals.rows
     }
 
+    /// A fingerprint of the rowids on the settled pages.
+    pub fn rowid_sum(&self) -> u64 {
+        self.totals.rowids
+    }
+
     pub fn rows(&self) -> u64 {
         self.totals.rows + self.picks.len() as u64
     }

@@ -11,6 +11,7 @@ use crate::pager::Logs;
 use crate::source::Source;
 
 const SAMPLES: u64 = 128;
+const FEW_VOTES: u64 = 8;
 const ENOUGH_VOTES: u64 = 32;
 /// Pages on which every possible number of reserved bytes is tried.
 const EXHAUSTIVE_TRIES: usize = 4;
@@ -19,6 +20,7 @@ const EXHAUSTIVE_TRIES: usize = 4;
 struct Votes {
     bytes: BTreeMap<(PageSize, u8), u64>,
     count: u64,
+    /// On how many more pages of each size every number of reserved bytes is tried. It makes chance fits likely.
     exhaustive_tries: BTreeMap<PageSize, usize>,
 }
 
@@ -36,8 +38,8 @@ impl Votes {
         let mut reserved = [likely_reserved].into_iter().chain(unused).find(tiles);
         // The size of a cell that overflows depends on the very number that is sought.
         let tries = self.exhaustive_tries.entry(size).or_default();
-        if reserved.is_none() && *tries < EXHAUSTIVE_TRIES && page.cells().any(|cell| cell.overflow.is_some()) {
-            *tries += 1;
+        if reserved.is_none() && *tries > 0 && page.cells().any(|cell| cell.overflow.is_some()) {
+            *tries -= 1;
             reserved = (0..=u8::MAX).find(tiles);
         }
         if let Some(reserved) = reserved {
@@ -56,8 +58,8 @@ fn sizes(forced: Option<PageSize>) -> impl Iterator<Item = PageSize> {
     PageSize::all().filter(move |&size| forced.is_none_or(|forced| forced == size))
 }
 
-fn sample_aligned(main: &dyn ByteSource, reserved: u8, forced: Option<PageSize>) -> Votes {
-    let mut votes = Votes::default();
+fn sample_aligned(main: &dyn ByteSource, reserved: u8, forced: Option<PageSize>, tries: usize) -> Votes {
+    let mut votes = Votes { exhaustive_tries: sizes(forced).map(|size| (size, tries)).collect(), ..Votes::default() };
     for size in sizes(forced) {
         let pages = main.size() / u64::from(size.get());
         let stride = (pages / SAMPLES).max(1);
@@ -70,12 +72,12 @@ fn sample_aligned(main: &dyn ByteSource, reserved: u8, forced: Option<PageSize>)
     votes
 }
 
-fn sample_anywhere(main: &dyn ByteSource, forced: Option<PageSize>, enough: u64) -> Votes {
+fn sample_anywhere(main: &dyn ByteSource, forced: Option<PageSize>, reserved: u8, enough: u64) -> Votes {
     let mut votes = Votes::default();
     find_offsets(main, 0..main.size(), |offset| {
         for (start, header_at) in [(Some(offset), 0), (offset.checked_sub(HEADER_LEN as u64), HEADER_LEN)] {
             let bytes = start.map(|start| main.read(start, 65536)).unwrap_or_default();
-            sizes(forced).for_each(|size| votes.cast(&bytes, header_at, size, 0, 1));
+            sizes(forced).for_each(|size| votes.cast(&bytes, header_at, size, reserved, 1));
         }
         (votes.count < enough).then_some(offset + 1)
     });
@@ -84,17 +86,26 @@ fn sample_anywhere(main: &dyn ByteSource, forced: Option<PageSize>, enough: u64)
 
 /// How many sound pages lie in these bytes, at any offset.
 pub fn sound_pages(bytes: &dyn ByteSource, forced: Option<PageSize>) -> u64 {
-    sample_anywhere(bytes, forced, u64::MAX).count
+    sample_anywhere(bytes, forced, Header::new(&bytes.read(0, HEADER_LEN)).reserved(), u64::MAX).count
 }
 
 /// The geometry that the main file's pages show, wherever they lie.
 pub fn from_main(main: &dyn ByteSource, header: &Header, forced: Option<PageSize>) -> Option<Geometry> {
-    let aligned = sample_aligned(main, header.reserved(), forced);
-    let votes = if aligned.count > 0 { aligned } else { sample_anywhere(main, forced, ENOUGH_VOTES) };
-    // A page that has lost bytes can tile by chance, as if they were reserved.
-    let stated = from_header(header, forced)
-        .filter(|_| votes.count == 1 && main.size() > 4 * u64::from(header.page_size().map_or(0, PageSize::get)));
-    votes.winner().map(|winner| stated.filter(|stated| stated.page_size == winner.page_size).unwrap_or(winner))
+    let aligned = sample_aligned(main, header.reserved(), forced, 0);
+    let stated = from_header(header, forced);
+    if aligned.count >= FEW_VOTES || (aligned.count > 0 && aligned.winner() == stated) {
+        return aligned.winner();
+    }
+    // A page that has lost bytes can tile by chance, as if they were reserved, so a few votes are not enough.
+    let anywhere = sample_anywhere(main, forced, header.reserved(), ENOUGH_VOTES);
+    let supported = |it: &Geometry| {
+        [&aligned, &anywhere].iter().any(|votes| votes.bytes.contains_key(&(it.page_size, it.reserved())))
+    };
+    let shown = if anywhere.count > 2 * aligned.count { anywhere.winner() } else { aligned.winner() };
+    stated
+        .filter(supported)
+        .or(shown)
+        .or_else(|| sample_aligned(main, header.reserved(), forced, EXHAUSTIVE_TRIES).winner())
 }
 
 /// The geometry that the pages in the logs show.

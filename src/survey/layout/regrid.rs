@@ -12,7 +12,7 @@ use super::anchors::{Anchor, anchors_in};
 use super::splice::splice;
 use crate::btree::{BtreePage, PageKind, header_offset};
 use crate::finding::{Code, Finding, Findings};
-use crate::format::{ByteSource, Geometry, HEADER_LEN, PageNo, limits, u32_at};
+use crate::format::{ByteSource, Geometry, HEADER_LEN, Header, PageNo, limits, u32_at};
 use crate::pager::{Grid, Pager, Segment, looks_like_pointer_map};
 use crate::survey::scan::{Look, Summary};
 
@@ -109,7 +109,7 @@ struct Run {
     last: i64,
 }
 
-/// The bases for which interior pages and the file's header vote, for each anchor.
+/// The bases for which interior pages, overflow links and the file's header vote, for each anchor.
 fn votes<'a>(
     file: &'a dyn ByteSource,
     geometry: &'a Geometry,
@@ -128,10 +128,23 @@ fn votes<'a>(
         }
         last_rowids.push(page.filter(|it| it.kind == PageKind::TableLeaf).and_then(|it| it.cells().next_back()?.rowid));
     }
-    anchors.iter().zip(last_rowids).map(move |(anchor, last)| {
-        let named = last.and_then(|last| children.get(&last)).into_iter().flatten();
-        let first = std::iter::repeat_n(&1, if anchor.is_first { 4 } else { 0 });
-        named.chain(first).map(|&page| anchor.offset as i64 - i64::from(page - 1) * size as i64).collect()
+    let header = anchors
+        .first()
+        .filter(|anchor| anchor.is_first)
+        .map(|anchor| Header::new(&file.read(anchor.offset, HEADER_LEN)));
+    let by_file_end =
+        header.and_then(|header| header.page_count()).map(|count| file.size() as i64 - i64::from(count) * size as i64);
+    anchors.iter().zip(last_rowids).enumerate().map(move |(at, (anchor, last))| {
+        let named = last.and_then(|last| children.get(&last)).into_iter().flatten().copied();
+        let first = std::iter::repeat_n(1, if anchor.is_first { 4 } else { 0 });
+        // Overflow pages that follow it and link to consecutive pages give their own numbers away.
+        let link = |ahead: u64| u32_at(&file.read(anchor.offset + ahead * size as u64, 4), 0);
+        let chained = link(1).filter(|&next| next > 2 && next.checked_add(1) == link(2)).map(|next| next - 2);
+        let bases =
+            named.chain(first).chain(chained).map(|page| anchor.offset as i64 - i64::from(page - 1) * size as i64);
+        let at_end =
+            by_file_end.filter(|base| at + 1 == anchors.len() && (anchor.offset as i64 - base) % size as i64 == 0);
+        bases.chain(at_end).collect()
     })
 }
 
