@@ -146,7 +146,7 @@ impl<'a> BtreePage<'a> {
     }
 
     pub fn cell(&self, index: usize) -> Option<Cell> {
-        self.cell_at(self.pointers().nth(index)?)
+        self.cell_at(u16_at(&self.bytes[self.pointer_array()], index.checked_mul(2)?)?.into())
     }
 
     /// The cells that can be read, in key order.

@@ -1,5 +1,7 @@
 //! A table's or index's b-tree, as far as it survives.
 
+use std::cmp::Ordering;
+
 use super::key::{Bounds, Key, KeyOrder};
 use super::pages::{Pages, SCHEMA_TREE, STRAY_TREE};
 use super::shape::{Fit, Mould};
@@ -180,11 +182,25 @@ impl Tree {
     /// The cell with this key, in a table whose units are in order.
     pub fn find(&self, pages: &Pages, key: &Key) -> Option<(PageNo, Cell)> {
         let unit = self.units.get(self.units_up_to(pages, key).checked_sub(1)?)?;
-        let (image, cells) = pages.cells(unit.page)?;
-        let cells = unit.among(&cells);
-        let at =
-            cells.binary_search_by(|cell| self.cell_key(pages, &image.bytes, cell).as_ref().cmp(&Some(key))).ok()?;
-        Some((unit.page, cells[at]))
+        let search = |page: &[u8], count: usize, cell_at: &dyn Fn(usize) -> Option<Cell>| {
+            let mut range = unit.cell().map_or(0..count, |at| at..count.min(at + 1));
+            while !range.is_empty() {
+                let middle = range.start.midpoint(range.end);
+                let cell = cell_at(middle)?;
+                match self.cell_key(pages, page, &cell).as_ref().cmp(&Some(key)) {
+                    Ordering::Less => range.start = middle + 1,
+                    Ordering::Greater => range.end = middle,
+                    Ordering::Equal => return Some((unit.page, cell)),
+                }
+            }
+            None
+        };
+        if pages.sifted.contains_key(&unit.page) {
+            let (image, cells) = pages.cells(unit.page)?;
+            return search(&image.bytes, cells.len(), &|at| cells.get(at).copied());
+        }
+        // Only the cells that the search meets are parsed, as a page can hold thousands.
+        pages.with_btree(unit.page, |btree| search(btree.bytes, btree.header.cell_count, &|at| btree.cell(at)))
     }
 
     /// Whether most records on a sound page could be this tree's. A page without records could.
