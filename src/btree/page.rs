@@ -44,6 +44,7 @@ impl PageKind {
     }
 
     /// Whether its cells hold records. Those of a table's interior pages hold only rowids.
+    #[inline]
     pub fn has_records(self) -> bool {
         self != Self::TableInterior
     }
@@ -142,7 +143,11 @@ impl<'a> BtreePage<'a> {
     /// The cell that a pointer leads to, if it lies in the content area.
     #[inline(always)]
     pub fn cell_at(&self, offset: usize) -> Option<Cell> {
-        (offset >= self.header.content_start).then(|| Cell::parse(self.bytes, offset, self.kind, self.geometry))?
+        if offset < self.header.content_start {
+            None
+        } else {
+            Cell::parse(self.bytes, offset, self.kind, self.geometry)
+        }
     }
 
     pub fn cell(&self, index: usize) -> Option<Cell> {

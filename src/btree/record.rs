@@ -66,25 +66,81 @@ impl Field {
     /// The value, if `record` reaches that far.
     #[inline(always)]
     pub fn value<'a>(&self, record: &'a [u8]) -> Option<Value<'a>> {
-        if self.len == 0 { Some(self.decode(&[])) } else { record.get(self.range()).map(|bytes| self.decode(bytes)) }
+        self.datum(record).map(Value::from)
+    }
+
+    /// As [`Self::value`], for loops over every row.
+    #[inline(always)]
+    pub fn datum<'a>(&self, record: &'a [u8]) -> Option<Datum<'a>> {
+        Some(self.read(if self.len == 0 { &[] } else { record.get(self.range())? }))
     }
 
     /// Reads `bytes` as a value of this type. Text and blobs may be given only their start.
-    #[inline(always)]
     pub fn decode<'a>(&self, bytes: &'a [u8]) -> Value<'a> {
-        let integer = || {
-            let sign = bytes.first().map_or(0, |&byte| i64::from(byte as i8) >> 8);
-            bytes.iter().fold(sign, |number, &byte| number << 8 | i64::from(byte))
-        };
+        self.read(bytes).into()
+    }
+
+    #[inline(always)]
+    fn read<'a>(&self, bytes: &'a [u8]) -> Datum<'a> {
         match self.serial {
-            0 => Value::Null,
-            // SQLite reads a stored NaN as NULL.
-            7 => Some(f64::from_bits(integer() as u64)).filter(|real| !real.is_nan()).map_or(Value::Null, Value::Real),
-            8 | 9 => Value::Integer(self.serial as i64 - 8),
-            1..=11 => Value::Integer(integer()),
-            serial if serial % 2 == 0 => Value::Blob(Cow::Borrowed(bytes)),
-            _ => Value::Text(Cow::Borrowed(bytes)),
+            0 => Datum::Null,
+            7 => {
+                let real = f64::from_bits(integer(bytes) as u64);
+                // SQLite reads a stored NaN as NULL.
+                if real.is_nan() { Datum::Null } else { Datum::Real(real) }
+            }
+            8 | 9 => Datum::Integer(self.serial as i64 - 8),
+            1..=11 => Datum::Integer(integer(bytes)),
+            serial if serial % 2 == 0 => Datum::Blob(bytes),
+            _ => Datum::Text(bytes),
         }
+    }
+}
+
+/// A [`Value`] that owns nothing. With nothing to drop it stays in registers, which makes a scan much faster.
+#[derive(Clone, Copy)]
+pub enum Datum<'a> {
+    Null,
+    Integer(i64),
+    Real(f64),
+    Text(&'a [u8]),
+    Blob(&'a [u8]),
+}
+
+impl<'a> From<Datum<'a>> for Value<'a> {
+    #[inline(always)]
+    fn from(datum: Datum<'a>) -> Self {
+        match datum {
+            Datum::Null => Self::Null,
+            Datum::Integer(number) => Self::Integer(number),
+            Datum::Real(number) => Self::Real(number),
+            Datum::Text(bytes) => Self::Text(Cow::Borrowed(bytes)),
+            Datum::Blob(bytes) => Self::Blob(Cow::Borrowed(bytes)),
+        }
+    }
+}
+
+impl<'a> From<&'a Value<'_>> for Datum<'a> {
+    #[inline(always)]
+    fn from(value: &'a Value<'_>) -> Self {
+        match value {
+            Value::Null => Self::Null,
+            Value::Integer(number) => Self::Integer(*number),
+            Value::Real(number) => Self::Real(*number),
+            Value::Text(bytes) => Self::Text(bytes),
+            Value::Blob(bytes) => Self::Blob(bytes),
+        }
+    }
+}
+
+#[inline(always)]
+fn integer(bytes: &[u8]) -> i64 {
+    match *bytes {
+        [a, b, c, d, e, f, g, h] => i64::from_be_bytes([a, b, c, d, e, f, g, h]),
+        [a, b, c] => (i32::from_be_bytes([a, b, c, 0]) >> 8).into(),
+        [a, b] => i16::from_be_bytes([a, b]).into(),
+        [first, ref rest @ ..] => rest.iter().fold((first as i8).into(), |high, &byte| high << 8 | i64::from(byte)),
+        [] => 0,
     }
 }
 

@@ -92,7 +92,7 @@ impl Plan {
             let has_picks = picks.peek().is_some_and(|(key, _)| Some(*key) < last.as_ref());
             self.survey.pages.each_record(unit, &mut scratch, whole_record, |record| {
                 let mut values = recycle(std::mem::take(&mut spare));
-                values.extend(record.values());
+                record.read_into(&mut values);
                 rules.pad(&mut values);
                 let key = has_picks.then(|| rules.key(record.cell.rowid, &values)).flatten();
                 while let Some(pick) = picks.next_if(|(next, _)| Some(*next) < key.as_ref()) {
@@ -179,7 +179,7 @@ impl Contents for Plan {
         self.survey.trees.get(index).iter().flat_map(|tree| &tree.units).try_for_each(|unit| {
             self.survey.pages.each_record(unit, &mut scratch, whole_record, |record| {
                 let mut values = recycle(std::mem::take(&mut spare));
-                values.extend(record.values());
+                record.read_into(&mut values);
                 if record.intact && values.len() == width {
                     sink(&values)?;
                 }

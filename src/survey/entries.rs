@@ -11,7 +11,7 @@ use super::key::Key;
 use super::pages::Pages;
 use super::records::Scratch;
 use super::tree::{Tree, Unit};
-use crate::btree::{Cell, Field, leading_values};
+use crate::btree::{Cell, Datum, Field, leading_values};
 use crate::format::{PageNo, Value};
 use crate::schema::{KeySource, ObjectId, Schema, Table};
 
@@ -75,27 +75,30 @@ impl IndexView {
     }
 
     /// The fingerprint of a row, given a way to the value in each of its fields.
-    #[inline]
-    pub fn row_print<'a>(&self, rowid: Option<i64>, value: impl Fn(usize) -> Option<Value<'a>>) -> Option<u64> {
-        self.slots.iter().try_fold(0, |print, (_, slot)| {
-            Some(mix(
-                print,
-                &match *slot {
-                    Slot::Rowid => Value::Integer(rowid?),
-                    Slot::Field(field) => value(field)?,
-                },
-            ))
-        })
+    #[inline(always)]
+    pub fn row_print<V: Mix>(&self, rowid: Option<i64>, value: impl Fn(usize) -> Option<V>) -> Option<u64> {
+        let mut print = 0;
+        for (_, slot) in &self.slots {
+            print = match *slot {
+                Slot::Rowid => Datum::Integer(rowid?).mix(print),
+                Slot::Field(field) => value(field)?.mix(print),
+            };
+        }
+        Some(print)
     }
 
     /// The fingerprint of an entry, given a way to the value in each of its fields.
-    #[inline]
-    pub fn entry_print<'a>(&self, value: impl Fn(usize) -> Option<Value<'a>>) -> Option<u64> {
-        self.slots.iter().try_fold(0, |print, &(field, _)| Some(mix(print, &value(field)?)))
+    #[inline(always)]
+    pub fn entry_print<V: Mix>(&self, value: impl Fn(usize) -> Option<V>) -> Option<u64> {
+        let mut print = 0;
+        for &(field, _) in &self.slots {
+            print = value(field)?.mix(print);
+        }
+        Some(print)
     }
 
     /// The key of the row that an entry stands for.
-    #[inline]
+    #[inline(always)]
     pub fn row_key<'a>(&self, table: &Tree, value: impl Fn(usize) -> Option<Value<'a>>) -> Option<Key> {
         match &table.order {
             None => value(*self.key_fields.first()?)?.whole_number().map(Key::Rowid),
@@ -112,7 +115,7 @@ impl IndexView {
             let mut hits = Vec::new();
             let reach = |fields: &[Field]| fields.last().map_or(0, |last| last.range().end.min(1 << 17));
             let Ok(()) = pages.each_record::<Infallible>(unit, scratch, reach, |record| {
-                let print = self.entry_print(|field| record.fields.get(field)?.value(record.bytes));
+                let print = self.entry_print(|field| record.datum(field));
                 hits.extend(print.filter(|print| record.intact && wanted.contains(print)));
                 Ok(())
             });
@@ -123,16 +126,33 @@ impl IndexView {
 }
 
 /// Adds a value to a fingerprint. Numbers that SQLite calls equal count the same.
-#[inline]
 pub fn mix(print: u64, value: &Value<'_>) -> u64 {
-    let (class, bits) = match value {
-        Value::Null => (1, 0),
-        Value::Integer(number) => (2, *number as u64),
-        Value::Real(number) => value.whole_number().map_or((3, number.to_bits()), |whole| (2, whole as u64)),
-        Value::Text(bytes) => (4, FixedState::with_seed(0).hash_one(&bytes[..])),
-        Value::Blob(bytes) => (5, FixedState::with_seed(0).hash_one(&bytes[..])),
-    };
-    FixedState::with_seed(print).hash_one((class as u8, bits))
+    Datum::from(value).mix(print)
+}
+
+/// Either form of a value, for [`mix`].
+pub trait Mix {
+    fn mix(&self, print: u64) -> u64;
+}
+
+impl Mix for Value<'_> {
+    fn mix(&self, print: u64) -> u64 {
+        mix(print, self)
+    }
+}
+
+impl Mix for Datum<'_> {
+    #[inline(always)]
+    fn mix(&self, print: u64) -> u64 {
+        let (class, bits) = match *self {
+            Self::Null => (1, 0),
+            Self::Integer(number) => (2, number as u64),
+            Self::Real(number) => Value::Real(number).whole_number().map_or((3, number.to_bits()), |it| (2, it as u64)),
+            Self::Text(bytes) => (4, FixedState::with_seed(0).hash_one(bytes)),
+            Self::Blob(bytes) => (5, FixedState::with_seed(0).hash_one(bytes)),
+        };
+        FixedState::with_seed(print).hash_one((class as u8, bits))
+    }
 }
 
 /// What a record too short to hold `field` reads as there.

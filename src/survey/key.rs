@@ -1,6 +1,9 @@
 //! Keys that sort as their b-tree does, whether they are rowids or records.
 
+use std::cmp::Ordering;
+
 use super::records::Record;
+use crate::btree::{Datum, Field};
 use crate::format::{Encoding, Value};
 use crate::schema::{Collation, KeyPart};
 
@@ -96,11 +99,13 @@ impl KeyRanges {
     }
 
     /// The first range that has a key from `first` to `last`.
+    #[inline]
     pub fn overlapping(&self, first: &Key, last: &Key) -> Option<&Bounds> {
         let at = self.0.partition_point(|bounds| bounds.high.as_ref().is_some_and(|high| high < first));
         self.0.get(at).filter(|bounds| bounds.overlaps(first, last))
     }
 
+    #[inline]
     pub fn contains(&self, key: &Key) -> bool {
         self.overlapping(key, key).is_some()
     }
@@ -153,23 +158,62 @@ impl KeyOrder {
 /// Checks that the records of a page ascend.
 #[derive(Default)]
 pub struct Ascent {
-    previous: Vec<u8>,
-    current: Vec<u8>,
+    /// Of the record before; none at the start of a page.
+    fields: Vec<Field>,
+    /// Where that record starts in the page, unless it overflows.
+    start: Option<usize>,
+    overflowing: Vec<u8>,
 }
 
 impl Ascent {
+    /// Call it for each page.
     pub fn restart(&mut self) {
-        self.current.clear();
+        self.fields.clear();
     }
 
     /// Whether `record` sorts after the one before it, or the order is unknown.
-    #[inline]
+    #[inline(always)]
     pub fn step(&mut self, order: &KeyOrder, record: &Record<'_>) -> bool {
-        std::mem::swap(&mut self.previous, &mut self.current);
-        self.current.clear();
-        order.encode(record.values(), &mut self.current);
-        !order.known || self.previous < self.current
+        let before = self.start.map_or(&self.overflowing[..], |start| record.page.get(start..).unwrap_or_default());
+        let mut ordering = self.fields.len().min(order.width()).cmp(&record.fields.len().min(order.width()));
+        for (((collation, descending), a), b) in order.parts.iter().zip(&self.fields).zip(record.fields) {
+            let (Some(a), Some(b)) = (a.datum(before), b.datum(record.bytes)) else { break };
+            let found = compare(a, b, collation, order.encoding);
+            if found.is_ne() {
+                ordering = if *descending { found.reverse() } else { found };
+                break;
+            }
+        }
+        self.fields.clear();
+        self.fields.extend_from_slice(record.fields);
+        self.start = record.cell.overflow.is_none().then_some(record.cell.local_start);
+        if self.start.is_none() {
+            record.bytes.clone_into(&mut self.overflowing);
+        }
+        !order.known || ordering.is_lt()
     }
+}
+
+/// The order that [`encode_value`] gives, without encoding the usual pairs.
+#[inline(always)]
+fn compare(a: Datum<'_>, b: Datum<'_>, collation: &Collation, encoding: Encoding) -> Ordering {
+    match (a, b) {
+        (Datum::Null, Datum::Null) => Ordering::Equal,
+        (Datum::Integer(a), Datum::Integer(b)) => a.cmp(&b),
+        (Datum::Real(a), Datum::Real(b)) => a.partial_cmp(&b).unwrap_or(Ordering::Equal),
+        (Datum::Blob(a), Datum::Blob(b)) => a.cmp(b),
+        (Datum::Text(a), Datum::Text(b)) if matches!(collation, Collation::Binary) => a.cmp(b),
+        _ => compare_encoded(a.into(), b.into(), collation, encoding),
+    }
+}
+
+#[inline(never)]
+fn compare_encoded(a: Value<'_>, b: Value<'_>, collation: &Collation, encoding: Encoding) -> Ordering {
+    let mut both = Vec::with_capacity(128);
+    encode_value(&a, collation, encoding, &mut both);
+    let middle = both.len();
+    encode_value(&b, collation, encoding, &mut both);
+    both[..middle].cmp(&both[middle..])
 }
 
 /// Appends bytes that sort as SQLite sorts `value`.
@@ -243,6 +287,15 @@ mod tests {
             text(b"a\x01"),
             Value::Blob(Vec::new().into()),
         ];
+        for ((at, a), (other, b)) in
+            ascending.iter().enumerate().flat_map(|a| ascending.iter().enumerate().map(move |b| (a, b)))
+        {
+            assert_eq!(
+                compare(a.into(), b.into(), &Collation::Binary, Encoding::Utf8),
+                at.cmp(&other),
+                "{a:?} and {b:?}"
+            );
+        }
         let keys = ascending.map(|value| {
             let mut bytes = Vec::new();
             encode_value(&value, &Collation::Binary, Encoding::Utf8, &mut bytes);

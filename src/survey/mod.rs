@@ -30,7 +30,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-pub use entries::{IndexView, Sample, Slot, default_of, mix};
+pub use entries::{IndexView, Mix, Sample, Slot, default_of, mix};
 pub use free::Freelist;
 pub use key::{Ascent, Bounds, Key, KeyOrder, KeyRanges};
 pub use orphans::{Claim, Evidence, find_copies};

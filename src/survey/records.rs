@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::pages::Pages;
 use super::tree::Unit;
-use crate::btree::{BtreePage, Cell, Field, header_offset, parse_fields};
+use crate::btree::{BtreePage, Cell, Datum, Field, header_offset, parse_fields};
 use crate::format::{PageNo, Value, varint};
 use crate::pager::{Image, Place};
 
@@ -20,6 +20,22 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    #[inline(always)]
+    pub fn datum(&self, field: usize) -> Option<Datum<'a>> {
+        self.fields.get(field)?.datum(self.bytes)
+    }
+
+    /// Fills an empty vector with the values. Writing them in place is faster than collecting [`Self::values`].
+    #[inline(always)]
+    pub fn read_into(&self, values: &mut Vec<Value<'a>>) {
+        values.resize_with(self.fields.len(), || Value::Null);
+        for (at, (field, value)) in self.fields.iter().zip(values.iter_mut()).enumerate() {
+            let Some(datum) = field.datum(self.bytes) else { return values.truncate(at) };
+            // The old value is NULL, so nothing leaks.
+            std::mem::forget(std::mem::replace(value, datum.into()));
+        }
+    }
+
     #[inline]
     pub fn values(&self) -> impl Iterator<Item = Value<'a>> + use<'a> {
         let bytes = self.bytes;

@@ -3,10 +3,9 @@
 use rayon::prelude::*;
 
 use super::read::Rules;
-use crate::btree::{Class, Field};
-use crate::format::Value;
+use crate::btree::{Class, Datum, Field};
 use crate::plan::junk::{self, Oddity};
-use crate::survey::{Ascent, Record, Scratch, Slot, Unit, default_of};
+use crate::survey::{Ascent, Mix, Record, Scratch, Slot, Unit};
 
 /// Units that one thread takes at a time.
 pub const BATCH: usize = 64;
@@ -39,13 +38,8 @@ impl Totals {
         Tally { count: self.rows, sum: self.sums.get(at).copied().unwrap_or(0) }
     }
 
-    #[inline]
-    pub fn add<'a>(
-        &mut self,
-        rules: &Rules<'_>,
-        rowid: Option<i64>,
-        value: impl Fn(usize) -> Option<Value<'a>> + Copy,
-    ) {
+    #[inline(always)]
+    pub fn add<V: Mix>(&mut self, rules: &Rules<'_>, rowid: Option<i64>, value: impl Fn(usize) -> Option<V> + Copy) {
         self.rows += 1;
         self.rowids =
             self.rowids.wrapping_add(rowid.map_or(0, |rowid| rowid.wrapping_mul(rowid.wrapping_add(1))) as u64);
@@ -81,9 +75,12 @@ pub struct Audit {
 struct Trouble;
 
 /// The value in a field of a whole record, or its default.
-#[inline]
-pub fn field_value<'a>(rules: &'a Rules<'_>, record: &Record<'a>, field: usize) -> Option<Value<'a>> {
-    record.fields.get(field).map_or_else(|| default_of(rules.table, field), |field| field.value(record.bytes))
+#[inline(always)]
+pub fn field_value<'a>(rules: &'a Rules<'_>, record: &Record<'a>, field: usize) -> Option<Datum<'a>> {
+    if field < record.fields.len() {
+        return record.datum(field);
+    }
+    rules.table.columns.get(*rules.table.fields.get(field)?)?.default.as_ref().map(Datum::from)
 }
 
 impl Audit {

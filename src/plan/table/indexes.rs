@@ -103,9 +103,9 @@ fn in_one_piece(survey: &Survey, tree: &Tree) -> bool {
         && (tree.units.len() == 1 || tree.units.iter().all(|unit| unit.standing == Standing::Grafted))
 }
 
-#[inline]
+#[inline(always)]
 pub fn entry_print(view: &IndexView, record: &Record<'_>) -> Option<u64> {
-    let print = view.entry_print(|field| record.fields.get(field)?.value(record.bytes));
+    let print = view.entry_print(|field| record.datum(field));
     print.filter(|_| record.intact && record.fields.len() == view.width)
 }
 
