@@ -6,15 +6,15 @@ use std::sync::Arc;
 use super::assess::{assessment, describe};
 use super::destination::Destination;
 use super::verify::{self, Verification};
-use super::writer::{self, WriteOptions, Written};
+use super::writer::{self, WriteOptions, Written, while_syncing};
 use super::{SalvageOptions, after};
 use crate::error::{Error, ErrorKind, Result};
 use crate::finding::{Code, Severity};
 use crate::plan::Plan;
 use crate::platform::{PendingFile, folder_of, require_space, sync_file};
 use crate::progress::Progress;
-use crate::report::{Assessment, FileRole, OutputFile, REPORT_VERSION, Report, SkippedRange, TableStatus};
-use crate::source::{ReadOptions, Source, SourceFile, with_threads};
+use crate::report::{Assessment, REPORT_VERSION, Report, SkippedRange, TableStatus};
+use crate::source::{Source, with_threads};
 
 /// Writes the surviving rows of `source` to a new database, verifies it and writes the report.
 ///
@@ -63,7 +63,6 @@ pub fn salvage(source: &Path, options: &SalvageOptions, progress: &dyn Progress)
 /// A database that is written and checked, but not yet in its place.
 struct Output {
     file: PendingFile,
-    described: OutputFile,
     written: Written,
     verification: Verification,
     /// A line for each statement of the user's script that ran.
@@ -83,7 +82,10 @@ impl Output {
         let (shown_as, threads) = (&destination.output, rayon::current_num_threads());
         let write_options =
             WriteOptions { shown_as, chunk_size: options.chunk_size, work_dir: &destination.work_dir, threads };
-        let written = writer::write(plan, file.path(), &write_options, progress)?;
+        let (written, synced) =
+            while_syncing(file.path(), || writer::write(plan, file.path(), &write_options, progress));
+        let written = written?;
+        synced.map_err(|error| Error::io(shown_as, "write", error))?;
         let (script_log, script_error) = match options.after.as_ref().map(|script| after::run(file.path(), script)) {
             Some(Err(error)) if error.kind() == ErrorKind::Usage => {
                 (Vec::new(), Some(error.with_kind(ErrorKind::Output)))
@@ -91,18 +93,12 @@ impl Output {
             other => (other.transpose()?.unwrap_or_default(), None),
         };
         let verification = verify::verify(file.path(), plan, &written, threads, progress)?;
-        let hash =
-            || SourceFile::open_packed(file.path(), FileRole::Main, &ReadOptions::default()).map(|it| it.describe());
-        let (hashed, synced) = rayon::join(hash, || sync_file(file.path()));
-        synced.map_err(|error| Error::io(shown_as, "write", error))?;
-        let hashed = hashed?;
-        let described =
-            OutputFile { path: shown_as.to_string_lossy().into_owned(), bytes: hashed.bytes, sha256: hashed.sha256 };
-        Ok(Self { file, described, written, verification, script_log, script_error })
+        sync_file(file.path()).map_err(|error| Error::io(shown_as, "write", error))?;
+        Ok(Self { file, written, verification, script_log, script_error })
     }
 
     fn describe(&self, plan: &Plan, report: &mut Report) {
-        let Verification { opens_cleanly, passed, integrity_check, foreign_key_check, unchecked, rows } =
+        let Verification { opens_cleanly, passed, integrity_check, foreign_key_check, unchecked, rows, file } =
             self.verification.clone();
         self.count_rejections(plan, &mut report.assessment);
         for (name, table) in &mut report.assessment.tables {
@@ -124,7 +120,7 @@ impl Output {
         report.complete = report.verified && !report.assessment.loss_detected;
         (report.opens_cleanly, report.integrity_check) = (opens_cleanly, integrity_check);
         (report.foreign_key_check, report.unchecked) = (foreign_key_check, unchecked);
-        report.output = Some(self.described.clone());
+        report.output = Some(file);
         report.notes_table = self.written.notes_table.clone();
         report.lost_and_found_table = self.written.lost_and_found_table.clone();
     }

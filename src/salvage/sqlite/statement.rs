@@ -63,7 +63,7 @@ impl<'db> Statement<'db> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn bind(&mut self, at: c_int, value: &Value<'_>) -> Outcome<()> {
         use std::borrow::Cow::{Borrowed, Owned};
         let raw = self.raw;

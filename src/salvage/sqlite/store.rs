@@ -49,8 +49,12 @@ impl Store {
     pub fn read(&mut self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         self.flush()?;
         let len = buffer.len().min(usize::try_from(self.len.saturating_sub(offset)).unwrap_or(usize::MAX));
-        self.file.seek(SeekFrom::Start(offset))?;
-        self.file.read_exact(&mut buffer[..len])?;
+        if let Some(bytes) = self.mapped(offset, len) {
+            buffer[..len].copy_from_slice(bytes);
+        } else {
+            self.file.seek(SeekFrom::Start(offset))?;
+            self.file.read_exact(&mut buffer[..len])?;
+        }
         if let (0, Some(versions @ [2, 2])) = (offset, buffer.get_mut(18..20)) {
             // The file has no WAL yet, and must not get one from us.
             versions.fill(1);

@@ -7,6 +7,7 @@ use std::{io, ptr, slice};
 use rusqlite::ffi::{self, SQLITE_OK, sqlite3_file};
 
 use super::store::Store;
+use crate::btree::PageKind;
 
 #[repr(C)]
 pub struct StoreFile {
@@ -89,13 +90,19 @@ unsafe extern "C" fn control(file: *mut sqlite3_file, operation: c_int, _: *mut 
     if operation == ffi::SQLITE_FCNTL_SYNC { code(store.borrow_mut().flush()) } else { ffi::SQLITE_NOTFOUND }
 }
 
+/// SQLite parses a fetched page anew at each visit. One that every look-up passes is better off in its cache.
+fn is_interior(page: &[u8]) -> bool {
+    page.first().and_then(|&byte| PageKind::from_byte(byte)).is_some_and(|kind| !kind.is_leaf())
+}
+
 unsafe extern "C" fn fetch(file: *mut sqlite3_file, offset: i64, len: c_int, page: *mut *mut c_void) -> c_int {
     /// SQLite may read a little past a malformed page.
     const SLACK: usize = 256;
     // SAFETY: SQLite passes our file and a pointer to set. It never writes to a page that it fetched.
     unsafe {
-        let found =
-            store(file).borrow().mapped(offset as u64, len as usize + SLACK).map_or(ptr::null(), <[u8]>::as_ptr);
+        let store = store(file).borrow();
+        let found = store.mapped(offset as u64, len as usize + SLACK).filter(|bytes| !is_interior(bytes));
+        let found = found.map_or(ptr::null(), <[u8]>::as_ptr);
         page.write(found.cast_mut().cast());
     }
     SQLITE_OK

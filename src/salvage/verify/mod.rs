@@ -15,8 +15,9 @@ use crate::error::{Error, Result};
 use crate::format::Header;
 use crate::plan::Contents;
 use crate::progress::{Progress, Stage};
-use crate::report::ForeignKeyViolation;
+use crate::report::{FileRole, ForeignKeyViolation, OutputFile};
 use crate::schema::{Entry, ObjectId, Schema};
+use crate::source::{ReadOptions, SourceFile};
 
 /// The work allowed to statements that evaluate the file's expressions row by row, for each byte of the file.
 pub const ROW_STEPS_PER_BYTE: u64 = 1000;
@@ -35,6 +36,8 @@ pub struct Verification {
     pub unchecked: Vec<String>,
     /// The rows of every table that can be counted, virtual ones too.
     pub rows: BTreeMap<String, u64>,
+    /// The size and hash of the file that was checked.
+    pub file: OutputFile,
 }
 
 /// The results of some or all checks.
@@ -47,6 +50,7 @@ pub struct Checks {
     violations: Vec<ForeignKeyViolation>,
     unchecked: Vec<String>,
     rows: BTreeMap<String, u64>,
+    file: Option<OutputFile>,
     /// Tables whose rows may break a constraint.
     pub suspects: BTreeSet<String>,
     /// Indexes that do not match their tables.
@@ -69,6 +73,7 @@ impl Checks {
         self.violations.extend(other.violations);
         self.unchecked.extend(other.unchecked);
         self.rows.extend(other.rows);
+        self.file = self.file.take().or(other.file);
         self.suspects.extend(other.suspects);
         self.disagreeing.extend(other.disagreeing);
         self.drifted.extend(other.drifted);
@@ -119,7 +124,13 @@ pub fn verify(
         foreign_key_check: checks.violations,
         unchecked: checks.unchecked,
         rows: checks.rows,
+        file: checks.file.map_or_else(|| hash(site), Ok)?,
     })
+}
+
+fn hash(site: Site<'_>) -> Result<OutputFile> {
+    let hashed = SourceFile::open_packed(site.path, FileRole::Main, &ReadOptions::default())?.describe();
+    Ok(OutputFile { path: site.shown_as.to_string_lossy().into_owned(), bytes: hashed.bytes, sha256: hashed.sha256 })
 }
 
 #[derive(Clone, Copy)]
@@ -127,6 +138,7 @@ enum Job {
     Integrity,
     Index(ObjectId),
     Search(ObjectId),
+    Hash,
     Tally,
 }
 
@@ -147,14 +159,20 @@ pub fn run_checks(site: Site<'_>, threads: usize, progress: &dyn Progress) -> Ou
     let apart = if threads > 1 { integrity::large_indexes(site, &schema)? } else { Vec::new() };
     let searches =
         schema.objects().filter(|&(id, _)| schema.virtual_table(id).is_some()).map(|(id, _)| Job::Search(id));
-    let jobs: Vec<_> =
-        apart.iter().map(|&id| Job::Index(id)).chain([Job::Integrity]).chain(searches).chain([Job::Tally]).collect();
+    let jobs: Vec<_> = apart
+        .iter()
+        .map(|&id| Job::Index(id))
+        .chain([Job::Integrity])
+        .chain(searches)
+        .chain([Job::Hash, Job::Tally])
+        .collect();
     progress.begin(Stage::Verify, jobs.len() as u64);
     let run = |job| {
         let result = match job {
             Job::Integrity => integrity::check(site, &schema, &apart),
             Job::Index(id) => integrity::check_index(site, &schema, id),
             Job::Search(id) => check_search(site, &schema, id),
+            Job::Hash => Ok(Checks { file: Some(hash(site)?), ..Checks::default() }),
             Job::Tally => tally::check(site, &schema),
         };
         progress.advance(1);

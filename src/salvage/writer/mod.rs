@@ -9,6 +9,7 @@ mod indexes;
 mod load;
 mod sift;
 mod tree;
+mod writeback;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -18,6 +19,7 @@ use catalog::Catalog;
 use load::Loaded;
 use sift::Losers;
 use tree::Forest;
+pub use writeback::while_syncing;
 
 use super::expressions::is_self_contained;
 use super::search::{self, Ruling, Treatments};

@@ -163,7 +163,7 @@ enum Slot {
 }
 
 impl Slot {
-    #[inline]
+    #[inline(always)]
     fn value<'a>(&self, bytes: &'a [u8]) -> Value<'a> {
         match self {
             Self::Null => Value::Null,
