@@ -16,6 +16,7 @@ mod postmortem;
 mod property;
 mod released;
 mod runbook;
+mod scale;
 mod schemas;
 mod source_files;
 mod sweep;
