@@ -87,6 +87,9 @@ mod words;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "workloads")]
+#[doc(hidden)]
+pub mod workloads;
 
 pub use dump::{DUMP_VERSION, DumpFormat, DumpOptions, PageImage, View, dump};
 pub use error::{Error, ErrorKind, Result};

@@ -18,3 +18,5 @@ pub use assess::{assess, inspect};
 pub use options::SalvageOptions;
 pub use plain::PlainTables;
 pub use run::salvage;
+#[cfg(feature = "workloads")]
+pub use writer::{WriteOptions, write};
