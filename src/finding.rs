@@ -65,6 +65,7 @@ macro_rules! codes {
 codes! {
     SourceUnreadable "source-unreadable" Damage "A range of the file could not be read, and counts as zeros.";
     SourceChanged "source-changed" Loss "The file changed while it was being read.";
+    SnapshotAltered "snapshot-altered" Loss "A file of a snapshot is missing, or no longer has the hash in its manifest.";
     ArchiveCut "archive-cut" Damage "A compressed source ends early or is corrupt; what came before that was used.";
     MainMissing "main-missing" Damage "The main file is empty or missing, so only its log supplies pages.";
     HeaderDamaged "header-damaged" Damage "The header is not one that SQLite would write.";
@@ -78,6 +79,7 @@ codes! {
     WalHeaderDamaged "wal-header-damaged" Damage "The WAL's header is damaged; its frames were found without it.";
     WalFrameDamaged "wal-frame-damaged" Damage "A WAL frame is damaged; later commits were still applied.";
     WalUnreadable "wal-unreadable" Loss "The WAL has content, but no frame in it can be read.";
+    WalDeleted "wal-deleted" Loss "A process holds a deleted WAL, whose commits the files on disk may lack.";
     WalStale "wal-stale" Damage "The WAL is of another age than the main file, and was set aside.";
     WalForeign "wal-foreign" Damage "The WAL belongs to another database, and was set aside.";
     JournalRolledBack "journal-rolled-back" Info "A hot journal's unfinished transaction was rolled back.";

@@ -10,7 +10,7 @@ use crate::pager::Pager;
 const LOOK_BYTES: usize = 1 << 17;
 
 /// At least the first `wanted` bytes of a cell's record, or as many as its chain gives.
-pub fn payload_prefix<'a>(pager: &Pager, page: &'a [u8], cell: &Cell, wanted: usize) -> Cow<'a, [u8]> {
+fn payload_prefix<'a>(pager: &Pager, page: &'a [u8], cell: &Cell, wanted: usize) -> Cow<'a, [u8]> {
     let mut record = Cow::Borrowed(cell.local(page));
     let mut next = cell.overflow.and_then(PageNo::new);
     while record.len() < wanted.min(cell.payload_len) {

@@ -9,8 +9,9 @@ use crate::diagnosis;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Findings, Severity};
 use crate::plan::{Plan, RecoveryOptions};
+use crate::platform::same_file;
 use crate::progress::Progress;
-use crate::report::{Assessment, InputFile, Inspection, REPORT_VERSION, SourceReport};
+use crate::report::{Assessment, Holder, InputFile, Inspection, REPORT_VERSION, SourceReport};
 use crate::source::{Source, SourceFile, with_threads};
 
 /// Says what is damaged in `source` and what a salvage would return. Writes nothing.
@@ -53,6 +54,22 @@ pub(super) fn assessment(plan: &Plan, findings: &Findings, files: Vec<InputFile>
         ));
     }
     let (holders, holders_checked) = source.holders();
+    let is_deleted_log =
+        |holder: &&Holder| holder.deleted && holder.path.trim_end_matches(" (deleted)").ends_with("-wal");
+    let was_read = |holder: &Holder| {
+        holder
+            .descriptor
+            .as_ref()
+            .zip(source.wal.as_ref())
+            .is_some_and(|(held, wal)| same_file(Path::new(held), wal.path()))
+    };
+    if let Some(holder) = holders.iter().filter(is_deleted_log).find(|holder| !was_read(holder)) {
+        let message = format!(
+            "process {} holds a deleted WAL; its commits are lost when it exits, unless they are saved with --wal",
+            holder.pid
+        );
+        findings.push(Finding::new(Code::WalDeleted, message));
+    }
     Assessment {
         damaged: findings.worst() >= Some(Severity::Damage),
         loss_detected: findings.worst() == Some(Severity::Loss),

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::SourceFile;
 use crate::report::FileRole;
 
 pub const MANIFEST: &str = "manifest.json";
@@ -31,6 +32,7 @@ pub struct SnapshotFolder {
 struct Entry {
     name: String,
     role: FileRole,
+    sha256: Option<String>,
     #[serde(default)]
     unreadable: Vec<Range<u64>>,
 }
@@ -44,6 +46,18 @@ impl SnapshotFolder {
     /// Where the main file is, or would be.
     pub fn main(&self, folder: &Path) -> Option<PathBuf> {
         file_named(folder, &self.files.iter().find(|file| file.role == FileRole::Main)?.name)
+    }
+
+    /// The listed files that are gone, and those among the `opened` that no longer have their hash.
+    pub fn tampered(&self, folder: &Path, opened: &[&SourceFile]) -> Vec<PathBuf> {
+        let differs = |file: &Entry| {
+            let (path, sha256) =
+                file_named(folder, &file.name).zip(file.sha256.as_ref().filter(|_| file.role != FileRole::Shm))?;
+            let changed =
+                opened.iter().any(|it| it.path().file_name() == path.file_name() && it.describe().sha256 != *sha256);
+            (changed || !path.exists()).then_some(path)
+        };
+        self.files.iter().filter_map(differs).collect()
     }
 
     /// What could not be read when the snapshot took the file at `path`.

@@ -134,6 +134,14 @@ impl Source {
         if self.snapshot.as_ref().is_some_and(|snapshot| snapshot.unchanged == Some(false)) {
             note(Code::MixedAges, self.main.path(), "was copied while it was being written to");
         }
+        let is_its_snapshot = |it: &&SnapshotFolder| {
+            it.main(folder_of(self.main.path())).is_some_and(|main| main.file_name() == self.main.path().file_name())
+        };
+        if let Some(snapshot) = self.snapshot.as_ref().filter(is_its_snapshot) {
+            for path in snapshot.tampered(folder_of(self.main.path()), &self.files().collect::<Vec<_>>()) {
+                note(Code::SnapshotAltered, &path, "is missing or has changed since the snapshot was taken");
+            }
+        }
         self.ignored.iter().for_each(|log| note(Code::LogIgnored, log, "was left out on request"));
         self.new_logs().for_each(|log| note(Code::SourceChanged, &log, "appeared while the database was being read"));
         findings

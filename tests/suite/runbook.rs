@@ -76,7 +76,8 @@ fn commits_in_a_deleted_log_are_saved_by_the_command_that_is_shown() {
     let holders = desk.run("inspect state.db --json").json()["holders"].as_array().unwrap().clone();
     let deleted: Vec<_> = holders.iter().filter(|holder| holder["deleted"] == true).collect();
     assert_eq!((holders.len(), deleted.len(), &deleted[0]["pid"]), (3, 1, &application.pid().into()));
-    let inspection = desk.run("inspect state.db --quiet").says("The file itself is healthy");
+    desk.run("salvage state.db -o without.db").exits(4).says("deleted");
+    let inspection = desk.run("inspect state.db --quiet").exits(3).says("The file itself is healthy");
     desk.paste(inspection.suggestion()).exits(0);
     desk.run(&format!("salvage state.db -o direct.db --wal {}", deleted[0]["descriptor"].as_str().unwrap())).exits(0);
     drop(application);
@@ -232,6 +233,29 @@ fn install_refuses_what_the_report_does_not_vouch_for() {
         .says("keep other.db as")
         .says("not the file that was salvaged");
     assert_eq!(desk.contents(), before);
+}
+
+#[test]
+fn a_snapshot_that_has_lost_its_log_is_not_complete() {
+    let desk = Desk::new();
+    desk.store_with_wal("state.db", 100, 25);
+    let folder = take_snapshot(&desk);
+    fs::remove_file(desk.path(format!("{folder}/state.db-wal"))).unwrap();
+    desk.run(&format!("salvage {folder} -o out.db")).exits(4).says("snapshot-altered");
+}
+
+#[test]
+fn install_does_not_drop_rows_unasked() {
+    let desk = Desk::new();
+    desk.store("state.db", 300);
+    desk.run("salvage state.db -o part.db --exclude-table messages").exits(0).says("left out are empty");
+    desk.run("install part.db --over state.db").exits(1).says("messages was left empty");
+    desk.run("salvage state.db -o early.db").exits(0);
+    desk.run("install early.db --over stat.db --dry-run").exits(0).says("no database at the target");
+    desk.run("install early.db --over state.db-journal").exits(1).says("sidecar");
+    desk.sql("state.db", &more_messages(1));
+    desk.run("install early.db --over state.db").exits(1).says("since it was salvaged");
+    assert_eq!(desk.messages("state.db"), 301);
 }
 
 #[test]

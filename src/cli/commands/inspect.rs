@@ -79,13 +79,18 @@ fn describe(source: &Path, options: &RecoveryOptions, found: &Assessment) -> Tex
         text.heading(DOUBTFUL, format!("{name} changed while it was being read, so this may not be its true state."));
     } else if !found.damaged {
         text.heading(GOOD, format!("No damage found in {name}: {rows}."));
+    } else if show::is_sound_on_disk(found) {
+        text.heading(
+            DOUBTFUL,
+            format!("No damage found in {name} itself, but its newest commits may be in a deleted log."),
+        );
     } else if !found.loss_detected {
         text.heading(DOUBTFUL, format!("{name} is damaged, but a salvage returns everything: {rows}."));
     } else {
         text.heading(BAD, format!("{name} is damaged: a salvage returns {rows}, with {}.", show::shortfall(found)));
     }
 
-    if show::save_deleted_log(&mut text, source, &found.holders, !shows_damage(found)) {
+    if show::save_deleted_log(&mut text, source, &found.holders, show::is_sound_on_disk(found)) {
         return text;
     }
     if !found.source.unchanged {

@@ -124,7 +124,7 @@ fn describe(source: &Path, options: &SalvageOptions, report: &Report) -> Text {
     }
     text.line(format!("Report: {}", options.report_path(source).display()));
     let log_in_danger = !matches!(options.recovery.read.wal, crate::Sidecar::Path(_))
-        && show::save_deleted_log(&mut text, source, &found.holders, !found.damaged);
+        && show::save_deleted_log(&mut text, source, &found.holders, show::is_sound_on_disk(found));
     if !log_in_danger {
         text.gap();
         next_step(&mut text, source, options, report);
@@ -137,7 +137,10 @@ fn verdict(text: &mut Text, output: &Path, report: &Report) {
     let (output, rows, shortfall) = (output.display(), show::rows_back(found), show::shortfall(found));
     let written = report.output.is_some();
     let outcome = if written { "must not be installed" } else { "was not written" };
-    let (style, sentence) = if report.complete {
+    let has_excluded = found.tables.values().any(|table| table.excluded && !table.derived);
+    let (style, sentence) = if report.complete && has_excluded {
+        (GOOD, format!("Complete: {output} is verified and holds {rows}; the tables that you left out are empty."))
+    } else if report.complete {
         (GOOD, format!("Complete: {output} is verified and holds {rows}, with nothing lost."))
     } else if !found.source.unchanged {
         (BAD, format!("Not verified: the source changed while it was being read, so {output} {outcome}."))
@@ -166,7 +169,12 @@ fn next_step(text: &mut Text, source: &Path, options: &SalvageOptions, report: &
             .path(options.output_path(source))
             .option("--over", [target.as_deref().unwrap_or("PATH/TO/THE/LIVE.db".as_ref())])
             .option("--report", &options.report)
-            .flag_if(!report.complete || !report.foreign_key_check.is_empty(), "--allow-partial");
+            .flag_if(
+                !report.complete
+                    || !report.foreign_key_check.is_empty()
+                    || found.tables.values().any(|table| table.excluded),
+                "--allow-partial",
+            );
         text.command("With the application stopped, put it in place of the file that the application uses:", &install);
     } else {
         text.line("Keep the source. The output can be read to copy rows from, and the report says what failed.");

@@ -32,3 +32,12 @@ pub fn violations(text: &mut Text, violations: &[ForeignKeyViolation]) {
         |it: &ForeignKeyViolation| format!("{}: {} with no parent in {}", it.table, counted(it.rows, "row"), it.parent);
     list(text, "Foreign-key violations", violations.iter().map(line));
 }
+
+/// Whether nothing is wrong but that a log is deleted or the file is being written to.
+pub fn is_sound_on_disk(found: &crate::Assessment) -> bool {
+    use crate::{Code, Severity};
+    found
+        .findings
+        .iter()
+        .all(|it| it.severity == Severity::Info || matches!(it.code, Code::WalDeleted | Code::SourceChanged))
+}

@@ -46,12 +46,14 @@ pub fn vouching_report(recovered: &SourceFile, options: &InstallOptions) -> Resu
 
 /// What only `allow_partial` accepts.
 pub fn flaws(report: &Report) -> Vec<String> {
-    let tables = report.assessment.tables.iter().filter(|(_, table)| !table.derived && !report.complete);
+    let tables =
+        report.assessment.tables.iter().filter(|(_, table)| !table.derived && (!report.complete || table.excluded));
     let mut flaws: Vec<_> = tables
         .filter(|(_, table)| table.status != TableStatus::Complete)
-        .map(|(name, table)| {
-            let of = table.expected_rows.map_or("an unknown number of".into(), |rows| rows.to_string());
-            format!("{name} has {} of {of} rows, {} of them noted", table.rows, table.noted_rows)
+        .map(|(name, table)| match table.expected_rows {
+            _ if table.excluded => format!("{name} was left empty on request"),
+            Some(all) => format!("{name} has {} of {all} rows, {} of them noted", table.rows, table.noted_rows),
+            None => format!("{name} has {} rows and may lack some, {} of them noted", table.rows, table.noted_rows),
         })
         .collect();
     if flaws.is_empty() && !report.complete {
@@ -76,11 +78,37 @@ pub fn require_replaceable(recovered: &Path, target: &Path) -> Result<()> {
         Err(refusal(target, "its folder does not exist", name_live))
     } else if SnapshotFolder::read(folder_of(target)).is_some() {
         Err(refusal(target, "this is part of a snapshot", name_live))
-    } else if Location::of(target)?.main != target {
+    } else if Location::of(target)?.main != target || is_named_as_sidecar(target) {
         Err(refusal(target, "this is a database's sidecar", name_live))
     } else {
         Ok(())
     }
+}
+
+/// Whether SQLite would take a new file at this path for the log of a database beside it.
+fn is_named_as_sidecar(target: &Path) -> bool {
+    let name = target.to_string_lossy();
+    !target.exists()
+        && SIDECAR_SUFFIXES.iter().any(|suffix| name.strip_suffix(suffix).is_some_and(|main| Path::new(main).is_file()))
+}
+
+/// Fails if the target is the very path that was salvaged, and has been written to since.
+pub fn require_no_newer_rows(
+    report: &Report,
+    target: &Path,
+    hashes: &[String],
+    options: &InstallOptions,
+) -> Result<()> {
+    let files = &report.assessment.source.files;
+    let was_salvaged = files.first().is_some_and(|main| same_file(Path::new(&main.path), target));
+    if was_salvaged
+        && !options.allow_partial
+        && !hashes.iter().all(|hash| files.iter().any(|file| file.sha256 == *hash))
+    {
+        let next_step = "Salvage it again; or add --allow-partial to leave any newer rows in the kept copy.";
+        return Err(refusal(target, "it has been written to since it was salvaged", next_step));
+    }
+    Ok(())
 }
 
 /// Fails while a process has the target open. Returns whether every process could be looked at.

@@ -82,6 +82,7 @@ pub fn install(
     let (steps, kept) = if in_place { (Vec::new(), None) } else { steps::plan(&target) };
     let warnings = if in_place { Vec::new() } else { warnings(&report, &hashes, holders_checked) };
     if !in_place {
+        checks::require_no_newer_rows(&report, &target, &hashes, options)?;
         platform::require_space(folder_of(&target), recovered.size())?;
     }
     if !in_place && !options.dry_run {
@@ -121,6 +122,11 @@ fn warnings(report: &Report, target_hashes: &[String], holders_checked: bool) ->
         let warning = "The target is not the file that was salvaged, or has changed since. \
             Rows that only it has stay in the kept copy.";
         warnings.push(warning.into());
+    }
+    if target_hashes.is_empty() {
+        warnings.push(
+            "There was no database at the target. Check that this is the path which the application uses.".into(),
+        );
     }
     if !holders_checked {
         warnings.push("Not every process could be checked for having the target open; none has it locked.".into());

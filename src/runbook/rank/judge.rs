@@ -67,11 +67,23 @@ fn verdict(copy: &Probed, related: bool, relatives: &[&Probed], wanted: Wanted) 
         (Verdict::Partial, "nothing proves that all of it comes back".into())
     } else if let Some(most) = relatives.iter().filter(dwarfs).map(|other| wanted.rows(&other.health)).max() {
         (Verdict::Empty, format!("rows: {rows}, where another copy has {most}"))
+    } else if let Some((name, rows)) = emptied(copy, relatives, wanted) {
+        (Verdict::Whole, format!("but {name} is empty or gone, where an older copy has {rows} rows; see --require"))
     } else if health.damaged {
         (Verdict::Whole, "damaged, but every wanted row comes back".into())
     } else {
         (Verdict::Whole, "no damage".into())
     }
+}
+
+/// The largest table that an older copy has rows in and this one has not. It may have been emptied on purpose.
+fn emptied<'a>(copy: &Probed, relatives: &[&'a Probed], wanted: Wanted) -> Option<(&'a String, u64)> {
+    let older = relatives.iter().filter(|other| other.moment < copy.moment).flat_map(|other| &other.health.tables);
+    let is_wanted = |name: &String| wanted.0.is_empty() || wanted.0.iter().any(|it| it.eq_ignore_ascii_case(name));
+    let gone = older.filter(|(name, table)| {
+        table.rows > 0 && is_wanted(name) && copy.health.tables.get(*name).is_none_or(|it| it.rows == 0)
+    });
+    gone.map(|(name, table)| (name, table.rows)).max_by_key(|&(_, rows)| rows)
 }
 
 /// Which copies are of the database in question: those with the required tables, or else those like the first

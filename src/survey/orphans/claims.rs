@@ -48,6 +48,7 @@ evidence! {
     CreationOrder 3 "its root lies where the order of the definitions puts it";
     InGap 0 "its keys lie in a gap of this tree";
     Twin 0 "another table has this shape";
+    Crowded 0 "too many tables have this shape to weigh them all";
     Resembles 1 "its values resemble this table's";
     ShortRecords -1 "its records lack the last columns";
     OddTypes -2 "its values go against the declared types";
@@ -164,21 +165,24 @@ impl Openings {
 
     pub fn claims(&self, survey: &Survey, fragment: &Fragment) -> Vec<Claim> {
         let suited = self.suited.get(&fragment.shape).map_or(&[][..], Vec::as_slice);
-        let pointing = self.pointers.get(&fragment.top).into_iter().flatten().take(limits::RIVALS);
-        let misfits = pointing
-            .filter(|(tree, _)| suited.iter().all(|(other, _)| other != tree))
-            .map(|&(tree, _)| (tree, Fit::No));
         let mapped = self.mapped_owner(survey, fragment.top);
+        let pointing =
+            self.pointers.get(&fragment.top).into_iter().flatten().take(limits::RIVALS).map(|&(tree, _)| tree);
+        let mut named: Vec<_> = pointing.chain(mapped).collect();
+        named.sort_unstable();
+        named.dedup();
         let claim = |(id, fit)| self.claim(survey, fragment, survey.trees.get(id)?, fit, mapped);
-        let mut claims: Vec<_> = suited.iter().copied().chain(misfits).filter_map(claim).collect();
-        claims.dedup();
-        if claims.len() > limits::RIVALS {
-            // So many like tables are told apart by their pointers and gaps or not at all.
-            let lead = claims.iter().map(Claim::score).max().unwrap_or(0);
-            claims.retain(|claim| claim.score() == lead);
-            claims.truncate(limits::RIVALS);
-            claims.shrink_to_fit();
+        let fit_of = |id| suited.binary_search_by_key(&id, |&(id, _)| id).map_or(Fit::No, |at| suited[at].1);
+        let mut claims: Vec<_> = named.iter().map(|&id| (id, fit_of(id))).filter_map(claim).collect();
+        let others = suited.iter().copied().filter(|(id, _)| named.binary_search(id).is_err());
+        let mut others: Vec<_> = others.filter_map(claim).take(limits::RIVALS + 1).collect();
+        if others.len() > limits::RIVALS {
+            // So many like tables are told apart by a pointer or not at all.
+            others.truncate(usize::from(claims.is_empty()));
+            others.iter_mut().for_each(|claim| claim.set(Evidence::Crowded, true));
         }
+        claims.extend(others);
+        claims.sort_by_key(|claim| claim.tree);
         claims
     }
 

@@ -78,7 +78,7 @@ impl Survey {
 
     fn weigh(&mut self, tops: &[PageNo], reach: Reach) -> Vec<PageNo> {
         let mut openings = Openings::new(self, reach);
-        let (mut open, mut grown) = (Vec::new(), HashSet::default());
+        let (mut open, mut grown, mut tied) = (Vec::new(), HashSet::default(), Vec::new());
         for batch in tops.chunks(BATCH) {
             let fragments: Vec<_> = batch.par_iter().filter_map(|&top| Fragment::at(&self.pages, top)).collect();
             fragments.iter().for_each(|fragment| openings.learn(self, &fragment.shape));
@@ -87,6 +87,7 @@ impl Survey {
                 // Where definitions are missing, the only claimant may still be the wrong one.
                 match case.claims[..] {
                     [] => {}
+                    [only] if only.has(Evidence::Crowded) => tied.push(case.fragment.top),
                     [only] if self.schema_whole && reach == Reach::Gaps && !only.may_be_anothers() => {
                         self.place(&case, only.tree, None, &openings, &mut grown)
                     }
@@ -121,7 +122,8 @@ impl Survey {
                 .iter()
                 .any(|claim| !claim.is_refuted() && !claim.has(Evidence::Copy) && self.holds_data(claim.tree))
         };
-        open.iter().filter(wanted_by_table).map(|case| case.fragment.top).collect()
+        tied.extend(open.iter().filter(wanted_by_table).map(|case| case.fragment.top));
+        tied
     }
 
     /// Whether this is a table whose rows exist nowhere else.

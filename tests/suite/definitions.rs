@@ -1,0 +1,68 @@
+//! Files whose schema is gone, and files that look damaged and are not.
+
+use sqlite_rescue::Code;
+use sqlite_rescue_testkit::{Files, PageKind, Settings, Truth};
+
+use crate::redundancy::{SERIES, ask, build, salvage, zeroed};
+
+const PEOPLE: &str = "CREATE TABLE people(id INTEGER PRIMARY KEY, name TEXT, city TEXT, age INT);
+CREATE INDEX by_name ON people(name);";
+
+fn people() -> Truth {
+    build(&format!("{PEOPLE} {SERIES} INSERT INTO people SELECT i, 'name ' || i, 'city ' || (i % 7), i % 90 FROM n"))
+}
+
+#[test]
+fn records_without_a_definition_become_a_typed_table() {
+    let truth = people();
+    let (report, output) = salvage(&zeroed(&truth, &[1]), |_, _| {});
+    assert_eq!(
+        ask(&output, "SELECT id || c1 || c2 || c3 FROM recovered_1 ORDER BY id"),
+        ask(&truth.image, "SELECT id || name || city || age FROM people ORDER BY id")
+    );
+    assert_eq!(ask(&output, "SELECT type FROM pragma_table_info('recovered_1')"), ["INTEGER", "TEXT", "TEXT", "INTEGER"]);
+    assert_eq!(report.assessment.tables.len(), 1, "the index is no table");
+    assert_eq!(report.assessment.tables["recovered_1"].sample_rows[0], ["1", "'name 1'", "'city 1'", "1"]);
+}
+
+#[test]
+fn sql_saved_on_windows_supplies_the_schema() {
+    let truth = people();
+    let utf16: Vec<u8> = format!("\u{feff}{}", PEOPLE.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let (_, output) = salvage(&zeroed(&truth, &[1]), |scene, options| options.recovery.read.schema = Some(scene.add("schema.sql", utf16)));
+    let rows = "SELECT id || name || city || age FROM people ORDER BY id";
+    assert_eq!(ask(&output, rows), ask(&truth.image, rows));
+}
+
+#[test]
+fn columns_in_another_order_are_not_mapped_by_position() {
+    let truth = people();
+    for columns in ["age INT, name TEXT, city TEXT", "city TEXT, name TEXT, age INT"] {
+        let sql = PEOPLE.replace("name TEXT, city TEXT, age INT", columns);
+        let (report, _) = salvage(&zeroed(&truth, &[1]), |scene, options| options.recovery.read.schema = Some(scene.add("schema.sql", sql)));
+        let (tables, findings) = (&report.assessment.tables, &report.assessment.findings);
+        assert_eq!((tables["people"].rows, tables["recovered_1"].rows), (0, 300), "{columns}");
+        assert!(findings.iter().any(|finding| finding.code == Code::SchemaMismatch), "{columns}");
+    }
+}
+
+#[test]
+fn a_tiny_file_whose_only_schema_row_overflows_keeps_its_page_size() {
+    for name_len in (5000..5300).step_by(16) {
+        let sql = format!("CREATE TABLE t({}); INSERT INTO t VALUES (1)", "c".repeat(name_len));
+        let (report, _) = salvage(&Files::single(&Truth::from_sql(Settings::with_page_size(4096), &sql).image), |_, _| {});
+        assert!(report.complete && !report.assessment.damaged, "{name_len}");
+    }
+}
+
+#[test]
+fn a_run_of_leaves_freed_together_stays_out_when_the_freelist_is_lost() {
+    let truth = build(&format!(
+        "CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT); CREATE INDEX by_name ON t(name);
+         {SERIES} INSERT INTO t SELECT i, printf('%40d', i) FROM n; DELETE FROM t WHERE id BETWEEN 60 AND 240;"
+    ));
+    let lost = [truth.layout.roots["t"], truth.layout.pages_of_kind(PageKind::FreelistTrunk)[0]];
+    let (_, output) = salvage(&zeroed(&truth, &lost), |_, _| {});
+    let rows = "SELECT id || name FROM t ORDER BY id";
+    assert_eq!(ask(&output, rows), ask(&truth.image, rows));
+}

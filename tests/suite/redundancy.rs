@@ -1,0 +1,161 @@
+//! Rows whose pages are destroyed come back from the places that hold them twice, each with a note.
+
+use rusqlite::Connection;
+use sqlite_rescue::{ErrorKind, Origin, Report, SalvageOptions};
+use sqlite_rescue_testkit::{Files, PageKind, Settings, Truth};
+
+use crate::common::Scene;
+
+pub const SERIES: &str = "WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 300)";
+
+pub fn build(sql: &str) -> Truth {
+    Truth::from_sql(Settings::with_page_size(1024), sql)
+}
+
+pub fn zeroed(truth: &Truth, pages: &[u32]) -> Files {
+    let mut image = truth.image.clone();
+    pages.iter().for_each(|&page| image[truth.layout.span(page)].fill(0));
+    Files::single(&image)
+}
+
+/// The answer to a query, one text for each row.
+pub fn ask(image: &[u8], sql: &str) -> Vec<String> {
+    let run = |db: &Connection| db.prepare(sql)?.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<_>>();
+    Files::single(image).with_sqlite(run).0.unwrap()
+}
+
+/// The report of a salvage, and its output.
+pub fn salvage(files: &Files, adjust: impl FnOnce(&Scene, &mut SalvageOptions)) -> (Report, Vec<u8>) {
+    let scene = Scene::new(files);
+    let mut options = scene.options();
+    adjust(&scene, &mut options);
+    let report = scene.salvage(&options).unwrap();
+    assert!(report.verified, "{:?}", report.integrity_check);
+    let predicted = sqlite_rescue::inspect(&scene.source, &options.recovery, &()).unwrap().assessment;
+    for (name, table) in predicted.tables.iter().filter(|(_, table)| !table.derived) {
+        assert_eq!(table, &report.assessment.tables[name], "inspect predicts {name}");
+    }
+    (report, std::fs::read(scene.output()).unwrap())
+}
+
+/// The second leaf of a table, and how many rows it has.
+fn a_leaf(truth: &Truth, table: &str) -> (u32, u64) {
+    let page = truth.layout.pages_of(table, PageKind::TableLeaf)[1];
+    (page, truth.layout.page(page).cells as u64)
+}
+
+const NOTE_KINDS: &str = "SELECT DISTINCT kind FROM salvage_notes";
+const ROWS: &str = "SELECT id || '|' || quote(name) || '|' || quote(size) FROM t ORDER BY id";
+
+fn table_with(indexes: &str) -> String {
+    format!(
+        "CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT, size INT NOT NULL); {indexes};
+         {SERIES} INSERT INTO t SELECT i, 'name number ' || i, i * 1001 FROM n;"
+    )
+}
+
+#[test]
+fn indexes_that_cover_every_column_give_whole_rows() {
+    let truth = build(&table_with("CREATE INDEX a ON t(name); CREATE INDEX b ON t(size DESC)"));
+    let (leaf, rows) = a_leaf(&truth, "t");
+    let (report, output) = salvage(&zeroed(&truth, &[leaf]), |_, _| {});
+    assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
+    assert_eq!(ask(&output, NOTE_KINDS), ["rebuilt"]);
+    assert_eq!(report.assessment.tables["t"].origins[&Origin::Index], rows);
+    assert!(!report.complete);
+}
+
+#[test]
+fn an_index_on_some_columns_gives_partial_rows_and_names_them() {
+    let truth = build(&table_with("CREATE INDEX a ON t(name)"));
+    let (leaf, rows) = a_leaf(&truth, "t");
+    let (report, output) = salvage(&zeroed(&truth, &[leaf]), |_, _| {});
+    let table = &report.assessment.tables["t"];
+    assert_eq!((table.rows, table.expected_rows, table.noted_rows), (300, Some(300), rows));
+    assert_eq!(ask(&output, "SELECT DISTINCT kind || ' ' || columns FROM salvage_notes"), ["partial size"]);
+    let [range] = &table.skipped_ranges[..] else { panic!("{:?}", table.skipped_ranges) };
+    assert_eq!(range.lost_keys[0]["name"], format!("'name number {}'", range.first.unwrap()));
+    assert_eq!(range.last.unwrap() - range.first.unwrap() + 1, rows as i64);
+}
+
+#[test]
+fn a_search_table_and_its_table_restore_each_other() {
+    let truth = build(&format!(
+        "CREATE TABLE t(id INTEGER PRIMARY KEY, body TEXT, tag TEXT); CREATE VIRTUAL TABLE f USING fts5(text);
+         CREATE TRIGGER added AFTER INSERT ON t BEGIN
+           INSERT INTO f(rowid, text) VALUES (new.id, coalesce(new.body, '') || ' ' || coalesce(new.tag, '')); END;
+         {SERIES} INSERT INTO t SELECT i, printf('word%d %.*c end', i, iif(i = 7, 5000, 9), 'x'), 'tag' || i FROM n;"
+    ));
+    let overflow = truth.layout.pages_of("t", PageKind::Overflow)[1];
+    let copies = *truth.layout.pages_of("f_content", PageKind::TableLeaf).last().unwrap();
+    let (report, output) = salvage(&zeroed(&truth, &[overflow, copies]), |_, _| {});
+    for query in ["SELECT body || tag FROM t ORDER BY id", "SELECT text FROM f WHERE f MATCH 'end' ORDER BY rowid"] {
+        assert_eq!(ask(&output, query), ask(&truth.image, query));
+    }
+    assert_eq!(report.assessment.tables["t"].origins[&Origin::Search], 1);
+}
+
+#[test]
+fn a_backup_of_an_older_schema_fills_only_what_is_lost_and_not_deleted() {
+    let older = table_with("CREATE INDEX a ON t(name)");
+    let truth = build(&format!(
+        "{older} ALTER TABLE t ADD COLUMN shelf DEFAULT 'top'; DELETE FROM t WHERE id % 10 = 0;
+         UPDATE t SET size = 5 WHERE id = 299;"
+    ));
+    let (leaf, rows) = a_leaf(&truth, "t");
+    let (report, output) = salvage(&zeroed(&truth, &[leaf]), |scene, options| {
+        options.recovery.backups.push(scene.add("older.db", build(&older).image));
+    });
+    let rows_and_shelves = "SELECT id || name || size || shelf FROM t ORDER BY id";
+    assert_eq!(ask(&output, rows_and_shelves), ask(&truth.image, rows_and_shelves));
+    assert_eq!(ask(&output, NOTE_KINDS), ["backup"]);
+    assert_eq!(report.assessment.tables["t"].origins[&Origin::Backup], rows);
+}
+
+#[test]
+fn a_backup_of_another_database_is_refused() {
+    let truth = build(&table_with(""));
+    let scene = Scene::new(&zeroed(&truth, &[a_leaf(&truth, "t").0]));
+    let same_schema = format!("{} UPDATE t SET name = 'somebody else ' || id, size = -size;", table_with(""));
+    for (sql, reason) in [(same_schema.as_str(), "are alike"), ("CREATE TABLE other(a)", "no table in common")] {
+        let mut options = scene.options();
+        options.recovery.backups.push(scene.add("other.db", build(sql).image));
+        let error = scene.salvage(&options).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Refused);
+        assert!(error.to_string().contains(reason), "{error}");
+    }
+}
+
+#[test]
+fn placeholders_are_made_only_on_request_and_no_child_is_deleted() {
+    let truth = build(&format!(
+        "{} CREATE TABLE child(parent INT REFERENCES t); INSERT INTO child SELECT id FROM t;",
+        table_with("")
+    ));
+    let (leaf, rows) = a_leaf(&truth, "t");
+    let files = zeroed(&truth, &[leaf]);
+    let (plain, _) = salvage(&files, |_, _| {});
+    assert_eq!((plain.foreign_key_check[0].rows, plain.assessment.tables["child"].rows), (rows, 300));
+    let (report, output) = salvage(&files, |_, options| options.recovery.placeholders = true);
+    assert!(report.foreign_key_check.is_empty());
+    assert_eq!(report.assessment.tables["t"].origins[&Origin::Placeholder], rows);
+    assert_eq!(ask(&output, NOTE_KINDS), ["placeholder"]);
+}
+
+#[test]
+fn a_checkpointed_frame_stands_in_for_a_lost_leaf() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = Files::main_path(folder.path());
+    let db = Connection::open(&path).unwrap();
+    let script = format!(
+        "PRAGMA page_size = 1024; PRAGMA journal_mode = WAL; {} UPDATE t SET size = -1 WHERE id < 150;
+         PRAGMA wal_checkpoint(RESTART); PRAGMA user_version = 1;",
+        table_with("")
+    );
+    db.execute_batch(&script).unwrap();
+    let (mut files, image) = (Files::read(folder.path()), std::fs::read(&path).unwrap());
+    files.main.as_mut().unwrap()[3 * 1024..4 * 1024].fill(0);
+    let (report, output) = salvage(&files, |_, _| {});
+    assert_eq!(ask(&output, ROWS), ask(&image, ROWS));
+    assert!(report.assessment.tables["t"].origins[&Origin::Log] > 0);
+}
