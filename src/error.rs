@@ -62,10 +62,6 @@ impl Error {
         Self { source: Some(error), ..Self::new(kind, path, cause, next_step) }
     }
 
-    pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {
-        Self { kind, ..self }
-    }
-
     /// What kind of thing went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind

@@ -88,9 +88,11 @@ pub fn examine(text: &[u8], encoding: Encoding, in_page: impl Fn(usize) -> usize
         let ends_sector = (in_page(span.end - 1) + 1 + slack) % SECTOR <= slack + CHARACTER;
         let on_edge =
             (starts_sector && (good_before || span.len() <= SECTOR)) || (ends_sector && (good_after || starts_sector));
+        // Applications do store a few NULs, and binary headers, amid their text.
+        let is_unlikely = span.len() >= 4 * STRETCH || faults.iter().filter(|&&at| text[at] != 0).count() >= 4;
         let oddity = match () {
             () if dense && on_edge && span.len() >= 4 * STRETCH => Oddity::Sector,
-            () if dense && (good_after || (good_before && !is_zeros)) => Oddity::Stretch,
+            () if dense && is_unlikely && (good_after || (good_before && !is_zeros)) => Oddity::Stretch,
             () => Oddity::Quirk,
         };
         (oddity, span.start.saturating_sub(slack))
@@ -125,6 +127,7 @@ mod tests {
         let examine = |text: &[u8]| examine(text, Encoding::Utf8, |at| at).0;
         assert_eq!(examine(&with_zeros(512..1024)), Oddity::Sector);
         assert_eq!(examine(&with_zeros(700..800)), Oddity::Stretch);
+        assert_eq!(examine(&with_zeros(700..740)), Oddity::Quirk);
         assert_eq!(examine(&with_zeros(700..702)), Oddity::Quirk);
         assert_eq!(examine(&with_zeros(2300..2400)), Oddity::Quirk);
     }

@@ -49,6 +49,11 @@ pub fn salvage(source: &Path, options: &SalvageOptions, progress: &dyn Progress)
             assessment: assessment(&plan, &findings, files),
             ..Report::default()
         };
+        if findings.count(Code::LogIgnored) > 0 {
+            report
+                .warnings
+                .push("A log was left out on request. Commits that only it holds are not in the output.".to_owned());
+        }
         output.iter().for_each(|output| output.describe(&plan, &mut report));
         let (file, script_error) = output.map_or((None, None), |output| (Some(output.file), output.script_error));
         let file = file.filter(|_| report.complete || options.allow_partial);
@@ -87,9 +92,15 @@ impl Output {
         let written = written?;
         synced.map_err(|error| Error::io(shown_as, "write", error))?;
         let (script_log, script_error) = match options.after.as_ref().map(|script| after::run(file.path(), script)) {
-            Some(Err(error)) if error.kind() == ErrorKind::Usage => {
-                (Vec::new(), Some(error.with_kind(ErrorKind::Output)))
-            }
+            Some(Err(error)) if error.kind() == ErrorKind::Usage => (
+                Vec::new(),
+                Some(Error::new(
+                    ErrorKind::Output,
+                    error.path(),
+                    error.cause(),
+                    "The salvage was kept without it; mend the script and run again with --overwrite.",
+                )),
+            ),
             other => (other.transpose()?.unwrap_or_default(), None),
         };
         let verification = verify::verify(file.path(), plan, &written, threads, progress)?;
@@ -101,6 +112,20 @@ impl Output {
         let Verification { opens_cleanly, passed, integrity_check, foreign_key_check, unchecked, rows, file } =
             self.verification.clone();
         self.count_rejections(plan, &mut report.assessment);
+        let schema = &plan.survey.schema;
+        let is_dropped =
+            |name: &String| !rows.contains_key(name) && schema.find(name).is_some_and(|id| schema.table(id).is_some());
+        report.assessment.tables.retain(|name, _| self.script_log.is_empty() || !is_dropped(name));
+        // Only SQLite can hold an index on an expression against its table, so this shows no sooner.
+        let disputes = report
+            .assessment
+            .findings
+            .iter()
+            .filter(|it| it.code == Code::IndexDisagrees && it.severity == Severity::Loss);
+        for index in disputes.filter_map(|finding| schema.index(schema.find(finding.owner.as_ref()?)?)) {
+            let table = report.assessment.tables.get_mut(schema.name(index.table));
+            table.into_iter().for_each(|table| table.status = table.status.max(TableStatus::Partial));
+        }
         for (name, table) in &mut report.assessment.tables {
             table.rows = rows.get(name).copied().unwrap_or(table.rows);
             if table.derived && !table.excluded && passed && table.internal {

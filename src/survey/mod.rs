@@ -176,8 +176,14 @@ impl Survey {
         let (mut schema, schema_whole) = catalog.schema(&pages, &hints.entries, &mut findings);
         widen_cut_tables(&pages, &mut schema);
         let settings = header::believe(&pages, &header, hints.header.as_ref());
+        let mut warnings = header::lost_settings(&pages, &header, hints.header.as_ref(), &settings);
+        if schema.tables().any(|(id, _)| schema.object(id).entry.borrowed) {
+            let warning = "Some definitions are from another file. Where no index can tell, the order of like columns, \
+                and of like tables, was taken on trust; look at a few rows.";
+            warnings.push(warning.to_owned());
+        }
         Self {
-            warnings: header::lost_settings(&pages, &header, hints.header.as_ref(), &settings),
+            warnings,
             trees: Trees::of(&schema, &settings),
             schema_tree: catalog.tree,
             pages,
@@ -256,10 +262,17 @@ impl Survey {
     }
 }
 
-/// Gives a table whose SQL was cut short as many columns as its records have.
+/// Gives a table whose SQL was cut short, or is from an older copy, as many columns as its records have.
 fn widen_cut_tables(pages: &Pages, schema: &mut Schema) {
     let cut = schema.tables().map(|(id, _)| (id, &schema.object(id).entry)).filter(|(_, entry)| entry.damaged);
     let widths: Vec<_> =
         cut.filter_map(|(id, entry)| Some((id, Fragment::at(pages, entry.root?)?.shape.width()))).collect();
+    // A borrowed definition may be from before an ADD COLUMN.
+    let outgrown = schema.tables().filter(|(id, _)| schema.object(*id).entry.borrowed).filter_map(|(id, table)| {
+        let shape = Fragment::at(pages, schema.object(id).entry.root?)?.shape;
+        (shape.width() > table.fields.len() && Mould::of_table(table, true).fit_shape(&shape) == Fit::Good)
+            .then_some((id, shape.width()))
+    });
+    let widths: Vec<_> = widths.into_iter().chain(outgrown).collect();
     widths.into_iter().for_each(|(id, width)| schema.widen(id, width));
 }

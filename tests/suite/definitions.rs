@@ -20,7 +20,10 @@ fn records_without_a_definition_become_a_typed_table() {
         ask(&output, "SELECT id || c1 || c2 || c3 FROM recovered_1 ORDER BY id"),
         ask(&truth.image, "SELECT id || name || city || age FROM people ORDER BY id")
     );
-    assert_eq!(ask(&output, "SELECT type FROM pragma_table_info('recovered_1')"), ["INTEGER", "TEXT", "TEXT", "INTEGER"]);
+    assert_eq!(
+        ask(&output, "SELECT type FROM pragma_table_info('recovered_1')"),
+        ["INTEGER", "TEXT", "TEXT", "INTEGER"]
+    );
     assert_eq!(report.assessment.tables.len(), 1, "the index is no table");
     assert_eq!(report.assessment.tables["recovered_1"].sample_rows[0], ["1", "'name 1'", "'city 1'", "1"]);
 }
@@ -28,8 +31,11 @@ fn records_without_a_definition_become_a_typed_table() {
 #[test]
 fn sql_saved_on_windows_supplies_the_schema() {
     let truth = people();
-    let utf16: Vec<u8> = format!("\u{feff}{}", PEOPLE.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let (_, output) = salvage(&zeroed(&truth, &[1]), |scene, options| options.recovery.read.schema = Some(scene.add("schema.sql", utf16)));
+    let utf16: Vec<u8> =
+        format!("\u{feff}{}", PEOPLE.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let (_, output) = salvage(&zeroed(&truth, &[1]), |scene, options| {
+        options.recovery.read.schema = Some(scene.add("schema.sql", utf16))
+    });
     let rows = "SELECT id || name || city || age FROM people ORDER BY id";
     assert_eq!(ask(&output, rows), ask(&truth.image, rows));
 }
@@ -39,7 +45,9 @@ fn columns_in_another_order_are_not_mapped_by_position() {
     let truth = people();
     for columns in ["age INT, name TEXT, city TEXT", "city TEXT, name TEXT, age INT"] {
         let sql = PEOPLE.replace("name TEXT, city TEXT, age INT", columns);
-        let (report, _) = salvage(&zeroed(&truth, &[1]), |scene, options| options.recovery.read.schema = Some(scene.add("schema.sql", sql)));
+        let (report, _) = salvage(&zeroed(&truth, &[1]), |scene, options| {
+            options.recovery.read.schema = Some(scene.add("schema.sql", sql))
+        });
         let (tables, findings) = (&report.assessment.tables, &report.assessment.findings);
         assert_eq!((tables["people"].rows, tables["recovered_1"].rows), (0, 300), "{columns}");
         assert!(findings.iter().any(|finding| finding.code == Code::SchemaMismatch), "{columns}");
@@ -50,7 +58,8 @@ fn columns_in_another_order_are_not_mapped_by_position() {
 fn a_tiny_file_whose_only_schema_row_overflows_keeps_its_page_size() {
     for name_len in (5000..5300).step_by(16) {
         let sql = format!("CREATE TABLE t({}); INSERT INTO t VALUES (1)", "c".repeat(name_len));
-        let (report, _) = salvage(&Files::single(&Truth::from_sql(Settings::with_page_size(4096), &sql).image), |_, _| {});
+        let (report, _) =
+            salvage(&Files::single(&Truth::from_sql(Settings::with_page_size(4096), &sql).image), |_, _| {});
         assert!(report.complete && !report.assessment.damaged, "{name_len}");
     }
 }
@@ -65,4 +74,32 @@ fn a_run_of_leaves_freed_together_stays_out_when_the_freelist_is_lost() {
     let (_, output) = salvage(&zeroed(&truth, &lost), |_, _| {});
     let rows = "SELECT id || name FROM t ORDER BY id";
     assert_eq!(ask(&output, rows), ask(&truth.image, rows));
+}
+
+#[test]
+fn a_twins_orphan_does_not_stand_in_for_a_destroyed_leaf() {
+    let table = |name| {
+        format!(
+            "CREATE TABLE {name}(id INTEGER PRIMARY KEY, v TEXT); {SERIES} INSERT INTO {name} SELECT i, '{name} row ' || i FROM n;"
+        )
+    };
+    let truth = build(&(table("a") + &table("b")));
+    let lost = [truth.layout.roots["a"], truth.layout.pages_of("b", PageKind::TableLeaf)[1]];
+    let (report, output) = salvage(&zeroed(&truth, &lost), |_, _| {});
+    assert_eq!(ask(&output, "SELECT v FROM a"), ask(&truth.image, "SELECT v FROM a"));
+    assert_eq!(ask(&output, "SELECT DISTINCT substr(v, 1, 1) FROM b"), ["b"]);
+    assert!(!report.complete);
+}
+
+#[test]
+fn a_backup_from_before_a_new_column_overrules_no_surviving_row() {
+    let older = people();
+    let mut files = Files::single(&older.image);
+    files = files
+        .with_sqlite(|db| db.execute_batch("ALTER TABLE people ADD note; UPDATE people SET city = 'moved'").unwrap())
+        .1;
+    files.main.as_mut().unwrap()[..1024].fill(0);
+    let (_, output) =
+        salvage(&files, |scene, options| options.recovery.backups.push(scene.add("old.db", &older.image)));
+    assert_eq!(ask(&output, "SELECT city || count(*) FROM people GROUP BY city"), ["moved300"]);
 }

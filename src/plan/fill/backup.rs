@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::Value;
 use crate::plan::Plan;
-use crate::plan::pick::{Data, Pick, bytes_of, same_value};
+use crate::plan::pick::{Data, Pick, Unknown, bytes_of, same_value};
 use crate::plan::table::{Reading, Rules, TablePlan};
 use crate::report::Origin;
 use crate::schema::{KeyPart, KeySource, ObjectId, Role, Table};
@@ -69,7 +69,12 @@ impl Backup {
             table.holes.iter().flat_map(|hole| self.plan.keys_in(theirs, hole)).filter(|key| table.lacks(key));
         for key in partial.chain(missing).collect::<Vec<_>>() {
             let Some(values) = self.row(rules, &key) else { continue };
-            let row = Reading { values: values.clone(), unknown: Vec::new(), doubt: None, breach: None };
+            let row = Reading {
+                values: values.clone(),
+                unknown: rules.fields().filter(|&field| !self.has(rules, field)).map(Unknown::entirely).collect(),
+                doubt: None,
+                breach: None,
+            };
             table.offer(rules, key.clone(), row, Origin::Backup, None);
             // A row that is taken as it is stays in the backup until it is written.
             let as_it_is = |pick: &&mut Pick| {
@@ -80,6 +85,11 @@ impl Backup {
                 pick.data = Data::Backup(number);
             }
         }
+    }
+
+    /// Whether the backup's table has this field's column.
+    fn has(&self, rules: &Rules<'_>, field: usize) -> bool {
+        self.matches.get(&rules.tree.id).is_some_and(|found| found.fields.get(field).is_some_and(Option::is_some))
     }
 
     fn refusal(&self, cause: impl Into<String>) -> Error {
@@ -99,7 +109,14 @@ impl Backup {
                 Value::Integer(number) => number.unsigned_abs() > 999,
                 value => matches!(value, Value::Real(_)) || bytes_of(value).is_some_and(|bytes| bytes.len() >= 6),
             };
-            let telling: Vec<_> = sample.values.iter().zip(&older).filter(|(own, _)| is_telling(own)).collect();
+            let telling: Vec<_> = sample
+                .values
+                .iter()
+                .zip(&older)
+                .enumerate()
+                .filter(|(field, (own, _))| is_telling(own) && self.has(&rules, *field))
+                .map(|(_, pair)| pair)
+                .collect();
             let same = telling.iter().filter(|(own, older)| same_value(own, older)).count();
             common += usize::from(!telling.is_empty());
             alike += usize::from(!telling.is_empty() && 2 * same >= telling.len());
@@ -162,6 +179,16 @@ impl Plan {
         let is_users = |id: &ObjectId| own.schema.table(*id).is_some_and(|table| table.role == Role::User);
         if !backup.matches.keys().any(is_users) {
             return Err(backup.refusal("they have no table in common"));
+        }
+
+        // Definitions that were borrowed from it match it, whatever it is.
+        if !own.unnamed.is_empty()
+            && backup
+                .matches
+                .keys()
+                .all(|id| own.schema.object(*id).entry.borrowed && self.tables.get(id).is_none_or(|it| it.rows() == 0))
+        {
+            return Err(backup.refusal("none of its tables fits the records that survive"));
         }
 
         let compared: Vec<_> = backup

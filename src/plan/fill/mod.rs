@@ -176,6 +176,10 @@ impl TablePlan {
             }
             return;
         }
+        // A surviving row that the table cannot take is still newer than any copy.
+        if key.rowid().is_some_and(|rowid| self.rejected_rowids.contains(&rowid)) {
+            return;
+        }
         // An index is newer than any older copy.
         for (field, value) in self.witnesses.rows.get(&key).iter().filter(|it| !it.is_split).flat_map(|it| &it.values) {
             older.unknown.retain(|unknown| unknown.field != *field);
@@ -190,9 +194,10 @@ impl TablePlan {
 
     /// Takes the rows that came back out of the holes, and with a full list of rows narrows each to those it lacks.
     fn narrow_holes(&mut self) {
-        // A row of which only an index's few columns came back is still worth naming.
+        // A row of which only an index's few columns came back is still worth naming, and one in doubt may not be the lost one.
         let fills = |pick: &Pick| {
-            pick.seen || pick.unknown.is_empty() || !matches!(pick.origin, Origin::Index | Origin::Search)
+            pick.doubt.is_none()
+                && (pick.seen || pick.unknown.is_empty() || !matches!(pick.origin, Origin::Index | Origin::Search))
         };
         let mut narrowed = Vec::new();
         for hole in std::mem::take(&mut self.holes) {

@@ -10,7 +10,7 @@ mod sorting;
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 pub use self::holes::Hole;
 pub use self::indexes::{Testimony, Witnesses, whole_record};
@@ -33,6 +33,8 @@ pub struct TablePlan {
     totals: Totals,
     pub picks: BTreeMap<Key, Pick>,
     pub rejects: Vec<Reject>,
+    /// Those of the rows on its own sound pages that it cannot take.
+    pub rejected_rowids: HashSet<i64>,
     /// Cells that were left out as deleted, outdated or repeated.
     pub stale: u64,
     /// Where rows are or may be missing, in order. Picks that fill them come later.
@@ -85,6 +87,7 @@ impl TablePlan {
             totals: audit.totals,
             picks: BTreeMap::new(),
             rejects: Vec::new(),
+            rejected_rowids: HashSet::default(),
             stale: 0,
             holes: Vec::new(),
             indexes: Vec::new(),
@@ -106,6 +109,8 @@ impl TablePlan {
         pages.extend(candidates::read(&rules, &plan.settled, &reopened));
         gaps.extend(pages.iter().flat_map(|page| page.gaps(survey, &plan.settled)));
         let covered = candidates::choose(&rules, &mut plan, pages, &gaps, &disputed.keys);
+        let is_own = |reject: &&Reject| reject.page.is_some_and(|page| rules.tree.suits(&survey.pages, page));
+        plan.rejected_rowids = plan.rejects.iter().filter(is_own).filter_map(|reject| reject.rowid).collect();
         plan.holes = holes::find(survey, &plan.settled, &gaps, &covered);
         if rules.table.rowid_alias.is_none() && survey.unnamed.get(&plan.id()).is_some_and(|pieces| !pieces.is_empty())
         {

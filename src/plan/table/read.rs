@@ -156,9 +156,12 @@ impl<'a> Rules<'a> {
                 && let (oddity, start) = self.examine(cell, field, text)
                 && self.junk_from.is_some_and(|from| oddity >= from || (is_exposed && from == Oddity::Stretch))
             {
-                (trusted, reading.doubt) =
-                    (start, Some("part of a text had turned into zeros or noise, which U+FFFD now marks"));
-                value = Value::Text(junk::blot_out(text, self.encoding).into());
+                (trusted, reading.doubt) = (start, Some("part of a text looks like zeros or noise written over it"));
+                // With nothing else against them, the bytes may be the application's own, and stay.
+                if is_exposed || oddity == Oddity::Sector {
+                    reading.doubt = Some("part of a text had turned into zeros or noise, which U+FFFD now marks");
+                    value = Value::Text(junk::blot_out(text, self.encoding).into());
+                }
             }
             let column = self
                 .table

@@ -53,6 +53,7 @@ evidence! {
     ShortRecords -1 "its records lack the last columns";
     OddTypes -2 "its values go against the declared types";
     Copy -2 "another tree has the very same page";
+    LeafDestroyed -6 "the leaf that had these keys in this tree is destroyed, not cut off";
     Misfit -10 "its records do not fit the definition";
     Refuted -12 "this table and its index disagree on these rows";
     Overlaps -12 "this table has other rows with these keys";
@@ -105,6 +106,8 @@ pub struct Openings {
     gaps: HashMap<ObjectId, KeyRanges>,
     /// The gaps whose pointer, or whose damaged page, names each page.
     pointers: HashMap<PageNo, Vec<(ObjectId, usize)>>,
+    /// The gaps whose own leaf is destroyed.
+    destroyed: HashMap<ObjectId, KeyRanges>,
     roots: HashMap<PageNo, ObjectId>,
     suited: HashMap<Shape, Vec<(ObjectId, Fit)>>,
     /// The shapes that suit several tables, whether or not those have gaps.
@@ -134,7 +137,14 @@ impl Openings {
         }
         let roots =
             survey.trees.iter().filter(|tree| !tree.borrowed).filter_map(|tree| Some((tree.root?, tree.id))).collect();
-        Self { reach, gaps, pointers, roots, suited: HashMap::default(), shared: HashSet::default() }
+        let is_destroyed = |gap: &&Gap| {
+            gap.was_leaf && is_dead(gap) && gap.target.is_some_and(|page| pages.usage(page) == Use::Unowned)
+        };
+        let destroyed =
+            |tree: &Tree| KeyRanges::new(tree.gaps.iter().filter(is_destroyed).map(|gap| gap.bounds.clone()).collect());
+        let destroyed =
+            survey.trees.iter().filter(|tree| !tree.is_whole()).map(|tree| (tree.id, destroyed(tree))).collect();
+        Self { reach, gaps, destroyed, pointers, roots, suited: HashMap::default(), shared: HashSet::default() }
     }
 
     /// Works out, once for each shape, which trees it suits.
@@ -217,6 +227,11 @@ impl Openings {
         claim.set(
             Evidence::EndsAtKey,
             gap.zip(span.as_ref()).is_some_and(|(gap, (_, last))| gap.high.as_ref() == Some(last)),
+        );
+        let destroyed = span.as_ref().zip(self.destroyed.get(&tree.id)).filter(|_| self.reach == Reach::Gaps);
+        claim.set(
+            Evidence::LeafDestroyed,
+            destroyed.is_some_and(|((first, last), ranges)| ranges.overlapping(first, last).is_some()),
         );
         claim.set(Evidence::ShortRecords, fit == Fit::Short);
         claim.set(Evidence::OddTypes, fit == Fit::OddTypes);

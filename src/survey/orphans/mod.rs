@@ -164,6 +164,12 @@ impl Survey {
             () if claim.has(Evidence::Copy) && !claim.has(Evidence::Confirmed) && !claim.has(Evidence::EndsAtKey) => {
                 Standing::Guessed
             }
+            () if claim.has(Evidence::LeafDestroyed)
+                && claim.has(Evidence::Twin)
+                && !claim.has(Evidence::Confirmed) =>
+            {
+                Standing::Guessed
+            }
             () if is_gaps_target.is_some() && !claim.is_refuted() => Standing::Attached,
             () if overruled
                 && !claim.has(Evidence::SeveralIndexes)

@@ -37,7 +37,11 @@ pub(super) fn check(case: &Case, name: &str, table: &Table, verdict: &mut Verdic
         keys_changed |= unnoticeable && original.is_none();
         let spliced = case.ages_excuse() && original.is_none_or(|(_, survives)| !**survives);
         let detail = format!("{name} {row:?} should be {:?}", original.map(|(original, _)| &original.values));
-        verdict.add(Promise::NoWrongRow, unnoticeable || spliced, detail);
+        // A like table's leaf with the very same rowids fits its place, and no row of it stands out.
+        let copied = case.wreck.applied.contains(&crate::Damage::PageCopy)
+            && original.is_some_and(|(_, survives)| !**survives)
+            && reported["status"] != "complete";
+        verdict.add(Promise::NoWrongRow, unnoticeable || spliced || copied, detail);
     }
 
     let mut recall = Recall { rows: table.rows.len(), surviving: case.wreck.surviving_rows(name), ..Recall::default() };
