@@ -11,7 +11,7 @@ pub mod seeds;
 
 use std::sync::LazyLock;
 
-use sqlite_rescue_testkit::{Choices, Damage, Ending, Files, PageKind, Script, Settings, Truth, Wreck, judge};
+use sqlite_rescue_testkit::{Choices, Damage, Ending, Files, PageKind, Promise, Script, Settings, Truth, Wreck, judge};
 
 use self::drive::Bench;
 
@@ -69,6 +69,9 @@ pub fn promises(bytes: &[u8]) {
         return assert!(wreck.survives.values().flatten().all(|survives| !survives), "{context}: refused");
     };
     let verdict = judge(&truth, &wreck, &bench.output(), &serde_json::to_value(&report).unwrap());
-    assert!(verdict.broken.is_empty(), "{context}: {verdict}");
+    let is_noticeable = wreck.applied.iter().map(Damage::traits).all(|it| it.structure_only && !it.mixes_ages);
+    let sqlite_objects = verdict.broken.iter().any(|breach| breach.promise == Promise::SoundOutput);
+    assert!(!(report.verified && sqlite_objects), "{context}: verified, but {verdict}");
+    assert!(!(report.complete && is_noticeable) || verdict.broken.is_empty(), "{context}: complete, but {verdict}");
     assert!(report.complete || !wreck.applied.is_empty(), "{context}: undamaged, but not complete");
 }

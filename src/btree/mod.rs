@@ -8,6 +8,6 @@ mod sift;
 
 pub use cell::Cell;
 pub use overflow::leading_values;
-pub use page::{BtreePage, Freeblock, PageHeader, PageKind, header_offset};
+pub use page::{BtreePage, Freeblock, PageKind, header_offset};
 pub use record::{Class, Datum, Field, parse_fields, serial_len};
-pub use sift::{Certainty, FoundCell, Sifted, probe_cell, sift};
+pub use sift::{Certainty, Sifted, probe_cell, sift};

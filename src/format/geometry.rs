@@ -7,9 +7,6 @@ use super::{Encoding, PageNo};
 pub struct PageSize(u32);
 
 impl PageSize {
-    /// SQLite's default.
-    pub const DEFAULT: Self = Self(4096);
-
     pub fn new(bytes: u32) -> Option<Self> {
         (bytes.is_power_of_two() && (512..=65536).contains(&bytes)).then_some(Self(bytes))
     }
@@ -101,9 +98,5 @@ impl Geometry {
         let span = self.usable / 5 + 1;
         let map = page.get().checked_sub(2)? / span * span + 2;
         PageNo::new(map + u32::from(map == self.page_size.lock_byte_page().get()))
-    }
-
-    pub fn is_pointer_map(&self, page: PageNo) -> bool {
-        self.pointer_maps && self.pointer_map_for(page) == Some(page)
     }
 }

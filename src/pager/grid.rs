@@ -40,10 +40,6 @@ impl Grid {
         Self { page_size, segments, patches }
     }
 
-    pub fn segments(&self) -> &[Segment] {
-        &self.segments
-    }
-
     pub fn is_regular(&self) -> bool {
         matches!(self.segments[..], [Segment { first: PageNo::FIRST, offset: 0, .. }]) && self.patches.is_empty()
     }

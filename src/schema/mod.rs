@@ -17,7 +17,7 @@ mod tests;
 
 pub use model::*;
 pub use script::entries_from_script;
-pub use sql::lexer::{Token, TokenKind, tokens};
+pub use sql::lexer::{Token, tokens};
 pub use table::parse_table;
 
 use foldhash::HashMap;

@@ -42,6 +42,7 @@ struct Stored {
 enum Place {
     Disk(Box<Metadata>),
     Missing,
+    #[cfg_attr(not(any(test, feature = "fuzzing", feature = "workloads")), expect(dead_code))]
     Memory,
 }
 
@@ -84,6 +85,7 @@ impl SourceFile {
     }
 
     /// A file that exists only in memory.
+    #[cfg(any(test, feature = "fuzzing", feature = "workloads"))]
     pub fn from_bytes(name: &str, role: FileRole, bytes: Vec<u8>) -> Self {
         Self::new(name.as_ref(), role, Bytes::Memory(bytes), Place::Memory, &ReadOptions::default())
     }

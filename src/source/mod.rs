@@ -91,6 +91,7 @@ impl Source {
     }
 
     /// A source that exists only in memory.
+    #[cfg(any(test, feature = "fuzzing", feature = "workloads"))]
     pub fn from_bytes(main: Vec<u8>, wal: Option<Vec<u8>>, journal: Option<Vec<u8>>) -> Self {
         Self {
             main: SourceFile::from_bytes("memory.db", FileRole::Main, main),

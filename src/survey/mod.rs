@@ -33,7 +33,7 @@ use foldhash::HashMap;
 pub use entries::{IndexView, Mix, Sample, Slot, default_of, mix};
 pub use free::Freelist;
 pub use key::{Ascent, Bounds, Key, KeyOrder, KeyRanges};
-pub use orphans::{Claim, Evidence, find_copies};
+pub use orphans::find_copies;
 pub use pages::{Pages, SCHEMA_TREE, STRAY_TREE, Use};
 pub use records::{Payload, Record, Scratch, recycle};
 pub use scan::Look;

@@ -7,8 +7,8 @@ mod fixtures;
 mod journal;
 mod log;
 
-pub use journal::{Journal, JournalRecord, JournalState, Segment, SegmentHeader};
-pub use log::{Checksum, Frame, Integrity, Salts, Wal, WalHeader, WordOrder};
+pub use journal::{Journal, JournalRecord, JournalState};
+pub use log::{Frame, Integrity, Wal};
 
 use crate::format::PageSize;
 

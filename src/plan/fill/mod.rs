@@ -187,8 +187,8 @@ impl TablePlan {
         }
         rules.conform(&mut older);
         // A key that its own overflow pages no longer spell out in full could be another row's.
-let has_its_key = rules.key(rules.rowid(&key), &older.values).as_ref() == Some(&key);
-if self.lacks(&key) && has_its_key && older.breach.is_none() {
+        let has_its_key = rules.key(rules.rowid(&key), &older.values).as_ref() == Some(&key);
+        if self.lacks(&key) && has_its_key && older.breach.is_none() {
             let Reading { values, unknown, doubt, .. } = older;
             self.picks.insert(key, Pick { unknown, doubt, ..Pick::new(Data::Values(values), page, origin) });
         }

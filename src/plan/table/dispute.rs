@@ -117,7 +117,7 @@ pub fn settle(rules: &Rules<'_>, plan: &mut TablePlan, unsettled: &KeyRanges, ga
 fn look_up_entries(rules: &Rules<'_>, plan: &TablePlan, view: &IndexView, unsettled: &KeyRanges) -> Difference {
     let (pages, tree) = (&rules.survey.pages, &plan.settled);
     let (mut entries, mut difference) = (BTreeMap::new(), Difference::default());
-    each_entry(rules, plan, view, unsettled, |key, print| drop(entries.insert(key, print)));
+    each_entry(rules, plan, view, unsettled, |key, print| entries.extend([(key, print)]));
     let mut scratch = Scratch::default();
     while let Some((key, _)) = entries.first_key_value().filter(|_| tree.is_ordered()) {
         let key = key.clone();

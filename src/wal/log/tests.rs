@@ -52,9 +52,9 @@ fn replaying_the_frames_equals_a_checkpoint() {
 fn a_header_alone_is_a_log_and_noise_is_not() {
     assert!(damaged(|bytes| bytes.truncate(32)).frames.is_empty());
     let mut bytes = vec![0; 50_000];
-    assert_eq!(Wal::parse(&bytes, Some(PageSize::DEFAULT)), None);
+    assert_eq!(Wal::parse(&bytes, PageSize::new(4096)), None);
     scramble(&mut bytes);
-    assert_eq!(Wal::parse(&bytes, Some(PageSize::DEFAULT)), None);
+    assert_eq!(Wal::parse(&bytes, PageSize::new(4096)), None);
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn a_lost_header_costs_no_frame() {
         let mut bytes = store(page_size).file("-wal");
         let sound = Wal::parse(&bytes, None).unwrap();
         scramble(&mut bytes[..32]);
-        let wal = Wal::parse(&bytes, Some(PageSize::DEFAULT)).unwrap();
+        let wal = Wal::parse(&bytes, PageSize::new(4096)).unwrap();
         assert!(!wal.header_sound);
         assert_eq!((wal.page_size, wal.frames, wal.generations), (sound.page_size, sound.frames, sound.generations));
     }
