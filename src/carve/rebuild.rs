@@ -89,10 +89,14 @@ impl Scanner<'_> {
         let is_prose = self.geometry.encoding != Encoding::Utf8
             && fields.len() >= 3
             && fields[usize::from(reading.spot.lost_type.is_some())..].windows(2).all(is_letter);
-        // Half of all bytes are the type of some text, so without a size or an end to check them they say little.
-        let is_unchecked = reading.ending != Ending::Exact
-            && reading.spot.types_at <= reading.spot.cell.start + LOST
-            && fields.iter().all(|field| field.serial >= 12);
+        // With neither its header's size nor its end, nothing checks a reading: it may be of an index's entry. Half of
+        // all bytes are the type of some text, so if it has no other types, its end must be exact.
+        let is_unchecked = reading.spot.types_at <= reading.spot.cell.start + LOST
+            && match reading.ending {
+                Ending::Exact => false,
+                Ending::Near => fields.iter().all(|field| field.serial >= 12),
+                Ending::Cut(_) | Ending::Adrift => true,
+            };
         reading.expected && telling && !is_unchecked && !(is_prose && fields.iter().any(|field| field.serial >= 32))
     }
 

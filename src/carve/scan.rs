@@ -200,7 +200,7 @@ impl Scanner<'_> {
             let fits = || self.fitting(&spot, fields).iter().any(|&id| self.forms.get(id).name.is_some());
             match kind {
                 TreeKind::Table => (if exact { body > at } else { body >= at + 4 && fields.len() > 3 }) && fits(),
-                TreeKind::Index => exact && body >= at + 4 && (self.forms.could_be_index_entry(fields) || fits()),
+                TreeKind::Index => exact && body > at && (self.forms.could_be_index_entry(fields) || fits()),
             }
         };
         self.spend(HEADER_REACH);

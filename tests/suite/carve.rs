@@ -270,6 +270,19 @@ fn a_few_bytes_that_read_as_a_cell_are_no_row() {
 }
 
 #[test]
+fn an_untouched_index_cell_is_no_freeblock() {
+    // The headers of these cells also read as those of freeblocks, which end where a later cell starts.
+    let create =
+        "CREATE TABLE counts (name TEXT, n INT); INSERT INTO counts VALUES ('a', 300), ('bb', 400), ('ccc', 500);
+        CREATE TABLE terms (segment, term, page, PRIMARY KEY (segment, term)) WITHOUT ROWID;
+        WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 240)
+        INSERT INTO terms SELECT 1, CAST('term' || (1000 + i) AS BLOB), 300 + i FROM n";
+    let records = carved(&after(&[create, "DELETE FROM terms"]));
+    assert!(records.iter().all(|record| record.table.as_deref() == Some("terms")));
+    assert_eq!(records.len(), 240);
+}
+
+#[test]
 fn a_page_with_endless_readings_is_given_up() {
     let tables: String = (1..20).map(|n| format!("CREATE TABLE t{n} (a, b, c{n});")).collect();
     let mut files = after(&[&format!("{PEOPLE}{tables}"), &delete_people([4])]);
