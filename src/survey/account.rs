@@ -146,12 +146,17 @@ impl Survey {
             );
             findings.push(Finding::new(Code::PagesDetached, message).owner(name).page(first.page));
         }
-        if tree.borrowed && tree.is_table && tree.units.is_empty() && !tree.is_whole() && !self.unnamed.is_empty() {
+        if self.fits_no_records(tree) {
             let message =
                 "no records fit this definition's columns, in this order; look for them in the recovered_N tables";
             findings.push(Finding::new(Code::SchemaMismatch, message).owner(name));
         }
         findings
+    }
+
+    /// Whether this is a borrowed table whose records seem to be among those without a definition.
+    pub fn fits_no_records(&self, tree: &Tree) -> bool {
+        tree.borrowed && tree.is_table && tree.units.is_empty() && !tree.is_whole() && !self.unnamed.is_empty()
     }
 
     /// The last page that belongs to the database, as far as the file goes.

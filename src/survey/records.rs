@@ -11,6 +11,7 @@ use crate::pager::{Image, Place};
 /// A record on a sound page.
 pub struct Record<'a> {
     pub cell: &'a Cell,
+    pub page: &'a [u8],
     pub fields: &'a [Field],
     /// The record from its start, at least as far as was asked for.
     pub bytes: &'a [u8],
@@ -115,7 +116,7 @@ impl Pages {
                     (&scratch.bytes[..], intact)
                 }
             };
-            visit(Record { cell: &cell, fields: &scratch.fields, bytes, intact })?;
+            visit(Record { cell: &cell, page: page.bytes, fields: &scratch.fields, bytes, intact })?;
         }
         Ok(())
     }

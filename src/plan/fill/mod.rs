@@ -40,7 +40,11 @@ impl Plan {
         let hurt: Vec<_> = self
             .tables
             .values()
-            .filter(|table| is_hurt(table) && self.survey.holds_data(table.id()))
+            .filter(|table| {
+                is_hurt(table)
+                    && self.survey.holds_data(table.id())
+                    && !self.survey.trees.get(table.id()).is_some_and(|tree| self.survey.fits_no_records(tree))
+            })
             .map(TablePlan::id)
             .collect();
         let mirrors = if hurt.is_empty() { Vec::new() } else { Mirrored::all(self) };

@@ -154,6 +154,12 @@ impl Survey {
         let is_gaps_target = pointed
             .and_then(|at| tree.gaps.get(at))
             .filter(|gap| gap.target == Some(top) && !self.pages.sifted.contains_key(&top))
+            // Neighbouring gaps count as one, but a pointer is right only for the keys in its own.
+            .filter(|gap| {
+                tree.page_span(&self.pages, top).is_none_or(|(first, last)| {
+                    !tree.is_ordered() || (gap.bounds.contains(&first) && gap.bounds.contains(&last))
+                })
+            })
             .cloned();
         // Roots that changed places and indexes that changed places look the same.
         let overruled = case

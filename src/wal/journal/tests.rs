@@ -49,7 +49,7 @@ fn any_one_header_can_be_lost() {
     for segment in &expected.segments {
         let mut bytes = sound.clone();
         scramble(&mut bytes[segment.offset as usize - 512..][..512]);
-        let journal = Journal::parse(&bytes, Some(PageSize::DEFAULT)).unwrap();
+        let journal = Journal::parse(&bytes, PageSize::new(4096)).unwrap();
         assert_eq!(journal.state == JournalState::HeaderDamaged, segment.number == 1);
         assert_eq!((journal.sector_size, journal.original_pages), (512, expected.original_pages));
         assert!(rolled_back(&main, &bytes, &journal) == committed, "segment {}", segment.number);
@@ -122,7 +122,7 @@ fn a_super_journal_is_only_noticed() {
 #[test]
 fn noise_and_zeros_are_no_journal() {
     let mut bytes = vec![0; 50_000];
-    assert_eq!(Journal::parse(&bytes, Some(PageSize::DEFAULT)), None);
+    assert_eq!(Journal::parse(&bytes, PageSize::new(4096)), None);
     scramble(&mut bytes);
-    assert_eq!(Journal::parse(&bytes, Some(PageSize::DEFAULT)), None);
+    assert_eq!(Journal::parse(&bytes, PageSize::new(4096)), None);
 }
