@@ -66,7 +66,7 @@ impl Destination {
                     "this is not an ordinary file",
                     "Give --output and --report the paths of files.",
                 ));
-            } else if !self.overwrite && !(path == self.report && self.is_report_alone()) {
+            } else if !(self.overwrite || (path == self.report && self.is_report_alone())) {
                 return Err(refusal(
                     &path,
                     "it already exists",

@@ -287,7 +287,7 @@ pub fn choose(
                     Some("several tables have this shape, and the row may be another's")
                 }
                 () if page.insecure && !is_vouched => Some(MAY_BE_FREED),
-                () if candidate.certainty == Certainty::Loose && !(is_confirmed && !page.has_damage) => {
+                () if candidate.certainty == Certainty::Loose && (page.has_damage || !is_confirmed) => {
                     Some(MAY_BE_DELETED)
                 }
                 () => None,

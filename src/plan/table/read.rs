@@ -225,7 +225,7 @@ fn cut_short(value: Value<'_>, encoding: Encoding) -> Value<'_> {
             let ends_well = |len: &usize| match encoding {
                 Encoding::Utf8 => text[..*len].utf8_chunks().last().is_none_or(|chunk| chunk.invalid().is_empty()),
                 _ => {
-                    len % 2 == 0
+                    len.is_multiple_of(2)
                         && encoding.utf16_units(&text[len.saturating_sub(2)..*len]).all(|unit| unit >> 10 != 0x36)
                 }
             };

@@ -18,7 +18,8 @@ const PROFILED_PAGES: usize = 16;
 const CLEAR_RESEMBLANCE: f64 = 0.4;
 
 /// The lowest and highest sampled value of each field, in sortable form.
-type Profile = Vec<Option<(Vec<u8>, Vec<u8>)>>;
+type Profile = Vec<Extremes>;
+type Extremes = Option<(Vec<u8>, Vec<u8>)>;
 
 #[derive(Default)]
 pub struct Jigsaw {
@@ -162,7 +163,7 @@ fn profile(survey: &Survey, tree: &Tree) -> Profile {
 
 /// How many of a sample's values, on average, lie within the profile's ranges.
 fn resemblance(profile: &Profile, samples: &[Sample]) -> f64 {
-    let within = |(range, value): &(&Option<(Vec<u8>, Vec<u8>)>, &Value<'_>)| {
+    let within = |(range, value): &(&Extremes, &Value<'_>)| {
         range.as_ref().zip(sortable(value)).is_some_and(|((low, high), value)| (low..=high).contains(&&value))
     };
     let hits: usize = samples.iter().map(|sample| profile.iter().zip(&sample.values).filter(within).count()).sum();

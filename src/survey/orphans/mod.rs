@@ -47,7 +47,9 @@ struct Case {
 pub fn tops(pages: &Pages, pool: &[PageNo]) -> Vec<PageNo> {
     let mut is_child = vec![false; pages.count() as usize];
     for child in pool.iter().flat_map(|&page| pages.children(page)) {
-        is_child.get_mut(child.index()).map(|is_child| *is_child = true);
+        if let Some(is_child) = is_child.get_mut(child.index()) {
+            *is_child = true;
+        }
     }
     let tops: Vec<_> = pool.iter().copied().filter(|page| !is_child[page.index()]).collect();
     // Only a loop of pointers has no top.
