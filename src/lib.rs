@@ -95,6 +95,7 @@ pub use dump::{DUMP_VERSION, DumpFormat, DumpOptions, PageImage, View, dump};
 pub use error::{Error, ErrorKind, Result};
 pub use finding::{Code, Finding, Severity};
 pub use plan::RecoveryOptions;
+pub use platform::clean_up_on_signals;
 pub use postmortem::{PostmortemOptions, postmortem};
 pub use progress::{Progress, Stage};
 pub use report::{

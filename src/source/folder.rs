@@ -22,6 +22,7 @@ pub struct SnapshotFolder {
     #[serde(rename = "snapshot_version")]
     _version: u32,
     /// Where the main file was copied from.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub source: Option<String>,
     /// False if the database was written to while the snapshot was taken.
     pub unchanged: Option<bool>,
