@@ -1,6 +1,6 @@
 //! Salvages a database from Rust, and says what came back.
 //!
-//!     cargo run --example salvage -- corpus/lost-leaves/state.db /tmp/recovered.db
+//!     cargo run --example salvage -- corpus/lost-leaves/state.db recovered.db
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -13,7 +13,7 @@ use crate::runbook::{self, InstallOptions, InstallStep, Installation};
 /// Put a verified result in place, keeping what it replaces
 ///
 /// It refuses unless the report belongs to that very file and shows it complete, and while any process has the
-/// target open. The old file and its sidecars stay as TARGET.corrupt-<time>; nothing is deleted.
+/// target open. The old file and its sidecars stay as TARGET.corrupt-TIME; nothing is deleted.
 #[derive(Args)]
 #[command(after_help = "Examples:
   sqlite-rescue install recovered.db --over state.db --dry-run
@@ -26,7 +26,7 @@ pub struct Install {
     /// The database file that the application uses
     #[arg(long, value_name = "TARGET")]
     over: PathBuf,
-    /// The salvage's report [default: <RECOVERED>.recovery.json]
+    /// The salvage's report [default: RECOVERED.recovery.json]
     #[arg(long, value_name = "PATH")]
     report: Option<PathBuf>,
     /// Accept a verified result that has loss or foreign-key violations

@@ -32,7 +32,7 @@ pub struct Salvage {
     /// The new database [default: <source's name>.recovered.db in the current folder]
     #[arg(long, short, value_name = "PATH")]
     output: Option<PathBuf>,
-    /// The JSON report [default: <output>.recovery.json]
+    /// The JSON report [default: OUTPUT.recovery.json]
     #[arg(long, value_name = "PATH")]
     report: Option<PathBuf>,
     /// Write the output even if rows are lost
