@@ -14,6 +14,7 @@ use crate::plan::Plan;
 use crate::platform::{PendingFile, folder_of, require_space, sync_file};
 use crate::progress::Progress;
 use crate::report::{Assessment, REPORT_VERSION, Report, SkippedRange, TableStatus};
+use crate::schema::Collation;
 use crate::source::{Source, with_threads};
 
 /// Writes the surviving rows of `source` to a new database, verifies it and writes the report.
@@ -146,6 +147,18 @@ impl Output {
         (report.opens_cleanly, report.integrity_check) = (opens_cleanly, integrity_check);
         (report.foreign_key_check, report.unchecked) = (foreign_key_check, unchecked);
         report.output = Some(file);
+        // SQLite cannot check a WITHOUT ROWID table without every one of its collations, in the key or not.
+        for (id, table) in schema.tables().filter(|(_, table)| table.key.is_some()) {
+            for column in &table.columns {
+                if let Collation::Custom(name) = &column.collation
+                    && !report.unchecked.iter().any(|known| known.contains(name))
+                {
+                    report
+                        .unchecked
+                        .push(format!("{}: the collation {name} is the application's own", schema.name(id)));
+                }
+            }
+        }
         report.notes_table = self.written.notes_table.clone();
         report.lost_and_found_table = self.written.lost_and_found_table.clone();
     }

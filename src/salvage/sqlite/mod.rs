@@ -9,6 +9,7 @@ mod store_file;
 mod streams;
 mod vfs;
 
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -110,7 +111,7 @@ impl Db {
             return Ok(());
         }
         // SAFETY: the connection is open, and its message is a C string that lives until the next call.
-        let message = unsafe { std::ffi::CStr::from_ptr(ffi::sqlite3_errmsg(self.handle())) };
+        let message = unsafe { CStr::from_ptr(ffi::sqlite3_errmsg(self.handle())) };
         let message = message.to_string_lossy().into_owned();
         Err(self.failure(rusqlite::Error::SqliteFailure(ffi::Error::new(code), Some(message))))
     }
@@ -239,7 +240,8 @@ fn guarded(path: &Path, vfs: &Vfs, ticks_left: Arc<AtomicU64>) -> rusqlite::Resu
     ] {
         connection.set_db_config(option, on)?;
     }
-    connection.authorizer(Some(confine))?;
+    // SAFETY: the connection is open, and the callback uses no state.
+    unsafe { ffi::sqlite3_set_authorizer(connection.handle(), Some(confine_any_names), std::ptr::null_mut()) };
     let spent =
         move || ticks_left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_err();
     connection.progress_handler(STEPS_PER_TICK as i32, Some(spent))?;
@@ -250,9 +252,29 @@ fn guarded(path: &Path, vfs: &Vfs, ticks_left: Arc<AtomicU64>) -> rusqlite::Resu
 fn confine(context: AuthContext<'_>) -> Authorization {
     match context.action {
         AuthAction::Attach { .. } | AuthAction::Unknown { code: ffi::SQLITE_ATTACH, .. } => Authorization::Deny,
-        AuthAction::Function { function_name: "load_extension" | "fts3_tokenizer" } => Authorization::Deny,
+        AuthAction::Function { function_name } if reaches_out(function_name.as_bytes()) => Authorization::Deny,
         _ => Authorization::Allow,
     }
+}
+
+fn reaches_out(function: &[u8]) -> bool {
+    matches!(function, b"load_extension" | b"fts3_tokenizer")
+}
+
+/// [`confine`] on SQLite's own interface, because rusqlite's panics on a name that is not UTF-8.
+unsafe extern "C" fn confine_any_names(
+    _: *mut c_void,
+    action: c_int,
+    _: *const c_char,
+    function: *const c_char,
+    _: *const c_char,
+    _: *const c_char,
+) -> c_int {
+    let is_call = action == ffi::SQLITE_FUNCTION && !function.is_null();
+    // SAFETY: for a call, SQLite passes the function's name as a C string.
+    let denied =
+        action == ffi::SQLITE_ATTACH || (is_call && reaches_out(unsafe { CStr::from_ptr(function) }.to_bytes()));
+    if denied { ffi::SQLITE_DENY } else { ffi::SQLITE_OK }
 }
 
 /// Text as an SQL literal.

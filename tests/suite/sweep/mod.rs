@@ -95,3 +95,9 @@ fn mutants_get_documented_answers() {
     });
     assert!(failed.is_empty(), "seeds {failed:?} fail; run one with RESCUE_FIRST_SEED=N RESCUE_MUTANTS=1");
 }
+
+#[test]
+fn mutants_that_once_failed_get_documented_answers() {
+    // Two cut keys that collided, and a column name that is not UTF-8.
+    assert_eq!(Bases::new().sweep([927, 11853].into_iter()), [0u64; 0]);
+}
