@@ -18,7 +18,7 @@ use std::path::Path;
 pub use holders::holders;
 pub use os::{
     FileId, Map, Stamp, copy_access, create_private_folder, is_seekable, mode, name_from_bytes, read_at, symlink,
-    sync_file, sync_folder,
+    sync_file, sync_folder, thread_time,
 };
 pub use paths::{SIDECAR_SUFFIXES, folder_of, resolve, same_file, with_suffix};
 pub use pending::{PendingFile, clean_up_on_signals};

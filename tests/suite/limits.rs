@@ -284,12 +284,74 @@ fn views_never_end_or_double_at_every_level() {
 fn expressions_make_huge_values_or_nest_without_end() {
     let nested = format!("{}a{}", "(".repeat(30_000), ")".repeat(30_000));
     for expression in ["zeroblob(999999999 + a - a)", "length(printf('%.*c', 999999999 + a - a, 'x'))", &nested] {
-        let mut forge = Forge::new(65_536);
-        let cells: Vec<_> = (1..=2_000).map(|rowid| row(rowid, &[Int(rowid as i32)])).collect();
-        let (root, lost) = (forge.page(TABLE_LEAF, &cells, None), forge.raw(&[]));
-        forge.table("t", "a INT", root);
-        forge.define("index", "i", "t", lost, &format!("CREATE INDEX i ON t({expression})"));
-        assert_eq!(survive(forge.finish())["cells"]["seen"], 2_000, "{expression:.40}");
+        assert_eq!(survive(with_index_on(expression))["cells"]["seen"], 2_000, "{expression:.40}");
+    }
+}
+
+/// A table of 2,000 rows, with an index that has to be rebuilt.
+fn with_index_on(expression: &str) -> Vec<u8> {
+    let mut forge = Forge::new(65_536);
+    let cells: Vec<_> = (1..=2_000).map(|rowid| row(rowid, &[Int(rowid as i32)])).collect();
+    let (root, lost) = (forge.page(TABLE_LEAF, &cells, None), forge.raw(&[]));
+    forge.table("t", "a INT", root);
+    forge.define("index", "i", "t", lost, &format!("CREATE INDEX i ON t({expression})"));
+    forge.finish()
+}
+
+#[test]
+fn one_call_of_a_function_would_take_hours() {
+    let (long, short) = ("printf('%.*c', 4000000 + a, 'a')", "printf('%.*c', 2000000, 'a') || 'b'");
+    let wildcards = "replace(printf('%.*c', 24000, 'a'), 'a', '%a')";
+    for call in [
+        format!("instr({long}, {short})"),
+        format!("replace({long}, {short}, '')"),
+        format!("trim({long}, printf('%.*c', 200000, 'b') || 'a')"),
+        format!("{long} LIKE '%' || printf('%.*c', 9000, 'a') || 'b'"),
+        format!("printf('%.*c', 24000 + a, 'a') LIKE {wildcards}"),
+    ] {
+        let report = survive(with_index_on(&call));
+        assert_eq!((&report["cells"]["seen"], &report["complete"]), (&2_000.into(), &false.into()), "{call}");
+    }
+}
+
+#[test]
+fn a_few_steps_for_each_row_would_take_hours() {
+    let call = "length(upper(hex(printf('%.*c', 1900000 + a, 'a'))))";
+    let report = survive(with_index_on(&[call; 50].join(" + ")));
+    assert_eq!((rows(&report, "t"), &report["verified"]), (2_000, &false.into()));
+    assert!(report["integrity_check"].to_string().contains("more work"), "{}", report["integrity_check"]);
+}
+
+/// Views `v1` and up, each of which selects from the one before as `select` says, under search tables on the last.
+fn survive_views(first: &str, levels: usize, select: &str, searches: usize) -> Json {
+    let desk = Desk::new();
+    let search = |number| format!("CREATE VIRTUAL TABLE f{number} USING fts5(a, content=v{levels}, content_rowid=id);");
+    let searches: String = (0..searches).map(search).collect();
+    desk.sql(
+        "a.db",
+        &format!(
+            "PRAGMA page_size = 512; BEGIN; CREATE TABLE t(a); INSERT INTO t VALUES ('word');
+             CREATE VIEW v0 AS {first}; {searches} PRAGMA writable_schema = ON;
+             WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT {levels})
+             INSERT INTO sqlite_schema SELECT 'view', 'v' || i, 'v' || i, 0,
+                 printf('CREATE VIEW v%d AS {select}', i, i - 1, i - 1) FROM n;
+             COMMIT"
+        ),
+    );
+    survive_on(&desk)
+}
+
+#[test]
+fn search_tables_read_views_that_never_end_double_or_nest() {
+    let (table, below) = ("SELECT rowid AS id, a FROM t", "SELECT id, a FROM v%d");
+    let endless = "WITH n(a) AS (SELECT 1 UNION ALL SELECT a + 1 FROM n) SELECT a AS id, a FROM n";
+    for report in [
+        survive_views(endless, 1, below, 60),
+        survive_views(table, 60, &format!("{below} UNION ALL {below}"), 1),
+        survive_views(table, 10_000, below, 1),
+    ] {
+        assert_eq!(rows(&report, "t"), 1);
+        assert!(report["unchecked"].to_string().contains("virtual table f0"), "{}", report["unchecked"]);
     }
 }
 

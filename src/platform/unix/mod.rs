@@ -11,6 +11,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, FileExt, FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::os::unix::fs::{chown, fchown};
 use std::path::Path;
+use std::time::Duration;
 
 pub use std::os::unix::fs::symlink;
 
@@ -110,6 +111,17 @@ pub fn sync_folder(folder: &Path) -> io::Result<()> {
         Err(error) if matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported) => Ok(()),
         result => result,
     }
+}
+
+/// The processor time that this thread has used. A slow disk or a sleeping machine adds nothing to it.
+pub fn thread_time() -> Duration {
+    // SAFETY: `timespec` is plain data, and the call writes only to it.
+    let time = unsafe {
+        let mut time: libc::timespec = std::mem::zeroed();
+        libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time);
+        time
+    };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 /// Another process that has a lock on the file; 0 for one that has no number here. Takes no lock itself.

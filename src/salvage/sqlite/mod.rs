@@ -1,8 +1,10 @@
 //! Connections to an output, set up so that the SQL in it can reach nothing else and cannot run for ever.
 
+mod budget;
 mod collations;
 mod failure;
 pub mod header;
+mod quadratic;
 mod statement;
 mod store;
 mod store_file;
@@ -12,8 +14,10 @@ mod vfs;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
+pub use budget::Effort;
+use budget::{Meter, STEPS_PER_TICK};
 pub use collations::{FIRST, LAST};
 pub use failure::{Failure, Outcome};
 use rusqlite::config::DbConfig;
@@ -32,8 +36,8 @@ use crate::format::{Encoding, Value};
 /// The most columns that the bundled SQLite allows in a table or an index.
 pub const MAX_COLUMNS: usize = 2000;
 
-/// Steps of SQLite's machine between two looks at the budget.
-const STEPS_PER_TICK: u64 = 10_000;
+/// SQLite recurses for each wildcard of a LIKE or GLOB pattern, and its own limit is too long for a thread's stack.
+const LONGEST_PATTERN: i32 = 10_000;
 
 /// Where an output is.
 #[derive(Clone, Copy)]
@@ -43,6 +47,7 @@ pub struct Site<'a> {
     pub shown_as: &'a Path,
     /// Where SQLite's temporary files go.
     pub work_dir: &'a Path,
+    pub effort: &'a Effort,
 }
 
 /// A connection in which triggers do not fire and foreign keys are not enforced.
@@ -51,8 +56,9 @@ pub struct Db {
     connection: Connection,
     _vfs: Box<Vfs>,
     shown_as: Arc<Path>,
-    ticks_left: Arc<AtomicU64>,
+    meter: Meter,
     file_bytes: u64,
+    encoding: Encoding,
 }
 
 impl Db {
@@ -89,10 +95,11 @@ impl Db {
     fn connect(site: Site<'_>, path: &Path, store: Option<Store>) -> Outcome<Self> {
         let vfs = Vfs::register(site.work_dir, store);
         let shown_as = Arc::from(site.shown_as);
-        let ticks_left = Arc::new(AtomicU64::new(u64::MAX));
-        let connection = guarded(path, &vfs, ticks_left.clone()).map_err(|error| Failure::new(&shown_as, error, 0))?;
         let file_bytes = site.path.metadata().map_or(0, |metadata| metadata.len());
-        Ok(Self { connection, _vfs: vfs, shown_as, ticks_left, file_bytes })
+        let encoding = header::read(site.path).ok().and_then(|header| header.encoding()).unwrap_or_default();
+        let meter = Meter::new(site.effort);
+        let connection = guarded(path, &vfs, meter.clone()).map_err(|error| Failure::new(&shown_as, error, 0))?;
+        Ok(Self { connection, _vfs: vfs, shown_as, meter, file_bytes, encoding })
     }
 
     fn handle(&self) -> *mut ffi::sqlite3 {
@@ -172,10 +179,15 @@ impl Db {
 
     /// Allows work in proportion to the file's size from now on; past that, statements are interrupted.
     pub fn budget(&self, steps_per_byte: u64) -> Outcome<()> {
-        let steps = self.file_bytes.saturating_mul(steps_per_byte).saturating_add(20_000_000);
-        self.ticks_left.store(steps / STEPS_PER_TICK, Ordering::Relaxed);
-        let longest = self.file_bytes.saturating_mul(4).clamp(32 << 20, 1_000_000_000) as i32;
-        self.connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, longest).map(drop).map_err(|error| self.failure(error))
+        if !self.meter.is_running() {
+            self.gate_quadratic_functions()?;
+        }
+        self.meter.allow(self.file_bytes, steps_per_byte);
+        let longest = self.file_bytes.saturating_mul(4).clamp(4 << 20, 1_000_000_000) as i32;
+        [(Limit::SQLITE_LIMIT_LENGTH, longest), (Limit::SQLITE_LIMIT_LIKE_PATTERN_LENGTH, LONGEST_PATTERN)]
+            .into_iter()
+            .try_for_each(|(limit, most)| self.connection.set_limit(limit, most).map(drop))
+            .map_err(|error| self.failure(error))
     }
 
     /// Defines a function that answers NULL, so that SQL which calls it compiles.
@@ -228,7 +240,7 @@ impl Db {
     }
 }
 
-fn guarded(path: &Path, vfs: &Vfs, ticks_left: Arc<AtomicU64>) -> rusqlite::Result<Connection> {
+fn guarded(path: &Path, vfs: &Vfs, meter: Meter) -> rusqlite::Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let mut connection = Connection::open_with_flags_and_vfs(path, flags, vfs.name())?;
     for (option, on) in [
@@ -242,9 +254,7 @@ fn guarded(path: &Path, vfs: &Vfs, ticks_left: Arc<AtomicU64>) -> rusqlite::Resu
     }
     // SAFETY: the connection is open, and the callback uses no state.
     unsafe { ffi::sqlite3_set_authorizer(connection.handle(), Some(confine_any_names), std::ptr::null_mut()) };
-    let spent =
-        move || ticks_left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_err();
-    connection.progress_handler(STEPS_PER_TICK as i32, Some(spent))?;
+    connection.progress_handler(STEPS_PER_TICK as i32, Some(move || !meter.affords(STEPS_PER_TICK, Duration::ZERO)))?;
     Ok(connection)
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::fixture::{Plan, series};
 use crate::error::ErrorKind;
-use crate::salvage::sqlite::{Db, Site};
+use crate::salvage::sqlite::{Db, Effort, Site};
 use crate::salvage::verify::verify;
 
 #[test]
@@ -32,6 +32,22 @@ fn a_view_that_never_ends_is_given_up() {
 }
 
 #[test]
+fn gated_functions_answer_as_the_real_ones() {
+    let calls = "instr(a, b), replace(a, b, 'é'), a LIKE b, a LIKE b ESCAPE 'x', a GLOB b, trim(a, b), ltrim(a, b),
+        rtrim(a, b), unhex(a, b), json_array(json_patch(json_object('k', hex(a)), '{\"l\": 1}')), jsonb_patch('{}', '[1]')";
+    for encoding in ["UTF-8", "UTF-16le", "UTF-16be"] {
+        let output = Plan::of(&format!(
+            "PRAGMA encoding = '{encoding}'; CREATE TABLE t(a, b); CREATE INDEX i ON t({calls});
+             WITH v(v) AS (VALUES (NULL), (12), (1.5), (''), ('1'), ('ä%'), ('Ärger ä1'), ('2a 1f'), (x'3100'), (x''))
+             INSERT INTO t SELECT a.v, b.v FROM v AS a, v AS b"
+        ))
+        .salvage();
+        // The entries were made by the real functions, and checked through the gates.
+        assert!(output.verification.passed && output.written.findings.iter().next().is_none(), "{encoding}");
+    }
+}
+
+#[test]
 fn a_file_that_changed_is_checked_again_and_left_alone() {
     let plan = Plan::of(&format!(
         "PRAGMA journal_mode = WAL; CREATE TABLE t(x); {} INSERT INTO t SELECT i FROM n",
@@ -52,7 +68,7 @@ fn a_file_that_changed_is_checked_again_and_left_alone() {
 #[test]
 fn a_full_database_is_a_lack_of_space() {
     let path = Path::new("out.db");
-    let db = Db::scratch(Site { path, shown_as: path, work_dir: Path::new(".") }).unwrap();
+    let db = Db::scratch(Site { path, shown_as: path, work_dir: Path::new("."), effort: &Effort::default() }).unwrap();
     let failure = db.run("PRAGMA max_page_count = 2; CREATE TABLE t AS SELECT zeroblob(99999)").unwrap_err();
     assert_eq!(failure.into_error().kind(), ErrorKind::NoSpace);
 }
@@ -61,7 +77,8 @@ fn a_full_database_is_a_lack_of_space() {
 fn temporary_files_go_to_the_work_folder() {
     let output = Plan::of("CREATE TABLE t(x)").salvage();
     let spill = |work_dir: &Path| {
-        let db = Db::draft(Site { path: &output.path, shown_as: &output.path, work_dir }).unwrap();
+        let db = Db::draft(Site { path: &output.path, shown_as: &output.path, work_dir, effort: &Effort::default() })
+            .unwrap();
         db.run("PRAGMA cache_spill = ON; CREATE TEMP TABLE big AS SELECT zeroblob(9000000)")
     };
     let folder = output.path.parent().unwrap();

@@ -13,7 +13,7 @@ use crate::finding::Code;
 use crate::format::{AutoVacuum, FileSettings, Geometry, PageNo, Value, quote_identifier};
 use crate::plan::{Contents, IndexState, Note, NoteKind, Row, Stray, TableState};
 use crate::report::Origin;
-use crate::salvage::sqlite::{Db, Site, header, list, lossy_text};
+use crate::salvage::sqlite::{Db, Effort, Site, header, list, lossy_text};
 use crate::salvage::verify::{Verification, verify};
 use crate::salvage::writer::{WriteOptions, Written, write};
 use crate::schema::{Affinity, Definition, Entry, ObjectId, Schema};
@@ -78,7 +78,8 @@ impl Plan {
             wal_mode: header.wal_mode(),
             ignores_desc: header.schema_format() < 4,
         };
-        let db = Db::draft(Site { path, shown_as: path, work_dir: path.parent().unwrap() }).unwrap();
+        let db = Db::draft(Site { path, shown_as: path, work_dir: path.parent().unwrap(), effort: &Effort::default() })
+            .unwrap();
         db.stub_collations().unwrap();
         let mut entries = Vec::new();
         db.each("SELECT type, name, tbl_name, sql, rootpage FROM sqlite_schema", |row| {

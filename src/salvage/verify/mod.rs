@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use std::time::SystemTime;
 
 use super::search::{self, Verdict};
-use super::sqlite::{Db, Failure, Outcome, Site, header, lossy_text};
+use super::sqlite::{Db, Effort, Failure, Outcome, Site, header, lossy_text};
 use super::writer::Written;
 use crate::error::{Error, Result};
 use crate::format::Header;
@@ -100,7 +100,7 @@ pub fn verify(
     threads: usize,
     progress: &dyn Progress,
 ) -> Result<Verification> {
-    let site = Site { path, shown_as: &written.shown_as, work_dir: &written.work_dir };
+    let site = Site { path, shown_as: &written.shown_as, work_dir: &written.work_dir, effort: &Effort::default() };
     let is_current = written.checks.stamp == Some(stamp(site)?);
     let mut checks = if is_current {
         written.checks.clone()

@@ -23,7 +23,7 @@ pub use writeback::while_syncing;
 
 use super::expressions::is_self_contained;
 use super::search::{self, Ruling, Treatments};
-use super::sqlite::{Db, Failure, Outcome, Site, header};
+use super::sqlite::{Db, Effort, Failure, Outcome, Site, header};
 use super::verify::{self, Checks, ROW_STEPS_PER_BYTE};
 use crate::error::{Error, Result};
 use crate::finding::{Code, Finding, Findings};
@@ -122,7 +122,7 @@ fn write_until_sound(
     options: &WriteOptions<'_>,
     progress: &dyn Progress,
 ) -> Outcome<Written> {
-    let site = Site { path, shown_as: options.shown_as, work_dir: options.work_dir };
+    let site = Site { path, shown_as: options.shown_as, work_dir: options.work_dir, effort: &Effort::default() };
     let catalog = Catalog::prove(contents.schema(), contents.settings().geometry.encoding, site)?;
     let mut amendments = Amendments::default();
     let mut attempts = 1;

@@ -113,11 +113,11 @@ impl Sieve<'_> {
         reason: &str,
         extra: impl Fn(u64, &Row<'_>) -> Vec<i64>,
     ) -> Outcome<()> {
-        let (mut next, key_len) = (0, self.key_len());
+        let (mut next, key_len, mut is_over_budget) = (0, self.key_len(), false);
         self.attempt.contents.each_row(self.id, |row| {
             let position = next;
             next += 1;
-            if self.losers.contains_key(&position) {
+            if is_over_budget || self.losers.contains_key(&position) {
                 return Ok(());
             }
             let key =
@@ -126,7 +126,7 @@ impl Sieve<'_> {
                 Ok(None | Some(0)) => {}
                 Ok(Some(_)) => self.lose(position, reason.to_owned()),
                 // Running out of budget is no fault of this row's.
-                Err(failure) if failure.is_over_budget() => {}
+                Err(failure) if failure.is_over_budget() => is_over_budget = true,
                 Err(failure) => self.lose(position, format!("{reason}: {}", failure.survive()?.message)),
             }
             Ok(())
