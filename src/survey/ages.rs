@@ -22,8 +22,10 @@ impl Survey {
     /// True if the file turns out to mix ages. The gaps were then no guide, and the pages must be given out again.
     pub(super) fn discover_ages(&mut self) -> bool {
         if self.doubts.out_of_age.is_none() {
-            self.doubts.out_of_age =
-                self.overlap().or_else(|| self.unexplained_orphan()).or_else(|| self.reused_free_page());
+            self.doubts.out_of_age = (self.overlap())
+                .or_else(|| self.unexplained_orphan())
+                .or_else(|| self.reused_free_page())
+                .or_else(|| self.outgrown_pointer());
         }
         self.doubts.out_of_age.is_some() && !self.mixed_ages
     }
@@ -63,6 +65,15 @@ impl Survey {
                 |(page, (first, last))| reached.replace(last).filter(|reached| first <= *reached).map(|_| page),
             )
         })
+    }
+
+    /// A sound page whose keys have left its pointer's range, in a file whose trees have outgrown its header.
+    fn outgrown_pointer(&self) -> Option<PageNo> {
+        let header = self.header.page_count().filter(|_| self.pages.pager.logged_size().is_none())?;
+        let has_grown = self.pages.all().skip(header as usize).any(|page| self.pages.usage(page) == Use::Tree);
+        let tables = self.trees.iter().filter(|tree| has_grown && self.holds_data(tree.id));
+        let mut gaps = tables.flat_map(|tree| &tree.gaps).filter(|gap| gap.out_of_order);
+        gaps.find_map(|gap| gap.target.filter(|page| !self.copies.contains_key(page)))
     }
 
     fn unexplained_orphan(&self) -> Option<PageNo> {

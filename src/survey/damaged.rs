@@ -1,5 +1,6 @@
 //! Reading what is left on damaged pages: those that a gap names, and those that nothing does.
 
+use foldhash::HashSet;
 use rayon::prelude::*;
 
 use super::Survey;
@@ -11,6 +12,7 @@ use super::shape::Fit;
 use super::tree::{Gap, Standing, Tree, Unit};
 use crate::btree::{Cell, Certainty, Field, PageKind, Sifted, header_offset, sift};
 use crate::format::{PageNo, TreeKind};
+use crate::pager::MapEntry;
 
 impl Survey {
     pub(super) fn sift_damaged_pages(&mut self, linker: &mut Linker) {
@@ -67,6 +69,24 @@ impl Survey {
         sifted.filter(|sifted| !sifted.cells.is_empty()).max_by_key(worth)
     }
 
+    /// Those of the `dead` pages that are overflow pages of lost rows. SQLite does not clear the unused end of a
+    /// chain's last page, so whatever cells lie there were deleted long ago.
+    fn chained(&self, dead: &[PageNo]) -> HashSet<PageNo> {
+        let ends_chain = |page: &PageNo| {
+            let summary = self.pages.summary(*page);
+            // A leaf whose start was wiped has no link either, but it has no data after it.
+            let has_data = || self.pages.pager.page(*page).is_some_and(|image| image.bytes[4..12] != [0; 8]);
+            summary.look == Look::Other && summary.link == 0 && has_data()
+        };
+        let is_mapped = |page: &PageNo| {
+            matches!(self.pages.pager.map_entry(*page), Some(MapEntry::FirstOverflow(_) | MapEntry::LaterOverflow(_)))
+        };
+        let links = dead.iter().filter(|&&page| self.pages.summary(page).look == Look::Other);
+        let linked = links.filter_map(|&page| PageNo::new(self.pages.summary(page).link));
+        let linked = linked.filter(|&page| self.pages.summary(page).look == Look::Other);
+        dead.iter().copied().filter(|page| is_mapped(page) || ends_chain(page)).chain(linked).collect()
+    }
+
     /// A damaged leaf whose parent is lost as well has nothing but its cells to show for itself.
     fn sift_unowned(&mut self) {
         let lacks_pages = |kind| {
@@ -87,6 +107,8 @@ impl Survey {
         ];
         let kinds: Vec<_> = kinds.into_iter().filter(|&(_, tree)| lacks_pages(tree)).map(|(kind, _)| kind).collect();
         let dead: Vec<_> = self.pages.all().filter(|&page| !kinds.is_empty() && self.is_dead(page)).collect();
+        let chained = self.chained(&dead);
+        let dead: Vec<_> = dead.into_iter().filter(|page| !chained.contains(page)).collect();
         let sift = |&page: &PageNo| {
             let sifted = self.sift_page(page, &kinds, |_, _| true)?;
             let bytes: usize = sifted.cells.iter().map(|found| found.cell.local_len).sum();
