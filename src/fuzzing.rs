@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::sync::Arc;
 
-use crate::btree::{BtreePage, PageKind, parse_fields, sift};
+use crate::btree::{BtreePage, Datum, PageKind, parse_fields, read_datums, sift};
 use crate::format::{ByteSource, Encoding, Geometry, HEADER_LEN, PageSize, printable, varint, varint_len};
 use crate::pager::{Image, Trunk, looks_like_pointer_map};
 use crate::schema::{Entry, Schema, entries_from_script, tokens};
@@ -67,6 +67,11 @@ pub fn record(bytes: &[u8]) {
         let is_sound = parse_fields(bytes, total, &mut fields);
         assert!(fields.is_sorted_by(|a, b| a.range().end == b.start));
         assert!(!is_sound || fields.last().is_some_and(|last| last.range().end == total));
+        let mut datums = vec![Datum::Null; fields.len().max(1)];
+        if total == bytes.len() && read_datums(bytes, &mut datums).is_some() {
+            let values = datums.into_iter().map(|datum| Some(datum.into()));
+            assert!(is_sound && values.eq(fields.iter().map(|field| field.value(bytes))));
+        }
         for field in &fields {
             assert!(field.value(bytes).is_some() || field.range().end > bytes.len());
             for encoding in Encoding::ALL {

@@ -9,6 +9,8 @@ use nom::{IResult, Parser};
 use super::Cell;
 use crate::format::{Geometry, HEADER_LEN, PageNo, TreeKind, u16_at};
 
+const CACHE_LINE: usize = 64;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum PageKind {
     TableLeaf,
@@ -134,6 +136,15 @@ impl<'a> BtreePage<'a> {
         start..start + 2 * self.header.cell_count
     }
 
+    /// Loads the cells into the processor's cache all at once. One by one, each would wait for memory.
+    #[inline]
+    pub fn warm(&self) {
+        let lines = self.bytes[self.header.content_start..].chunks(CACHE_LINE).filter_map(<[u8]>::first);
+        if self.header.cell_count * 2 * CACHE_LINE >= self.bytes.len() {
+            std::hint::black_box(lines.fold(0, |all, byte| all | byte));
+        }
+    }
+
     /// Each cell's offset, in key order.
     #[inline]
     pub fn pointers(&self) -> impl ExactSizeIterator<Item = usize> + DoubleEndedIterator + use<'a> {
@@ -183,6 +194,7 @@ impl<'a> BtreePage<'a> {
             length += end - start;
             squares += end * end - start * start;
         };
+        self.warm();
         for offset in self.pointers() {
             let Some(cell) = self.cell_at(offset) else { return false };
             if cell.rowid.is_some() && cell.rowid <= previous {

@@ -107,6 +107,19 @@ pub enum Datum<'a> {
     Blob(&'a [u8]),
 }
 
+impl Datum<'_> {
+    #[inline(always)]
+    pub fn class(&self) -> Class {
+        match self {
+            Self::Null => Class::Null,
+            Self::Integer(_) => Class::Integer,
+            Self::Real(_) => Class::Real,
+            Self::Text(_) => Class::Text,
+            Self::Blob(_) => Class::Blob,
+        }
+    }
+}
+
 impl<'a> From<Datum<'a>> for Value<'a> {
     #[inline(always)]
     fn from(datum: Datum<'a>) -> Self {
@@ -167,6 +180,33 @@ pub fn parse_fields(start: &[u8], total: usize, fields: &mut Vec<Field>) -> bool
     body == total && !fields.is_empty()
 }
 
+/// Decodes a whole record in one pass. `None` unless it is sound, has no NaN, and has as many values as `datums`.
+#[inline(always)]
+pub fn read_datums<'a>(record: &'a [u8], datums: &mut [Datum<'a>]) -> Option<()> {
+    let (header_len, at) = varint(record)?;
+    let (header, mut body) = record.split_at_checked(usize::try_from(header_len).ok()?)?;
+    let mut types = header.get(at..)?;
+    for datum in datums {
+        let (serial, width) = varint(types)?;
+        types = types.get(width..)?;
+        let mut take = |len: usize| body.split_off(..len);
+        *datum = match serial {
+            0 => Datum::Null,
+            1 => Datum::Integer(integer(take(1)?)),
+            2 => Datum::Integer(integer(take(2)?)),
+            3 => Datum::Integer(integer(take(3)?)),
+            4 => Datum::Integer(integer(take(4)?)),
+            5 => Datum::Integer(integer(take(6)?)),
+            6 => Datum::Integer(integer(take(8)?)),
+            7 => Datum::Real(Some(f64::from_bits(integer(take(8)?) as u64)).filter(|real| !real.is_nan())?),
+            8 | 9 => Datum::Integer(serial as i64 - 8),
+            _ if serial % 2 == 0 => Datum::Blob(take(serial_len(serial)?)?),
+            _ => Datum::Text(take(serial_len(serial)?)?),
+        };
+    }
+    (types.is_empty() && body.is_empty()).then_some(())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -180,6 +220,10 @@ mod tests {
         let (text, blob) = (Value::Text(b"hi".into()), Value::Blob(vec![7].into()));
         let numbers = [Value::Integer(-1), Value::Integer(-8_388_607), Value::Real(2.5), Value::Integer(1)];
         assert_eq!(values, [&[Value::Null][..], &numbers, &[text, blob]].concat());
+        let mut datums = [Datum::Null; 8];
+        assert!(read_datums(&record, &mut datums).is_none() && read_datums(&record, &mut datums[..6]).is_none());
+        assert!(read_datums(&record, &mut datums[..7]).is_some());
+        assert_eq!(datums.map(Value::from)[..7], values);
     }
 
     #[test]

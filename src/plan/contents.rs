@@ -67,6 +67,8 @@ pub struct TableState {
     pub exact: bool,
     /// The user asked for this table's rows. If not, it is written empty.
     pub selected: bool,
+    /// The size of the largest record on its pages.
+    pub largest_record: usize,
 }
 
 /// How the entries that [`Contents::index_entries`] gives relate to the table's rows.

@@ -160,7 +160,8 @@ impl Contents for Plan {
 
     fn table_state(&self, table: ObjectId) -> TableState {
         let (plan, selected) = (self.selected(table), !self.excluded.contains(&table));
-        TableState { rows: plan.map_or(0, TablePlan::rows), exact: plan.is_some_and(TablePlan::is_exact), selected }
+        let (rows, largest_record) = plan.map_or((0, 0), |plan| (plan.rows(), plan.largest_record));
+        TableState { rows, exact: plan.is_some_and(TablePlan::is_exact), selected, largest_record }
     }
 
     fn rows(&self, table: ObjectId, sink: &mut dyn FnMut(Row<'_>) -> Result<()>) -> Result<()> {

@@ -147,12 +147,21 @@ impl Mix for Datum<'_> {
         let (class, bits) = match *self {
             Self::Null => (1, 0),
             Self::Integer(number) => (2, number as u64),
+            Self::Real(number) if has_fraction(number) => (3, number.to_bits()),
             Self::Real(number) => Value::Real(number).whole_number().map_or((3, number.to_bits()), |it| (2, it as u64)),
             Self::Text(bytes) => (4, FixedState::with_seed(0).hash_one(bytes)),
             Self::Blob(bytes) => (5, FixedState::with_seed(0).hash_one(bytes)),
         };
         FixedState::with_seed(print).hash_one((class as u8, bits))
     }
+}
+
+/// True for most numbers that have one, and quicker to tell than that a number is whole.
+#[inline(always)]
+fn has_fraction(number: f64) -> bool {
+    let bits = number.to_bits();
+    let exponent = (bits >> 52 & 0x7ff).wrapping_sub(1023);
+    exponent < 52 && bits << (12 + exponent) != 0
 }
 
 /// What a record too short to hold `field` reads as there.

@@ -137,9 +137,27 @@ impl KeyOrder {
     }
 
     pub fn key(&self, values: &[Value<'_>]) -> Option<Key> {
-        let mut bytes = Vec::new();
-        self.encode(values.get(..self.width())?.iter().map(Value::borrowed), &mut bytes);
+        let values = values.get(..self.width())?;
+        let len = |value: &Value<'_>| match value {
+            Value::Null => 1,
+            Value::Integer(_) | Value::Real(_) => 11,
+            Value::Text(bytes) | Value::Blob(bytes) => 3 + bytes.len(),
+        };
+        let mut bytes = Vec::with_capacity(values.iter().map(len).sum());
+        self.encode(values.iter().map(Value::borrowed), &mut bytes);
         Some(Key::Record(bytes.into()))
+    }
+
+    /// Whether the record `b` sorts after `a`, or the order is unknown.
+    #[inline(always)]
+    pub fn ascends(&self, a: &[Datum<'_>], b: &[Datum<'_>]) -> bool {
+        for (((collation, descending), a), b) in self.parts.iter().zip(a).zip(b) {
+            let ordering = compare(*a, *b, collation, self.encoding);
+            if ordering.is_ne() {
+                return ordering.is_lt() != *descending || !self.known;
+            }
+        }
+        !self.known
     }
 
     /// Appends the sortable form of the leading values.

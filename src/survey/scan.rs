@@ -8,6 +8,8 @@ use crate::pager::{Pager, Place};
 use crate::progress::{Progress, Stage};
 
 const BATCH: usize = 512;
+/// The least that a system maps at a time.
+const MEMORY_BLOCK: usize = 4096;
 
 /// What a page looks like by itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -87,6 +89,8 @@ fn summarise(pager: &Pager, page: PageNo) -> Summary {
         return Summary { look: Look::LockByte, ..summary };
     }
     let Some(image) = pager.page(page) else { return summary };
+    // A bad sector in a map shows only once its block is touched.
+    std::hint::black_box(image.bytes.iter().step_by(MEMORY_BLOCK).fold(0, |all, byte| all | byte));
     let header_at = header_offset(page);
     summary.link = u32_at(&image.bytes, 0).unwrap_or(0);
     let mut sound = summary;

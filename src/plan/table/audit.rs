@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use super::quick;
 use super::read::Rules;
 use crate::btree::{Class, Datum, Field};
 use crate::plan::junk::{self, Oddity};
@@ -43,7 +44,9 @@ impl Totals {
         self.rows += 1;
         self.rowids =
             self.rowids.wrapping_add(rowid.map_or(0, |rowid| rowid.wrapping_mul(rowid.wrapping_add(1))) as u64);
-        self.sums.resize(rules.views.len(), 0);
+        if self.sums.len() < rules.views.len() {
+            self.sums.resize(rules.views.len(), 0);
+        }
         for (sum, view) in self.sums.iter_mut().zip(&rules.views).filter(|(_, view)| view.is_total) {
             *sum = sum.wrapping_add(view.row_print(rowid, value).unwrap_or(0));
         }
@@ -70,6 +73,8 @@ pub struct Audit {
     pub odd: Vec<(usize, Oddity)>,
     /// How many texts have each oddity.
     pub oddities: [u64; 3],
+    /// The size of the largest record that overflows.
+    pub largest_record: usize,
 }
 
 struct Trouble;
@@ -103,10 +108,15 @@ impl Audit {
         let batch = |(batch, units): (usize, &[Unit])| {
             let (mut audit, mut scratch, mut ascent) = (Self::default(), Scratch::default(), Ascent::default());
             for (at, unit) in (batch * BATCH..).zip(units) {
+                let pages = &rules.survey.pages;
+                if let Some(totals) = quick::rows(rules, unit).filter(|_| pages.pager.is_certain(unit.page)) {
+                    audit.totals.combine(&totals, u64::wrapping_add);
+                    continue;
+                }
                 let (mut totals, mut worst, mut quirks) = (Totals::default(), Oddity::Quirk, 0);
                 ascent.restart();
-                let pages = &rules.survey.pages;
                 let read = pages.each_record(unit, &mut scratch, reach, |record| {
+                    audit.largest_record = audit.largest_record.max(record.cell.payload_len);
                     check(rules, &record, |oddity| {
                         if oddity == Oddity::Quirk {
                             quirks += 1
@@ -138,6 +148,7 @@ impl Audit {
         };
         units.par_chunks(BATCH).enumerate().map(batch).reduce(Self::default, |mut all, mut more| {
             all.totals.combine(&more.totals, u64::wrapping_add);
+            all.largest_record = all.largest_record.max(more.largest_record);
             all.troubled.append(&mut more.troubled);
             all.odd.append(&mut more.odd);
             all.oddities.iter_mut().zip(more.oddities).for_each(|(all, more)| *all += more);

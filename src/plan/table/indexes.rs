@@ -6,6 +6,7 @@ use std::convert::Infallible;
 use rayon::prelude::*;
 
 use super::audit::{BATCH, Tally, Totals};
+use super::quick;
 use super::read::Rules;
 use crate::btree::{Certainty, Field};
 use crate::format::{Value, limits};
@@ -41,6 +42,7 @@ impl IndexAudit {
 
     fn of(survey: &Survey, view: &IndexView) -> Self {
         let (pages, tree) = (&survey.pages, survey.trees.get(view.id));
+        let order = tree.and_then(|tree| tree.order.as_ref());
         let batch = |units: &[Unit]| {
             let (mut tally, mut readable, mut ordered) = (Tally::default(), true, true);
             let (mut scratch, mut ascent) = (Scratch::default(), Ascent::default());
@@ -48,12 +50,15 @@ impl IndexAudit {
                 readable &= is_current(survey, unit)
                     && pages.summary(unit.page).sound_kind().is_some()
                     && pages.pager.is_certain(unit.page);
+                if let Some(whole_page) = quick::entries(pages, view, order, unit) {
+                    tally.add(whole_page);
+                    continue;
+                }
                 ascent.restart();
                 let Ok(()) = pages.each_record::<Infallible>(unit, &mut scratch, whole_record, |record| {
                     let print = entry_print(view, &record);
                     readable &= print.is_some();
-                    ordered &= print.is_none()
-                        || tree.and_then(|tree| tree.order.as_ref()).is_none_or(|order| ascent.step(order, &record));
+                    ordered &= print.is_none() || order.is_none_or(|order| ascent.step(order, &record));
                     tally.add(Tally { count: 1, sum: print.unwrap_or(0) });
                     Ok(())
                 });

@@ -5,6 +5,7 @@ mod candidates;
 mod dispute;
 mod holes;
 mod indexes;
+mod quick;
 mod read;
 mod sorting;
 
@@ -47,6 +48,8 @@ pub struct TablePlan {
     pub order_guessed: bool,
     /// No commit can be missing, so a sound index or tree tells how many rows there were.
     pub is_countable: bool,
+    /// The size of the largest record that overflows.
+    pub largest_record: usize,
 }
 
 impl TablePlan {
@@ -95,6 +98,7 @@ impl TablePlan {
             findings: Findings::default(),
             order_guessed,
             is_countable: true,
+            largest_record: audit.largest_record,
         };
         let mut gaps: Vec<Gap> = plan.settled.gaps.iter().filter(|gap| gap.lossy).cloned().collect();
         let opened = plan

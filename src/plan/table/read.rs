@@ -87,11 +87,12 @@ impl<'a> Rules<'a> {
     }
 
     /// The number that SQLite would have made of this text in this field.
-    #[inline]
+    #[inline(always)]
     pub fn as_number(&self, field: usize, text: &[u8]) -> Option<Value<'static>> {
-        if self.numeric.get(field) != Some(&true) || text.len() > 256 {
-            return None;
-        }
+        if self.numeric.get(field) == Some(&true) && text.len() <= 256 { self.parse_number(text) } else { None }
+    }
+
+    fn parse_number(&self, text: &[u8]) -> Option<Value<'static>> {
         let text = self.encoding.decode(text);
         let text =
             Some(text.trim_ascii()).filter(|text| text.bytes().all(|byte| b"0123456789+-.eE".contains(&byte)))?;

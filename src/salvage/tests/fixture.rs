@@ -217,6 +217,7 @@ impl Contents for Plan {
     fn table_state(&self, table: ObjectId) -> TableState {
         let name = self.schema.name(table);
         TableState {
+            largest_record: 0,
             rows: self.tree(table).len() as u64,
             exact: !self.inexact.contains(name),
             selected: !self.unselected.contains(name),

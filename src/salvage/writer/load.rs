@@ -6,7 +6,8 @@ use rusqlite::config::DbConfig;
 
 use super::annex::{Annex, STRAY_FIELDS};
 use super::catalog::install;
-use super::tree::Forest;
+use super::relay::{self, relay};
+use super::tree::{Forest, Loader};
 use super::{Attempt, Rejected, Written};
 use crate::error::{Error, ErrorKind};
 use crate::finding::{Code, Finding};
@@ -159,28 +160,9 @@ impl Pass<'_, '_> {
             (None, Some(&root)) => Some(self.forest.loader(root, table.fields.len(), table.key.as_deref())?),
             _ => None,
         };
-        let losers = attempt.amendments.losers.get(&id);
-        let searched = self.treatments.follows(id);
-        let (mut seen, mut highest, rejected_before) = (0, None, self.written.rejected.len());
-        attempt.contents.each_row(id, |row| {
-            let reason = refused.or_else(|| losers?.get(&seen).map(|reason| &**reason));
-            seen += 1;
-            if seen % PROGRESS_STEP == 0 {
-                attempt.progress.advance(PROGRESS_STEP);
-            }
-            highest = highest.max(row.rowid);
-            let (None, Some(loader)) = (reason, &mut loader) else {
-                return self.reject(id, &row, reason.unwrap_or_default());
-            };
-            if let Some(note) = row.note {
-                self.annex.note(id, table, &row, note)?;
-                if searched {
-                    self.loaded.noted.entry(id).or_default().extend(row.rowid);
-                }
-            }
-            loader.push(row.rowid, row.values)
-        })?;
-        attempt.progress.advance(seen % PROGRESS_STEP);
+        let rejected_before = self.written.rejected.len();
+        let relayed = loader.as_mut().map(|loader| self.relay_rows(id, table, loader)).transpose()?.flatten();
+        let highest = relayed.map_or_else(|| self.copy_rows(id, table, loader.as_mut(), refused), Ok)?;
         if let (Some(numbered), Some(rowid)) = (self.numbered_by(id, table), highest) {
             self.highest.entry(numbered).and_modify(|known| *known = rowid.max(*known)).or_insert(rowid);
         }
@@ -200,6 +182,68 @@ impl Pass<'_, '_> {
             self.written.findings.push(Finding::new(Code::RowsRejected, message).owner(name));
         }
         Ok(stored)
+    }
+
+    /// Returns the highest rowid.
+    fn copy_rows(
+        &mut self,
+        id: ObjectId,
+        table: &Table,
+        mut loader: Option<&mut Loader<'_>>,
+        refused: Option<&str>,
+    ) -> Outcome<Option<i64>> {
+        let (attempt, mut seen, mut highest) = (self.attempt, 0, None);
+        let losers = attempt.amendments.losers.get(&id);
+        attempt.contents.each_row(id, |row| {
+            let reason = refused.or_else(|| losers?.get(&seen).map(|reason| &**reason));
+            seen += 1;
+            if seen % PROGRESS_STEP == 0 {
+                attempt.progress.advance(PROGRESS_STEP);
+            }
+            highest = highest.max(row.rowid);
+            let (None, Some(loader)) = (reason, &mut loader) else {
+                return self.reject(id, &row, reason.unwrap_or_default());
+            };
+            self.note(id, table, &row)?;
+            loader.push(row.rowid, row.values)
+        })?;
+        attempt.progress.advance(seen % PROGRESS_STEP);
+        Ok(highest)
+    }
+
+    /// As [`Self::copy_rows`], on two threads. `None` if the table is not one for that.
+    fn relay_rows(&mut self, id: ObjectId, table: &Table, loader: &mut Loader<'_>) -> Outcome<Option<Option<i64>>> {
+        let Attempt { contents, options, amendments, progress, .. } = *self.attempt;
+        if amendments.losers.contains_key(&id) || !relay::is_worthwhile(contents.table_state(id), options.threads) {
+            return Ok(None);
+        }
+        let (mut highest, mut noted) = (None, Vec::new());
+        let pack = |packer: &mut relay::Packer| {
+            contents.rows(id, &mut |row| {
+                highest = highest.max(row.rowid);
+                if let Some(note) = row.note {
+                    let key = row.values.iter().take(table.key.as_ref().map_or(0, Vec::len));
+                    let key: Vec<_> = key.map(|value| value.borrowed().into_owned()).collect();
+                    noted.push((row.rowid, key, row.page, row.origin, note.clone()));
+                }
+                packer.push(row.rowid, row.values);
+                Ok(())
+            })
+        };
+        let relayed = relay(loader, pack, |rows| progress.advance(rows))?;
+        for (rowid, key, page, origin, note) in noted {
+            self.note(id, table, &Row { rowid, values: &key, page, origin, note: Some(&note) })?;
+        }
+        Ok(relayed.map(|()| highest))
+    }
+
+    /// Writes a row's note, if it has one. Of its values only the key is needed.
+    fn note(&mut self, id: ObjectId, table: &Table, row: &Row<'_>) -> Outcome<()> {
+        let Some(note) = row.note else { return Ok(()) };
+        if self.treatments.follows(id) {
+            self.loaded.noted.entry(id).or_default().extend(row.rowid);
+        }
+        self.annex.note(id, table, row, note)
     }
 
     /// The AUTOINCREMENT table that gave out this table's rowids. If one that a full-text table still holds were
@@ -279,7 +323,17 @@ impl Pass<'_, '_> {
             }
             if rows > 0 {
                 let mut loader = self.forest.loader(self.loaded.roots[&id], index.parts.len(), Some(&index.parts))?;
-                attempt.contents.each_entry(id, |entry| loader.push(None, entry))?;
+                let contents = attempt.contents;
+                let pack = |packer: &mut relay::Packer| {
+                    contents.index_entries(id, &mut |entry| {
+                        packer.push(None, entry);
+                        Ok(())
+                    })
+                };
+                let is_large = relay::is_worthwhile(contents.table_state(index.table), attempt.options.threads);
+                if !is_large || relay(&mut loader, pack, |_| ())?.is_none() {
+                    contents.each_entry(id, |entry| loader.push(None, entry))?;
+                }
                 loader.finish()?;
             }
             attempt.progress.advance(1);

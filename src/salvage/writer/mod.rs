@@ -4,9 +4,11 @@
 //! the way in, so a sound plan costs one pass. If the checks then fail, the plan is amended and written again.
 
 mod annex;
+mod batch;
 mod catalog;
 mod indexes;
 mod load;
+mod relay;
 mod sift;
 mod tree;
 mod writeback;

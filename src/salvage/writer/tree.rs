@@ -1,8 +1,8 @@
 //! Fills b-trees through twins: tables without types or constraints, which store records exactly as given.
 
 use std::cell::Cell;
-use std::ops::Range;
 
+use super::batch::Batch;
 use crate::format::{AutoVacuum, Encoding, FileSettings, TreeKind, Value};
 use crate::salvage::sqlite::{Db, FIRST, LAST, Outcome, Statement, list};
 use crate::schema::{Collation, KeyPart};
@@ -108,11 +108,10 @@ impl<'db> Forest<'db> {
                 if with_rowid { "rowid, " } else { "" }
             ),
             width,
-            batch_rows: self.chunk_size.map_or(usize::MAX, |rows| rows as usize).min(BATCH_VALUES / width).max(1),
+            statement_rows: self.chunk_size.map_or(usize::MAX, |rows| rows as usize).min(BATCH_VALUES / width).max(1),
             single: None,
-            batch: None,
-            slots: Vec::new(),
-            bytes: Vec::new(),
+            multiple: None,
+            waiting: Batch::new(width),
             stored: 0,
         }
     }
@@ -153,39 +152,16 @@ pub fn collation_name(collation: &Collation) -> &'static str {
     }
 }
 
-/// A value that waits for its batch to fill.
-enum Slot {
-    Null,
-    Integer(i64),
-    Real(f64),
-    Text(Range<usize>),
-    Blob(Range<usize>),
-}
-
-impl Slot {
-    #[inline(always)]
-    fn value<'a>(&self, bytes: &'a [u8]) -> Value<'a> {
-        match self {
-            Self::Null => Value::Null,
-            Self::Integer(number) => Value::Integer(*number),
-            Self::Real(number) => Value::Real(*number),
-            Self::Text(range) => Value::Text(bytes[range.clone()].into()),
-            Self::Blob(range) => Value::Blob(bytes[range.clone()].into()),
-        }
-    }
-}
-
 /// Inserts records in the order given, many to a statement.
 pub struct Loader<'a> {
     forest: &'a Forest<'a>,
     insert: String,
     /// Parameters for each row.
     width: usize,
-    batch_rows: usize,
+    pub statement_rows: usize,
     single: Option<Statement<'a>>,
-    batch: Option<Statement<'a>>,
-    slots: Vec<Slot>,
-    bytes: Vec<u8>,
+    multiple: Option<Statement<'a>>,
+    waiting: Batch,
     stored: u64,
 }
 
@@ -202,23 +178,8 @@ impl<'a> Loader<'a> {
             Self::statement(self.forest, &mut self.single, &self.insert, self.width, 1)?.execute_from(row)?;
             return self.count(1);
         }
-        let end = self.slots.len() + self.width;
-        self.slots.extend(rowid.map(Slot::Integer));
-        for value in values {
-            let mut keep = |bytes: &[u8]| {
-                self.bytes.extend_from_slice(bytes);
-                self.bytes.len() - bytes.len()..self.bytes.len()
-            };
-            self.slots.push(match value {
-                Value::Null => Slot::Null,
-                Value::Integer(number) => Slot::Integer(*number),
-                Value::Real(number) => Slot::Real(*number),
-                Value::Text(bytes) => Slot::Text(keep(bytes)),
-                Value::Blob(bytes) => Slot::Blob(keep(bytes)),
-            });
-        }
-        self.slots.resize_with(end, || Slot::Null);
-        if end == self.width * self.batch_rows { self.flush() } else { Ok(()) }
+        self.waiting.push(rowid, values);
+        if self.waiting.rows() == self.statement_rows { self.flush() } else { Ok(()) }
     }
 
     /// Returns how many records the tree took.
@@ -227,16 +188,29 @@ impl<'a> Loader<'a> {
         Ok(self.stored)
     }
 
-    fn flush(&mut self) -> Outcome<()> {
-        let rows = if self.slots.len() == self.width * self.batch_rows { self.batch_rows } else { 1 };
-        for start in (0..self.slots.len()).step_by(self.width * rows) {
-            let cached = if rows == 1 { &mut self.single } else { &mut self.batch };
-            let values = self.slots[start..][..self.width * rows].iter().map(|slot| slot.value(&self.bytes));
-            Self::statement(self.forest, cached, &self.insert, self.width, rows)?.execute_from(values)?;
+    pub fn new_batch(&self) -> Batch {
+        Batch::new(self.width)
+    }
+
+    /// Inserts records at once, ahead of any that were pushed and still wait.
+    pub fn insert(&mut self, batch: &Batch) -> Outcome<()> {
+        let mut done = 0;
+        while done < batch.rows() {
+            let rows = if batch.rows() - done >= self.statement_rows { self.statement_rows } else { 1 };
+            let cached = if rows == 1 { &mut self.single } else { &mut self.multiple };
+            let statement = Self::statement(self.forest, cached, &self.insert, self.width, rows)?;
+            statement.execute_from(batch.values(done..done + rows))?;
             self.count(rows as u64)?;
+            done += rows;
         }
-        self.slots.clear();
-        self.bytes.clear();
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Outcome<()> {
+        let waiting = std::mem::replace(&mut self.waiting, Batch::new(self.width));
+        self.insert(&waiting)?;
+        self.waiting = waiting;
+        self.waiting.clear();
         Ok(())
     }
 
