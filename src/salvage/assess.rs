@@ -29,6 +29,15 @@ pub fn inspect(source: &Path, options: &RecoveryOptions, progress: &dyn Progress
     })
 }
 
+/// As [`inspect`], but without the list of files. Their hashes can take longer than all the rest.
+#[cfg(feature = "cli")]
+pub fn inspect_unhashed(source: &Path, options: &RecoveryOptions, progress: &dyn Progress) -> Result<Assessment> {
+    with_threads(&options.read, || {
+        let plan = Plan::build(Arc::new(Source::open(source, &options.read)?), options, progress)?;
+        Ok(assessment(&plan, &plan.findings, Vec::new()))
+    })
+}
+
 /// What a plan says of its source.
 pub fn assess(plan: &Plan) -> Assessment {
     assessment(plan, &plan.findings, describe(plan.files()))

@@ -14,6 +14,8 @@ mod tests;
 mod verify;
 mod writer;
 
+#[cfg(feature = "cli")]
+pub use assess::inspect_unhashed;
 pub use assess::{assess, inspect};
 pub use options::SalvageOptions;
 pub use plain::PlainTables;

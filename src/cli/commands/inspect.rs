@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::finding::{Code, Severity};
 use crate::plan::RecoveryOptions;
 use crate::report::{Assessment, Inspection};
+use crate::salvage::inspect_unhashed;
 
 /// How often a watchdog reads a file that keeps changing before it goes by what it saw.
 const WATCHDOG_TRIES: usize = 3;
@@ -38,21 +39,25 @@ pub struct Inspect {
 impl Inspect {
     pub(super) fn run(self) -> Result<Status> {
         let (source, options) = (self.source.path(), self.recovery.options());
-        let inspect = || crate::inspect(&source, &options, &Bars::shown_if(!self.quiet));
-        let mut inspection = inspect()?;
+        if self.json {
+            let inspection = crate::inspect(&source, &options, &Bars::new())?;
+            return present(&source, &options, &inspection, true);
+        }
+        let inspect = || inspect_unhashed(&source, &options, &Bars::shown_if(!self.quiet));
+        let mut found = inspect()?;
         if self.quiet {
             // A watchdog reads a live file, and a write in the middle of that can look like damage.
             for _ in 1..WATCHDOG_TRIES {
-                if !inspection.assessment.source.unchanged && shows_damage(&inspection.assessment) {
-                    inspection = inspect()?;
+                if !found.source.unchanged && shows_damage(&found) {
+                    found = inspect()?;
                 }
             }
-            let found = &inspection.assessment;
-            if !shows_damage(found) && !found.holders.iter().any(|holder| holder.deleted) {
+            if !shows_damage(&found) && !found.holders.iter().any(|holder| holder.deleted) {
                 return Ok(Status::Done);
             }
         }
-        present(&source, &options, &inspection, self.json)
+        describe(&source, &options, &found).print()?;
+        Ok(Status::done_if(!found.damaged))
     }
 }
 
