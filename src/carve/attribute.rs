@@ -118,7 +118,10 @@ impl Scanner<'_> {
                 let has_blob = fields.iter().any(|field| field.class() == Class::Blob);
                 self.narrow(&mut ids, |form| is_like(form) && !(has_blob && holds_text(form)));
             } else if !among_cells {
+                let fitting = ids.clone();
                 self.narrow(&mut ids, is_like);
+                ids = self.forms.with_twins(ids);
+                ids.retain(|id| fitting.contains(id));
             }
         }
         ids.sort_unstable();

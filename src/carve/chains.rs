@@ -7,6 +7,7 @@ use std::hash::BuildHasher;
 use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet};
 
+use super::forms::Forms;
 use super::profile::Oddity;
 use super::sheets::Sheet;
 use super::spot::Find;
@@ -34,7 +35,7 @@ struct Walker<'a> {
 }
 
 impl Chains {
-    pub fn settle(survey: &Survey, sheets: &[Sheet], finds: &[Find]) -> Self {
+    pub fn settle(survey: &Survey, forms: &Forms, sheets: &[Sheet], finds: &[Find]) -> Self {
         let pages = &survey.pages;
         let mut logged: HashMap<_, Vec<_>> = HashMap::default();
         for sheet in sheets.iter().filter(|sheet| sheet.place != Place::Main) {
@@ -74,7 +75,7 @@ impl Chains {
                     .or_insert(Some(identity));
             }
             // An open transaction writes its pages in any order, so only its own rows' chains are known to be there.
-            if complete && (find.listed || !sheet.uncommitted) && reads_as_text(survey, &image, find, &links) {
+            if complete && (find.listed || !sheet.uncommitted) && reads_as_text(survey, forms, &image, find, &links) {
                 walks.push(((find.sheet, find.spot.cell.start), links, dated));
             }
         }
@@ -97,15 +98,22 @@ impl Chains {
     }
 }
 
-/// Whether each text that leaves the cell goes on as cleanly as it began.
-fn reads_as_text(survey: &Survey, image: &Image<'_>, find: &Find, links: &[Link]) -> bool {
+/// Whether each text that leaves the cell goes on as cleanly as it began, or as its column's others are.
+fn reads_as_text(survey: &Survey, forms: &Forms, image: &Image<'_>, find: &Find, links: &[Link]) -> bool {
     let (cell, encoding) = (&find.spot.cell, survey.pages.pager.geometry.encoding);
     let record = survey.pages.assemble(image, cell, links.iter().copied().map(Some)).bytes;
     let fields = find.spot.fields(&image.bytes);
-    fields.iter().filter(|field| field.class() == Class::Text && field.range().end > cell.local_len).all(|field| {
+    let mut texts = fields.iter().enumerate().filter(|(_, field)| field.class() == Class::Text);
+    texts.all(|(at, field)| {
+        if field.range().end <= cell.local_len {
+            return true;
+        }
         let start = record.get(field.start..cell.local_len).unwrap_or_default();
         let whole = record.get(field.range()).map_or(Oddity::Garbled, |text| Oddity::of(text, encoding, false));
-        whole <= Oddity::of(start, encoding, true).max(Oddity::Controls)
+        let known = find.forms.iter().filter_map(|&id| Some(forms.get(id).habits.get(at)?.oddity)).max();
+        // Another record's chain of as many pages ends elsewhere, and so shifts the fields behind the long one.
+        let excused = if start.is_empty() { known.unwrap_or_default().min(Oddity::Controls) } else { Oddity::Controls };
+        whole <= Oddity::of(start, encoding, true).max(excused)
     })
 }
 

@@ -77,7 +77,7 @@ impl Evidence {
         let finder = Finder::new(&opening);
         let mut finds = self.finds_in(|_, sheet| sheet.image(pager).is_some_and(|it| finder.find(&it.bytes).is_some()));
         finds.retain(|find| find.forms.contains(&SCHEMA_FORM));
-        self.chains = Chains::settle(&self.survey, &self.sheets, &finds);
+        self.chains = Chains::settle(&self.survey, &self.forms, &self.sheets, &finds);
         let definition = |find: &Find| {
             self.with_record(find, |fields, record| {
                 let value = |at: usize| fields.get(at)?.value(record);

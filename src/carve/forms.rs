@@ -1,8 +1,10 @@
 //! The tables that a record could be from: live ones, dropped ones, and those known only by their records.
 
 use std::collections::BTreeSet;
+use std::hash::BuildHasher;
 
 use foldhash::HashMap;
+use foldhash::quality::FixedState;
 
 use super::profile::Habits;
 use crate::btree::{Class, Field};
@@ -37,13 +39,19 @@ pub struct Form {
     pub samples: usize,
     /// The numbers of fields that its records have: fewer than today if columns were added.
     pub widths: BTreeSet<usize>,
+    /// The same for an application's tables that have the same columns.
+    columns_print: Option<u64>,
 }
 
 impl Form {
     fn new(name: Option<&str>, table: Table, tree: Option<ObjectId>, root: Option<PageNo>) -> Self {
         let (mould, width) = (Mould::of_table(&table, false), table.fields.len());
         let (name, habits) = (name.map(str::to_owned), vec![Habits::default(); width]);
-        Self { name, table, mould, tree, root, habits, samples: 0, widths: [width].into() }
+        let columns: Vec<_> = table.columns.iter().map(|column| (&column.name, column.affinity as u8)).collect();
+        let print = FixedState::with_seed(0).hash_one((columns, &table.fields, table.rowid_alias, mould.kind));
+        let is_virtual = matches!(table.role, Role::Shadow(_) | Role::Derived(_));
+        let columns_print = (name.is_some() && !is_virtual).then_some(print);
+        Self { name, table, mould, tree, root, habits, samples: 0, widths: [width].into(), columns_print }
     }
 
     pub fn is_dropped(&self) -> bool {
@@ -132,6 +140,7 @@ pub struct Forms {
     by_tree: HashMap<ObjectId, FormId>,
     /// Dropped tables, by the root that they had.
     by_old_root: HashMap<PageNo, Vec<FormId>>,
+    by_columns: HashMap<u64, Vec<FormId>>,
     /// The entries of an index can pass for rows of a WITHOUT ROWID table.
     indexes: HashMap<usize, Vec<Mould>>,
     encoding: Encoding,
@@ -140,8 +149,8 @@ pub struct Forms {
 impl Forms {
     pub fn of(survey: &Survey) -> Self {
         let encoding = survey.pages.pager.geometry.encoding;
-        let (by_width, by_tree, by_old_root, indexes) = Default::default();
-        let mut forms = Self { all: Vec::new(), live: 0, by_width, by_tree, by_old_root, indexes, encoding };
+        let (all, by_width, by_tree, by_old_root, by_columns, indexes) = Default::default();
+        let mut forms = Self { all, live: 0, by_width, by_tree, by_old_root, by_columns, indexes, encoding };
         let catalog = parse_table(SCHEMA_SQL, encoding).expect("the schema table's definition is sound");
         let tables = survey.schema.tables().map(|(id, table)| (id, table, survey.trees.get(id)));
         for (id, table, tree) in [(SCHEMA_TREE, &catalog, Some(&survey.schema_tree))].into_iter().chain(tables) {
@@ -165,6 +174,9 @@ impl Forms {
             self.by_old_root.entry(root).or_default().push(id);
         }
         form.widths.iter().for_each(|&width| self.by_width.entry((form.mould.kind, width)).or_default().push(id));
+        if let Some(print) = form.columns_print {
+            self.by_columns.entry(print).or_default().push(id);
+        }
         self.all.push(form);
         id
     }
@@ -188,6 +200,17 @@ impl Forms {
     /// The tables whose records have this many fields.
     pub fn of_width(&self, kind: TreeKind, width: usize) -> &[FormId] {
         self.by_width.get(&(kind, width)).map_or(&[], |ids| ids)
+    }
+
+    /// Adds the tables that are declared alike. Their habits are too weak a reason to rule one out.
+    pub fn with_twins(&self, mut ids: Vec<FormId>) -> Vec<FormId> {
+        let mut prints: Vec<_> = ids.iter().filter_map(|&id| self.get(id).columns_print).collect();
+        prints.sort_unstable();
+        prints.dedup();
+        ids.extend(prints.iter().flat_map(|print| &self.by_columns[print]).take(limits::RIVALS));
+        ids.sort_unstable();
+        ids.dedup();
+        ids
     }
 
     pub fn could_be_index_entry(&self, fields: &[Field]) -> bool {

@@ -133,7 +133,7 @@ fn check_table_names(evidence: &Evidence, options: &Options) -> Result<()> {
 
 /// Reads every sheet, and follows the chains of what it finds.
 fn search(evidence: &mut Evidence, summary: &mut Summary, progress: &dyn Progress) -> Vec<Find> {
-    let Evidence { survey, sheets, .. } = &*evidence;
+    let Evidence { survey, forms, sheets, .. } = &*evidence;
     progress.begin(Stage::Scan, sheets.len() as u64);
     let harvests = evidence.harvest(&Vec::from_iter(0..sheets.len()), progress);
     let (blank, used) = harvests.iter().fold((0, 0), |(blank, used), it| (blank + it.blank, used + it.used));
@@ -147,7 +147,7 @@ fn search(evidence: &mut Evidence, summary: &mut Summary, progress: &dyn Progres
             .push(format!("Pages that allow too many readings were searched only in part: {count}{first}."));
     }
     let mut finds: Vec<_> = harvests.into_iter().flat_map(|harvest| harvest.finds).collect();
-    evidence.chains = Chains::settle(survey, sheets, &finds);
+    evidence.chains = Chains::settle(survey, forms, sheets, &finds);
     for find in finds.iter_mut().filter(|find| evidence.chains.has(find)) {
         find.confidence = find.confidence.min(Confidence::Medium);
     }

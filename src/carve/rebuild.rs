@@ -74,7 +74,9 @@ impl Scanner<'_> {
         }
         // Readings that were never tried could be rivals.
         let mut best = self.spend(0).then(|| self.choose(block, merge(readings)))??;
-        if !chained && !self.proves_its_header(&best) {
+        // Neither the header's size nor the record's then confirms anything.
+        let is_adrift = !anchored && best.sized;
+        if !chained && (is_adrift || !self.proves_its_header(&best)) {
             best.confidence = Confidence::Low;
         }
         Some(best)
@@ -86,15 +88,14 @@ impl Scanner<'_> {
         let telling = fields.iter().filter(|it| it.len > 0).count() >= 2 || fields.iter().any(|it| it.len >= 12);
         // UTF-16 text reads as serial types, every other one a NULL.
         let is_letter = |pair: &[Field]| matches!((pair[0].serial, pair[1].serial), (0, 1..128) | (1..128, 0));
-        let is_prose = self.geometry.encoding != Encoding::Utf8
-            && fields.len() >= 3
-            && fields[usize::from(reading.spot.lost_type.is_some())..].windows(2).all(is_letter);
+        let read = &fields[usize::from(reading.spot.lost_type.is_some())..];
+        let is_prose = self.geometry.encoding != Encoding::Utf8 && fields.len() >= 3 && read.windows(2).all(is_letter);
         // With neither its header's size nor its end, nothing checks a reading: it may be of an index's entry. Half of
         // all bytes are the type of some text, so if it has no other types, its end must be exact.
         let is_unchecked = reading.spot.types_at <= reading.spot.cell.start + LOST
             && match reading.ending {
                 Ending::Exact => false,
-                Ending::Near => fields.iter().all(|field| field.serial >= 12),
+                Ending::Near => read.iter().all(|field| field.serial >= 12),
                 Ending::Cut(_) | Ending::Adrift => true,
             };
         reading.expected && telling && !is_unchecked && !(is_prose && fields.iter().any(|field| field.serial >= 32))

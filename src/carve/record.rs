@@ -190,6 +190,8 @@ named! {
         WalFrame = "wal_frame",
         /// A page as it was before a transaction.
         JournalRecord = "journal_record",
+        /// Behind a live value, on its last overflow page.
+        OverflowTail = "overflow_tail",
     }
 }
 

@@ -304,7 +304,8 @@ impl Scanner<'_> {
         let nested = self.limit < block.end && next.is_some_and(|next| next.end == block.end);
         let anchored = self.seams[block.end] || nested;
         let Some(rebuilt) = self.rebuild(block, anchored, zone.chained) else { return anchored };
-        let (forms, placed) = self.attribute(&rebuilt.spot, rebuilt.forms, zone.chained);
+        let forms = if zone.chained { rebuilt.forms } else { self.forms.with_twins(rebuilt.forms) };
+        let (forms, placed) = self.attribute(&rebuilt.spot, forms, zone.chained);
         let is_entry = rebuilt.spot.kind == TreeKind::Index && !(placed && rebuilt.ending == Ending::Exact);
         self.harvest.finds.push(Find {
             sheet: self.index,

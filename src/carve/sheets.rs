@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use foldhash::HashMap;
+
 use super::record::Region;
 use crate::btree::{BtreePage, Cell, PageKind, header_offset};
 use crate::format::{PageNo, TreeKind, u16_at, varint_len};
@@ -20,6 +22,8 @@ pub struct Sheet {
     pub region: Option<Region>,
     /// A transaction wrote it and did not commit.
     pub uncommitted: bool,
+    /// In the last page of a live chain, where the value ends.
+    pub used: u32,
 }
 
 impl Sheet {
@@ -42,12 +46,16 @@ pub fn list(survey: &Survey) -> Vec<Sheet> {
     let (pages, pager) = (&survey.pages, &survey.pages.pager);
     let (replay, size) = (pager.replay(), pager.geometry.page_size);
     let end = pages.stated_count.unwrap_or(u32::MAX).min(pages.count());
+    let tails = chain_tails(survey);
     let sheet = |page: Option<PageNo>, place: Place, if_replaced: Region, uncommitted: bool| {
         let region = match page.filter(|&page| pager.place(page) == place) {
             None => Some(if_replaced),
             Some(page) if matches!(pages.summary(page).look, Look::PointerMap | Look::LockByte) => return None,
             Some(page) => match pages.usage(page) {
-                Use::Overflow => return None,
+                Use::Overflow => {
+                    let (region, used) = (Some(Region::OverflowTail), *tails.get(&page)?);
+                    return Some(Sheet { page: Some(page), place, region, uncommitted, used });
+                }
                 Use::Tree if pages.summary(page).sound_kind().is_some() => None,
                 Use::Tree | Use::Lost => Some(Region::DamagedPage),
                 Use::Trunk => Some(Region::FreelistTrunk),
@@ -56,7 +64,7 @@ pub fn list(survey: &Survey) -> Vec<Sheet> {
                 Use::Unowned | Use::Stale => Some(Region::DetachedPage),
             },
         };
-        Some(Sheet { page, place, region, uncommitted })
+        Some(Sheet { page, place, region, uncommitted, used: 0 })
     };
     let mut sheets = Vec::new();
     for page in PageNo::up_to(pager.grid.page_count()) {
@@ -75,6 +83,22 @@ pub fn list(survey: &Survey) -> Vec<Sheet> {
         sheets.extend(sheet(record.page, Place::JournalRecord(at), Region::JournalRecord, false));
     }
     sheets
+}
+
+/// The last page of each sound live chain, and where the value ends in it, if anything but zeros follows.
+fn chain_tails(survey: &Survey) -> HashMap<PageNo, u32> {
+    let (pages, geometry) = (&survey.pages, &survey.pages.pager.geometry);
+    let tail = |holder: PageNo, cell: &Cell| {
+        let is_sound = cell.overflow.is_some() && !pages.chains.contains_key(&(holder, cell.start));
+        let before = cell.overflow_pages(geometry).checked_sub(1).filter(|_| is_sound)?;
+        let last = pages.links(cell).nth(before)?;
+        let used = 4 + cell.payload_len - cell.local_len - before * geometry.overflow_capacity();
+        let is_used = pages.pager.page(last)?.bytes.get(used..geometry.usable())?.iter().any(|&byte| byte != 0);
+        is_used.then_some((last, used as u32))
+    };
+    let holders = pages.all().filter(|&page| pages.usage(page) == Use::Tree && pages.summary(page).spills);
+    let cells = |page| pages.cells(page).into_iter().flat_map(|(_, cells)| cells).map(move |cell| (page, cell));
+    holders.flat_map(cells).filter_map(|(page, cell)| tail(page, &cell)).collect()
 }
 
 /// A run of bytes that the page does not use.
@@ -106,6 +130,10 @@ impl Plan {
         let (pages, geometry) = (&survey.pages, &survey.pages.pager.geometry);
         let (header_at, end) = (header_offset(sheet.number()), geometry.usable().min(image.present));
         let mut plan = Self::default();
+        if sheet.region == Some(Region::OverflowTail) {
+            plan.add_zone(sheet.used as usize..end, false);
+            return plan;
+        }
         let sifted = pages.sifted.get(&sheet.number()).filter(|_| sheet.region == Some(Region::DamagedPage));
         let page = BtreePage::parse(&image.bytes, header_at, geometry).filter(|_| sifted.is_none());
         if let Some(page) = page.filter(|page| sheet.region.is_none() || page.tiles(|_| {})) {

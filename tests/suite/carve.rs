@@ -1,6 +1,7 @@
 //! Carving returns what was once written, and nothing else.
 //!
 //! `RESCUE_SEEDS` sets how many seeds the property test runs, and `RESCUE_FIRST_SEED` where they start.
+//! `RESCUE_KEEP` names a folder that gets the files of each seed that fails.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
@@ -9,7 +10,7 @@ use sqlite_rescue::carve::{self, Confidence, Destination, Format, Options, Recor
 use sqlite_rescue::{ErrorKind, FileRole};
 use sqlite_rescue_testkit::{self as kit, Choices, Ending, Files, Key, Row, Script, Truth};
 
-use crate::common::{Scene, setting};
+use crate::common::{Scene, keep, setting};
 
 const PEOPLE: &str = "CREATE TABLE people (id INT NOT NULL, name TEXT, score REAL);
     WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 10)
@@ -137,6 +138,15 @@ fn a_freed_chain_is_followed_unless_it_was_reused() {
     assert!(found.len() == 2 && found.contains(&Value::Unknown) && found.contains(&text(&body("b"))));
     let reuse = format!("INSERT INTO u VALUES ('{}')", body("c").repeat(2));
     assert_eq!(bodies(&[&create, deletes, &reuse]), [Value::Unknown, Value::Unknown]);
+}
+
+#[test]
+fn rows_survive_behind_the_end_of_a_long_value() {
+    // The value's only overflow page is the dropped table's, and the value does not reach its end.
+    let reuse = "DROP TABLE people; INSERT INTO t VALUES (printf('%.*c', 4080, 'x'))";
+    let records = carved(&after(&[&format!("CREATE TABLE t (body TEXT); {PEOPLE}"), reuse]));
+    assert_people(&records, Some("people"), 1..=10);
+    assert!(records[1..].iter().all(|record| record.region == Region::OverflowTail));
 }
 
 #[test]
@@ -373,6 +383,7 @@ fn score(seed: u64, total: &mut Score) {
         if !matches.iter().any(is_dead) {
             eprintln!("seed {seed}: live {} times, and never otherwise: {:.900}", matches.len(), format!("{record:?}"));
             total.wrong += 1;
+            keep(seed, &truth.files);
         }
         total.records += 1;
         let keys = matches.iter().map(|&(table, row)| (table, &row.key));
@@ -395,8 +406,8 @@ fn every_carved_record_was_once_written() {
     let (first, count) = (setting("RESCUE_FIRST_SEED").unwrap_or(0), setting("RESCUE_SEEDS").unwrap_or(12));
     let mut total = Score::default();
     // These once gave a false record, each for a reason of its own.
-    let found_faults = [26, 29, 56, 84, 108, 121, 133, 146, 225, 228, 229, 247, 309, 382, 463, 593];
-    let seeds: BTreeSet<_> = (first..first + count).chain(found_faults).collect();
+    let found_faults = [26, 29, 56, 84, 108, 121, 133, 146, 225, 228, 229, 247, 309, 382, 463, 593, 1034, 1131, 1153, 2026, 2033];
+    let seeds: BTreeSet<_> = (first..first + count).chain(found_faults.into_iter().filter(|_| first == 0)).collect();
     seeds.into_iter().for_each(|seed| score(seed, &mut total));
 
     println!("{total:?}");

@@ -111,6 +111,14 @@ pub fn contents(path: &Path) -> Contents {
     Files::single(&fs::read(path).unwrap()).with_sqlite(Contents::read).0.unwrap()
 }
 
+/// Writes the files of a seed that failed into the folder that `RESCUE_KEEP` names, and says where.
+pub fn keep(seed: u64, files: &Files) -> Option<PathBuf> {
+    let folder = Path::new(&std::env::var_os("RESCUE_KEEP")?).join(seed.to_string());
+    fs::create_dir_all(&folder).unwrap();
+    files.write(&folder);
+    Some(folder)
+}
+
 /// The number in an environment variable, if it is set.
 pub fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))

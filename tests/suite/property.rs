@@ -5,12 +5,11 @@
 
 use std::fs;
 use std::panic::catch_unwind;
-use std::path::Path;
 
 use sqlite_rescue::ErrorKind;
 use sqlite_rescue_testkit::{Choices, Damage, Files, Script, Truth, Wreck};
 
-use crate::common::{rescue_with, setting};
+use crate::common::{keep, rescue_with, setting};
 
 /// A stale WAL that leaves a sound database is byte for byte what a pending one could be.
 fn is_traceless(truth: &Truth, wreck: &Wreck) -> bool {
@@ -34,9 +33,7 @@ fn check(seed: u64) -> Result<(), String> {
         Ok(outcome) => outcome.verdict.to_string(),
         Err(error) => error.to_string(),
     };
-    if let Some(folder) = std::env::var_os("RESCUE_KEEP").map(|folder| Path::new(&folder).join(seed.to_string())) {
-        fs::create_dir_all(&folder).unwrap();
-        wreck.files.write(&folder);
+    if let Some(folder) = keep(seed, &wreck.files) {
         fs::write(folder.join("truth.db"), &truth.image).unwrap();
     }
     Err(format!("{:?}, {ending:?}: {failure}", wreck.applied))
@@ -46,7 +43,9 @@ fn check(seed: u64) -> Result<(), String> {
 fn combined_damage_keeps_the_promises() {
     let (first, count) = (setting("RESCUE_FIRST_SEED").unwrap_or(0), setting("RESCUE_SEEDS").unwrap_or(60));
     let mut failed = Vec::new();
-    for seed in first..first + count {
+    // These once broke a promise, each for a reason of its own.
+    let found_faults = [132, 205];
+    for seed in (first..first + count).chain(found_faults.into_iter().filter(|_| first == 0)) {
         if let Err(failure) = catch_unwind(|| check(seed)).unwrap_or_else(|_| Err("panicked".to_owned())) {
             eprintln!("seed {seed}: {failure}");
             failed.push(seed);
