@@ -60,11 +60,12 @@ pub const TIMED: [Shape; 3] = [
     },
 ];
 
-/// 10 GB.
+/// 10 GB. The empty twin means that no page can be given to `t` for its shape alone.
 pub const WIDE: Shape = Shape {
     name: "Rows of 1 KB, one index",
     rows: 9_700_000,
-    schema: "CREATE TABLE t(id INTEGER PRIMARY KEY, account INTEGER, body TEXT); CREATE INDEX t_account ON t(account)",
+    schema: "CREATE TABLE t(id INTEGER PRIMARY KEY, account INTEGER, body TEXT); CREATE INDEX t_account ON t(account);
+             CREATE TABLE twin(id INTEGER PRIMARY KEY, account INTEGER, body TEXT)",
     row: |id, choices| vec![(choices.below(100) as i64).into(), format!("entry {id:09} ").repeat(61).into()],
     reindex: "",
 };

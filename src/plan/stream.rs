@@ -199,8 +199,8 @@ impl Contents for Plan {
             }
         }
         self.survey.strays.iter().try_for_each(|tree| {
-            let root = tree.root.map_or(0, PageNo::get);
             self.each_stored(tree, |page, rowid, values| {
+                let root = tree.root.unwrap_or(page).get();
                 sink(Stray { root, page: page.get(), rowid, values: &values, rejected: None })
             })
         })

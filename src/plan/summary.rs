@@ -64,12 +64,12 @@ impl Plan {
                 self.warnings.push(format!("Table {name} is keyed by a collation that only the application has, so the order of its returned pages is a guess. Copy it to a new table from the application."));
             }
         }
-        for tree in &survey.strays {
-            let records: u64 = tree.units.iter().map(|unit| records_in(survey, unit)).sum();
+        for (top, units) in survey.strays.iter().flat_map(|tree| tree.pieces()) {
+            let records: u64 = units.iter().map(|unit| records_in(survey, unit)).sum();
             let finding =
                 Finding::new(Code::RowsUnplaced, format!("no provable table for {}", counted(records, "record")))
-                    .page(tree.root);
-            findings.push(finding.offset(tree.root.and_then(|root| survey.pages.pager.offset(root))));
+                    .page(top);
+            findings.push(finding.offset(survey.pages.pager.offset(top)));
         }
         self.search_drift().into_iter().for_each(|finding| findings.push(finding));
         findings.merge(survey.pages.pager.source.findings());

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::Survey;
 use super::entries::{IndexView, Sample};
-use super::orphans::{Fragment, Reach};
+use super::orphans::{Fragment, Reach, samples};
 use super::pages::Use;
 use super::scan::Look;
 use super::shape::Fit;
@@ -147,7 +147,7 @@ impl Survey {
         let mut news: Vec<(PageNo, bool, Sample)> = Vec::new();
         for fragment in fragments.iter().filter(|it| tree.mould.fit_shape(&it.shape) > Fit::OddTypes && !is_derived(it))
         {
-            for sample in fragment.samples(&self.pages, 8) {
+            for sample in samples(&self.pages, fragment.top, 8) {
                 if let Some(key) = sample.key(tree).filter(|key| tree.find(&self.pages, key).is_none()) {
                     news.push((fragment.top, Some(key) > highest, sample));
                 }

@@ -8,7 +8,7 @@ use super::Survey;
 use super::chains::Linker;
 use super::entries::{Sample, mix};
 use super::key::{Bounds, Key};
-use super::orphans::{Fragment, tops};
+use super::orphans::{Fragment, samples, tops};
 use super::pages::{STRAY_TREE, Use};
 use super::shape::{Fit, Shape};
 use super::tree::{Standing, Tree};
@@ -25,8 +25,19 @@ const MOST_UNNAMED: usize = 1_000;
 struct Group {
     shape: Shape,
     pieces: Vec<Tree>,
-    /// The first and last rowid of each piece.
+    /// The first and last rowid of each run of pieces.
     spans: BTreeMap<i64, i64>,
+}
+
+/// Adds a piece. Leaves that were cut off alone share a tree without a root, as there can be millions.
+fn pack(pieces: &mut Vec<Tree>, mut piece: Tree) {
+    if piece.is_lone_leaf() {
+        piece.root = None;
+        if let Some(last) = pieces.last_mut().filter(|last| last.root.is_none() && last.kind() == piece.kind()) {
+            return last.units.append(&mut piece.units);
+        }
+    }
+    pieces.push(piece);
 }
 
 impl Survey {
@@ -37,9 +48,8 @@ impl Survey {
                 match Fragment::at(&self.pages, top).filter(|fragment| self.may_hold_rows(fragment)) {
                     _ if self.pages.usage(top) != Use::Unowned => {}
                     Some(fragment) => {
-                        let mut tree = Tree::of_strays(fragment.shape.kind, top);
-                        Walker::default().graft(&mut self.pages, &mut tree, top, &Bounds::default(), Standing::Adopted);
-                        pieces.push((tree, fragment));
+                        let tree = self.graft_strays(fragment.shape.kind, top);
+                        pieces.push((top, tree.kind(), (!tree.is_lone_leaf()).then(|| Box::new(tree))));
                     }
                     None => self.pages.set_usage(top, Use::Stale),
                 }
@@ -51,19 +61,29 @@ impl Survey {
         // Tables first, since they show which of the others are only their indexes.
         for kind in [TreeKind::Table, TreeKind::Index] {
             let mut groups = Vec::new();
-            for (tree, fragment) in pieces.extract_if(.., |(tree, _)| tree.kind() == kind) {
-                if kind == TreeKind::Index && !self.doubts.tied.contains(&fragment.top) && self.is_some_index(&fragment)
-                {
+            for (top, _, tree) in pieces.extract_if(.., |piece| piece.1 == kind) {
+                let tree = tree.map_or_else(|| self.graft_strays(kind, top), |tree| *tree);
+                let fragment = (!self.doubts.tied.contains(&top)).then(|| Fragment::at(&self.pages, top)).flatten();
+                if kind == TreeKind::Index && fragment.as_ref().is_some_and(|it| self.is_some_index(it)) {
                     tree.units.iter().for_each(|unit| self.pages.set_usage(unit.page, Use::Stale));
-                } else if self.schema_whole || self.doubts.tied.contains(&fragment.top) {
-                    self.strays.push(tree);
-                } else if let Some(tree) = self.join(&mut groups, tree, fragment.shape) {
-                    self.strays.push(tree);
+                    continue;
                 }
+                let stray = match fragment.filter(|_| !self.schema_whole) {
+                    Some(fragment) => self.join(&mut groups, tree, fragment.shape),
+                    None => Some(tree),
+                };
+                stray.into_iter().for_each(|tree| pack(&mut self.strays, tree));
             }
+            pieces.shrink_to_fit();
             groups.into_iter().for_each(|group| self.make_table(group));
             self.claim_chains(linker, |_| true);
         }
+    }
+
+    fn graft_strays(&mut self, kind: TreeKind, top: PageNo) -> Tree {
+        let mut tree = Tree::of_strays(kind, top);
+        Walker::default().graft(&mut self.pages, &mut tree, top, &Bounds::default(), Standing::Adopted);
+        tree
     }
 
     /// Whether dropping a fragment could lose a row.
@@ -83,7 +103,7 @@ impl Survey {
             // With every definition known, its keys lie where the tree has other pages.
             Some(_) if self.schema_whole => false,
             Some(_) if self.freelist.whole || self.pages.kind(top).is_some_and(|kind| !kind.is_leaf()) => true,
-            Some(_) => !self.trees.iter().filter(suited).any(|tree| self.repeats_rows(tree, fragment)),
+            Some(_) => !self.trees.iter().filter(suited).any(|tree| self.repeats_rows(tree, top)),
         }
     }
 
@@ -92,21 +112,21 @@ impl Survey {
             Some(crate::format::Value::Text(name)) => Some(self.settings.geometry.encoding.decode(name).into_owned()),
             _ => None,
         };
-        fragment.samples(&self.pages, 4).iter().filter_map(name).any(|name| self.schema.find(&name).is_some())
+        samples(&self.pages, fragment.top, 4).iter().filter_map(name).any(|name| self.schema.find(&name).is_some())
     }
 
     /// Whether a table has one of a fragment's rows, which makes the fragment its page from another moment.
-    pub(super) fn repeats_rows(&self, tree: &Tree, fragment: &Fragment) -> bool {
+    pub(super) fn repeats_rows(&self, tree: &Tree, top: PageNo) -> bool {
         let same = |sample: &Sample| {
             let (page, cell) = tree.find(&self.pages, &sample.key(tree)?)?;
             Some(Sample::of(&self.pages, &self.pages.pager.page(page)?.bytes, &cell)?.values == sample.values)
         };
-        tree.is_table && tree.is_ordered() && fragment.samples(&self.pages, 4).iter().any(|it| same(it) == Some(true))
+        tree.is_table && tree.is_ordered() && samples(&self.pages, top, 4).iter().any(|it| same(it) == Some(true))
     }
 
     /// Whether the records repeat a value of the row whose rowid they end with, in some table.
     fn is_some_index(&self, fragment: &Fragment) -> bool {
-        let entries = fragment.samples(&self.pages, 4);
+        let entries = samples(&self.pages, fragment.top, 4);
         let points_into = |tree: &Tree, entry: &Sample| {
             let (page, cell) = tree.find(&self.pages, &Key::Rowid(entry.values.last()?.whole_number()?))?;
             let row = Sample::of(&self.pages, &self.pages.pager.page(page)?.bytes, &cell)?;
@@ -140,8 +160,13 @@ impl Survey {
         match fitting.min_by_key(|(_, group)| !continues(group)).map(|(at, _)| at) {
             Some(at) => {
                 groups[at].shape.merge(&shape);
-                groups[at].spans.extend(span);
-                groups[at].pieces.push(tree);
+                if let Some((first, last)) = span {
+                    match groups[at].spans.range_mut(..first).next_back() {
+                        Some((_, end)) if end.checked_add(1) == Some(first) => *end = last,
+                        _ => _ = groups[at].spans.insert(first, last),
+                    }
+                }
+                pack(&mut groups[at].pieces, tree);
             }
             None if groups.len() < MOST_UNNAMED => {
                 groups.push(Group { shape, pieces: vec![tree], spans: span.into_iter().collect() })
@@ -179,7 +204,7 @@ impl Survey {
         let id = self.schema.add_table(&name, &(0..shape.width()).map(column).collect::<Vec<_>>(), top);
         let Some(mut table) = Tree::of(&self.schema, id, &self.settings) else { return };
 
-        let mut pages: Vec<PageNo> = pieces.iter().filter_map(|piece| piece.root).collect();
+        let mut pages: Vec<PageNo> = pieces.iter().flat_map(Tree::pieces).map(|(top, _)| top).collect();
         while let Some(page) = pages.pop() {
             if self.pages.ownership(page).owner() == Some(STRAY_TREE) {
                 self.pages.assign(page, Use::Tree, id, self.pages.ownership(page).parent);

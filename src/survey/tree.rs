@@ -132,6 +132,19 @@ impl Tree {
         self.gaps.iter().all(|gap| !gap.lossy)
     }
 
+    /// Whether its root is all there is to it.
+    pub fn is_lone_leaf(&self) -> bool {
+        self.gaps.is_empty()
+            && matches!(self.units[..], [only] if Some(only.page) == self.root && only.cell().is_none())
+    }
+
+    /// The top and the units of each piece. In a tree of strays that has no root, each leaf is a piece.
+    pub fn pieces(&self) -> impl Iterator<Item = (PageNo, &[Unit])> {
+        let leaves = self.units.iter().filter(|_| self.root.is_none());
+        let leaves = leaves.map(|unit| (unit.page, std::slice::from_ref(unit)));
+        self.root.map(|root| (root, &self.units[..])).into_iter().chain(leaves)
+    }
+
     /// The highest page above its first unit.
     pub fn top(&self, pages: &Pages) -> Option<PageNo> {
         let upward =

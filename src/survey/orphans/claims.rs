@@ -59,7 +59,7 @@ evidence! {
     Overlaps -12 "this table has other rows with these keys";
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Claim {
     pub tree: ObjectId,
     evidence: u32,

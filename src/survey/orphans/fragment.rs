@@ -9,8 +9,6 @@ use crate::survey::walk::sample_leaves;
 
 pub struct Fragment {
     pub top: PageNo,
-    /// A few of its pages that hold records.
-    pub leaves: Vec<PageNo>,
     pub shape: Shape,
 }
 
@@ -20,7 +18,7 @@ impl Fragment {
         let leaves = sample_leaves(pages, top);
         let mut shape = Shape::new(pages.kind(top)?.tree());
         leaves.iter().for_each(|&leaf| shape.merge(&Self::shape_of(pages, leaf, &shape)));
-        (shape.width() > 0).then_some(Self { top, leaves, shape })
+        (shape.width() > 0).then_some(Self { top, shape })
     }
 
     /// The shape of one page's records, of the same kind as `like`.
@@ -35,9 +33,9 @@ impl Fragment {
         }
         shape
     }
+}
 
-    /// Up to `each` records from each of its sampled pages.
-    pub fn samples(&self, pages: &Pages, each: usize) -> Vec<Sample> {
-        self.leaves.iter().flat_map(|&leaf| Sample::spread(pages, leaf, each)).collect()
-    }
+/// Up to `each` records from each of a few pages at or below `top`.
+pub fn samples(pages: &Pages, top: PageNo, each: usize) -> Vec<Sample> {
+    sample_leaves(pages, top).into_iter().flat_map(|leaf| Sample::spread(pages, leaf, each)).collect()
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::claims::clear_winner;
-use super::{Case, Claim, Evidence};
+use super::{Case, Claim, ClaimLists, Evidence, samples};
 use crate::format::{Encoding, PageNo, Value};
 use crate::schema::{Collation, ObjectId};
 use crate::survey::Survey;
@@ -23,7 +23,8 @@ type Extremes = Option<(Vec<u8>, Vec<u8>)>;
 
 #[derive(Default)]
 pub struct Jigsaw {
-    /// The first and last key of every piece in each table.
+    lists: ClaimLists,
+    /// The first and last key of every run of pieces in each table.
     spans: HashMap<ObjectId, BTreeMap<Key, Key>>,
     profiles: HashMap<ObjectId, Profile>,
     /// Where each tree's first page lies.
@@ -33,8 +34,12 @@ pub struct Jigsaw {
 type Placement = (Case, ObjectId, Option<Standing>);
 
 impl Jigsaw {
+    pub fn new(lists: ClaimLists) -> Self {
+        Self { lists, ..Self::default() }
+    }
+
     /// Takes the cases that can be settled out of `open`. A standing is given for those that are guesses.
-    pub fn solve(&mut self, survey: &Survey, open: &mut Vec<Case>) -> Vec<Placement> {
+    pub fn solve(mut self, survey: &Survey, open: &mut Vec<Case>) -> Vec<Placement> {
         let mut placed = Vec::new();
         if open.is_empty() {
             return placed;
@@ -45,7 +50,7 @@ impl Jigsaw {
             // Pages of two ages overlap and leave holes, so their keys say less than their values do.
             self.sweep(survey, open, &mut placed, |jigsaw, case| jigsaw.by_resemblance(survey, case));
         }
-        open.sort_by_key(|case| survey.pages.summary(case.fragment.top).first);
+        open.sort_by_key(|case| survey.pages.summary(case.top).first);
         // Each piece placed is a neighbour for the next, so go up the keys and then down.
         for _ in 0..2 {
             self.sweep(survey, open, &mut placed, |_, case| {
@@ -64,27 +69,32 @@ impl Jigsaw {
         placed: &mut Vec<Placement>,
         mut decide: impl FnMut(&mut Self, &mut Case) -> Option<(ObjectId, Option<Standing>)>,
     ) {
-        for mut case in std::mem::take(open) {
-            let top = case.fragment.top;
-            case.claims.iter_mut().for_each(|claim| self.compare_keys(survey, top, claim));
-            let Some((winner, standing)) = decide(self, &mut case) else {
-                open.push(case);
-                continue;
-            };
+        open.retain_mut(|case| {
+            let top = case.top;
+            case.claims_mut().iter_mut().for_each(|claim| self.compare_keys(survey, top, claim));
+            let decision = decide(self, case);
+            self.lists.share(case);
+            let Some((winner, standing)) = decision else { return true };
             let span = survey.trees.get(winner).and_then(|tree| tree.page_span(&survey.pages, top));
-            self.spans.get_mut(&winner).into_iter().for_each(|spans| spans.extend(span.clone()));
+            if let Some((spans, span)) = self.spans.get_mut(&winner).zip(span) {
+                add_span(spans, span);
+            }
             self.roots.entry(winner).or_insert(top);
-            placed.push((case, winner, standing));
-        }
+            placed.push((case.clone(), winner, standing));
+            false
+        });
+        open.shrink_to_fit();
     }
 
     fn compare_keys(&mut self, survey: &Survey, top: PageNo, claim: &mut Claim) {
         let Some(tree) = survey.trees.get(claim.tree).filter(|tree| tree.is_table && tree.is_ordered()) else { return };
         let Some((first, last)) = tree.page_span(&survey.pages, top) else { return };
-        let spans = self
-            .spans
-            .entry(tree.id)
-            .or_insert_with(|| tree.units.iter().filter_map(|unit| tree.span(&survey.pages, unit)).collect());
+        let spans = self.spans.entry(tree.id).or_insert_with(|| {
+            let mut spans = BTreeMap::new();
+            let each = tree.units.iter().filter_map(|unit| tree.span(&survey.pages, unit));
+            each.for_each(|span| add_span(&mut spans, span));
+            spans
+        });
         let before = spans.range(..=&last).next_back().map(|(_, end)| end);
         let after = spans.range(&last..).next().map(|(start, _)| start);
         claim.set(Evidence::Overlaps, before.is_some_and(|end| *end >= first) && !survey.mixed_ages);
@@ -96,7 +106,7 @@ impl Jigsaw {
 
     /// Definitions without root numbers: SQLite hands out roots in the order of creation.
     fn by_creation_order(&self, survey: &Survey, case: &mut Case) -> Option<(ObjectId, Option<Standing>)> {
-        let top = case.fragment.top;
+        let top = case.top;
         let tree = |id| survey.trees.get(id);
         let is_waiting = |claim: &Claim| {
             tree(claim.tree).is_some_and(|tree| tree.root.is_none()) && !self.roots.contains_key(&claim.tree)
@@ -109,7 +119,7 @@ impl Jigsaw {
             before.is_none_or(|(_, root)| *root < top) && after.is_none_or(|(_, root)| top < *root)
         };
         let lead = case.claims.iter().map(Claim::score).max()?;
-        let rivals = case.claims.iter_mut().filter(|claim| claim.score() == lead && !claim.is_refuted());
+        let rivals = case.claims_mut().iter_mut().filter(|claim| claim.score() == lead && !claim.is_refuted());
         let claim = rivals.filter(|claim| is_waiting(claim)).find(|claim| in_order(claim.tree))?;
         claim.set(Evidence::CreationOrder, true);
         Some((claim.tree, None))
@@ -117,12 +127,12 @@ impl Jigsaw {
 
     fn by_resemblance(&mut self, survey: &Survey, case: &mut Case) -> Option<(ObjectId, Option<Standing>)> {
         if survey.mixed_ages {
-            case.claims.iter_mut().for_each(|claim| claim.set(Evidence::Seamless, false));
+            case.claims_mut().iter_mut().for_each(|claim| claim.set(Evidence::Seamless, false));
         }
         let lead = case.claims.iter().map(Claim::score).max()?;
-        let samples = case.fragment.samples(&survey.pages, 8);
+        let samples = samples(&survey.pages, case.top, 8);
         let mut rivals = Vec::new();
-        for claim in case.claims.iter_mut().filter(|claim| claim.score() == lead && !claim.is_refuted()) {
+        for claim in case.claims_mut().iter_mut().filter(|claim| claim.score() == lead && !claim.is_refuted()) {
             let tree = survey.trees.get(claim.tree)?;
             let profile = self.profiles.entry(tree.id).or_insert_with(|| profile(survey, tree));
             rivals.push((resemblance(profile, &samples), claim));
@@ -137,6 +147,14 @@ impl Jigsaw {
             }
             _ => None,
         }
+    }
+}
+
+/// Joins a span to the one that it continues, so that a table without holes takes one entry.
+fn add_span(spans: &mut BTreeMap<Key, Key>, (first, last): (Key, Key)) {
+    match spans.range_mut(..=&last).next_back() {
+        Some((_, end)) if end.abuts(&first) => *end = last,
+        _ => _ = spans.insert(first, last),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Returning cut-off pieces of tree to their owners, by weighing the claims on each.
 
+mod case;
 mod claims;
 mod copies;
 mod fragment;
@@ -11,8 +12,9 @@ use rayon::prelude::*;
 
 pub use claims::{Claim, Evidence};
 pub use copies::find_copies;
-pub use fragment::Fragment;
+pub use fragment::{Fragment, samples};
 
+use self::case::{Case, ClaimLists};
 use self::claims::Openings;
 use self::jigsaw::Jigsaw;
 use super::Survey;
@@ -35,12 +37,6 @@ pub enum Reach {
     Gaps,
     /// To any tree that it suits, because the file mixes ages and the gaps cannot be trusted.
     Anywhere,
-}
-
-/// A fragment and the claims on it.
-struct Case {
-    fragment: Fragment,
-    claims: Vec<Claim>,
 }
 
 /// The pages that are no other such page's child.
@@ -73,48 +69,49 @@ impl Survey {
             }
             let tops = tops(&self.pages, &pool);
             pool.retain(|page| tops.binary_search(page).is_err());
-            tied.extend(self.weigh(&tops, reach));
+            pool.shrink_to_fit();
+            tied.extend(self.weigh(tops, reach));
         }
         tied
     }
 
-    fn weigh(&mut self, tops: &[PageNo], reach: Reach) -> Vec<PageNo> {
-        let mut openings = Openings::new(self, reach);
+    fn weigh(&mut self, tops: Vec<PageNo>, reach: Reach) -> Vec<PageNo> {
+        let (mut openings, mut lists) = (Openings::new(self, reach), ClaimLists::default());
         let (mut open, mut grown, mut tied) = (Vec::new(), HashSet::default(), Vec::new());
         for batch in tops.chunks(BATCH) {
             let fragments: Vec<_> = batch.par_iter().filter_map(|&top| Fragment::at(&self.pages, top)).collect();
             fragments.iter().for_each(|fragment| openings.learn(self, &fragment.shape));
-            let case = |fragment| Case { claims: openings.claims(self, &fragment), fragment };
-            for case in fragments.into_par_iter().map(case).collect::<Vec<_>>() {
+            let case = |fragment: Fragment| Case::new(fragment.top, openings.claims(self, &fragment));
+            for mut case in fragments.into_par_iter().map(case).collect::<Vec<_>>() {
                 // Where definitions are missing, the only claimant may still be the wrong one.
                 match case.claims[..] {
                     [] => {}
-                    [only] if only.has(Evidence::Crowded) => tied.push(case.fragment.top),
+                    [only] if only.has(Evidence::Crowded) => tied.push(case.top),
                     [only] if self.schema_whole && reach == Reach::Gaps && !only.may_be_anothers() => {
                         self.place(&case, only.tree, None, &openings, &mut grown)
                     }
-                    _ => open.push(case),
+                    _ => {
+                        lists.share(&mut case);
+                        open.push(case);
+                    }
                 }
             }
         }
+        drop(tops);
 
         // Indexes vouch for tables, and tables for indexes, so each side is heard again once the other has grown.
         for _ in 0..2 {
             self.sort(&mut grown);
-            witnesses::hear(self, &mut open);
-            let mut undecided = Vec::new();
-            for case in open {
-                match claims::clear_winner(&case.claims, self.schema_whole) {
-                    Some(winner) => self.place(&case, winner, None, &openings, &mut grown),
-                    None => undecided.push(case),
-                }
-            }
-            open = undecided;
+            witnesses::hear(self, &mut open, &mut lists);
+            open.retain(|case| {
+                let winner = claims::clear_winner(&case.claims, self.schema_whole);
+                winner.map(|winner| self.place(case, winner, None, &openings, &mut grown)).is_none()
+            });
+            open.shrink_to_fit();
         }
         self.sort(&mut grown);
 
-        let mut jigsaw = Jigsaw::default();
-        for (case, winner, standing) in jigsaw.solve(self, &mut open) {
+        for (case, winner, standing) in Jigsaw::new(lists).solve(self, &mut open) {
             self.place(&case, winner, standing, &openings, &mut grown);
         }
         self.sort(&mut grown);
@@ -124,7 +121,7 @@ impl Survey {
                 .iter()
                 .any(|claim| !claim.is_refuted() && !claim.has(Evidence::Copy) && self.holds_data(claim.tree))
         };
-        tied.extend(open.iter().filter(wanted_by_table).map(|case| case.fragment.top));
+        tied.extend(open.iter().filter(wanted_by_table).map(|case| case.top));
         tied
     }
 
@@ -141,7 +138,7 @@ impl Survey {
         openings: &Openings,
         grown: &mut HashSet<ObjectId>,
     ) {
-        let top = case.fragment.top;
+        let top = case.top;
         let (Some(claim), Some(tree)) =
             (case.claims.iter().find(|claim| claim.tree == winner), self.trees.get_mut(winner))
         else {
@@ -204,10 +201,10 @@ impl Survey {
 
     fn record(&mut self, case: &Case, winner: Option<ObjectId>) {
         if self.weighings.len() < KEPT_WEIGHINGS {
-            let mut claims = case.claims.clone();
+            let mut claims = case.claims.to_vec();
             claims.sort_by_key(|claim| (Some(claim.tree) != winner, -claim.score()));
             claims.truncate(8);
-            self.weighings.insert(case.fragment.top, claims);
+            self.weighings.insert(case.top, claims);
         }
     }
 

@@ -5,15 +5,25 @@ use std::collections::BTreeMap;
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use super::{Case, Evidence};
+use super::{Case, ClaimLists, Evidence, samples};
 use crate::schema::ObjectId;
 use crate::survey::Survey;
 use crate::survey::entries::{IndexView, look_up};
 
 const SAMPLES_PER_PAGE: usize = 3;
+/// Each hearing reads the indexes once, and takes memory for each of its cases.
+const MOST_HEARINGS: usize = 16;
+const LEAST_CASES: usize = 1 << 16;
 
 /// Sets [`Evidence::Confirmed`] and [`Evidence::Refuted`] on every claim that a witness knows about.
-pub fn hear(survey: &Survey, cases: &mut [Case]) {
+pub fn hear(survey: &Survey, cases: &mut [Case], lists: &mut ClaimLists) {
+    for cases in cases.chunks_mut(cases.len().div_ceil(MOST_HEARINGS).max(LEAST_CASES)) {
+        hear_together(survey, cases);
+        cases.iter_mut().for_each(|case| lists.share(case));
+    }
+}
+
+fn hear_together(survey: &Survey, cases: &mut [Case]) {
     let mut by_tree: BTreeMap<ObjectId, Vec<(usize, usize)>> = BTreeMap::new();
     for (at, case) in cases.iter().enumerate() {
         case.claims
@@ -28,8 +38,8 @@ pub fn hear(survey: &Survey, cases: &mut [Case]) {
         };
         for (&(at, rank), heard) in claims.iter().zip(heard) {
             let shares_rows = survey.mixed_ages
-                && survey.trees.get(tree).is_some_and(|tree| survey.repeats_rows(tree, &cases[at].fragment));
-            let claim = &mut cases[at].claims[rank];
+                && survey.trees.get(tree).is_some_and(|tree| survey.repeats_rows(tree, cases[at].top));
+            let claim = &mut cases[at].claims_mut()[rank];
             claim.set(Evidence::SharesRows, shares_rows);
             claim.set(Evidence::Confirmed, heard.for_it > 0);
             claim.set(Evidence::SeveralIndexes, heard.for_it > 1);
@@ -49,8 +59,7 @@ fn ask_table(survey: &Survey, view: &IndexView, cases: &[Case], claims: &[(usize
         return Vec::new();
     };
     let hear = |&(at, _): &(usize, usize)| {
-        let tally =
-            look_up(&survey.pages, view, table, tree, &cases[at].fragment.samples(&survey.pages, SAMPLES_PER_PAGE));
+        let tally = look_up(&survey.pages, view, table, tree, &samples(&survey.pages, cases[at].top, SAMPLES_PER_PAGE));
         let against = tally.different + if tree.is_whole() { tally.absent } else { 0 };
         Heard {
             for_it: usize::from(tally.confirmed > against && view.repeats_a_column()),
@@ -66,7 +75,7 @@ fn ask_indexes(survey: &Survey, table_id: ObjectId, cases: &[Case], claims: &[(u
     for view in IndexView::of_table(&survey.schema, table_id) {
         let Some(index) = survey.trees.get(view.id) else { continue };
         let prints = |&(at, _): &(usize, usize)| -> Vec<u64> {
-            let samples = cases[at].fragment.samples(&survey.pages, SAMPLES_PER_PAGE);
+            let samples = samples(&survey.pages, cases[at].top, SAMPLES_PER_PAGE);
             samples.iter().filter_map(|sample| sample.row_print(&view, table)).collect()
         };
         let prints: Vec<_> = claims.par_iter().map(prints).collect();
