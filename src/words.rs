@@ -1,4 +1,4 @@
-//! Numbers and lists in sentences.
+//! Numbers and lists in sentences, and enums that have names.
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -60,6 +60,27 @@ pub fn sentence(clause: &str) -> String {
     }
     text
 }
+
+/// Declares an enum whose variants have one name in every format.
+macro_rules! named {
+    ($(#[$meta:meta])* $name:ident { $($(#[$about:meta])* $variant:ident = $text:literal,)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, schemars::JsonSchema)]
+        #[non_exhaustive]
+        pub enum $name { $($(#[$about])* #[serde(rename = $text)] $variant,)* }
+
+        impl $name {
+            #[allow(dead_code, reason = "not every enum is listed")]
+            pub(crate) const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// The name used in every format.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $text,)* }
+            }
+        }
+    };
+}
+pub(crate) use named;
 
 #[cfg(test)]
 mod tests {

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::report::FileRole;
+use crate::words::named;
 
 /// The version of the `jsonl`, `csv` and `sqlite` formats.
 pub const FORMAT_VERSION: u32 = 1;
@@ -120,23 +121,6 @@ pub struct WalPosition {
     pub generation: u32,
     /// The transaction, from 1 within its generation; null if it was never committed.
     pub commit: Option<u32>,
-}
-
-/// Declares an enum whose variants have one name in every format.
-macro_rules! named {
-    ($(#[$meta:meta])* $name:ident { $($(#[$about:meta])* $variant:ident = $text:literal,)* }) => {
-        $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
-        #[non_exhaustive]
-        pub enum $name { $($(#[$about])* #[serde(rename = $text)] $variant,)* }
-
-        impl $name {
-            /// The name used in every format.
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => $text,)* }
-            }
-        }
-    };
 }
 
 named! {

@@ -9,40 +9,25 @@ use crate::format::{PageNo, limits};
 use crate::pager::{Image, Place};
 use crate::schema::{ObjectId, Role};
 use crate::survey::{Gap, Look, Standing, Survey, Tree, Use};
+use crate::words::named;
 
 /// How many missing pages are listed for each that is there. A header can claim any number.
 const MISSING_PER_PAGE: u32 = 256;
 
-macro_rules! named {
-    ($(#[$doc:meta])* $type:ident { $($(#[$about:meta])* $variant:ident $name:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-        pub enum $type { $($(#[$about])* #[serde(rename = $name)] $variant),* }
-
-        impl $type {
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
-
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name),* }
-            }
-        }
-    };
-}
-
 named! {
     Kind {
-        TableLeaf "table_leaf",
-        TableInterior "table_interior",
-        IndexLeaf "index_leaf",
-        IndexInterior "index_interior",
-        Overflow "overflow",
-        FreelistTrunk "freelist_trunk",
-        FreelistLeaf "freelist_leaf",
-        PointerMap "pointer_map",
-        LockByte "lock_byte",
-        Zeroed "zeroed",
-        Garbage "garbage",
-        Missing "missing",
+        TableLeaf = "table_leaf",
+        TableInterior = "table_interior",
+        IndexLeaf = "index_leaf",
+        IndexInterior = "index_interior",
+        Overflow = "overflow",
+        FreelistTrunk = "freelist_trunk",
+        FreelistLeaf = "freelist_leaf",
+        PointerMap = "pointer_map",
+        LockByte = "lock_byte",
+        Zeroed = "zeroed",
+        Garbage = "garbage",
+        Missing = "missing",
     }
 }
 
@@ -61,15 +46,15 @@ named! {
     /// How a page has fared, the gravest last.
     State {
         /// On the freelist, or past the database's end.
-        Unused "unused",
-        Sound "sound",
+        Unused = "unused",
+        Sound = "sound",
         /// Neither in a tree nor free.
-        Unowned "unowned",
+        Unowned = "unowned",
         /// Sound, and returned to a tree although no pointer from the root reaches it.
-        Detached "detached",
-        Damaged "damaged",
+        Detached = "detached",
+        Damaged = "damaged",
         /// Nothing is left of what it held.
-        Lost "lost",
+        Lost = "lost",
     }
 }
 

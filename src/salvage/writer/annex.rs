@@ -61,8 +61,10 @@ impl<'a> Annex<'a> {
     pub fn note(&mut self, id: ObjectId, table: &Table, row: &Row<'_>, note: &Note) -> Outcome<()> {
         let encoding = self.forest.encoding;
         let text = |text: &str| text_value(text, encoding);
-        let key =
-            table.key.as_ref().map(|key| list(row.values.iter().take(key.len()), |value| literal(value, encoding)));
+        let key = table
+            .key
+            .as_ref()
+            .map(|key| list(row.values.iter().take(key.len()), |value| exact_literal(value, encoding)));
         let columns = list(note.columns.iter().filter_map(|&at| table.columns.get(at)), |column| column.name.clone());
         self.push_note([
             text(self.schema.name(id)),
@@ -132,7 +134,7 @@ fn page_value(page: u32) -> Value<'static> {
     if page == 0 { Value::Null } else { Value::Integer(page.into()) }
 }
 
-fn literal(value: &Value<'_>, encoding: Encoding) -> String {
+fn exact_literal(value: &Value<'_>, encoding: Encoding) -> String {
     match value {
         Value::Null => "NULL".to_owned(),
         Value::Integer(number) => number.to_string(),
