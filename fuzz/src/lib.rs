@@ -7,13 +7,16 @@ mod drive;
 pub mod input;
 #[path = "../../tests/suite/sweep/mutate.rs"]
 mod mutate;
+#[path = "../../tests/suite/sweep/promises.rs"]
+mod promises;
 pub mod seeds;
 
 use std::sync::LazyLock;
 
-use sqlite_rescue_testkit::{Choices, Damage, Ending, Files, PageKind, Promise, Script, Settings, Truth, Wreck, judge};
+use sqlite_rescue_testkit::{Choices, Files, PageKind, Settings, Truth};
 
 use self::drive::Bench;
+pub use self::promises::promises;
 
 pub fn salvage(bytes: &[u8]) {
     let (files, mut choices) = input::unpack(bytes);
@@ -52,26 +55,4 @@ pub fn freelist(bytes: &[u8]) {
     let bench = Bench::new(&Files::single(&image));
     bench.salvage(false);
     bench.dump(&mut choices);
-}
-
-/// Builds a database from the fuzzer's choices, damages it, and holds the salvage against the known contents.
-pub fn promises(bytes: &[u8]) {
-    let mut choices = Choices::from_bytes(bytes);
-    let (damage, ending) = match choices.below(3) {
-        0 => (Vec::new(), choices.among(&Ending::ALL)),
-        count => Damage::random(count, &mut choices),
-    };
-    let mut aim = choices.fork();
-    let truth = Truth::build(&Script::random(&mut choices), ending);
-    let wreck = Wreck::new(&truth, &damage, &mut aim);
-    let (bench, context) = (Bench::new(&wreck.files), format!("{:?}, {ending:?}", wreck.applied));
-    let Some(report) = bench.salvage(false) else {
-        return assert!(wreck.survives.values().flatten().all(|survives| !survives), "{context}: refused");
-    };
-    let verdict = judge(&truth, &wreck, &bench.output(), &serde_json::to_value(&report).unwrap());
-    let is_noticeable = wreck.applied.iter().map(Damage::traits).all(|it| it.structure_only && !it.mixes_ages);
-    let sqlite_objects = verdict.broken.iter().any(|breach| breach.promise == Promise::SoundOutput);
-    assert!(!(report.verified && sqlite_objects), "{context}: verified, but {verdict}");
-    assert!(!(report.complete && is_noticeable) || verdict.broken.is_empty(), "{context}: complete, but {verdict}");
-    assert!(report.complete || !wreck.applied.is_empty(), "{context}: undamaged, but not complete");
 }

@@ -110,7 +110,7 @@ pub fn best_fit(
             against_journal = Some(Objection { foreign: true, proven: false, reason: NO_TABLE_IN_COMMON });
             survey = other;
             survey.pages.pager = survey.pages.pager.replaying(Replay { journal: false, foreign: true, ..replay });
-        } else if is_worse(&survey, &other) && (replay.journal || other.contradictions == 0) {
+        } else if is_worse(&survey, &other) && (replay.journal || only_rollback_fits(&survey, &other)) {
             against_journal = replay.journal.then_some(MISFIT);
             survey = other;
         }
@@ -118,6 +118,11 @@ pub fn best_fit(
     report_wal(&survey.pages.pager, against_wal, findings);
     report_journal(&survey.pages.pager, against_journal, findings);
     survey
+}
+
+/// A freelist can be damaged by itself, so it is no reason to undo a transaction that seems to have committed.
+fn only_rollback_fits(kept: &Survey, undone: &Survey) -> bool {
+    undone.contradictions == 0 && kept.contradictions > usize::from(kept.freelist.is_contradicted())
 }
 
 fn committed(wal: &Wal) -> impl DoubleEndedIterator<Item = &Frame> {
@@ -350,6 +355,10 @@ fn report_journal(pager: &Pager, objection: Option<Objection>, findings: &mut Fi
             Finding::new(Code::JournalDamaged, "the journal's header is damaged; its records were found without it")
                 .offset(0),
         );
+    }
+    if journal.state != JournalState::Hot && !is_unfinished(&pager.replaying(Replay::default()), journal) {
+        let message = "only the fit of the pages says that the transaction did not commit; --no-journal keeps it";
+        findings.push(Finding::new(Code::JournalRolledBack, message).loss_if(true));
     }
     for record in replayed().filter(|record| !record.sound) {
         let finding = Finding::new(Code::JournalDamaged, format!("journal record {} is damaged", record.number));

@@ -5,6 +5,7 @@
 mod bases;
 pub mod drive;
 mod mutate;
+mod promises;
 
 use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
@@ -100,4 +101,10 @@ fn mutants_get_documented_answers() {
 fn mutants_that_once_failed_get_documented_answers() {
     // Two cut keys that collided, and a column name that is not UTF-8.
     assert_eq!(Bases::new().sweep([927, 11853].into_iter()), [0u64; 0]);
+}
+
+#[test]
+fn what_the_fuzzer_found_keeps_the_promises() {
+    let finds = include_str!("finds.txt").lines().filter(|line| !line.starts_with('#'));
+    finds.for_each(|line| promises::promises(&hex::decode(line).unwrap()));
 }

@@ -1,0 +1,33 @@
+//! The fuzzer's structure-aware target. If `RESCUE_KEEP` names a folder, that gets the wreck and the healthy file.
+
+use std::path::PathBuf;
+
+use sqlite_rescue_testkit::{Choices, Damage, Ending, Promise, Script, Truth, Wreck, judge};
+
+use super::drive::Bench;
+
+/// Builds a database from the fuzzer's choices, damages it, and holds the salvage against the known contents.
+pub fn promises(bytes: &[u8]) {
+    let mut choices = Choices::from_bytes(bytes);
+    let (damage, ending) = match choices.below(3) {
+        0 => (Vec::new(), choices.among(&Ending::ALL)),
+        count => Damage::random(count, &mut choices),
+    };
+    let mut aim = choices.fork();
+    let truth = Truth::build(&Script::random(&mut choices), ending);
+    let wreck = Wreck::new(&truth, &damage, &mut aim);
+    if let Some(folder) = std::env::var_os("RESCUE_KEEP").map(PathBuf::from) {
+        wreck.files.write(&folder);
+        std::fs::write(folder.join("truth.db"), &truth.image).unwrap();
+    }
+    let (bench, context) = (Bench::new(&wreck.files), format!("{:?}, {ending:?}", wreck.applied));
+    let Some(report) = bench.salvage(false) else {
+        return assert!(wreck.survives.values().flatten().all(|survives| !survives), "{context}: refused");
+    };
+    let verdict = judge(&truth, &wreck, &bench.output(), &serde_json::to_value(&report).unwrap());
+    let is_noticeable = wreck.applied.iter().map(Damage::traits).all(|it| it.structure_only && !it.mixes_ages);
+    let sqlite_objects = verdict.broken.iter().any(|breach| breach.promise == Promise::SoundOutput);
+    assert!(!(report.verified && sqlite_objects), "{context}: verified, but {verdict}");
+    assert!(!(report.complete && is_noticeable) || verdict.broken.is_empty(), "{context}: complete, but {verdict}");
+    assert!(report.complete || !wreck.applied.is_empty(), "{context}: undamaged, but not complete");
+}
