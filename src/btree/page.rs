@@ -7,7 +7,7 @@ use nom::number::complete::{be_u8, be_u16, be_u32};
 use nom::{IResult, Parser};
 
 use super::Cell;
-use crate::format::{Geometry, HEADER_LEN, PageNo, TreeKind, u16_at};
+use crate::format::{Geometry, HEADER_LEN, PageNo, TreeKind, u16_at, varint};
 
 const CACHE_LINE: usize = 64;
 
@@ -161,6 +161,22 @@ impl<'a> BtreePage<'a> {
         }
     }
 
+    /// The rowid and record of a cell on a leaf that is known to tile and to have no overflow.
+    #[inline(always)]
+    pub fn local_record(&self, offset: usize) -> Option<(Option<i64>, &'a [u8])> {
+        let cell = self.bytes.get(offset..)?;
+        let (len, at) = varint(cell)?;
+        let (len, rest) = (usize::try_from(len).ok()?, cell.get(at..)?);
+        match self.kind {
+            PageKind::IndexLeaf => Some((None, rest.get(..len)?)),
+            PageKind::TableLeaf => {
+                let (rowid, at) = varint(rest)?;
+                Some((Some(rowid as i64), rest.get(at..)?.get(..len)?))
+            }
+            _ => None,
+        }
+    }
+
     pub fn cell(&self, index: usize) -> Option<Cell> {
         self.cell_at(u16_at(&self.bytes[self.pointer_array()], index.checked_mul(2)?)?.into())
     }
@@ -186,7 +202,18 @@ impl<'a> BtreePage<'a> {
     /// Whether cells, freeblocks and fragments fill the content area exactly, and rowids ascend.
     /// Damage hardly ever leaves that so, and other data hardly ever looks so. `visit` sees each cell on the way.
     #[inline]
-    pub fn tiles(&self, mut visit: impl FnMut(&Cell)) -> bool {
+    pub fn tiles(&self, visit: impl FnMut(&Cell)) -> bool {
+        // Nearly all cells are on leaves, and a loop that knows their kind has far fewer branches.
+        match self.kind {
+            PageKind::TableLeaf => self.tiles_as(PageKind::TableLeaf, visit),
+            PageKind::IndexLeaf => self.tiles_as(PageKind::IndexLeaf, visit),
+            kind => self.tiles_as(kind, visit),
+        }
+    }
+
+    #[inline(always)]
+    fn tiles_as(&self, kind: PageKind, mut visit: impl FnMut(&Cell)) -> bool {
+        let geometry = *self.geometry;
         // Sums of squares catch an overlap that a hole of the same size would hide.
         let (mut length, mut squares, mut previous) = (0u64, 0u64, None);
         let mut cover = |start: usize, end: usize| {
@@ -196,8 +223,8 @@ impl<'a> BtreePage<'a> {
         };
         self.warm();
         for offset in self.pointers() {
-            let Some(cell) = self.cell_at(offset) else { return false };
-            if cell.rowid.is_some() && cell.rowid <= previous {
+            let Some(cell) = Cell::parse(self.bytes, offset, kind, &geometry) else { return false };
+            if offset < self.header.content_start || (cell.rowid.is_some() && cell.rowid <= previous) {
                 return false;
             }
             previous = cell.rowid;

@@ -14,7 +14,10 @@ use crate::words::{counted, number, span};
 /// Pages that one thread describes at a time, and how many such batches are held before they are written.
 const BATCH: u32 = 512;
 const BATCHES: usize = 64;
-const WIDEST_NAME: usize = 40;
+const SPACES: &str = "                                        ";
+const WIDEST_NAME: usize = SPACES.len();
+/// The columns that are aligned to the right.
+const IS_NUMBER: [bool; 10] = [true, false, false, true, true, false, true, false, false, false];
 
 pub fn write(atlas: &Atlas<'_>, out: &mut Output<'_>) -> io::Result<()> {
     if !out.is_json() {
@@ -62,7 +65,7 @@ impl<'a> Run<'a> {
         Self { fill: entry.fill.unwrap_or(0), count: 1, entry }
     }
 
-    fn absorbs(&mut self, next: &Entry<'a>) -> bool {
+    fn absorbs(&mut self, Self { entry: next, count, fill }: &Self) -> bool {
         let all = &mut self.entry;
         let alike = (all.kind, all.owner_id, all.state, &all.findings, all.origin.origin)
             == (next.kind, next.owner_id, next.state, &next.findings, next.origin.origin);
@@ -72,8 +75,8 @@ impl<'a> Run<'a> {
             all.first_rowid = all.first_rowid.into_iter().chain(next.first_rowid).min();
             all.last_rowid = all.last_rowid.max(next.last_rowid);
             (all.crc32, all.origin.frame, all.origin.record) = (None, None, None);
-            self.fill += next.fill.unwrap_or(0);
-            self.count += 1;
+            self.fill += fill;
+            self.count += count;
         }
         alike
     }
@@ -104,30 +107,41 @@ pub fn name_width(atlas: &Atlas<'_>) -> usize {
 fn write_runs(atlas: &Atlas<'_>, out: &mut Output<'_>) -> io::Result<()> {
     let (digits, names) = (atlas.last_page().to_string().len(), name_width(atlas));
     let (wide, narrow) = ((2 * digits + 1).max(5), digits.max(6));
-    let row = |[pages, kind, owner, parent, cells, rowids, fill, origin, crc32, remarks]: [String; 10]| {
-        format!(
-            "{pages:>wide$}  {kind:14}  {owner:names$}  {parent:>narrow$}  {cells:>6}  {rowids:16}  {fill:>4}  \
-             {origin:10}  {crc32:8}  {remarks}"
-        )
+    let widths = [wide, 14, names, narrow, 6, 16, 4, 10, 8, 0];
+    let row = |cells: [String; 10]| {
+        let mut row = String::with_capacity(128);
+        for ((cell, width), is_number) in cells.iter().zip(widths).zip(IS_NUMBER) {
+            let padding = &SPACES[..width.saturating_sub(cell.chars().count())];
+            row.extend(if is_number { [padding, cell, "  "] } else { [cell, padding, "  "] });
+        }
+        row
     };
     let titles = ["pages", "kind", "owner", "parent", "cells", "rowids", "fill", "origin", "crc32", "notes"];
     out.line(STRONG, row(titles.map(str::to_owned)))?;
 
     let (mut open, mut kinds) = (None::<Run<'_>>, [0; Kind::ALL.len()]);
-    let mut close = |run: Run<'_>| {
-        kinds[run.entry.kind as usize] += u64::from(run.count);
-        out.line(style_of(run.entry.state), row(run.cells()))
+    let print = |run: &Run<'_>, out: &mut Output<'_>| out.line(style_of(run.entry.state), row(run.cells()));
+    let format = out.format();
+    // A batch's first and last run may go on in its neighbours. The others are put into words at once.
+    let batch = |pages: RangeInclusive<u32>| {
+        let mut runs: Vec<_> = pages.filter_map(PageNo::new).map(|page| Run::new(atlas.entry(page))).collect();
+        runs.dedup_by(|next, run| run.absorbs(next));
+        let mut text = Vec::new();
+        let mut inner = Output::new(&mut text, format);
+        runs.iter().take(runs.len().saturating_sub(1)).skip(1).try_for_each(|run| print(run, &mut inner))?;
+        inner.finish().map(|()| (runs, text))
     };
-    let entries = |pages: RangeInclusive<u32>| pages.filter_map(PageNo::new).map(|it| atlas.entry(it)).collect();
-    in_batches(atlas.last_page(), entries, |entries: Vec<_>| {
-        for entry in entries {
-            if !open.as_mut().is_some_and(|run| run.absorbs(&entry)) {
-                open.replace(Run::new(entry)).map(&mut close).transpose()?;
-            }
+    in_batches(atlas.last_page(), batch, |batch| {
+        let (runs, text) = batch?;
+        runs.iter().for_each(|run| kinds[run.entry.kind as usize] += u64::from(run.count));
+        let mut runs = runs.into_iter();
+        if let Some(first) = runs.next().filter(|first| !open.as_mut().is_some_and(|run| run.absorbs(first))) {
+            open.replace(first).iter().try_for_each(|run| print(run, out))?;
         }
-        io::Result::Ok(())
+        runs.next_back().and_then(|last| open.replace(last)).iter().try_for_each(|run| print(run, out))?;
+        out.bytes(&text)
     })?;
-    open.map(close).transpose()?;
+    open.iter().try_for_each(|run| print(run, out))?;
 
     let present = Kind::ALL.iter().zip(kinds).filter(|(_, count)| *count > 0);
     let parts: Vec<_> = present.map(|(kind, count)| format!("{} {}", number(count), kind.name())).collect();

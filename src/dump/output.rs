@@ -25,6 +25,10 @@ impl<'a> Output<'a> {
         Self { out: BufWriter::with_capacity(1 << 16, out), format }
     }
 
+    pub fn format(&self) -> DumpFormat {
+        self.format
+    }
+
     pub fn is_json(&self) -> bool {
         self.format == DumpFormat::JsonLines
     }

@@ -51,12 +51,12 @@ fn each_record(
         let mut both = vec![Datum::Null; 2 * width];
         let (mut values, mut before) = both.split_at_mut(width);
         for (at, offset) in page.pointers().enumerate() {
-            let cell = page.cell_at(offset)?;
-            read_datums(cell.local(page.bytes), values)?;
+            let (rowid, record) = page.local_record(offset)?;
+            read_datums(record, values)?;
             if at > 0 && order.is_some_and(|order| !order.ascends(before, values)) {
                 return None;
             }
-            visit(cell.rowid, values)?;
+            visit(rowid, values)?;
             (values, before) = (before, values);
         }
         Some(())
