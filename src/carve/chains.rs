@@ -8,7 +8,7 @@ use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet};
 
 use super::forms::Forms;
-use super::profile::Oddity;
+use super::profile::{Habits, Oddity};
 use super::sheets::Sheet;
 use super::spot::Find;
 use crate::btree::{BtreePage, Class};
@@ -75,7 +75,7 @@ impl Chains {
                     .or_insert(Some(identity));
             }
             // An open transaction writes its pages in any order, so only its own rows' chains are known to be there.
-            if complete && (find.listed || !sheet.uncommitted) && reads_as_text(survey, forms, &image, find, &links) {
+            if complete && (find.listed || !sheet.uncommitted) && reads_cleanly(survey, forms, &image, find, &links) {
                 walks.push(((find.sheet, find.spot.cell.start), links, dated));
             }
         }
@@ -98,19 +98,22 @@ impl Chains {
     }
 }
 
-/// Whether each text that leaves the cell goes on as cleanly as it began, or as its column's others are.
-fn reads_as_text(survey: &Survey, forms: &Forms, image: &Image<'_>, find: &Find, links: &[Link]) -> bool {
+/// Whether each text that leaves the cell goes on as cleanly as it began, or as its column's others are, and each
+/// number there makes sense.
+fn reads_cleanly(survey: &Survey, forms: &Forms, image: &Image<'_>, find: &Find, links: &[Link]) -> bool {
     let (cell, encoding) = (&find.spot.cell, survey.pages.pager.geometry.encoding);
     let record = survey.pages.assemble(image, cell, links.iter().copied().map(Some)).bytes;
     let fields = find.spot.fields(&image.bytes);
-    let mut texts = fields.iter().enumerate().filter(|(_, field)| field.class() == Class::Text);
-    texts.all(|(at, field)| {
-        if field.range().end <= cell.local_len {
-            return true;
+    let mut spilled = fields.iter().enumerate().filter(|(_, field)| field.range().end > cell.local_len);
+    spilled.all(|(at, field)| {
+        let habits = || find.forms.iter().filter_map(move |&id| forms.get(id).habits.get(at));
+        if field.class() != Class::Text {
+            let is_sane = |it: &Habits| field.value(&record).is_some_and(|value| it.is_sane(field, &value, encoding));
+            return is_sane(&Habits::default()) || habits().any(is_sane);
         }
         let start = record.get(field.start..cell.local_len).unwrap_or_default();
         let whole = record.get(field.range()).map_or(Oddity::Garbled, |text| Oddity::of(text, encoding, false));
-        let known = find.forms.iter().filter_map(|&id| Some(forms.get(id).habits.get(at)?.oddity)).max();
+        let known = habits().map(|habits| habits.oddity).max();
         // Another record's chain of as many pages ends elsewhere, and so shifts the fields behind the long one.
         let excused = if start.is_empty() { known.unwrap_or_default().min(Oddity::Controls) } else { Oddity::Controls };
         whole <= Oddity::of(start, encoding, true).max(excused)

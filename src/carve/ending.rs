@@ -4,7 +4,7 @@ use super::forms::FormId;
 use super::record::Confidence;
 use super::scan::Scanner;
 use super::spot::Spot;
-use crate::btree::{Cell, Field, Freeblock, serial_len};
+use crate::btree::{Cell, Class, Field, Freeblock, serial_len};
 use crate::format::{TreeKind, limits, varint};
 
 /// SQLite leaves runs of up to three free bytes between cells.
@@ -57,7 +57,9 @@ impl Scanner<'_> {
         if self.ends_exactly(&spot.cell) {
             // A seam can be met by chance, where the stump of a later cell ends.
             let mut tail = body.max(limit.saturating_sub(LONGEST_STUMP))..limit;
-            return Some(tail.find(|&at| self.is_typed_stump(at)).map_or(Ending::Exact, Ending::Cut));
+            let ends_in_text = fields.last().is_some_and(|last| last.class() == Class::Text && last.len > 0);
+            let is_entry = |at| spot.kind == TreeKind::Index && ends_in_text && self.is_entry_stump(at);
+            return Some(tail.find(|&at| self.is_typed_stump(at) || is_entry(at)).map_or(Ending::Exact, Ending::Cut));
         }
         // Without a seam to vouch for the cell, whatever could be the start of another counts as one.
         let reach = if end > limit { limit.saturating_sub(UNRECOGNISABLE) } else { end };
@@ -66,11 +68,21 @@ impl Scanner<'_> {
         }
         let starts = |at: usize| Freeblock::parse(self.page, at).is_some() || self.is_stump(at) == Some(true);
         if let Some(at) = (body..reach).find(|&at| starts(at)).or((end > limit).then_some(reach)) {
-            return Some(Ending::Cut(at));
+            // Cells that were cut short come in runs, and the one before may be too short to be seen.
+            let is_stump = at < reach && self.is_stump(at) == Some(true);
+            return Some(Ending::Cut(if is_stump { at.saturating_sub(UNRECOGNISABLE).max(body) } else { at }));
         }
         let wiped_after = self.page[end - 1] != 0 && self.page[end..limit].starts_with(&[0; 8]);
         let followed = limit - end <= FRAGMENT || wiped_after || starts(end) || self.is_stump(end).is_none();
         Some(if followed { Ending::Near } else { Ending::Adrift })
+    }
+
+    /// Whether the start of an index cell like the one at the limit lies here. Text has no such control character.
+    fn is_entry_stump(&self, at: usize) -> bool {
+        let header_size = |cell: &[u8]| varint(cell).and_then(|(_, len)| Some((len, *cell.get(len)?)));
+        let own = self.page.get(at..self.limit).and_then(header_size);
+        let is_cut = |(len, size): (usize, u8)| (2..9).contains(&size) && at + len + usize::from(size) > self.limit;
+        own.is_some_and(is_cut) && own == self.page.get(self.limit..).and_then(header_size)
     }
 
     /// Whether a stump starts here that reaches into its serial types, and those are a table's usual ones.

@@ -406,8 +406,10 @@ fn every_carved_record_was_once_written() {
     let (first, count) = (setting("RESCUE_FIRST_SEED").unwrap_or(0), setting("RESCUE_SEEDS").unwrap_or(12));
     let mut total = Score::default();
     // These once gave a false record, each for a reason of its own.
-    let found_faults =
-        [26, 29, 56, 84, 108, 121, 133, 146, 225, 228, 229, 247, 309, 382, 463, 593, 1034, 1131, 1153, 2026, 2033];
+    let found_faults = [
+        26, 29, 56, 84, 108, 121, 133, 146, 225, 228, 229, 247, 309, 382, 463, 593, 1034, 1131, 1153, 2026, 2033, 3140,
+        3375, 3483,
+    ];
     let seeds: BTreeSet<_> = (first..first + count).chain(found_faults.into_iter().filter(|_| first == 0)).collect();
     seeds.into_iter().for_each(|seed| score(seed, &mut total));
 
