@@ -60,7 +60,7 @@ impl Destination {
                 ));
             }
             let Ok(existing) = fs::symlink_metadata(&path) else { continue };
-            if !existing.is_file() && !existing.is_symlink() {
+            if path.is_dir() || !(existing.is_file() || existing.is_symlink()) {
                 return Err(refusal(
                     &path,
                     "this is not an ordinary file",

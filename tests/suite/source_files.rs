@@ -123,7 +123,9 @@ fn no_output_can_hit_the_source_or_a_sidecar() {
     symlink("state.db-journal", desk.path("dangling")).unwrap();
     symlink(".", desk.path("here")).unwrap();
     let before = desk.contents();
-    for name in ["state.db", "state.db-wal", "state.db-journal", "here/state.db-shm", "hard", "soft", "dangling"] {
+    for name in
+        ["state.db", "state.db-wal", "state.db-journal", "here/state.db-shm", "hard", "soft", "dangling", "here"]
+    {
         for flag in ["--output", "--report"] {
             desk.run(&format!("salvage state.db --no-wal --overwrite --allow-partial {flag} {name}")).exits(1);
         }

@@ -20,7 +20,7 @@ pub fn holders(text: &mut Text, holders: &[Holder], checked: bool) {
     }
     if !checked {
         text.gap();
-        text.line("Not every process could be checked for having the file open.");
+        text.line("Not every process could be checked for having the file open; that takes root, on Linux.");
     }
 }
 
