@@ -60,6 +60,7 @@
 
 #![warn(missing_docs)]
 
+mod assess;
 mod btree;
 pub mod carve;
 mod diagnosis;
@@ -70,6 +71,7 @@ mod format;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
+mod named;
 mod pager;
 mod plan;
 mod platform;
@@ -81,6 +83,7 @@ mod salvage;
 mod schema;
 mod source;
 mod survey;
+mod terminal;
 mod wal;
 mod words;
 
@@ -91,6 +94,7 @@ pub mod cli;
 #[doc(hidden)]
 pub mod workloads;
 
+pub use assess::inspect;
 pub use dump::{DUMP_VERSION, DumpFormat, DumpOptions, PageImage, View, dump};
 pub use error::{Error, ErrorKind, Result};
 pub use finding::{Code, Finding, Severity};
@@ -102,5 +106,5 @@ pub use report::{
     Assessment, CellCounts, FileRole, ForeignKeyViolation, Holder, Incident, InputFile, Inspection, Origin, OutputFile,
     REPORT_VERSION, Report, SkippedRange, SourceReport, TableReport, TableStatus,
 };
-pub use salvage::{SalvageOptions, inspect, salvage};
+pub use salvage::{SalvageOptions, salvage};
 pub use source::{ReadOptions, Sidecar};

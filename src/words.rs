@@ -1,4 +1,4 @@
-//! Numbers and lists in sentences, and enums that have names.
+//! Numbers and lists in sentences.
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -61,26 +61,13 @@ pub fn sentence(clause: &str) -> String {
     text
 }
 
-/// Declares an enum whose variants have one name in every format.
-macro_rules! named {
-    ($(#[$meta:meta])* $name:ident { $($(#[$about:meta])* $variant:ident = $text:literal,)* }) => {
-        $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, schemars::JsonSchema)]
-        #[non_exhaustive]
-        pub enum $name { $($(#[$about])* #[serde(rename = $text)] $variant,)* }
-
-        impl $name {
-            #[allow(dead_code, reason = "not every enum is listed")]
-            pub(crate) const ALL: &[Self] = &[$(Self::$variant),*];
-
-            /// The name used in every format.
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => $text,)* }
-            }
-        }
-    };
+/// A number of bytes, for people.
+pub fn size_text(bytes: u64) -> String {
+    match [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(shift, _)| bytes >> shift > 0) {
+        Some((shift, unit)) => format!("{:.1} {unit}", bytes as f64 / (1u64 << shift) as f64),
+        None => format!("{bytes} bytes"),
+    }
 }
-pub(crate) use named;
 
 #[cfg(test)]
 mod tests {

@@ -6,11 +6,9 @@
 use std::ops::Range;
 
 use super::{BtreePage, Cell, Field, Freeblock, PageKind, parse_fields};
-use crate::format::{Geometry, u16_at, varint_len};
+use crate::format::{FRAGMENT, Geometry, u16_at, varint_len};
 use crate::pager::Image;
 
-/// SQLite leaves runs of up to three free bytes between cells.
-const FRAGMENT: usize = 3;
 /// Header fields that may be read for each byte of the page, which bounds the cost of a hostile one.
 const FIELDS_PER_BYTE: usize = 64;
 

@@ -5,10 +5,8 @@ use super::record::Confidence;
 use super::scan::Scanner;
 use super::spot::Spot;
 use crate::btree::{Cell, Class, Field, Freeblock, serial_len};
-use crate::format::{TreeKind, limits, varint};
+use crate::format::{FRAGMENT, TreeKind, limits, varint};
 
-/// SQLite leaves runs of up to three free bytes between cells.
-const FRAGMENT: usize = 3;
 /// A cell that was cut off within this many bytes cannot be recognised.
 const UNRECOGNISABLE: usize = 5;
 /// How far back from a seam the stump of a cell's header is looked for.

@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::named::named;
 use crate::report::FileRole;
-use crate::words::named;
 
 /// The version of the `jsonl`, `csv` and `sqlite` formats.
 pub const FORMAT_VERSION: u32 = 1;

@@ -9,7 +9,7 @@ use crate::format::PageSize;
 use crate::plan::RecoveryOptions;
 use crate::source::{ReadOptions, Sidecar};
 
-const READING: &str = "Reading the source";
+pub const READING: &str = "Reading the source";
 const ROWS: &str = "Choosing rows";
 
 #[derive(Args)]

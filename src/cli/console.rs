@@ -3,19 +3,14 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use anstyle::{AnsiColor, Style};
+use anstyle::Style;
 use comfy_table::{CellAlignment, Table, presets};
 use serde::Serialize;
 
 use super::shell::Invocation;
 use crate::error::{Error, Result};
 use crate::format::printable;
-
-pub const PLAIN: Style = Style::new();
-pub const STRONG: Style = Style::new().bold();
-pub const GOOD: Style = AnsiColor::Green.on_default();
-pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
-pub const BAD: Style = AnsiColor::Red.on_default();
+use crate::terminal::{BAD, PLAIN, STRONG, safe_json};
 
 /// Output for people. Whatever is added is made printable, so text from a file cannot drive the terminal.
 #[derive(Default)]
@@ -89,16 +84,7 @@ impl Column<'_> {
 /// Prints one JSON document.
 pub fn print_json(document: &impl Serialize) -> Result<()> {
     let json = serde_json::to_string_pretty(document).map_err(|error| stdout_error(error.into()))?;
-    // JSON lets these through, but a terminal may act on them. They occur only inside strings.
-    let mut safe = String::with_capacity(json.len() + 1);
-    for c in json.chars() {
-        if c > '~' && printable(c.encode_utf8(&mut [0; 4])).starts_with('\\') {
-            safe += &format!("\\u{:04x}", u32::from(c));
-        } else {
-            safe.push(c);
-        }
-    }
-    print((safe + "\n").as_bytes())
+    print((safe_json(json) + "\n").as_bytes())
 }
 
 /// A reader that has gone away is no error, so that the exit status still gives the verdict.

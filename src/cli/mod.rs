@@ -1,4 +1,4 @@
-//! The command: arguments, progress and printing. The work itself is one library call for each subcommand.
+//! The command: arguments, progress and printing. The work itself is the library's.
 
 mod args;
 mod bars;
@@ -56,6 +56,7 @@ impl Status {
 pub fn run() -> ExitCode {
     let cli = Cli::parse();
     platform::clean_up_on_signals();
+    crate::salvage::allow_heap_cap();
     let status = cli.command.run().unwrap_or_else(|error| {
         if error.is_broken_pipe() {
             return Status::Done;

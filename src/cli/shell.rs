@@ -96,6 +96,12 @@ fn quote(word: &OsStr) -> String {
     }
 }
 
+/// A name for a suggested salvage's output that nothing in the current folder has.
+pub fn free_output_name() -> String {
+    let name = |number: u32| if number == 1 { "recovered.db".to_owned() } else { format!("recovered-{number}.db") };
+    (1..).map(name).find(|name| std::fs::symlink_metadata(name).is_err()).unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -57,6 +57,8 @@ causes! {
         "Probably the database file was replaced or restored, and an earlier journal stayed beside it.";
     DamagedLog "damaged-log" "A damaged log"
         "The WAL or journal was probably cut short or overwritten, by a crash, a copy made too early or failing storage.";
+    DeletedLog "deleted-log" "A log deleted while in use"
+        "Usually a clean-up script or a restore removed the -wal, or another connection closed without seeing this one's lock.";
     MissingMain "missing-main" "No main file"
         "The database file was deleted or emptied, or only its log was copied.";
     MisplacedPages "misplaced-pages" "Sound pages in the wrong place"

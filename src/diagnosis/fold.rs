@@ -6,10 +6,9 @@ use super::scars::{Scar, victims};
 use super::{Cause, Draft};
 use crate::finding::{Code, Finding, Findings, Severity};
 use crate::format::{ByteSource, PageNo};
-use crate::platform::size_text;
 use crate::schema::{ObjectId, Role};
 use crate::survey::Survey;
-use crate::words::{counted, listed, number, page_list, sentence};
+use crate::words::{counted, listed, number, page_list, sentence, size_text};
 
 /// The cause that a finding proves, whatever else was found.
 pub fn cause_of(code: Code) -> Option<Cause> {
@@ -23,6 +22,7 @@ pub fn cause_of(code: Code) -> Option<Cause> {
         Code::WalHeaderDamaged | Code::WalFrameDamaged | Code::WalUnreadable | Code::JournalDamaged => {
             Cause::DamagedLog
         }
+        Code::WalDeleted => Cause::DeletedLog,
         Code::WalStale => Cause::StaleWal,
         Code::WalForeign => Cause::ForeignWal,
         Code::JournalStale => Cause::StaleJournal,
@@ -48,7 +48,8 @@ pub fn incidents(survey: &Survey, findings: &Findings, scars: &[Scar]) -> Vec<Dr
         groups.remove(&Cause::Truncation);
     }
     // Pages that are lost or out of date leave wrong pointers and indexes behind, which are then no news.
-    let spares_pages = |cause: &Cause| matches!(cause, Cause::StaleWal | Cause::ForeignWal | Cause::StaleJournal);
+    let spares_pages =
+        |cause: &Cause| matches!(cause, Cause::StaleWal | Cause::ForeignWal | Cause::StaleJournal | Cause::DeletedLog);
     let explained = !scars.is_empty() || !groups.keys().all(spares_pages);
     if !explained {
         for (cause, finding) in damage().filter_map(|it| Some((symptom_of(survey, it)?, it))) {

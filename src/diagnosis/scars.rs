@@ -5,14 +5,13 @@ use std::ops::{Range, RangeInclusive};
 
 use rayon::prelude::*;
 
-use super::stain::{Exhibit, SECTOR, Stain};
+use super::stain::{Exhibit, Stain};
 use super::{Cause, Draft};
 use crate::btree::{BtreePage, header_offset};
 use crate::finding::{Code, Findings};
-use crate::format::{HEADER_LEN, PageNo};
-use crate::platform::size_text;
+use crate::format::{HEADER_LEN, PageNo, SECTOR};
 use crate::survey::{Look, Survey, Use};
-use crate::words::{counted, listed, number, page_list, runs};
+use crate::words::{counted, listed, number, page_list, runs, size_text};
 
 /// Fewer pages of noise than this are never put down to encryption.
 const ENCRYPTED_PAGES: usize = 16;

@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use crate::format::u16_at;
+use crate::format::{SECTOR, u16_at};
 use crate::source::looks_random;
 
-pub const SECTOR: usize = 512;
 const TLS_HEADER: usize = 5;
 /// From an empty record's tag and type to the longest that TLS allows.
 const TLS_BODY: Range<usize> = 17..(1 << 14) + 2049;

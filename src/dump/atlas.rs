@@ -6,10 +6,10 @@ use serde::Serialize;
 use crate::btree::{BtreePage, PageKind, header_offset};
 use crate::finding::{Code, Finding, Findings, Severity};
 use crate::format::{PageNo, limits};
+use crate::named::named;
 use crate::pager::{Image, Place};
 use crate::schema::{ObjectId, Role};
 use crate::survey::{Gap, Look, Standing, Survey, Tree, Use};
-use crate::words::named;
 
 /// How many missing pages are listed for each that is there. A header can claim any number.
 const MISSING_PER_PAGE: u32 = 256;
@@ -143,6 +143,7 @@ impl<'a> Atlas<'a> {
 
     pub fn with_findings(survey: &'a Survey, findings: &Findings) -> Self {
         let mut findings: Vec<_> = findings.iter().cloned().collect();
+        findings.extend(unreadable_pages(survey));
         findings.sort_by(|a, b| a.page.cmp(&b.page).then_with(|| a.cmp(b)));
         let listed = survey.freelist.trunks.iter().filter(|found| !found.contradicted);
         let trunks =
@@ -329,6 +330,21 @@ impl<'a> Atlas<'a> {
         let capacity = pages.pager.geometry.overflow_capacity();
         Some((capacity - (cell.payload_len - cell.local_len) % capacity) % capacity)
     }
+}
+
+/// A finding for each page of the main file whose zeros stand for a read error.
+fn unreadable_pages(survey: &Survey) -> impl Iterator<Item = Finding> {
+    let pager = &survey.pages.pager;
+    let has_errors = !pager.main().unreadable().is_empty();
+    survey.pages.all().take_while(move |_| has_errors).filter_map(|page| {
+        let (offset, bytes) = pager.unreadable_bytes(page)?;
+        let message = format!(
+            "bytes {} to {} of this page could not be read, and are shown as zeros",
+            bytes.start,
+            bytes.end - 1
+        );
+        Some(Finding::new(Code::SourceUnreadable, message).page(page).offset(offset))
+    })
 }
 
 fn broken_chains(survey: &Survey) -> impl Iterator<Item = Finding> {

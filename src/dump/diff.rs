@@ -11,9 +11,10 @@ use serde::Serialize;
 
 use super::atlas::{Atlas, Entry};
 use super::map::{in_batches, name_width};
-use super::output::{Output, PLAIN, STRONG};
+use super::output::Output;
 use crate::format::PageNo;
 use crate::survey::{Survey, Use};
+use crate::terminal::{PLAIN, STRONG};
 use crate::words::{counted, number, span};
 
 #[derive(Serialize)]

@@ -5,10 +5,11 @@ use std::io;
 use serde::Serialize;
 
 use super::atlas::{Atlas, Kind};
-use super::output::{DOUBTFUL, Output, PLAIN, STRONG, or_dash};
+use super::output::{Output, or_dash};
 use crate::finding::Code;
 use crate::format::PageNo;
 use crate::survey::{Look, Use};
+use crate::terminal::{DOUBTFUL, PLAIN, STRONG};
 use crate::words::{counted, number, runs, span};
 
 const RUNS_PER_LINE: usize = 10;

@@ -6,11 +6,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::atlas::Atlas;
-use super::output::{DOUBTFUL, FAINT, Output, PLAIN, STRONG};
+use super::output::Output;
 use super::{journal, wal};
 use crate::finding::Code;
 use crate::format::{AutoVacuum, ByteSource, MAGIC, PageNo, u32_at};
 use crate::survey::{Survey, Use};
+use crate::terminal::{DOUBTFUL, FAINT, PLAIN, STRONG};
 use crate::words::{counted, number};
 
 #[derive(Serialize)]

@@ -6,10 +6,11 @@ use serde::Serialize;
 
 use super::atlas::Atlas;
 use super::map::name_width;
-use super::output::{BAD, FAINT, Output, PLAIN, STRONG, or_dash};
+use super::output::{Output, or_dash};
 use crate::finding::Code;
 use crate::format::PageNo;
 use crate::pager::Place;
+use crate::terminal::{BAD, FAINT, PLAIN, STRONG};
 use crate::wal::{Journal, JournalRecord};
 use crate::words::counted;
 

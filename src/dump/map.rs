@@ -7,8 +7,9 @@ use anstyle::Style;
 use rayon::prelude::*;
 
 use super::atlas::{Atlas, Entry, Kind, State};
-use super::output::{BAD, DOUBTFUL, FAINT, Output, PLAIN, STRONG, or_dash, push_json};
+use super::output::{Output, or_dash, push_json};
 use crate::format::{PageNo, printable};
+use crate::terminal::{BAD, DOUBTFUL, FAINT, PLAIN, STRONG};
 use crate::words::{counted, number, span};
 
 /// Pages that one thread describes at a time, and how many such batches are held before they are written.

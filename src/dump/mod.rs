@@ -25,6 +25,7 @@ pub(crate) use page::annotated;
 
 use self::output::Output;
 use crate::error::{Error, ErrorKind, Result};
+use crate::finding::Findings;
 use crate::progress::Progress;
 use crate::source::{ReadOptions, Source, with_threads};
 use crate::survey::{Hints, Survey};
@@ -52,7 +53,8 @@ pub(crate) fn dump_source(
     progress: &dyn Progress,
 ) -> Result<()> {
     let hints = options.read.schema.as_ref().map(|path| Hints::from_file(path, &options.read)).transpose()?;
-    let survey = Survey::new(source, &options.read, &hints.unwrap_or_default(), progress)?;
+    let mut survey = Survey::new(source, &options.read, &hints.unwrap_or_default(), progress)?;
+    survey.pages.pager.note_read_errors();
     let atlas = Atlas::of(&survey);
     let mut out = Output::new(out, options.format);
     let written = match &options.view {
@@ -66,6 +68,9 @@ pub(crate) fn dump_source(
         View::JournalRecords => journal::write(&atlas, &mut out),
         View::Diff(path) => diff::write(&atlas, &Atlas::of(&survey_other(path, &options.read, progress)?), &mut out),
     };
+    let is_late = !survey.pages.pager.is_up_to_date() && !matches!(options.view, View::RawPages(_));
+    let late = is_late.then(|| survey.pages.pager.source.findings());
+    let written = written.and_then(|()| out.findings(late.iter().flat_map(Findings::iter)));
     written.and_then(|()| out.finish()).map_err(|error: io::Error| Error::io(Path::new("the output"), "write", error))
 }
 

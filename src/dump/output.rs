@@ -2,18 +2,13 @@
 
 use std::io::{self, BufWriter, Write};
 
-use anstyle::{AnsiColor, Style};
+use anstyle::Style;
 use serde::Serialize;
 
 use super::{DUMP_VERSION, DumpFormat};
 use crate::finding::{Finding, Severity};
 use crate::format::printable;
-
-pub const PLAIN: Style = Style::new();
-pub const STRONG: Style = Style::new().bold();
-pub const FAINT: Style = Style::new().dimmed();
-pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
-pub const BAD: Style = AnsiColor::Red.on_default().bold();
+use crate::terminal::{BAD, DOUBTFUL, PLAIN, STRONG, safe_json};
 
 pub struct Output<'a> {
     out: BufWriter<&'a mut dyn Write>,
@@ -106,25 +101,9 @@ struct Versioned<'a, T> {
 
 /// Appends an object as a line.
 pub fn push_json(line: &mut Vec<u8>, object: &impl Serialize) -> io::Result<()> {
-    let mut serializer = serde_json::Serializer::with_formatter(&mut *line, TerminalSafe);
-    Versioned { object, dump_version: DUMP_VERSION }.serialize(&mut serializer)?;
+    line.extend(safe_json(serde_json::to_string(&Versioned { object, dump_version: DUMP_VERSION })?).as_bytes());
     line.push(b'\n');
     Ok(())
-}
-
-/// Escapes the characters that JSON lets through but a terminal may act on.
-struct TerminalSafe;
-
-impl serde_json::ser::Formatter for TerminalSafe {
-    fn write_string_fragment<W: ?Sized + Write>(&mut self, writer: &mut W, fragment: &str) -> io::Result<()> {
-        if fragment.bytes().all(|byte| byte <= b'~') {
-            return writer.write_all(fragment.as_bytes());
-        }
-        fragment.chars().try_for_each(|c| match &*c.encode_utf8(&mut [0; 4]) {
-            text if printable(text) == text => writer.write_all(text.as_bytes()),
-            _ => write!(writer, "\\u{:04x}", u32::from(c)),
-        })
-    }
 }
 
 /// The value, or a dash.

@@ -8,11 +8,12 @@ use serde::Serialize;
 use super::atlas::{Atlas, Entry};
 use super::map::style_of;
 use super::not_there;
-use super::output::{BAD, DOUBTFUL, Output, PLAIN, STRONG, or_dash};
+use super::output::{Output, or_dash};
 use crate::error::Result;
 use crate::finding::Code;
 use crate::format::{PageNo, limits, printable};
 use crate::survey::{Gap, Key, Survey, Tree, Use};
+use crate::terminal::{BAD, DOUBTFUL, PLAIN, STRONG};
 use crate::words::{counted, listed};
 
 /// The tree of this name, or those of a virtual table's shadow tables.

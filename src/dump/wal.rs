@@ -7,10 +7,11 @@ use serde::Serialize;
 use super::atlas::Atlas;
 use super::commits::{Outcome, Transaction, transactions};
 use super::map::name_width;
-use super::output::{BAD, DOUBTFUL, FAINT, Output, PLAIN, STRONG, or_dash};
+use super::output::{Output, or_dash};
 use crate::finding::Code;
 use crate::format::PageNo;
 use crate::pager::Place;
+use crate::terminal::{BAD, DOUBTFUL, FAINT, PLAIN, STRONG};
 use crate::wal::{Frame, Wal};
 use crate::words::counted;
 

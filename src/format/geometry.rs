@@ -2,6 +2,11 @@
 
 use super::{Encoding, PageNo};
 
+/// The unit in which disks tear.
+pub const SECTOR: usize = 512;
+/// SQLite leaves runs of up to three free bytes between cells.
+pub const FRAGMENT: usize = 3;
+
 /// A power of two from 512 to 65536.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PageSize(u32);

@@ -9,7 +9,7 @@ mod text;
 mod value;
 
 pub use bytes::{ByteSource, u16_at, u32_at, varint, varint_len};
-pub use geometry::{Geometry, PageSize, TreeKind};
+pub use geometry::{FRAGMENT, Geometry, PageSize, SECTOR, TreeKind};
 pub use header::{AutoVacuum, FileSettings, HEADER_LEN, Header, MAGIC};
 pub use page_no::PageNo;
 pub use text::{Encoding, printable, quote_identifier};

@@ -54,7 +54,10 @@ pub fn quote_identifier(name: &str) -> String {
 
 /// Text that is safe on a terminal: control and direction-changing characters become escapes.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let unsafe_char = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let unsafe_char = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
     let is_plain = text.bytes().fold(true, |all, byte| all & (b' '..=b'~').contains(&byte));
     if is_plain || !text.chars().any(unsafe_char) {
         return Cow::Borrowed(text);
@@ -69,6 +72,11 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn marks_of_direction_and_line_separators_are_escaped() {
+        assert_eq!(printable("a\u{200f}\u{61c}\u{2028}é"), r"a\u{200f}\u{61c}\u{2028}é");
+    }
 
     #[test]
     fn encodings_round_trip() {

@@ -147,6 +147,17 @@ impl Pager {
         self.main().unreadable() == *self.unreadable
     }
 
+    /// If the image that counts is the main file's and not all of it could be read: its offset, and which part.
+    pub fn unreadable_bytes(&self, page: PageNo) -> Option<(u64, Range<usize>)> {
+        let offset = self.grid.offset(page).filter(|_| self.place(page) == Place::Main)?;
+        Some((offset, self.unreadable_part(offset))).filter(|(_, part)| !part.is_empty())
+    }
+
+    /// Takes in the read errors that have shown since this view was made.
+    pub fn note_read_errors(&mut self) {
+        self.unreadable = self.main().unreadable().into();
+    }
+
     /// What could not be read of the page at `offset` of the main file.
     fn unreadable_part(&self, offset: u64) -> Range<usize> {
         let end = offset + u64::from(self.geometry.page_size.get());

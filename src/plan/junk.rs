@@ -2,10 +2,8 @@
 
 use std::ops::Range;
 
-use crate::format::Encoding;
+use crate::format::{Encoding, SECTOR};
 
-/// The unit in which disks tear.
-const SECTOR: usize = 512;
 /// The shortest stretch that is told from a stray byte.
 const STRETCH: usize = 16;
 

@@ -17,3 +17,10 @@ pub struct RecoveryOptions {
     /// Make up noted parents for rows whose parent is lost.
     pub placeholders: bool,
 }
+
+impl RecoveryOptions {
+    /// The other files that are read.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.backups.iter().chain(&self.read.schema)
+    }
+}

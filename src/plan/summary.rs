@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
+use super::NoteKind;
 use super::Plan;
 use super::table::{Hole, TablePlan, records_in};
 use crate::btree::PageKind;
@@ -167,12 +168,14 @@ impl Plan {
         let listed = table.indexes.iter().find(|index| index.knows_every_row()).map(|index| index.totals.count);
         let present = (table.holes.is_empty() && table.picks.values().all(|pick| pick.seen && pick.doubt.is_none()))
             .then(|| table.rows());
+        let notes = || table.picks.values().filter_map(|pick| pick.note.as_ref());
         let mut names_left = NAMED_IN_TABLE;
         TableReport {
             status: status(table.is_exact() && !is_unnamed, table.rows()),
             rows: table.rows(),
             expected_rows: listed.or(present).filter(|_| table.is_countable && !is_unnamed),
-            noted_rows: table.picks.values().filter(|pick| pick.note.is_some()).count() as u64,
+            noted_rows: notes().count() as u64,
+            partial_rows: notes().filter(|note| note.kind == NoteKind::Partial).count() as u64,
             rejected_rows: table.rejects.len() as u64,
             origins,
             skipped_ranges: table.holes.iter().map(|hole| self.range(table, hole, &mut names_left)).collect(),

@@ -24,6 +24,7 @@ pub use paths::{SIDECAR_SUFFIXES, folder_of, resolve, same_file, with_suffix};
 pub use pending::{PendingFile, clean_up_on_signals};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::words::size_text;
 
 /// The bytes that this user may still write in `folder`, if the volume tells.
 pub fn free_space(folder: &Path) -> Option<u64> {
@@ -42,14 +43,6 @@ pub fn require_space(folder: &Path, bytes: u64) -> Result<()> {
             "Free some space or choose another volume, then run this again.",
         )),
         _ => Ok(()),
-    }
-}
-
-/// A number of bytes, for people.
-pub fn size_text(bytes: u64) -> String {
-    match [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(shift, _)| bytes >> shift > 0) {
-        Some((shift, unit)) => format!("{:.1} {unit}", bytes as f64 / (1u64 << shift) as f64),
-        None => format!("{bytes} bytes"),
     }
 }
 

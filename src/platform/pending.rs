@@ -65,6 +65,21 @@ impl PendingFile {
 
     /// Syncs the file and gives it its real name in one step. Whoever wrote it must have closed it.
     pub fn publish(self, overwrite: bool) -> Result<()> {
+        self.rename(overwrite).and_then(|()| self.sync_name())
+    }
+
+    /// As [`Self::publish`], for a file that can be made again: after an error it is not there.
+    pub fn publish_new(self, overwrite: bool) -> Result<()> {
+        self.rename(overwrite)?;
+        self.sync_name().inspect_err(|_| drop(fs::remove_file(&self.destination)))
+    }
+
+    fn sync_name(&self) -> Result<()> {
+        os::sync_folder(folder_of(&self.destination))
+            .map_err(|error| Error::io(&self.destination, "finish the file", error))
+    }
+
+    fn rename(&self, overwrite: bool) -> Result<()> {
         let failed = |error| Error::io(&self.destination, "finish the file", error);
         os::sync_file(&self.path).map_err(failed)?;
         let mut file = TempPath::try_from_path(&self.path).map_err(failed)?;
@@ -81,8 +96,7 @@ impl PendingFile {
                 "Move it away or choose another name.",
             ),
             _ => failed(failure.error),
-        })?;
-        os::sync_folder(folder_of(&self.destination)).map_err(failed)
+        })
     }
 }
 

@@ -8,18 +8,18 @@ mod tables;
 mod timeline;
 mod view;
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::assess::assess;
+use crate::error::{Error, Result};
 use crate::plan::{Plan, RecoveryOptions};
-use crate::platform::{PendingFile, same_file};
+use crate::platform::PendingFile;
 use crate::progress::Progress;
 use crate::report::Assessment;
-use crate::salvage::assess;
-use crate::source::{Source, with_threads};
+use crate::source::{Inputs, Source, with_threads};
 
 /// How a postmortem is made. Start from the default and set what you need.
 #[derive(Clone, Debug, Default)]
@@ -43,7 +43,7 @@ pub fn postmortem(
     progress: &dyn Progress,
 ) -> Result<Assessment> {
     let source = Arc::new(Source::open(source, &options.recovery.read)?);
-    check_destination(&source, output, options)?;
+    Inputs::of([&*source], options.recovery.files()).check_output(output, "--output", options.overwrite)?;
     let like = Some(source.main.path()).filter(|_| options.include_data);
     let pending = PendingFile::create(output, like)?;
     let mut html = Vec::new();
@@ -66,25 +66,4 @@ pub(crate) fn postmortem_of_source(
     let html = view::render(&plan, &assessment, options.include_data).map_err(io::Error::other);
     let written = html.and_then(|html| out.write_all(html.as_bytes()));
     written.map(|()| assessment).map_err(|error| Error::io(Path::new("the output"), "write", error))
-}
-
-fn check_destination(source: &Source, output: &Path, options: &PostmortemOptions) -> Result<()> {
-    let refuse = |cause, next_step| Err(Error::new(ErrorKind::Refused, output, cause, next_step));
-    let RecoveryOptions { read, backups, .. } = &options.recovery;
-    let mut is_input = source.protects(output) || read.schema.as_ref().is_some_and(|it| same_file(it, output));
-    for backup in backups {
-        is_input |= Source::open_backup(backup, read)?.protects(output);
-    }
-    match fs::symlink_metadata(output) {
-        _ if is_input => {
-            refuse("this is an input or one of its sidecars, which is never written", "Choose another --output.")
-        }
-        Ok(it) if !it.is_file() && !it.is_symlink() => {
-            refuse("this is not an ordinary file", "Give --output the path of a file.")
-        }
-        Ok(_) if !options.overwrite => {
-            refuse("it already exists", "Choose another --output, or add --overwrite to replace it.")
-        }
-        _ => Ok(()),
-    }
 }

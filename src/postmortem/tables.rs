@@ -111,11 +111,8 @@ fn range(range: &SkippedRange, include_data: bool) -> Range {
         key.as_ref().map_or("the end".to_owned(), |it| format!("({})", budget::name(&it.join(", "))))
     };
     let has_keys = range.first_key.is_some() || range.last_key.is_some();
-    let keys = match (range.first, range.last) {
-        (Some(first), Some(last)) if first == last => format!("rowid {first}"),
-        (Some(first), Some(last)) => format!("rowids {first} to {last}"),
-        (Some(first), None) => format!("rowids from {first}"),
-        (None, Some(last)) => format!("rowids up to {last}"),
+    let keys = match range.rowids_text() {
+        Some(rowids) => rowids,
         _ if has_keys && include_data => format!("keys between {} and {}", key(&range.first_key), key(&range.last_key)),
         _ if has_keys => "a range of keys".to_owned(),
         _ => "anywhere".to_owned(),

@@ -17,9 +17,8 @@ use super::timeline::Timeline;
 use crate::diagnosis::Cause;
 use crate::dump::Atlas;
 use crate::plan::Plan;
-use crate::platform::size_text;
 use crate::report::{Assessment, FileRole, Incident, InputFile};
-use crate::words::{counted, number, runs};
+use crate::words::{counted, number, runs, size_text};
 
 const STYLE: &str = include_str!("page/style.css");
 /// One module, in the order of their imports. Those lines serve only the type checker, and are left out.

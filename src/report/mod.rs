@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use tables::is_zero;
 pub use tables::{CellCounts, Origin, SkippedRange, TableReport, TableStatus};
 
 use crate::finding::Finding;

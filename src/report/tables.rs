@@ -79,6 +79,9 @@ pub struct TableReport {
     pub expected_rows: Option<u64>,
     /// Rows in the output that have a note.
     pub noted_rows: u64,
+    /// Of those, the rows of which a value is lost, wholly or in part. In JSON it is left out if 0.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub partial_rows: u64,
     /// Rows that went to `lost_and_found` instead.
     pub rejected_rows: u64,
     /// The rows in the output, by where they came from.
@@ -95,6 +98,10 @@ pub struct TableReport {
     pub sample_rows: Vec<Vec<String>>,
 }
 
+pub(crate) fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
 impl TableReport {
     pub(crate) fn empty() -> Self {
         Self {
@@ -102,6 +109,7 @@ impl TableReport {
             rows: 0,
             expected_rows: None,
             noted_rows: 0,
+            partial_rows: 0,
             rejected_rows: 0,
             origins: BTreeMap::new(),
             skipped_ranges: Vec::new(),
@@ -154,6 +162,16 @@ pub struct SkippedRange {
 }
 
 impl SkippedRange {
+    /// Its rowids in words, unless it has none.
+    pub(crate) fn rowids_text(&self) -> Option<String> {
+        Some(match (self.first, self.last) {
+            (Some(first), Some(last)) if first == last => format!("rowid {first}"),
+            (Some(first), Some(last)) => format!("rowids {first} to {last}"),
+            (Some(first), None) => format!("rowids from {first}"),
+            (None, last) => format!("rowids up to {}", last?),
+        })
+    }
+
     /// The range of one rowid; without one, of every key.
     pub(crate) fn of_row(rowid: Option<i64>, reason: Code) -> Self {
         Self {

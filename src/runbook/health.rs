@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::report::{Inspection, TableStatus};
+use crate::report::{Inspection, TableReport, TableStatus, is_zero};
 
 /// The state of one copy of a database.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -32,6 +32,9 @@ pub struct TableHealth {
     pub rows: u64,
     /// The rows that it had; null unless something proves it.
     pub expected_rows: Option<u64>,
+    /// The rows that come back without one of their values. In JSON it is left out if 0.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub partial_rows: u64,
 }
 
 impl Health {
@@ -44,9 +47,13 @@ impl Health {
             }
         };
         let own = found.tables.into_iter().filter(|(_, table)| !table.internal && !table.derived);
-        let tables = own
-            .map(|(name, it)| (name, TableHealth { status: it.status, rows: it.rows, expected_rows: it.expected_rows }))
-            .collect();
+        let brief = |TableReport { status, rows, expected_rows, partial_rows, .. }| TableHealth {
+            status,
+            rows,
+            expected_rows,
+            partial_rows,
+        };
+        let tables = own.map(|(name, table)| (name, brief(table))).collect();
         Self { damaged: found.damaged, loss_detected: found.loss_detected, error: None, tables }
     }
 }

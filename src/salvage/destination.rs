@@ -1,14 +1,14 @@
 //! Where the output and the report go, and what may be replaced there.
 
 use std::fs;
-use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use super::SalvageOptions;
 use crate::error::{Error, ErrorKind, Result};
-use crate::platform::{PendingFile, SIDECAR_SUFFIXES, folder_of, holders, resolve, same_file, with_suffix};
+use crate::platform::{PendingFile, SIDECAR_SUFFIXES, folder_of, resolve, sync_file, sync_folder, with_suffix};
 use crate::report::Report;
-use crate::source::{Source, read_json};
+use crate::source::{Inputs, Source, read_json};
+use crate::terminal::safe_json;
 
 pub struct Destination {
     pub output: PathBuf,
@@ -49,39 +49,10 @@ impl Destination {
     }
 
     /// Refuses to write over any input, or over anything else without leave.
-    pub fn check<'a>(&self, sources: impl Iterator<Item = &'a Source> + Clone, options: &SalvageOptions) -> Result<()> {
-        let others = || options.recovery.backups.iter().chain(&options.recovery.read.schema).chain(&options.after);
-        for path in self.with_sidecars().chain([self.report.clone()]) {
-            if sources.clone().any(|source| source.protects(&path)) || others().any(|input| same_file(input, &path)) {
-                return Err(refusal(
-                    &path,
-                    "this is an input or one of its sidecars, which is never written",
-                    "Give --output and --report other paths.",
-                ));
-            }
-            let Ok(existing) = fs::symlink_metadata(&path) else { continue };
-            if path.is_dir() || !(existing.is_file() || existing.is_symlink()) {
-                return Err(refusal(
-                    &path,
-                    "this is not an ordinary file",
-                    "Give --output and --report the paths of files.",
-                ));
-            } else if !(self.overwrite || (path == self.report && self.is_report_alone())) {
-                return Err(refusal(
-                    &path,
-                    "it already exists",
-                    "Choose another --output, or add --overwrite to replace it.",
-                ));
-            }
-        }
-        match holders(&self.output, &[]).0.first().filter(|_| self.output.exists()) {
-            Some(holder) => Err(refusal(
-                &self.output,
-                format!("process {} has it open", holder.pid),
-                "Stop that process, or choose another --output.",
-            )),
-            None => Ok(()),
-        }
+    pub fn check<'a>(&self, sources: impl IntoIterator<Item = &'a Source>, options: &SalvageOptions) -> Result<()> {
+        let inputs = Inputs::of(sources, options.recovery.files().chain(&options.after));
+        self.with_sidecars().try_for_each(|path| inputs.check_output(&path, "--output", self.overwrite))?;
+        inputs.check_output(&self.report, "--report", self.overwrite || self.is_report_alone())
     }
 
     /// Whether the report is one of ours that stands for no output: left by a run that was not complete, or was killed.
@@ -93,19 +64,22 @@ impl Destination {
     /// Puts the report in place, and then the output, so that an output never stands without its report.
     pub fn publish(&self, report: &Report, output: Option<PendingFile>, like: &Path) -> Result<()> {
         let pending = PendingFile::create(&self.report, Some(like))?;
-        let write = || {
-            let mut file = BufWriter::new(fs::File::options().write(true).open(pending.path())?);
-            serde_json::to_writer_pretty(&mut file, report)?;
-            file.write_all(b"\n").and_then(|()| file.flush())
-        };
+        let write = || fs::write(pending.path(), safe_json(serde_json::to_string_pretty(report)?) + "\n");
         write().map_err(|error| Error::io(&self.report, "write", error))?;
-        let Some(output) = output else { return pending.publish(self.overwrite || self.is_report_alone()) };
+        let Some(output) = output else { return pending.publish_new(self.overwrite || self.is_report_alone()) };
+        // If the disk is failing, let that show while an earlier output is still there.
+        let synced = sync_file(pending.path()).and_then(|()| sync_folder(folder_of(&self.output)));
+        synced.map_err(|error| Error::io(&self.report, "write", error))?;
         // An old output's log would be replayed into the new one.
-        for old in self.with_sidecars().filter(|path| self.overwrite && path.symlink_metadata().is_ok()) {
+        for old in self
+            .with_sidecars()
+            .chain([self.report.clone()])
+            .filter(|path| self.overwrite && path.symlink_metadata().is_ok())
+        {
             fs::remove_file(&old).map_err(|error| Error::io(&old, "remove", error))?;
         }
-        pending.publish(self.overwrite || self.is_report_alone())?;
-        output.publish(false).inspect_err(|_| drop(fs::remove_file(&self.report)))
+        pending.publish_new(self.overwrite || self.is_report_alone())?;
+        output.publish_new(false).inspect_err(|_| drop(fs::remove_file(&self.report)))
     }
 }
 

@@ -3,14 +3,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::assess::{assessment, describe};
 use super::destination::Destination;
 use super::verify::{self, Verification};
 use super::writer::{self, WriteOptions, Written, while_syncing};
 use super::{SalvageOptions, after};
+use crate::assess::{assessment, describe};
 use crate::error::{Error, ErrorKind, Result};
 use crate::finding::{Code, Severity};
-use crate::plan::Plan;
+use crate::plan::{NoteKind, Plan};
 use crate::platform::{PendingFile, folder_of, require_space, sync_file};
 use crate::progress::Progress;
 use crate::report::{Assessment, REPORT_VERSION, Report, SkippedRange, TableStatus};
@@ -29,9 +29,9 @@ pub fn salvage(source: &Path, options: &SalvageOptions, progress: &dyn Progress)
     }
     with_threads(&recovery.read, || {
         let source = Arc::new(Source::open(source, &recovery.read)?);
-        destination.check([&*source].into_iter(), options)?;
+        destination.check([&*source], options)?;
         let plan = Plan::build(source.clone(), &recovery, progress)?;
-        destination.check(plan.sources().collect::<Vec<_>>().into_iter(), options)?;
+        destination.check(plan.sources(), options)?;
 
         let is_wanted = options.allow_partial || plan.findings.worst() < Some(Severity::Loss);
         let produce = || is_wanted.then(|| Output::produce(&plan, &destination, options, progress)).transpose();
@@ -59,6 +59,12 @@ pub fn salvage(source: &Path, options: &SalvageOptions, progress: &dyn Progress)
         let (file, script_error) = output.map_or((None, None), |output| (Some(output.file), output.script_error));
         let file = file.filter(|_| report.complete || options.allow_partial);
         if file.is_none() {
+            if destination.output.exists() {
+                let output = destination.output.display();
+                report
+                    .warnings
+                    .push(format!("{output} is from an earlier run. It was kept, but this report replaces its own."));
+            }
             (report.output, report.notes_table, report.lost_and_found_table) = (None, None, None);
         }
         destination.publish(&report, file, source.main.path())?;
@@ -169,7 +175,8 @@ impl Output {
             let Some(table) = assessment.tables.get_mut(plan.survey.schema.name(rejected.table)) else { continue };
             table.rows = table.rows.saturating_sub(1);
             table.rejected_rows += 1;
-            table.noted_rows = table.noted_rows.saturating_sub(rejected.noted.into());
+            table.noted_rows = table.noted_rows.saturating_sub(rejected.note.is_some().into());
+            table.partial_rows = table.partial_rows.saturating_sub((rejected.note == Some(NoteKind::Partial)).into());
             table.origins.entry(rejected.origin).and_modify(|count| *count = count.saturating_sub(1));
             table.origins.retain(|_, count| *count > 0);
             table.status = if table.rows == 0 { TableStatus::Lost } else { TableStatus::Partial };
@@ -184,7 +191,7 @@ impl Output {
             }
             if rejected.origin == crate::report::Origin::Table {
                 let cells = &mut assessment.cells;
-                let from = if rejected.noted { &mut cells.noted } else { &mut cells.written };
+                let from = if rejected.note.is_some() { &mut cells.noted } else { &mut cells.written };
                 cells.lost_and_found += u64::from(*from > 0);
                 *from = from.saturating_sub(1);
             }

@@ -1,21 +1,16 @@
 //! The part of a snapshot's manifest that is needed to read the snapshot as a source.
 
-use std::fs::{self, File};
-use std::io::{BufReader, Read};
+use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
-use super::SourceFile;
+use super::{SourceFile, read_json};
 use crate::report::FileRole;
 
 pub const MANIFEST: &str = "manifest.json";
 pub const CHECKSUMS: &str = "SHA256SUMS.txt";
-
-/// Far above any manifest or report that we write.
-const JSON_BYTES: u64 = 256 << 20;
 
 #[derive(Deserialize)]
 pub struct SnapshotFolder {
@@ -73,12 +68,4 @@ impl SnapshotFolder {
 pub fn file_named(folder: &Path, name: &str) -> Option<PathBuf> {
     let listed = fs::read_dir(folder).ok()?.flatten().find(|entry| entry.file_name().to_string_lossy() == name);
     listed.map(|entry| entry.path()).or_else(|| (Path::new(name).file_name()? == name).then(|| folder.join(name)))
-}
-
-/// Reads a JSON document of ours.
-pub fn read_json<T: DeserializeOwned>(path: &Path) -> std::io::Result<T> {
-    if !fs::metadata(path)?.is_file() {
-        return Err(std::io::Error::other("not an ordinary file"));
-    }
-    Ok(serde_json::from_reader(BufReader::new(File::open(path)?.take(JSON_BYTES)))?)
 }

@@ -4,6 +4,8 @@ mod archive;
 mod content;
 mod file;
 mod folder;
+mod guard;
+mod json;
 mod locate;
 pub mod names;
 mod options;
@@ -15,7 +17,9 @@ use std::path::{Path, PathBuf};
 
 pub use content::{Signature, looks_random};
 pub use file::SourceFile;
-pub use folder::{CHECKSUMS, MANIFEST, SnapshotFolder, file_named, read_json};
+pub use folder::{CHECKSUMS, MANIFEST, SnapshotFolder, file_named};
+pub use guard::Inputs;
+pub use json::read_json;
 pub use locate::Location;
 pub use options::{ReadOptions, Sidecar};
 pub use raw::pieces;
@@ -24,7 +28,7 @@ pub use threads::with_threads;
 use crate::error::{Error, ErrorKind, Result};
 use crate::finding::{Code, Finding, Findings};
 use crate::format::ByteSource;
-use crate::platform::{self, SIDECAR_SUFFIXES, folder_of, same_file, with_suffix};
+use crate::platform::{self, folder_of, same_file};
 use crate::report::{FileRole, Holder};
 
 /// A database file with its logs.
@@ -146,23 +150,6 @@ impl Source {
         self.ignored.iter().for_each(|log| note(Code::LogIgnored, log, "was left out on request"));
         self.new_logs().for_each(|log| note(Code::SourceChanged, &log, "appeared while the database was being read"));
         findings
-    }
-
-    /// Whether writing to `path` would hit the source or a sidecar, present or not, under any name or link.
-    pub fn protects(&self, path: &Path) -> bool {
-        let Some(Location { main, .. }) = &self.location else { return false };
-        let mut places: Vec<_> = self.files().map(|file| file.path().to_owned()).collect();
-        // SQLite would take a source that is named as the new file's log for that log, and delete it.
-        let as_log = |suffix| places.iter().any(|place| same_file(place, &with_suffix(path, suffix)));
-        if SIDECAR_SUFFIXES.into_iter().any(as_log) {
-            return true;
-        }
-        places.extend(self.ignored.iter().cloned());
-        places.extend(names::SIDECARS.into_iter().flat_map(|role| names::places(main, role)));
-        if self.snapshot.is_some() {
-            places.extend([MANIFEST, CHECKSUMS].map(|name| main.with_file_name(name)));
-        }
-        places.iter().any(|place| same_file(place, path))
     }
 
     /// The other processes that have one of the files open, and whether every process could be looked at.

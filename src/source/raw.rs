@@ -10,7 +10,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use crate::format::ByteSource;
 use crate::platform::{self, Map};
 
-const SECTOR: u64 = 512;
+const SECTOR: u64 = crate::format::SECTOR as u64;
 
 pub struct RawFile {
     file: File,

@@ -106,7 +106,14 @@ fn a_closed_pipe_is_quiet_and_keeps_the_verdict() {
 fn the_man_page_and_completions_cover_the_commands() {
     let desk = Desk::new();
     desk.run("man").exits(0).says(".SH INSTALL").says("allow\\-partial").says("sqlite\\-rescue rank state.db backups");
-    desk.run("completions bash").exits(0).says("--exclude-table");
+    desk.run("man").exits(0).says(".SH EXIT STATUS");
+    desk.write("complete.sh", desk.run("completions bash").exits(0).out);
+    desk.write(
+        "press-tab.sh",
+        r#"source complete.sh; COMP_WORDS=(sqlite-rescue salvage --al); COMP_CWORD=2
+           _sqlite__rescue sqlite-rescue --al salvage; echo "${COMPREPLY[@]}""#,
+    );
+    assert_eq!(desk.paste("bash press-tab.sh").exits(0).out, "--allow-partial\n");
 }
 
 #[test]

@@ -318,8 +318,36 @@ fn one_call_of_a_function_would_take_hours() {
 fn a_few_steps_for_each_row_would_take_hours() {
     let call = "length(upper(hex(printf('%.*c', 1900000 + a, 'a'))))";
     let report = survive(with_index_on(&[call; 50].join(" + ")));
-    assert_eq!((rows(&report, "t"), &report["verified"]), (2_000, &false.into()));
-    assert!(report["integrity_check"].to_string().contains("more work"), "{}", report["integrity_check"]);
+    assert_eq!((rows(&report, "t"), &report["verified"], &report["complete"]), (2_000, &true.into(), &false.into()));
+    assert!(report["findings"].to_string().contains("Index i was left out"), "{}", report["findings"]);
+}
+
+#[test]
+fn one_row_would_take_gigabytes() {
+    let doubling: String = (1..40).map(|at| format!(", g{at} AS (g{0} + g{0})", at - 1)).collect();
+    let values: Vec<_> = (0..600).map(|at| format!("zeroblob(4000000 + a + {at}) || ''")).collect();
+    for columns in
+        [format!("a, g0 AS (a){doubling}, CHECK (g39)"), format!("a CHECK (length(max({})))", values.join(","))]
+    {
+        let mut forge = Forge::new(65_536);
+        let root = forge.page(TABLE_LEAF, &[row(1, &[Int(1)])], None);
+        forge.table("t", &columns, root);
+        let report = survive(forge.finish());
+        assert_eq!((rows(&report, "t"), &report["verified"]), (1, &false.into()));
+        assert!(report["integrity_check"].to_string().contains("more work"), "{}", report["integrity_check"]);
+    }
+}
+
+#[test]
+fn honest_sql_on_long_values_is_within_the_limits() {
+    let desk = Desk::new();
+    desk.sql(
+        "a.db",
+        "CREATE TABLE t(doc, quote, CHECK (instr(doc, quote) AND doc LIKE '%' || substr(quote, 1, 12000) || '%'));
+         CREATE INDEX i ON t(rtrim(quote, replace(quote, '0', '')));
+         WITH v(v) AS MATERIALIZED (SELECT hex(randomblob(100000))) INSERT INTO t SELECT v, substr(v, 90000, 40000) FROM v",
+    );
+    assert_eq!(survive_on(&desk)["complete"], true);
 }
 
 /// Views `v1` and up, each of which selects from the one before as `select` says, under search tables on the last.
@@ -347,6 +375,7 @@ fn search_tables_read_views_that_never_end_double_or_nest() {
     let endless = "WITH n(a) AS (SELECT 1 UNION ALL SELECT a + 1 FROM n) SELECT a AS id, a FROM n";
     for report in [
         survive_views(endless, 1, below, 60),
+        survive_views(&format!("SELECT id, zeroblob(3000000) AS a FROM ({endless}) ORDER BY random()"), 1, below, 1),
         survive_views(table, 60, &format!("{below} UNION ALL {below}"), 1),
         survive_views(table, 10_000, below, 1),
     ] {

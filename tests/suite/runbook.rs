@@ -78,11 +78,12 @@ fn commits_in_a_deleted_log_are_saved_by_the_command_that_is_shown() {
     assert_eq!((holders.len(), deleted.len(), &deleted[0]["pid"]), (3, 1, &application.pid().into()));
     desk.run("salvage state.db -o without.db").exits(4).says("deleted");
     let inspection = desk.run("inspect state.db --quiet").exits(3).says("The file itself is healthy");
-    desk.paste(inspection.suggestion()).exits(0);
+    assert_eq!(desk.run("inspect state.db --json").json()["incidents"][0]["cause"], "deleted-log");
+    desk.paste(inspection.suggestion()).exits(0).says("sqlite-rescue salvage snapshots/");
     desk.run(&format!("salvage state.db -o direct.db --wal {}", deleted[0]["descriptor"].as_str().unwrap())).exits(0);
     drop(application);
-    let folder = desk.names().into_iter().find(|name| desk.path(name).is_dir()).unwrap();
-    desk.run(&format!("salvage {folder} -o saved.db")).exits(0);
+    let folder = fs::read_dir(desk.path("snapshots")).unwrap().next().unwrap().unwrap().path();
+    desk.run(&format!("salvage {} -o saved.db", folder.display())).exits(0);
     assert_eq!(["state.db", "direct.db", "saved.db"].map(|name| desk.messages(name)), [100, 125, 125]);
 }
 
@@ -198,6 +199,24 @@ fn rank_joins_a_newer_damaged_copy_with_an_older_one() {
     assert!(ranking.suggestion().contains("salvage state.db --backup old.db"), "{}", ranking.out);
     desk.paste(ranking.suggestion()).exits(3);
     assert_eq!(desk.messages("recovered.db"), 340);
+}
+
+#[test]
+fn rank_counts_values_that_only_a_backup_has_and_passes_over_partial_outputs() {
+    let desk = Desk::new();
+    desk.store("state.db", 300);
+    desk.write("old.db", desk.read("state.db"));
+    desk.age("old.db", 24);
+    desk.sql("state.db", &more_messages(10));
+    let lost = desk.zero_messages("state.db");
+    desk.run("salvage state.db -o recovered.db").exits(4).says(&format!("values lost from {lost} rows"));
+    desk.run("install recovered.db --over state.db").exits(1).says("--allow-partial");
+    let report = desk.run("salvage state.db -o recovered.db --allow-partial --json").exits(3).json();
+    assert_eq!(report["tables"]["messages"]["partial_rows"], lost);
+    desk.run("install recovered.db --over state.db").exits(1).says(&format!("{lost} have lost values"));
+
+    let ranking = desk.run("rank .").exits(0).says("recovered.db: it is the output of a salvage");
+    ranking.says("salvage ./state.db --backup ./old.db --output recovered-2.db");
 }
 
 #[test]

@@ -134,6 +134,18 @@ fn no_output_can_hit_the_source_or_a_sidecar() {
 }
 
 #[test]
+fn no_command_writes_over_the_log_of_another_input() {
+    let desk = Desk::new();
+    desk.store("state.db", 100);
+    desk.store_with_wal("schema.db", 100, 25);
+    let before = desk.contents();
+    for command in ["salvage -o", "salvage --inspect-only --report", "postmortem --output", "carve --output"] {
+        desk.run(&format!("{command} schema.db-wal state.db --schema schema.db --overwrite")).exits(1).says("an input");
+    }
+    assert_eq!(desk.contents(), before);
+}
+
+#[test]
 fn an_unreadable_range_costs_what_zeros_there_would() {
     let desk = Desk::new();
     desk.store("state.db", 300);

@@ -11,11 +11,11 @@ use std::sync::Arc;
 
 use super::{Carving, Options, Record, Summary, Value};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::printable;
-use crate::platform::{PendingFile, SIDECAR_SUFFIXES, folder_of, holders, with_suffix};
+use crate::platform::{PendingFile, SIDECAR_SUFFIXES, folder_of, with_suffix};
 use crate::progress::Progress;
 use crate::report::FileRole;
-use crate::source::Source;
+use crate::source::{Inputs, Source};
+use crate::terminal::safe_json;
 
 /// How records are written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -79,44 +79,23 @@ pub fn export(
 }
 
 fn check_destination(source: &Source, options: &Options, path: &Path, overwrite: bool, format: Format) -> Result<()> {
-    let refuse = |path: &Path, cause, next_step| Err(Error::new(ErrorKind::Refused, path, cause, next_step));
-    let schema = options.read.schema.as_ref().and_then(|file| Source::open_backup(file, &options.read).ok());
+    Inputs::of([source], &options.read.schema).check_output(path, "--output", overwrite)?;
     let mut logs = SIDECAR_SUFFIXES.into_iter().map(|suffix| with_suffix(path, suffix));
-    if source.protects(path) || schema.is_some_and(|schema| schema.protects(path)) {
-        refuse(path, "this is an input or its sidecar", "Choose another --output.")
-    } else if !overwrite && path.symlink_metadata().is_ok() {
-        refuse(path, "a file of this name exists", "Choose another --output, or add --overwrite.")
-    } else if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-        refuse(path, "this is not an ordinary file", "Choose another --output.")
-    } else if path.exists() && !holders(path, &[]).0.is_empty() {
-        refuse(path, "another process has it open", "Stop that process, or choose another --output.")
-    } else if let Some(log) = logs.find(|log| format == Format::Sqlite && log.exists()) {
-        refuse(&log, "SQLite would apply this log to the output", "Move it away, or choose another --output.")
-    } else {
-        Ok(())
-    }
+    let Some(log) = logs.find(|log| format == Format::Sqlite && log.exists()) else { return Ok(()) };
+    let next_step = "Move it away, or choose another --output.";
+    Err(Error::new(ErrorKind::Refused, &log, "SQLite would apply this log to the output", next_step))
 }
 
 fn write(carving: &Carving, format: Format, stream: &mut dyn Write) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, stream);
     match format {
-        Format::Jsonl => carving.records().try_for_each(|record| write_json(&record, &mut out)),
+        Format::Jsonl => {
+            carving.records().try_for_each(|record| writeln!(out, "{}", safe_json(serde_json::to_string(&record)?)))
+        }
         Format::Csv => spreadsheet::write(carving, &mut out),
         _ => text::write(carving, &mut out),
     }?;
     out.flush()
-}
-
-fn write_json(record: &Record, out: &mut impl Write) -> io::Result<()> {
-    let json = serde_json::to_string(record)?;
-    let mut from = 0;
-    // JSON lets these through, but a terminal may act on them. They occur only inside strings.
-    for (at, found) in json.match_indices(|c: char| c > '~' && printable(c.encode_utf8(&mut [0; 4])).starts_with('\\'))
-    {
-        write!(out, "{}\\u{:04x}", &json[from..at], found.chars().next().map_or(0, u32::from))?;
-        from = at + found.len();
-    }
-    writeln!(out, "{}", &json[from..])
 }
 
 fn file_name(role: FileRole) -> &'static str {

@@ -2,19 +2,16 @@ use std::path::Path;
 
 use clap::Args;
 
+use crate::assess::modes;
 use crate::cli::args::{RecoveryArgs, SourceArg};
 use crate::cli::bars::Bars;
-use crate::cli::console::{self, BAD, DOUBTFUL, GOOD, Text};
+use crate::cli::console::{self, Text};
 use crate::cli::shell::Invocation;
 use crate::cli::{Status, show};
 use crate::error::Result;
-use crate::finding::{Code, Severity};
 use crate::plan::RecoveryOptions;
 use crate::report::{Assessment, Inspection};
-use crate::salvage::inspect_unhashed;
-
-/// How often a watchdog reads a file that keeps changing before it goes by what it saw.
-const WATCHDOG_TRIES: usize = 3;
+use crate::terminal::{BAD, DOUBTFUL, GOOD};
 
 /// Say what is damaged and what a salvage would return; writes nothing
 #[derive(Args)]
@@ -43,28 +40,14 @@ impl Inspect {
             let inspection = crate::inspect(&source, &options, &Bars::new())?;
             return present(&source, &options, &inspection, true);
         }
-        let inspect = || inspect_unhashed(&source, &options, &Bars::shown_if(!self.quiet));
-        let mut found = inspect()?;
-        if self.quiet {
-            // A watchdog reads a live file, and a write in the middle of that can look like damage.
-            for _ in 1..WATCHDOG_TRIES {
-                if !found.source.unchanged && shows_damage(&found) {
-                    found = inspect()?;
-                }
-            }
-            if !shows_damage(&found) && !found.holders.iter().any(|holder| holder.deleted) {
-                return Ok(Status::Done);
-            }
-        }
+        let found = match self.quiet {
+            true => modes::watch(&source, &options)?,
+            false => Some(modes::unhashed(&source, &options, &Bars::new())?),
+        };
+        let Some(found) = found else { return Ok(Status::Done) };
         describe(&source, &options, &found).print()?;
         Ok(Status::done_if(!found.damaged))
     }
-}
-
-/// Damage other than that the file is being written to.
-fn shows_damage(found: &Assessment) -> bool {
-    let other = found.findings.iter().any(|it| it.severity > Severity::Info && it.code != Code::SourceChanged);
-    found.damaged && (found.source.unchanged || other)
 }
 
 pub(super) fn present(source: &Path, options: &RecoveryOptions, inspection: &Inspection, json: bool) -> Result<Status> {

@@ -3,12 +3,13 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use crate::cli::bars::Bars;
-use crate::cli::console::{self, GOOD, PLAIN, Text};
+use crate::cli::console::{self, Text};
 use crate::cli::shell::path_word;
 use crate::cli::{Status, show};
 use crate::error::Result;
 use crate::platform::with_suffix;
 use crate::runbook::{self, InstallOptions, InstallStep, Installation};
+use crate::terminal::{GOOD, PLAIN};
 
 /// Put a verified result in place, keeping what it replaces
 ///

@@ -4,11 +4,12 @@ use clap::Args;
 
 use crate::cli::args::{RecoveryArgs, SourceArg};
 use crate::cli::bars::Bars;
-use crate::cli::console::{self, DOUBTFUL, GOOD, Text};
+use crate::cli::console::{self, Text};
 use crate::cli::{Status, show};
 use crate::error::Result;
 use crate::postmortem::PostmortemOptions;
 use crate::report::{Inspection, REPORT_VERSION};
+use crate::terminal::{DOUBTFUL, GOOD};
 
 /// Write one HTML page that shows the damage and its likely cause
 #[derive(Args)]

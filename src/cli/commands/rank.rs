@@ -5,14 +5,15 @@ use clap::Args;
 use crate::cli::args::ReadArgs;
 use crate::cli::bars::Bars;
 use crate::cli::console::Column::{Left, Right};
-use crate::cli::console::{self, BAD, DOUBTFUL, GOOD, PLAIN, Text};
-use crate::cli::shell::Invocation;
+use crate::cli::console::{self, Text};
+use crate::cli::shell::{Invocation, free_output_name};
 use crate::cli::show::{counted, number};
 use crate::cli::{Status, show};
 use crate::error::Result;
 use crate::plan::RecoveryOptions;
 use crate::report::TableStatus;
 use crate::runbook::{self, Age, AgeOrigin, Candidate, RankOptions, Ranking, Verdict};
+use crate::terminal::{BAD, DOUBTFUL, GOOD, PLAIN};
 
 /// Tables that get a column of their own.
 const TABLES_SHOWN: usize = 4;
@@ -67,7 +68,7 @@ fn describe(ranking: &Ranking, options: RankOptions) -> Text {
         let backups = backup.iter().cloned().collect();
         let recovery = RecoveryOptions { read: options.read.clone(), backups, ..Default::default() };
         let command = Invocation::ours("salvage").path(source).recovery(&recovery);
-        command.option("--output", ["recovered.db"]).flag_if(allow_partial, "--allow-partial")
+        command.option("--output", [free_output_name()]).flag_if(allow_partial, "--allow-partial")
     };
     let Some(best) = &ranking.recommendation else { return text };
     let (source, rows) = (best.source.display(), counted(best.rows, "row"));

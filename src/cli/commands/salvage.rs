@@ -1,20 +1,20 @@
-use std::fs;
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use super::inspect;
+use crate::assess::modes;
 use crate::cli::args::{RecoveryArgs, SourceArg};
 use crate::cli::bars::Bars;
-use crate::cli::console::{self, BAD, DOUBTFUL, GOOD, Text};
+use crate::cli::console::{self, Text};
 use crate::cli::shell::Invocation;
 use crate::cli::{Status, show};
-use crate::error::{Error, ErrorKind, Result};
-use crate::platform::PendingFile;
-use crate::report::{Inspection, Report};
+use crate::error::Result;
+use crate::report::Report;
 use crate::salvage::SalvageOptions;
-use crate::source::{SnapshotFolder, Source};
+use crate::source::SnapshotFolder;
+use crate::terminal::{BAD, DOUBTFUL, GOOD};
 
 /// Write the surviving rows to a new database, verify it and write a report
 ///
@@ -71,7 +71,9 @@ impl Salvage {
         };
         if self.inspect_only {
             let inspection = crate::inspect(&source, &options.recovery, &Bars::new())?;
-            save_inspection(&source, &options, &inspection)?;
+            if let Some(path) = &options.report {
+                modes::save(&source, &options.recovery, &inspection, path, options.overwrite)?;
+            }
             return inspect::present(&source, &options.recovery, &inspection, self.json);
         }
         let report = crate::salvage(&source, &options, &Bars::new())?;
@@ -82,25 +84,6 @@ impl Salvage {
             Status::done_if(report.complete)
         })
     }
-}
-
-fn save_inspection(source: &Path, options: &SalvageOptions, inspection: &Inspection) -> Result<()> {
-    let Some(path) = &options.report else { return Ok(()) };
-    let read = &options.recovery.read;
-    let source = Source::open(source, read)?;
-    let mut older = options.recovery.backups.iter().chain(&read.schema);
-    if source.protects(path) || older.any(|file| Source::open_backup(file, read).is_ok_and(|it| it.protects(path))) {
-        return Err(Error::new(
-            ErrorKind::Refused,
-            path,
-            "this is an input or its sidecar",
-            "Choose another --report.",
-        ));
-    }
-    let file = PendingFile::create(path, Some(source.main.path()))?;
-    let json = serde_json::to_vec_pretty(inspection).map_err(Into::into);
-    json.and_then(|json| fs::write(file.path(), json)).map_err(|error| Error::io(path, "write the report", error))?;
-    file.publish(options.overwrite)
 }
 
 fn describe(source: &Path, options: &SalvageOptions, report: &Report) -> Text {
@@ -187,6 +170,22 @@ fn likely_target(source: &Path, report: &Report) -> Option<PathBuf> {
         Some(snapshot) => snapshot.source?,
         None => report.assessment.source.files.first()?.path.clone(),
     };
-    let marks = ["bak", "backup", "copy", "corrupt", "snapshot", ".old", ".gz", ".zst", "/proc/", "/dev/", "\u{fffd}"];
-    (!marks.iter().any(|mark| main.to_lowercase().contains(mark))).then(|| main.into())
+    (!looks_like_copy(&main)).then(|| main.into())
+}
+
+fn looks_like_copy(path: &str) -> bool {
+    let marks = ["bak", "backup", "backups", "copy", "corrupt", "snapshot", "snapshots", "old", "gz", "zst"];
+    let is_special = path.starts_with("/proc/") || path.starts_with("/dev/") || path.contains('\u{fffd}');
+    is_special || path.to_lowercase().split(|c: char| !c.is_alphabetic()).any(|word| marks.contains(&word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_whole_words_mark_a_copy() {
+        let paths = ["/srv/bakery/gold.db", "state.db.bak2", "/var/Backups/state.db", "/proc/7/fd/3"];
+        assert_eq!(paths.map(looks_like_copy), [false, true, true, true]);
+    }
 }

@@ -5,13 +5,14 @@ use clap::Args;
 use crate::cli::args::ReadArgs;
 use crate::cli::bars::Bars;
 use crate::cli::console::Column::{Left, Right};
-use crate::cli::console::{self, BAD, DOUBTFUL, GOOD, PLAIN, Text};
-use crate::cli::shell::Invocation;
+use crate::cli::console::{self, Text};
+use crate::cli::shell::{Invocation, free_output_name};
 use crate::cli::{Status, show};
 use crate::error::Result;
-use crate::platform::size_text;
 use crate::runbook::{self, CheckStatus, CopyStatus, FileCheck, SnapshotCheck, SnapshotFile, SnapshotOptions};
 use crate::source::Sidecar;
+use crate::terminal::{BAD, DOUBTFUL, GOOD, PLAIN};
+use crate::words::size_text;
 
 /// Preserve a database and its sidecars in a new, dated folder, or check such a folder
 ///
@@ -74,10 +75,10 @@ fn describe(source: &Path, options: &SnapshotOptions, snapshot: &runbook::Snapsh
         (_, _, false) => "The database in it is damaged, but a salvage returns everything.".into(),
         _ => "The database in it is damaged, and rows are or may be lost.".into(),
     });
-    let log_in_danger = !matches!(options.read.wal, Sidecar::Path(_))
-        && show::save_deleted_log(&mut text, source, &manifest.holders, !health.damaged);
-    if health.damaged && health.error.is_none() && manifest.unchanged && !log_in_danger {
-        let salvage = Invocation::ours("salvage").path(&snapshot.folder).option("--output", ["recovered.db"]);
+    let has_saved_log = matches!(options.read.wal, Sidecar::Path(_));
+    let log_in_danger = !has_saved_log && show::save_deleted_log(&mut text, source, &manifest.holders, !health.damaged);
+    if (health.damaged || has_saved_log) && health.error.is_none() && manifest.unchanged && !log_in_danger {
+        let salvage = Invocation::ours("salvage").path(&snapshot.folder).option("--output", [free_output_name()]);
         text.command("Next:", &salvage.flag_if(health.loss_detected, "--allow-partial"));
     }
     text

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::{list, number};
-use crate::cli::console::{DOUBTFUL, Text};
+use crate::cli::console::Text;
 use crate::finding::{Code, Finding, Severity};
 use crate::report::Assessment;
+use crate::terminal::DOUBTFUL;
 
 /// The incidents; then one line for each kind of finding, the gravest first.
 pub fn damage(text: &mut Text, assessment: &Assessment) {

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use crate::cli::console::{BAD, DOUBTFUL, Text};
+use crate::cli::console::Text;
 use crate::cli::shell::Invocation;
 use crate::report::Holder;
+use crate::terminal::{BAD, DOUBTFUL};
 
 pub fn holders(text: &mut Text, holders: &[Holder], checked: bool) {
     if !holders.is_empty() {
@@ -20,7 +21,7 @@ pub fn holders(text: &mut Text, holders: &[Holder], checked: bool) {
     }
     if !checked {
         text.gap();
-        text.line("Not every process could be checked for having the file open; that takes root, on Linux.");
+        text.line("Not every process could be checked for having the file open: the system hides some from this user.");
     }
 }
 
@@ -33,10 +34,11 @@ pub fn save_deleted_log(text: &mut Text, source: &Path, holders: &[Holder], heal
     text.heading(BAD, format!("{command} (pid {pid}) is still using {path}, which has been deleted."));
     text.line("It no longer shares a log with other connections, so they can see errors, and writing can do damage.");
     if healthy {
-        text.line("The file itself is healthy: restarting every process that uses it is the cure.");
+        text.line("The file itself is healthy. Once nothing that the log holds is missing from it, restart every process that uses it.");
     }
     if let Some(descriptor) = deleted("-wal").and_then(|holder| holder.descriptor.as_ref()) {
-        let save = Invocation::ours("snapshot").path(source).option("--wal", [descriptor]).option("--dest", ["."]);
+        let save =
+            Invocation::ours("snapshot").path(source).option("--wal", [descriptor]).option("--dest", ["snapshots"]);
         text.command("Its latest commits may exist only in the deleted log. Save them BEFORE you stop it:", &save);
     }
     true

@@ -8,8 +8,9 @@ pub use damage::damage;
 pub use holders::{holders, save_deleted_log};
 pub use tables::{rows_back, shortfall, tables};
 
-use super::console::{DOUBTFUL, Text};
+use super::console::Text;
 use crate::report::ForeignKeyViolation;
+use crate::terminal::DOUBTFUL;
 pub use crate::words::{counted, number};
 
 /// Lines of one list on the terminal. The JSON has them all.

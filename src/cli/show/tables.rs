@@ -2,8 +2,9 @@
 
 use super::{counted, list, number};
 use crate::cli::console::Column::{Left, Right};
-use crate::cli::console::{BAD, DOUBTFUL, PLAIN, Text};
+use crate::cli::console::Text;
 use crate::report::{Assessment, Origin, SkippedRange, TableReport, TableStatus};
+use crate::terminal::{BAD, DOUBTFUL, PLAIN};
 
 /// With more tables than this, the complete ones are only counted.
 const TABLES_SHOWN: usize = 40;
@@ -58,6 +59,9 @@ fn row(name: &str, table: &TableReport) -> (anstyle::Style, Vec<String>) {
         let name = |origin: &Origin| origin.name().replace('_', " ");
         origins.extend(table.origins.iter().map(|(origin, &rows)| format!("{} {}", name(origin), number(rows))));
     }
+    if table.derived && !table.excluded {
+        origins.push("other tables, so not in the total".to_owned());
+    }
     let (noted, rejected) = (unless_zero(table.noted_rows), unless_zero(table.rejected_rows));
     (style, vec![name.into(), number(table.rows), lost, noted, rejected, status.into(), origins.join(", ")])
 }
@@ -71,11 +75,8 @@ fn ranges(table: &TableReport) -> String {
 }
 
 fn range(range: &SkippedRange) -> String {
-    match (range.first, range.last, range.first_key.as_deref().map(sample), range.last_key.as_deref().map(sample)) {
-        (Some(first), Some(last), ..) if first == last => format!("rowid {first}"),
-        (Some(first), Some(last), ..) => format!("rowids {first} to {last}"),
-        (Some(first), None, ..) => format!("rowids from {first}"),
-        (None, Some(last), ..) => format!("rowids up to {last}"),
+    match (range.rowids_text(), range.first_key.as_deref().map(sample), range.last_key.as_deref().map(sample)) {
+        (Some(rowids), ..) => rowids,
         (.., Some(first), Some(last)) => format!("keys between ({first}) and ({last})"),
         (.., Some(first), None) => format!("keys after ({first})"),
         (.., None, Some(last)) => format!("keys before ({last})"),
@@ -107,10 +108,12 @@ pub fn rows_back(assessment: &Assessment) -> String {
 pub fn shortfall(assessment: &Assessment) -> String {
     let lost = counted_tables(assessment).filter_map(TableReport::rows_lost).fold(0, u64::saturating_add);
     let unknown = counted_tables(assessment).filter(|table| table.rows_lost().is_none()).count() as u64;
-    let noted = counted_tables(assessment).map(|table| table.noted_rows).sum();
+    let partial = counted_tables(assessment).map(|table| table.partial_rows).sum();
+    let noted = counted_tables(assessment).map(|table| table.noted_rows).sum::<u64>().saturating_sub(partial);
     let parts = [
         (lost, format!("{} lost", counted(lost, "row"))),
         (unknown, format!("rows possibly missing from {}", counted(unknown, "table"))),
+        (partial, format!("values lost from {}", counted(partial, "row"))),
         (noted, format!("{} noted as possibly inexact", counted(noted, "row"))),
         (assessment.cells.lost_and_found, format!("{} set aside", counted(assessment.cells.lost_and_found, "record"))),
     ];

@@ -5,7 +5,8 @@ use std::io;
 use anstyle::{AnsiColor, Style};
 
 use super::regions::{Part, Region};
-use crate::dump::output::{FAINT, Output, PLAIN};
+use crate::dump::output::Output;
+use crate::terminal::{FAINT, PLAIN};
 use crate::words::counted;
 
 const ROW: usize = 16;

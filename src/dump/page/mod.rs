@@ -17,12 +17,13 @@ use self::images::{ImageView, Images};
 use self::regions::{Anatomy, Region};
 use super::atlas::{Atlas, Entry};
 use super::map::style_of;
-use super::output::{FAINT, Output, PLAIN, or_dash};
+use super::output::{Output, or_dash};
 use super::{DumpFormat, PageImage, not_there};
 use crate::error::Result;
 use crate::finding::Finding;
 use crate::format::PageNo;
 use crate::pager::Place;
+use crate::terminal::{FAINT, PLAIN};
 use crate::words::counted;
 
 /// Pages that the source has.

@@ -1,6 +1,6 @@
 //! The reasons not to install.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::InstallOptions;
 use crate::error::{Error, ErrorKind, Result};
@@ -13,10 +13,29 @@ pub fn refusal(path: &Path, cause: impl Into<String>, next_step: &str) -> Error 
     Error::new(ErrorKind::Refused, path, cause, next_step)
 }
 
+fn report_path(recovered: &Path, options: &InstallOptions) -> PathBuf {
+    options.report.clone().unwrap_or_else(|| with_suffix(recovered, ".recovery.json"))
+}
+
+/// Fails if the salvage wrote only its report.
+pub fn require_written(recovered: &Path, options: &InstallOptions) -> Result<()> {
+    if !recovered.exists() && read_json::<Report>(&report_path(recovered, options)).is_ok_and(|it| it.output.is_none())
+    {
+        let next_step = "Read in its report what is lost. If you accept that, salvage again with --allow-partial.";
+        return Err(Error::new(
+            ErrorKind::Io,
+            recovered,
+            "the salvage was not complete, so it wrote no file",
+            next_step,
+        ));
+    }
+    Ok(())
+}
+
 /// The report, if it belongs to this very file and shows it fit to install.
 pub fn vouching_report(recovered: &SourceFile, options: &InstallOptions) -> Result<Report> {
     let path = recovered.path();
-    let report_path = options.report.clone().unwrap_or_else(|| with_suffix(path, ".recovery.json"));
+    let report_path = report_path(path, options);
     let report: Report = read_json(&report_path).map_err(|error| {
         let next_step = "Only the output of `salvage` is installed; name its report with --report.";
         refusal(&report_path, format!("cannot read this as a salvage's report: {error}"), next_step)
@@ -50,10 +69,18 @@ pub fn flaws(report: &Report) -> Vec<String> {
         report.assessment.tables.iter().filter(|(_, table)| !table.derived && (!report.complete || table.excluded));
     let mut flaws: Vec<_> = tables
         .filter(|(_, table)| table.status != TableStatus::Complete)
-        .map(|(name, table)| match table.expected_rows {
-            _ if table.excluded => format!("{name} was left empty on request"),
-            Some(all) => format!("{name} has {} of {all} rows, {} of them noted", table.rows, table.noted_rows),
-            None => format!("{name} has {} rows and may lack some, {} of them noted", table.rows, table.noted_rows),
+        .map(|(name, table)| {
+            let partial = if table.partial_rows > 0 {
+                format!(", and {} have lost values", table.partial_rows)
+            } else {
+                String::new()
+            };
+            let noted = format!("{} of them noted{partial}", table.noted_rows);
+            match table.expected_rows {
+                _ if table.excluded => format!("{name} was left empty on request"),
+                Some(all) => format!("{name} has {} of {all} rows, {noted}", table.rows),
+                None => format!("{name} has {} rows and may lack some, {noted}", table.rows),
+            }
         })
         .collect();
     if flaws.is_empty() && !report.complete {

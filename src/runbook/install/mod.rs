@@ -69,6 +69,7 @@ pub fn install(
     options: &InstallOptions,
     progress: &dyn Progress,
 ) -> Result<Installation> {
+    checks::require_written(recovered, options)?;
     let recovered = files::open(recovered, FileRole::Main, &ReadOptions::default())?;
     let target = steps::real_target(target);
     checks::require_replaceable(recovered.path(), &target)?;

@@ -5,9 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
-use crate::platform::resolve;
+use crate::platform::{resolve, with_suffix};
+use crate::report::Report;
 use crate::runbook::snapshot::UNFINISHED;
-use crate::source::{Location, SnapshotFolder};
+use crate::source::{Location, SnapshotFolder, read_json};
 
 /// Levels of folders that are searched, the named one included.
 const DEPTH: usize = 3;
@@ -18,6 +19,8 @@ pub struct Found {
     pub main: PathBuf,
     /// The user named this very copy, not a folder around it.
     pub named: bool,
+    /// It was not named, and its report shows it to be an incomplete salvage. By its content it would pass for whole.
+    pub is_partial_output: bool,
 }
 
 /// Each database once, however many of its names and sidecars were met.
@@ -57,5 +60,7 @@ fn search(folder: &Path, depth: usize, found: &mut Vec<Found>) -> std::io::Resul
 fn copy_at(path: &Path, named: bool) -> Found {
     let main = Location::of(path).map_or_else(|_| path.to_owned(), |location| location.main);
     let path = if path.is_dir() || !main.exists() { path.to_owned() } else { main.clone() };
-    Found { path, main, named }
+    let report = read_json::<Report>(&with_suffix(&main, ".recovery.json"));
+    let is_partial_output = !named && report.is_ok_and(|report| !report.complete && report.output.is_some());
+    Found { path, main, named, is_partial_output }
 }

@@ -33,6 +33,10 @@ impl Wanted<'_> {
         self.tables(health).map(|(_, table)| table.rows).sum()
     }
 
+    pub fn partial_rows(self, health: &Health) -> u64 {
+        self.tables(health).map(|(_, table)| table.partial_rows).sum()
+    }
+
     pub fn missing(self, health: &Health) -> Option<String> {
         self.0.iter().find(|name| !health.tables.keys().any(|it| it.eq_ignore_ascii_case(name))).cloned()
     }
@@ -53,6 +57,8 @@ fn verdict(copy: &Probed, related: bool, relatives: &[&Probed], wanted: Wanted) 
     };
     if let Some(error) = &health.error {
         (Verdict::Unreadable, error.clone())
+    } else if copy.found.is_partial_output {
+        (Verdict::Unrelated, "it is the output of a salvage that was not complete".into())
     } else if health.tables.is_empty() && !health.loss_detected {
         (Verdict::Empty, "it has no tables".into())
     } else if !related && !health.loss_detected {

@@ -173,11 +173,11 @@ fn probe(path: &Path, backup: Option<&Path>, read: &ReadOptions) -> Health {
 
 /// The `choice`, unless a newer one of the `partial` copies (newest first) gives more, alone or with an older copy.
 fn recommend(choice: Option<&Probed>, partial: &[&Probed], options: &RankOptions) -> Option<Recommendation> {
-    let plan = |source: &Probed, backup: Option<&Probed>, health: &Health| Recommendation {
-        source: source.found.path.clone(),
-        backup: backup.map(|backup| backup.found.path.clone()),
-        allow_partial: health.loss_detected,
-        rows: Wanted(&options.require).rows(health),
+    let wanted = Wanted(&options.require);
+    let plan = |source: &Probed, backup: Option<&Probed>, health: &Health| {
+        let (source, backup) = (source.found.path.clone(), backup.map(|backup| backup.found.path.clone()));
+        let plan = Recommendation { source, backup, allow_partial: health.loss_detected, rows: wanted.rows(health) };
+        (plan, wanted.partial_rows(health))
     };
     let mut plans: Vec<_> = choice.map(|choice| plan(choice, None, &choice.health)).into_iter().collect();
     let newer = partial.iter().take_while(|copy| choice.is_none_or(|choice| copy.moment >= choice.moment));
@@ -188,5 +188,5 @@ fn recommend(choice: Option<&Probed>, partial: &[&Probed], options: &RankOptions
         }
     }
     // Of equals the first wins: a whole copy before a damaged one, and one file before two.
-    plans.into_iter().min_by_key(|plan| Reverse(plan.rows))
+    plans.into_iter().min_by_key(|(plan, partial_rows)| (Reverse(plan.rows), *partial_rows)).map(|(plan, _)| plan)
 }

@@ -13,14 +13,14 @@ pub use check::{Verdict, check};
 use treatment::Action;
 pub use treatment::{Fate, Ruling, Treatment, Treatments};
 
-use super::sqlite::{Db, Outcome};
+use super::sqlite::{Db, OVER_BUDGET, Outcome};
 use crate::finding::{Code, Finding};
 use crate::format::quote_identifier;
 use crate::plan::Contents;
 use crate::schema::{Module, ObjectId, Schema, VirtualTable};
 
 /// The work allowed to a statement that may read one of the file's views, for each byte of the file.
-pub const VIEW_STEPS_PER_BYTE: u64 = 64;
+pub const VIEW_STEPS_PER_BYTE: u64 = 256;
 
 /// A virtual table and its names in SQL.
 #[derive(Clone, Copy)]
@@ -115,7 +115,9 @@ pub fn refresh(
                  Run its 'rebuild' command from the application."
             ));
             let message = format!("The index of {name} is empty until the application rebuilds it.");
-            done.finding = Some(Finding::new(Code::SearchDrift, message).owner(name).loss_if(!treatment.has_content));
+            // What only the application can do is left to it. What we gave up on is our own shortfall.
+            let is_loss = !treatment.has_content || reason == OVER_BUDGET;
+            done.finding = Some(Finding::new(Code::SearchDrift, message).owner(name).loss_if(is_loss));
         }
         Action::Abandon => {
             let message = format!("{name} is damaged and has no content to be rebuilt from, so it is empty.");

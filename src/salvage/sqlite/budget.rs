@@ -15,6 +15,8 @@ const LEAST_STEPS: u64 = 20_000_000;
 const LEAST_TIME: Duration = Duration::from_secs(1);
 /// A hundred times what SQLite needs to check a file, and tens of times what it needs to index its text.
 const MICROS_PER_BYTE: u64 = 5;
+/// How far one call's worst case may run over. Honest calls take a tiny part of theirs.
+const OVERDRAFT: Duration = Duration::from_secs(10);
 /// How many whole budgets a salvage may use, however many statements it has.
 const BUDGETS: u32 = 4;
 /// Asking for the processor time is a system call, so it waits for this much on the clock.
@@ -68,7 +70,7 @@ impl Meter {
         *self.budget() = Some(Budget { steps, time, looked: (Instant::now(), thread_time()) });
     }
 
-    /// Counts `steps` that were taken. False if the budget is used up, or has less than `needed` left.
+    /// Counts `steps` that were taken. False if the budget is used up, or a call that takes `needed` would far overrun it.
     pub fn affords(&self, steps: u64, needed: Duration) -> bool {
         let mut budget = self.budget();
         let Some(budget) = budget.as_mut() else { return true };
@@ -80,7 +82,7 @@ impl Meter {
             (budget.time, budget.looked) = (budget.time.saturating_sub(spent), (Instant::now(), now));
             budget.steps = if budget.time.is_zero() { 0 } else { budget.steps };
         }
-        budget.steps > 0 && needed <= budget.time.max(BETWEEN_LOOKS)
+        budget.steps > 0 && needed <= if budget.time.is_zero() { BETWEEN_LOOKS } else { budget.time + OVERDRAFT }
     }
 }
 
@@ -102,7 +104,7 @@ mod tests {
         let (effort, half) = (Effort::default(), LEAST_TIME / 2);
         let meter = Meter::new(&effort);
         meter.allow(0, 0);
-        assert!(meter.affords(0, half) && !meter.affords(0, 3 * half));
+        assert!(meter.affords(0, half) && !meter.affords(0, 3 * half + OVERDRAFT));
         effort.micros.store((LEAST_TIME * BUDGETS).as_micros() as u64, Relaxed);
         meter.allow(0, 0);
         assert!(!meter.affords(0, half));

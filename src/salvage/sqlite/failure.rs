@@ -10,6 +10,8 @@ use crate::error::{Error, ErrorKind};
 
 pub type Outcome<T> = Result<T, Failure>;
 
+pub const OVER_BUDGET: &str = "it takes more work than is allowed for a file of this size";
+
 /// An error, mostly from SQLite, which the caller may yet work around.
 #[derive(Debug)]
 pub struct Failure {
@@ -32,7 +34,7 @@ impl Failure {
         };
         let code = code & 0xff;
         let message = match code {
-            ffi::SQLITE_INTERRUPT => "it takes more work than a file of this size can need".to_owned(),
+            ffi::SQLITE_INTERRUPT => OVER_BUDGET.to_owned(),
             _ => message,
         };
         Self { message, code, errno, path: path.clone(), error: None }
@@ -41,6 +43,16 @@ impl Failure {
     pub(super) fn io(path: &Path, error: &io::Error) -> Self {
         let errno = error.raw_os_error().unwrap_or(0);
         Self { message: error.to_string(), code: ffi::SQLITE_IOERR, errno, path: path.into(), error: None }
+    }
+
+    /// Under a budget, it is our own limits that a value or a program is too large for.
+    pub(super) fn under_budget(self) -> Self {
+        match self.code {
+            ffi::SQLITE_NOMEM | ffi::SQLITE_TOOBIG => {
+                Self { code: ffi::SQLITE_INTERRUPT, message: OVER_BUDGET.to_owned(), ..self }
+            }
+            _ => self,
+        }
     }
 
     /// The machine failed, not the data or the SQL, so going on is pointless.

@@ -5,39 +5,45 @@ mod collations;
 mod failure;
 pub mod header;
 mod quadratic;
+mod room;
+mod scratch;
 mod statement;
 mod store;
 mod store_file;
 mod streams;
+mod text;
 mod vfs;
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 pub use budget::Effort;
 use budget::{Meter, STEPS_PER_TICK};
 pub use collations::{FIRST, LAST};
-pub use failure::{Failure, Outcome};
+pub use failure::{Failure, OVER_BUDGET, Outcome};
+use room::Room;
+#[cfg(feature = "cli")]
+pub use room::allow_heap_cap;
+pub use room::lift_heap_cap;
 use rusqlite::config::DbConfig;
 use rusqlite::functions::FunctionFlags;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::limits::Limit;
-use rusqlite::types::{FromSql, Null, ValueRef};
+use rusqlite::types::{FromSql, Null};
 use rusqlite::{Connection, OpenFlags, Row, ffi};
 pub use statement::Statement;
 use store::Store;
 pub use streams::Streams;
+pub use text::{list, lossy_text, quote_text, text_value};
 use vfs::Vfs;
 
-use crate::format::{Encoding, Value};
+use crate::format::Encoding;
 
 /// The most columns that the bundled SQLite allows in a table or an index.
 pub const MAX_COLUMNS: usize = 2000;
-
-/// SQLite recurses for each wildcard of a LIKE or GLOB pattern, and its own limit is too long for a thread's stack.
-const LONGEST_PATTERN: i32 = 10_000;
 
 /// Where an output is.
 #[derive(Clone, Copy)]
@@ -54,7 +60,7 @@ pub struct Site<'a> {
 pub struct Db {
     // Declared before the file system that it uses, so that it closes first.
     connection: Connection,
-    _vfs: Box<Vfs>,
+    vfs: Box<Vfs>,
     shown_as: Arc<Path>,
     meter: Meter,
     file_bytes: u64,
@@ -99,7 +105,7 @@ impl Db {
         let encoding = header::read(site.path).ok().and_then(|header| header.encoding()).unwrap_or_default();
         let meter = Meter::new(site.effort);
         let connection = guarded(path, &vfs, meter.clone()).map_err(|error| Failure::new(&shown_as, error, 0))?;
-        Ok(Self { connection, _vfs: vfs, shown_as, meter, file_bytes, encoding })
+        Ok(Self { connection, vfs, shown_as, meter, file_bytes, encoding })
     }
 
     fn handle(&self) -> *mut ffi::sqlite3 {
@@ -109,7 +115,8 @@ impl Db {
 
     fn failure(&self, error: rusqlite::Error) -> Failure {
         // SAFETY: the connection is open.
-        Failure::new(&self.shown_as, error, unsafe { ffi::sqlite3_system_errno(self.handle()) })
+        let failure = Failure::new(&self.shown_as, error, unsafe { ffi::sqlite3_system_errno(self.handle()) });
+        if self.meter.is_running() { failure.under_budget() } else { failure }
     }
 
     /// Turns the result of a C call on this connection into an outcome.
@@ -183,11 +190,20 @@ impl Db {
             self.gate_quadratic_functions()?;
         }
         self.meter.allow(self.file_bytes, steps_per_byte);
-        let longest = self.file_bytes.saturating_mul(4).clamp(4 << 20, 1_000_000_000) as i32;
-        [(Limit::SQLITE_LIMIT_LENGTH, longest), (Limit::SQLITE_LIMIT_LIKE_PATTERN_LENGTH, LONGEST_PATTERN)]
+        let room = Room::of(self.file_bytes);
+        room.cap_heap();
+        self.vfs.scratch_bytes.store(room.scratch, Ordering::Relaxed);
+        [(Limit::SQLITE_LIMIT_LENGTH, room.value), (Limit::SQLITE_LIMIT_VDBE_OP, room.program)]
             .into_iter()
             .try_for_each(|(limit, most)| self.connection.set_limit(limit, most).map(drop))
             .map_err(|error| self.failure(error))
+    }
+
+    /// Whether a draft is as it was opened, going by the schemas.
+    pub fn is_as_new(&self, schema_version: u64) -> bool {
+        !self.connection.is_autocommit()
+            && self.count("PRAGMA schema_version").ok() == Some(schema_version)
+            && self.count("SELECT count(*) FROM temp.sqlite_schema").ok() == Some(0)
     }
 
     /// Defines a function that answers NULL, so that SQL which calls it compiles.
@@ -285,27 +301,4 @@ unsafe extern "C" fn confine_any_names(
     let denied =
         action == ffi::SQLITE_ATTACH || (is_call && reaches_out(unsafe { CStr::from_ptr(function) }.to_bytes()));
     if denied { ffi::SQLITE_DENY } else { ffi::SQLITE_OK }
-}
-
-/// Text as an SQL literal.
-pub fn quote_text(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
-}
-
-/// Our own text as a value of a database in `encoding`.
-pub fn text_value(text: &str, encoding: Encoding) -> Value<'static> {
-    Value::Text(encoding.encode(text).into())
-}
-
-/// A text column that need not be valid UTF-8.
-pub fn lossy_text(row: &Row<'_>, column: usize) -> rusqlite::Result<Option<String>> {
-    Ok(match row.get_ref(column)? {
-        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => Some(String::from_utf8_lossy(bytes).into_owned()),
-        _ => None,
-    })
-}
-
-/// `each` of `items`, with commas between.
-pub fn list<T>(items: impl IntoIterator<Item = T>, each: impl FnMut(T) -> String) -> String {
-    items.into_iter().map(each).collect::<Vec<_>>().join(", ")
 }

@@ -33,6 +33,9 @@ const FUNCTIONS: [(&CStr, usize); 11] = [
 const JSON_PATCH: &CStr = c"json_patch";
 const JSON_MARK: u32 = b'J' as u32;
 
+/// SQLite recurses for each wildcard of a pattern, and its own limit is too deep for a thread's stack.
+const MOST_WILDCARDS: usize = 5_000;
+
 struct Gate {
     name: &'static CStr,
     meter: Meter,
@@ -89,9 +92,7 @@ impl Real {
         // SAFETY: the statement and both connections are live. SQLite copies each value and message that it is given.
         unsafe {
             let (own, caller) = (self.connection.handle(), ffi::sqlite3_context_db_handle(context));
-            for limit in [ffi::SQLITE_LIMIT_LENGTH, ffi::SQLITE_LIMIT_LIKE_PATTERN_LENGTH] {
-                ffi::sqlite3_limit(own, limit, ffi::sqlite3_limit(caller, limit, -1));
-            }
+            ffi::sqlite3_limit(own, ffi::SQLITE_LIMIT_LENGTH, ffi::sqlite3_limit(caller, ffi::SQLITE_LIMIT_LENGTH, -1));
             let mut codes = (1..).zip(arguments).map(|(at, &value)| ffi::sqlite3_bind_value(self.statement, at, value));
             match codes.find(|&code| code != ffi::SQLITE_OK).unwrap_or_else(|| ffi::sqlite3_step(self.statement)) {
                 ffi::SQLITE_ROW => ffi::sqlite3_result_value(context, ffi::sqlite3_column_value(self.statement, 0)),
@@ -117,9 +118,11 @@ unsafe extern "C" fn call(context: *mut ffi::sqlite3_context, count: c_int, argu
     unsafe {
         let gate = &*ffi::sqlite3_user_data(context).cast::<Gate>();
         let arguments = slice::from_raw_parts(arguments, count as usize);
-        let pairs = arguments.iter().take(2).map(|&value| ffi::sqlite3_value_bytes(value) as u64).product();
-        // At worst, each pair of bytes takes about a nanosecond.
-        if !gate.meter.affords(0, Duration::from_nanos(pairs)) {
+        let pairs: u64 = arguments.iter().take(2).map(|&value| ffi::sqlite3_value_bytes(value) as u64).product();
+        // At worst, each pair of bytes takes about a nanosecond, and far less where `memcmp` does the work.
+        let nanos = if [c"instr", c"replace"].contains(&gate.name) { pairs / 16 } else { pairs };
+        let is_too_deep = [c"like", c"glob"].contains(&gate.name) && has_too_many_wildcards(arguments[0]);
+        if is_too_deep || !gate.meter.affords(0, Duration::from_nanos(nanos)) {
             return ffi::sqlite3_result_error_code(context, ffi::SQLITE_INTERRUPT);
         }
         match gate.real.get_or_init(|| Real::new(gate, arguments.len())) {
@@ -129,6 +132,18 @@ unsafe extern "C" fn call(context: *mut ffi::sqlite3_context, count: c_int, argu
         if gate.name == JSON_PATCH {
             ffi::sqlite3_result_subtype(context, JSON_MARK);
         }
+    }
+}
+
+/// # Safety
+/// `pattern` is an argument of a call that is under way.
+unsafe fn has_too_many_wildcards(pattern: *mut ffi::sqlite3_value) -> bool {
+    // SAFETY: text that is not null has as many bytes as SQLite then says, until the value is next used.
+    unsafe {
+        let text = ffi::sqlite3_value_text(pattern);
+        let len = ffi::sqlite3_value_bytes(pattern) as usize;
+        !text.is_null()
+            && memchr::memchr2_iter(b'%', b'*', slice::from_raw_parts(text, len)).nth(MOST_WILDCARDS).is_some()
     }
 }
 

@@ -6,10 +6,12 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::ptr;
-use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex};
 
 use rusqlite::ffi::{self, SQLITE_OK, sqlite3_file, sqlite3_vfs};
 
+use super::scratch::Capped;
 use super::store::Store;
 use super::store_file::StoreFile;
 
@@ -23,6 +25,9 @@ pub struct Vfs {
     work_dir: PathBuf,
     /// SQLite keeps pointers to these.
     temp_names: Mutex<Vec<Vec<u8>>>,
+    capped: Mutex<Vec<Arc<Capped>>>,
+    /// How large a temporary file may grow.
+    pub scratch_bytes: Arc<AtomicU64>,
     store: Option<RefCell<Store>>,
 }
 
@@ -52,7 +57,9 @@ impl Vfs {
             base.xFullPathname = Some(no_path);
         }
         let (work_dir, store) = (work_dir.to_owned(), store.map(RefCell::new));
-        let vfs = Box::new(Self { base: base.into(), system, name, work_dir, temp_names: Mutex::default(), store });
+        let ((temp_names, capped), scratch_bytes) = (Default::default(), Arc::new(u64::MAX.into()));
+        let vfs =
+            Box::new(Self { base: base.into(), system, name, work_dir, temp_names, capped, scratch_bytes, store });
         // SAFETY: the box keeps it in place until `drop` unregisters it.
         unsafe { ffi::sqlite3_vfs_register(ptr::from_ref(&*vfs).cast_mut().cast(), 0) };
         vfs
@@ -96,8 +103,14 @@ unsafe extern "C" fn open(
             }
             return SQLITE_OK;
         }
-        let name = if name.is_null() { vfs.temp_name() } else { name };
-        (*vfs.system).xOpen.map_or(ffi::SQLITE_CANTOPEN, |open| open(vfs.system, name, file, flags, out_flags))
+        let path = if name.is_null() { vfs.temp_name() } else { name };
+        let code =
+            (*vfs.system).xOpen.map_or(ffi::SQLITE_CANTOPEN, |open| open(vfs.system, path, file, flags, out_flags));
+        if name.is_null() && code == SQLITE_OK {
+            let capped = Capped::impose(file, vfs.scratch_bytes.clone());
+            vfs.capped.lock().unwrap_or_else(|poison| poison.into_inner()).push(capped);
+        }
+        code
     }
 }
 

@@ -20,7 +20,7 @@ fn the_more_doubtful_or_else_the_earlier_row_loses_a_conflict() {
         output.ask("SELECT table_name, row_id, kind FROM salvage_notes"),
         "lost_and_found|1|rejected lost_and_found|2|rejected"
     );
-    let rejected: Vec<_> = output.written.rejected.iter().map(|row| (row.rowid, row.noted)).collect();
+    let rejected: Vec<_> = output.written.rejected.iter().map(|row| (row.rowid, row.note.is_some())).collect();
     assert_eq!(rejected, [(Some(2), true), (Some(3), false)]);
     assert_eq!(output.codes(), [Code::RowsRejected]);
 }

@@ -21,6 +21,8 @@ use crate::source::{ReadOptions, SourceFile};
 
 /// The work allowed to statements that evaluate the file's expressions row by row, for each byte of the file.
 pub const ROW_STEPS_PER_BYTE: u64 = 1000;
+/// The virtual tables are checked in this many groups.
+const SEARCH_JOBS: usize = 8;
 /// Complaints that are kept.
 const MAX_COMPLAINTS: usize = 100;
 
@@ -134,10 +136,10 @@ fn hash(site: Site<'_>) -> Result<OutputFile> {
 }
 
 #[derive(Clone, Copy)]
-enum Job {
+enum Job<'a> {
     Integrity,
     Index(ObjectId),
-    Search(ObjectId),
+    Searches(&'a [ObjectId]),
     Hash,
     Tally,
 }
@@ -157,8 +159,9 @@ pub fn run_checks(site: Site<'_>, threads: usize, progress: &dyn Progress) -> Ou
     checks.opens_cleanly = true;
 
     let apart = if threads > 1 { integrity::large_indexes(site, &schema)? } else { Vec::new() };
-    let searches =
-        schema.objects().filter(|&(id, _)| schema.virtual_table(id).is_some()).map(|(id, _)| Job::Search(id));
+    let searches: Vec<_> =
+        schema.objects().map(|(id, _)| id).filter(|&id| schema.virtual_table(id).is_some()).collect();
+    let searches = searches.chunks(searches.len().div_ceil(SEARCH_JOBS).max(1)).map(Job::Searches);
     let jobs: Vec<_> = apart
         .iter()
         .map(|&id| Job::Index(id))
@@ -171,7 +174,7 @@ pub fn run_checks(site: Site<'_>, threads: usize, progress: &dyn Progress) -> Ou
         let result = match job {
             Job::Integrity => integrity::check(site, &schema, &apart),
             Job::Index(id) => integrity::check_index(site, &schema, id),
-            Job::Search(id) => check_search(site, &schema, id),
+            Job::Searches(ids) => check_searches(site, &schema, ids),
             Job::Hash => Ok(Checks { file: Some(hash(site)?), ..Checks::default() }),
             Job::Tally => tally::check(site, &schema),
         };
@@ -185,7 +188,7 @@ pub fn run_checks(site: Site<'_>, threads: usize, progress: &dyn Progress) -> Ou
 }
 
 /// Jobs are few and long, so each thread takes the next one in order.
-fn side_by_side<T: Send>(jobs: &[Job], threads: usize, run: impl Fn(Job) -> T + Sync) -> Vec<T> {
+fn side_by_side<'a, T: Send>(jobs: &[Job<'a>], threads: usize, run: impl Fn(Job<'a>) -> T + Sync) -> Vec<T> {
     let queue = Mutex::new(jobs.iter().enumerate());
     let next = || queue.lock().ok()?.next();
     let work = || std::iter::from_fn(next).map(|(at, &job)| (at, run(job))).collect::<Vec<_>>();
@@ -214,9 +217,21 @@ fn read_schema(site: Site<'_>) -> Outcome<Vec<Entry>> {
     Ok(entries)
 }
 
-fn check_search(site: Site<'_>, schema: &Schema, id: ObjectId) -> Outcome<Checks> {
-    let (mut checks, name) = (Checks::default(), schema.name(id));
-    let verdict = search::check(&Db::draft(site)?, schema, id)?;
+/// A connection has to read the whole schema, so it serves until a check leaves a trace in it.
+fn check_searches(site: Site<'_>, schema: &Schema, ids: &[ObjectId]) -> Outcome<Checks> {
+    let (mut checks, mut spare) = (Checks::default(), None);
+    for &id in ids {
+        let db = spare.take().map_or_else(|| Db::draft(site), Ok)?;
+        let version = db.count("PRAGMA schema_version")?;
+        let verdict = search::check(&db, schema, id)?;
+        spare = (matches!(verdict, Verdict::Sound) && db.is_as_new(version)).then_some(db);
+        checks.merge(of_search(schema.name(id), verdict));
+    }
+    Ok(checks)
+}
+
+fn of_search(name: &str, verdict: Verdict) -> Checks {
+    let mut checks = Checks::default();
     checks.altered.extend(matches!(verdict, Verdict::Altered(_)).then(|| name.to_owned()));
     match verdict {
         Verdict::Sound => {}
@@ -226,5 +241,5 @@ fn check_search(site: Site<'_>, schema: &Schema, id: ObjectId) -> Outcome<Checks
             checks.drifted.insert(name.to_owned());
         }
     }
-    Ok(checks)
+    checks
 }

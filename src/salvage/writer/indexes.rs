@@ -9,8 +9,18 @@ use crate::schema::{Collation, Entry, Index, ObjectId};
 
 /// Builds an index from its table's rows.
 pub fn rebuild(db: &Db, entry: &Entry, encoding: Encoding) -> Outcome<()> {
+    run_on(db, "REINDEX", entry, encoding)
+}
+
+pub fn discard(db: &Db, entry: &Entry, encoding: Encoding) -> Outcome<()> {
+    db.stub_collations()?;
+    run_on(db, "DROP INDEX", entry, encoding)
+}
+
+/// The name need not be valid UTF-8.
+fn run_on(db: &Db, command: &str, entry: &Entry, encoding: Encoding) -> Outcome<()> {
     let name = entry.raw.as_ref().filter(|_| encoding == Encoding::Utf8).map_or(entry.name.as_bytes(), |raw| &raw[0]);
-    let mut sql = b"REINDEX main.\"".to_vec();
+    let mut sql = format!("{command} main.\"").into_bytes();
     for &byte in name {
         sql.extend(std::iter::repeat_n(byte, 1 + usize::from(byte == b'"')));
     }

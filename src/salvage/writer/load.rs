@@ -258,7 +258,12 @@ impl Pass<'_, '_> {
     }
 
     fn reject(&mut self, table: ObjectId, row: &Row<'_>, reason: &str) -> Outcome<()> {
-        self.written.rejected.push(Rejected { table, rowid: row.rowid, origin: row.origin, noted: row.note.is_some() });
+        self.written.rejected.push(Rejected {
+            table,
+            rowid: row.rowid,
+            origin: row.origin,
+            note: row.note.map(|note| note.kind),
+        });
         let reason = match row.note {
             Some(note) => format!("{reason}. It was also noted as {}: {}", note.kind.name(), note.detail),
             None => reason.to_owned(),

@@ -25,12 +25,12 @@ pub use writeback::while_syncing;
 
 use super::expressions::is_self_contained;
 use super::search::{self, Ruling, Treatments};
-use super::sqlite::{Db, Effort, Failure, Outcome, Site, header};
+use super::sqlite::{Db, Effort, Failure, OVER_BUDGET, Outcome, Site, header, lift_heap_cap};
 use super::verify::{self, Checks, ROW_STEPS_PER_BYTE};
 use crate::error::{Error, Result};
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{Encoding, quote_identifier};
-use crate::plan::Contents;
+use crate::plan::{Contents, NoteKind};
 use crate::progress::Progress;
 use crate::report::Origin;
 use crate::schema::{ObjectId, Schema};
@@ -54,7 +54,7 @@ pub struct Rejected {
     pub table: ObjectId,
     pub rowid: Option<i64>,
     pub origin: Origin,
-    pub noted: bool,
+    pub note: Option<NoteKind>,
 }
 
 /// What an output holds.
@@ -129,6 +129,7 @@ fn write_until_sound(
     let mut amendments = Amendments::default();
     let mut attempts = 1;
     loop {
+        lift_heap_cap();
         let attempt = Attempt { contents, site, options, catalog: &catalog, amendments: &amendments, progress };
         let (mut written, faults) = attempt.run()?;
         match attempt.amend(faults)? {
@@ -195,13 +196,14 @@ impl<'a> Attempt<'a> {
         }
         let (schema, plain, stubbed) = (self.schema(), self.reopen()?, self.reopen()?);
         stubbed.stub_collations()?;
-        let mut foreign = Vec::new();
+        let (mut foreign, mut given_up) = (Vec::new(), Vec::new());
         for (id, index) in loaded.unfilled.iter().filter_map(|&id| Some((id, schema.index(id)?))) {
             let is_self_contained = schema.table(index.table).is_some_and(|table| is_self_contained(table, index));
             let db = if is_self_contained { &stubbed } else { &plain };
             db.budget(ROW_STEPS_PER_BYTE)?;
             match indexes::rebuild(db, &schema.object(id).entry, self.encoding()) {
                 Ok(()) => {}
+                Err(failure) if failure.is_over_budget() && schema.object(id).entry.sql.is_some() => given_up.push(id),
                 Err(failure) if failure.is_unknown_name() => foreign.push((id, index, failure.message)),
                 Err(failure) => faults.tables.extend(failure.survive().map(|_| [index.table])?),
             }
@@ -223,6 +225,12 @@ impl<'a> Attempt<'a> {
                 )),
                 Err(failure) => faults.tables.extend(failure.survive().map(|_| [index.table])?),
             }
+        }
+        // An empty index would hide its table's rows. It goes last, as dropping one can move other roots.
+        for id in given_up {
+            indexes::discard(&self.reopen()?, &schema.object(id).entry, self.encoding())?;
+            let message = format!("Index {} was left out, because {OVER_BUDGET}. Create it again.", schema.name(id));
+            written.findings.push(Finding::new(Code::SchemaRowDropped, message).owner(schema.name(id)).loss_if(true));
         }
         Ok(())
     }

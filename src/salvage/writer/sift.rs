@@ -24,6 +24,7 @@ pub fn sift(attempt: &Attempt<'_>, id: ObjectId, losers: &mut Losers) -> Outcome
     let (db, plain) = (Db::draft(attempt.site)?, Db::draft(attempt.site)?);
     db.stub_collations()?;
     db.budget(ROW_STEPS_PER_BYTE)?;
+    plain.budget(ROW_STEPS_PER_BYTE)?;
     let name = schema.name(id);
     let from = format!("FROM main.{} WHERE {locate}", quote_identifier(name));
     let mut sieve = Sieve { attempt, db: &db, plain: &plain, id, table, from, losers, reasons: HashMap::new() };

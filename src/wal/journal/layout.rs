@@ -2,7 +2,7 @@
 
 use super::SegmentHeader;
 use crate::format::{ByteSource, MAGIC as DATABASE_MAGIC, PageSize, u32_at};
-use crate::wal::{ORDINARY_PAGES, sizes_to_try};
+use crate::wal::{ORDINARY_PAGES, sizes_to_try, word};
 
 const MAGIC: [u8; 8] = [0xd9, 0xd5, 0x05, 0xf9, 0x20, 0xa1, 0x63, 0xd7];
 const HEADER_LEN: usize = 28;
@@ -11,10 +11,6 @@ const USUAL_SECTOR: u32 = 512;
 const GRAIN: usize = 8;
 /// Bytes searched at every page size before any size is followed to the end of the file.
 const FIRST_LOOK: u64 = 1 << 18;
-
-fn word(bytes: &[u8], at: usize) -> u32 {
-    u32_at(bytes, at).unwrap_or(0)
-}
 
 fn is_sector_size(size: u32) -> bool {
     size.is_power_of_two() && (32..=65536).contains(&size)

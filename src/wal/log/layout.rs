@@ -3,18 +3,14 @@
 use std::borrow::Cow;
 
 use super::{Checksum, Salts, WordOrder};
-use crate::format::{ByteSource, PageSize, u32_at};
-use crate::wal::sizes_to_try;
+use crate::format::{ByteSource, PageSize};
+use crate::wal::{sizes_to_try, word};
 
 const HEADER_LEN: usize = 32;
 const FRAME_HEADER_LEN: usize = 24;
 const VERSION: u32 = 3_007_000;
 /// Frames tried at every page size before any size is followed to the end of the file.
 const FIRST_LOOK: u32 = 32;
-
-fn word(bytes: &[u8], at: usize) -> u32 {
-    u32_at(bytes, at).unwrap_or(0)
-}
 
 /// The header as found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

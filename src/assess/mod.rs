@@ -1,5 +1,8 @@
 //! What is wrong with a source and what comes back from it: the part that a report and an inspection share.
 
+#[cfg(feature = "cli")]
+pub mod modes;
+
 use std::path::Path;
 use std::sync::Arc;
 
@@ -29,22 +32,13 @@ pub fn inspect(source: &Path, options: &RecoveryOptions, progress: &dyn Progress
     })
 }
 
-/// As [`inspect`], but without the list of files. Their hashes can take longer than all the rest.
-#[cfg(feature = "cli")]
-pub fn inspect_unhashed(source: &Path, options: &RecoveryOptions, progress: &dyn Progress) -> Result<Assessment> {
-    with_threads(&options.read, || {
-        let plan = Plan::build(Arc::new(Source::open(source, &options.read)?), options, progress)?;
-        Ok(assessment(&plan, &plan.findings, Vec::new()))
-    })
-}
-
 /// What a plan says of its source.
 pub fn assess(plan: &Plan) -> Assessment {
     assessment(plan, &plan.findings, describe(plan.files()))
 }
 
 /// Hashes files, side by side.
-pub(super) fn describe<'a>(files: impl Iterator<Item = &'a SourceFile>) -> Vec<InputFile> {
+pub fn describe<'a>(files: impl Iterator<Item = &'a SourceFile>) -> Vec<InputFile> {
     files.collect::<Vec<_>>().into_par_iter().map(SourceFile::describe).collect()
 }
 
@@ -53,7 +47,7 @@ fn with_backups(mut files: Vec<InputFile>, plan: &Plan) -> Vec<InputFile> {
     files
 }
 
-pub(super) fn assessment(plan: &Plan, findings: &Findings, files: Vec<InputFile>) -> Assessment {
+pub fn assessment(plan: &Plan, findings: &Findings, files: Vec<InputFile>) -> Assessment {
     let (source, mut findings) = (&plan.survey.pages.pager.source, findings.clone());
     let unchanged = plan.sources().all(Source::unchanged) && plan.has_read_everything();
     if !unchanged && findings.count(Code::SourceChanged) == 0 {

@@ -1,17 +1,19 @@
 //! Choosing which logs to replay. Nothing ties a log to its database, so it is judged by how the two fit together.
 
+mod findings;
+
 use foldhash::HashMap;
 
+use self::findings::{report_journal, report_wal};
 use super::scan::{Summary, rescan_logged, scan};
 use super::{Hints, Survey};
 use crate::btree::{BtreePage, PageKind, leading_values};
-use crate::finding::{Code, Finding, Findings};
-use crate::format::{ByteSource, HEADER_LEN, Header, PageNo, Value};
+use crate::finding::Findings;
+use crate::format::{HEADER_LEN, Header, PageNo, Value};
 use crate::pager::{Image, Pager, Place, Replay};
 use crate::schema::Role;
 use crate::source::{ReadOptions, Sidecar};
 use crate::wal::{Frame, Integrity, Journal, JournalState, Wal};
-use crate::words::counted;
 
 /// Why a log is set aside.
 struct Objection {
@@ -269,114 +271,4 @@ fn object_to_journal(main: &Pager, journal: &Journal, insisted: bool) -> Option<
     } else {
         None
     }
-}
-
-fn report_wal(pager: &Pager, objection: Option<Objection>, findings: &mut Findings) {
-    let Some(wal) = &pager.logs.wal else {
-        if pager.source.wal.as_ref().is_some_and(|file| file.read(0, 1 << 16).iter().skip(32).any(|&byte| byte != 0)) {
-            findings.push(Finding::new(
-                Code::WalUnreadable,
-                "the WAL holds no frame that can be read; commits in it may be lost",
-            ));
-        }
-        return;
-    };
-    if let Some(Objection { foreign, proven, reason }) = objection {
-        let message = format!("the WAL was set aside because {reason}; name it with --wal to insist on it");
-        findings.push(Finding::new(if foreign { Code::WalForeign } else { Code::WalStale }, message).loss_if(!proven));
-        return;
-    }
-    if !wal.header_sound {
-        findings.push(
-            Finding::new(Code::WalHeaderDamaged, "the WAL's header is damaged, so SQLite would ignore its commits")
-                .offset(0),
-        );
-    }
-    for frame in committed(wal).filter(|frame| is_damaged(frame)) {
-        let superseded = frame.page.is_some_and(|page| pager.place(page) != Place::WalFrame(frame.number - 1));
-        let effect = if superseded { "a later frame replaces it" } else { "its page may be out of date or wrong" };
-        let finding = Finding::new(Code::WalFrameDamaged, format!("WAL frame {} is damaged; {effect}", frame.number));
-        findings.push(finding.page(frame.page).offset(frame.data_offset).loss_if(!superseded));
-    }
-    if wal.doubtful_tail() {
-        findings.push(
-            Finding::new(Code::WalFrameDamaged, "the end of the WAL is damaged, and may have held a commit")
-                .loss_if(true),
-        );
-    }
-    if committed(wal).any(|frame| {
-        frame.page.is_some_and(|page| page.get() > pager.page_count() && Some(page.get()) <= pager.logged_size())
-    }) {
-        findings.push(Finding::new(Code::LimitReached, "the WAL holds pages far past the end of the main file"));
-    }
-    let (applied, commits) =
-        (committed(wal).count(), committed(wal).filter(|frame| frame.commit_size.is_some()).count());
-    if applied > 0 {
-        findings.push(Finding::new(
-            Code::WalApplied,
-            format!("applied {} in {}", counted(commits as u64, "commit"), counted(applied as u64, "WAL frame")),
-        ));
-    }
-    let pending = wal.frames.iter().filter(|frame| frame.generation == 0 && !frame.committed).count();
-    if pending > 0 {
-        findings.push(Finding::new(
-            Code::WalUncommitted,
-            format!("left out {} that never committed", counted(pending as u64, "WAL frame")),
-        ));
-    }
-}
-
-fn report_journal(pager: &Pager, objection: Option<Objection>, findings: &mut Findings) {
-    let Some(journal) = &pager.logs.journal else {
-        if pager.source.journal.as_ref().is_some_and(|file| file.read(0, 8).iter().any(|&byte| byte != 0)) {
-            let message =
-                "the journal cannot be read; if it was hot, the file holds part of a transaction that never committed";
-            findings.push(Finding::new(Code::JournalDamaged, message).loss_if(true));
-        }
-        return;
-    };
-    if let Some(Objection { proven, reason, .. }) = objection.filter(|_| journal.state != JournalState::Cold) {
-        let message = format!("the journal was set aside because {reason}; name it with --journal to insist on it");
-        findings.push(Finding::new(Code::JournalStale, message).loss_if(!proven));
-        return;
-    }
-    if !pager.replay().journal {
-        findings
-            .push(Finding::new(Code::JournalCold, "the journal's transaction had ended, so it was not rolled back"));
-        return;
-    }
-    let replayed = || journal.records.iter().filter(|record| pager.logs.rolls_back(record));
-    findings.push(Finding::new(
-        Code::JournalRolledBack,
-        format!("an unfinished transaction was rolled back, by {}", counted(replayed().count() as u64, "page")),
-    ));
-    if journal.state != JournalState::Hot && replayed().any(|it| it.page.is_some_and(|page| differs(pager, page))) {
-        findings.push(
-            Finding::new(Code::JournalDamaged, "the journal's header is damaged; its records were found without it")
-                .offset(0),
-        );
-    }
-    if journal.state != JournalState::Hot && !is_unfinished(&pager.replaying(Replay::default()), journal) {
-        let message = "only the fit of the pages says that the transaction did not commit; --no-journal keeps it";
-        findings.push(Finding::new(Code::JournalRolledBack, message).loss_if(true));
-    }
-    for record in replayed().filter(|record| !record.sound) {
-        let finding = Finding::new(Code::JournalDamaged, format!("journal record {} is damaged", record.number));
-        findings.push(finding.page(record.page).offset(record.data_offset).loss_if(true));
-    }
-    if journal.records_missing {
-        findings.push(
-            Finding::new(Code::JournalDamaged, "journal records are missing, so some uncommitted changes may remain")
-                .loss_if(true),
-        );
-    }
-    if journal.names_super_journal {
-        let message = "the transaction spanned several databases, and may have committed; --no-journal keeps it";
-        findings.push(Finding::new(Code::JournalRolledBack, message).loss_if(true));
-    }
-}
-
-/// Whether the rollback changes this page. A journal that was never synced restores only what is already there.
-fn differs(pager: &Pager, page: PageNo) -> bool {
-    pager.image(page, Place::Main).map(|image| image.bytes) != pager.page(page).map(|image| image.bytes)
 }
