@@ -1,6 +1,6 @@
 //! Which table a dead record is from.
 
-use super::forms::{Form, FormId};
+use super::forms::{Form, FormId, MANY_SAMPLES};
 use super::scan::Scanner;
 use super::spot::Spot;
 use crate::btree::{Class, Field, PageKind};
@@ -10,7 +10,6 @@ use crate::survey::{Fit, Sample};
 
 /// How many cells of a dead page are looked up in each table that could own it.
 const WITNESSES: usize = 4;
-const MANY_SAMPLES: usize = 64;
 
 impl Scanner<'_> {
     /// The tables whose root this page is or was.

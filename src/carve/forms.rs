@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
-use super::profile::Habits;
+use super::profile::{Habits, Surprise};
 use crate::btree::{Class, Field};
 use crate::format::{Encoding, PageNo, TreeKind, limits};
 use crate::schema::{Column, ObjectId, Role, Table, parse_table};
@@ -15,6 +15,8 @@ use crate::survey::{Fit, Mould, SCHEMA_TREE, Scratch, Survey, Tree};
 /// How many pages of a live table are read to learn its habits, and how many records of each.
 const SAMPLED_UNITS: usize = 32;
 const SAMPLED_RECORDS: usize = 128;
+/// With this many known rows, a table can say that a record is unlike them.
+pub const MANY_SAMPLES: usize = 64;
 /// Definitions that are taken from deleted schema rows or made up from records.
 const MOST_EXTRA_FORMS: usize = 1024;
 
@@ -37,6 +39,8 @@ pub struct Form {
     /// For each field.
     pub habits: Vec<Habits>,
     pub samples: usize,
+    /// The habits of its live rows alone, if it has many.
+    live_habits: Vec<Habits>,
     /// The numbers of fields that its records have: fewer than today if columns were added.
     pub widths: BTreeSet<usize>,
     /// The same for an application's tables that have the same columns.
@@ -51,7 +55,18 @@ impl Form {
         let print = FixedState::with_seed(0).hash_one((columns, &table.fields, table.rowid_alias, mould.kind));
         let is_virtual = matches!(table.role, Role::Shadow(_) | Role::Derived(_));
         let columns_print = (name.is_some() && !is_virtual).then_some(print);
-        Self { name, table, mould, tree, root, habits, samples: 0, widths: [width].into(), columns_print }
+        Self {
+            name,
+            table,
+            mould,
+            tree,
+            root,
+            habits,
+            samples: 0,
+            live_habits: Vec::new(),
+            widths: [width].into(),
+            columns_print,
+        }
     }
 
     pub fn is_dropped(&self) -> bool {
@@ -105,6 +120,15 @@ impl Form {
         self.samples == 0 || fields.iter().zip(&self.habits).all(typical)
     }
 
+    /// In a record of numbers, the first field that is unlike that of every live row.
+    pub fn surprise(&self, fields: &[Field], record: &[u8]) -> Option<(usize, Surprise)> {
+        let mut known = fields.iter().zip(&self.live_habits).enumerate();
+        let is_numbers = fields.iter().all(|field| field.serial < 12);
+        known
+            .find_map(|(at, (field, habits))| Some((at, habits.surprise(&field.value(record)?)?)))
+            .filter(|_| is_numbers)
+    }
+
     fn learn(&mut self, fields: &[Field], record: &[u8], encoding: Encoding) {
         self.samples += 1;
         self.widths.insert(fields.len());
@@ -156,6 +180,9 @@ impl Forms {
         for (id, table, tree) in [(SCHEMA_TREE, &catalog, Some(&survey.schema_tree))].into_iter().chain(tables) {
             let mut form = Form::new(survey.name(id), table.clone(), Some(id), tree.and_then(|tree| tree.root));
             tree.into_iter().for_each(|tree| form.sample(survey, tree));
+            if form.samples >= MANY_SAMPLES {
+                form.live_habits = form.habits.clone();
+            }
             forms.push(form);
         }
         for tree in survey.trees.iter() {

@@ -18,6 +18,7 @@ mod describe;
 mod ending;
 mod evidence;
 mod forms;
+mod outliers;
 mod output;
 mod profile;
 mod rebuild;
@@ -42,9 +43,11 @@ use self::forms::FormId;
 use self::sieve::Kept;
 use self::spot::Find;
 use crate::error::{Error, ErrorKind, Result};
+use crate::finding::Code;
 use crate::progress::{Progress, Stage};
 use crate::source::{ReadOptions, Source, with_threads};
 use crate::survey::{Hints, Survey};
+use crate::words::counted;
 
 /// Which records are wanted. Start from the default and set what you need.
 #[derive(Clone, Debug, Default)]
@@ -116,6 +119,15 @@ impl Carving {
         if pager.replay().foreign {
             self.summary.warnings.push("A log that belongs to another database was left out.".to_owned());
         }
+        let flaws = pager.source.findings();
+        let mut gaps = flaws.iter().filter(|it| matches!(it.code, Code::SourceUnreadable | Code::ArchiveCut));
+        if let Some(first) = gaps.next() {
+            let others = match gaps.count() as u64 {
+                0 => String::new(),
+                more => format!(" So it is with {}.", counted(more, "more range")),
+            };
+            self.summary.warnings.push(format!("{}{others} Records may be missing.", first.message));
+        }
         if !pager.source.unchanged() {
             self.summary.warnings.push("The source changed while it was being read; carve a copy.".to_owned());
         }
@@ -168,6 +180,7 @@ fn select(evidence: &Evidence, mut finds: Vec<Find>, options: &Options, summary:
         summary.index_workings = (all - finds.len()) as u64;
     }
     let (mut kept, live_copies) = sieve::sieve(evidence, finds);
+    outliers::doubt(evidence, &mut kept);
     let found = kept.len();
     kept.retain(|it| it.find.confidence >= options.min_confidence);
     kept.par_sort_by(|Kept { find: a, .. }, Kept { find: b, .. }| {

@@ -56,6 +56,14 @@ impl Oddity {
     }
 }
 
+/// How a number or NULL differs from all that were seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Surprise {
+    Null,
+    Negative,
+    Size,
+}
+
 /// What was seen in one field.
 #[derive(Clone, Debug, Default)]
 pub struct Habits {
@@ -63,6 +71,7 @@ pub struct Habits {
     /// A bit for each serial type of a number.
     numbers: u16,
     integer_bits: u32,
+    has_negatives: bool,
     exponents: Option<(u16, u16)>,
     lengths: Option<(usize, usize)>,
     pub oddity: Oddity,
@@ -74,6 +83,10 @@ fn exponent(real: f64) -> u16 {
 
 fn bits(integer: i64) -> u32 {
     u64::BITS - (if integer < 0 { !integer } else { integer }).leading_zeros()
+}
+
+fn is_negative(value: &Value<'_>) -> bool {
+    matches!(*value, Value::Integer(..0)) || matches!(*value, Value::Real(number) if number < 0.0)
 }
 
 fn widen<T: Ord + Copy>(range: &mut Option<(T, T)>, seen: T) {
@@ -88,6 +101,7 @@ impl Habits {
         } else {
             widen(&mut self.lengths, field.len)
         }
+        self.has_negatives |= value.as_ref().is_some_and(is_negative);
         match value {
             Some(Value::Integer(number)) => self.integer_bits = self.integer_bits.max(bits(number)),
             Some(Value::Real(number)) if number != 0.0 => widen(&mut self.exponents, exponent(number)),
@@ -121,6 +135,15 @@ impl Habits {
             }
             Value::Text(text) => Oddity::of(text, encoding, false) <= self.oddity,
             Value::Blob(_) => true,
+        }
+    }
+
+    pub fn surprise(&self, value: &Value<'_>) -> Option<Surprise> {
+        match *value {
+            Value::Null => (!self.has_class(Class::Null)).then_some(Surprise::Null),
+            _ if is_negative(value) && !self.has_negatives => Some(Surprise::Negative),
+            Value::Integer(number) if !self.has_class(Class::Integer) => self.surprise(&Value::Real(number as f64)),
+            _ => (!self.is_typical(value)).then_some(Surprise::Size),
         }
     }
 

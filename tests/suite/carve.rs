@@ -280,6 +280,17 @@ fn a_few_bytes_that_read_as_a_cell_are_no_row() {
 }
 
 #[test]
+fn a_rare_oddity_among_numbers_is_doubted_and_a_common_one_is_not() {
+    let fill = "CREATE TABLE t (a INT, b INT); WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 2000)
+        INSERT INTO t SELECT 40000 + i, CASE WHEN i = 1000 THEN -40000 WHEN i % 10 = 5 THEN NULL ELSE 50000 + i END FROM n";
+    let seconds =
+        |delete: &str| Vec::from_iter(carved(&after(&[fill, delete])).into_iter().map(|it| it.values[1].clone()));
+    assert!(seconds("DELETE FROM t WHERE b < 0").contains(&Value::Integer(-40000)));
+    let many = seconds("DELETE FROM t WHERE a % 5 = 0");
+    assert!(many.contains(&Value::Null) && !many.contains(&Value::Integer(-40000)));
+}
+
+#[test]
 fn an_untouched_index_cell_is_no_freeblock() {
     // The headers of these cells also read as those of freeblocks, which end where a later cell starts.
     let create =

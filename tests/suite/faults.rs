@@ -1,11 +1,12 @@
 //! Disks that fail and runs that are cut short, at many moments.
 
 use std::fs;
+use std::ops::ControlFlow;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::time::Instant;
 
-use sqlite_rescue::{Code, ErrorKind, SalvageOptions, Stage, salvage};
+use sqlite_rescue::{Code, DumpOptions, ErrorKind, SalvageOptions, Stage, View, carve, dump, salvage};
 
 use crate::desk::Desk;
 use crate::source_files::At;
@@ -25,6 +26,30 @@ fn options(desk: &Desk, no_mmap: bool) -> SalvageOptions {
     (options.output, options.allow_partial, options.overwrite) = (Some(desk.path("out.db")), true, true);
     options.recovery.read.no_mmap = no_mmap;
     options
+}
+
+#[test]
+fn carvings_and_dumps_say_what_could_not_be_read() {
+    let (desk, bad) = (damaged_store(), 19 * 1024 + 512..20 * 1024);
+    let (source, mut options) = (desk.path("state.db"), carve::Options::default());
+    options.read.failing_reads.push(bad);
+    let summary = carve::records(&source, &options, &(), |_| ControlFlow::Continue(())).unwrap();
+    assert!(summary.warnings[0].starts_with("Bytes 19968 to 20479 of"), "{summary:?}");
+
+    let (mut page, mut text) = (DumpOptions::default(), Vec::new());
+    (page.read, page.view) = (options.read, View::Pages(20..=20));
+    dump(&source, &page, &mut text, &()).unwrap();
+    assert!(String::from_utf8_lossy(&text).contains("bytes 512 to 1023 of this page could not be read"));
+}
+
+#[test]
+fn an_earlier_output_that_stays_is_pointed_out() {
+    let desk = damaged_store();
+    desk.run("salvage state.db -o out.db").exits(0);
+    desk.zero_messages("out.db");
+    desk.rename("out.db", "worse.db");
+    desk.run("salvage state.db -o out.db").exits(0);
+    desk.run("salvage worse.db -o out.db --overwrite").exits(4).says("out.db is from an earlier run");
 }
 
 fn remove_results(desk: &Desk) {
