@@ -26,7 +26,9 @@ pub fn in_order(survey: &Survey, tree: &Tree) -> (Tree, bool) {
 /// Positions of the units whose keys run into another's.
 pub fn overlapping(survey: &Survey, tree: &Tree) -> HashSet<usize> {
     let mut found = HashSet::default();
-    if !tree.is_ordered() || (tree.gaps.is_empty() && !survey.mixed_ages && !survey.unnamed.contains_key(&tree.id)) {
+    // A gap that was closed again is gone, but pages may have been returned to it meanwhile.
+    let is_as_walked = tree.gaps.is_empty() && tree.units.iter().all(|unit| unit.standing == Standing::Attached);
+    if !tree.is_ordered() || (is_as_walked && !survey.mixed_ages && !survey.unnamed.contains_key(&tree.id)) {
         return found;
     }
     let mut furthest: Option<(Key, usize)> = None;

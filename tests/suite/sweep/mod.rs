@@ -99,8 +99,8 @@ fn mutants_get_documented_answers() {
 
 #[test]
 fn mutants_that_once_failed_get_documented_answers() {
-    // Two cut keys that collided, and a column name that is not UTF-8.
-    assert_eq!(Bases::new().sweep([927, 11853].into_iter()), [0u64; 0]);
+    // Two cut keys that collided, a column name that is not UTF-8, and a root that was a copy of a returned leaf.
+    assert_eq!(Bases::new().sweep([927, 11853, 84713].into_iter()), [0u64; 0]);
 }
 
 #[test]
