@@ -7,13 +7,25 @@ use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 
 use crate::process::{Cost, median, salvage};
-use crate::shapes::{self, Shape, TIMED, Victims, WIDE};
+use crate::shapes::{self, TIMED, Victims, WIDE};
 use crate::{Options, Result, print_head, print_row};
 
 pub fn growth(options: &Options) -> Result<()> {
     print_head(&["Shape", "Time at ten times the size", "Heap", "Heap at ten times"]);
     for shape in &TIMED {
-        let (small, large) = (cost(options, shape, options.scale)?, cost(options, shape, 10.0 * options.scale)?);
+        let folder = options.folder()?;
+        let build = |times: f64| -> Result<_> {
+            let source = folder.path().join(format!("wreck-{times}.db"));
+            Ok((shapes::wreck(&source, shape.build(&source, times * options.scale)?)?, source))
+        };
+        let (files, mut runs) = ([build(1.0)?, build(10.0)?], [Vec::new(), Vec::new()]);
+        // In turns, so that a machine whose speed drifts treats both alike.
+        for _ in 0..options.runs {
+            for ((rows, source), runs) in files.iter().zip(&mut runs) {
+                runs.push(salvage(options, source, *rows)?);
+            }
+        }
+        let [small, large] = runs.map(|runs| typical(&runs));
         let time = format!("{:.1} s ({:.1}-fold)", large.seconds, large.seconds / small.seconds);
         print_row(&[shape.name, &time, &small.heap(), &large.heap()]);
     }
@@ -21,13 +33,9 @@ pub fn growth(options: &Options) -> Result<()> {
 }
 
 /// The median time and the highest peak.
-fn cost(options: &Options, shape: &Shape, scale: f64) -> Result<Cost> {
-    let folder = options.folder()?;
-    let source = folder.path().join("wreck.db");
-    let rows = shapes::wreck(&source, shape.build(&source, scale)?)?;
-    let runs: Vec<_> = (0..options.runs).map(|_| salvage(options, &source, rows)).collect::<Result<_>>()?;
+fn typical(runs: &[Cost]) -> Cost {
     let heap_mib = runs.iter().filter_map(|run| run.heap_mib).max();
-    Ok(Cost { seconds: median(runs.iter().map(|run| run.seconds).collect()), heap_mib })
+    Cost { seconds: median(runs.iter().map(|run| run.seconds).collect()), heap_mib }
 }
 
 const HEAD: [&str; 4] = ["Source", "Size", "Time", "Heap"];

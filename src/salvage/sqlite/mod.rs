@@ -89,6 +89,8 @@ impl Db {
     pub fn draft(site: Site<'_>) -> Outcome<Self> {
         let store = Store::read_only(site.path).map_err(|error| Failure::io(site.shown_as, &error))?;
         let db = Self::connect(site, Path::new("draft"), Some(store))?;
+        // Room for the interior pages, and the leaves that look-ups keep coming back to.
+        db.run("PRAGMA cache_size = -12000")?;
         db.run("PRAGMA journal_mode = MEMORY; PRAGMA cache_spill = OFF; PRAGMA mmap_size = 2000000000; BEGIN")?;
         Ok(db)
     }

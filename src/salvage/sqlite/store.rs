@@ -9,6 +9,9 @@ use memmap2::Mmap;
 /// Neighbouring pages are written together, up to this many bytes. One call for each page is twice as slow.
 const RUN_BYTES: usize = 512 << 10;
 
+/// About 2^this pages count as visited lately.
+const RECENT_BITS: u32 = 12;
+
 pub struct Store {
     file: File,
     /// With what is still pending.
@@ -18,6 +21,8 @@ pub struct Store {
     /// Bytes that are yet to be written, at `pending_at`.
     pending: Vec<u8>,
     pending_at: u64,
+    /// Offsets of pages, each in the place that its hash gives it.
+    recent: Vec<u64>,
 }
 
 impl Store {
@@ -34,7 +39,15 @@ impl Store {
     }
 
     fn new(file: File, map: Option<Mmap>, is_writable: bool) -> io::Result<Self> {
-        Ok(Self { len: file.metadata()?.len(), file, map, is_writable, pending: Vec::new(), pending_at: 0 })
+        Ok(Self {
+            len: file.metadata()?.len(),
+            file,
+            map,
+            is_writable,
+            pending: Vec::new(),
+            pending_at: 0,
+            recent: Vec::new(),
+        })
     }
 
     pub fn len(&self) -> u64 {
@@ -43,6 +56,13 @@ impl Store {
 
     pub fn mapped(&self, offset: u64, len: usize) -> Option<&[u8]> {
         self.map.as_ref()?.get(usize::try_from(offset).ok()?..)?.get(..len)
+    }
+
+    /// Notes a visit to a page, and says whether there was one lately.
+    pub fn revisits(&mut self, offset: u64) -> bool {
+        self.recent.resize(1 << RECENT_BITS, 0);
+        let place = offset.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - RECENT_BITS);
+        std::mem::replace(&mut self.recent[place as usize], offset) == offset
     }
 
     /// Fills as much of `buffer` as the file reaches, and says how much that is.

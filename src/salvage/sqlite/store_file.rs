@@ -90,7 +90,6 @@ unsafe extern "C" fn control(file: *mut sqlite3_file, operation: c_int, _: *mut 
     if operation == ffi::SQLITE_FCNTL_SYNC { code(store.borrow_mut().flush()) } else { ffi::SQLITE_NOTFOUND }
 }
 
-/// SQLite parses a fetched page anew at each visit. One that every look-up passes is better off in its cache.
 fn is_interior(page: &[u8]) -> bool {
     page.first().and_then(|&byte| PageKind::from_byte(byte)).is_some_and(|kind| !kind.is_leaf())
 }
@@ -100,8 +99,10 @@ unsafe extern "C" fn fetch(file: *mut sqlite3_file, offset: i64, len: c_int, pag
     const SLACK: usize = 256;
     // SAFETY: SQLite passes our file and a pointer to set. It never writes to a page that it fetched.
     unsafe {
-        let store = store(file).borrow();
-        let found = store.mapped(offset as u64, len as usize + SLACK).filter(|bytes| !is_interior(bytes));
+        let mut store = store(file).borrow_mut();
+        // SQLite parses a fetched page anew at each visit. One that look-ups keep passing is better off in its cache.
+        let is_new = !store.revisits(offset as u64);
+        let found = store.mapped(offset as u64, len as usize + SLACK).filter(|bytes| is_new && !is_interior(bytes));
         let found = found.map_or(ptr::null(), <[u8]>::as_ptr);
         page.write(found.cast_mut().cast());
     }
