@@ -73,7 +73,12 @@ impl Survey {
         let has_grown = self.pages.all().skip(header as usize).any(|page| self.pages.usage(page) == Use::Tree);
         let tables = self.trees.iter().filter(|tree| has_grown && self.holds_data(tree.id));
         let mut gaps = tables.flat_map(|tree| &tree.gaps).filter(|gap| gap.out_of_order);
-        gaps.find_map(|gap| gap.target.filter(|page| !self.copies.contains_key(page)))
+        // A pointer to a root, or to a page that another pointer has, is simply wrong.
+        let is_spare = |page: &PageNo| {
+            let is_root = self.pages.ownership(*page).owner().and_then(|id| self.trees.get(id)?.root) == Some(*page);
+            !is_root && self.pages.ownership(*page).parent.is_none() && !self.copies.contains_key(page)
+        };
+        gaps.find_map(|gap| gap.target.filter(is_spare))
     }
 
     fn unexplained_orphan(&self) -> Option<PageNo> {

@@ -44,7 +44,7 @@ fn combined_damage_keeps_the_promises() {
     let (first, count) = (setting("RESCUE_FIRST_SEED").unwrap_or(0), setting("RESCUE_SEEDS").unwrap_or(60));
     let mut failed = Vec::new();
     // These once broke a promise, each for a reason of its own.
-    let found_faults = [132, 205];
+    let found_faults = [104, 132, 205];
     for seed in (first..first + count).chain(found_faults.into_iter().filter(|_| first == 0)) {
         if let Err(failure) = catch_unwind(|| check(seed)).unwrap_or_else(|_| Err("panicked".to_owned())) {
             eprintln!("seed {seed}: {failure}");
