@@ -17,8 +17,16 @@ pub fn plant(seeds: fn() -> Seeds) {
     }
 }
 
+/// Calls that go through the gates on SQLite's quadratic functions, which mutation does not come upon.
+const EXPRESSIONS: &str = "CREATE TABLE messages(id INTEGER PRIMARY KEY, body TEXT CHECK (body NOT LIKE 'x%'),
+        size DEFAULT (CAST('7' AS INT)), word AS (rtrim(body, '0123456789')) NOT NULL);
+    CREATE UNIQUE INDEX by_text ON messages(replace(body, ' ', '-'), instr(word, 'd')) WHERE body GLOB '*[1-8]';
+    WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 60) INSERT INTO messages(body) SELECT 'a word ' || i FROM n;";
+
 fn all() -> impl Iterator<Item = Files> {
-    bases::small().into_iter().chain(bases::stored(&Path::new(env!("CARGO_MANIFEST_DIR")).join("..")))
+    let expressions = Truth::from_sql(Settings::with_page_size(512), EXPRESSIONS).files;
+    let stored = bases::stored(&Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
+    bases::small().into_iter().chain(stored).chain([expressions])
 }
 
 pub fn databases() -> Seeds {
