@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::sync::Arc;
 
-use crate::btree::{BtreePage, Datum, PageKind, parse_fields, read_datums, sift};
+use crate::btree::{BtreePage, Datum, PageKind, find_cells, parse_fields, read_datums};
 use crate::format::{ByteSource, Encoding, Geometry, HEADER_LEN, PageSize, printable, varint, varint_len};
 use crate::pager::{Image, Trunk, looks_like_pointer_map};
 use crate::schema::{Entry, Schema, entries_from_script, tokens};
@@ -46,7 +46,7 @@ pub fn page(bytes: &[u8]) {
             assert!(!page.tiles(|_| ()) || page.cells().count() == page.header.cell_count);
         }
         if kind.has_records() {
-            let cells = sift(&image, header_at, kind, &geometry, |_, _| true).cells;
+            let cells = find_cells(&image, header_at, kind, &geometry, |_, _| true).cells;
             assert!(cells.is_sorted_by(|a, b| a.cell.start < b.cell.start));
             assert!(cells.iter().all(|found| found.cell.end <= geometry.usable()));
         }

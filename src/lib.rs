@@ -71,6 +71,7 @@ mod format;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
+mod layout;
 mod named;
 mod pager;
 mod plan;

@@ -37,7 +37,7 @@ impl Scanner<'_> {
         let kind = self.plan.kind.filter(|_| chained).map(PageKind::tree);
         let all = self.forms.iter().take(limits::RIVALS).map(|(id, _)| id);
         let mut ids: Vec<_> = all.chain(self.owner).chain(self.rooted_here()).chain(self.residents.clone()).collect();
-        ids.retain(|&id| kind.is_none_or(|kind| kind == self.forms.get(id).mould.kind));
+        ids.retain(|&id| kind.is_none_or(|kind| kind == self.forms.get(id).expected.kind));
         ids.sort_unstable();
         ids.dedup();
         ids
@@ -54,14 +54,14 @@ impl Scanner<'_> {
         let lenient = ids.iter().all(|&id| self.forms.get(id).name.is_none()) && self.seams[spot.cell.end];
         for id in self.owner.into_iter().chain(self.rooted_here()) {
             let form = self.forms.get(id);
-            let (fit, usual_width) = (form.mould.fit_record(fields), form.widths.contains(&fields.len()));
+            let (fit, usual_width) = (form.expected.fit_record(fields), form.widths.contains(&fields.len()));
             let fits = match fit {
                 Fit::Good => true,
                 Fit::Short => usual_width || (lenient && form.samples > 0 && fields.len() > 1),
                 Fit::OddTypes => usual_width && lenient && self.forms.dropped_at(self.sheet.number()) == [id],
                 Fit::No => false,
             };
-            if fits && form.mould.kind == spot.kind && !ids.contains(&id) {
+            if fits && form.expected.kind == spot.kind && !ids.contains(&id) {
                 ids.push(id);
             }
         }

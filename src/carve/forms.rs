@@ -10,7 +10,7 @@ use super::profile::{Habits, Surprise};
 use crate::btree::{Class, Field};
 use crate::format::{Encoding, PageNo, TreeKind, limits};
 use crate::schema::{Column, ObjectId, Role, Table, parse_table};
-use crate::survey::{Fit, Mould, SCHEMA_TREE, Scratch, Survey, Tree};
+use crate::survey::{ExpectedShape, Fit, SCHEMA_TREE, Scratch, Survey, Tree};
 
 /// How many pages of a live table are read to learn its habits, and how many records of each.
 const SAMPLED_UNITS: usize = 32;
@@ -32,7 +32,7 @@ pub struct Form {
     /// `None` for a table that is known only by its records.
     pub name: Option<String>,
     pub table: Table,
-    pub mould: Mould,
+    pub expected: ExpectedShape,
     /// Its tree, if it is live.
     pub tree: Option<ObjectId>,
     pub root: Option<PageNo>,
@@ -49,16 +49,16 @@ pub struct Form {
 
 impl Form {
     fn new(name: Option<&str>, table: Table, tree: Option<ObjectId>, root: Option<PageNo>) -> Self {
-        let (mould, width) = (Mould::of_table(&table, false), table.fields.len());
+        let (expected, width) = (ExpectedShape::of_table(&table, false), table.fields.len());
         let (name, habits) = (name.map(str::to_owned), vec![Habits::default(); width]);
         let columns: Vec<_> = table.columns.iter().map(|column| (&column.name, column.affinity as u8)).collect();
-        let print = FixedState::with_seed(0).hash_one((columns, &table.fields, table.rowid_alias, mould.kind));
+        let print = FixedState::with_seed(0).hash_one((columns, &table.fields, table.rowid_alias, expected.kind));
         let is_virtual = matches!(table.role, Role::Shadow(_) | Role::Derived(_));
         let columns_print = (name.is_some() && !is_virtual).then_some(print);
         Self {
             name,
             table,
-            mould,
+            expected,
             tree,
             root,
             habits,
@@ -107,7 +107,7 @@ impl Form {
     /// Whether the types are those that the columns declare, or that the table is known to hold.
     pub fn takes_types(&self, fields: &[Field]) -> bool {
         let seen = |(field, habits): (&Field, &Habits)| field.serial == 0 || habits.has_class(field.class());
-        match self.mould.fit_record(fields) {
+        match self.expected.fit_record(fields) {
             Fit::No => false,
             Fit::OddTypes => fields.iter().zip(&self.habits).all(seen),
             Fit::Short | Fit::Good => true,
@@ -147,7 +147,7 @@ impl Form {
                 &mut scratch,
                 |_| 0,
                 |record| {
-                    if record.intact && self.mould.fit_record(record.fields) != Fit::No {
+                    if record.intact && self.expected.fit_record(record.fields) != Fit::No {
                         self.learn(record.fields, record.bytes, encoding);
                     }
                     if self.samples < enough { Ok(()) } else { Err(()) }
@@ -166,7 +166,7 @@ pub struct Forms {
     by_old_root: HashMap<PageNo, Vec<FormId>>,
     by_columns: HashMap<u64, Vec<FormId>>,
     /// The entries of an index can pass for rows of a WITHOUT ROWID table.
-    indexes: HashMap<usize, Vec<Mould>>,
+    indexes: HashMap<usize, Vec<ExpectedShape>>,
     encoding: Encoding,
 }
 
@@ -187,7 +187,7 @@ impl Forms {
         }
         for tree in survey.trees.iter() {
             if let Some(index) = survey.schema.index(tree.id) {
-                forms.indexes.entry(index.parts.len()).or_default().push(tree.mould.clone());
+                forms.indexes.entry(index.parts.len()).or_default().push(tree.expected.clone());
             }
         }
         forms.live = forms.all.len();
@@ -200,7 +200,7 @@ impl Forms {
         if let Some(root) = form.root.filter(|_| form.is_dropped()) {
             self.by_old_root.entry(root).or_default().push(id);
         }
-        form.widths.iter().for_each(|&width| self.by_width.entry((form.mould.kind, width)).or_default().push(id));
+        form.widths.iter().for_each(|&width| self.by_width.entry((form.expected.kind, width)).or_default().push(id));
         if let Some(print) = form.columns_print {
             self.by_columns.entry(print).or_default().push(id);
         }
@@ -242,13 +242,13 @@ impl Forms {
 
     pub fn could_be_index_entry(&self, fields: &[Field]) -> bool {
         let moulds = self.indexes.get(&fields.len()).map_or(&[][..], |moulds| moulds);
-        moulds.len() > limits::RIVALS || moulds.iter().any(|mould| mould.fit_record(fields) == Fit::Good)
+        moulds.len() > limits::RIVALS || moulds.iter().any(|expected| expected.fit_record(fields) == Fit::Good)
     }
 
     fn allow_width(&mut self, id: FormId, width: usize) {
         let form = &mut self.all[id as usize];
         if form.widths.insert(width) {
-            self.by_width.entry((form.mould.kind, width)).or_default().push(id);
+            self.by_width.entry((form.expected.kind, width)).or_default().push(id);
         }
     }
 

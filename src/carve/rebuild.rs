@@ -108,17 +108,17 @@ impl Scanner<'_> {
         }
         let (mut fields, mut types) = (Vec::new(), Vec::new());
         let second = u64::from(self.page[block.start + LOST]);
-        let long = (1..if form.mould.kind == TreeKind::Table { 2 } else { 32 }).map(|first| first << 7 | second);
+        let long = (1..if form.expected.kind == TreeKind::Table { 2 } else { 32 }).map(|first| first << 7 | second);
         // Whether the rest fits does not depend on the first type's size, so most are never tried.
         let mut rest_fits = |skip: usize| {
             let (_, len) = lay_out(self.page, block.start + skip, width, Some(0), &mut fields)?;
-            let fits = fields.iter().enumerate().skip(1).all(|(at, field)| form.mould.admits(at, field.class()));
+            let fits = fields.iter().enumerate().skip(1).all(|(at, field)| form.expected.admits(at, field.class()));
             fits.then_some(len)
         };
         self.spend(2 * width);
         if let Some(rest) = rest_fits(LOST) {
             // The record starts at the third byte, so its size took one byte beside a rowid, and two without.
-            let is_table = form.mould.kind == TreeKind::Table;
+            let is_table = form.expected.kind == TreeKind::Table;
             let could_be = |&serial: &u64| {
                 let field = Field { serial, start: 0, len: serial_len(serial).unwrap_or(0) };
                 let (len, usual) = (rest + field.len, form.samples == 0 || form.habits[0].has_serial(&field));
@@ -132,13 +132,13 @@ impl Scanner<'_> {
         if second < 0x80 && rest_fits(LOST + 1).is_some() {
             types.extend(long);
         }
-        types.retain(|&serial| form.mould.admits(0, Field { serial, start: 0, len: 0 }.class()));
+        types.retain(|&serial| form.expected.admits(0, Field { serial, start: 0, len: 0 }.class()));
         types
     }
 
     fn read_as(&self, block: &Freeblock, trial: Trial, anchored: bool, fields: &mut Vec<Field>) -> Option<Reading> {
         let form = self.forms.get(trial.form);
-        let (spot, rowid_len) = self.place(block, trial, form.mould.kind, fields)?;
+        let (spot, rowid_len) = self.place(block, trial, form.expected.kind, fields)?;
         if !self.has_sane_link(&spot.cell) || !form.takes_types(fields) {
             return None;
         }

@@ -134,7 +134,7 @@ impl Plan {
             plan.add_zone(sheet.used as usize..end, false);
             return plan;
         }
-        let sifted = pages.sifted.get(&sheet.number()).filter(|_| sheet.region == Some(Region::DamagedPage));
+        let sifted = pages.damaged.get(&sheet.number()).filter(|_| sheet.region == Some(Region::DamagedPage));
         let page = BtreePage::parse(&image.bytes, header_at, geometry).filter(|_| sifted.is_none());
         if let Some(page) = page.filter(|page| sheet.region.is_none() || page.tiles(|_| {})) {
             plan.kind = Some(page.kind);

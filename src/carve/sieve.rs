@@ -205,7 +205,7 @@ impl Wanted {
             visit(if broken { &fields } else { record.fields }, record.bytes, record.cell.rowid);
             Ok(())
         });
-        if let Some((image, cells)) = pages.sifted.get(&unit.page).and_then(|_| pages.cells(unit.page)) {
+        if let Some((image, cells)) = pages.damaged.get(&unit.page).and_then(|_| pages.cells(unit.page)) {
             let mut fields = Vec::new();
             for cell in &cells {
                 let payload = pages.payload(unit.page, &image, cell);

@@ -39,7 +39,7 @@ pub fn find(survey: &Survey, findings: &Findings) -> Vec<Scar> {
     let examine = |index| {
         let page = PageNo::from_index(index);
         let (summary, owned) = (pages.summary(page), pages.ownership(page));
-        let is_known = known.contains(&page) || owned.usage == Use::Lost || pages.sifted.contains_key(&page);
+        let is_known = known.contains(&page) || owned.usage == Use::Lost || pages.damaged.contains_key(&page);
         // An overflow page whose row is lost has no owner either, but it starts with a page number.
         let is_stray = matches!(owned.usage, Use::Unowned | Use::Stale)
             && summary.is_opaque()
@@ -86,7 +86,7 @@ fn stain_of(survey: &Survey, page: PageNo) -> Option<Stain> {
     let (pages, geometry) = (&survey.pages, &survey.pages.pager.geometry);
     let (image, summary) = (pages.pager.page(page)?, pages.summary(page));
     let btree = BtreePage::parse(&image.bytes, header_offset(page), geometry);
-    let cells: Vec<Range<usize>> = match pages.sifted.get(&page) {
+    let cells: Vec<Range<usize>> = match pages.damaged.get(&page) {
         Some(sifted) => sifted.cells.iter().filter(|it| !it.near_damage).map(|it| it.cell.span()).collect(),
         None if summary.sound_kind().is_some() => std::iter::once(header_offset(page)..image.bytes.len()).collect(),
         None if pages.usage(page) == Use::Overflow => std::iter::once(4..image.bytes.len()).collect(),
@@ -98,7 +98,7 @@ fn stain_of(survey: &Survey, page: PageNo) -> Option<Stain> {
         Some(_) if summary.sound_kind().is_some() => 0..0,
         Some(btree) => 0..btree.pointer_array().end,
         None if (1..=pages.horizon()).contains(&summary.link) => 0..0,
-        None if summary.link == 0 && pages.usage(page) != Use::Lost && !pages.sifted.contains_key(&page) => 0..0,
+        None if summary.link == 0 && pages.usage(page) != Use::Lost && !pages.damaged.contains_key(&page) => 0..0,
         None => 0..8,
     };
     let content_start = btree.map_or(image.bytes.len(), |btree| btree.header.content_start);

@@ -9,7 +9,7 @@ use crate::format::{PageNo, limits};
 use crate::named::named;
 use crate::pager::{Image, Place};
 use crate::schema::{ObjectId, Role};
-use crate::survey::{Gap, Look, Standing, Survey, Tree, Use};
+use crate::survey::{Gap, Look, Placement, Survey, Tree, Use};
 
 /// How many missing pages are listed for each that is there. A header can claim any number.
 const MISSING_PER_PAGE: u32 = 256;
@@ -156,7 +156,7 @@ impl<'a> Atlas<'a> {
                     atlas.pointers.entry(target).or_default().push((tree.id, gap));
                 }
             }
-            atlas.detached.extend(tree.units.iter().filter(|it| it.standing != Standing::Attached).map(|it| it.page));
+            atlas.detached.extend(tree.units.iter().filter(|it| it.placement != Placement::Attached).map(|it| it.page));
         }
         atlas
     }
@@ -218,7 +218,7 @@ impl<'a> Atlas<'a> {
         let pages = &self.survey.pages;
         let (summary, image, owner) = (pages.summary(page), pages.pager.page(page), self.owner(page));
         let kind = self.kind(page, image.as_ref());
-        let sifted = pages.sifted.get(&page);
+        let sifted = pages.damaged.get(&page);
         let is_btree = kind <= Kind::IndexInterior;
         let rowids = match sifted {
             Some(sifted) => {
@@ -285,7 +285,7 @@ impl<'a> Atlas<'a> {
             let is_elsewhere = matches!(code, PagesDetached | PagesUnowned | TableUnnamed | FileTruncated | RowsLost);
             code.severity() > Severity::Info && !is_elsewhere
         };
-        let flawed = findings.iter().any(is_flawed) || pages.sifted.contains_key(&page);
+        let flawed = findings.iter().any(is_flawed) || pages.damaged.contains_key(&page);
         let is_past_end = pages.stated_count.is_some_and(|count| page.get() > count) && owned.owner().is_none();
         let is_cut_off = || {
             let root = owned.owner().and_then(|id| self.survey.trees.get(id)).and_then(|tree| tree.root);

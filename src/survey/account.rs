@@ -3,10 +3,10 @@
 use super::Survey;
 use super::header;
 use super::pages::{SCHEMA_TREE, Use};
-use super::scan::Look;
-use super::tree::{Gap, Standing, Tree};
+use super::tree::{Gap, Placement, Tree};
 use crate::finding::{Code, Finding};
 use crate::format::{ByteSource, PageNo, TreeKind};
+use crate::layout::Look;
 use crate::pager::MapEntry;
 use crate::words::counted;
 
@@ -30,7 +30,7 @@ impl Survey {
                 || gap.reason == Code::PageMisplaced
                 || gap
                     .target
-                    .is_some_and(|it| self.pages.ownership(it).is_live() && !self.pages.sifted.contains_key(&it))
+                    .is_some_and(|it| self.pages.ownership(it).is_live() && !self.pages.damaged.contains_key(&it))
         };
         let misplaced = self.trees.iter().flat_map(|tree| &tree.gaps).filter(misplaced).count();
         self.contradictions = misplaced + usize::from(self.freelist.is_contradicted()) + usize::from(self.mixed_ages);
@@ -62,7 +62,7 @@ impl Survey {
         let (look, owned) = target.map_or((Look::Missing, Default::default()), |page| {
             (self.pages.summary(page).look, self.pages.ownership(page))
         });
-        let sifted = target.filter(|_| owned.owner() == Some(tree.id)).and_then(|page| self.pages.sifted.get(&page));
+        let sifted = target.filter(|_| owned.owner() == Some(tree.id)).and_then(|page| self.pages.damaged.get(&page));
         let reason = match look {
             _ if target.is_none() => Code::PointerInvalid,
             _ if sifted.is_some() => Code::PageDamaged,
@@ -97,7 +97,7 @@ impl Survey {
     pub fn gap_finding(&self, tree: &Tree, gap: &Gap, costs_rows: bool) -> Option<Finding> {
         if gap.parent.is_none()
             && (tree.borrowed || gap.target.is_none())
-            && !self.pages.sifted.contains_key(&gap.target?)
+            && !self.pages.damaged.contains_key(&gap.target?)
         {
             return None;
         }
@@ -119,7 +119,7 @@ impl Survey {
             Code::PageZeroed => (gap.target, format!("this {part} holds only zeros")),
             Code::PageGarbage => (gap.target, format!("this {part} was overwritten")),
             _ => {
-                let kept = self.pages.sifted.get(&gap.target?).map_or(0, |sifted| sifted.cells.len());
+                let kept = self.pages.damaged.get(&gap.target?).map_or(0, |sifted| sifted.cells.len());
                 (gap.target, format!("this {part} is damaged; it still gave {}", counted(kept as u64, "record")))
             }
         };
@@ -131,7 +131,7 @@ impl Survey {
     fn tree_findings(&self, tree: &Tree) -> Vec<Finding> {
         let (mut findings, name) = (Vec::new(), self.name(tree.id).unwrap_or_default());
         let mut returned =
-            tree.units.iter().filter(|unit| unit.cell().is_none() && unit.standing != Standing::Attached);
+            tree.units.iter().filter(|unit| unit.cell().is_none() && unit.placement != Placement::Attached);
         if tree.id == SCHEMA_TREE && !tree.gaps.is_empty() {
             let (lossy, more) = (!tree.is_whole(), if tree.is_whole() { "" } else { "; some may be missing" });
             findings.push(

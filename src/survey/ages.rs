@@ -8,12 +8,12 @@ use super::Survey;
 use super::entries::{IndexView, Sample};
 use super::orphans::{Fragment, Reach, samples};
 use super::pages::Use;
-use super::scan::Look;
 use super::shape::Fit;
-use super::tree::{Standing, Tree};
+use super::tree::{Placement, Tree};
 use crate::btree::PageKind;
 use crate::finding::{Code, Finding};
 use crate::format::PageNo;
+use crate::layout::Look;
 
 /// Orphans that are examined for rows which their table lacks.
 const MOST_EXAMINED: usize = 256;
@@ -56,10 +56,10 @@ impl Survey {
         let grown =
             |tree: &&Tree| tree.is_table && tree.is_ordered() && !tree.gaps.is_empty() && self.holds_data(tree.id);
         self.trees.iter().filter(grown).find_map(|tree| {
-            let is_sure = |standing, page| {
-                standing == Standing::Attached || (standing <= Standing::Adopted && self.should_be_live(page))
+            let is_sure = |placement, page| {
+                placement == Placement::Attached || (placement <= Placement::Adopted && self.should_be_live(page))
             };
-            let sure = tree.units.iter().filter(|unit| is_sure(unit.standing, unit.page));
+            let sure = tree.units.iter().filter(|unit| is_sure(unit.placement, unit.page));
             let mut reached = None;
             sure.filter_map(|unit| Some((unit.page, tree.span(&self.pages, unit)?))).find_map(
                 |(page, (first, last))| reached.replace(last).filter(|reached| first <= *reached).map(|_| page),
@@ -147,10 +147,11 @@ impl Survey {
         let is_derived = |fragment: &Fragment| {
             let mut derived =
                 self.trees.iter().filter(|other| !self.holds_data(other.id) && (!other.is_table || !other.is_whole()));
-            derived.any(|other| other.mould.fit_shape(&fragment.shape) >= tree.mould.fit_shape(&fragment.shape))
+            derived.any(|other| other.expected.fit_shape(&fragment.shape) >= tree.expected.fit_shape(&fragment.shape))
         };
         let mut news: Vec<(PageNo, bool, Sample)> = Vec::new();
-        for fragment in fragments.iter().filter(|it| tree.mould.fit_shape(&it.shape) > Fit::OddTypes && !is_derived(it))
+        for fragment in
+            fragments.iter().filter(|it| tree.expected.fit_shape(&it.shape) > Fit::OddTypes && !is_derived(it))
         {
             for sample in samples(&self.pages, fragment.top, 8) {
                 if let Some(key) = sample.key(tree).filter(|key| tree.find(&self.pages, key).is_none()) {

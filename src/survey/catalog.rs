@@ -7,13 +7,13 @@ use super::chains::Linker;
 use super::key::Bounds;
 use super::pages::{Pages, SCHEMA_TREE, Use};
 use super::records::Payload;
-use super::scan::Look;
 use super::shape::Fit;
-use super::tree::{Standing, Tree, Unit};
+use super::tree::{Placement, Tree, Unit};
 use super::walk::Walker;
-use crate::btree::{BtreePage, Cell, Field, PageKind, header_offset, parse_fields, sift};
+use crate::btree::{BtreePage, Cell, Field, PageKind, find_cells, header_offset, parse_fields};
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{Encoding, PageNo, Value, limits};
+use crate::layout::Look;
 use crate::schema::{Entry, FlawKind, Schema};
 
 const KINDS: [&str; 4] = ["table", "index", "view", "trigger"];
@@ -31,7 +31,7 @@ struct SchemaRow {
     texts: [Option<Vec<u8>>; 4],
     root: Option<PageNo>,
     damaged: bool,
-    standing: Standing,
+    placement: Placement,
 }
 
 impl Catalog {
@@ -49,19 +49,19 @@ impl Catalog {
         let mut budget = limits::SCHEMA_BYTES;
         for unit in catalog.tree.units.clone() {
             let Some((image, cells)) = pages.cells(unit.page) else { continue };
-            let sifted = pages.sifted.get(&unit.page);
+            let sifted = pages.damaged.get(&unit.page);
             for cell in cells {
                 let doubted = image.doubts(&cell.span())
                     || pages.chains.contains_key(&(unit.page, cell.start))
                     || sifted.is_some_and(|it| it.cells.iter().any(|found| found.cell == cell && found.near_damage));
-                catalog.add(&cell, &pages.payload(unit.page, &image, &cell), doubted, unit.standing, &mut budget);
+                catalog.add(&cell, &pages.payload(unit.page, &image, &cell), doubted, unit.placement, &mut budget);
             }
         }
         catalog.add_earlier_images(pages, &mut budget);
         catalog
     }
 
-    fn add(&mut self, cell: &Cell, payload: &Payload, doubted: bool, standing: Standing, budget: &mut usize) {
+    fn add(&mut self, cell: &Cell, payload: &Payload, doubted: bool, placement: Placement, budget: &mut usize) {
         let mut fields = Vec::new();
         let sound = parse_fields(payload.readable(0..cell.payload_len), cell.payload_len, &mut fields);
         let room = budget.checked_sub(payload.bytes.len()).filter(|_| self.rows.len() < limits::SCHEMA_OBJECTS);
@@ -77,7 +77,7 @@ impl Catalog {
             texts: [0, 1, 2, 4].map(|at| text(&fields[at])),
             root: root.and_then(|root| PageNo::new(u32::try_from(root).ok()?)),
             damaged: doubted || !sound || payload.readable(0..cell.payload_len).len() < cell.payload_len,
-            standing,
+            placement,
         });
     }
 
@@ -94,7 +94,7 @@ impl Catalog {
                 for cell in leaf.iter().filter(|leaf| is_schema_leaf(leaf)).flat_map(BtreePage::cells) {
                     let chain = pages.links(&cell).map(|link| Some((link, pages.pager.place(link))));
                     let payload = pages.assemble(&image, &cell, chain.take(*budget / pages.pager.geometry.usable()));
-                    self.add(&cell, &payload, false, Standing::Displaced, budget);
+                    self.add(&cell, &payload, false, Placement::Displaced, budget);
                 }
             }
         }
@@ -117,13 +117,13 @@ impl Catalog {
     fn entries(&self, pages: &Pages) -> Vec<Entry> {
         let mut rows: Vec<_> = self.rows.iter().collect();
         // ALTER TABLE mostly lengthens the SQL.
-        rows.sort_by_key(|row| (row.standing, row.damaged, std::cmp::Reverse(row.texts[3].as_ref().map(Vec::len))));
+        rows.sort_by_key(|row| (row.placement, row.damaged, std::cmp::Reverse(row.texts[3].as_ref().map(Vec::len))));
         let (mut names, mut rowids) = (HashSet::default(), HashSet::default());
         rows.retain(|row| {
             let is_new =
                 [names.insert((&row.texts[0], &row.texts[1])), rowids.insert((row.rowid, row.root))] == [true; 2];
             let dropped = row.root.is_some_and(|root| matches!(pages.usage(root), Use::Free | Use::Trunk));
-            row.standing == Standing::Attached || (is_new && !dropped)
+            row.placement == Placement::Attached || (is_new && !dropped)
         });
         rows.sort_by_key(|row| row.rowid);
         rows.into_iter().map(|row| row.entry(pages.pager.geometry.encoding)).collect()
@@ -203,7 +203,7 @@ fn spelled_in(kind: Option<&[u8]>) -> Option<Encoding> {
 fn is_schema_record(local: &[u8], fields: &[Field]) -> bool {
     fields.len() == 5
         && spelled_in(local.get(fields[0].range())).is_some()
-        && Tree::of_schema().mould.fit_record(fields) == Fit::Good
+        && Tree::of_schema().expected.fit_record(fields) == Fit::Good
 }
 
 fn is_schema_leaf(page: &BtreePage<'_>) -> bool {
@@ -241,17 +241,17 @@ fn gather(pages: &mut Pages, tree: &mut Tree) {
 
     for page in parents.into_iter().chain(leaves) {
         if pages.usage(page) == Use::Unowned {
-            Walker::default().graft(pages, tree, page, &Bounds::default(), Standing::Adopted);
+            Walker::default().graft(pages, tree, page, &Bounds::default(), Placement::Adopted);
         }
     }
     for page in damaged {
         let Some(image) = pages.pager.page(page).filter(|_| pages.usage(page) == Use::Unowned) else { continue };
         let accept = |cell: &Cell, fields: &[Field]| is_schema_record(cell.local(&image.bytes), fields);
-        let sifted = sift(&image, header_offset(page), PageKind::TableLeaf, &pages.pager.geometry, accept);
+        let sifted = find_cells(&image, header_offset(page), PageKind::TableLeaf, &pages.pager.geometry, accept);
         if !sifted.cells.is_empty() {
-            pages.sifted.insert(page, sifted);
+            pages.damaged.insert(page, sifted);
             pages.assign(page, Use::Tree, SCHEMA_TREE, None);
-            tree.units.push(Unit::page(page, Standing::Guessed));
+            tree.units.push(Unit::page(page, Placement::Guessed));
         }
     }
     tree.sort_units(pages);

@@ -5,9 +5,9 @@
 use foldhash::{HashMap, HashSet};
 
 use super::pages::{Pages, Use};
-use super::scan::Look;
 use crate::btree::Cell;
 use crate::format::PageNo;
+use crate::layout::Look;
 use crate::pager::MapEntry;
 use crate::schema::ObjectId;
 
@@ -60,7 +60,7 @@ impl Linker {
     /// Gives out the sound chains of the cells on these pages, in this order, and sets the others aside.
     pub fn claim(&mut self, pages: &mut Pages, holders: impl IntoIterator<Item = (ObjectId, PageNo)>) {
         for (owner, page) in holders {
-            if !(pages.summary(page).spills || pages.sifted.contains_key(&page)) || !self.claimed.insert(page) {
+            if !(pages.summary(page).spills || pages.damaged.contains_key(&page)) || !self.claimed.insert(page) {
                 continue;
             }
             let cells = pages.cells(page).map(|(_, cells)| cells).unwrap_or_default();

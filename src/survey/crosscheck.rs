@@ -40,7 +40,7 @@ impl Survey {
         for (tree, tally) in suspects.take(if self.schema_whole { MOST_SUSPECTS } else { usize::MAX }) {
             let Some(fragment) = tree.top(&self.pages).and_then(|top| Fragment::at(&self.pages, top)) else { continue };
             let holds_its_rows = |other: &&Tree| {
-                let alike = other.id != tree.id && other.mould.fit_shape(&fragment.shape) != Fit::No;
+                let alike = other.id != tree.id && other.expected.fit_shape(&fragment.shape) != Fit::No;
                 alike && self.ask_indexes(tree, other).confirmed > tally.confirmed
             };
             match is_at_odds(&tally).then(|| tables().find(holds_its_rows)).flatten() {
@@ -50,7 +50,8 @@ impl Survey {
                 }
                 None if tree.borrowed => {
                     let reordered = is_at_odds(&tally) && tally.different > tally.absent;
-                    barred.extend((reordered || tree.mould.fits_better_reordered(&fragment.shape)).then_some(tree.id));
+                    barred
+                        .extend((reordered || tree.expected.fits_better_reordered(&fragment.shape)).then_some(tree.id));
                 }
                 None => {}
             }

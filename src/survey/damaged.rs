@@ -7,11 +7,11 @@ use super::Survey;
 use super::chains::Linker;
 use super::orphans::Reach;
 use super::pages::Use;
-use super::scan::Look;
 use super::shape::Fit;
-use super::tree::{Gap, Standing, Tree, Unit};
-use crate::btree::{Cell, Certainty, Field, PageKind, Sifted, header_offset, sift};
+use super::tree::{Gap, Placement, Tree, Unit};
+use crate::btree::{Cell, Certainty, Field, FoundCells, PageKind, find_cells, header_offset};
 use crate::format::{PageNo, TreeKind};
+use crate::layout::Look;
 use crate::pager::MapEntry;
 
 impl Survey {
@@ -29,8 +29,8 @@ impl Survey {
         for (id, page, parent, sifted) in found {
             self.pages.assign(page, if sifted.is_some() { Use::Tree } else { Use::Lost }, id, parent);
             if let Some((sifted, tree)) = sifted.zip(self.trees.get_mut(id)) {
-                self.pages.sifted.insert(page, sifted);
-                tree.units.push(Unit::page(page, Standing::Attached));
+                self.pages.damaged.insert(page, sifted);
+                tree.units.push(Unit::page(page, Placement::Attached));
             }
         }
         let pages = &self.pages;
@@ -43,7 +43,7 @@ impl Survey {
         self.pages.summary(page).is_opaque() && self.pages.usage(page) == Use::Unowned
     }
 
-    fn sift_target(&self, tree: &Tree, gap: &Gap) -> Option<Sifted> {
+    fn sift_target(&self, tree: &Tree, gap: &Gap) -> Option<FoundCells> {
         let kinds: &[_] = match tree.kind() {
             // It was an interior page, where all that looks like a row is left from its time as a leaf.
             TreeKind::Table if !gap.was_leaf && self.pages_within(tree, gap) >= 2 => &[],
@@ -55,15 +55,21 @@ impl Survey {
         self.sift_page(gap.target?, kinds, |cell, fields| {
             let in_bounds = cell.rowid.is_none_or(|rowid| gap.bounds.contains(&super::Key::Rowid(rowid)));
             // Noise makes a record of one or two odd values too easily.
-            in_bounds && tree.mould.fit_record(fields) >= if fields.len() < 3 { Fit::Short } else { Fit::OddTypes }
+            in_bounds && tree.expected.fit_record(fields) >= if fields.len() < 3 { Fit::Short } else { Fit::OddTypes }
         })
     }
 
-    fn sift_page(&self, page: PageNo, kinds: &[PageKind], accept: impl Fn(&Cell, &[Field]) -> bool) -> Option<Sifted> {
+    fn sift_page(
+        &self,
+        page: PageNo,
+        kinds: &[PageKind],
+        accept: impl Fn(&Cell, &[Field]) -> bool,
+    ) -> Option<FoundCells> {
         let image = self.pages.pager.page(page).filter(|_| self.pages.summary(page).look != Look::Zeroed)?;
-        let sifted =
-            kinds.iter().map(|&kind| sift(&image, header_offset(page), kind, &self.pages.pager.geometry, &accept));
-        let worth = |sifted: &Sifted| {
+        let sifted = kinds
+            .iter()
+            .map(|&kind| find_cells(&image, header_offset(page), kind, &self.pages.pager.geometry, &accept));
+        let worth = |sifted: &FoundCells| {
             sifted.cells.iter().map(|found| if found.certainty == Certainty::Loose { 1 } else { 3 }).sum::<usize>()
         };
         sifted.filter(|sifted| !sifted.cells.is_empty()).max_by_key(worth)
@@ -120,11 +126,11 @@ impl Survey {
         };
         let found: Vec<_> = dead.par_iter().filter_map(sift).collect();
         let pool: Vec<_> = found.iter().map(|&(page, _)| page).collect();
-        self.pages.sifted.extend(found);
+        self.pages.damaged.extend(found);
         let tied = self.adopt(pool.clone(), if self.mixed_ages { Reach::Anywhere } else { Reach::Gaps });
         for page in pool.into_iter().filter(|page| self.schema_whole && !tied.contains(page)) {
             if !self.pages.ownership(page).is_live() {
-                self.pages.sifted.remove(&page);
+                self.pages.damaged.remove(&page);
             }
         }
         self.doubts.tied.extend(tied);
@@ -138,7 +144,7 @@ impl Survey {
             !in_order || tree.span(&self.pages, unit).is_none_or(|(first, _)| gap.bounds.contains(&first))
         };
         let returned = |unit: &&Unit| {
-            unit.cell().is_none() && Some(unit.page) != gap.target && unit.standing != Standing::Attached
+            unit.cell().is_none() && Some(unit.page) != gap.target && unit.placement != Placement::Attached
         };
         if in_order {
             tree.units[from..].iter().take_while(within).filter(returned).take(2).count()

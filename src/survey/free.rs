@@ -3,9 +3,9 @@
 use rayon::prelude::*;
 
 use super::pages::{Pages, Use};
-use super::scan::Look;
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{Header, PageNo};
+use crate::layout::Look;
 use crate::pager::{MapEntry, Trunk};
 
 #[derive(Clone, Debug)]

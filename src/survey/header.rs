@@ -1,10 +1,10 @@
 //! From the header as found to the settings as believed.
 
 use super::pages::Pages;
-use super::scan::Look;
 use crate::btree::{Class, PageKind, leading_values};
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{AutoVacuum, Encoding, FileSettings, HEADER_LEN, Header, PageNo, Value};
+use crate::layout::Look;
 use crate::pager::{Pager, looks_like_pointer_map};
 
 const SAMPLED_PAGES: usize = 64;

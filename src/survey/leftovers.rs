@@ -11,7 +11,7 @@ use super::key::{Bounds, Key};
 use super::orphans::{Fragment, samples, tops};
 use super::pages::{STRAY_TREE, Use};
 use super::shape::{Fit, Shape};
-use super::tree::{Standing, Tree};
+use super::tree::{Placement, Tree};
 use super::walk::Walker;
 use crate::finding::{Code, Finding};
 use crate::format::{PageNo, TreeKind, limits};
@@ -82,7 +82,7 @@ impl Survey {
 
     fn graft_strays(&mut self, kind: TreeKind, top: PageNo) -> Tree {
         let mut tree = Tree::of_strays(kind, top);
-        Walker::default().graft(&mut self.pages, &mut tree, top, &Bounds::default(), Standing::Adopted);
+        Walker::default().graft(&mut self.pages, &mut tree, top, &Bounds::default(), Placement::Adopted);
         tree
     }
 
@@ -92,9 +92,11 @@ impl Survey {
         if self.pages.ownership(top).listed_free || self.copies.contains_key(&top) {
             return false;
         }
-        let suited =
-            |tree: &&Tree| tree.mould.fit_shape(&fragment.shape) != Fit::No && !self.doubts.barred.contains(&tree.id);
-        let is_schema = self.schema_tree.mould.fit_shape(&fragment.shape) == Fit::Good && self.repeats_schema(fragment);
+        let suited = |tree: &&Tree| {
+            tree.expected.fit_shape(&fragment.shape) != Fit::No && !self.doubts.barred.contains(&tree.id)
+        };
+        let is_schema =
+            self.schema_tree.expected.fit_shape(&fragment.shape) == Fit::Good && self.repeats_schema(fragment);
         match self.trees.iter().find(suited) {
             _ if self.doubts.tied.contains(&top) => true,
             _ if is_schema => false,

@@ -13,13 +13,11 @@ mod entries;
 mod free;
 mod header;
 mod key;
-mod layout;
 mod leftovers;
 mod orphans;
 mod pages;
 mod records;
 mod replay;
-mod scan;
 mod shape;
 mod tree;
 mod walk;
@@ -30,25 +28,25 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+pub use crate::layout::Look;
 pub use entries::{IndexView, Mix, Sample, Slot, default_of, mix};
 pub use free::Freelist;
 pub use key::{Ascent, Bounds, Key, KeyOrder, KeyRanges};
 pub use orphans::find_copies;
 pub use pages::{Pages, SCHEMA_TREE, STRAY_TREE, Use};
 pub use records::{Payload, Record, Scratch, recycle};
-pub use scan::Look;
-pub use shape::{Fit, Mould};
-pub use tree::{Gap, Standing, Tree, Trees, Unit};
+pub use shape::{ExpectedShape, Fit};
+pub use tree::{Gap, Placement, Tree, Trees, Unit};
 
 use self::catalog::Catalog;
 use self::chains::Linker;
 use self::crosscheck::Doubts;
 use self::orphans::{Fragment, Reach, Weighings};
-use self::scan::Summary;
 use self::walk::Walker;
 use crate::error::{Error, ErrorKind, Result};
 use crate::finding::Findings;
 use crate::format::{ByteSource, FileSettings, Header, PageNo, limits};
+use crate::layout::Summary;
 use crate::pager::Pager;
 use crate::progress::Progress;
 use crate::report::FileRole;
@@ -128,7 +126,7 @@ impl Survey {
     /// Surveys a source, with the logs that fit it.
     pub fn new(source: Arc<Source>, options: &ReadOptions, hints: &Hints, progress: &dyn Progress) -> Result<Self> {
         let mut findings = Findings::default();
-        let (pager, summaries) = layout::find_pages(&source, options.page_size, &mut findings, progress)?;
+        let (pager, summaries) = crate::layout::find_pages(&source, options.page_size, &mut findings, progress)?;
         let mut survey = replay::best_fit(&pager, summaries, options, hints, &mut findings);
         survey.findings.merge(findings);
         Ok(survey)
@@ -251,10 +249,10 @@ impl Survey {
     fn claim_chains(&mut self, linker: &mut Linker, wanted: impl Fn(&Tree) -> bool) {
         let trees =
             self.trees.iter().chain(&self.strays).chain(self.unnamed.values().flatten()).filter(|tree| wanted(tree));
-        let spills = |unit: &&Unit| self.pages.summary(unit.page).spills || self.pages.sifted.contains_key(&unit.page);
+        let spills = |unit: &&Unit| self.pages.summary(unit.page).spills || self.pages.damaged.contains_key(&unit.page);
         let mut holders: Vec<_> = trees
             .flat_map(|tree| {
-                tree.units.iter().filter(spills).map(|unit| (!tree.is_table, unit.standing, tree.id, unit.page))
+                tree.units.iter().filter(spills).map(|unit| (!tree.is_table, unit.placement, tree.id, unit.page))
             })
             .collect();
         holders.sort_unstable();
@@ -270,7 +268,7 @@ fn widen_cut_tables(pages: &Pages, schema: &mut Schema) {
     // A borrowed definition may be from before an ADD COLUMN.
     let outgrown = schema.tables().filter(|(id, _)| schema.object(*id).entry.borrowed).filter_map(|(id, table)| {
         let shape = Fragment::at(pages, schema.object(id).entry.root?)?.shape;
-        (shape.width() > table.fields.len() && Mould::of_table(table, true).fit_shape(&shape) == Fit::Good)
+        (shape.width() > table.fields.len() && ExpectedShape::of_table(table, true).fit_shape(&shape) == Fit::Good)
             .then_some((id, shape.width()))
     });
     let widths: Vec<_> = widths.into_iter().chain(outgrown).collect();

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::chains::Chain;
-use super::scan::{Look, Summary};
-use crate::btree::{BtreePage, Cell, PageKind, Sifted, header_offset};
+use crate::btree::{BtreePage, Cell, FoundCells, PageKind, header_offset};
 use crate::format::PageNo;
+use crate::layout::{Look, Summary};
 use crate::pager::{Image, Pager};
 use crate::schema::ObjectId;
 
@@ -59,7 +59,7 @@ pub struct Pages {
     summaries: Vec<Summary>,
     owners: Vec<Ownership>,
     /// What was found on the damaged pages that are read.
-    pub sifted: BTreeMap<PageNo, Sifted>,
+    pub damaged: BTreeMap<PageNo, FoundCells>,
     /// The overflow chains that are not simply right, by the page and offset of their cell.
     pub chains: HashMap<(PageNo, usize), Chain>,
     /// How many pages the database should have, if the header or a log says so and the pages do not object.
@@ -69,7 +69,7 @@ pub struct Pages {
 impl Pages {
     pub fn new(pager: Pager, summaries: Vec<Summary>, stated_count: Option<u32>) -> Self {
         let owners = vec![Ownership::default(); summaries.len()];
-        Self { pager, summaries, owners, sifted: BTreeMap::new(), chains: HashMap::default(), stated_count }
+        Self { pager, summaries, owners, damaged: BTreeMap::new(), chains: HashMap::default(), stated_count }
     }
 
     pub fn count(&self) -> u32 {
@@ -120,7 +120,7 @@ impl Pages {
 
     pub(super) fn forget_owners(&mut self) {
         self.owners.fill(Ownership::default());
-        self.sifted.clear();
+        self.damaged.clear();
         self.chains.clear();
     }
 
@@ -133,13 +133,13 @@ impl Pages {
 
     /// The kind as which a page is read, sound or sifted.
     pub fn kind(&self, page: PageNo) -> Option<PageKind> {
-        self.summary(page).sound_kind().or_else(|| Some(self.sifted.get(&page)?.kind))
+        self.summary(page).sound_kind().or_else(|| Some(self.damaged.get(&page)?.kind))
     }
 
     /// A page and its cells: those of a sound page in key order, those of a sifted one by rowid or offset.
     pub fn cells(&self, page: PageNo) -> Option<(Image<'_>, Vec<Cell>)> {
         let image = self.pager.page(page)?;
-        let cells = match self.sifted.get(&page) {
+        let cells = match self.damaged.get(&page) {
             Some(sifted) => {
                 let mut cells: Vec<_> = sifted.cells.iter().map(|found| found.cell).collect();
                 cells.sort_by_key(|cell| cell.rowid);

@@ -56,7 +56,7 @@ impl Slot {
 
 /// What a tree's definition demands of its records.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Mould {
+pub struct ExpectedShape {
     pub kind: TreeKind,
     min_fields: usize,
     slots: Vec<Slot>,
@@ -64,7 +64,7 @@ pub struct Mould {
     open_ended: bool,
 }
 
-impl Mould {
+impl ExpectedShape {
     pub fn of_table(table: &Table, open_ended: bool) -> Self {
         let slot = |&column: &usize| match table.columns.get(column) {
             _ if table.rowid_alias == Some(column) => Slot::only(NULL),

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::key::{Bounds, Key, KeyOrder};
 use super::pages::{Pages, SCHEMA_TREE, STRAY_TREE};
-use super::shape::{Fit, Mould};
+use super::shape::{ExpectedShape, Fit};
 use crate::btree::{Cell, leading_values};
 use crate::finding::Code;
 use crate::format::{FileSettings, PageNo, TreeKind, limits};
@@ -12,7 +12,7 @@ use crate::schema::{Definition, ObjectId, Schema};
 
 /// How a page came to be in its tree, the surest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
+pub enum Placement {
     /// Pointers lead to it from the root.
     Attached,
     /// It was cut off with its parent, which points to it.
@@ -32,18 +32,18 @@ pub enum Standing {
 pub struct Unit {
     pub page: PageNo,
     cell: u16,
-    pub standing: Standing,
+    pub placement: Placement,
 }
 
 impl Unit {
     const WHOLE: u16 = u16::MAX;
 
-    pub fn page(page: PageNo, standing: Standing) -> Self {
-        Self { page, cell: Self::WHOLE, standing }
+    pub fn page(page: PageNo, placement: Placement) -> Self {
+        Self { page, cell: Self::WHOLE, placement }
     }
 
-    pub fn divider(page: PageNo, cell: usize, standing: Standing) -> Self {
-        Self { page, cell: cell as u16, standing }
+    pub fn divider(page: PageNo, cell: usize, placement: Placement) -> Self {
+        Self { page, cell: cell as u16, placement }
     }
 
     /// Its share of its page's cells.
@@ -84,7 +84,7 @@ impl Gap {
 #[derive(Clone, Debug)]
 pub struct Tree {
     pub id: ObjectId,
-    pub mould: Mould,
+    pub expected: ExpectedShape,
     /// `None` for a tree keyed by rowid.
     pub order: Option<KeyOrder>,
     pub is_table: bool,
@@ -98,33 +98,43 @@ pub struct Tree {
 
 impl Tree {
     pub fn of_schema() -> Self {
-        Self::empty(SCHEMA_TREE, Mould::of_schema(), None, true, Some(PageNo::FIRST))
+        Self::empty(SCHEMA_TREE, ExpectedShape::of_schema(), None, true, Some(PageNo::FIRST))
     }
 
     /// A tree that takes any records of its kind.
     pub fn of_strays(kind: TreeKind, top: PageNo) -> Self {
         let order = (kind == TreeKind::Index).then(KeyOrder::unknown);
-        Self::empty(STRAY_TREE, Mould::any(kind), order, true, Some(top))
+        Self::empty(STRAY_TREE, ExpectedShape::any(kind), order, true, Some(top))
     }
 
     /// The tree of a table or index, not yet walked.
     pub fn of(schema: &Schema, id: ObjectId, settings: &FileSettings) -> Option<Self> {
         let object = schema.object(id);
-        let (mould, key, is_table) = match &object.definition {
-            Definition::Table(table) => (Mould::of_table(table, object.entry.damaged), table.key.as_ref(), true),
-            Definition::Index(index) => (Mould::of_index(index, schema.table(index.table)?), Some(&index.parts), false),
+        let (expected, key, is_table) = match &object.definition {
+            Definition::Table(table) => {
+                (ExpectedShape::of_table(table, object.entry.damaged), table.key.as_ref(), true)
+            }
+            Definition::Index(index) => {
+                (ExpectedShape::of_index(index, schema.table(index.table)?), Some(&index.parts), false)
+            }
             _ => return None,
         };
         let order = key.map(|parts| KeyOrder::new(parts, settings.geometry.encoding, settings.ignores_desc));
-        Some(Self { borrowed: object.entry.borrowed, ..Self::empty(id, mould, order, is_table, object.entry.root) })
+        Some(Self { borrowed: object.entry.borrowed, ..Self::empty(id, expected, order, is_table, object.entry.root) })
     }
 
-    fn empty(id: ObjectId, mould: Mould, order: Option<KeyOrder>, is_table: bool, root: Option<PageNo>) -> Self {
-        Self { id, mould, order, is_table, root, borrowed: false, units: Vec::new(), gaps: Vec::new() }
+    fn empty(
+        id: ObjectId,
+        expected: ExpectedShape,
+        order: Option<KeyOrder>,
+        is_table: bool,
+        root: Option<PageNo>,
+    ) -> Self {
+        Self { id, expected, order, is_table, root, borrowed: false, units: Vec::new(), gaps: Vec::new() }
     }
 
     pub fn kind(&self) -> TreeKind {
-        self.mould.kind
+        self.expected.kind
     }
 
     /// Whether nothing can be missing from it.
@@ -208,7 +218,7 @@ impl Tree {
             }
             None
         };
-        if pages.sifted.contains_key(&unit.page) {
+        if pages.damaged.contains_key(&unit.page) {
             let (image, cells) = pages.cells(unit.page)?;
             return search(&image.bytes, cells.len(), &|at| cells.get(at).copied());
         }
@@ -222,7 +232,7 @@ impl Tree {
             let mut fields = Vec::new();
             let mut fits = btree.cells().filter(|_| btree.kind.has_records()).filter_map(|cell| {
                 leading_values(&pages.pager, btree.bytes, &cell, 0, &mut fields)?;
-                Some(self.mould.fit_record(&fields) != Fit::No)
+                Some(self.expected.fit_record(&fields) != Fit::No)
             });
             Some(fits.next()? || fits.map(|fits| if fits { 1 } else { -1 }).sum::<i32>() > 0)
         });
@@ -234,7 +244,7 @@ impl Tree {
             return;
         }
         let mut units = std::mem::take(&mut self.units);
-        if self.order.is_none() && units.iter().all(|unit| !pages.sifted.contains_key(&unit.page)) {
+        if self.order.is_none() && units.iter().all(|unit| !pages.damaged.contains_key(&unit.page)) {
             units.sort_unstable_by_key(|unit| (pages.summary(unit.page).first, unit.page));
         } else {
             units.sort_by_cached_key(|unit| self.span(pages, unit).map(|(first, _)| first));

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::key::Bounds;
 use super::pages::{Pages, Use};
-use super::tree::{Gap, Standing, Tree, Unit};
+use super::tree::{Gap, Placement, Tree, Unit};
 use crate::finding::Code;
 use crate::format::{PageNo, limits};
 
@@ -54,14 +54,14 @@ impl Walker {
     /// Walks a tree whose root was taken.
     pub fn walk(&mut self, pages: &mut Pages, tree: &mut Tree) {
         if let Some(root) = tree.root.filter(|_| tree.gaps.is_empty()) {
-            self.descend(pages, tree, root, &Bounds::default(), Standing::Attached, 0);
+            self.descend(pages, tree, root, &Bounds::default(), Placement::Attached, 0);
         }
     }
 
     /// Adds a page that was weighed, and what hangs from it, to a tree.
-    pub fn graft(&mut self, pages: &mut Pages, tree: &mut Tree, top: PageNo, bounds: &Bounds, standing: Standing) {
+    pub fn graft(&mut self, pages: &mut Pages, tree: &mut Tree, top: PageNo, bounds: &Bounds, placement: Placement) {
         pages.assign(top, Use::Tree, tree.id, None);
-        self.descend(pages, tree, top, bounds, standing, 0);
+        self.descend(pages, tree, top, bounds, placement, 0);
     }
 
     fn claim(&mut self, pages: &Pages, page: PageNo) -> bool {
@@ -78,15 +78,15 @@ impl Walker {
         tree: &mut Tree,
         page: PageNo,
         bounds: &Bounds,
-        standing: Standing,
+        placement: Placement,
         depth: usize,
     ) {
         if pages.summary(page).sound_kind().is_none_or(|kind| kind.is_leaf()) {
-            let empty = pages.summary(page).cells == 0 && !pages.sifted.contains_key(&page);
-            tree.units.extend((!empty).then_some(Unit::page(page, standing)));
+            let empty = pages.summary(page).cells == 0 && !pages.damaged.contains_key(&page);
+            tree.units.extend((!empty).then_some(Unit::page(page, placement)));
             return;
         }
-        let standing = if standing == Standing::Adopted { Standing::Grafted } else { standing };
+        let placement = if placement == Placement::Adopted { Placement::Grafted } else { placement };
         let edges = edges(pages, tree, page, bounds);
         let verdicts: Vec<_> = edges.par_iter().with_min_len(BATCH).map(|edge| judge(pages, tree, edge)).collect();
         let fits = |verdict: &Verdict| matches!(verdict, Verdict::Fits | Verdict::FitsLoosely);
@@ -107,14 +107,14 @@ impl Walker {
             match child.filter(|&child| !is_root(child) && self.claim(pages, child)) {
                 Some(child) => {
                     pages.assign(child, Use::Tree, tree.id, Some(page));
-                    self.descend(pages, tree, child, &edge.bounds, standing, depth + 1);
+                    self.descend(pages, tree, child, &edge.bounds, placement, depth + 1);
                 }
                 None => {
                     let (was_leaf, out_of_order) = (was_leaf == Some(true), verdict == Verdict::OutOfOrder);
                     tree.gaps.push(Gap { was_leaf, out_of_order, ..gap(edge, Some(page)) });
                 }
             }
-            tree.units.extend((at < dividers).then_some(Unit::divider(page, at, standing)));
+            tree.units.extend((at < dividers).then_some(Unit::divider(page, at, placement)));
         }
     }
 }

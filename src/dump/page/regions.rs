@@ -48,7 +48,7 @@ impl<'a> Anatomy<'a> {
             anatomy.add(0..HEADER_LEN, Part::Header, "the file's header");
         }
         let btree = BtreePage::parse(&image.bytes, header_offset(page), geometry);
-        let sifted = pages.sifted.get(&page).filter(|_| is_current);
+        let sifted = pages.damaged.get(&page).filter(|_| is_current);
         let reader = Reader::new(atlas, page, image, is_current);
         let mut rest = (Part::Unknown, "not understood");
         match (pages.usage(page), pages.summary(page).look) {

@@ -44,7 +44,7 @@ impl Spares {
         // The newest image of a lost page speaks for itself. Any other row may have been deleted, unless an index lists it.
         let pages = &rules.survey.pages;
         let mut lost: Vec<_> = table.settled.gaps.iter().filter(|gap| gap.lossy).filter_map(|gap| gap.target).collect();
-        lost.retain(|&page| !pages.ownership(page).is_live() || pages.sifted.contains_key(&page));
+        lost.retain(|&page| !pages.ownership(page).is_live() || pages.damaged.contains_key(&page));
         for page in lost {
             if let Some(&place) = self.earlier.get(&page).and_then(|places| places.first()) {
                 self.read(rules, table, (page, place, Origin::Log), false);

@@ -12,7 +12,7 @@ use crate::finding::{Code, Finding};
 use crate::format::{PageNo, Value};
 use crate::plan::pick::{Data, Pick, Reject};
 use crate::report::Origin;
-use crate::survey::{Bounds, Gap, Key, KeyRanges, Slot, Standing, Survey, Tree, Unit, mix};
+use crate::survey::{Bounds, Gap, Key, KeyRanges, Placement, Slot, Survey, Tree, Unit, mix};
 
 const MAY_BE_FREED: &str = "its page may have been freed, so the row may be deleted or out of date";
 const MAY_BE_DELETED: &str = "no cell pointer leads to it, so it may be a deleted row";
@@ -62,7 +62,7 @@ pub fn read(rules: &Rules<'_>, tree: &Tree, units: &[(Unit, Footing)]) -> Vec<Op
 impl OpenPage {
     fn read(rules: &Rules<'_>, tree: &Tree, unit: Unit, footing: Footing, position: usize) -> Self {
         let pages = &rules.survey.pages;
-        let sifted = pages.sifted.get(&unit.page);
+        let sifted = pages.damaged.get(&unit.page);
         let mut page = Self {
             unit,
             insecure: footing != Footing::Secure,
@@ -186,7 +186,7 @@ impl OpenPage {
 struct Version {
     candidate: Candidate,
     page: PageNo,
-    standing: Standing,
+    placement: Placement,
     /// Its page is surely the table's, and a pointer or its place there shows that it was live.
     is_sure: bool,
     is_confirmed: bool,
@@ -204,14 +204,14 @@ pub fn choose(
     let is_trusted = |page: &&OpenPage| {
         page.is_sound
             && page.dropped.is_empty()
-            && (!page.insecure || page.unit.standing < Standing::Freed && survey.mixed_ages)
+            && (!page.insecure || page.unit.placement < Placement::Freed && survey.mixed_ages)
     };
     let covered: Vec<_> = pages.iter().filter(is_trusted).filter_map(|page| page.span.clone()).collect();
     let covering = KeyRanges::new(
         covered.iter().map(|(first, last)| Bounds { low: Some(first.clone()), high: Some(last.clone()) }).collect(),
     );
     let lossy = KeyRanges::new(plan.settled.gaps.iter().chain(gaps).map(|gap| gap.bounds.clone()).collect());
-    let unfreed = || pages.iter().filter(|page| page.unit.standing != Standing::Freed);
+    let unfreed = || pages.iter().filter(|page| page.unit.placement != Placement::Freed);
     let present: HashSet<_> =
         unfreed().flat_map(|page| &page.candidates).map(|candidate| candidate.key.clone()).collect();
     let last_settled = plan.settled.units.last().and_then(|unit| plan.settled.span(&survey.pages, unit));
@@ -237,7 +237,7 @@ pub fn choose(
             plan.witnesses.rows.get(&candidate.key).map(|testimony| testimony.matches(own) || testimony.is_split)
         };
         // A page that only an older freelist calls free shows by its rows that it has been reused.
-        let is_reused = page.unit.standing != Standing::Freed
+        let is_reused = page.unit.placement != Placement::Freed
             || !survey.mixed_ages
             || rules.views.iter().all(|view| !view.is_total)
             || page.candidates.iter().any(|it| {
@@ -255,17 +255,17 @@ pub fn choose(
             let is_sure = !page.insecure && candidate.certainty != Certainty::Loose;
             let is_listed = !page.insecure && candidate.certainty == Certainty::Listed;
             let is_outdated = match survey.mixed_ages {
-                true => !is_reused || (page.unit.standing == Standing::Freed && !has_news && !present.contains(key)),
+                true => !is_reused || (page.unit.placement == Placement::Freed && !has_news && !present.contains(key)),
                 false => {
                     !is_sure
                         && (covering.contains(key)
-                            || !(lossy.contains(key) || is_made_up || page.unit.standing <= Standing::Guessed))
+                            || !(lossy.contains(key) || is_made_up || page.unit.placement <= Placement::Guessed))
                 }
             };
             let is_settled = plan.settled.is_ordered() && plan.settled.find(&survey.pages, key).is_some();
             if is_outdated
                 || is_settled
-                || (!is_listed && plan.witnesses.rule_out(key) && page.unit.standing != Standing::Guessed)
+                || (!is_listed && plan.witnesses.rule_out(key) && page.unit.placement != Placement::Guessed)
             {
                 plan.stale += 1;
                 continue;
@@ -283,7 +283,7 @@ pub fn choose(
                     Some("an index does not list it as it is, so the row or the index is out of date")
                 }
                 () if heard == Some(false) && !survey.mixed_ages => Some("an index has other values for it"),
-                () if page.unit.standing == Standing::Guessed && !(is_vouched && survey.mixed_ages) => {
+                () if page.unit.placement == Placement::Guessed && !(is_vouched && survey.mixed_ages) => {
                     Some("several tables have this shape, and the row may be another's")
                 }
                 () if page.insecure && !is_vouched => Some(MAY_BE_FREED),
@@ -293,11 +293,11 @@ pub fn choose(
                 () => None,
             };
             candidate.pick.doubt = candidate.pick.doubt.or(doubt);
-            let (page, standing) = (page.unit.page, page.unit.standing);
+            let (page, placement) = (page.unit.page, page.unit.placement);
             versions.entry(candidate.key.clone()).or_default().push(Version {
                 candidate,
                 page,
-                standing,
+                placement,
                 is_sure,
                 is_confirmed,
             });
@@ -314,7 +314,7 @@ fn keep_best(rules: &Rules<'_>, plan: &mut TablePlan, mut versions: Vec<Version>
         let surety = if mixed {
             (true, None)
         } else {
-            (it.is_sure, Some(std::cmp::Reverse((it.standing, it.candidate.certainty))))
+            (it.is_sure, Some(std::cmp::Reverse((it.placement, it.candidate.certainty))))
         };
         (surety.0, it.candidate.pick.unknown.is_empty(), it.is_confirmed, surety.1, it.page)
     });

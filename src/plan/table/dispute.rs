@@ -16,7 +16,7 @@ use super::indexes::{entry_print, whole_record};
 use super::read::Rules;
 use crate::finding::{Code, Finding};
 use crate::format::{PageNo, limits};
-use crate::survey::{Bounds, Gap, IndexView, Key, KeyRanges, Scratch, Standing, Unit, find_copies};
+use crate::survey::{Bounds, Gap, IndexView, Key, KeyRanges, Placement, Scratch, Unit, find_copies};
 
 /// Neighbouring rowids share a bucket, so that one stale page spoils few.
 const ROWS_PER_BUCKET: u64 = 32;
@@ -79,7 +79,7 @@ pub fn settle(rules: &Rules<'_>, plan: &mut TablePlan, unsettled: &KeyRanges, ga
             .settled
             .units
             .iter()
-            .all(|unit| unit.standing == Standing::Attached || !unlisted_pages.contains(&unit.page));
+            .all(|unit| unit.placement == Placement::Attached || !unlisted_pages.contains(&unit.page));
         let index_is_stale =
             (is_behind && all_attached && !has_copied_page()) || plan.indexes.iter().zip(&rules.views).any(acquits);
         let (rows, entries) = (difference.unlisted.len(), difference.surplus.len());

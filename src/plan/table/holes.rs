@@ -5,7 +5,7 @@ use std::ops::Bound;
 use super::candidates::OpenPage;
 use crate::finding::Code;
 use crate::format::PageNo;
-use crate::survey::{Bounds, Gap, Key, KeyRanges, Standing, Survey, Tree, Unit};
+use crate::survey::{Bounds, Gap, Key, KeyRanges, Placement, Survey, Tree, Unit};
 
 /// Pages that are named for one hole.
 const NAMED_PAGES: usize = 32;
@@ -141,7 +141,8 @@ pub fn find(survey: &Survey, tree: &Tree, gaps: &[Gap], covered: &[(Key, Key)]) 
         next_gap += started;
         active.retain(|gap| gap.bounds.high.is_none() || gap.bounds.high > after);
         // Inside a piece that hangs together, only its own broken pointers can hide rows.
-        let in_one_piece = matches!(between, [Some(a), Some(b)] if a.standing == Standing::Grafted && top(a) == top(b));
+        let in_one_piece =
+            matches!(between, [Some(a), Some(b)] if a.placement == Placement::Grafted && top(a) == top(b));
         let here: Vec<_> = active.iter().copied().filter(|gap| !in_one_piece || gap.bounds.low >= after).collect();
         for bounds in KeyRanges::new(here.iter().map(|gap| gap.bounds.clone()).collect()).as_slice() {
             let end = bounds.high.clone().and_then(Key::just_above);

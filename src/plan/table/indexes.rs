@@ -12,7 +12,7 @@ use crate::btree::{Certainty, Field};
 use crate::format::{Value, limits};
 use crate::plan::pick::same_value;
 use crate::schema::ObjectId;
-use crate::survey::{Ascent, IndexView, Key, KeyRanges, Record, Sample, Scratch, Slot, Standing, Survey, Tree, Unit};
+use crate::survey::{Ascent, IndexView, Key, KeyRanges, Placement, Record, Sample, Scratch, Slot, Survey, Tree, Unit};
 
 #[derive(Clone, Debug)]
 pub struct IndexAudit {
@@ -105,7 +105,7 @@ fn in_one_piece(survey: &Survey, tree: &Tree) -> bool {
             .filter(|unit| unit.cell().is_none() && survey.pages.ownership(unit.page).parent.is_none())
             .count()
             <= 1
-        && (tree.units.len() == 1 || tree.units.iter().all(|unit| unit.standing == Standing::Grafted))
+        && (tree.units.len() == 1 || tree.units.iter().all(|unit| unit.placement == Placement::Grafted))
 }
 
 #[inline(always)]
@@ -116,12 +116,12 @@ pub fn entry_print(view: &IndexView, record: &Record<'_>) -> Option<u64> {
 
 /// Whether an index page is surely not a freed one, whose entries would speak for deleted rows.
 fn is_current(survey: &Survey, unit: &Unit) -> bool {
-    match unit.standing {
-        Standing::Attached | Standing::Grafted => true,
+    match unit.placement {
+        Placement::Attached | Placement::Grafted => true,
         // No page is sure then, and entries only count in numbers.
         _ if survey.mixed_ages => true,
-        Standing::Adopted => survey.freelist.whole,
-        Standing::Guessed | Standing::Displaced | Standing::Freed => false,
+        Placement::Adopted => survey.freelist.whole,
+        Placement::Guessed | Placement::Displaced | Placement::Freed => false,
     }
 }
 
@@ -225,7 +225,7 @@ fn listen(
     };
     for unit in units.iter().filter(|unit| is_current(rules.survey, unit)) {
         if let Some((sifted, image)) =
-            pages.sifted.get(&unit.page).and_then(|sifted| Some((sifted, pages.pager.page(unit.page)?)))
+            pages.damaged.get(&unit.page).and_then(|sifted| Some((sifted, pages.pager.page(unit.page)?)))
         {
             let sure = sifted
                 .cells

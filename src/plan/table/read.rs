@@ -83,7 +83,7 @@ impl<'a> Rules<'a> {
 
     #[inline]
     pub fn takes(&self, field: usize, class: Class) -> bool {
-        self.tree.mould.admits(field, class) || Some(field) == self.alias
+        self.tree.expected.admits(field, class) || Some(field) == self.alias
     }
 
     /// The number that SQLite would have made of this text in this field.
@@ -250,6 +250,6 @@ pub fn stored_values(cell: &Cell, payload: &Payload) -> Vec<Value<'static>> {
 }
 
 pub fn records_in(survey: &Survey, unit: &Unit) -> u64 {
-    let sifted = survey.pages.sifted.get(&unit.page).map(|sifted| sifted.cells.len() as u64);
+    let sifted = survey.pages.damaged.get(&unit.page).map(|sifted| sifted.cells.len() as u64);
     unit.cell().map_or(sifted.unwrap_or(survey.pages.summary(unit.page).cells.into()), |_| 1)
 }

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use crate::survey::{Key, Standing, Survey, Tree, Unit};
+use crate::survey::{Key, Placement, Survey, Tree, Unit};
 
 /// The tree with its units in order, and whether that order is a guess.
 ///
@@ -10,7 +10,8 @@ use crate::survey::{Key, Standing, Survey, Tree, Unit};
 /// pages happen to be in the order of their bytes, the others are put in that order too.
 pub fn in_order(survey: &Survey, tree: &Tree) -> (Tree, bool) {
     let mut tree = tree.clone();
-    let is_placed = |unit: &Unit| unit.standing == Standing::Attached && !survey.pages.sifted.contains_key(&unit.page);
+    let is_placed =
+        |unit: &Unit| unit.placement == Placement::Attached && !survey.pages.damaged.contains_key(&unit.page);
     let in_one_piece = tree.gaps.len() == 1 && tree.borrowed && tree.is_whole();
     if tree.is_ordered() || in_one_piece || tree.units.iter().all(is_placed) {
         return (tree, false);
@@ -27,7 +28,7 @@ pub fn in_order(survey: &Survey, tree: &Tree) -> (Tree, bool) {
 pub fn overlapping(survey: &Survey, tree: &Tree) -> HashSet<usize> {
     let mut found = HashSet::default();
     // A gap that was closed again is gone, but pages may have been returned to it meanwhile.
-    let is_as_walked = tree.gaps.is_empty() && tree.units.iter().all(|unit| unit.standing == Standing::Attached);
+    let is_as_walked = tree.gaps.is_empty() && tree.units.iter().all(|unit| unit.placement == Placement::Attached);
     if !tree.is_ordered() || (is_as_walked && !survey.mixed_ages && !survey.unnamed.contains_key(&tree.id)) {
         return found;
     }
@@ -35,7 +36,7 @@ pub fn overlapping(survey: &Survey, tree: &Tree) -> HashSet<usize> {
     for (at, unit) in tree.units.iter().enumerate() {
         let Some((first, last)) = tree.span(&survey.pages, unit) else { continue };
         // A sifted interior page reaches across its children without any clash.
-        if survey.pages.sifted.get(&unit.page).is_some_and(|sifted| !sifted.kind.is_leaf()) {
+        if survey.pages.damaged.get(&unit.page).is_some_and(|sifted| !sifted.kind.is_leaf()) {
             continue;
         }
         if let Some((_, other)) = furthest.as_ref().filter(|(reached, _)| first <= *reached) {
@@ -66,21 +67,21 @@ pub fn insecure<'a>(survey: &'a Survey, tree: &'a Tree, is_vouched: bool) -> imp
         parent.is_some_and(|parent| pages.with_btree(parent, |page| page.header.right_child) == Some(unit.page.get()))
     };
     // A piece that lies among attached pages, and not beyond them, may have been freed whole.
-    let is_attached = |unit: &Unit| unit.standing == Standing::Attached;
+    let is_attached = |unit: &Unit| unit.placement == Placement::Attached;
     let among_attached =
         tree.units.iter().position(is_attached).unwrap_or(0)..tree.units.iter().rposition(is_attached).unwrap_or(0);
     tree.units.iter().enumerate().filter_map(move |(at, unit)| {
         let has_parent = pages.ownership(unit.page).parent.is_some() || unit.cell().is_some();
-        let insecure = match unit.standing {
-            Standing::Guessed => true,
-            Standing::Freed if survey.mixed_ages => true,
-            Standing::Attached if survey.mixed_ages => is_last_child(unit),
-            Standing::Displaced if survey.mixed_ages && among_attached.contains(&at) => true,
+        let insecure = match unit.placement {
+            Placement::Guessed => true,
+            Placement::Freed if survey.mixed_ages => true,
+            Placement::Attached if survey.mixed_ages => is_last_child(unit),
+            Placement::Displaced if survey.mixed_ages && among_attached.contains(&at) => true,
             _ if survey.mixed_ages => !has_parent || is_last_child(unit),
-            Standing::Attached | Standing::Grafted => false,
+            Placement::Attached | Placement::Grafted => false,
             _ if is_vouched => false,
-            Standing::Adopted => !survey.freelist.whole,
-            Standing::Displaced | Standing::Freed => !has_parent,
+            Placement::Adopted => !survey.freelist.whole,
+            Placement::Displaced | Placement::Freed => !has_parent,
         };
         insecure.then_some(at)
     })

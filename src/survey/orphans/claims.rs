@@ -5,12 +5,12 @@ use foldhash::{HashMap, HashSet};
 use super::{Fragment, Reach};
 use crate::btree::{BtreePage, header_offset};
 use crate::format::{PageNo, limits};
+use crate::layout::Look;
 use crate::pager::MapEntry;
 use crate::schema::ObjectId;
 use crate::survey::Survey;
 use crate::survey::key::{Bounds, Key, KeyRanges};
 use crate::survey::pages::Use;
-use crate::survey::scan::Look;
 use crate::survey::shape::{Fit, Shape};
 use crate::survey::tree::{Gap, Tree};
 
@@ -154,12 +154,12 @@ impl Openings {
                 survey.trees.iter().filter(|tree| self.reach == Reach::Anywhere || self.gaps.contains_key(&tree.id));
             let open = open.filter(|tree| !survey.doubts.barred.contains(&tree.id));
             let suited =
-                open.map(|tree| (tree.id, tree.mould.fit_shape(shape))).filter(|(_, fit)| *fit != Fit::No).collect();
+                open.map(|tree| (tree.id, tree.expected.fit_shape(shape))).filter(|(_, fit)| *fit != Fit::No).collect();
             self.suited.insert(shape.clone(), suited);
             let mut tables = survey
                 .trees
                 .iter()
-                .filter(|tree| survey.holds_data(tree.id) && tree.mould.fit_shape(shape) >= Fit::Short);
+                .filter(|tree| survey.holds_data(tree.id) && tree.expected.fit_shape(shape) >= Fit::Short);
             self.shared.extend(tables.nth(1).map(|_| shape.clone()));
         }
     }

@@ -11,7 +11,7 @@ use crate::schema::{Collation, ObjectId};
 use crate::survey::Survey;
 use crate::survey::entries::Sample;
 use crate::survey::key::{Key, encode_value};
-use crate::survey::tree::{Standing, Tree};
+use crate::survey::tree::{Placement, Tree};
 
 const PROFILED_PAGES: usize = 16;
 /// How much of a field's worth one table must resemble the fragment more than every other does.
@@ -31,15 +31,15 @@ pub struct Jigsaw {
     roots: BTreeMap<ObjectId, PageNo>,
 }
 
-type Placement = (Case, ObjectId, Option<Standing>);
+type Decision = (Case, ObjectId, Option<Placement>);
 
 impl Jigsaw {
     pub fn new(lists: ClaimLists) -> Self {
         Self { lists, ..Self::default() }
     }
 
-    /// Takes the cases that can be settled out of `open`. A standing is given for those that are guesses.
-    pub fn solve(mut self, survey: &Survey, open: &mut Vec<Case>) -> Vec<Placement> {
+    /// Takes the cases that can be settled out of `open`. A placement is given for those that are guesses.
+    pub fn solve(mut self, survey: &Survey, open: &mut Vec<Case>) -> Vec<Decision> {
         let mut placed = Vec::new();
         if open.is_empty() {
             return placed;
@@ -66,21 +66,21 @@ impl Jigsaw {
         &mut self,
         survey: &Survey,
         open: &mut Vec<Case>,
-        placed: &mut Vec<Placement>,
-        mut decide: impl FnMut(&mut Self, &mut Case) -> Option<(ObjectId, Option<Standing>)>,
+        placed: &mut Vec<Decision>,
+        mut decide: impl FnMut(&mut Self, &mut Case) -> Option<(ObjectId, Option<Placement>)>,
     ) {
         open.retain_mut(|case| {
             let top = case.top;
             case.claims_mut().iter_mut().for_each(|claim| self.compare_keys(survey, top, claim));
             let decision = decide(self, case);
             self.lists.share(case);
-            let Some((winner, standing)) = decision else { return true };
+            let Some((winner, placement)) = decision else { return true };
             let span = survey.trees.get(winner).and_then(|tree| tree.page_span(&survey.pages, top));
             if let Some((spans, span)) = self.spans.get_mut(&winner).zip(span) {
                 add_span(spans, span);
             }
             self.roots.entry(winner).or_insert(top);
-            placed.push((case.clone(), winner, standing));
+            placed.push((case.clone(), winner, placement));
             false
         });
         open.shrink_to_fit();
@@ -105,7 +105,7 @@ impl Jigsaw {
     }
 
     /// Definitions without root numbers: SQLite hands out roots in the order of creation.
-    fn by_creation_order(&self, survey: &Survey, case: &mut Case) -> Option<(ObjectId, Option<Standing>)> {
+    fn by_creation_order(&self, survey: &Survey, case: &mut Case) -> Option<(ObjectId, Option<Placement>)> {
         let top = case.top;
         let tree = |id| survey.trees.get(id);
         let is_waiting = |claim: &Claim| {
@@ -125,7 +125,7 @@ impl Jigsaw {
         Some((claim.tree, None))
     }
 
-    fn by_resemblance(&mut self, survey: &Survey, case: &mut Case) -> Option<(ObjectId, Option<Standing>)> {
+    fn by_resemblance(&mut self, survey: &Survey, case: &mut Case) -> Option<(ObjectId, Option<Placement>)> {
         if survey.mixed_ages {
             case.claims_mut().iter_mut().for_each(|claim| claim.set(Evidence::Seamless, false));
         }
@@ -143,7 +143,7 @@ impl Jigsaw {
             [(_, only)] => Some((only.tree, None)),
             [(best, claim), (second, _), ..] if *best >= *second + CLEAR_RESEMBLANCE => {
                 claim.set(Evidence::Resembles, true);
-                Some((claim.tree, Some(Standing::Guessed)))
+                Some((claim.tree, Some(Placement::Guessed)))
             }
             _ => None,
         }

@@ -20,7 +20,7 @@ use self::jigsaw::Jigsaw;
 use super::Survey;
 use super::key::Bounds;
 use super::pages::{Pages, Use};
-use super::tree::{Standing, Tree};
+use super::tree::{Placement, Tree};
 use super::walk::Walker;
 use crate::format::{PageNo, limits};
 use crate::schema::{ObjectId, Role};
@@ -55,7 +55,7 @@ pub fn tops(pages: &Pages, pool: &[PageNo]) -> Vec<PageNo> {
 impl Survey {
     /// The b-tree pages with cells that nothing owns.
     pub(super) fn orphans(&self) -> Vec<PageNo> {
-        let has_cells = |page| self.pages.summary(page).cells > 0 || self.pages.sifted.contains_key(&page);
+        let has_cells = |page| self.pages.summary(page).cells > 0 || self.pages.damaged.contains_key(&page);
         self.pages.all().filter(|&page| self.pages.usage(page) == Use::Unowned && has_cells(page)).collect()
     }
 
@@ -111,8 +111,8 @@ impl Survey {
         }
         self.sort(&mut grown);
 
-        for (case, winner, standing) in Jigsaw::new(lists).solve(self, &mut open) {
-            self.place(&case, winner, standing, &openings, &mut grown);
+        for (case, winner, placement) in Jigsaw::new(lists).solve(self, &mut open) {
+            self.place(&case, winner, placement, &openings, &mut grown);
         }
         self.sort(&mut grown);
         open.iter().for_each(|case| self.record(case, None));
@@ -134,7 +134,7 @@ impl Survey {
         &mut self,
         case: &Case,
         winner: ObjectId,
-        standing: Option<Standing>,
+        placement: Option<Placement>,
         openings: &Openings,
         grown: &mut HashSet<ObjectId>,
     ) {
@@ -152,7 +152,7 @@ impl Survey {
             openings.pointer(top, winner).filter(|_| claim.has(Evidence::InGap) && claim.has(Evidence::Pointer));
         let is_gaps_target = pointed
             .and_then(|at| tree.gaps.get(at))
-            .filter(|gap| gap.target == Some(top) && !self.pages.sifted.contains_key(&top))
+            .filter(|gap| gap.target == Some(top) && !self.pages.damaged.contains_key(&top))
             // Neighbouring gaps count as one, but a pointer is right only for the keys in its own.
             .filter(|gap| {
                 tree.page_span(&self.pages, top).is_none_or(|(first, last)| {
@@ -165,32 +165,32 @@ impl Survey {
             .claims
             .iter()
             .any(|other| other.has(Evidence::Pointer) && other.is_refuted() && !other.has(Evidence::Misfit));
-        let standing = standing.unwrap_or(match () {
+        let placement = placement.unwrap_or(match () {
             () if claim.has(Evidence::Copy) && !claim.has(Evidence::Confirmed) && !claim.has(Evidence::EndsAtKey) => {
-                Standing::Guessed
+                Placement::Guessed
             }
             () if claim.has(Evidence::LeafDestroyed)
                 && claim.has(Evidence::Twin)
                 && !claim.has(Evidence::Confirmed) =>
             {
-                Standing::Guessed
+                Placement::Guessed
             }
-            () if is_gaps_target.is_some() && !claim.is_refuted() => Standing::Attached,
+            () if is_gaps_target.is_some() && !claim.is_refuted() => Placement::Attached,
             () if overruled
                 && !claim.has(Evidence::SeveralIndexes)
                 && !claim.has(Evidence::PointerMap)
                 && !tree.borrowed =>
             {
-                Standing::Guessed
+                Placement::Guessed
             }
-            () if is_free => Standing::Freed,
-            () if listed => Standing::Displaced,
-            () if claim.has(Evidence::InGap) || claim.has(Evidence::Pointer) => Standing::Adopted,
-            () => Standing::Displaced,
+            () if is_free => Placement::Freed,
+            () if listed => Placement::Displaced,
+            () if claim.has(Evidence::InGap) || claim.has(Evidence::Pointer) => Placement::Adopted,
+            () => Placement::Displaced,
         });
         let bounds =
             is_gaps_target.as_ref().map_or_else(|| openings.bounds(&self.pages, tree, top), |gap| gap.bounds.clone());
-        Walker::default().graft(&mut self.pages, tree, top, &bounds, standing);
+        Walker::default().graft(&mut self.pages, tree, top, &bounds, placement);
         if let Some(gap) = pointed.filter(|_| is_gaps_target.is_some()).and_then(|at| tree.gaps.get_mut(at)) {
             gap.lossy = false;
             self.pages.edit(top, |it| it.parent = gap.parent);

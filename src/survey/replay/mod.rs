@@ -5,11 +5,11 @@ mod findings;
 use foldhash::HashMap;
 
 use self::findings::{report_journal, report_wal};
-use super::scan::{Summary, rescan_logged, scan};
 use super::{Hints, Survey};
 use crate::btree::{BtreePage, PageKind, leading_values};
 use crate::finding::Findings;
 use crate::format::{HEADER_LEN, Header, PageNo, Value};
+use crate::layout::{Summary, rescan_logged, scan};
 use crate::pager::{Image, Pager, Place, Replay};
 use crate::schema::Role;
 use crate::source::{ReadOptions, Sidecar};

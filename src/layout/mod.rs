@@ -4,11 +4,12 @@ mod anchors;
 mod geometry;
 mod line_ends;
 mod regrid;
+mod scan;
 mod splice;
 
 use std::sync::Arc;
 
-use super::scan::{Summary, scan};
+pub use self::scan::{Look, Summary, rescan_logged, scan};
 use crate::error::{Error, ErrorKind, Result};
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{ByteSource, HEADER_LEN, Header, PageSize};

@@ -10,11 +10,11 @@ use rayon::prelude::*;
 
 use super::anchors::{Anchor, anchors_in};
 use super::splice::splice;
+use super::{Look, Summary};
 use crate::btree::{BtreePage, PageKind, header_offset};
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{ByteSource, Geometry, HEADER_LEN, Header, PageNo, limits, u32_at};
 use crate::pager::{Grid, Pager, Segment, looks_like_pointer_map};
-use crate::survey::scan::{Look, Summary};
 
 const PROBED_PAGES: usize = 2048;
 const CHILDREN_PER_KEY: usize = 16;

@@ -33,7 +33,7 @@ pub struct FoundCell {
 
 /// What a damaged page still holds.
 #[derive(Clone, Debug)]
-pub struct Sifted {
+pub struct FoundCells {
     pub kind: PageKind,
     /// In the order of their offsets.
     pub cells: Vec<FoundCell>,
@@ -58,13 +58,13 @@ pub fn probe_cell(
 }
 
 /// Finds the cells of a page of `kind` that `accept` likes.
-pub fn sift(
+pub fn find_cells(
     image: &Image<'_>,
     header_at: usize,
     kind: PageKind,
     geometry: &Geometry,
     accept: impl Fn(&Cell, &[Field]) -> bool,
-) -> Sifted {
+) -> FoundCells {
     let usable = &image.bytes[..geometry.usable()];
     let mut candidates = Vec::new();
     let (mut fields, mut budget) = (Vec::new(), FIELDS_PER_BYTE * usable.len());
@@ -187,7 +187,7 @@ fn judge(
     page: Option<&BtreePage<'_>>,
     chosen: &[Candidate],
     free: &[Range<usize>],
-) -> Sifted {
+) -> FoundCells {
     // Whether only free space lies between two offsets.
     let abuts = |mut from: usize, to: usize| {
         for block in &free[free.partition_point(|block| block.end <= from)..] {
@@ -223,5 +223,5 @@ fn judge(
         let sure = cells.iter().all(|it| it.certainty != Certainty::Loose && !it.near_damage);
         sure && cells.len() == page.header.cell_count && abuts(page.header.content_start, first)
     });
-    Sifted { kind, cells, whole: whole && image.is_certain() }
+    FoundCells { kind, cells, whole: whole && image.is_certain() }
 }
