@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use rusqlite::config::DbConfig;
 use rusqlite::hooks::{AuthAction, TransactionOperation};
 
-use super::sqlite::{Db, Effort, Failure, Outcome, Site, Statement, header, lift_heap_cap};
+use super::sqlite::{Db, Failure, Outcome, Statement, Target, TimeSpent, header, lift_heap_cap};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::Encoding;
 
@@ -41,7 +41,7 @@ pub fn run(path: &Path, script_path: &Path) -> Result<Vec<String>> {
 fn transact(path: &Path, script_path: &Path, script: &[u8]) -> Outcome<Vec<String>> {
     lift_heap_cap();
     let work_dir = path.parent().unwrap_or(Path::new("."));
-    let mut db = Db::open(Site { path, shown_as: path, work_dir, effort: &Effort::default() })?;
+    let mut db = Db::open(Target { path, shown_as: path, work_dir, time_spent: &TimeSpent::default() })?;
     db.configure(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, true)?;
     db.run("BEGIN IMMEDIATE")?;
     let (sender, controls) = mpsc::channel();

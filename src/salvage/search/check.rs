@@ -5,7 +5,7 @@ use crate::format::{Encoding, quote_identifier};
 use crate::salvage::sqlite::{Db, Failure, Outcome, list, quote_text, text_value};
 use crate::schema::{Content, Module, ObjectId, Schema};
 
-pub enum Verdict {
+pub enum CheckResult {
     Sound,
     /// It could not be checked, or only in part, for this reason.
     Unchecked(String),
@@ -14,12 +14,12 @@ pub enum Verdict {
     Altered(String),
 }
 
-pub fn check(draft: &Db, schema: &Schema, id: ObjectId) -> Outcome<Verdict> {
-    let Some(search) = Search::new(schema, id) else { return Ok(Verdict::Sound) };
+pub fn check(draft: &Db, schema: &Schema, id: ObjectId) -> Outcome<CheckResult> {
+    let Some(search) = Search::new(schema, id) else { return Ok(CheckResult::Sound) };
     draft.budget(VIEW_STEPS_PER_BYTE)?;
     let outcome = match (&search.table.module, &search.table.content) {
         (Module::Other(_), _) => {
-            draft.prepare(&format!("SELECT 1 FROM {}", search.sql()), Encoding::Utf8).map(|_| Verdict::Sound)
+            draft.prepare(&format!("SELECT 1 FROM {}", search.sql()), Encoding::Utf8).map(|_| CheckResult::Sound)
         }
         (Module::RTree | Module::RTreeI32, _) => rtree(draft, search),
         (Module::Fts3 | Module::Fts4, Content::None) => read_terms(draft, search),
@@ -27,17 +27,21 @@ pub fn check(draft: &Db, schema: &Schema, id: ObjectId) -> Outcome<Verdict> {
             let terms = draft.run(&coverage::terms(search));
             terms
                 .and_then(|()| draft.count("SELECT count(*) FROM temp.salvage_terms"))
-                .map(|_| Verdict::Unchecked(reason))
+                .map(|_| CheckResult::Unchecked(reason))
         }
         (_, Content::External { .. }) => external(draft, search),
         _ => integrity(draft, search, true),
     };
-    outcome.or_else(verdict)
+    outcome.or_else(result_of)
 }
 
-fn verdict(failure: Failure) -> Outcome<Verdict> {
+fn result_of(failure: Failure) -> Outcome<CheckResult> {
     let failure = failure.survive()?;
-    Ok(if failure.is_corruption() { Verdict::Unsound(failure.message) } else { Verdict::Unchecked(failure.message) })
+    Ok(if failure.is_corruption() {
+        CheckResult::Unsound(failure.message)
+    } else {
+        CheckResult::Unchecked(failure.message)
+    })
 }
 
 /// FTS5 looks for its tokenizer only when it first has text to split.
@@ -46,30 +50,30 @@ fn missing_tokenizer(draft: &Db, search: Search<'_>) -> Option<String> {
     draft.each(&query, |_| Ok(())).err().map(|failure| failure.message).filter(|message| message.contains("tokenizer"))
 }
 
-fn rtree(draft: &Db, search: Search<'_>) -> Outcome<Verdict> {
+fn rtree(draft: &Db, search: Search<'_>) -> Outcome<CheckResult> {
     draft.prepare(&format!("SELECT 1 FROM {}", search.sql()), Encoding::Utf8)?;
     let answer: String = draft.value(&format!("SELECT rtreecheck('main', {})", quote_text(search.name)))?;
     if let Some(bounds) = answer.lines().find(|line| line.starts_with("Dimension ")) {
-        return Ok(Verdict::Altered(bounds.to_owned()));
+        return Ok(CheckResult::Altered(bounds.to_owned()));
     }
     Ok(answer
         .lines()
         .next()
         .filter(|&line| line != "ok")
-        .map_or(Verdict::Sound, |line| Verdict::Unsound(line.to_owned())))
+        .map_or(CheckResult::Sound, |line| CheckResult::Unsound(line.to_owned())))
 }
 
 /// FTS4 can check an index only against its text.
-fn read_terms(draft: &Db, search: Search<'_>) -> Outcome<Verdict> {
+fn read_terms(draft: &Db, search: Search<'_>) -> Outcome<CheckResult> {
     draft.run(&format!(
         "CREATE VIRTUAL TABLE temp.salvage_terms USING fts4aux(main, {})",
         quote_identifier(search.name)
     ))?;
     draft.count("SELECT count(*) FROM temp.salvage_terms")?;
-    Ok(Verdict::Unchecked("it has no content to compare its terms with".to_owned()))
+    Ok(CheckResult::Unchecked("it has no content to compare its terms with".to_owned()))
 }
 
-fn integrity(draft: &Db, search: Search<'_>, with_content: bool) -> Outcome<Verdict> {
+fn integrity(draft: &Db, search: Search<'_>, with_content: bool) -> Outcome<CheckResult> {
     if search.is_fts5() {
         let (table, name) = (search.sql(), quote_identifier(search.name));
         draft.run(&format!(
@@ -79,17 +83,18 @@ fn integrity(draft: &Db, search: Search<'_>, with_content: bool) -> Outcome<Verd
     } else {
         search.command(draft, "integrity-check")?;
     }
-    Ok(Verdict::Sound)
+    Ok(CheckResult::Sound)
 }
 
-fn external(draft: &Db, search: Search<'_>) -> Outcome<Verdict> {
+fn external(draft: &Db, search: Search<'_>) -> Outcome<CheckResult> {
     let compared = narrow(draft, search).and_then(|()| integrity(draft, search, true));
-    match compared.or_else(verdict)? {
-        Verdict::Unchecked(reason) if search.is_fts5() => {
+    match compared.or_else(result_of)? {
+        CheckResult::Unchecked(reason) if search.is_fts5() => {
             draft.budget(VIEW_STEPS_PER_BYTE)?;
-            integrity(draft, search, false).map(|_| Verdict::Unchecked(format!("its content cannot be read: {reason}")))
+            integrity(draft, search, false)
+                .map(|_| CheckResult::Unchecked(format!("its content cannot be read: {reason}")))
         }
-        verdict => Ok(verdict),
+        result => Ok(result),
     }
 }
 

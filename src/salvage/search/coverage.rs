@@ -1,6 +1,6 @@
 //! Which rows of its content an external-content index is meant to cover.
 
-use super::{Search, Treatment};
+use super::{Search, SearchPlan};
 use crate::format::{Encoding, Value, quote_identifier};
 use crate::plan::Contents;
 use crate::salvage::sqlite::{Db, Outcome, Streams};
@@ -35,7 +35,7 @@ pub(super) fn may_be_partial(search: Search<'_>) -> bool {
 }
 
 /// Decides the scope of a rebuild or a patch, from the rows that were indexed and the trigger that indexes them.
-pub(super) fn choose(db: &Db, contents: &dyn Contents, search: Search<'_>, treatment: &Treatment) -> Outcome<Scope> {
+pub(super) fn choose(db: &Db, contents: &dyn Contents, search: Search<'_>, plan: &SearchPlan) -> Outcome<Scope> {
     let Some((_, rowid)) = external(search).filter(|_| may_be_partial(search)) else { return Ok(Scope::default()) };
     db.run("CREATE TEMP TABLE salvage_listed(id INTEGER PRIMARY KEY); BEGIN")?;
     let docsize = search.shadow("docsize").filter(|&id| contents.table_state(id).selected);
@@ -45,7 +45,7 @@ pub(super) fn choose(db: &Db, contents: &dyn Contents, search: Search<'_>, treat
     }
     db.run("COMMIT")?;
     let mut is_whole = docsize.is_some_and(|id| contents.table_state(id).exact);
-    if treatment.consults_index {
+    if plan.consults_index {
         let listed = db.run(&format!(
             "{}; INSERT OR IGNORE INTO temp.salvage_listed SELECT doc FROM temp.salvage_terms",
             terms(search)
@@ -61,7 +61,7 @@ pub(super) fn choose(db: &Db, contents: &dyn Contents, search: Search<'_>, treat
             Some(format!("({listed} OR {rowid} IN ({}))", condition.rowids))
         }
         // A view does its own choosing, and rows past the last one indexed are only newer than the index.
-        None if is_whole && is_view && !treatment.content_is_exact => {
+        None if is_whole && is_view && !plan.content_is_exact => {
             Some(format!("({listed} OR {rowid} > (SELECT max(id) FROM temp.salvage_listed))"))
         }
         _ if is_whole => Some(listed),

@@ -2,16 +2,16 @@
 
 mod check;
 mod coverage;
+mod decide;
 mod fts;
 mod patch;
 mod rtree;
-mod treatment;
 
 use std::collections::BTreeMap;
 
-pub use check::{Verdict, check};
-use treatment::Action;
-pub use treatment::{Fate, Ruling, Treatment, Treatments};
+pub use check::{CheckResult, check};
+use decide::Action;
+pub use decide::{RowAction, SearchFault, SearchPlan, SearchPlans};
 
 use super::sqlite::{Db, OVER_BUDGET, Outcome};
 use crate::finding::{Code, Finding};
@@ -75,21 +75,21 @@ fn option(argument: &str, key: &str) -> Option<String> {
 #[derive(Default)]
 pub struct Refreshed {
     pub rebuilt: bool,
-    /// The treatment failed, and the output must be written again with this in mind.
-    pub ruling: Option<Ruling>,
+    /// The action failed, and the output must be written again with this in mind.
+    pub fault: Option<SearchFault>,
     pub warning: Option<String>,
     pub finding: Option<Finding>,
     /// The rows now in its shadow tables.
     pub rows: Vec<(ObjectId, u64)>,
 }
 
-/// Carries out a treatment on the output, once its shadow tables are loaded. `db` has not used the table yet,
+/// Carries out its plan for a table, once the shadow tables are loaded. `db` has not used the table yet,
 /// for modules cache what they read. `noted` lists the rowids whose text may differ from what was indexed.
 pub fn refresh(
     db: &Db,
     contents: &dyn Contents,
     id: ObjectId,
-    treatment: &Treatment,
+    plan: &SearchPlan,
     noted: &BTreeMap<ObjectId, Vec<i64>>,
 ) -> Outcome<Refreshed> {
     let mut done = Refreshed::default();
@@ -99,27 +99,27 @@ pub fn refresh(
     if !search.is_rtree() {
         db.budget(VIEW_STEPS_PER_BYTE)?;
     }
-    if let Err(failure) = apply(db, contents, search, treatment, noted, &mut done) {
-        done.ruling = treatment.after_failure(failure.survive()?.message);
+    if let Err(failure) = apply(db, contents, search, plan, noted, &mut done) {
+        done.fault = plan.after_failure(failure.survive()?.message);
     }
-    match &treatment.action {
-        Action::Stale(reason) => {
+    match &plan.action {
+        Action::KeepOutdated(reason) => {
             done.warning = Some(format!(
                 "The index of {name} could not be rebuilt here ({reason}), and may name rows that are lost. \
                  Run its 'rebuild' command from the application."
             ));
         }
-        Action::Blank(reason) => {
+        Action::LeaveEmpty(reason) => {
             done.warning = Some(format!(
                 "The index of {name} is damaged and could not be rebuilt here ({reason}), so it is empty. \
                  Run its 'rebuild' command from the application."
             ));
             let message = format!("The index of {name} is empty until the application rebuilds it.");
             // What only the application can do is left to it. What we gave up on is our own shortfall.
-            let is_loss = !treatment.has_content || reason == OVER_BUDGET;
+            let is_loss = !plan.has_content || reason == OVER_BUDGET;
             done.finding = Some(Finding::new(Code::SearchDrift, message).owner(name).loss_if(is_loss));
         }
-        Action::Abandon => {
+        Action::Discard => {
             let message = format!("{name} is damaged and has no content to be rebuilt from, so it is empty.");
             done.finding = Some(Finding::new(Code::SearchDrift, message).owner(name).loss_if(true));
         }
@@ -139,29 +139,31 @@ fn apply(
     db: &Db,
     contents: &dyn Contents,
     search: Search<'_>,
-    treatment: &Treatment,
+    plan: &SearchPlan,
     noted: &BTreeMap<ObjectId, Vec<i64>>,
     done: &mut Refreshed,
 ) -> Outcome<()> {
     if search.is_fts5() {
-        fts::mend_version(db, search, !matches!(treatment.action, Action::Keep | Action::Stale(_) | Action::Patch))?;
+        fts::mend_version(db, search, !matches!(plan.action, Action::Keep | Action::KeepOutdated(_) | Action::Patch))?;
     }
-    match treatment.action {
-        Action::Keep | Action::Stale(_) => {}
-        Action::Empty | Action::Abandon | Action::Blank(_) if search.is_rtree() => rtree::clear(db, contents, search)?,
-        Action::Empty | Action::Abandon | Action::Blank(_) => fts::clear(db, search)?,
+    match plan.action {
+        Action::Keep | Action::KeepOutdated(_) => {}
+        Action::Empty | Action::Discard | Action::LeaveEmpty(_) if search.is_rtree() => {
+            rtree::clear(db, contents, search)?
+        }
+        Action::Empty | Action::Discard | Action::LeaveEmpty(_) => fts::clear(db, search)?,
         Action::Rebuild if search.is_rtree() => {
             done.finding = rtree::rebuild(db, contents, search)?;
             done.rebuilt = true;
         }
         Action::Rebuild => {
-            let scope = coverage::choose(db, contents, search, treatment)?;
+            let scope = coverage::choose(db, contents, search, plan)?;
             fts::rebuild(db, search, scope.rows.as_deref())?;
             (done.warning, done.rebuilt) = (scope.warning, true);
         }
         Action::Patch => {
-            let scope = coverage::choose(db, contents, search, treatment)?;
-            let noted = treatment.followed.and_then(|table| noted.get(&table)).map_or(&[][..], Vec::as_slice);
+            let scope = coverage::choose(db, contents, search, plan)?;
+            let noted = plan.followed.and_then(|table| noted.get(&table)).map_or(&[][..], Vec::as_slice);
             done.rebuilt = patch::patch(db, search, scope.rows.as_deref(), noted)?;
         }
     }

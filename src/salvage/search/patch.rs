@@ -9,7 +9,7 @@ use crate::format::{Encoding, Value, quote_identifier};
 use crate::salvage::sqlite::{Db, Outcome, list, quote_text};
 
 /// With more than one row in this many to take out, a rebuild is faster.
-const WORTHWHILE: u64 = 8;
+const ROWS_PER_PATCHED_ROW: u64 = 8;
 
 pub(super) fn can_patch(search: Search<'_>) -> bool {
     let is_plain = |key, plain: &str| search.option(key).is_none_or(|value| value.eq_ignore_ascii_case(plain));
@@ -52,7 +52,7 @@ pub(super) fn patch(db: &Db, search: Search<'_>, rows: Option<&str>, noted: &[i6
     ))?;
     let count = |table: &str| db.count(&format!("SELECT count(*) FROM {table}"));
     let (stale, due) = (count("temp.salvage_stale")?, count("temp.salvage_due")?);
-    if stale.saturating_mul(WORTHWHILE) > count(&docsize)? {
+    if stale.saturating_mul(ROWS_PER_PATCHED_ROW) > count(&docsize)? {
         db.run(&format!("DELETE FROM {docsize}"))?;
         return fts::rebuild(db, search, Some(rows)).map(|()| true);
     }
@@ -62,7 +62,7 @@ pub(super) fn patch(db: &Db, search: Search<'_>, rows: Option<&str>, noted: &[i6
 
     let (table, name) = (search.sql(), quote_identifier(search.name));
     let columns = list(&search.table.columns, |column| quote_identifier(column));
-    let old_rows = recall(db, search, stale > 0)?;
+    let old_rows = indexed_texts(db, search, stale > 0)?;
     db.run("BEGIN")?;
     if external.is_some() {
         db.run(&format!("INSERT INTO {table}({name}, rowid, {columns}) SELECT 'delete', * FROM ({old_rows})"))?;
@@ -81,7 +81,7 @@ pub(super) fn patch(db: &Db, search: Search<'_>, rows: Option<&str>, noted: &[i6
 }
 
 /// Returns a query for each stale rowid and, for each column, a text with the terms that are indexed for it.
-fn recall(db: &Db, search: Search<'_>, any: bool) -> Outcome<String> {
+fn indexed_texts(db: &Db, search: Search<'_>, any: bool) -> Outcome<String> {
     let text = if tokenizer(search) == "trigram" {
         "group_concat(iif(offset = 0, term, substr(term, -1)), '' ORDER BY offset)"
     } else {

@@ -13,8 +13,13 @@ use crate::schema::Module;
 
 const ROOT: i64 = 1;
 const NODE_HEADER: usize = 4;
+/// SQLite's own limits on the cells of a node and the depth of a tree.
 const MAX_CELLS: usize = 51;
 const MAX_DEPTH: u16 = 40;
+/// What SQLite leaves of a page for the cell that holds a node.
+const PAGE_OVERHEAD: usize = 64;
+/// The highest nodes may be lost, so a number up to this many times the highest that survives can still be a node's.
+const NODE_NUMBER_MARGIN: i64 = 2;
 
 struct Tree<'a> {
     contents: &'a dyn Contents,
@@ -99,7 +104,7 @@ impl<'a> Tree<'a> {
             {
                 level.contains(&number) && !parents.contains(&number)
             } else {
-                let names_no_node = |(id, _)| id <= ROOT || id > highest.saturating_mul(2);
+                let names_no_node = |(id, _)| id <= ROOT || id > highest.saturating_mul(NODE_NUMBER_MARGIN);
                 level.contains(&number) || self.is_exact("parent") || self.cells(bytes).any(names_no_node)
             };
             leaves.extend(is_leaf.then_some(number));
@@ -119,7 +124,7 @@ impl<'a> Tree<'a> {
 /// Gives an R-tree without nodes its empty root, of the size that SQLite would choose.
 pub(super) fn clear(db: &Db, contents: &dyn Contents, search: Search<'_>) -> Outcome<()> {
     let full = NODE_HEADER + Tree::new(contents, search).cell_len() * MAX_CELLS;
-    let size = full.min(contents.settings().geometry.page_size.bytes() - 64);
+    let size = full.min(contents.settings().geometry.page_size.bytes() - PAGE_OVERHEAD);
     db.run(&format!("INSERT INTO {} VALUES ({ROOT}, zeroblob({size}))", search.shadow_sql("node")))
 }
 

@@ -4,8 +4,8 @@ mod budget;
 mod collations;
 mod failure;
 pub mod header;
+mod limits;
 mod quadratic;
-mod room;
 mod scratch;
 mod statement;
 mod store;
@@ -20,14 +20,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-pub use budget::Effort;
+pub use budget::TimeSpent;
 use budget::{Meter, STEPS_PER_TICK};
 pub use collations::{FIRST, LAST};
 pub use failure::{Failure, OVER_BUDGET, Outcome};
-use room::Room;
+use limits::Limits;
 #[cfg(feature = "cli")]
-pub use room::allow_heap_cap;
-pub use room::lift_heap_cap;
+pub use limits::allow_heap_cap;
+pub use limits::lift_heap_cap;
 use rusqlite::config::DbConfig;
 use rusqlite::functions::FunctionFlags;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
@@ -44,16 +44,18 @@ use crate::format::Encoding;
 
 /// The most columns that the bundled SQLite allows in a table or an index.
 pub const MAX_COLUMNS: usize = 2000;
+/// Holds the interior pages of a draft, and the leaves that look-ups keep coming back to.
+const DRAFT_CACHE_KIB: u32 = 12_000;
 
 /// Where an output is.
 #[derive(Clone, Copy)]
-pub struct Site<'a> {
+pub struct Target<'a> {
     pub path: &'a Path,
     /// Its name in errors.
     pub shown_as: &'a Path,
     /// Where SQLite's temporary files go.
     pub work_dir: &'a Path,
-    pub effort: &'a Effort,
+    pub time_spent: &'a TimeSpent,
 }
 
 /// A connection in which triggers do not fire and foreign keys are not enforced.
@@ -69,43 +71,42 @@ pub struct Db {
 
 impl Db {
     /// Opens the output for writing. Nothing is synced: whoever publishes the file does that once.
-    pub fn open(site: Site<'_>) -> Outcome<Self> {
+    pub fn open(target: Target<'_>) -> Outcome<Self> {
         // A relative name that starts with "file:" would be read as a URI.
-        let path = std::path::absolute(site.path).map_err(|error| Failure::io(site.shown_as, &error))?;
-        let db = Self::connect(site, &path, None)?;
+        let path = std::path::absolute(target.path).map_err(|error| Failure::io(target.shown_as, &error))?;
+        let db = Self::connect(target, &path, None)?;
         db.run("PRAGMA synchronous = OFF")?;
         Ok(db)
     }
 
     /// Opens the output for one long write without a journal. No other connection may be open meanwhile.
-    pub fn load(site: Site<'_>) -> Outcome<Self> {
-        let store = Store::writable(site.path).map_err(|error| Failure::io(site.shown_as, &error))?;
-        let db = Self::connect(site, Path::new("output"), Some(store))?;
+    pub fn load(target: Target<'_>) -> Outcome<Self> {
+        let store = Store::writable(target.path).map_err(|error| Failure::io(target.shown_as, &error))?;
+        let db = Self::connect(target, Path::new("output"), Some(store))?;
         db.run("PRAGMA journal_mode = OFF; PRAGMA locking_mode = EXCLUSIVE")?;
         Ok(db)
     }
 
     /// Opens a draft of the output: it can be changed freely, but no change reaches the file and no lock is taken.
-    pub fn draft(site: Site<'_>) -> Outcome<Self> {
-        let store = Store::read_only(site.path).map_err(|error| Failure::io(site.shown_as, &error))?;
-        let db = Self::connect(site, Path::new("draft"), Some(store))?;
-        // Room for the interior pages, and the leaves that look-ups keep coming back to.
-        db.run("PRAGMA cache_size = -12000")?;
+    pub fn draft(target: Target<'_>) -> Outcome<Self> {
+        let store = Store::read_only(target.path).map_err(|error| Failure::io(target.shown_as, &error))?;
+        let db = Self::connect(target, Path::new("draft"), Some(store))?;
+        db.run(&format!("PRAGMA cache_size = -{DRAFT_CACHE_KIB}"))?;
         db.run("PRAGMA journal_mode = MEMORY; PRAGMA cache_spill = OFF; PRAGMA mmap_size = 2000000000; BEGIN")?;
         Ok(db)
     }
 
     /// Opens an empty database in memory.
-    pub fn scratch(site: Site<'_>) -> Outcome<Self> {
-        Self::connect(site, Path::new(":memory:"), None)
+    pub fn scratch(target: Target<'_>) -> Outcome<Self> {
+        Self::connect(target, Path::new(":memory:"), None)
     }
 
-    fn connect(site: Site<'_>, path: &Path, store: Option<Store>) -> Outcome<Self> {
-        let vfs = Vfs::register(site.work_dir, store);
-        let shown_as = Arc::from(site.shown_as);
-        let file_bytes = site.path.metadata().map_or(0, |metadata| metadata.len());
-        let encoding = header::read(site.path).ok().and_then(|header| header.encoding()).unwrap_or_default();
-        let meter = Meter::new(site.effort);
+    fn connect(target: Target<'_>, path: &Path, store: Option<Store>) -> Outcome<Self> {
+        let vfs = Vfs::register(target.work_dir, store);
+        let shown_as = Arc::from(target.shown_as);
+        let file_bytes = target.path.metadata().map_or(0, |metadata| metadata.len());
+        let encoding = header::read(target.path).ok().and_then(|header| header.encoding()).unwrap_or_default();
+        let meter = Meter::new(target.time_spent);
         let connection = guarded(path, &vfs, meter.clone()).map_err(|error| Failure::new(&shown_as, error, 0))?;
         Ok(Self { connection, vfs, shown_as, meter, file_bytes, encoding })
     }
@@ -192,10 +193,10 @@ impl Db {
             self.gate_quadratic_functions()?;
         }
         self.meter.allow(self.file_bytes, steps_per_byte);
-        let room = Room::of(self.file_bytes);
-        room.cap_heap();
-        self.vfs.scratch_bytes.store(room.scratch, Ordering::Relaxed);
-        [(Limit::SQLITE_LIMIT_LENGTH, room.value), (Limit::SQLITE_LIMIT_VDBE_OP, room.program)]
+        let limits = Limits::of(self.file_bytes);
+        limits.cap_heap();
+        self.vfs.scratch_bytes.store(limits.scratch, Ordering::Relaxed);
+        [(Limit::SQLITE_LIMIT_LENGTH, limits.value), (Limit::SQLITE_LIMIT_VDBE_OP, limits.program)]
             .into_iter()
             .try_for_each(|(limit, most)| self.connection.set_limit(limit, most).map(drop))
             .map_err(|error| self.failure(error))
@@ -228,9 +229,9 @@ impl Db {
         self.status(unsafe { ffi::sqlite3_file_control(self.handle(), main, operation, (&raw mut bytes).cast()) })
     }
 
-    /// Runs a CREATE TABLE that only this connection sees, as a second face of the tree at `root`.
+    /// Runs a CREATE TABLE that only this connection sees, as a second definition of the tree at `root`.
     /// Unlike a real table, it admits NULL in its key. SQLite's own RBU extension writes indexes this way.
-    pub fn impose(&self, root: u32, create: &str) -> Outcome<()> {
+    pub fn create_imposter(&self, root: u32, create: &str) -> Outcome<()> {
         self.run("SELECT 1 FROM sqlite_schema LIMIT 0")?;
         let switch = |on: i32, root: u32| {
             // SAFETY: these are the arguments of this operation: connection, schema name, switch and root page.

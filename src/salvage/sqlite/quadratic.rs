@@ -35,6 +35,8 @@ const JSON_MARK: u32 = b'J' as u32;
 
 /// SQLite recurses for each wildcard of a pattern, and its own limit is too deep for a thread's stack.
 const MOST_WILDCARDS: usize = 5_000;
+/// `memcmp` compares a vector register's worth of bytes at a time.
+const MEMCMP_PAIRS_PER_NANOSECOND: u64 = 16;
 
 struct Gate {
     name: &'static CStr,
@@ -120,7 +122,8 @@ unsafe extern "C" fn call(context: *mut ffi::sqlite3_context, count: c_int, argu
         let arguments = slice::from_raw_parts(arguments, count as usize);
         let pairs: u64 = arguments.iter().take(2).map(|&value| ffi::sqlite3_value_bytes(value) as u64).product();
         // At worst, each pair of bytes takes about a nanosecond, and far less where `memcmp` does the work.
-        let nanos = if [c"instr", c"replace"].contains(&gate.name) { pairs / 16 } else { pairs };
+        let nanos =
+            if [c"instr", c"replace"].contains(&gate.name) { pairs / MEMCMP_PAIRS_PER_NANOSECOND } else { pairs };
         let is_too_deep = [c"like", c"glob"].contains(&gate.name) && has_too_many_wildcards(arguments[0]);
         if is_too_deep || !gate.meter.affords(0, Duration::from_nanos(nanos)) {
             return ffi::sqlite3_result_error_code(context, ffi::SQLITE_INTERRUPT);

@@ -18,7 +18,7 @@ pub struct Capped {
 impl Capped {
     /// # Safety
     /// `file` is open, and the result is kept until it is closed.
-    pub unsafe fn impose(file: *mut sqlite3_file, most_bytes: Arc<AtomicU64>) -> Arc<Self> {
+    pub unsafe fn install(file: *mut sqlite3_file, most_bytes: Arc<AtomicU64>) -> Arc<Self> {
         // SAFETY: an open file has methods.
         unsafe {
             let real = *(*file).pMethods;

@@ -107,7 +107,7 @@ unsafe extern "C" fn open(
         let code =
             (*vfs.system).xOpen.map_or(ffi::SQLITE_CANTOPEN, |open| open(vfs.system, path, file, flags, out_flags));
         if name.is_null() && code == SQLITE_OK {
-            let capped = Capped::impose(file, vfs.scratch_bytes.clone());
+            let capped = Capped::install(file, vfs.scratch_bytes.clone());
             vfs.capped.lock().unwrap_or_else(|poison| poison.into_inner()).push(capped);
         }
         code

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::fixture::{Plan, series};
 use crate::error::ErrorKind;
-use crate::salvage::sqlite::{Db, Effort, Site};
+use crate::salvage::sqlite::{Db, Target, TimeSpent};
 use crate::salvage::verify::verify;
 
 #[test]
@@ -68,7 +68,8 @@ fn a_file_that_changed_is_checked_again_and_left_alone() {
 #[test]
 fn a_full_database_is_a_lack_of_space() {
     let path = Path::new("out.db");
-    let db = Db::scratch(Site { path, shown_as: path, work_dir: Path::new("."), effort: &Effort::default() }).unwrap();
+    let db = Db::scratch(Target { path, shown_as: path, work_dir: Path::new("."), time_spent: &TimeSpent::default() })
+        .unwrap();
     let failure = db.run("PRAGMA max_page_count = 2; CREATE TABLE t AS SELECT zeroblob(99999)").unwrap_err();
     assert_eq!(failure.into_error().kind(), ErrorKind::NoSpace);
 }
@@ -77,8 +78,13 @@ fn a_full_database_is_a_lack_of_space() {
 fn temporary_files_go_to_the_work_folder() {
     let output = Plan::of("CREATE TABLE t(x)").salvage();
     let spill = |work_dir: &Path| {
-        let db = Db::draft(Site { path: &output.path, shown_as: &output.path, work_dir, effort: &Effort::default() })
-            .unwrap();
+        let db = Db::draft(Target {
+            path: &output.path,
+            shown_as: &output.path,
+            work_dir,
+            time_spent: &TimeSpent::default(),
+        })
+        .unwrap();
         db.run("PRAGMA cache_spill = ON; CREATE TEMP TABLE big AS SELECT zeroblob(9000000)")
     };
     let folder = output.path.parent().unwrap();

@@ -13,7 +13,7 @@ use crate::finding::Code;
 use crate::format::{AutoVacuum, FileSettings, Geometry, PageNo, Value, quote_identifier};
 use crate::plan::{Contents, IndexState, Note, NoteKind, Row, Stray, TableState};
 use crate::report::Origin;
-use crate::salvage::sqlite::{Db, Effort, Site, header, list, lossy_text};
+use crate::salvage::sqlite::{Db, Target, TimeSpent, header, list, lossy_text};
 use crate::salvage::verify::{Verification, verify};
 use crate::salvage::writer::{WriteOptions, Written, write};
 use crate::schema::{Affinity, Definition, Entry, ObjectId, Schema};
@@ -78,8 +78,13 @@ impl Plan {
             wal_mode: header.wal_mode(),
             ignores_desc: header.schema_format() < 4,
         };
-        let db = Db::draft(Site { path, shown_as: path, work_dir: path.parent().unwrap(), effort: &Effort::default() })
-            .unwrap();
+        let db = Db::draft(Target {
+            path,
+            shown_as: path,
+            work_dir: path.parent().unwrap(),
+            time_spent: &TimeSpent::default(),
+        })
+        .unwrap();
         db.stub_collations().unwrap();
         let mut entries = Vec::new();
         db.each("SELECT type, name, tbl_name, sql, rootpage FROM sqlite_schema", |row| {
@@ -163,12 +168,12 @@ fn records(db: &Db, schema: &Schema, id: ObjectId) -> Option<Vec<Record>> {
         Definition::Index(index) => (index.parts.len(), None),
         _ => return None,
     };
-    let (twin, mut columns): (_, Vec<_>) =
+    let (imposter, mut columns): (_, Vec<_>) =
         (format!("fixture_{}", id.0), (0..width).map(|at| format!("c{at}")).collect());
     let all = columns.join(", ");
     let shape = if table.is_some() { format!("({all})") } else { format!("({all}, PRIMARY KEY({all})) WITHOUT ROWID") };
-    db.impose(object.entry.root?.get(), &format!("CREATE TABLE {twin}{shape}")).unwrap();
-    let mut from = twin;
+    db.create_imposter(object.entry.root?.get(), &format!("CREATE TABLE {imposter}{shape}")).unwrap();
+    let mut from = imposter;
     // Only the real table knows what a record that is too short reads as.
     if let Some(table) = table.filter(|table| table.columns.iter().all(|column| column.name != "_rowid_")) {
         let name = |&at: &usize| {

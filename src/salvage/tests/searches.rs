@@ -37,7 +37,7 @@ const EXTERNAL: [&str; 4] = [
 ];
 const ODD: &str = "WHEN (new.id % 2)";
 
-fn wreck_index(plan: &mut Plan) {
+fn empty_index(plan: &mut Plan) {
     for name in ["f_data", "f_idx", "f_docsize", "f_config", "f_segdir", "f_segments", "f_stat"] {
         if plan.trees.contains_key(name) {
             plan.edit(name).clear();
@@ -51,7 +51,7 @@ fn sound_indexes_are_copied_and_damaged_ones_rebuilt() {
         let mut plan = mirrored(module, "");
         let output = plan.copy();
         assert!(output.written.rebuilt.is_empty() && output.verification.unchecked.is_empty(), "{module}");
-        wreck_index(&mut plan);
+        empty_index(&mut plan);
         let output = plan.salvage();
         assert_eq!(
             (found(&output, "common").as_str(), output.codes(), output.written.rebuilt.len()),
@@ -97,7 +97,7 @@ fn a_partial_index_stays_partial() {
         assert!(plan.copy().verification.unchecked.is_empty(), "{module}");
         plan.lose("t", 1..=4);
         assert_eq!(found(&plan.salvage(), "common"), "98", "{module}");
-        wreck_index(&mut plan);
+        empty_index(&mut plan);
         assert_eq!(found(&plan.salvage(), "common"), "98", "{module}");
     }
 }
@@ -110,7 +110,7 @@ fn without_a_trigger_the_index_itself_says_what_it_covered() {
     plan.copy();
     plan.edit("f_docsize").clear();
     assert_eq!(found(&plan.salvage(), "common"), "100");
-    wreck_index(&mut plan);
+    empty_index(&mut plan);
     let output = plan.salvage();
     assert_eq!(found(&output, "common"), "200");
     assert!(output.written.warnings[0].contains("now covers every row of t"));
@@ -162,7 +162,7 @@ fn unknown_tokenizers_and_modules_cost_no_row() {
         assert_eq!(plan.copy().verification.unchecked.len(), 1, "{module}");
         plan.lose("f_content", 1..2);
         assert!(plan.salvage().written.warnings[0].contains("may name rows that are lost"), "{module}");
-        wreck_index(&mut plan);
+        empty_index(&mut plan);
         let output = plan.salvage();
         assert!(output.written.warnings[0].contains("so it is empty"), "{module}");
         assert_eq!(output.verification.rows["f_content"], 199);

@@ -7,12 +7,13 @@ use std::collections::HashSet;
 use super::{Checks, ROW_STEPS_PER_BYTE};
 use crate::format::{Encoding, quote_identifier};
 use crate::salvage::expressions::{bracket, is_self_contained, only_copies};
-use crate::salvage::sqlite::{Db, Outcome, Site, lossy_text, quote_text};
+use crate::salvage::sqlite::{Db, Outcome, Target, lossy_text, quote_text};
 use crate::schema::{Collation, Generated, ObjectId, Schema, Table};
 
 const PRAGMA: &str = "PRAGMA main.integrity_check(2000000000)";
 /// Rows from which it pays to read a table once more, for the sake of a second thread.
 const LARGE_TABLE: u32 = 20_000;
+/// Each such check reads its table again, so more of them cost more than threads can win back.
 const MAX_APART: usize = 16;
 
 /// What a line of the check's answer is about.
@@ -52,15 +53,15 @@ impl<'a> Topic<'a> {
 
 /// What cannot be judged without the application.
 #[derive(Default)]
-struct Blind<'a> {
+struct Uncheckable<'a> {
     topics: HashSet<Topic<'a>>,
     columns: HashSet<String>,
 }
 
 /// The indexes that are worth a check of their own, beside that of the file: of each large table that has several,
 /// all but the last. A table with an automatic index stays whole, as each check would repeat that one.
-pub fn large_indexes(site: Site<'_>, schema: &Schema) -> Outcome<Vec<ObjectId>> {
-    let (db, mut apart) = (open(site)?, Vec::new());
+pub fn large_indexes(target: Target<'_>, schema: &Schema) -> Outcome<Vec<ObjectId>> {
+    let (db, mut apart) = (open(target)?, Vec::new());
     let is_declared = |&index: &ObjectId| schema.object(index).entry.sql.is_some();
     for (id, table) in
         schema.tables().filter(|(_, table)| table.indexes.len() > 1 && table.indexes.iter().all(is_declared))
@@ -81,18 +82,18 @@ fn table_pragma(schema: &Schema, table: ObjectId) -> String {
     format!("PRAGMA main.integrity_check({})", quote_identifier(schema.name(table)))
 }
 
-fn open(site: Site<'_>) -> Outcome<Db> {
-    let db = Db::draft(site)?;
+fn open(target: Target<'_>) -> Outcome<Db> {
+    let db = Db::draft(target)?;
     db.drop_modules()?;
     db.budget(ROW_STEPS_PER_BYTE).map(|()| db)
 }
 
 /// Checks the whole file, but only the structure of the indexes that are checked `apart`.
-pub fn check(site: Site<'_>, schema: &Schema, apart: &[ObjectId]) -> Outcome<Checks> {
-    let (mut checks, mut blind, mut db) = (Checks::default(), Blind::default(), open(site)?);
+pub fn check(target: Target<'_>, schema: &Schema, apart: &[ObjectId]) -> Outcome<Checks> {
+    let (mut checks, mut uncheckable, mut db) = (Checks::default(), Uncheckable::default(), open(target)?);
     if db.lacks(PRAGMA).is_some() {
-        schema.tables().try_for_each(|(id, table)| blind.survey(&db, schema, id, table, &mut checks))?;
-        db = open(site)?;
+        schema.tables().try_for_each(|(id, table)| uncheckable.add_table(&db, schema, id, table, &mut checks))?;
+        db = open(target)?;
         stub_all(&db)?;
     }
     // On a table without rows an index costs no look-ups, yet its pages are still walked and accounted for.
@@ -109,15 +110,15 @@ pub fn check(site: Site<'_>, schema: &Schema, apart: &[ObjectId]) -> Outcome<Che
                 quote_text(name)
             ))
         })?;
-        blind.topics.insert(Topic::Count(name));
+        uncheckable.topics.insert(Topic::Count(name));
     }
-    listen(&db, PRAGMA, schema, |topic| !blind.hides(topic), &mut checks)?;
+    run_pragma(&db, PRAGMA, schema, |topic| !uncheckable.covers(topic), &mut checks)?;
     Ok(checks)
 }
 
 /// Checks one index against its table.
-pub fn check_index(site: Site<'_>, schema: &Schema, id: ObjectId) -> Outcome<Checks> {
-    let (mut checks, db) = (Checks::default(), open(site)?);
+pub fn check_index(target: Target<'_>, schema: &Schema, id: ObjectId) -> Outcome<Checks> {
+    let (mut checks, db) = (Checks::default(), open(target)?);
     let Some(index) = schema.index(id) else { return Ok(checks) };
     let name = quote_text(schema.name(id));
     db.edit_schema(|| {
@@ -127,12 +128,12 @@ pub fn check_index(site: Site<'_>, schema: &Schema, id: ObjectId) -> Outcome<Che
     // Whatever else this finds, the check of the whole file finds too.
     let own = [Topic::Entries, Topic::Count, Topic::Uniqueness].map(|topic| topic(schema.name(id)));
     let is_own = |topic: Topic<'_>| own.contains(&topic);
-    listen(&db, &table_pragma(schema, index.table), schema, is_own, &mut checks)?;
+    run_pragma(&db, &table_pragma(schema, index.table), schema, is_own, &mut checks)?;
     Ok(checks)
 }
 
 /// Runs a check, and records the complaints that `count`.
-fn listen(
+fn run_pragma(
     db: &Db,
     pragma: &str,
     schema: &Schema,
@@ -143,7 +144,7 @@ fn listen(
         let line = lossy_text(row, 0)?.unwrap_or_default();
         let topic = Topic::of(&line);
         if line != "ok" && count(topic) {
-            blame(schema, topic, checks);
+            record_fault(schema, topic, checks);
             checks.complain(line);
         }
         Ok(())
@@ -168,10 +169,10 @@ fn stub_all(db: &Db) -> Outcome<()> {
     Ok(())
 }
 
-impl<'a> Blind<'a> {
+impl<'a> Uncheckable<'a> {
     /// Finds what a table needs that `plain`, a connection without stand-ins, lacks. Of a table with a CHECK that
     /// cannot be evaluated, it runs the others itself.
-    fn survey(
+    fn add_table(
         &mut self,
         plain: &Db,
         schema: &'a Schema,
@@ -223,13 +224,13 @@ impl<'a> Blind<'a> {
         Ok(())
     }
 
-    fn hides(&self, topic: Topic<'_>) -> bool {
+    fn covers(&self, topic: Topic<'_>) -> bool {
         let topics: &HashSet<Topic<'_>> = &self.topics;
         topics.contains(&topic) || matches!(topic, Topic::Column(column) if self.columns.contains(column))
     }
 }
 
-fn blame(schema: &Schema, topic: Topic<'_>, checks: &mut Checks) {
+fn record_fault(schema: &Schema, topic: Topic<'_>, checks: &mut Checks) {
     let table_of = |index| Some(schema.name(schema.index(schema.find(index)?)?.table));
     let suspect = match topic {
         Topic::Entries(index) | Topic::Count(index) => {

@@ -1,15 +1,15 @@
 //! Checks an output on fresh connections, which cannot change it.
 
+mod counts;
 mod integrity;
-mod tally;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Mutex;
 use std::time::SystemTime;
 
-use super::search::{self, Verdict};
-use super::sqlite::{Db, Effort, Failure, Outcome, Site, header, lossy_text};
+use super::search::{self, CheckResult};
+use super::sqlite::{Db, Failure, Outcome, Target, TimeSpent, header, lossy_text};
 use super::writer::Written;
 use crate::error::{Error, Result};
 use crate::format::Header;
@@ -21,9 +21,9 @@ use crate::source::{ReadOptions, SourceFile};
 
 /// The work allowed to statements that evaluate the file's expressions row by row, for each byte of the file.
 pub const ROW_STEPS_PER_BYTE: u64 = 1000;
-/// The virtual tables are checked in this many groups.
+/// The virtual tables are checked in this many groups: enough to share among threads, yet each has to read the schema.
 const SEARCH_JOBS: usize = 8;
-/// Complaints that are kept.
+/// Complaints that are kept, which is as many as `integrity_check` gives by default.
 const MAX_COMPLAINTS: usize = 100;
 
 /// What the checks say of an output.
@@ -85,12 +85,12 @@ impl Checks {
 
 type Stamp = (Header, u64, Option<SystemTime>);
 
-fn stamp(site: Site<'_>) -> Result<Stamp> {
+fn stamp(target: Target<'_>) -> Result<Stamp> {
     let read = || {
-        let metadata = site.path.metadata()?;
-        Ok((header::read(site.path)?, metadata.len(), metadata.modified().ok()))
+        let metadata = target.path.metadata()?;
+        Ok((header::read(target.path)?, metadata.len(), metadata.modified().ok()))
     };
-    read().map_err(|error| Error::io(site.shown_as, "read", error))
+    read().map_err(|error| Error::io(target.shown_as, "read", error))
 }
 
 /// Gives the verdict on an output. The writer has checked the file as it left it, so the checks run again only
@@ -102,12 +102,13 @@ pub fn verify(
     threads: usize,
     progress: &dyn Progress,
 ) -> Result<Verification> {
-    let site = Site { path, shown_as: &written.shown_as, work_dir: &written.work_dir, effort: &Effort::default() };
-    let is_current = written.checks.stamp == Some(stamp(site)?);
+    let target =
+        Target { path, shown_as: &written.shown_as, work_dir: &written.work_dir, time_spent: &TimeSpent::default() };
+    let is_current = written.checks.stamp == Some(stamp(target)?);
     let mut checks = if is_current {
         written.checks.clone()
     } else {
-        run_checks(site, threads, progress).map_err(Failure::into_error)?
+        run_checks(target, threads, progress).map_err(Failure::into_error)?
     };
 
     // The user's own SQL may add and remove rows, so the counts that must match are those from before it.
@@ -126,13 +127,13 @@ pub fn verify(
         foreign_key_check: checks.violations,
         unchecked: checks.unchecked,
         rows: checks.rows,
-        file: checks.file.map_or_else(|| hash(site), Ok)?,
+        file: checks.file.map_or_else(|| hash(target), Ok)?,
     })
 }
 
-fn hash(site: Site<'_>) -> Result<OutputFile> {
-    let hashed = SourceFile::open_packed(site.path, FileRole::Main, &ReadOptions::default())?.describe();
-    Ok(OutputFile { path: site.shown_as.to_string_lossy().into_owned(), bytes: hashed.bytes, sha256: hashed.sha256 })
+fn hash(target: Target<'_>) -> Result<OutputFile> {
+    let hashed = SourceFile::open_packed(target.path, FileRole::Main, &ReadOptions::default())?.describe();
+    Ok(OutputFile { path: target.shown_as.to_string_lossy().into_owned(), bytes: hashed.bytes, sha256: hashed.sha256 })
 }
 
 #[derive(Clone, Copy)]
@@ -141,13 +142,13 @@ enum Job<'a> {
     Index(ObjectId),
     Searches(&'a [ObjectId]),
     Hash,
-    Tally,
+    Counts,
 }
 
 /// Runs every check, side by side. The results do not depend on `threads`.
-pub fn run_checks(site: Site<'_>, threads: usize, progress: &dyn Progress) -> Outcome<Checks> {
-    let mut checks = Checks { stamp: Some(stamp(site)?), ..Checks::default() };
-    let schema = match read_schema(site) {
+pub fn run_checks(target: Target<'_>, threads: usize, progress: &dyn Progress) -> Outcome<Checks> {
+    let mut checks = Checks { stamp: Some(stamp(target)?), ..Checks::default() };
+    let schema = match read_schema(target) {
         Ok(entries) => {
             Schema::build(entries, checks.stamp.and_then(|(header, ..)| header.encoding()).unwrap_or_default()).0
         }
@@ -158,7 +159,7 @@ pub fn run_checks(site: Site<'_>, threads: usize, progress: &dyn Progress) -> Ou
     };
     checks.opens_cleanly = true;
 
-    let apart = if threads > 1 { integrity::large_indexes(site, &schema)? } else { Vec::new() };
+    let apart = if threads > 1 { integrity::large_indexes(target, &schema)? } else { Vec::new() };
     let searches: Vec<_> =
         schema.objects().map(|(id, _)| id).filter(|&id| schema.virtual_table(id).is_some()).collect();
     let searches = searches.chunks(searches.len().div_ceil(SEARCH_JOBS).max(1)).map(Job::Searches);
@@ -167,16 +168,16 @@ pub fn run_checks(site: Site<'_>, threads: usize, progress: &dyn Progress) -> Ou
         .map(|&id| Job::Index(id))
         .chain([Job::Integrity])
         .chain(searches)
-        .chain([Job::Hash, Job::Tally])
+        .chain([Job::Hash, Job::Counts])
         .collect();
     progress.begin(Stage::Verify, jobs.len() as u64);
     let run = |job| {
         let result = match job {
-            Job::Integrity => integrity::check(site, &schema, &apart),
-            Job::Index(id) => integrity::check_index(site, &schema, id),
-            Job::Searches(ids) => check_searches(site, &schema, ids),
-            Job::Hash => Ok(Checks { file: Some(hash(site)?), ..Checks::default() }),
-            Job::Tally => tally::check(site, &schema),
+            Job::Integrity => integrity::check(target, &schema, &apart),
+            Job::Index(id) => integrity::check_index(target, &schema, id),
+            Job::Searches(ids) => check_searches(target, &schema, ids),
+            Job::Hash => Ok(Checks { file: Some(hash(target)?), ..Checks::default() }),
+            Job::Counts => counts::check(target, &schema),
         };
         progress.advance(1);
         result
@@ -207,9 +208,9 @@ fn side_by_side<'a, T: Send>(jobs: &[Job<'a>], threads: usize, run: impl Fn(Job<
 }
 
 /// The output's own schema rows, which SQLite must load before it will show them.
-fn read_schema(site: Site<'_>) -> Outcome<Vec<Entry>> {
+fn read_schema(target: Target<'_>) -> Outcome<Vec<Entry>> {
     let mut entries = Vec::new();
-    Db::draft(site)?.each("SELECT type, name, tbl_name, sql FROM sqlite_schema", |row| {
+    Db::draft(target)?.each("SELECT type, name, tbl_name, sql FROM sqlite_schema", |row| {
         let text = |column| lossy_text(row, column).map(Option::unwrap_or_default);
         entries.push(Entry::new(&text(0)?, &text(1)?, &text(2)?, lossy_text(row, 3)?));
         Ok(())
@@ -218,25 +219,25 @@ fn read_schema(site: Site<'_>) -> Outcome<Vec<Entry>> {
 }
 
 /// A connection has to read the whole schema, so it serves until a check leaves a trace in it.
-fn check_searches(site: Site<'_>, schema: &Schema, ids: &[ObjectId]) -> Outcome<Checks> {
+fn check_searches(target: Target<'_>, schema: &Schema, ids: &[ObjectId]) -> Outcome<Checks> {
     let (mut checks, mut spare) = (Checks::default(), None);
     for &id in ids {
-        let db = spare.take().map_or_else(|| Db::draft(site), Ok)?;
+        let db = spare.take().map_or_else(|| Db::draft(target), Ok)?;
         let version = db.count("PRAGMA schema_version")?;
-        let verdict = search::check(&db, schema, id)?;
-        spare = (matches!(verdict, Verdict::Sound) && db.is_as_new(version)).then_some(db);
-        checks.merge(of_search(schema.name(id), verdict));
+        let result = search::check(&db, schema, id)?;
+        spare = (matches!(result, CheckResult::Sound) && db.is_as_new(version)).then_some(db);
+        checks.merge(of_search(schema.name(id), result));
     }
     Ok(checks)
 }
 
-fn of_search(name: &str, verdict: Verdict) -> Checks {
+fn of_search(name: &str, result: CheckResult) -> Checks {
     let mut checks = Checks::default();
-    checks.altered.extend(matches!(verdict, Verdict::Altered(_)).then(|| name.to_owned()));
-    match verdict {
-        Verdict::Sound => {}
-        Verdict::Unchecked(reason) => checks.unchecked.push(format!("virtual table {name}: {reason}")),
-        Verdict::Unsound(reason) | Verdict::Altered(reason) => {
+    checks.altered.extend(matches!(result, CheckResult::Altered(_)).then(|| name.to_owned()));
+    match result {
+        CheckResult::Sound => {}
+        CheckResult::Unchecked(reason) => checks.unchecked.push(format!("virtual table {name}: {reason}")),
+        CheckResult::Unsound(reason) | CheckResult::Altered(reason) => {
             checks.complain(format!("virtual table {name}: {reason}"));
             checks.drifted.insert(name.to_owned());
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::tree::collation_name;
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{Encoding, Value, quote_identifier};
-use crate::salvage::sqlite::{Db, MAX_COLUMNS, Outcome, Site, list, text_value};
+use crate::salvage::sqlite::{Db, MAX_COLUMNS, Outcome, Target, list, text_value};
 use crate::schema::{Collation, Definition, Entry, ObjectId, Schema, Table, tokens};
 
 /// The schema rows that SQLite accepts. One that it refuses would make the whole database unreadable.
@@ -19,8 +19,8 @@ pub struct Catalog {
 
 impl Catalog {
     /// Tries each row in a scratch database.
-    pub fn prove(schema: &Schema, encoding: Encoding, site: Site<'_>) -> Outcome<Self> {
-        let scratch = Db::scratch(site)?;
+    pub fn try_rows(schema: &Schema, encoding: Encoding, target: Target<'_>) -> Outcome<Self> {
+        let scratch = Db::scratch(target)?;
         // Root pages are checked against the size of the file, so give it three.
         scratch.run(&format!("PRAGMA encoding = '{}'; CREATE TABLE a(x); CREATE TABLE b(x)", encoding.name()))?;
         let refusal = |entries: &[&Entry]| {

@@ -1,7 +1,7 @@
 //! Fills the indexes that could not be copied.
 
 use super::Attempt;
-use super::tree::{Forest, Guess};
+use super::tree::{Guess, Trees};
 use crate::format::{Encoding, Value, quote_identifier};
 use crate::salvage::expressions::{bracket, can_evaluate, is_stored, part_sql};
 use crate::salvage::sqlite::{Db, Outcome, Streams, list};
@@ -33,13 +33,13 @@ fn run_on(db: &Db, command: &str, entry: &Entry, encoding: Encoding) -> Outcome<
 /// Returns how many were guessed, or `None` if that is not known.
 pub fn merge(
     attempt: &Attempt<'_>,
-    forest: &Forest<'_>,
+    trees: &Trees<'_>,
     plain: &Db,
     id: ObjectId,
     index: &Index,
     root: u32,
 ) -> Outcome<Option<u64>> {
-    let (db, schema) = (forest.db, attempt.schema());
+    let (db, schema) = (trees.db, attempt.schema());
     let (name, width) = (schema.name(index.table), index.parts.len());
     let Some(table) = schema.table(index.table) else { return Ok(None) };
     let known = |part| part_sql(table, part).filter(|sql| is_stored(table, part) || can_evaluate(plain, name, sql));
@@ -54,7 +54,7 @@ pub fn merge(
     let same = comparable.iter().map(|at| format!("old.c{at} IS new.c{at}")).collect::<Vec<_>>().join(" AND ");
 
     db.run(&format!("CREATE TEMP TABLE salvage_old({all}); CREATE TEMP TABLE salvage_new({all})"))?;
-    let (mut loader, mut position) = (forest.loader_of("temp.salvage_old", width, true), 0);
+    let (mut loader, mut position) = (trees.loader_of("temp.salvage_old", width, true), 0);
     attempt.contents.each_entry(id, |entry: &[Value<'_>]| {
         position += 1;
         loader.push(Some(position), entry)
@@ -73,13 +73,13 @@ pub fn merge(
          WHERE kept.rowid IN (SELECT min(old.rowid) FROM temp.salvage_old AS old JOIN temp.salvage_new AS new ON {same}
                               GROUP BY new.rowid)
          ORDER BY kept.rowid",
-        forest.twin(root, width, Some(&index.parts), None)?,
+        trees.imposter(root, width, Some(&index.parts), None)?,
     ))?;
     let mut guessed = None;
     if filter.is_some() {
-        let twin = forest.twin(root, width, Some(&index.parts), Some(guess(db, index)?))?;
+        let imposter = trees.imposter(root, width, Some(&index.parts), Some(guess(db, index)?))?;
         guessed = Some(db.execute(format!(
-            "INSERT OR IGNORE INTO {twin} SELECT * FROM temp.salvage_new AS new
+            "INSERT OR IGNORE INTO {imposter} SELECT * FROM temp.salvage_new AS new
              WHERE NOT EXISTS (SELECT 1 FROM temp.salvage_old AS old WHERE {same})"
         ))?);
     }

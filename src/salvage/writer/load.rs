@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rusqlite::config::DbConfig;
 
-use super::annex::{Annex, STRAY_FIELDS};
+use super::added_tables::{AddedTables, STRAY_FIELDS};
 use super::catalog::install;
-use super::relay::{self, relay};
-use super::tree::{Forest, Loader};
+use super::pipeline;
+use super::tree::{Loader, Trees};
 use super::{Attempt, Rejected, Written};
 use crate::error::{Error, ErrorKind};
 use crate::finding::{Code, Finding};
 use crate::format::{TreeKind, Value};
 use crate::plan::{IndexState, Row, Stray};
 use crate::progress::Stage;
-use crate::salvage::search::{Fate, Treatments};
+use crate::salvage::search::{RowAction, SearchPlans};
 use crate::salvage::sqlite::{Db, MAX_COLUMNS, Outcome, Streams, text_value};
 use crate::schema::{Definition, Index, ObjectId, Role, Table};
 
@@ -35,13 +35,13 @@ pub struct Loaded {
     pub noted: BTreeMap<ObjectId, Vec<i64>>,
 }
 
-pub fn load(attempt: &Attempt<'_>, treatments: &Treatments, written: &mut Written) -> Outcome<Loaded> {
+pub fn load(attempt: &Attempt<'_>, search_plans: &SearchPlans, written: &mut Written) -> Outcome<Loaded> {
     let (schema, settings) = (attempt.schema(), attempt.contents.settings());
-    let db = Db::load(attempt.site)?;
+    let db = Db::load(attempt.target)?;
     db.stub_collations()?;
     // An old schema format is kept where it decides the order of a key.
     db.configure(DbConfig::SQLITE_DBCONFIG_LEGACY_FILE_FORMAT, settings.ignores_desc && has_descending_key(attempt))?;
-    let forest = Forest::new(&db, &settings, attempt.options.chunk_size);
+    let trees = Trees::new(&db, &settings, attempt.options.chunk_size);
     let mut reserved = settings.geometry.reserved();
     if reserved == CHECKSUM_BYTES {
         reserved = 0;
@@ -49,37 +49,37 @@ pub fn load(attempt: &Attempt<'_>, treatments: &Treatments, written: &mut Writte
             .warnings
             .push("The source reserves 8 bytes of each page, as page checksums do. The output has none.".into());
     }
-    forest.begin(&settings, reserved)?;
+    trees.begin(&settings, reserved)?;
 
     let mut pass = Pass {
         attempt,
-        treatments,
-        forest: &forest,
-        annex: Annex::new(&forest, schema),
+        search_plans,
+        trees: &trees,
+        added_tables: AddedTables::new(&trees, schema),
         written,
         loaded: Loaded::default(),
         highest: BTreeMap::new(),
     };
-    pass.plant()?;
+    pass.create_roots()?;
     pass.tables()?;
     pass.indexes()?;
-    let Pass { mut annex, loaded, .. } = pass;
-    attempt.contents.each_stray(|stray| annex.stray(&stray))?;
-    let annexed = annex.finish()?;
-    if annexed.cut {
+    let Pass { mut added_tables, loaded, .. } = pass;
+    attempt.contents.each_stray(|stray| added_tables.stray(&stray))?;
+    let added_entries = added_tables.finish()?;
+    if added_entries.cut {
         let message = format!("Records in lost_and_found keep only their first {STRAY_FIELDS} fields.");
         written.findings.push(Finding::new(Code::LimitReached, message));
     }
-    written.notes_table = annexed.notes.as_ref().map(|(entry, _)| entry.name.clone());
-    written.lost_and_found_table = annexed.lost_and_found.as_ref().map(|(entry, _)| entry.name.clone());
+    written.notes_table = added_entries.notes.as_ref().map(|(entry, _)| entry.name.clone());
+    written.lost_and_found_table = added_entries.lost_and_found.as_ref().map(|(entry, _)| entry.name.clone());
 
     let own = attempt.catalog.entries().map(|(id, entry)| (entry, loaded.roots.get(&id).copied().unwrap_or(0)));
-    let added = annexed.lost_and_found.iter().chain(&annexed.notes).map(|(entry, root)| (entry, *root));
+    let added = added_entries.lost_and_found.iter().chain(&added_entries.notes).map(|(entry, root)| (entry, *root));
     if loaded.roots.is_empty() {
         // SQLite records the encoding when it first creates something.
         db.run("CREATE VIEW salvage_first AS SELECT 1; DELETE FROM sqlite_schema")?;
     }
-    install(&db, forest.encoding, own.chain(added))?;
+    install(&db, trees.encoding, own.chain(added))?;
     db.run("COMMIT")?;
     Ok(loaded)
 }
@@ -95,9 +95,9 @@ fn has_descending_key(attempt: &Attempt<'_>) -> bool {
 
 struct Pass<'a, 'w> {
     attempt: &'a Attempt<'a>,
-    treatments: &'a Treatments,
-    forest: &'a Forest<'a>,
-    annex: Annex<'a>,
+    search_plans: &'a SearchPlans,
+    trees: &'a Trees<'a>,
+    added_tables: AddedTables<'a>,
     written: &'w mut Written,
     loaded: Loaded,
     /// The highest rowid of each AUTOINCREMENT table.
@@ -106,47 +106,47 @@ struct Pass<'a, 'w> {
 
 impl Pass<'_, '_> {
     /// Roots come first, since an auto-vacuum file must move pages to make room for a late one.
-    fn plant(&mut self) -> Outcome<()> {
+    fn create_roots(&mut self) -> Outcome<()> {
         for (id, _) in self.attempt.catalog.entries() {
             let kind = match &self.attempt.schema().object(id).definition {
                 Definition::Table(Table { key: None, .. }) => TreeKind::Table,
                 Definition::Table(_) | Definition::Index(_) => TreeKind::Index,
                 _ => continue,
             };
-            self.loaded.roots.insert(id, self.forest.plant(kind)?);
+            self.loaded.roots.insert(id, self.trees.create(kind)?);
             if self.loaded.roots.len().is_multiple_of(TREES_PER_RESET) {
-                self.forest.forget_twins()?;
+                self.trees.forget_imposters()?;
             }
         }
         Ok(())
     }
 
-    fn fate(&self, id: ObjectId, table: &Table) -> Fate {
+    fn row_action(&self, id: ObjectId, table: &Table) -> RowAction {
         let state = self.attempt.contents.table_state(id);
         match table.role {
-            _ if !state.selected => Fate::Skip,
-            _ if !self.attempt.catalog.has(id) => Fate::Reject("SQLite cannot create the table"),
-            Role::Statistics if !state.exact => Fate::Skip,
-            _ => self.treatments.fate(id),
+            _ if !state.selected => RowAction::Skip,
+            _ if !self.attempt.catalog.has(id) => RowAction::Reject("SQLite cannot create the table"),
+            Role::Statistics if !state.exact => RowAction::Skip,
+            _ => self.search_plans.row_action(id),
         }
     }
 
     fn tables(&mut self) -> Outcome<()> {
         let (attempt, schema) = (self.attempt, self.attempt.schema());
-        let wanted = schema.tables().filter(|&(id, table)| self.fate(id, table) != Fate::Skip);
+        let wanted = schema.tables().filter(|&(id, table)| self.row_action(id, table) != RowAction::Skip);
         attempt.progress.begin(Stage::Write, wanted.map(|(id, _)| attempt.contents.table_state(id).rows).sum());
         let (sequences, others): (Vec<_>, Vec<_>) =
             schema.tables().partition(|(_, table)| table.role == Role::Sequence);
         for (id, table) in others.into_iter().chain(sequences) {
-            let rows = match self.fate(id, table) {
-                Fate::Copy | Fate::Skip
+            let rows = match self.row_action(id, table) {
+                RowAction::Copy | RowAction::Skip
                     if table.role == Role::Sequence && table.fields.len() == 2 && attempt.catalog.has(id) =>
                 {
                     self.sequence(id)?
                 }
-                Fate::Skip => 0,
-                Fate::Copy => self.table(id, table, None)?,
-                Fate::Reject(reason) => self.table(id, table, Some(reason))?,
+                RowAction::Skip => 0,
+                RowAction::Copy => self.table(id, table, None)?,
+                RowAction::Reject(reason) => self.table(id, table, Some(reason))?,
             };
             self.written.rows.insert(id, rows);
         }
@@ -157,12 +157,12 @@ impl Pass<'_, '_> {
     fn table(&mut self, id: ObjectId, table: &Table, refused: Option<&str>) -> Outcome<u64> {
         let attempt = self.attempt;
         let mut loader = match (refused, self.loaded.roots.get(&id)) {
-            (None, Some(&root)) => Some(self.forest.loader(root, table.fields.len(), table.key.as_deref())?),
+            (None, Some(&root)) => Some(self.trees.loader(root, table.fields.len(), table.key.as_deref())?),
             _ => None,
         };
         let rejected_before = self.written.rejected.len();
-        let relayed = loader.as_mut().map(|loader| self.relay_rows(id, table, loader)).transpose()?.flatten();
-        let highest = relayed.map_or_else(|| self.copy_rows(id, table, loader.as_mut(), refused), Ok)?;
+        let piped = loader.as_mut().map(|loader| self.pipe_rows(id, table, loader)).transpose()?.flatten();
+        let highest = piped.map_or_else(|| self.copy_rows(id, table, loader.as_mut(), refused), Ok)?;
         if let (Some(numbered), Some(rowid)) = (self.numbered_by(id, table), highest) {
             self.highest.entry(numbered).and_modify(|known| *known = rowid.max(*known)).or_insert(rowid);
         }
@@ -173,7 +173,7 @@ impl Pass<'_, '_> {
         if stored + rejected != planned {
             let cause = format!("{name} should have {planned} rows, but {stored} were written and {rejected} rejected");
             let next_step = "If the source is in use, snapshot it first. If not, please report this as a bug.";
-            return Err(Error::new(ErrorKind::Output, attempt.site.shown_as, cause, next_step).into());
+            return Err(Error::new(ErrorKind::Output, attempt.target.shown_as, cause, next_step).into());
         }
         if rejected > 0 {
             let rows = if rejected == 1 { "1 row".to_owned() } else { format!("{rejected} rows") };
@@ -193,9 +193,9 @@ impl Pass<'_, '_> {
         refused: Option<&str>,
     ) -> Outcome<Option<i64>> {
         let (attempt, mut seen, mut highest) = (self.attempt, 0, None);
-        let losers = attempt.amendments.losers.get(&id);
+        let rejections = attempt.corrections.rejections.get(&id);
         attempt.contents.each_row(id, |row| {
-            let reason = refused.or_else(|| losers?.get(&seen).map(|reason| &**reason));
+            let reason = refused.or_else(|| rejections?.get(&seen).map(|reason| &**reason));
             seen += 1;
             if seen % PROGRESS_STEP == 0 {
                 attempt.progress.advance(PROGRESS_STEP);
@@ -212,13 +212,15 @@ impl Pass<'_, '_> {
     }
 
     /// As [`Self::copy_rows`], on two threads. `None` if the table is not one for that.
-    fn relay_rows(&mut self, id: ObjectId, table: &Table, loader: &mut Loader<'_>) -> Outcome<Option<Option<i64>>> {
-        let Attempt { contents, options, amendments, progress, .. } = *self.attempt;
-        if amendments.losers.contains_key(&id) || !relay::is_worthwhile(contents.table_state(id), options.threads) {
+    fn pipe_rows(&mut self, id: ObjectId, table: &Table, loader: &mut Loader<'_>) -> Outcome<Option<Option<i64>>> {
+        let Attempt { contents, options, corrections, progress, .. } = *self.attempt;
+        if corrections.rejections.contains_key(&id)
+            || !pipeline::is_worthwhile(contents.table_state(id), options.threads)
+        {
             return Ok(None);
         }
         let (mut highest, mut noted) = (None, Vec::new());
-        let pack = |packer: &mut relay::Packer| {
+        let produce = |producer: &mut pipeline::Producer| {
             contents.rows(id, &mut |row| {
                 highest = highest.max(row.rowid);
                 if let Some(note) = row.note {
@@ -226,24 +228,24 @@ impl Pass<'_, '_> {
                     let key: Vec<_> = key.map(|value| value.borrowed().into_owned()).collect();
                     noted.push((row.rowid, key, row.page, row.origin, note.clone()));
                 }
-                packer.push(row.rowid, row.values);
+                producer.push(row.rowid, row.values);
                 Ok(())
             })
         };
-        let relayed = relay(loader, pack, |rows| progress.advance(rows))?;
+        let piped = pipeline::run(loader, produce, |rows| progress.advance(rows))?;
         for (rowid, key, page, origin, note) in noted {
             self.note(id, table, &Row { rowid, values: &key, page, origin, note: Some(&note) })?;
         }
-        Ok(relayed.map(|()| highest))
+        Ok(piped.map(|()| highest))
     }
 
     /// Writes a row's note, if it has one. Of its values only the key is needed.
     fn note(&mut self, id: ObjectId, table: &Table, row: &Row<'_>) -> Outcome<()> {
         let Some(note) = row.note else { return Ok(()) };
-        if self.treatments.follows(id) {
+        if self.search_plans.follows(id) {
             self.loaded.noted.entry(id).or_default().extend(row.rowid);
         }
-        self.annex.note(id, table, row, note)
+        self.added_tables.note(id, table, row, note)
     }
 
     /// The AUTOINCREMENT table that gave out this table's rowids. If one that a full-text table still holds were
@@ -270,12 +272,12 @@ impl Pass<'_, '_> {
         };
         let root = self.attempt.schema().object(table).entry.root.map_or(0, |root| root.get());
         let (page, rejected) = (row.page.unwrap_or(0), Some((table, reason.as_str())));
-        self.annex.stray(&Stray { root, page, rowid: row.rowid, values: row.values, rejected })
+        self.added_tables.stray(&Stray { root, page, rowid: row.rowid, values: row.values, rejected })
     }
 
     /// Copies `sqlite_sequence`, raised so that no rowid that came back is given out again.
     fn sequence(&mut self, id: ObjectId) -> Outcome<u64> {
-        let (contents, schema, encoding) = (self.attempt.contents, self.attempt.schema(), self.forest.encoding);
+        let (contents, schema, encoding) = (self.attempt.contents, self.attempt.schema(), self.trees.encoding);
         let state = contents.table_state(id);
         let is_exact = |table| state.selected && state.exact && contents.table_state(table).exact;
         let floors: BTreeMap<_, _> = self
@@ -285,7 +287,7 @@ impl Pass<'_, '_> {
             .map(|(&table, &rowid)| (schema.name(table), rowid))
             .collect();
         let mut absent: BTreeSet<_> = floors.keys().copied().collect();
-        let mut loader = self.forest.loader(self.loaded.roots[&id], 2, None)?;
+        let mut loader = self.trees.loader(self.loaded.roots[&id], 2, None)?;
         let mut last = 0;
         if state.selected {
             contents.each_row(id, |row| {
@@ -297,7 +299,7 @@ impl Pass<'_, '_> {
                     *old = Value::Integer(old.whole_number().unwrap_or(0).max(floor));
                 }
                 if let (Some(note), Some(table)) = (row.note, schema.table(id)) {
-                    self.annex.note(id, table, &row, note)?;
+                    self.added_tables.note(id, table, &row, note)?;
                 }
                 last = last.max(row.rowid.unwrap_or(0));
                 loader.push(row.rowid, &values)
@@ -315,28 +317,28 @@ impl Pass<'_, '_> {
     fn indexes(&mut self) -> Outcome<()> {
         let (attempt, schema) = (self.attempt, self.attempt.schema());
         let indexes: Vec<_> = attempt.catalog.entries().filter_map(|(id, _)| Some((id, schema.index(id)?))).collect();
-        attempt.progress.begin(Stage::Index, (indexes.len() + self.treatments.len()) as u64);
+        attempt.progress.begin(Stage::Index, (indexes.len() + self.search_plans.len()) as u64);
         for (id, index) in indexes {
             let rows = self.written.rows.get(&index.table).copied().unwrap_or(0);
             let in_step = rows == attempt.contents.table_state(index.table).rows
                 && index.parts.len() <= MAX_COLUMNS
-                && !attempt.amendments.distrusted.contains(&id)
+                && !attempt.corrections.not_copied.contains(&id)
                 && attempt.contents.index_state(id) == IndexState::InStep;
             if rows > 0 && !in_step {
                 self.loaded.unfilled.push(id);
                 continue;
             }
             if rows > 0 {
-                let mut loader = self.forest.loader(self.loaded.roots[&id], index.parts.len(), Some(&index.parts))?;
+                let mut loader = self.trees.loader(self.loaded.roots[&id], index.parts.len(), Some(&index.parts))?;
                 let contents = attempt.contents;
-                let pack = |packer: &mut relay::Packer| {
+                let produce = |producer: &mut pipeline::Producer| {
                     contents.index_entries(id, &mut |entry| {
-                        packer.push(None, entry);
+                        producer.push(None, entry);
                         Ok(())
                     })
                 };
-                let is_large = relay::is_worthwhile(contents.table_state(index.table), attempt.options.threads);
-                if !is_large || relay(&mut loader, pack, |_| ())?.is_none() {
+                let is_large = pipeline::is_worthwhile(contents.table_state(index.table), attempt.options.threads);
+                if !is_large || pipeline::run(&mut loader, produce, |_| ())?.is_none() {
                     contents.each_entry(id, |entry| loader.push(None, entry))?;
                 }
                 loader.finish()?;

@@ -1,16 +1,16 @@
 //! Writes a plan to a new database.
 //!
 //! Records go unchanged into bare trees, and the source's schema rows then name those trees. Nothing is enforced on
-//! the way in, so a sound plan costs one pass. If the checks then fail, the plan is amended and written again.
+//! the way in, so a sound plan costs one pass. If the checks then fail, the plan is corrected and written again.
 
-mod annex;
+mod added_tables;
 mod batch;
 mod catalog;
 mod indexes;
 mod load;
-mod relay;
-mod sift;
+mod pipeline;
 mod tree;
+mod violations;
 mod writeback;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,13 +19,13 @@ use std::path::{Path, PathBuf};
 
 use catalog::Catalog;
 use load::Loaded;
-use sift::Losers;
-use tree::Forest;
+use tree::Trees;
+use violations::Rejections;
 pub use writeback::while_syncing;
 
 use super::expressions::is_self_contained;
-use super::search::{self, Ruling, Treatments};
-use super::sqlite::{Db, Effort, Failure, OVER_BUDGET, Outcome, Site, header, lift_heap_cap};
+use super::search::{self, SearchFault, SearchPlans};
+use super::sqlite::{Db, Failure, OVER_BUDGET, Outcome, Target, TimeSpent, header, lift_heap_cap};
 use super::verify::{self, Checks, ROW_STEPS_PER_BYTE};
 use crate::error::{Error, Result};
 use crate::finding::{Code, Finding, Findings};
@@ -37,6 +37,10 @@ use crate::schema::{ObjectId, Schema};
 
 /// Each attempt settles all the faults that it can see, but one fault can hide another.
 const MAX_ATTEMPTS: usize = 6;
+/// SQLite's sorter gains little from more threads, as one thread still merges what they sort.
+const MOST_SORT_THREADS: usize = 3;
+/// Enough for the sorter to work in long runs, and little beside what the plan holds.
+const REBUILD_CACHE_KIB: u32 = 16_000;
 
 pub struct WriteOptions<'a> {
     /// The output's name in errors.
@@ -77,11 +81,11 @@ pub struct Written {
 
 /// What earlier attempts have shown.
 #[derive(Default)]
-struct Amendments {
-    losers: BTreeMap<ObjectId, Losers>,
+struct Corrections {
+    rejections: BTreeMap<ObjectId, Rejections>,
     /// Indexes that must not be copied.
-    distrusted: BTreeSet<ObjectId>,
-    rulings: BTreeMap<ObjectId, Ruling>,
+    not_copied: BTreeSet<ObjectId>,
+    search_faults: BTreeMap<ObjectId, SearchFault>,
     findings: Findings,
 }
 
@@ -96,15 +100,15 @@ struct Faults {
     altered: BTreeSet<ObjectId>,
     /// Indexes that disagree with their tables.
     indexes: BTreeSet<ObjectId>,
-    rulings: BTreeMap<ObjectId, Ruling>,
+    search_faults: BTreeMap<ObjectId, SearchFault>,
 }
 
 struct Attempt<'a> {
     contents: &'a dyn Contents,
-    site: Site<'a>,
+    target: Target<'a>,
     options: &'a WriteOptions<'a>,
     catalog: &'a Catalog,
-    amendments: &'a Amendments,
+    corrections: &'a Corrections,
     progress: &'a dyn Progress,
 }
 
@@ -124,19 +128,20 @@ fn write_until_sound(
     options: &WriteOptions<'_>,
     progress: &dyn Progress,
 ) -> Outcome<Written> {
-    let site = Site { path, shown_as: options.shown_as, work_dir: options.work_dir, effort: &Effort::default() };
-    let catalog = Catalog::prove(contents.schema(), contents.settings().geometry.encoding, site)?;
-    let mut amendments = Amendments::default();
+    let target =
+        Target { path, shown_as: options.shown_as, work_dir: options.work_dir, time_spent: &TimeSpent::default() };
+    let catalog = Catalog::try_rows(contents.schema(), contents.settings().geometry.encoding, target)?;
+    let mut corrections = Corrections::default();
     let mut attempts = 1;
     loop {
         lift_heap_cap();
-        let attempt = Attempt { contents, site, options, catalog: &catalog, amendments: &amendments, progress };
+        let attempt = Attempt { contents, target, options, catalog: &catalog, corrections: &corrections, progress };
         let (mut written, faults) = attempt.run()?;
-        match attempt.amend(faults)? {
-            Some(amended) if attempts < MAX_ATTEMPTS => amendments = amended,
+        match attempt.correct(faults)? {
+            Some(corrected) if attempts < MAX_ATTEMPTS => corrections = corrected,
             _ => {
                 written.findings.merge(catalog.findings);
-                written.findings.merge(amendments.findings);
+                written.findings.merge(corrections.findings);
                 return Ok(written);
             }
         }
@@ -156,27 +161,29 @@ impl<'a> Attempt<'a> {
     }
 
     fn run(&self) -> Outcome<(Written, Faults)> {
-        let (shown_as, work_dir) = (self.site.shown_as.to_owned(), self.site.work_dir.to_owned());
+        let (shown_as, work_dir) = (self.target.shown_as.to_owned(), self.target.work_dir.to_owned());
         let (mut written, mut faults) = (Written { shown_as, work_dir, ..Written::default() }, Faults::default());
-        let treatments =
-            Treatments::decide(self.contents, &self.amendments.rulings, &|id| self.catalog.is_intact(id), &|id| {
-                self.amendments.losers.get(&id).map_or(0, |losers| losers.len() as u64)
-            });
-        let loaded = load::load(self, &treatments, &mut written)?;
+        let search_plans = SearchPlans::decide(
+            self.contents,
+            &self.corrections.search_faults,
+            &|id| self.catalog.is_intact(id),
+            &|id| self.corrections.rejections.get(&id).map_or(0, |rejections| rejections.len() as u64),
+        );
+        let loaded = load::load(self, &search_plans, &mut written)?;
         self.fill_indexes(&loaded, &mut written, &mut faults)?;
         // A table whose indexes are wrong cannot be read reliably, and is about to be written again.
         if faults.tables.is_empty() {
-            self.refresh_searches(&treatments, &loaded, &mut written, &mut faults)?;
+            self.refresh_searches(&search_plans, &loaded, &mut written, &mut faults)?;
         }
-        let (path, settings) = (self.site.path, self.contents.settings());
+        let (path, settings) = (self.target.path, self.contents.settings());
         header::set_wal_mode(path, settings.wal_mode)
             .and_then(|()| header::set_default_cache_size(path, settings.default_cache_size))
-            .map_err(|error| Error::io(self.site.shown_as, "write", error))?;
+            .map_err(|error| Error::io(self.target.shown_as, "write", error))?;
 
-        // A failed rebuild is fault enough. If no amendment helps, `verify` will run the checks.
-        if faults.tables.is_empty() && faults.rulings.is_empty() {
-            written.checks = verify::run_checks(self.site, self.options.threads, self.progress)?;
-            self.blame(&written.checks, &treatments, &mut faults);
+        // A failed rebuild is fault enough. If no correction helps, `verify` will run the checks.
+        if faults.tables.is_empty() && faults.search_faults.is_empty() {
+            written.checks = verify::run_checks(self.target, self.options.threads, self.progress)?;
+            self.collect_faults(&written.checks, &search_plans, &mut faults);
         }
         Ok((written, faults))
     }
@@ -184,9 +191,9 @@ impl<'a> Attempt<'a> {
     /// Opens the output with its real schema. Statements can fail here, so there is a journal; it stays small,
     /// because they change few of the pages that exist.
     fn reopen(&self) -> Outcome<Db> {
-        let db = Db::open(self.site)?;
-        db.run("PRAGMA journal_mode = MEMORY; PRAGMA cache_size = -16000")?;
-        db.run(&format!("PRAGMA threads = {}", self.options.threads.clamp(1, 3) - 1))?;
+        let db = Db::open(self.target)?;
+        db.run(&format!("PRAGMA journal_mode = MEMORY; PRAGMA cache_size = -{REBUILD_CACHE_KIB}"))?;
+        db.run(&format!("PRAGMA threads = {}", self.options.threads.clamp(1, MOST_SORT_THREADS) - 1))?;
         Ok(db)
     }
 
@@ -214,8 +221,8 @@ impl<'a> Attempt<'a> {
             db.stub_collations()?;
             db.budget(ROW_STEPS_PER_BYTE)?;
             faults.unverifiable.extend(index.unique.then_some(index.table));
-            let forest = Forest::new(&db, &self.contents.settings(), None);
-            match indexes::merge(self, &forest, &plain, id, index, loaded.roots[&id]) {
+            let trees = Trees::new(&db, &self.contents.settings(), None);
+            match indexes::merge(self, &trees, &plain, id, index, loaded.roots[&id]) {
                 Ok(Some(0)) => {}
                 Ok(_) => written.warnings.push(format!(
                     "Index {} could not be rebuilt exactly ({lack}). Run REINDEX {} from the application before \
@@ -237,16 +244,16 @@ impl<'a> Attempt<'a> {
 
     fn refresh_searches(
         &self,
-        treatments: &Treatments,
+        search_plans: &SearchPlans,
         loaded: &Loaded,
         written: &mut Written,
         faults: &mut Faults,
     ) -> Outcome<()> {
-        for (id, treatment) in treatments.iter() {
-            if treatment.changes_anything() {
+        for (id, plan) in search_plans.iter() {
+            if plan.changes_anything() {
                 let db = self.reopen()?;
-                let done = search::refresh(&db, self.contents, id, treatment, &loaded.noted)?;
-                faults.rulings.extend(done.ruling.map(|ruling| (id, ruling)));
+                let done = search::refresh(&db, self.contents, id, plan, &loaded.noted)?;
+                faults.search_faults.extend(done.fault.map(|fault| (id, fault)));
                 written.rebuilt.extend(done.rebuilt.then_some(id));
                 written.warnings.extend(done.warning);
                 done.finding.into_iter().for_each(|finding| written.findings.push(finding));
@@ -258,36 +265,36 @@ impl<'a> Attempt<'a> {
     }
 
     /// Reads the checks' complaints.
-    fn blame(&self, checks: &Checks, treatments: &Treatments, faults: &mut Faults) {
+    fn collect_faults(&self, checks: &Checks, search_plans: &SearchPlans, faults: &mut Faults) {
         let schema = self.schema();
         faults.tables.extend(checks.suspects.iter().filter_map(|name| schema.find(name)));
         faults.indexes.extend(checks.disagreeing.iter().filter_map(|name| schema.find(name)));
         faults.altered.extend(checks.altered.iter().filter_map(|name| schema.find(name)));
         for id in checks.drifted.iter().filter_map(|name| schema.find(name)) {
-            faults.rulings.extend(treatments.after_failed_check(id).map(|ruling| (id, ruling)));
+            faults.search_faults.extend(search_plans.after_failed_check(id).map(|fault| (id, fault)));
         }
     }
 
-    /// The amendments for another attempt, if any would change it.
-    fn amend(&self, faults: Faults) -> Outcome<Option<Amendments>> {
-        let (schema, old) = (self.schema(), self.amendments);
-        let (losers, distrusted, findings) = (old.losers.clone(), old.distrusted.clone(), old.findings.clone());
-        let mut new = Amendments { losers, distrusted, rulings: old.rulings.clone(), findings };
+    /// The corrections for another attempt, if any would change it.
+    fn correct(&self, faults: Faults) -> Outcome<Option<Corrections>> {
+        let (schema, old) = (self.schema(), self.corrections);
+        let (rejections, not_copied, findings) = (old.rejections.clone(), old.not_copied.clone(), old.findings.clone());
+        let mut new = Corrections { rejections, not_copied, search_faults: old.search_faults.clone(), findings };
         for &table in faults.tables.union(&faults.unverifiable) {
-            sift::sift(self, table, new.losers.entry(table).or_default())?;
+            violations::find(self, table, new.rejections.entry(table).or_default())?;
         }
-        new.losers.retain(|_, losers| !losers.is_empty());
-        for index in faults.indexes.into_iter().filter(|&index| new.distrusted.insert(index)) {
+        new.rejections.retain(|_, rejections| !rejections.is_empty());
+        for index in faults.indexes.into_iter().filter(|&index| new.not_copied.insert(index)) {
             // A sound index that disagrees with rows which came back exactly may be the one that is right.
             let is_exact = schema.index(index).is_some_and(|index| {
-                self.contents.table_state(index.table).exact && !new.losers.contains_key(&index.table)
+                self.contents.table_state(index.table).exact && !new.rejections.contains_key(&index.table)
             });
             let message =
                 "it did not agree with its table's rows and was rebuilt; nothing shows which of them was out of date";
             new.findings.push(Finding::new(Code::IndexDisagrees, message).owner(schema.name(index)).loss_if(is_exact));
         }
-        for (id, ruling) in faults.rulings {
-            if new.rulings.insert(id, ruling.clone()).is_none() && ruling == Ruling::Drifted {
+        for (id, fault) in faults.search_faults {
+            if new.search_faults.insert(id, fault.clone()).is_none() && fault == SearchFault::Drifted {
                 let (name, altered) = (schema.name(id), faults.altered.contains(&id));
                 let message = match altered {
                     true => {
@@ -298,7 +305,9 @@ impl<'a> Attempt<'a> {
                 new.findings.push(Finding::new(Code::SearchDrift, message).owner(name).loss_if(altered));
             }
         }
-        let changed = new.losers != old.losers || new.distrusted != old.distrusted || new.rulings != old.rulings;
+        let changed = new.rejections != old.rejections
+            || new.not_copied != old.not_copied
+            || new.search_faults != old.search_faults;
         Ok(changed.then_some(new))
     }
 }

@@ -1,4 +1,5 @@
-//! Fills b-trees through twins: tables without types or constraints, which store records exactly as given.
+//! Fills b-trees through imposter tables. These are SQLite's way to give an existing tree another definition: here one
+//! without types or constraints, which stores records exactly as given.
 
 use std::cell::Cell;
 
@@ -13,7 +14,7 @@ const BATCH_VALUES: usize = 512;
 const LARGE_ROW: usize = 2048;
 
 /// The output while its trees are being filled. It has no schema yet.
-pub struct Forest<'db> {
+pub struct Trees<'db> {
     pub db: &'db Db,
     pub encoding: Encoding,
     ignores_desc: bool,
@@ -22,7 +23,7 @@ pub struct Forest<'db> {
     names: Cell<u64>,
 }
 
-impl<'db> Forest<'db> {
+impl<'db> Trees<'db> {
     pub fn new(db: &'db Db, settings: &FileSettings, chunk_size: Option<u64>) -> Self {
         let (encoding, ignores_desc) = (settings.geometry.encoding, settings.ignores_desc);
         Self { db, encoding, ignores_desc, chunk_size, uncommitted: Cell::new(0), names: Cell::new(0) }
@@ -48,11 +49,11 @@ impl<'db> Forest<'db> {
     }
 
     fn new_name(&self) -> String {
-        format!("salvage_twin_{}", self.names.replace(self.names.get() + 1))
+        format!("salvage_imposter_{}", self.names.replace(self.names.get() + 1))
     }
 
     /// Makes an empty tree and returns its root. Its schema row goes at once, so that the next one costs no more.
-    pub fn plant(&self, kind: TreeKind) -> Outcome<u32> {
+    pub fn create(&self, kind: TreeKind) -> Outcome<u32> {
         let shape = if kind == TreeKind::Table { "(c)" } else { "(c PRIMARY KEY) WITHOUT ROWID" };
         self.db.run(&format!("CREATE TABLE {}{shape}", self.new_name()))?;
         let root = self.db.value("SELECT rootpage FROM sqlite_schema")?;
@@ -60,14 +61,14 @@ impl<'db> Forest<'db> {
         Ok(root)
     }
 
-    /// Ends the life of every twin and loader so far. Their trees stay.
-    pub fn forget_twins(&self) -> Outcome<()> {
+    /// Ends the life of every imposter and loader so far. Their trees stay.
+    pub fn forget_imposters(&self) -> Outcome<()> {
         self.db.run("PRAGMA writable_schema = RESET; PRAGMA writable_schema = ON")
     }
 
-    /// Names a twin of the tree at `root`, with columns `c0`, `c1`, … of which `key` leads, if it has no rowids.
+    /// Names an imposter of the tree at `root`, with columns `c0`, `c1`, … of which `key` leads, if it has no rowids.
     /// Text under an unknown collation stays in the order in which it is inserted, unless there is a `guess`.
-    pub fn twin(&self, root: u32, fields: usize, key: Option<&[KeyPart]>, guess: Option<Guess>) -> Outcome<String> {
+    pub fn imposter(&self, root: u32, fields: usize, key: Option<&[KeyPart]>, guess: Option<Guess>) -> Outcome<String> {
         let (name, columns) = (self.new_name(), list(0..fields, |at| format!("c{at}")));
         let shape = match key {
             None => format!("({columns})"),
@@ -76,7 +77,7 @@ impl<'db> Forest<'db> {
                 format!("({columns}, PRIMARY KEY({key})) WITHOUT ROWID")
             }
         };
-        self.db.impose(root, &format!("CREATE TABLE {name}{shape}"))?;
+        self.db.create_imposter(root, &format!("CREATE TABLE {name}{shape}"))?;
         Ok(name)
     }
 
@@ -93,7 +94,7 @@ impl<'db> Forest<'db> {
 
     /// A loader for the tree at `root`.
     pub fn loader(&self, root: u32, fields: usize, key: Option<&[KeyPart]>) -> Outcome<Loader<'_>> {
-        Ok(self.loader_of(&self.twin(root, fields, key, None)?, fields, key.is_none()))
+        Ok(self.loader_of(&self.imposter(root, fields, key, None)?, fields, key.is_none()))
     }
 
     /// A loader for a table with columns `c0`, `c1`, …
@@ -101,7 +102,7 @@ impl<'db> Forest<'db> {
         let columns = list(0..fields, |at| format!("c{at}"));
         let width = fields + usize::from(with_rowid);
         Loader {
-            forest: self,
+            trees: self,
             // Without a journal no statement may fail halfway, so a repeated key shows in the count instead.
             insert: format!(
                 "INSERT OR IGNORE INTO {table}({}{columns}) VALUES ",
@@ -154,7 +155,7 @@ pub fn collation_name(collation: &Collation) -> &'static str {
 
 /// Inserts records in the order given, many to a statement.
 pub struct Loader<'a> {
-    forest: &'a Forest<'a>,
+    trees: &'a Trees<'a>,
     insert: String,
     /// Parameters for each row.
     width: usize,
@@ -166,7 +167,7 @@ pub struct Loader<'a> {
 }
 
 impl<'a> Loader<'a> {
-    /// Adds a record, cut or padded with NULL to the twin's width. `rowid` is given if the twin has one.
+    /// Adds a record, cut or padded with NULL to the imposter's width. `rowid` is given if the imposter has one.
     #[inline]
     pub fn push(&mut self, rowid: Option<i64>, values: &[Value<'_>]) -> Outcome<()> {
         let size =
@@ -175,7 +176,7 @@ impl<'a> Loader<'a> {
         if values.iter().map(size).sum::<usize>() > LARGE_ROW {
             self.flush()?;
             let row = rowid.map(Value::Integer).into_iter().chain(values.iter().map(Value::borrowed));
-            Self::statement(self.forest, &mut self.single, &self.insert, self.width, 1)?.execute_from(row)?;
+            Self::statement(self.trees, &mut self.single, &self.insert, self.width, 1)?.execute_from(row)?;
             return self.count(1);
         }
         self.waiting.push(rowid, values);
@@ -198,7 +199,7 @@ impl<'a> Loader<'a> {
         while done < batch.rows() {
             let rows = if batch.rows() - done >= self.statement_rows { self.statement_rows } else { 1 };
             let cached = if rows == 1 { &mut self.single } else { &mut self.multiple };
-            let statement = Self::statement(self.forest, cached, &self.insert, self.width, rows)?;
+            let statement = Self::statement(self.trees, cached, &self.insert, self.width, rows)?;
             statement.execute_from(batch.values(done..done + rows))?;
             self.count(rows as u64)?;
             done += rows;
@@ -215,12 +216,12 @@ impl<'a> Loader<'a> {
     }
 
     fn count(&mut self, rows: u64) -> Outcome<()> {
-        self.stored += self.forest.db.changes();
-        self.forest.count(rows)
+        self.stored += self.trees.db.changes();
+        self.trees.count(rows)
     }
 
     fn statement<'s>(
-        forest: &'a Forest<'a>,
+        trees: &'a Trees<'a>,
         cached: &'s mut Option<Statement<'a>>,
         insert: &str,
         width: usize,
@@ -231,7 +232,7 @@ impl<'a> Loader<'a> {
             None => {
                 let row = list(0..width, |_| "?".to_owned());
                 let sql = format!("{insert}{}", list(0..rows, |_| format!("({row})")));
-                Ok(cached.insert(forest.db.prepare(&sql, forest.encoding)?))
+                Ok(cached.insert(trees.db.prepare(&sql, trees.encoding)?))
             }
         }
     }

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
+/// Short enough that little is left unwritten, and long enough that each sync has a long run to write.
 const PAUSE: Duration = Duration::from_millis(50);
 
 /// Runs `write`, and syncs the file from time to time meanwhile. The system reports a failed write only once, so

@@ -6,16 +6,16 @@ use super::{Checks, ROW_STEPS_PER_BYTE};
 use crate::format::quote_identifier;
 use crate::report::ForeignKeyViolation;
 use crate::salvage::search::VIEW_STEPS_PER_BYTE;
-use crate::salvage::sqlite::{Db, Outcome, Site, lossy_text};
+use crate::salvage::sqlite::{Db, Outcome, Target, lossy_text};
 use crate::schema::Schema;
 
 /// Rowids that are listed for each broken foreign key.
 const SAMPLE: usize = 10;
 
-pub fn check(site: Site<'_>, schema: &Schema) -> Outcome<Checks> {
+pub fn check(target: Target<'_>, schema: &Schema) -> Outcome<Checks> {
     let mut checks = Checks::default();
     // A stand-in collation does for counting, but would miss parents.
-    let (counter, plain) = (Db::draft(site)?, Db::draft(site)?);
+    let (counter, plain) = (Db::draft(target)?, Db::draft(target)?);
     counter.stub_collations()?;
     plain.budget(ROW_STEPS_PER_BYTE)?;
     for (id, object) in schema.objects().filter(|(_, object)| object.entry.kind == "table") {

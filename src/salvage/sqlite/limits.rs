@@ -4,6 +4,15 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rusqlite::ffi;
 
+/// What even the smallest file is allowed. Each is far more than SQL written by hand needs.
+const LEAST_VALUE_BYTES: u64 = 4 << 20;
+const LEAST_INSTRUCTIONS: u64 = 1 << 20;
+const LEAST_SCRATCH_BYTES: u64 = 64 << 20;
+const LEAST_HEAP_BYTES: u64 = 512 << 20;
+/// The bundled SQLite's own limits, on a value or record and on a compiled statement.
+const MAX_VALUE_BYTES: u64 = 1_000_000_000;
+const MAX_INSTRUCTIONS: u64 = 250_000_000;
+
 /// SQLite has one heap for the whole process, so in an application it is not ours to cap.
 static MAY_CAP_HEAP: AtomicBool = AtomicBool::new(false);
 
@@ -29,7 +38,7 @@ fn set_heap_cap(bytes: u64) {
     }
 }
 
-pub struct Room {
+pub struct Limits {
     /// Bytes of one value.
     pub value: i32,
     /// Instructions of one statement. Generated columns that each use the one before twice need 2^n.
@@ -39,14 +48,17 @@ pub struct Room {
     heap: u64,
 }
 
-impl Room {
+impl Limits {
     pub fn of(file_bytes: u64) -> Self {
         let times = |factor: u64, more: u64| file_bytes.saturating_mul(factor).saturating_add(more);
         Self {
-            value: times(4, 0).clamp(4 << 20, 1_000_000_000) as i32,
-            program: times(2, 1 << 20).min(250_000_000) as i32,
-            scratch: times(32, 64 << 20),
-            heap: times(64, 512 << 20),
+            // An expression may spell a stored value out, as `hex` does in UTF-16.
+            value: times(4, 0).clamp(LEAST_VALUE_BYTES, MAX_VALUE_BYTES) as i32,
+            // Plain SQL compiles to a program in proportion to its length.
+            program: times(2, LEAST_INSTRUCTIONS).min(MAX_INSTRUCTIONS) as i32,
+            // Room for a trigram index, which is several times the size of its text.
+            scratch: times(32, LEAST_SCRATCH_BYTES),
+            heap: times(64, LEAST_HEAP_BYTES),
         }
     }
 

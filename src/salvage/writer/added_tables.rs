@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry as Slot;
 
 use super::catalog::table_entry;
-use super::tree::{Forest, Loader};
+use super::tree::{Loader, Trees};
 use crate::format::{Encoding, TreeKind, Value};
 use crate::plan::{Note, Row, Stray};
 use crate::salvage::sqlite::{MAX_COLUMNS, Outcome, list, quote_text, text_value};
@@ -19,8 +19,8 @@ const LEADING: usize = 4;
 pub const STRAY_FIELDS: usize = MAX_COLUMNS - LEADING;
 
 /// Writes notes and strays as they come. Each table is made when its first row does.
-pub struct Annex<'a> {
-    forest: &'a Forest<'a>,
+pub struct AddedTables<'a> {
+    trees: &'a Trees<'a>,
     schema: &'a Schema,
     notes: Option<(u32, Loader<'a>)>,
     noted: i64,
@@ -35,17 +35,17 @@ pub struct Annex<'a> {
 /// A table that was added, and its root page.
 pub type Added = Option<(Entry, u32)>;
 
-pub struct Annexed {
+pub struct AddedEntries {
     pub notes: Added,
     pub lost_and_found: Added,
     /// A record had more fields than a table can have columns.
     pub cut: bool,
 }
 
-impl<'a> Annex<'a> {
-    pub fn new(forest: &'a Forest<'a>, schema: &'a Schema) -> Self {
+impl<'a> AddedTables<'a> {
+    pub fn new(trees: &'a Trees<'a>, schema: &'a Schema) -> Self {
         Self {
-            forest,
+            trees,
             schema,
             notes: None,
             noted: 0,
@@ -59,7 +59,7 @@ impl<'a> Annex<'a> {
 
     /// Notes a row that is in its table.
     pub fn note(&mut self, id: ObjectId, table: &Table, row: &Row<'_>, note: &Note) -> Outcome<()> {
-        let encoding = self.forest.encoding;
+        let encoding = self.trees.encoding;
         let text = |text: &str| text_value(text, encoding);
         let key = table
             .key
@@ -81,8 +81,8 @@ impl<'a> Annex<'a> {
         let (_, loader) = match &mut self.notes {
             Some(notes) => notes,
             none => {
-                let root = self.forest.plant(TreeKind::Table)?;
-                none.insert((root, self.forest.loader(root, NOTE_FIELDS, None)?))
+                let root = self.trees.create(TreeKind::Table)?;
+                none.insert((root, self.trees.loader(root, NOTE_FIELDS, None)?))
             }
         };
         self.noted += 1;
@@ -94,14 +94,14 @@ impl<'a> Annex<'a> {
     pub fn stray(&mut self, stray: &Stray<'_>) -> Outcome<()> {
         let root = match self.strays_root {
             Some(root) => root,
-            None => *self.strays_root.insert(self.forest.plant(TreeKind::Table)?),
+            None => *self.strays_root.insert(self.trees.create(TreeKind::Table)?),
         };
         self.strays += 1;
         self.widest = self.widest.max(stray.values.len());
         let width = LEADING + stray.values.len().min(STRAY_FIELDS);
         let loader = match self.stray_loaders.entry(width) {
             Slot::Occupied(slot) => slot.into_mut(),
-            Slot::Vacant(slot) => slot.insert(self.forest.loader(root, width, None)?),
+            Slot::Vacant(slot) => slot.insert(self.trees.loader(root, width, None)?),
         };
         let (fields, rowid) =
             (Value::Integer(stray.values.len() as i64), stray.rowid.map_or(Value::Null, Value::Integer));
@@ -110,19 +110,19 @@ impl<'a> Annex<'a> {
         loader.push(Some(self.strays), &values)?;
 
         let Some((table, reason)) = stray.rejected else { return Ok(()) };
-        let text = |text: &str| text_value(text, self.forest.encoding);
+        let text = |text: &str| text_value(text, self.trees.encoding);
         let row = stray.rowid.map_or("A row".to_owned(), |rowid| format!("Row {rowid}"));
         let detail = format!("{row} of {} was left out of that table: {reason}", self.schema.name(table));
         let (name, rowid) = (text(&self.strays_name), Value::Integer(self.strays));
         self.push_note([name, rowid, Value::Null, text("rejected"), Value::Null, page_value(stray.page), text(&detail)])
     }
 
-    pub fn finish(self) -> Outcome<Annexed> {
+    pub fn finish(self) -> Outcome<AddedEntries> {
         self.stray_loaders.into_values().try_for_each(|loader| loader.finish().map(drop))?;
         let notes = self.notes.map(|(root, loader)| loader.finish().map(|_| root)).transpose()?;
         let fields: String = (0..self.widest.min(STRAY_FIELDS)).map(|at| format!(", c{at}")).collect();
         let shape = format!("(rootpgno INTEGER, pgno INTEGER, nfield INTEGER, id INTEGER{fields})");
-        Ok(Annexed {
+        Ok(AddedEntries {
             notes: notes.map(|root| (table_entry(&self.schema.unused_name("salvage_notes"), NOTE_COLUMNS), root)),
             lost_and_found: self.strays_root.map(|root| (table_entry(&self.strays_name, &shape), root)),
             cut: self.widest > STRAY_FIELDS,

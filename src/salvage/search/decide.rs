@@ -16,16 +16,16 @@ pub(super) enum Action {
     /// Its rows are not wanted.
     Empty,
     /// It should be rebuilt but cannot be, for this reason. Its index is sound, so copy that.
-    Stale(String),
+    KeepOutdated(String),
     /// It should be rebuilt but cannot be, for this reason. Its index is damaged, so leave that empty.
-    Blank(String),
+    LeaveEmpty(String),
     /// It is damaged, and nothing holds its data but itself. What is left goes to `lost_and_found`.
-    Abandon,
+    Discard,
 }
 
 /// What an earlier attempt showed about a virtual table.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Ruling {
+pub enum SearchFault {
     /// It looked sound, but failed its check.
     Drifted,
     /// A patch was not enough.
@@ -38,13 +38,13 @@ pub enum Ruling {
 
 /// What becomes of a table's rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum RowAction {
     Copy,
     Skip,
     Reject(&'static str),
 }
 
-pub struct Treatment {
+pub struct SearchPlan {
     pub(super) action: Action,
     /// The table whose rowids the index uses.
     pub(super) followed: Option<ObjectId>,
@@ -58,33 +58,33 @@ pub struct Treatment {
     config_is_exact: bool,
 }
 
-impl Treatment {
+impl SearchPlan {
     pub fn changes_anything(&self) -> bool {
         self.action != Action::Keep || !self.config_is_exact
     }
 
-    pub(super) fn after_failure(&self, reason: String) -> Option<Ruling> {
+    pub(super) fn after_failure(&self, reason: String) -> Option<SearchFault> {
         match self.action {
-            Action::Patch => Some(Ruling::Unpatchable),
-            Action::Rebuild => Some(Ruling::CannotRebuild { reason, index_is_sound: self.index_is_sound }),
+            Action::Patch => Some(SearchFault::Unpatchable),
+            Action::Rebuild => Some(SearchFault::CannotRebuild { reason, index_is_sound: self.index_is_sound }),
             _ => None,
         }
     }
 }
 
 #[derive(Default)]
-pub struct Treatments {
-    tables: BTreeMap<ObjectId, Treatment>,
+pub struct SearchPlans {
+    tables: BTreeMap<ObjectId, SearchPlan>,
     /// Of shadow tables that are not simply copied.
-    fates: BTreeMap<ObjectId, Fate>,
+    row_actions: BTreeMap<ObjectId, RowAction>,
     followed: BTreeSet<ObjectId>,
 }
 
-impl Treatments {
+impl SearchPlans {
     /// `is_written` says whether an object keeps its definition, and `rejected` how many rows a table cannot take.
     pub fn decide(
         contents: &dyn Contents,
-        rulings: &BTreeMap<ObjectId, Ruling>,
+        search_faults: &BTreeMap<ObjectId, SearchFault>,
         is_written: &dyn Fn(ObjectId) -> bool,
         rejected: &dyn Fn(ObjectId) -> u64,
     ) -> Self {
@@ -92,12 +92,12 @@ impl Treatments {
         for (id, _) in schema.objects().filter(|&(id, _)| is_written(id)) {
             let is_known = |search: &Search<'_>| !matches!(search.table.module, Module::Other(_));
             let Some(search) = Search::new(schema, id).filter(is_known) else { continue };
-            let treatment = treat(contents, search, rulings.get(&id), rejected);
-            all.fates.extend(
-                search.table.shadows.iter().map(|(suffix, shadow)| (*shadow, fate(search, &treatment, suffix))),
+            let plan = plan_for(contents, search, search_faults.get(&id), rejected);
+            all.row_actions.extend(
+                search.table.shadows.iter().map(|(suffix, shadow)| (*shadow, row_action(search, &plan, suffix))),
             );
-            all.followed.extend(treatment.followed.filter(|_| treatment.action == Action::Patch));
-            all.tables.insert(id, treatment);
+            all.followed.extend(plan.followed.filter(|_| plan.action == Action::Patch));
+            all.tables.insert(id, plan);
         }
         all
     }
@@ -106,12 +106,12 @@ impl Treatments {
         self.tables.len()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (ObjectId, &Treatment)> {
-        self.tables.iter().map(|(&id, treatment)| (id, treatment))
+    pub fn iter(&self) -> impl Iterator<Item = (ObjectId, &SearchPlan)> {
+        self.tables.iter().map(|(&id, plan)| (id, plan))
     }
 
-    pub fn fate(&self, table: ObjectId) -> Fate {
-        self.fates.get(&table).copied().unwrap_or(Fate::Copy)
+    pub fn row_action(&self, table: ObjectId) -> RowAction {
+        self.row_actions.get(&table).copied().unwrap_or(RowAction::Copy)
     }
 
     /// A patch needs to know which of this table's rows have notes.
@@ -119,11 +119,13 @@ impl Treatments {
         self.followed.contains(&table)
     }
 
-    pub fn after_failed_check(&self, id: ObjectId) -> Option<Ruling> {
+    pub fn after_failed_check(&self, id: ObjectId) -> Option<SearchFault> {
         match &self.tables.get(&id)?.action {
-            Action::Keep => Some(Ruling::Drifted),
-            Action::Patch => Some(Ruling::Unpatchable),
-            Action::Stale(reason) => Some(Ruling::CannotRebuild { reason: reason.clone(), index_is_sound: false }),
+            Action::Keep => Some(SearchFault::Drifted),
+            Action::Patch => Some(SearchFault::Unpatchable),
+            Action::KeepOutdated(reason) => {
+                Some(SearchFault::CannotRebuild { reason: reason.clone(), index_is_sound: false })
+            }
             _ => None,
         }
     }
@@ -133,12 +135,12 @@ fn is_index(search: Search<'_>, suffix: &str) -> bool {
     suffix != "config" && (suffix != "content" || search.table.content == Content::None)
 }
 
-fn treat(
+fn plan_for(
     contents: &dyn Contents,
     search: Search<'_>,
-    ruling: Option<&Ruling>,
+    fault: Option<&SearchFault>,
     rejected: &dyn Fn(ObjectId) -> u64,
-) -> Treatment {
+) -> SearchPlan {
     let (schema, table) = (search.schema, search.table);
     let state = |id| contents.table_state(id);
     let is_exact = |id| state(id).selected && state(id).exact && rejected(id) == 0;
@@ -160,13 +162,13 @@ fn treat(
     let content_is_exact = sources.iter().all(|&id| is_exact(id));
     let cannot_rebuild = table.content == Content::None;
 
-    let action = match ruling {
+    let action = match fault {
         _ if is_unwanted => Action::Empty,
-        Some(_) if cannot_rebuild => Action::Abandon,
-        Some(Ruling::CannotRebuild { .. }) if search.is_rtree() => Action::Abandon,
-        Some(Ruling::CannotRebuild { reason, index_is_sound: true }) => Action::Stale(reason.clone()),
-        Some(Ruling::CannotRebuild { reason, .. }) => Action::Blank(reason.clone()),
-        Some(Ruling::Drifted | Ruling::Unpatchable) => Action::Rebuild,
+        Some(_) if cannot_rebuild => Action::Discard,
+        Some(SearchFault::CannotRebuild { .. }) if search.is_rtree() => Action::Discard,
+        Some(SearchFault::CannotRebuild { reason, index_is_sound: true }) => Action::KeepOutdated(reason.clone()),
+        Some(SearchFault::CannotRebuild { reason, .. }) => Action::LeaveEmpty(reason.clone()),
+        Some(SearchFault::Drifted | SearchFault::Unpatchable) => Action::Rebuild,
         // Only its check can tell whether the damage to a contentless index matters.
         None if cannot_rebuild || (index_is_exact && content_is_exact) => Action::Keep,
         None if index_is_exact && patch::can_patch(search) && sources.iter().all(|&id| state(id).selected) => {
@@ -178,13 +180,13 @@ fn treat(
         && coverage::may_be_partial(search)
         && !search.shadow("docsize").is_some_and(is_exact)
         && ["data", "idx"].iter().all(|suffix| search.shadow(suffix).is_some_and(is_exact))
-        && ruling.is_none();
-    Treatment {
+        && fault.is_none();
+    SearchPlan {
         action,
         followed,
         content_is_exact,
         has_content,
-        index_is_sound: index_is_exact && ruling != Some(&Ruling::Drifted),
+        index_is_sound: index_is_exact && fault != Some(&SearchFault::Drifted),
         consults_index,
         config_is_exact: search.shadow("config").is_none_or(is_exact),
     }
@@ -201,13 +203,13 @@ fn tables_behind(schema: &Schema, view: ObjectId) -> Vec<ObjectId> {
     seen.into_iter().filter(|&id| schema.table(id).is_some()).collect()
 }
 
-fn fate(search: Search<'_>, treatment: &Treatment, suffix: &str) -> Fate {
-    match treatment.action {
-        Action::Keep | Action::Patch | Action::Stale(_) => Fate::Copy,
-        Action::Empty if suffix != "config" => Fate::Skip,
-        _ if !is_index(search, suffix) => Fate::Copy,
-        Action::Abandon => Fate::Reject("its virtual table is damaged and cannot be rebuilt"),
-        Action::Rebuild if treatment.consults_index && suffix != "docsize" => Fate::Copy,
-        _ => Fate::Skip,
+fn row_action(search: Search<'_>, plan: &SearchPlan, suffix: &str) -> RowAction {
+    match plan.action {
+        Action::Keep | Action::Patch | Action::KeepOutdated(_) => RowAction::Copy,
+        Action::Empty if suffix != "config" => RowAction::Skip,
+        _ if !is_index(search, suffix) => RowAction::Copy,
+        Action::Discard => RowAction::Reject("its virtual table is damaged and cannot be rebuilt"),
+        Action::Rebuild if plan.consults_index && suffix != "docsize" => RowAction::Copy,
+        _ => RowAction::Skip,
     }
 }

@@ -14,20 +14,21 @@ use crate::salvage::verify::ROW_STEPS_PER_BYTE;
 use crate::schema::{Collation, Generated, Index, ObjectId, Table};
 
 /// Why each row must go, by its position among the table's planned rows.
-pub type Losers = BTreeMap<u64, Rc<str>>;
+pub type Rejections = BTreeMap<u64, Rc<str>>;
 
-/// Adds the rows that break a CHECK or UNIQUE constraint, or on which an expression fails, to `losers`.
-pub fn sift(attempt: &Attempt<'_>, id: ObjectId, losers: &mut Losers) -> Outcome<()> {
+/// Adds the rows that break a CHECK or UNIQUE constraint, or on which an expression fails, to `rejections`.
+pub fn find(attempt: &Attempt<'_>, id: ObjectId, rejections: &mut Rejections) -> Outcome<()> {
     let schema = attempt.schema();
     let Some(table) = schema.table(id).filter(|_| attempt.catalog.has(id)) else { return Ok(()) };
     let Some(locate) = locator(table) else { return Ok(()) };
-    let (db, plain) = (Db::draft(attempt.site)?, Db::draft(attempt.site)?);
+    let (db, plain) = (Db::draft(attempt.target)?, Db::draft(attempt.target)?);
     db.stub_collations()?;
     db.budget(ROW_STEPS_PER_BYTE)?;
     plain.budget(ROW_STEPS_PER_BYTE)?;
     let name = schema.name(id);
     let from = format!("FROM main.{} WHERE {locate}", quote_identifier(name));
-    let mut sieve = Sieve { attempt, db: &db, plain: &plain, id, table, from, losers, reasons: HashMap::new() };
+    let mut tester =
+        RowTester { attempt, db: &db, plain: &plain, id, table, from, rejections, reasons: HashMap::new() };
     let indexes = table.indexes.iter().filter(|&&index| attempt.catalog.has(index));
     let indexes: Vec<_> = indexes.filter_map(|&index| Some((schema.name(index), schema.index(index)?))).collect();
 
@@ -42,16 +43,16 @@ pub fn sift(attempt: &Attempt<'_>, id: ObjectId, losers: &mut Losers) -> Outcome
     }
     tests.retain(|(sql, _)| can_evaluate(&plain, name, sql));
     for (sql, reason) in tests {
-        sieve.test(&sql, &reason)?;
+        tester.test(&sql, &reason)?;
     }
     // An index's expressions are tried on every row before any row can win a conflict.
     for (name, index) in indexes.iter().filter(|(_, index)| !only_copies(table, index)) {
-        if let Some((key, filter)) = sieve.key_of(index) {
+        if let Some((key, filter)) = tester.key_of(index) {
             let evaluate = key.iter().map(|sql| format!("typeof({sql})")).collect::<Vec<_>>().join(" || ");
-            sieve.test(&format!("iif({filter}, {evaluate} = '', 0)"), &format!("it cannot be entered in {name}"))?;
+            tester.test(&format!("iif({filter}, {evaluate} = '', 0)"), &format!("it cannot be entered in {name}"))?;
         }
     }
-    indexes.iter().filter(|(_, index)| index.unique).try_for_each(|(name, index)| sieve.conflicts(name, index))
+    indexes.iter().filter(|(_, index)| index.unique).try_for_each(|(name, index)| tester.conflicts(name, index))
 }
 
 /// A condition that finds one row, given its key as parameters.
@@ -64,7 +65,7 @@ fn locator(table: &Table) -> Option<String> {
     Some(terms.collect::<Option<Vec<_>>>()?.join(" AND "))
 }
 
-struct Sieve<'a> {
+struct RowTester<'a> {
     attempt: &'a Attempt<'a>,
     db: &'a Db,
     /// A connection without stand-ins.
@@ -73,11 +74,11 @@ struct Sieve<'a> {
     table: &'a Table,
     /// The end of a query for one row.
     from: String,
-    losers: &'a mut Losers,
+    rejections: &'a mut Rejections,
     reasons: HashMap<String, Rc<str>>,
 }
 
-impl Sieve<'_> {
+impl RowTester<'_> {
     fn key_len(&self) -> usize {
         self.table.key.as_ref().map_or(1, Vec::len)
     }
@@ -95,7 +96,7 @@ impl Sieve<'_> {
         (only_copies(self.table, index) || can_evaluate(self.plain, name, &all)).then_some((key, filter))
     }
 
-    fn lose(&mut self, position: u64, reason: String) {
+    fn reject(&mut self, position: u64, reason: String) {
         let reason = match self.reasons.entry(reason) {
             hash_map::Entry::Occupied(known) => known.get().clone(),
             hash_map::Entry::Vacant(new) => {
@@ -103,11 +104,11 @@ impl Sieve<'_> {
                 new.insert(shared).clone()
             }
         };
-        self.losers.insert(position, reason);
+        self.rejections.insert(position, reason);
     }
 
     /// Runs `statement` for each row that is still in, with its key and then `extra` as parameters.
-    /// The row loses if the answer is true or an error.
+    /// The row is rejected if the answer is true or an error.
     fn for_each(
         &mut self,
         mut statement: Statement<'_>,
@@ -118,17 +119,17 @@ impl Sieve<'_> {
         self.attempt.contents.each_row(self.id, |row| {
             let position = next;
             next += 1;
-            if is_over_budget || self.losers.contains_key(&position) {
+            if is_over_budget || self.rejections.contains_key(&position) {
                 return Ok(());
             }
             let key =
                 row.rowid.map(Value::Integer).into_iter().chain(row.values.iter().map(Value::borrowed)).take(key_len);
             match statement.execute_from(key.chain(extra(position, &row).into_iter().map(Value::Integer))) {
                 Ok(None | Some(0)) => {}
-                Ok(Some(_)) => self.lose(position, reason.to_owned()),
+                Ok(Some(_)) => self.reject(position, reason.to_owned()),
                 // Running out of budget is no fault of this row's.
                 Err(failure) if failure.is_over_budget() => is_over_budget = true,
-                Err(failure) => self.lose(position, format!("{reason}: {}", failure.survive()?.message)),
+                Err(failure) => self.reject(position, format!("{reason}: {}", failure.survive()?.message)),
             }
             Ok(())
         })
@@ -169,7 +170,7 @@ impl Sieve<'_> {
                  FROM temp.salvage_keys WHERE 1{present})
              WHERE place > 1"
         );
-        db.each(&query, |row| row.get(0).map(|position: i64| self.lose(position.unsigned_abs(), reason.clone())))?;
+        db.each(&query, |row| row.get(0).map(|position: i64| self.reject(position.unsigned_abs(), reason.clone())))?;
         db.run("DROP TABLE temp.salvage_keys")
     }
 }
