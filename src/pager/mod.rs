@@ -142,6 +142,13 @@ impl Pager {
         }
     }
 
+    /// Whether the bytes prove that the image that counts is this page's, and not a neighbour's. That can be in doubt
+    /// only after bytes were removed from the main file or inserted into it.
+    #[allow(dead_code)]
+    pub fn is_numbered_surely(&self, _page: PageNo) -> bool {
+        true
+    }
+
     /// Whether no more of the main file has proved unreadable since this view was made.
     pub fn is_up_to_date(&self) -> bool {
         self.main().unreadable() == *self.unreadable
