@@ -15,23 +15,23 @@ use std::sync::LazyLock;
 
 use sqlite_rescue_testkit::{Choices, Files, PageKind, Settings, Truth};
 
-use self::drive::Bench;
+use self::drive::Harness;
 pub use self::promises::promises;
 
 pub fn salvage(bytes: &[u8]) {
     let (files, mut choices) = input::unpack(bytes);
-    Bench::new(&files).salvage(choices.one_in(4));
+    Harness::new(&files).salvage(choices.one_in(4));
 }
 
 pub fn dump(bytes: &[u8]) {
     let (files, mut choices) = input::unpack(bytes);
-    let bench = Bench::new(&files);
-    if choices.one_in(8) { bench.postmortem() } else { bench.dump(&mut choices) }
+    let harness = Harness::new(&files);
+    if choices.one_in(8) { harness.postmortem() } else { harness.dump(&mut choices) }
 }
 
 pub fn carve(bytes: &[u8]) {
     let (files, mut choices) = input::unpack(bytes);
-    Bench::new(&files).carve(&mut choices);
+    Harness::new(&files).carve(&mut choices);
 }
 
 /// Rewrites the freelist of a database that has lost a root, so that what is free decides what comes back.
@@ -52,7 +52,7 @@ pub fn freelist(bytes: &[u8]) {
         let number = if choices.one_in(16) { u32::MAX - choices.below(3) as u32 } else { choices.below(128) as u32 };
         image[at..at + 4].copy_from_slice(&number.to_be_bytes());
     }
-    let bench = Bench::new(&Files::single(&image));
-    bench.salvage(false);
-    bench.dump(&mut choices);
+    let harness = Harness::new(&Files::single(&image));
+    harness.salvage(false);
+    harness.dump(&mut choices);
 }

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::forms::FormId;
 use super::record::{Confidence, Region};
+use super::table_models::ModelId;
 use crate::btree::{Cell, Field, serial_len};
 use crate::format::{TreeKind, varint, varint_len};
 
 /// A cell, whether or not its first bytes survive. Offsets count from the start of its page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Spot {
+pub struct CellLayout {
     pub cell: Cell,
     /// Where the first serial type that can be read lies.
     pub types_at: usize,
@@ -22,7 +22,7 @@ pub struct Spot {
     pub kind: TreeKind,
 }
 
-impl Spot {
+impl CellLayout {
     pub fn intact(cell: Cell, kind: TreeKind, page: &[u8], width: usize) -> Self {
         let types_at = cell.local_start + varint(cell.local(page)).map_or(0, |(_, len)| len);
         Self { cell, types_at, width, lost_type: None, first_unknown: false, kind }
@@ -65,14 +65,14 @@ pub fn lay_out(
 
 /// A dead record.
 #[derive(Clone, Debug)]
-pub struct Find {
-    /// A position in the list of sheets.
-    pub sheet: u32,
-    pub spot: Spot,
+pub struct Hit {
+    /// A position in the list of page images.
+    pub image_ref: u32,
+    pub layout: CellLayout,
     /// How many bytes from the start of the record are believed.
     pub believed: usize,
     /// The tables that it could be from; none if it fits no definition.
-    pub forms: Vec<FormId>,
+    pub models: Vec<ModelId>,
     /// Its place proves its table, and not just its types.
     pub placed: bool,
     /// A cell pointer leads to it.
@@ -81,10 +81,10 @@ pub struct Find {
     pub confidence: Confidence,
 }
 
-impl Find {
+impl Hit {
     /// The fields that are known, of a record of which `len` bytes are.
     pub fn known(&self, fields: &[Field], len: usize) -> Range<usize> {
-        let first = usize::from(self.spot.first_unknown);
+        let first = usize::from(self.layout.first_unknown);
         first..fields.partition_point(|field| field.range().end <= len).max(first)
     }
 }

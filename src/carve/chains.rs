@@ -7,21 +7,21 @@ use std::hash::BuildHasher;
 use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet};
 
-use super::forms::Forms;
-use super::profile::{Habits, Oddity};
-use super::sheets::Sheet;
-use super::spot::Find;
+use super::cell_layout::Hit;
+use super::image_refs::ImageRef;
+use super::profile::{TextFlaw, ValueProfile};
+use super::table_models::TableModels;
 use crate::btree::{BtreePage, Class};
 use crate::format::{PageNo, u32_at};
 use crate::pager::{Image, Place, Trunk};
 use crate::survey::{Look, Survey, Use};
 
-/// How many times the number of sheets may be followed in all, which bounds what cells with one long chain cost.
-const STEPS_PER_SHEET: usize = 16;
+/// How many times the number of page images may be followed in all, which bounds what cells with one long chain cost.
+const STEPS_PER_IMAGE: usize = 16;
 
 type Link = (PageNo, Place);
 
-/// The believed chains, by the sheet and offset of their cell.
+/// The believed chains, by the page image and offset of their cell.
 #[derive(Default)]
 pub struct Chains(HashMap<(u32, usize), Vec<Link>>);
 
@@ -35,13 +35,13 @@ struct Walker<'a> {
 }
 
 impl Chains {
-    pub fn settle(survey: &Survey, forms: &Forms, sheets: &[Sheet], finds: &[Find]) -> Self {
+    pub fn settle(survey: &Survey, models: &TableModels, image_refs: &[ImageRef], hits: &[Hit]) -> Self {
         let pages = &survey.pages;
         let mut logged: HashMap<_, Vec<_>> = HashMap::default();
-        for sheet in sheets.iter().filter(|sheet| sheet.place != Place::Main) {
-            logged.entry(sheet.number()).or_default().push(sheet.place);
+        for image_ref in image_refs.iter().filter(|image_ref| image_ref.place != Place::Main) {
+            logged.entry(image_ref.number()).or_default().push(image_ref.place);
         }
-        // Live overflow pages are no sheets, but their frames date the other images.
+        // Live overflow pages are not scanned, but their frames date the other images.
         for page in pages.all().filter(|&page| pages.usage(page) == Use::Overflow) {
             if pages.pager.place(page) != Place::Main {
                 let places = logged.entry(page).or_default();
@@ -52,22 +52,23 @@ impl Chains {
         let is_dead = |page: &PageNo| matches!(pages.usage(*page), Use::Free | Use::Unowned);
         let dead = pages.all().filter(is_dead).map(|page| pages.summary(page)).filter(|it| it.look == Look::Other);
         let continued = dead.filter_map(|summary| PageNo::new(summary.link)).collect();
-        let mut walker = Walker { survey, logged, continued, steps_left: STEPS_PER_SHEET * sheets.len() };
+        let mut walker = Walker { survey, logged, continued, steps_left: STEPS_PER_IMAGE * image_refs.len() };
 
         let mut walks = Vec::new();
         // For each image: the records that claim it, as long as they are fewer than two.
         let mut claims: HashMap<(Link, bool), Option<u64>> = HashMap::default();
-        for find in finds.iter().filter(|find| find.spot.cell.overflow.is_some()) {
-            let sheet = &sheets[find.sheet as usize];
-            let Some(image) = sheet.image(&pages.pager).filter(|_| find.believed == find.spot.cell.local_len) else {
+        for hit in hits.iter().filter(|hit| hit.layout.cell.overflow.is_some()) {
+            let image_ref = &image_refs[hit.image_ref as usize];
+            let Some(image) = image_ref.image(&pages.pager).filter(|_| hit.believed == hit.layout.cell.local_len)
+            else {
                 continue;
             };
-            let fields = find.spot.fields(&image.bytes);
+            let fields = hit.layout.fields(&image.bytes);
             let body = fields.first().map_or(0, |field| field.start);
             let types: Vec<_> = fields.iter().skip(1).map(|field| field.serial).collect();
-            let identity = FixedState::with_seed(0).hash_one((types, find.spot.cell.local(&image.bytes).get(body..)));
-            let dated = find.listed && sheet.is_snapshot();
-            let Some((links, complete)) = walker.walk(sheet, find, dated) else { continue };
+            let identity = FixedState::with_seed(0).hash_one((types, hit.layout.cell.local(&image.bytes).get(body..)));
+            let dated = hit.listed && image_ref.is_snapshot();
+            let Some((links, complete)) = walker.walk(image_ref, hit, dated) else { continue };
             for (&link, class) in links.iter().flat_map(|link| [(link, false), (link, dated)]) {
                 claims
                     .entry((link, class))
@@ -75,8 +76,9 @@ impl Chains {
                     .or_insert(Some(identity));
             }
             // An open transaction writes its pages in any order, so only its own rows' chains are known to be there.
-            if complete && (find.listed || !sheet.uncommitted) && reads_cleanly(survey, forms, &image, find, &links) {
-                walks.push(((find.sheet, find.spot.cell.start), links, dated));
+            if complete && (hit.listed || !image_ref.uncommitted) && reads_cleanly(survey, models, &image, hit, &links)
+            {
+                walks.push(((hit.image_ref, hit.layout.cell.start), links, dated));
             }
         }
         // A cell that was live when its image was logged yields only to another such cell.
@@ -84,46 +86,48 @@ impl Chains {
         Self(walks.into_iter().map(|(cell, links, _)| (cell, links)).collect())
     }
 
-    pub fn has(&self, find: &Find) -> bool {
-        find.spot.cell.overflow.is_some() && self.0.contains_key(&(find.sheet, find.spot.cell.start))
+    pub fn has(&self, hit: &Hit) -> bool {
+        hit.layout.cell.overflow.is_some() && self.0.contains_key(&(hit.image_ref, hit.layout.cell.start))
     }
 
     /// As much of a record as is believed.
-    pub fn record<'a>(&self, survey: &Survey, image: &'a Image<'_>, find: &Find) -> Cow<'a, [u8]> {
-        let cell = &find.spot.cell;
-        match cell.overflow.and_then(|_| self.0.get(&(find.sheet, cell.start))) {
+    pub fn record<'a>(&self, survey: &Survey, image: &'a Image<'_>, hit: &Hit) -> Cow<'a, [u8]> {
+        let cell = &hit.layout.cell;
+        match cell.overflow.and_then(|_| self.0.get(&(hit.image_ref, cell.start))) {
             Some(links) => Cow::Owned(survey.pages.assemble(image, cell, links.iter().copied().map(Some)).bytes),
-            None => Cow::Borrowed(cell.local(&image.bytes).get(..find.believed).unwrap_or_default()),
+            None => Cow::Borrowed(cell.local(&image.bytes).get(..hit.believed).unwrap_or_default()),
         }
     }
 }
 
 /// Whether each text that leaves the cell goes on as cleanly as it began, or as its column's others are, and each
 /// number there makes sense.
-fn reads_cleanly(survey: &Survey, forms: &Forms, image: &Image<'_>, find: &Find, links: &[Link]) -> bool {
-    let (cell, encoding) = (&find.spot.cell, survey.pages.pager.geometry.encoding);
+fn reads_cleanly(survey: &Survey, models: &TableModels, image: &Image<'_>, hit: &Hit, links: &[Link]) -> bool {
+    let (cell, encoding) = (&hit.layout.cell, survey.pages.pager.geometry.encoding);
     let record = survey.pages.assemble(image, cell, links.iter().copied().map(Some)).bytes;
-    let fields = find.spot.fields(&image.bytes);
+    let fields = hit.layout.fields(&image.bytes);
     let mut spilled = fields.iter().enumerate().filter(|(_, field)| field.range().end > cell.local_len);
     spilled.all(|(at, field)| {
-        let habits = || find.forms.iter().filter_map(move |&id| forms.get(id).habits.get(at));
+        let profile = || hit.models.iter().filter_map(move |&id| models.get(id).profile.get(at));
         if field.class() != Class::Text {
-            let is_sane = |it: &Habits| field.value(&record).is_some_and(|value| it.is_sane(field, &value, encoding));
-            return is_sane(&Habits::default()) || habits().any(is_sane);
+            let is_sane =
+                |it: &ValueProfile| field.value(&record).is_some_and(|value| it.is_sane(field, &value, encoding));
+            return is_sane(&ValueProfile::default()) || profile().any(is_sane);
         }
         let start = record.get(field.start..cell.local_len).unwrap_or_default();
-        let whole = record.get(field.range()).map_or(Oddity::Garbled, |text| Oddity::of(text, encoding, false));
-        let known = habits().map(|habits| habits.oddity).max();
+        let whole = record.get(field.range()).map_or(TextFlaw::Garbled, |text| TextFlaw::of(text, encoding, false));
+        let known = profile().map(|profile| profile.flaw).max();
         // Another record's chain of as many pages ends elsewhere, and so shifts the fields behind the long one.
-        let excused = if start.is_empty() { known.unwrap_or_default().min(Oddity::Controls) } else { Oddity::Controls };
-        whole <= Oddity::of(start, encoding, true).max(excused)
+        let excused =
+            if start.is_empty() { known.unwrap_or_default().min(TextFlaw::Controls) } else { TextFlaw::Controls };
+        whole <= TextFlaw::of(start, encoding, true).max(excused)
     })
 }
 
 impl Walker<'_> {
     /// The images that a cell's links lead to, and whether they are all of them. `None` if they are another's.
-    fn walk(&mut self, sheet: &Sheet, find: &Find, dated: bool) -> Option<(Vec<Link>, bool)> {
-        let (pages, cell) = (&self.survey.pages, &find.spot.cell);
+    fn walk(&mut self, image_ref: &ImageRef, hit: &Hit, dated: bool) -> Option<(Vec<Link>, bool)> {
+        let (pages, cell) = (&self.survey.pages, &hit.layout.cell);
         let geometry = &pages.pager.geometry;
         let (mut links, mut next) = (Vec::new(), cell.overflow.and_then(PageNo::new));
         let starts_chain = dated || !self.continued.contains(&next?);
@@ -134,7 +138,7 @@ impl Walker<'_> {
                 *place != pages.pager.place(page)
                     || !matches!(pages.usage(page), Use::Tree | Use::Overflow | Use::Trunk)
             };
-            let place = self.contemporary(sheet, page).filter(is_dead);
+            let place = self.contemporary(image_ref, page).filter(is_dead);
             let image = place.and_then(|place| pages.pager.image(page, place)).filter(|image| {
                 let is_tree = BtreePage::parse(&image.bytes, 0, geometry).is_some_and(|page| page.tiles(|_| {}));
                 // A page of zeros has a trunk's shape too, and is more likely wiped than part of a value.
@@ -147,16 +151,16 @@ impl Walker<'_> {
         next.is_none().then_some((links, starts_chain))
     }
 
-    /// The image that `page` had when `sheet` was written, if that can be told.
-    fn contemporary(&self, sheet: &Sheet, page: PageNo) -> Option<Place> {
+    /// The image that `page` had when `image_ref` was written, if that can be told.
+    fn contemporary(&self, image_ref: &ImageRef, page: PageNo) -> Option<Place> {
         let pager = &self.survey.pages.pager;
         let logged = self.logged.get(&page).map_or(&[][..], |places| places);
-        match sheet.place {
-            _ if !sheet.is_snapshot() && !sheet.uncommitted => Some(pager.place(page)),
+        match image_ref.place {
+            _ if !image_ref.is_snapshot() && !image_ref.uncommitted => Some(pager.place(page)),
             Place::Main => Some(Place::Main),
             Place::JournalRecord(at) => {
                 let segment = |at| pager.logs.record(at).map(|record| record.segment);
-                let after = logged.partition_point(|&place| place < sheet.place);
+                let after = logged.partition_point(|&place| place < image_ref.place);
                 let mut nearest = logged[after.saturating_sub(1)..].iter().take(2).copied();
                 let beside = nearest.find(|&it| matches!(it, Place::JournalRecord(it) if segment(it) == segment(at)));
                 beside.or(logged.is_empty().then_some(Place::Main))
@@ -166,7 +170,7 @@ impl Walker<'_> {
                     Place::WalFrame(at) => pager.logs.frame(at).map(|frame| (frame.generation, frame.transaction)),
                     _ => None,
                 };
-                let now = moment(&sheet.place)?;
+                let now = moment(&image_ref.place)?;
                 let (before, after) =
                     logged.split_at(logged.partition_point(|it| moment(it).is_some_and(|it| it <= now)));
                 let same_generation = |place: &&Place| moment(place).is_some_and(|it| it.0 == now.0);

@@ -1,10 +1,10 @@
-//! From a find to the record that is returned: its values in declared order, its status and its provenance.
+//! From a hit to the record that is returned: its values in declared order, its status and its provenance.
 
+use super::cell_layout::Hit;
+use super::dedupe::Kept;
 use super::evidence::Evidence;
-use super::forms::{Form, FormId, SCHEMA_FORM};
 use super::record::{FORMAT_VERSION, Fragment, Record, Status, Value, WalPosition};
-use super::sieve::Kept;
-use super::spot::Find;
+use super::table_models::{ModelId, SCHEMA_MODEL, TableModel};
 use crate::btree::{Class, Field, leading_values};
 use crate::format::{self, Encoding};
 use crate::pager::Place;
@@ -13,39 +13,39 @@ use crate::schema::{Affinity, Generated};
 use crate::survey::Key;
 
 /// The shortest start of a value that is worth returning, and the shortest value that is worth it alone.
-const TELLING_BYTES: usize = 8;
+const MEANINGFUL_BYTES: usize = 8;
 
 impl Evidence {
     /// Whether enough is left of a record to mean something.
-    pub fn is_telling(&self, find: &Find) -> bool {
-        self.with_record(find, |fields, record| {
-            let known = find.known(&fields, record.len());
+    pub fn is_meaningful(&self, hit: &Hit) -> bool {
+        self.with_record(hit, |fields, record| {
+            let known = hit.known(&fields, record.len());
             let values = || fields[known.clone()].iter().filter(|field| field.serial != 0);
-            let has_alias = find.forms.iter().any(|&id| self.forms.get(id).table.rowid_alias.is_some());
-            let count = values().count() + usize::from(has_alias && find.spot.cell.rowid.is_some());
-            let long = values().any(|field| field.len >= TELLING_BYTES);
+            let has_alias = hit.models.iter().any(|&id| self.models.get(id).table.rowid_alias.is_some());
+            let count = values().count() + usize::from(has_alias && hit.layout.cell.rowid.is_some());
+            let long = values().any(|field| field.len >= MEANINGFUL_BYTES);
             match known.end == fields.len() {
-                true if find.spot.cell.rowid.is_some() => count > 0,
+                true if hit.layout.cell.rowid.is_some() => count > 0,
                 true => count > 1 || (long && known.start == 0),
-                false => count > 1 || (count > 0 && has_alias && find.spot.cell.overflow.is_some()),
+                false => count > 1 || (count > 0 && has_alias && hit.layout.cell.overflow.is_some()),
             }
         })
     }
 
     pub fn describe(&self, kept: &Kept) -> Record {
-        let (find, pager) = (&kept.find, &self.survey.pages.pager);
-        let sheet = self.sheet(find);
-        let named: Vec<_> = find.forms.iter().map(|&id| self.forms.get(id)).filter(|it| it.name.is_some()).collect();
-        let (row, status) = self.with_record(find, |fields, record| {
-            let stored = Stored { find, fields: &fields, record, encoding: pager.geometry.encoding };
+        let (hit, pager) = (&kept.hit, &self.survey.pages.pager);
+        let image_ref = self.image_ref(hit);
+        let named: Vec<_> = hit.models.iter().map(|&id| self.models.get(id)).filter(|it| it.name.is_some()).collect();
+        let (row, status) = self.with_record(hit, |fields, record| {
+            let stored = Stored { hit, fields: &fields, record, encoding: pager.geometry.encoding };
             let row =
-                named.iter().map(|form| Some(stored.as_row(form))).reduce(|a, b| a?.agreed_with(b?, fields.len()));
+                named.iter().map(|model| Some(stored.as_row(model))).reduce(|a, b| a?.agreed_with(b?, fields.len()));
             (row.flatten().unwrap_or_else(|| stored.as_fields()), self.status(kept, &stored))
         });
-        let mut names: Vec<_> = named.iter().filter_map(|form| form.name.clone()).collect();
+        let mut names: Vec<_> = named.iter().filter_map(|model| model.name.clone()).collect();
         names.sort_unstable();
         names.dedup();
-        let (file, frame) = match sheet.place {
+        let (file, frame) = match image_ref.place {
             Place::Main => (FileRole::Main, None),
             Place::WalFrame(at) => (FileRole::Wal, pager.logs.frame(at)),
             Place::JournalRecord(_) => (FileRole::Journal, None),
@@ -54,18 +54,19 @@ impl Evidence {
             version: FORMAT_VERSION,
             table: if names.len() == 1 { names.pop() } else { None },
             candidates: names,
-            table_dropped: !named.is_empty() && named.iter().all(|form| form.is_dropped()),
-            rowid: find.spot.cell.rowid,
+            table_dropped: !named.is_empty() && named.iter().all(|model| model.is_dropped()),
+            rowid: hit.layout.cell.rowid,
             columns: row.columns,
             values: row.values,
             partial: row.partial,
             fragments: row.fragments,
             status,
-            confidence: find.confidence,
+            confidence: hit.confidence,
             file,
-            page: sheet.page.map(|page| page.get()),
-            offset: pager.locate(sheet.number(), sheet.place).map_or(0, |(_, at)| at) + find.spot.cell.start as u64,
-            region: find.region,
+            page: image_ref.page.map(|page| page.get()),
+            offset: pager.locate(image_ref.number(), image_ref.place).map_or(0, |(_, at)| at)
+                + hit.layout.cell.start as u64,
+            region: hit.region,
             wal: frame.map(|frame| WalPosition {
                 frame: frame.number,
                 generation: frame.generation,
@@ -76,30 +77,30 @@ impl Evidence {
     }
 
     fn status(&self, kept: &Kept, stored: &Stored<'_>) -> Status {
-        if self.sheet(&kept.find).uncommitted {
+        if self.image_ref(&kept.hit).uncommitted {
             return Status::Uncommitted;
         }
-        let mut each = kept.find.forms.iter().map(|&id| self.status_in(id, kept, stored));
+        let mut each = kept.hit.models.iter().map(|&id| self.status_in(id, kept, stored));
         let first = each.next().unwrap_or(Status::Deleted);
         if each.all(|status| status == first) { first } else { Status::Undetermined }
     }
 
-    fn status_in(&self, id: FormId, kept: &Kept, stored: &Stored<'_>) -> Status {
-        let (survey, form) = (&self.survey, self.forms.get(id));
+    fn status_in(&self, id: ModelId, kept: &Kept, stored: &Stored<'_>) -> Status {
+        let (survey, model) = (&self.survey, self.models.get(id));
         let value = |field: usize| stored.value(field);
-        if id == SCHEMA_FORM {
+        if id == SCHEMA_MODEL {
             let name = value(1).map(|name| convert(name, stored.encoding));
             let is_live = matches!(name, Some(Value::Text(name)) if survey.schema.find(&name).is_some());
             return if is_live { Status::Superseded } else { Status::Deleted };
         }
-        let Some(tree) = form.tree.and_then(|tree| survey.trees.get(tree)) else { return Status::Deleted };
+        let Some(tree) = model.tree.and_then(|tree| survey.trees.get(tree)) else { return Status::Deleted };
         let key = match &tree.order {
-            None => kept.find.spot.cell.rowid.map(Key::Rowid),
+            None => kept.hit.layout.cell.rowid.map(Key::Rowid),
             Some(order) => order.key(&(0..order.width()).map_while(value).collect::<Vec<_>>()),
         };
         let key = key.filter(|_| tree.is_ordered());
         let is_same_row = |(page, cell)| {
-            if form.table.rowid_alias.is_some() || form.table.key.is_some() {
+            if model.table.rowid_alias.is_some() || model.table.key.is_some() {
                 return Some(true);
             }
             // A rowid that no column names is given out again, so the rows must have more in common.
@@ -107,8 +108,8 @@ impl Evidence {
             let live = leading_values(&survey.pages.pager, &image.bytes, &cell, usize::MAX, &mut Vec::new())?;
             let same = |at: usize| live.get(at).is_some_and(|live| !live.is_null() && value(at).as_ref() == Some(live));
             let mut key = (0..live.len())
-                .filter(|&at| form.table.fields.get(at).is_some_and(|it| form.table.primary_key.contains(it)));
-            Some(if form.table.primary_key.is_empty() {
+                .filter(|&at| model.table.fields.get(at).is_some_and(|it| model.table.primary_key.contains(it)));
+            Some(if model.table.primary_key.is_empty() {
                 live.len() == 1 || (0..live.len()).any(same)
             } else {
                 key.all(same)
@@ -127,7 +128,7 @@ impl Evidence {
 
 /// A record's fields, and as many of its bytes as are believed.
 struct Stored<'a> {
-    find: &'a Find,
+    hit: &'a Hit,
     fields: &'a [Field],
     record: &'a [u8],
     encoding: Encoding,
@@ -142,7 +143,7 @@ struct Row {
 
 impl Stored<'_> {
     fn value(&self, field: usize) -> Option<format::Value<'_>> {
-        self.fields.get(field).filter(|_| field > 0 || !self.find.spot.first_unknown)?.value(self.record)
+        self.fields.get(field).filter(|_| field > 0 || !self.hit.layout.first_unknown)?.value(self.record)
     }
 
     fn converted(&self, field: usize) -> Value {
@@ -151,10 +152,10 @@ impl Stored<'_> {
 
     /// The start of the value in which the believed bytes end. `column` places a field in the row.
     fn fragments(&self, column: impl Fn(usize) -> Option<usize>) -> Vec<Fragment> {
-        let at = self.find.known(self.fields, self.record.len()).end;
+        let at = self.hit.known(self.fields, self.record.len()).end;
         let fragment = || {
             let field = self.fields.get(at).filter(|field| field.serial >= 12)?;
-            let bytes = self.record.get(field.start..).filter(|bytes| bytes.len() >= TELLING_BYTES)?;
+            let bytes = self.record.get(field.start..).filter(|bytes| bytes.len() >= MEANINGFUL_BYTES)?;
             let start = match field.class() {
                 Class::Text => Value::Text(self.encoding.decode(bytes).trim_end_matches('\u{fffd}').to_owned()),
                 _ => Value::Blob(bytes.to_vec()),
@@ -169,13 +170,13 @@ impl Stored<'_> {
         Row { columns: Vec::new(), partial: values.contains(&Value::Unknown), values, fragments: self.fragments(Some) }
     }
 
-    fn as_row(&self, form: &Form) -> Row {
-        let table = &form.table;
+    fn as_row(&self, model: &TableModel) -> Row {
+        let table = &model.table;
         let mut values = vec![Value::Unknown; table.columns.len()];
         for (field, &at) in table.fields.iter().enumerate() {
             let Some(column) = table.columns.get(at) else { continue };
             let value = match &column.default {
-                _ if table.rowid_alias == Some(at) => self.find.spot.cell.rowid.map_or(Value::Unknown, Value::Integer),
+                _ if table.rowid_alias == Some(at) => self.hit.layout.cell.rowid.map_or(Value::Unknown, Value::Integer),
                 Some(default) if field >= self.fields.len() => convert(default.borrowed(), self.encoding),
                 _ => self.converted(field),
             };

@@ -4,13 +4,13 @@ use foldhash::HashMap;
 use memchr::memmem::Finder;
 use rayon::prelude::*;
 
-use super::allowance;
+use super::cell_layout::Hit;
 use super::chains::Chains;
-use super::forms::{Forms, SCHEMA_FORM};
+use super::image_refs::{self, ImageRef};
 use super::record::Confidence;
-use super::scan::{Harvest, scan};
-use super::sheets::{self, Sheet};
-use super::spot::Find;
+use super::scan::{ScanResult, scan};
+use super::table_models::{SCHEMA_MODEL, TableModels};
+use super::work_budget;
 use crate::btree::Field;
 use crate::format::{PageNo, Value};
 use crate::progress::Progress;
@@ -22,8 +22,8 @@ const STUDIED_BYTES: usize = 4 << 20;
 
 pub struct Evidence {
     pub survey: Survey,
-    pub forms: Forms,
-    pub sheets: Vec<Sheet>,
+    pub models: TableModels,
+    pub image_refs: Vec<ImageRef>,
     pub chains: Chains,
     /// For each damaged table, the keys that may have been live.
     pub lost: HashMap<ObjectId, KeyRanges>,
@@ -35,38 +35,38 @@ impl Evidence {
         let lost = damaged.map(|tree| {
             (tree.id, KeyRanges::new(tree.gaps.iter().filter(|gap| gap.lossy).map(|gap| gap.bounds.clone()).collect()))
         });
-        let (lost, forms, sheets) = (lost.collect(), Forms::of(&survey), sheets::list(&survey));
-        let mut evidence = Self { survey, forms, sheets, chains: Chains::default(), lost };
+        let (lost, models, image_refs) = (lost.collect(), TableModels::of(&survey), image_refs::list(&survey));
+        let mut evidence = Self { survey, models, image_refs, chains: Chains::default(), lost };
         evidence.recover_definitions();
         evidence.study_dead_records();
         evidence
     }
 
-    pub fn sheet(&self, find: &Find) -> &Sheet {
-        &self.sheets[find.sheet as usize]
+    pub fn image_ref(&self, hit: &Hit) -> &ImageRef {
+        &self.image_refs[hit.image_ref as usize]
     }
 
-    /// Runs `read` on a find's fields and on as many of its bytes as are believed.
-    pub fn with_record<T>(&self, find: &Find, read: impl FnOnce(Vec<Field>, &[u8]) -> T) -> T {
-        let image = self.sheet(find).image(&self.survey.pages.pager);
-        let fields = image.as_ref().map(|image| find.spot.fields(&image.bytes)).unwrap_or_default();
+    /// Runs `read` on a hit's fields and on as many of its bytes as are believed.
+    pub fn with_record<T>(&self, hit: &Hit, read: impl FnOnce(Vec<Field>, &[u8]) -> T) -> T {
+        let image = self.image_ref(hit).image(&self.survey.pages.pager);
+        let fields = image.as_ref().map(|image| hit.layout.fields(&image.bytes)).unwrap_or_default();
         // A file that changes while it is read may no longer hold the cell.
-        match image.filter(|_| fields.len() == find.spot.width) {
-            Some(image) => read(fields, &self.chains.record(&self.survey, &image, find)),
-            None => read(vec![Field { serial: 1, start: 0, len: 1 }; find.spot.width], &[]),
+        match image.filter(|_| fields.len() == hit.layout.width) {
+            Some(image) => read(fields, &self.chains.record(&self.survey, &image, hit)),
+            None => read(vec![Field { serial: 1, start: 0, len: 1 }; hit.layout.width], &[]),
         }
     }
 
-    fn finds_in(&self, wanted: impl Fn(usize, &Sheet) -> bool + Sync) -> Vec<Find> {
-        let chosen = self.sheets.par_iter().enumerate().filter(|(at, sheet)| wanted(*at, sheet));
+    fn hits_in(&self, wanted: impl Fn(usize, &ImageRef) -> bool + Sync) -> Vec<Hit> {
+        let chosen = self.image_refs.par_iter().enumerate().filter(|(at, image_ref)| wanted(*at, image_ref));
         let chosen: Vec<_> = chosen.map(|(at, _)| at).collect();
-        self.harvest(&chosen, &()).into_iter().flat_map(|harvest| harvest.finds).collect()
+        self.scan_images(&chosen, &()).into_iter().flat_map(|scanned| scanned.hits).collect()
     }
 
-    /// Reads the sheets at these positions.
-    pub fn harvest(&self, chosen: &[usize], progress: &dyn Progress) -> Vec<Harvest> {
-        let read = |at, work| scan(&self.survey, &self.forms, &self.sheets, at, work);
-        allowance::share(chosen, self.survey.pages.pager.geometry.page_size.bytes(), progress, read)
+    /// Reads the page images at these positions.
+    pub fn scan_images(&self, chosen: &[usize], progress: &dyn Progress) -> Vec<ScanResult> {
+        let read = |at, work| scan(&self.survey, &self.models, &self.image_refs, at, work);
+        work_budget::share(chosen, self.survey.pages.pager.geometry.page_size.bytes(), progress, read)
     }
 
     /// Adds the tables that deleted schema rows define.
@@ -75,26 +75,27 @@ impl Evidence {
         let encoding = pager.geometry.encoding;
         let opening = encoding.encode("CREATE TABLE ");
         let finder = Finder::new(&opening);
-        let mut finds = self.finds_in(|_, sheet| sheet.image(pager).is_some_and(|it| finder.find(&it.bytes).is_some()));
-        finds.retain(|find| find.forms.contains(&SCHEMA_FORM));
-        self.chains = Chains::settle(&self.survey, &self.forms, &self.sheets, &finds);
-        let definition = |find: &Find| {
-            self.with_record(find, |fields, record| {
+        let mut hits =
+            self.hits_in(|_, image_ref| image_ref.image(pager).is_some_and(|it| finder.find(&it.bytes).is_some()));
+        hits.retain(|hit| hit.models.contains(&SCHEMA_MODEL));
+        self.chains = Chains::settle(&self.survey, &self.models, &self.image_refs, &hits);
+        let definition = |hit: &Hit| {
+            self.with_record(hit, |fields, record| {
                 let value = |at: usize| fields.get(at)?.value(record);
                 let (Value::Text(name), Value::Text(sql)) = (value(1)?, value(4)?) else { return None };
                 let root = value(3)?.whole_number().and_then(|root| PageNo::new(root.try_into().ok()?));
                 Some((encoding.decode(&name).into_owned(), root, encoding.decode(&sql).into_owned()))
             })
         };
-        let mut definitions: Vec<_> = finds.iter().filter_map(definition).collect();
+        let mut definitions: Vec<_> = hits.iter().filter_map(definition).collect();
         // The longest first, so that a table's earlier states are known for what they are.
         definitions.sort_by(|a, b| b.2.len().cmp(&a.2.len()).then_with(|| a.cmp(b)));
         definitions.dedup();
         for (name, root, sql) in definitions {
             let live = self.survey.schema.find(&name).map(|id| &self.survey.schema.object(id).entry);
-            let is_new = !self.forms.is_full() && live.is_none_or(|entry| entry.sql.as_ref() != Some(&sql));
+            let is_new = !self.models.is_full() && live.is_none_or(|entry| entry.sql.as_ref() != Some(&sql));
             if let Some(table) = is_new.then(|| parse_table(&sql, encoding)).flatten() {
-                self.forms.add_definition(&name, root, table);
+                self.models.add_definition(&name, root, table);
             }
         }
         self.chains = Chains::default();
@@ -103,16 +104,17 @@ impl Evidence {
     /// Learns from untouched dead cells, which are all that an emptied or dropped table has.
     fn study_dead_records(&mut self) {
         let most = STUDIED_BYTES / self.survey.pages.pager.geometry.page_size.bytes();
-        let step = self.sheets.len().div_ceil(most).max(1);
-        let finds = self.finds_in(|at, sheet| at % step == 0 || !self.forms.dropped_at(sheet.number()).is_empty());
-        for find in finds.iter().filter(|find| find.confidence == Confidence::High) {
-            let (fields, record) = self.with_record(find, |fields, record| (fields, record.to_vec()));
-            let is_unknown = |id: &u32| find.forms.len() == 1 || self.forms.get(*id).tree.is_none();
-            for id in find.forms.iter().copied().filter(is_unknown).collect::<Vec<_>>() {
-                self.forms.learn(id, &fields, &record);
+        let step = self.image_refs.len().div_ceil(most).max(1);
+        let hits =
+            self.hits_in(|at, image_ref| at % step == 0 || !self.models.dropped_at(image_ref.number()).is_empty());
+        for hit in hits.iter().filter(|hit| hit.confidence == Confidence::High) {
+            let (fields, record) = self.with_record(hit, |fields, record| (fields, record.to_vec()));
+            let is_unknown = |id: &u32| hit.models.len() == 1 || self.models.get(*id).tree.is_none();
+            for id in hit.models.iter().copied().filter(is_unknown).collect::<Vec<_>>() {
+                self.models.learn(id, &fields, &record);
             }
-            if find.forms.is_empty() && fields.iter().any(|field| field.len > 0) {
-                self.forms.learn_nameless(&fields, &record);
+            if hit.models.is_empty() && fields.iter().any(|field| field.len > 0) {
+                self.models.learn_nameless(&fields, &record);
             }
         }
     }

@@ -15,7 +15,7 @@ const UNNUMBERED: usize = u32::MAX as usize - 1;
 
 /// One image of one page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Sheet {
+pub struct ImageRef {
     pub page: Option<PageNo>,
     pub place: Place,
     /// `None` for a live b-tree page, whose records each have their own.
@@ -26,7 +26,7 @@ pub struct Sheet {
     pub used: u32,
 }
 
-impl Sheet {
+impl ImageRef {
     pub fn number(&self) -> PageNo {
         self.page.unwrap_or(PageNo::from_index(UNNUMBERED))
     }
@@ -42,19 +42,19 @@ impl Sheet {
 }
 
 /// The main file's images, then the WAL's, then the journal's.
-pub fn list(survey: &Survey) -> Vec<Sheet> {
+pub fn list(survey: &Survey) -> Vec<ImageRef> {
     let (pages, pager) = (&survey.pages, &survey.pages.pager);
     let (replay, size) = (pager.replay(), pager.geometry.page_size);
     let end = pages.stated_count.unwrap_or(u32::MAX).min(pages.count());
     let tails = chain_tails(survey);
-    let sheet = |page: Option<PageNo>, place: Place, if_replaced: Region, uncommitted: bool| {
+    let image_ref = |page: Option<PageNo>, place: Place, if_replaced: Region, uncommitted: bool| {
         let region = match page.filter(|&page| pager.place(page) == place) {
             None => Some(if_replaced),
             Some(page) if matches!(pages.summary(page).look, Look::PointerMap | Look::LockByte) => return None,
             Some(page) => match pages.usage(page) {
                 Use::Overflow => {
                     let (region, used) = (Some(Region::OverflowTail), *tails.get(&page)?);
-                    return Some(Sheet { page: Some(page), place, region, uncommitted, used });
+                    return Some(ImageRef { page: Some(page), place, region, uncommitted, used });
                 }
                 Use::Tree if pages.summary(page).sound_kind().is_some() => None,
                 Use::Tree | Use::Lost => Some(Region::DamagedPage),
@@ -64,25 +64,25 @@ pub fn list(survey: &Survey) -> Vec<Sheet> {
                 Use::Unowned | Use::Stale => Some(Region::DetachedPage),
             },
         };
-        Some(Sheet { page, place, region, uncommitted, used: 0 })
+        Some(ImageRef { page, place, region, uncommitted, used: 0 })
     };
-    let mut sheets = Vec::new();
+    let mut image_refs = Vec::new();
     for page in PageNo::up_to(pager.grid.page_count()) {
         let undone = matches!(pager.place(page), Place::JournalRecord(_)) || (replay.journal && page.get() > end);
-        sheets.extend(sheet(Some(page), Place::Main, Region::ReplacedPage, undone));
+        image_refs.extend(image_ref(Some(page), Place::Main, Region::ReplacedPage, undone));
     }
     if replay.foreign {
-        return sheets;
+        return image_refs;
     }
     let frames = pager.logs.wal.iter().filter(|wal| wal.page_size == size).flat_map(|wal| &wal.frames);
     for (at, frame) in (0..).zip(frames) {
-        sheets.extend(sheet(frame.page, Place::WalFrame(at), Region::WalFrame, !frame.committed));
+        image_refs.extend(image_ref(frame.page, Place::WalFrame(at), Region::WalFrame, !frame.committed));
     }
     let records = pager.logs.journal.iter().filter(|it| it.page_size == size).flat_map(|it| &it.records);
     for (at, record) in (0..).zip(records) {
-        sheets.extend(sheet(record.page, Place::JournalRecord(at), Region::JournalRecord, false));
+        image_refs.extend(image_ref(record.page, Place::JournalRecord(at), Region::JournalRecord, false));
     }
-    sheets
+    image_refs
 }
 
 /// The last page of each sound live chain, and where the value ends in it, if anything but zeros follows.
@@ -102,17 +102,17 @@ fn chain_tails(survey: &Survey) -> HashMap<PageNo, u32> {
 }
 
 /// A run of bytes that the page does not use.
-pub struct Zone {
+pub struct FreeRange {
     pub range: Range<usize>,
     /// It is on the page's chain of freeblocks.
     pub chained: bool,
 }
 
-/// How a sheet's bytes are divided.
+/// How a page image's bytes are divided.
 #[derive(Default)]
-pub struct Plan {
+pub struct PageLayout {
     /// From the end of the page to its start.
-    pub zones: Vec<Zone>,
+    pub free_ranges: Vec<FreeRange>,
     /// The cells that a dead page's pointers lead to.
     pub listed: Vec<Cell>,
     /// Where each cell in use starts.
@@ -125,52 +125,56 @@ pub struct Plan {
     pub rowid_lens: Option<(usize, usize)>,
 }
 
-impl Plan {
-    pub fn of(survey: &Survey, sheet: &Sheet, image: &Image<'_>) -> Self {
+impl PageLayout {
+    pub fn of(survey: &Survey, image_ref: &ImageRef, image: &Image<'_>) -> Self {
         let (pages, geometry) = (&survey.pages, &survey.pages.pager.geometry);
-        let (header_at, end) = (header_offset(sheet.number()), geometry.usable().min(image.present));
-        let mut plan = Self::default();
-        if sheet.region == Some(Region::OverflowTail) {
-            plan.add_zone(sheet.used as usize..end, false);
-            return plan;
+        let (header_at, end) = (header_offset(image_ref.number()), geometry.usable().min(image.present));
+        let mut page_layout = Self::default();
+        if image_ref.region == Some(Region::OverflowTail) {
+            page_layout.add_free_range(image_ref.used as usize..end, false);
+            return page_layout;
         }
-        let sifted = pages.damaged.get(&sheet.number()).filter(|_| sheet.region == Some(Region::DamagedPage));
-        let page = BtreePage::parse(&image.bytes, header_at, geometry).filter(|_| sifted.is_none());
-        if let Some(page) = page.filter(|page| sheet.region.is_none() || page.tiles(|_| {})) {
-            plan.kind = Some(page.kind);
-            plan.starts = page.pointers().collect();
+        let damaged = pages.damaged.get(&image_ref.number()).filter(|_| image_ref.region == Some(Region::DamagedPage));
+        let page = BtreePage::parse(&image.bytes, header_at, geometry).filter(|_| damaged.is_none());
+        if let Some(page) = page.filter(|page| image_ref.region.is_none() || page.tiles(|_| {})) {
+            page_layout.kind = Some(page.kind);
+            page_layout.starts = page.pointers().collect();
             let is_pointer =
                 |at: usize| u16_at(page.bytes, at).is_some_and(|to| (at + 2..end).contains(&usize::from(to)));
             let mut stale = (page.pointer_array().end..page.header.content_start).step_by(2);
-            plan.pointers_end =
+            page_layout.pointers_end =
                 stale.find(|&at| !is_pointer(at)).unwrap_or(page.header.content_start).saturating_sub(2);
-            if sheet.region.is_some() && page.kind.has_records() {
-                plan.listed = page.cells().filter(|cell| cell.end <= end).collect();
+            if image_ref.region.is_some() && page.kind.has_records() {
+                page_layout.listed = page.cells().filter(|cell| cell.end <= end).collect();
             }
             if page.kind.tree() == TreeKind::Table {
-                page.cells().next().into_iter().chain(page.cells().next_back()).for_each(|it| plan.note_rowid(&it));
+                page.cells()
+                    .next()
+                    .into_iter()
+                    .chain(page.cells().next_back())
+                    .for_each(|it| page_layout.note_rowid(&it));
             }
-            plan.add_zone(page.pointer_array().end..page.header.content_start.min(end), false);
-            page.freeblocks().for_each(|block| plan.add_zone(block.start..block.end.min(end), true));
-        } else if sifted.is_some() || !looks_like_pointer_map(&image.bytes[..end]) {
+            page_layout.add_free_range(page.pointer_array().end..page.header.content_start.min(end), false);
+            page.freeblocks().for_each(|block| page_layout.add_free_range(block.start..block.end.min(end), true));
+        } else if damaged.is_some() || !looks_like_pointer_map(&image.bytes[..end]) {
             // An image from another time may be a map or a trunk too, whose page numbers read as freeblocks' headers.
-            let trunk = sifted.is_none().then(|| Trunk::parse(&image.bytes, geometry, pages.horizon()));
+            let trunk = damaged.is_none().then(|| Trunk::parse(&image.bytes, geometry, pages.horizon()));
             let mut from = trunk.flatten().map_or(header_at + PageKind::TableLeaf.header_len(), |it| it.used_len());
-            for found in sifted.iter().flat_map(|sifted| &sifted.cells) {
-                plan.add_zone(from..found.cell.start.min(end), false);
-                plan.starts.push(found.cell.start);
-                plan.note_rowid(&found.cell);
+            for found in damaged.iter().flat_map(|damaged| &damaged.cells) {
+                page_layout.add_free_range(from..found.cell.start.min(end), false);
+                page_layout.starts.push(found.cell.start);
+                page_layout.note_rowid(&found.cell);
                 from = found.cell.end;
             }
-            plan.add_zone(from..end, false);
+            page_layout.add_free_range(from..end, false);
         }
-        plan.zones.reverse();
-        plan
+        page_layout.free_ranges.reverse();
+        page_layout
     }
 
-    fn add_zone(&mut self, range: Range<usize>, chained: bool) {
+    fn add_free_range(&mut self, range: Range<usize>, chained: bool) {
         if range.len() >= 4 {
-            self.zones.push(Zone { range, chained });
+            self.free_ranges.push(FreeRange { range, chained });
         }
     }
 

@@ -11,22 +11,22 @@
 //! # Ok::<(), sqlite_rescue::Error>(())
 //! ```
 
-mod allowance;
 mod attribute;
+mod cell_layout;
 mod chains;
+mod dedupe;
 mod describe;
 mod ending;
 mod evidence;
-mod forms;
+mod image_refs;
 mod outliers;
 mod output;
 mod profile;
 mod rebuild;
 mod record;
 mod scan;
-mod sheets;
-mod sieve;
-mod spot;
+mod table_models;
+mod work_budget;
 
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -37,11 +37,11 @@ use rayon::prelude::*;
 pub use output::{Destination, Format, export};
 pub use record::{Confidence, FORMAT_VERSION, Fragment, Record, Region, Status, Summary, Value, WalPosition};
 
+use self::cell_layout::Hit;
 use self::chains::Chains;
+use self::dedupe::Kept;
 use self::evidence::Evidence;
-use self::forms::FormId;
-use self::sieve::Kept;
-use self::spot::Find;
+use self::table_models::ModelId;
 use crate::error::{Error, ErrorKind, Result};
 use crate::finding::Code;
 use crate::progress::{Progress, Stage};
@@ -97,8 +97,8 @@ impl Carving {
             let survey = Survey::new(source, &options.read, &hints.unwrap_or_default(), progress)?;
             let (mut evidence, mut summary) = (Evidence::gather(survey), Summary::default());
             check_table_names(&evidence, options)?;
-            let finds = search(&mut evidence, &mut summary, progress);
-            let kept = select(&evidence, finds, options, &mut summary);
+            let hits = search(&mut evidence, &mut summary, progress);
+            let kept = select(&evidence, hits, options, &mut summary);
             Ok(Self { evidence, kept, summary })
         })
     }
@@ -110,8 +110,8 @@ impl Carving {
 
     /// The most values that a record has.
     fn widest(&self) -> usize {
-        let columns = |find: &Find| find.forms.iter().map(|&id| self.evidence.forms.get(id).table.columns.len()).max();
-        self.kept.iter().map(|kept| columns(&kept.find).unwrap_or(0).max(kept.find.spot.width)).max().unwrap_or(0)
+        let columns = |hit: &Hit| hit.models.iter().map(|&id| self.evidence.models.get(id).table.columns.len()).max();
+        self.kept.iter().map(|kept| columns(&kept.hit).unwrap_or(0).max(kept.hit.layout.width)).max().unwrap_or(0)
     }
 
     fn finish(mut self) -> Summary {
@@ -136,56 +136,56 @@ impl Carving {
 }
 
 fn check_table_names(evidence: &Evidence, options: &Options) -> Result<()> {
-    let is_known = |name: &str| evidence.forms.iter().any(|(_, form)| form.answers_to(name, &evidence.survey));
+    let is_known = |name: &str| evidence.models.iter().any(|(_, model)| model.answers_to(name, &evidence.survey));
     let Some(unknown) = options.tables.iter().find(|wanted| !is_known(wanted)) else { return Ok(()) };
     let cause = format!("it stores no rows under the name {unknown}, in a live table or a dropped one");
     let next_step = "Carve without --table to see every record, those of unknown tables too.";
     Err(Error::new(ErrorKind::Usage, evidence.survey.pages.pager.source.main.path(), cause, next_step))
 }
 
-/// Reads every sheet, and follows the chains of what it finds.
-fn search(evidence: &mut Evidence, summary: &mut Summary, progress: &dyn Progress) -> Vec<Find> {
-    let Evidence { survey, forms, sheets, .. } = &*evidence;
-    progress.begin(Stage::Scan, sheets.len() as u64);
-    let harvests = evidence.harvest(&Vec::from_iter(0..sheets.len()), progress);
-    let (blank, used) = harvests.iter().fold((0, 0), |(blank, used), it| (blank + it.blank, used + it.used));
+/// Reads every page image, and follows the chains of what it finds.
+fn search(evidence: &mut Evidence, summary: &mut Summary, progress: &dyn Progress) -> Vec<Hit> {
+    let Evidence { survey, models, image_refs, .. } = &*evidence;
+    progress.begin(Stage::Scan, image_refs.len() as u64);
+    let results = evidence.scan_images(&Vec::from_iter(0..image_refs.len()), progress);
+    let (blank, used) = results.iter().fold((0, 0), |(blank, used), it| (blank + it.blank, used + it.used));
     summary.wiped = blank > 9 * used;
-    let abandoned: Vec<_> = sheets.iter().zip(&harvests).filter(|(_, harvest)| harvest.abandoned).collect();
+    let abandoned: Vec<_> = image_refs.iter().zip(&results).filter(|(_, scanned)| scanned.abandoned).collect();
     if !abandoned.is_empty() {
-        let first = abandoned.iter().find_map(|(sheet, _)| sheet.page);
+        let first = abandoned.iter().find_map(|(image_ref, _)| image_ref.page);
         let (count, first) = (abandoned.len(), first.map(|it| format!(", from page {}", it.get())).unwrap_or_default());
         summary
             .warnings
             .push(format!("Pages that allow too many readings were searched only in part: {count}{first}."));
     }
-    let mut finds: Vec<_> = harvests.into_iter().flat_map(|harvest| harvest.finds).collect();
-    evidence.chains = Chains::settle(survey, forms, sheets, &finds);
-    for find in finds.iter_mut().filter(|find| evidence.chains.has(find)) {
-        find.confidence = find.confidence.min(Confidence::Medium);
+    let mut hits: Vec<_> = results.into_iter().flat_map(|scanned| scanned.hits).collect();
+    evidence.chains = Chains::settle(survey, models, image_refs, &hits);
+    for hit in hits.iter_mut().filter(|hit| evidence.chains.has(hit)) {
+        hit.confidence = hit.confidence.min(Confidence::Medium);
     }
-    finds.into_par_iter().filter(|find| evidence.is_telling(find)).collect()
+    hits.into_par_iter().filter(|hit| evidence.is_meaningful(hit)).collect()
 }
 
 /// Leaves out live rows, repeats and what the options do not ask for.
-fn select(evidence: &Evidence, mut finds: Vec<Find>, options: &Options, summary: &mut Summary) -> Vec<Kept> {
-    let forms = &evidence.forms;
+fn select(evidence: &Evidence, mut hits: Vec<Hit>, options: &Options, summary: &mut Summary) -> Vec<Kept> {
+    let models = &evidence.models;
     let is_asked_for =
-        |&id: &FormId| options.tables.iter().any(|name| forms.get(id).answers_to(name, &evidence.survey));
-    let all = finds.len();
-    finds.retain(|find| match options.tables.is_empty() {
-        true => find.forms.is_empty() || find.forms.iter().any(|&id| !forms.get(id).is_derived()),
-        false => find.forms.iter().any(is_asked_for),
+        |&id: &ModelId| options.tables.iter().any(|name| models.get(id).answers_to(name, &evidence.survey));
+    let all = hits.len();
+    hits.retain(|hit| match options.tables.is_empty() {
+        true => hit.models.is_empty() || hit.models.iter().any(|&id| !models.get(id).is_derived()),
+        false => hit.models.iter().any(is_asked_for),
     });
     if options.tables.is_empty() {
-        summary.index_workings = (all - finds.len()) as u64;
+        summary.index_workings = (all - hits.len()) as u64;
     }
-    let (mut kept, live_copies) = sieve::sieve(evidence, finds);
+    let (mut kept, live_copies) = dedupe::dedupe(evidence, hits);
     outliers::doubt(evidence, &mut kept);
     let found = kept.len();
-    kept.retain(|it| it.find.confidence >= options.min_confidence);
-    kept.par_sort_by(|Kept { find: a, .. }, Kept { find: b, .. }| {
-        let place = |find: &Find| (find.spot.cell.rowid, find.sheet, std::cmp::Reverse(find.spot.cell.start));
-        (&a.forms, place(a)).cmp(&(&b.forms, place(b)))
+    kept.retain(|it| it.hit.confidence >= options.min_confidence);
+    kept.par_sort_by(|Kept { hit: a, .. }, Kept { hit: b, .. }| {
+        let place = |hit: &Hit| (hit.layout.cell.rowid, hit.image_ref, std::cmp::Reverse(hit.layout.cell.start));
+        (&a.models, place(a)).cmp(&(&b.models, place(b)))
     });
     summary.live_copies = live_copies;
     summary.records = kept.len() as u64;

@@ -11,7 +11,7 @@ const ORDINARY_EXPONENTS: std::ops::RangeInclusive<u16> = 923..=1123;
 
 /// What is odd about a text, the least first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Oddity {
+pub enum TextFlaw {
     #[default]
     None,
     /// Control characters other than white space and escape.
@@ -20,7 +20,7 @@ pub enum Oddity {
     Garbled,
 }
 
-impl Oddity {
+impl TextFlaw {
     /// `cut` excuses an unfinished last character.
     pub fn of(text: &[u8], encoding: Encoding, cut: bool) -> Self {
         let of_unit = |unit: u32| match unit {
@@ -58,7 +58,7 @@ impl Oddity {
 
 /// How a number or NULL differs from all that were seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Surprise {
+pub enum Deviation {
     Null,
     Negative,
     Size,
@@ -66,7 +66,7 @@ pub enum Surprise {
 
 /// What was seen in one field.
 #[derive(Clone, Debug, Default)]
-pub struct Habits {
+pub struct ValueProfile {
     classes: u8,
     /// A bit for each serial type of a number.
     numbers: u16,
@@ -74,7 +74,7 @@ pub struct Habits {
     has_negatives: bool,
     exponents: Option<(u16, u16)>,
     lengths: Option<(usize, usize)>,
-    pub oddity: Oddity,
+    pub flaw: TextFlaw,
 }
 
 fn exponent(real: f64) -> u16 {
@@ -93,7 +93,7 @@ fn widen<T: Ord + Copy>(range: &mut Option<(T, T)>, seen: T) {
     *range = Some(range.map_or((seen, seen), |(low, high)| (low.min(seen), high.max(seen))));
 }
 
-impl Habits {
+impl ValueProfile {
     pub fn learn(&mut self, field: &Field, value: Option<Value<'_>>, encoding: Encoding) {
         self.classes |= field.class() as u8;
         if field.serial < 12 {
@@ -105,7 +105,7 @@ impl Habits {
         match value {
             Some(Value::Integer(number)) => self.integer_bits = self.integer_bits.max(bits(number)),
             Some(Value::Real(number)) if number != 0.0 => widen(&mut self.exponents, exponent(number)),
-            Some(Value::Text(text)) => self.oddity = self.oddity.max(Oddity::of(&text, encoding, false)),
+            Some(Value::Text(text)) => self.flaw = self.flaw.max(TextFlaw::of(&text, encoding, false)),
             _ => {}
         }
     }
@@ -133,17 +133,17 @@ impl Habits {
             Value::Real(number) => {
                 *number == 0.0 || ORDINARY_EXPONENTS.contains(&exponent(*number)) || self.is_typical(value)
             }
-            Value::Text(text) => Oddity::of(text, encoding, false) <= self.oddity,
+            Value::Text(text) => TextFlaw::of(text, encoding, false) <= self.flaw,
             Value::Blob(_) => true,
         }
     }
 
-    pub fn surprise(&self, value: &Value<'_>) -> Option<Surprise> {
+    pub fn deviation(&self, value: &Value<'_>) -> Option<Deviation> {
         match *value {
-            Value::Null => (!self.has_class(Class::Null)).then_some(Surprise::Null),
-            _ if is_negative(value) && !self.has_negatives => Some(Surprise::Negative),
-            Value::Integer(number) if !self.has_class(Class::Integer) => self.surprise(&Value::Real(number as f64)),
-            _ => (!self.is_typical(value)).then_some(Surprise::Size),
+            Value::Null => (!self.has_class(Class::Null)).then_some(Deviation::Null),
+            _ if is_negative(value) && !self.has_negatives => Some(Deviation::Negative),
+            Value::Integer(number) if !self.has_class(Class::Integer) => self.deviation(&Value::Real(number as f64)),
+            _ => (!self.is_typical(value)).then_some(Deviation::Size),
         }
     }
 

@@ -4,12 +4,12 @@
 //! too. Every way in which they could have been laid out is tried with every table that comes into question. The
 //! result is trusted only if a single reading makes sense.
 
+use super::cell_layout::{CellLayout, lay_out};
 use super::ending::Ending;
-use super::forms::{Form, FormId};
-use super::profile::Oddity;
+use super::profile::TextFlaw;
 use super::record::Confidence;
 use super::scan::Scanner;
-use super::spot::{Spot, lay_out};
+use super::table_models::{ModelId, TableModel};
 use crate::btree::{Cell, Class, Field, Freeblock, serial_len};
 use crate::format::{Encoding, TreeKind, Value, limits, u32_at, varint, varint_len};
 use crate::schema::Collation;
@@ -18,13 +18,13 @@ use crate::schema::Collation;
 const LOST: usize = 4;
 /// The furthest from a cell's start that its serial types begin: a size, a rowid and a header's size.
 const LONGEST_PREFIX: usize = 5 + 9 + 2;
-/// With fewer known rows than this, a table's habits cannot stand in for a missing seam.
+/// With fewer known rows than this, a table's usual values cannot stand in for a missing known boundary.
 const ENOUGH_SAMPLES: usize = 3;
 
 /// One way to read a cell.
 pub struct Reading {
-    pub spot: Spot,
-    pub forms: Vec<FormId>,
+    pub layout: CellLayout,
+    pub models: Vec<ModelId>,
     pub ending: Ending,
     pub confidence: Confidence,
     /// Its types, values and rowid size are like those of the table's known rows.
@@ -36,14 +36,14 @@ pub struct Reading {
 
 impl Reading {
     fn layout(&self) -> (usize, usize, usize, usize) {
-        (self.spot.cell.local_start, self.spot.cell.payload_len, self.spot.types_at, self.spot.width)
+        (self.layout.cell.local_start, self.layout.cell.payload_len, self.layout.types_at, self.layout.width)
     }
 }
 
 /// A layout to try.
 #[derive(Clone, Copy)]
 struct Trial {
-    form: FormId,
+    model: ModelId,
     width: usize,
     /// From the cell's start to the first serial type that can be read.
     skip: usize,
@@ -51,7 +51,7 @@ struct Trial {
 }
 
 impl Scanner<'_> {
-    /// `anchored` says that the header's own size leads to a seam.
+    /// `anchored` says that the header's own size leads to a known boundary.
     pub fn rebuild(&self, block: &Freeblock, anchored: bool, chained: bool) -> Option<Reading> {
         let head = self.page.get(block.start + LOST..block.end.min(self.limit))?;
         if head.iter().take(64).all(|&byte| byte == 0) {
@@ -60,14 +60,14 @@ impl Scanner<'_> {
         let (mut readings, mut fields) = (Vec::new(), Vec::new());
         // What is left of a rowid ends with the first byte below 0x80, and the header's size takes two more at most.
         let longest = LONGEST_PREFIX.min(LOST + 3 + head.iter().take(9).take_while(|&&byte| byte >= 0x80).count());
-        for form in self.suspects(chained) {
-            for &width in self.forms.get(form).widths.iter().take_while(|_| self.spend(longest)) {
+        for model in self.tables_to_try(chained) {
+            for &width in self.models.get(model).widths.iter().take_while(|_| self.spend(longest)) {
                 let mut attempt = |skip, lost_type| {
-                    let trial = Trial { form, width, skip, lost_type };
+                    let trial = Trial { model, width, skip, lost_type };
                     readings.extend(self.read_as(block, trial, anchored, &mut fields));
                 };
                 (LOST..=longest).for_each(|skip| attempt(skip, None));
-                for serial in self.lost_types(block, self.forms.get(form), width) {
+                for serial in self.lost_types(block, self.models.get(model), width) {
                     attempt(LOST + varint_len(serial) - 1, Some(serial));
                 }
             }
@@ -75,8 +75,8 @@ impl Scanner<'_> {
         // Readings that were never tried could be rivals.
         let mut best = self.spend(0).then(|| self.choose(block, merge(readings)))??;
         // Neither the header's size nor the record's then confirms anything.
-        let is_adrift = !anchored && best.sized;
-        if !chained && (is_adrift || !self.proves_its_header(&best)) {
+        let is_unconfirmed = !anchored && best.sized;
+        if !chained && (is_unconfirmed || !self.proves_its_header(&best)) {
             best.confidence = Confidence::Low;
         }
         Some(best)
@@ -84,44 +84,44 @@ impl Scanner<'_> {
 
     /// Four bytes that are not on the page's chain may be no header at all, so the record must speak for them.
     fn proves_its_header(&self, reading: &Reading) -> bool {
-        let fields = reading.spot.fields(self.page);
-        let telling = fields.iter().filter(|it| it.len > 0).count() >= 2 || fields.iter().any(|it| it.len >= 12);
+        let fields = reading.layout.fields(self.page);
+        let meaningful = fields.iter().filter(|it| it.len > 0).count() >= 2 || fields.iter().any(|it| it.len >= 12);
         // UTF-16 text reads as serial types, every other one a NULL.
         let is_letter = |pair: &[Field]| matches!((pair[0].serial, pair[1].serial), (0, 1..128) | (1..128, 0));
-        let read = &fields[usize::from(reading.spot.lost_type.is_some())..];
+        let read = &fields[usize::from(reading.layout.lost_type.is_some())..];
         let is_prose = self.geometry.encoding != Encoding::Utf8 && fields.len() >= 3 && read.windows(2).all(is_letter);
         // With neither its header's size nor its end, nothing checks a reading: it may be of an index's entry. Half of
         // all bytes are the type of some text, so if it has no other types, its end must be exact.
-        let is_unchecked = reading.spot.types_at <= reading.spot.cell.start + LOST
+        let is_unchecked = reading.layout.types_at <= reading.layout.cell.start + LOST
             && match reading.ending {
                 Ending::Exact => false,
                 Ending::Near => read.iter().all(|field| field.serial >= 12),
-                Ending::Cut(_) | Ending::Adrift => true,
+                Ending::Cut(_) | Ending::Unconfirmed => true,
             };
-        reading.expected && telling && !is_unchecked && !(is_prose && fields.iter().any(|field| field.serial >= 32))
+        reading.expected && meaningful && !is_unchecked && !(is_prose && fields.iter().any(|field| field.serial >= 32))
     }
 
     /// The serial types that could have begun in the last lost byte.
-    fn lost_types(&self, block: &Freeblock, form: &Form, width: usize) -> Vec<u64> {
-        if form.is_alias(0) {
+    fn lost_types(&self, block: &Freeblock, model: &TableModel, width: usize) -> Vec<u64> {
+        if model.is_alias(0) {
             return vec![0];
         }
         let (mut fields, mut types) = (Vec::new(), Vec::new());
         let second = u64::from(self.page[block.start + LOST]);
-        let long = (1..if form.expected.kind == TreeKind::Table { 2 } else { 32 }).map(|first| first << 7 | second);
+        let long = (1..if model.expected.kind == TreeKind::Table { 2 } else { 32 }).map(|first| first << 7 | second);
         // Whether the rest fits does not depend on the first type's size, so most are never tried.
         let mut rest_fits = |skip: usize| {
             let (_, len) = lay_out(self.page, block.start + skip, width, Some(0), &mut fields)?;
-            let fits = fields.iter().enumerate().skip(1).all(|(at, field)| form.expected.admits(at, field.class()));
+            let fits = fields.iter().enumerate().skip(1).all(|(at, field)| model.expected.admits(at, field.class()));
             fits.then_some(len)
         };
         self.spend(2 * width);
         if let Some(rest) = rest_fits(LOST) {
             // The record starts at the third byte, so its size took one byte beside a rowid, and two without.
-            let is_table = form.expected.kind == TreeKind::Table;
+            let is_table = model.expected.kind == TreeKind::Table;
             let could_be = |&serial: &u64| {
                 let field = Field { serial, start: 0, len: serial_len(serial).unwrap_or(0) };
-                let (len, usual) = (rest + field.len, form.samples == 0 || form.habits[0].has_serial(&field));
+                let (len, usual) = (rest + field.len, model.samples == 0 || model.profile[0].has_serial(&field));
                 if is_table { len < 0x80 && (usual || block.start + 2 + len == self.limit) } else { len >= 0x80 }
             };
             if !is_table || rest < 0x80 {
@@ -132,44 +132,44 @@ impl Scanner<'_> {
         if second < 0x80 && rest_fits(LOST + 1).is_some() {
             types.extend(long);
         }
-        types.retain(|&serial| form.expected.admits(0, Field { serial, start: 0, len: 0 }.class()));
+        types.retain(|&serial| model.expected.admits(0, Field { serial, start: 0, len: 0 }.class()));
         types
     }
 
     fn read_as(&self, block: &Freeblock, trial: Trial, anchored: bool, fields: &mut Vec<Field>) -> Option<Reading> {
-        let form = self.forms.get(trial.form);
-        let (spot, rowid_len) = self.place(block, trial, form.expected.kind, fields)?;
-        if !self.has_sane_link(&spot.cell) || !form.takes_types(fields) {
+        let model = self.models.get(trial.model);
+        let (layout, rowid_len) = self.place(block, trial, model.expected.kind, fields)?;
+        if !self.has_sane_link(&layout.cell) || !model.takes_types(fields) {
             return None;
         }
-        let sized = trial.lost_type.is_some() && !form.is_alias(0);
-        let exact = self.ends_exactly(&spot.cell);
-        let usual_size = !sized || form.samples == 0 || form.habits[0].has_serial(&fields[0]);
+        let sized = trial.lost_type.is_some() && !model.is_alias(0);
+        let exact = self.ends_exactly(&layout.cell);
+        let usual_size = !sized || model.samples == 0 || model.profile[0].has_serial(&fields[0]);
         let usual_rowid =
-            self.plan.rowid_lens.is_none_or(|(low, high)| rowid_len == 0 || (low..=high).contains(&rowid_len));
+            self.page_layout.rowid_lens.is_none_or(|(low, high)| rowid_len == 0 || (low..=high).contains(&rowid_len));
         // A block shrinks when a cell is put in its end, so only there can the old cell reach beyond it.
-        let overruns = spot.cell.end > block.end && (exact || self.limit > block.end);
-        if overruns || !(exact || ((anchored || form.samples > 0) && usual_size && usual_rowid)) {
+        let overruns = layout.cell.end > block.end && (exact || self.limit > block.end);
+        if overruns || !(exact || ((anchored || model.samples > 0) && usual_size && usual_rowid)) {
             return None;
         }
-        let ending = self.ending(&spot, fields).filter(|&ending| ending != Ending::Adrift)?;
-        let record = &spot.cell.local(self.page)[..ending.believed(&spot)];
-        if !self.spend(record.len()) || !self.makes_sense(form, fields, record) {
+        let ending = self.ending(&layout, fields).filter(|&ending| ending != Ending::Unconfirmed)?;
+        let record = &layout.cell.local(self.page)[..ending.believed(&layout)];
+        if !self.spend(record.len()) || !self.makes_sense(model, fields, record) {
             return None;
         }
-        let expected = usual_size && usual_rowid && form.finds_typical(fields, record);
+        let expected = usual_size && usual_rowid && model.finds_typical(fields, record);
         let stored = fields.iter().filter(|field| field.len > 0).count();
         // Any bytes at all read as one value of whatever size is left.
-        let is_free_form = sized && fields[1..].iter().all(|field| field.len == 0) && form.samples == 0;
+        let is_free_form = sized && fields[1..].iter().all(|field| field.len == 0) && model.samples == 0;
         let convincing = if anchored {
             stored > 0 && !is_free_form
         } else {
             expected && stored >= 3 && !matches!(ending, Ending::Cut(_))
         };
-        let (forms, confidence, samples) = (vec![trial.form], Confidence::Low, form.samples);
+        let (models, confidence, samples) = (vec![trial.model], Confidence::Low, model.samples);
         (convincing && (exact || expected)).then_some(Reading {
-            spot,
-            forms,
+            layout,
+            models,
             ending,
             confidence,
             expected,
@@ -179,7 +179,13 @@ impl Scanner<'_> {
     }
 
     /// The cell that a trial implies and the size of its rowid, if what is left of its first bytes agrees.
-    fn place(&self, block: &Freeblock, trial: Trial, kind: TreeKind, fields: &mut Vec<Field>) -> Option<(Spot, usize)> {
+    fn place(
+        &self,
+        block: &Freeblock,
+        trial: Trial,
+        kind: TreeKind,
+        fields: &mut Vec<Field>,
+    ) -> Option<(CellLayout, usize)> {
         let (start, types_at) = (block.start, block.start + trial.skip);
         // The byte before the types ends the header's size, which is at least the number of fields.
         let before = self.page.get(types_at - 1).filter(|_| trial.skip > LOST && trial.lost_type.is_none());
@@ -210,25 +216,26 @@ impl Scanner<'_> {
         let overflow = if local_len < payload_len { Some(u32_at(self.page, local_start + local_len)?) } else { None };
         let end = local_start + local_len + overflow.map_or(0, |_| 4);
         let cell = Cell { start, end, left_child: None, rowid: None, payload_len, local_start, local_len, overflow };
-        let spot = Spot { cell, types_at, width: trial.width, lost_type: trial.lost_type, first_unknown: false, kind };
-        (end <= self.page.len() && header <= local_len).then_some((spot, rowid_len))
+        let layout =
+            CellLayout { cell, types_at, width: trial.width, lost_type: trial.lost_type, first_unknown: false, kind };
+        (end <= self.page.len() && header <= local_len).then_some((layout, rowid_len))
     }
 
-    fn makes_sense(&self, form: &Form, fields: &[Field], record: &[u8]) -> bool {
+    fn makes_sense(&self, model: &TableModel, fields: &[Field], record: &[u8]) -> bool {
         let encoding = self.geometry.encoding;
-        fields.iter().zip(&form.habits).enumerate().all(|(at, (field, habits))| match field.value(record) {
+        fields.iter().zip(&model.profile).enumerate().all(|(at, (field, profile))| match field.value(record) {
             Some(value) => {
-                let choices = form.column(at).map_or(&[][..], |column| &column.choices);
-                let plain = form.column(at).is_some_and(|it| it.collation == Collation::Binary);
+                let choices = model.column(at).map_or(&[][..], |column| &column.choices);
+                let plain = model.column(at).is_some_and(|it| it.collation == Collation::Binary);
                 let excluded =
                     plain && matches!(value, Value::Text(_)) && !choices.is_empty() && !choices.contains(&value);
-                !excluded && habits.is_sane(field, &value, encoding)
+                !excluded && profile.is_sane(field, &value, encoding)
             }
             None => {
                 let start = record.get(field.start..).filter(|_| field.class() == Class::Text);
                 let is_uneven = field.class() == Class::Text && encoding != Encoding::Utf8 && field.len % 2 == 1;
-                let oddity = start.map_or(Oddity::None, |start| Oddity::of(start, encoding, true));
-                (if is_uneven { Oddity::Garbled } else { oddity }) <= habits.oddity
+                let flaw = start.map_or(TextFlaw::None, |start| TextFlaw::of(start, encoding, true));
+                (if is_uneven { TextFlaw::Garbled } else { flaw }) <= profile.flaw
             }
         })
     }
@@ -248,9 +255,10 @@ impl Scanner<'_> {
             let fitting: Vec<_> = readings
                 .iter()
                 .filter(|it| is_exact(it) && it.expected)
-                .flat_map(|it| self.attribute(&it.spot, it.forms.clone(), false).0)
+                .flat_map(|it| self.attribute(&it.layout, it.models.clone(), false).0)
                 .collect();
-            readings.retain(|it| it.expected && (is_exact(it) || it.forms.iter().any(|form| fitting.contains(form))));
+            readings
+                .retain(|it| it.expected && (is_exact(it) || it.models.iter().any(|model| fitting.contains(model))));
         }
         if readings.iter().any(|it| is_exact(it) && it.expected && it.samples >= ENOUGH_SAMPLES) {
             // A table without a known row expects anything.
@@ -266,7 +274,7 @@ impl Scanner<'_> {
         let mut best = readings.into_iter().min_by_key(|it| (!is_exact(it), !it.expected, it.sized))?;
         let sound = match is_exact(&best) {
             true => !best.sized || original || (best.expected && best.samples > 0),
-            false => best.samples >= ENOUGH_SAMPLES && (!best.sized || best.spot.lost_type < Some(12)),
+            false => best.samples >= ENOUGH_SAMPLES && (!best.sized || best.layout.lost_type < Some(12)),
         };
         if alone && sound {
             best.confidence = Confidence::Medium;
@@ -281,13 +289,13 @@ fn merge(mut readings: Vec<Reading>) -> Vec<Reading> {
     readings.dedup_by(|other, kept| {
         let alike = other.layout() == kept.layout();
         // Nothing speaks for one of the values that take no bytes, however rare the others are.
-        let empty = |it: &Reading| it.sized && matches!(it.spot.lost_type, Some(0 | 8 | 9 | 12 | 13));
+        let empty = |it: &Reading| it.sized && matches!(it.layout.lost_type, Some(0 | 8 | 9 | 12 | 13));
         if alike && (other.expected == kept.expected || (empty(other) && empty(kept))) {
-            kept.spot.first_unknown |= other.spot.lost_type != kept.spot.lost_type;
+            kept.layout.first_unknown |= other.layout.lost_type != kept.layout.lost_type;
             kept.sized &= other.sized;
             kept.samples = kept.samples.max(other.samples);
-            if kept.forms.last() != other.forms.last() {
-                kept.forms.append(&mut other.forms);
+            if kept.models.last() != other.models.last() {
+                kept.models.append(&mut other.models);
             }
         }
         alike

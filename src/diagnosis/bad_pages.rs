@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 
 use rayon::prelude::*;
 
-use super::stain::{Exhibit, Stain};
+use super::byte_pattern::{BytePattern, DamagedBytes};
 use super::{Cause, Draft};
 use crate::btree::{BtreePage, header_offset};
 use crate::finding::{Code, Findings};
@@ -19,13 +19,13 @@ const ENCRYPTED_PAGES: usize = 16;
 const BLOCK: u64 = 4096;
 
 #[derive(Clone, Copy)]
-pub struct Scar {
+pub struct BadPage {
     pub page: PageNo,
-    pub stain: Stain,
+    pub pattern: BytePattern,
 }
 
 /// In page order.
-pub fn find(survey: &Survey, findings: &Findings) -> Vec<Scar> {
+pub fn find(survey: &Survey, findings: &Findings) -> Vec<BadPage> {
     let pages = &survey.pages;
     let has_bad_bytes = |code| {
         use Code::*;
@@ -50,22 +50,23 @@ pub fn find(survey: &Survey, findings: &Findings) -> Vec<Scar> {
         if !(is_known || is_stray || suspects.contains(&page)) || !pages.pager.is_certain(page) {
             return None;
         }
-        let stain = stain_of(survey, page)?;
+        let pattern = pattern_of(survey, page)?;
         let is_only_renamed = page == PageNo::FIRST
             && summary.sound_kind().is_some()
             && survey.header.has_sound_layout()
             && survey.header.has_sound_settings();
-        (stain != Stain::Unknown || ((is_known || is_stray) && !is_only_renamed)).then_some(Scar { page, stain })
+        (pattern != BytePattern::Unknown || ((is_known || is_stray) && !is_only_renamed))
+            .then_some(BadPage { page, pattern })
     };
-    let mut scars: Vec<_> = (0..pages.count() as usize).into_par_iter().filter_map(examine).collect();
-    scars.extend(named(&|code| code == Code::ValueJunk).into_iter().flat_map(|page| within_values(survey, page)));
-    scars.sort_by_key(|scar| scar.page);
-    scars.dedup_by_key(|scar| scar.page);
-    scars
+    let mut bad_pages: Vec<_> = (0..pages.count() as usize).into_par_iter().filter_map(examine).collect();
+    bad_pages.extend(named(&|code| code == Code::ValueJunk).into_iter().flat_map(|page| within_values(survey, page)));
+    bad_pages.sort_by_key(|bad_page| bad_page.page);
+    bad_pages.dedup_by_key(|bad_page| bad_page.page);
+    bad_pages
 }
 
 /// Where a value of a row on `holder` was wiped. Text and TLS records could be the value's own, so they do not count.
-fn within_values(survey: &Survey, holder: PageNo) -> Vec<Scar> {
+fn within_values(survey: &Survey, holder: PageNo) -> Vec<BadPage> {
     let (pages, capacity) = (&survey.pages, survey.settings.geometry.overflow_capacity());
     let cells = pages.cells(holder).map(|(_, cells)| cells).unwrap_or_default();
     let pieces = cells.iter().flat_map(|cell| {
@@ -74,20 +75,20 @@ fn within_values(survey: &Survey, holder: PageNo) -> Vec<Scar> {
         let chain = chain.map(move |(at, page)| (page, 4..4 + capacity.min(spilled - at * capacity)));
         [(holder, cell.local_start..cell.local_start + cell.local_len)].into_iter().chain(chain)
     });
-    let scar = |(page, range): (PageNo, Range<usize>)| {
+    let bad_page = |(page, range): (PageNo, Range<usize>)| {
         let image = pages.pager.page(page)?;
         let mut sectors = image.bytes.get(range.start.next_multiple_of(SECTOR)..range.end)?.chunks_exact(SECTOR);
-        sectors.find_map(Stain::of_uniform).map(|stain| Scar { page, stain })
+        sectors.find_map(BytePattern::of_uniform).map(|pattern| BadPage { page, pattern })
     };
-    pieces.filter_map(scar).collect()
+    pieces.filter_map(bad_page).collect()
 }
 
-fn stain_of(survey: &Survey, page: PageNo) -> Option<Stain> {
+fn pattern_of(survey: &Survey, page: PageNo) -> Option<BytePattern> {
     let (pages, geometry) = (&survey.pages, &survey.pages.pager.geometry);
     let (image, summary) = (pages.pager.page(page)?, pages.summary(page));
     let btree = BtreePage::parse(&image.bytes, header_offset(page), geometry);
     let cells: Vec<Range<usize>> = match pages.damaged.get(&page) {
-        Some(sifted) => sifted.cells.iter().filter(|it| !it.near_damage).map(|it| it.cell.span()).collect(),
+        Some(damaged) => damaged.cells.iter().filter(|it| !it.near_damage).map(|it| it.cell.span()).collect(),
         None if summary.sound_kind().is_some() => std::iter::once(header_offset(page)..image.bytes.len()).collect(),
         None if pages.usage(page) == Use::Overflow => std::iter::once(4..image.bytes.len()).collect(),
         None => Vec::new(),
@@ -102,66 +103,69 @@ fn stain_of(survey: &Survey, page: PageNo) -> Option<Stain> {
         None => 0..8,
     };
     let content_start = btree.map_or(image.bytes.len(), |btree| btree.header.content_start);
-    Some(Exhibit { bytes: &image.bytes, head, content_start, cells: &cells }.stain())
+    Some(DamagedBytes { bytes: &image.bytes, head, content_start, cells: &cells }.pattern())
 }
 
-pub fn incidents(survey: &Survey, scars: &[Scar]) -> Vec<Draft> {
-    let noise: Vec<_> = scars.iter().filter(|it| it.stain == Stain::Noise).map(|it| it.page.get()).collect();
+pub fn incidents(survey: &Survey, bad_pages: &[BadPage]) -> Vec<Draft> {
+    let noise: Vec<_> =
+        bad_pages.iter().filter(|it| it.pattern == BytePattern::Noise).map(|it| it.page.get()).collect();
     let encryption = encryption_pattern(survey, &noise);
-    let mut groups: Vec<(Cause, Vec<Scar>)> = Vec::new();
+    let mut groups: Vec<(Cause, Vec<BadPage>)> = Vec::new();
     // What a long record spilled onto the pages after it looks like anything.
     let mut spilled_until = 0;
-    for &scar in scars {
-        let cause = match scar.stain {
-            Stain::Tls { at, len } | Stain::Text { at, len, .. } => {
+    for &bad_page in bad_pages {
+        let cause = match bad_page.pattern {
+            BytePattern::Tls { at, len } | BytePattern::Text { at, len, .. } => {
                 let size = survey.settings.geometry.page_size.bytes();
-                spilled_until = scar.page.get().saturating_add(((at + len) / size) as u32);
+                spilled_until = bad_page.page.get().saturating_add(((at + len) / size) as u32);
                 Cause::StrayWrite
             }
-            Stain::Zeros => Cause::ZeroedRun,
-            _ if scar.page.get() <= spilled_until => Cause::StrayWrite,
-            Stain::Noise | Stain::Unknown if encryption.is_some() => Cause::Encryption,
+            BytePattern::Zeros => Cause::ZeroedRun,
+            _ if bad_page.page.get() <= spilled_until => Cause::StrayWrite,
+            BytePattern::Noise | BytePattern::Unknown if encryption.is_some() => Cause::Encryption,
             _ => Cause::Overwritten,
         };
         match groups.iter_mut().find(|(known, _)| *known == cause) {
-            Some((_, group)) => group.push(scar),
-            None => groups.push((cause, vec![scar])),
+            Some((_, group)) => group.push(bad_page),
+            None => groups.push((cause, vec![bad_page])),
         }
     }
-    let draft = |(cause, scars): (Cause, Vec<Scar>)| {
-        let pages: Vec<_> = scars.iter().map(|it| it.page.get()).collect();
+    let draft = |(cause, bad_pages): (Cause, Vec<BadPage>)| {
+        let pages: Vec<_> = bad_pages.iter().map(|it| it.page.get()).collect();
         let (summary, mut evidence) = match cause {
-            Cause::StrayWrite => stray_write(survey, &scars, &pages),
+            Cause::StrayWrite => stray_write(survey, &bad_pages, &pages),
             Cause::ZeroedRun => zeroed(survey, &pages),
             Cause::Encryption => {
                 (format!("Random-looking bytes replace {}.", page_list(&pages)), Vec::from_iter(encryption.clone()))
             }
-            _ => overwritten(&scars, &pages),
+            _ => overwritten(&bad_pages, &pages),
         };
-        evidence.extend(victims(survey, &pages));
+        evidence.extend(affected_tables(survey, &pages));
         Draft { cause, summary, evidence, pages }
     };
     groups.into_iter().map(draft).collect()
 }
 
-fn stray_write(survey: &Survey, scars: &[Scar], pages: &[u32]) -> (String, Vec<String>) {
+fn stray_write(survey: &Survey, bad_pages: &[BadPage], pages: &[u32]) -> (String, Vec<String>) {
     let mut kinds = BTreeSet::new();
-    let describe = |scar: &Scar| {
-        let (at, kind, what) = match scar.stain {
-            Stain::Tls { at, len } => {
+    let describe = |bad_page: &BadPage| {
+        let (at, kind, what) = match bad_page.pattern {
+            BytePattern::Tls { at, len } => {
                 (at, "a TLS record", format!("the header of a {len}-byte TLS record, then random-looking bytes"))
             }
-            Stain::Text { at, len, logged: true } => {
+            BytePattern::Text { at, len, logged: true } => {
                 (at, "log text", format!("{len} bytes of text with times of day or log levels"))
             }
-            Stain::Text { at, len, .. } => (at, "text", format!("{len} bytes of text where SQLite keeps structure")),
+            BytePattern::Text { at, len, .. } => {
+                (at, "text", format!("{len} bytes of text where SQLite keeps structure"))
+            }
             _ => return None,
         };
         kinds.insert(kind);
-        let offset = survey.pages.pager.offset(scar.page)? + at as u64;
-        Some(format!("Page {}, at offset {}: {what}.", scar.page, number(offset)))
+        let offset = survey.pages.pager.offset(bad_page.page)? + at as u64;
+        Some(format!("Page {}, at offset {}: {what}.", bad_page.page, number(offset)))
     };
-    let evidence = scars.iter().filter_map(describe).collect();
+    let evidence = bad_pages.iter().filter_map(describe).collect();
     let only_header = pages == [1] && survey.pages.summary(PageNo::FIRST).sound_kind().is_some();
     let place = if only_header { "the file's header".to_owned() } else { page_list(pages) };
     (format!("What looks like {} was written over {place}.", listed(kinds)), evidence)
@@ -191,14 +195,14 @@ fn zeroed(survey: &Survey, pages: &[u32]) -> (String, Vec<String>) {
     (summary, in_part.into_iter().chain(extents.iter().filter_map(describe)).collect())
 }
 
-fn overwritten(scars: &[Scar], pages: &[u32]) -> (String, Vec<String>) {
+fn overwritten(bad_pages: &[BadPage], pages: &[u32]) -> (String, Vec<String>) {
     let kinds = [
-        (Stain::Noise, "Random-looking bytes fill"),
-        (Stain::Ones, "Bytes with every bit set, as erased flash memory reads, lie on"),
-        (Stain::Unknown, "Bytes that follow no known pattern lie on"),
+        (BytePattern::Noise, "Random-looking bytes fill"),
+        (BytePattern::Ones, "Bytes with every bit set, as erased flash memory reads, lie on"),
+        (BytePattern::Unknown, "Bytes that follow no known pattern lie on"),
     ];
-    let describe = |(stain, what): (Stain, &str)| {
-        let pages: Vec<_> = scars.iter().filter(|it| it.stain == stain).map(|it| it.page.get()).collect();
+    let describe = |(pattern, what): (BytePattern, &str)| {
+        let pages: Vec<_> = bad_pages.iter().filter(|it| it.pattern == pattern).map(|it| it.page.get()).collect();
         (!pages.is_empty()).then(|| format!("{what} {}.", page_list(&pages)))
     };
     (
@@ -228,7 +232,7 @@ fn encryption_pattern(survey: &Survey, noise: &[u32]) -> Option<String> {
 }
 
 /// Whose pages these were.
-pub fn victims(survey: &Survey, pages: &[u32]) -> Option<String> {
+pub fn affected_tables(survey: &Survey, pages: &[u32]) -> Option<String> {
     let describe = |page: PageNo| {
         let id = survey.pages.ownership(page).owner()?;
         let is_root = survey.trees.get(id).is_some_and(|tree| tree.root == Some(page));

@@ -13,7 +13,7 @@ const SHORTEST_TEXT: usize = 16;
 
 /// What took the place of SQLite's bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stain {
+pub enum BytePattern {
     Tls {
         at: usize,
         len: usize,
@@ -32,15 +32,15 @@ pub enum Stain {
     Unknown,
 }
 
-impl Stain {
+impl BytePattern {
     pub fn of_uniform(bytes: &[u8]) -> Option<Self> {
         let fills = [(0, Self::Zeros), (0xff, Self::Ones)];
-        fills.into_iter().find_map(|(fill, stain)| bytes.iter().all(|&byte| byte == fill).then_some(stain))
+        fills.into_iter().find_map(|(fill, pattern)| bytes.iter().all(|&byte| byte == fill).then_some(pattern))
     }
 }
 
 /// A page that is known to be damaged.
-pub struct Exhibit<'a> {
+pub struct DamagedBytes<'a> {
     pub bytes: &'a [u8],
     /// Where SQLite writes structure and never text, as far as that is known. Empty if that part is sound.
     pub head: Range<usize>,
@@ -50,28 +50,28 @@ pub struct Exhibit<'a> {
     pub cells: &'a [Range<usize>],
 }
 
-impl Exhibit<'_> {
-    pub fn stain(&self) -> Stain {
+impl DamagedBytes<'_> {
+    pub fn pattern(&self) -> BytePattern {
         let noise = looks_random(self.bytes);
-        let foreign = Stain::of_uniform(self.bytes).or_else(|| self.tls(noise)).or_else(|| self.text());
-        foreign.or(noise.then_some(Stain::Noise)).or_else(|| self.sectors()).unwrap_or(Stain::Unknown)
+        let foreign = BytePattern::of_uniform(self.bytes).or_else(|| self.tls(noise)).or_else(|| self.text());
+        foreign.or(noise.then_some(BytePattern::Noise)).or_else(|| self.sectors()).unwrap_or(BytePattern::Unknown)
     }
 
     fn in_cell(&self, at: usize) -> bool {
         self.cells.get(self.cells.partition_point(|cell| cell.end <= at)).is_some_and(|cell| cell.start <= at)
     }
 
-    fn tls(&self, amid_noise: bool) -> Option<Stain> {
+    fn tls(&self, amid_noise: bool) -> Option<BytePattern> {
         memchr::memmem::find_iter(self.bytes, &[0x17, 3, 3]).filter(|&at| !self.in_cell(at)).find_map(|at| {
             let end = at + tls_len(self.bytes, at)?;
             let body = self.bytes.get(at + TLS_HEADER..end.min(self.bytes.len()))?;
             // Enough noise holds any five bytes somewhere.
             let stands_out = !amid_noise || at < SECTOR / 4 || tls_len(self.bytes, end).is_some();
-            (stands_out && starts_random(body)).then_some(Stain::Tls { at, len: end - at })
+            (stands_out && starts_random(body)).then_some(BytePattern::Tls { at, len: end - at })
         })
     }
 
-    fn text(&self) -> Option<Stain> {
+    fn text(&self) -> Option<BytePattern> {
         let mut end = 0;
         self.bytes.chunk_by(|a, b| is_text(*a) == is_text(*b)).find_map(|run| {
             let at = end;
@@ -82,16 +82,16 @@ impl Exhibit<'_> {
             let lines = run.split(|&byte| byte == b'\n').filter(|line| is_log_line(line)).count();
             let on_structure = at < self.head.end && self.head.start < end;
             let logged = lines > 0 && run.contains(&b'\n') && !self.in_cell(at + run.len() / 2);
-            (on_structure || logged).then_some(Stain::Text { at, len: run.len(), logged: lines > 0 })
+            (on_structure || logged).then_some(BytePattern::Text { at, len: run.len(), logged: lines > 0 })
         })
     }
 
-    fn sectors(&self) -> Option<Stain> {
+    fn sectors(&self) -> Option<BytePattern> {
         let size = SECTOR.min(self.bytes.len() / 2).max(1);
         let was_written = |at: usize| at < self.head.end || (at + size > self.content_start && !self.in_cell(at));
         let sectors = self.bytes.chunks(size).enumerate().filter(|(index, _)| was_written(index * size));
         let head = self.bytes.get(self.head.clone()).filter(|head| head.len() >= 8);
-        sectors.map(|(_, sector)| sector).chain(head).find_map(Stain::of_uniform)
+        sectors.map(|(_, sector)| sector).chain(head).find_map(BytePattern::of_uniform)
     }
 }
 
@@ -131,9 +131,9 @@ mod tests {
         (0..=255u8).flat_map(|n| Sha256::digest([n]).to_vec()).take(len).collect()
     }
 
-    fn stain_of(mut page: Vec<u8>, at: usize, written: &[u8], cells: &[Range<usize>]) -> Stain {
+    fn pattern_of(mut page: Vec<u8>, at: usize, written: &[u8], cells: &[Range<usize>]) -> BytePattern {
         page[at..at + written.len()].copy_from_slice(written);
-        Exhibit { bytes: &page, head: 0..8, content_start: 1024, cells }.stain()
+        DamagedBytes { bytes: &page, head: 0..8, content_start: 1024, cells }.pattern()
     }
 
     #[test]
@@ -142,18 +142,18 @@ mod tests {
         let tls = [&[0x17, 3, 3, 0, 40][..], &noise(40)].concat();
         let log = b"09:15:02 INFO started\n09:15:03 INFO stopped\n";
         let rows = [1900..2000, 2000..2200];
-        assert_eq!(stain_of(page(), 2050, &tls, &[]), Stain::Tls { at: 2050, len: 45 });
-        assert_eq!(stain_of(page(), 2050, log, &[]), Stain::Text { at: 2050, len: 44, logged: true });
-        assert_eq!(stain_of(page(), 2050, &tls, &rows), Stain::Unknown);
-        assert_eq!(stain_of(page(), 2050, log, &rows), Stain::Unknown);
+        assert_eq!(pattern_of(page(), 2050, &tls, &[]), BytePattern::Tls { at: 2050, len: 45 });
+        assert_eq!(pattern_of(page(), 2050, log, &[]), BytePattern::Text { at: 2050, len: 44, logged: true });
+        assert_eq!(pattern_of(page(), 2050, &tls, &rows), BytePattern::Unknown);
+        assert_eq!(pattern_of(page(), 2050, log, &rows), BytePattern::Unknown);
     }
 
     #[test]
     fn chance_proves_nothing() {
-        assert_eq!(stain_of(noise(4096), 2050, &[0x17, 3, 3, 0, 40], &[]), Stain::Noise);
+        assert_eq!(pattern_of(noise(4096), 2050, &[0x17, 3, 3, 0, 40], &[]), BytePattern::Noise);
         let page = || [1, 2, 0, 7].repeat(1024);
-        assert_eq!(stain_of(page(), 2050, b"plain words of some deleted row", &[]), Stain::Unknown);
-        assert_eq!(stain_of(page(), 512, &[0; 512], &[]), Stain::Unknown, "the gap is often zeros");
-        assert_eq!(stain_of(page(), 2048, &[0; 512], &[]), Stain::Zeros);
+        assert_eq!(pattern_of(page(), 2050, b"plain words of some deleted row", &[]), BytePattern::Unknown);
+        assert_eq!(pattern_of(page(), 512, &[0; 512], &[]), BytePattern::Unknown, "the gap is often zeros");
+        assert_eq!(pattern_of(page(), 2048, &[0; 512], &[]), BytePattern::Zeros);
     }
 }

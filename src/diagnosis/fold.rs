@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::scars::{Scar, victims};
+use super::bad_pages::{BadPage, affected_tables};
 use super::{Cause, Draft};
 use crate::finding::{Code, Finding, Findings, Severity};
 use crate::format::{ByteSource, PageNo};
@@ -34,7 +34,7 @@ pub fn cause_of(code: Code) -> Option<Cause> {
 
 type Groups<'a> = BTreeMap<Cause, Vec<&'a Finding>>;
 
-pub fn incidents(survey: &Survey, findings: &Findings, scars: &[Scar]) -> Vec<Draft> {
+pub fn incidents(survey: &Survey, findings: &Findings, bad_pages: &[BadPage]) -> Vec<Draft> {
     let damage = || findings.iter().filter(|it| it.severity > Severity::Info);
     let mut groups = Groups::new();
     for (cause, finding) in damage().filter_map(|it| Some((cause_of(it.code)?, it))) {
@@ -50,14 +50,14 @@ pub fn incidents(survey: &Survey, findings: &Findings, scars: &[Scar]) -> Vec<Dr
     // Pages that are lost or out of date leave wrong pointers and indexes behind, which are then no news.
     let spares_pages =
         |cause: &Cause| matches!(cause, Cause::StaleWal | Cause::ForeignWal | Cause::StaleJournal | Cause::DeletedLog);
-    let explained = !scars.is_empty() || !groups.keys().all(spares_pages);
+    let explained = !bad_pages.is_empty() || !groups.keys().all(spares_pages);
     if !explained {
         for (cause, finding) in damage().filter_map(|it| Some((symptom_of(survey, it)?, it))) {
             groups.entry(cause).or_default().push(finding);
         }
         keep_deepest(&mut groups);
     }
-    if groups.is_empty() && scars.is_empty() {
+    if groups.is_empty() && bad_pages.is_empty() {
         groups.insert(Cause::Unexplained, damage().collect());
     }
     groups.into_iter().map(|(cause, group)| draft(survey, findings, cause, &group)).collect()
@@ -127,7 +127,7 @@ fn draft(survey: &Survey, findings: &Findings, cause: Cause, group: &[&Finding])
     let mut evidence: Vec<_> = group.iter().map(|it| observation(it)).filter(|it| *it != summary).collect();
     evidence.extend(match cause {
         Cause::Truncation => beyond_the_end(survey, findings),
-        Cause::PageCopy => victims(survey, &pages),
+        Cause::PageCopy => affected_tables(survey, &pages),
         _ => None,
     });
     Draft { cause, summary, evidence, pages }

@@ -2,16 +2,16 @@
 //!
 //! An incident goes into reports that are shared, so it holds no row values and no page bytes.
 
+mod bad_pages;
+mod byte_pattern;
 mod cause;
 mod fold;
 #[cfg(test)]
 mod manual;
-mod scars;
-mod stain;
 
 pub use cause::Cause;
 
-use self::stain::Stain;
+use self::byte_pattern::BytePattern;
 use crate::finding::{Code, Findings, Severity};
 use crate::report::Incident;
 use crate::survey::Survey;
@@ -33,13 +33,13 @@ pub fn incidents(survey: &Survey, findings: &Findings) -> Vec<Incident> {
     if findings.worst() <= Some(Severity::Info) {
         return Vec::new();
     }
-    let mut scars = scars::find(survey, findings);
+    let mut bad_pages = bad_pages::find(survey, findings);
     // A page of another age, or one whose bytes have moved, follows no pattern either.
     if [Code::MixedAges, Code::TextMode, Code::BytesShifted].into_iter().any(|code| findings.count(code) > 0) {
-        scars.retain(|scar| scar.stain != Stain::Unknown);
+        bad_pages.retain(|bad_page| bad_page.pattern != BytePattern::Unknown);
     }
-    let mut drafts = scars::incidents(survey, &scars);
-    drafts.extend(fold::incidents(survey, findings, &scars));
+    let mut drafts = bad_pages::incidents(survey, &bad_pages);
+    drafts.extend(fold::incidents(survey, findings, &bad_pages));
     let losses: Vec<_> = findings.iter().filter(|it| it.severity == Severity::Loss).collect();
     drafts.sort_by_cached_key(|draft| {
         let hit = |page| draft.pages.binary_search(&page).is_ok();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::atlas::Atlas;
+use super::page_facts::PageFacts;
 use crate::wal::{Frame, Integrity};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,8 +46,8 @@ impl Transaction<'_> {
 }
 
 /// In file order.
-pub fn transactions<'a>(atlas: &Atlas<'a>) -> impl Iterator<Item = Transaction<'a>> {
-    let (survey, pager) = (atlas.survey, &atlas.survey.pages.pager);
+pub fn transactions<'a>(facts: &PageFacts<'a>) -> impl Iterator<Item = Transaction<'a>> {
+    let (survey, pager) = (facts.survey, &facts.survey.pages.pager);
     let replay = pager.replay();
     pager.logs.wal.iter().flat_map(|wal| wal.transactions()).filter_map(move |frames| {
         let first = frames.first()?;
@@ -59,7 +59,7 @@ pub fn transactions<'a>(atlas: &Atlas<'a>) -> impl Iterator<Item = Transaction<'
         };
         // Page 1 changes whenever the file grows, so it says nothing of the schema.
         let pages = frames.iter().filter_map(|frame| frame.page).filter(|page| page.get() > 1 && !replay.foreign);
-        let tables = pages.filter_map(|page| survey.name(atlas.table_of(atlas.owner(page)?.0))).collect();
+        let tables = pages.filter_map(|page| survey.name(facts.table_of(facts.owner(page)?.0))).collect();
         Some(Transaction { generation: first.generation, number: first.transaction, frames, outcome, tables })
     })
 }

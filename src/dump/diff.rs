@@ -9,9 +9,9 @@ use foldhash::HashSet;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::atlas::{Atlas, Entry};
 use super::map::{in_batches, name_width};
 use super::output::Output;
+use super::page_facts::{Entry, PageFacts};
 use crate::format::PageNo;
 use crate::survey::{Survey, Use};
 use crate::terminal::{PLAIN, STRONG};
@@ -40,8 +40,8 @@ struct TableLine<'a> {
     rows_changed: u64,
 }
 
-pub fn write(here: &Atlas<'_>, there: &Atlas<'_>, out: &mut Output<'_>) -> io::Result<()> {
-    let [ours, theirs] = [here, there].map(|atlas| &atlas.survey.pages.pager);
+pub fn write(here: &PageFacts<'_>, there: &PageFacts<'_>, out: &mut Output<'_>) -> io::Result<()> {
+    let [ours, theirs] = [here, there].map(|facts| &facts.survey.pages.pager);
     let (our_path, their_path) = (ours.source.main.path().display(), theirs.source.main.path().display());
     out.line(STRONG, format!("here: {our_path}, there: {their_path}"))?;
     let last = ours.page_count().max(theirs.page_count());
@@ -85,8 +85,8 @@ pub fn write(here: &Atlas<'_>, there: &Atlas<'_>, out: &mut Output<'_>) -> io::R
     out.heading(format!("Differences in {pages}{}.", counted(tables.len() as u64, "table")))
 }
 
-fn compare<'a>(here: &Atlas<'a>, there: &Atlas<'a>, page: PageNo) -> Option<PageLine<'a>> {
-    let [ours, theirs] = [here, there].map(|atlas| atlas.survey.pages.pager.page(page).map(|image| image.bytes));
+fn compare<'a>(here: &PageFacts<'a>, there: &PageFacts<'a>, page: PageNo) -> Option<PageLine<'a>> {
+    let [ours, theirs] = [here, there].map(|facts| facts.survey.pages.pager.page(page).map(|image| image.bytes));
     (ours != theirs).then(|| PageLine {
         page: page.get(),
         here: ours.as_ref().map(|_| here.entry(page)),
@@ -128,10 +128,14 @@ impl Runs {
 }
 
 /// `differing` is `None` if pages cannot be compared.
-fn compare_tables<'a>(here: &Atlas<'a>, there: &Atlas<'a>, differing: Option<&Vec<PageNo>>) -> Vec<TableLine<'a>> {
+fn compare_tables<'a>(
+    here: &PageFacts<'a>,
+    there: &PageFacts<'a>,
+    differing: Option<&Vec<PageNo>>,
+) -> Vec<TableLine<'a>> {
     let mut lines = BTreeMap::new();
-    let definitions = |atlas: &Atlas<'a>| -> BTreeMap<_, _> {
-        let tables = atlas.survey.schema.tables().map(|(id, _)| &atlas.survey.schema.object(id).entry);
+    let definitions = |facts: &PageFacts<'a>| -> BTreeMap<_, _> {
+        let tables = facts.survey.schema.tables().map(|(id, _)| &facts.survey.schema.object(id).entry);
         tables.map(|entry| (entry.name.as_str(), entry.sql.as_deref())).chain([("sqlite_schema", None)]).collect()
     };
     let (ours, theirs) = (definitions(here), definitions(there));
@@ -145,7 +149,7 @@ fn compare_tables<'a>(here: &Atlas<'a>, there: &Atlas<'a>, differing: Option<&Ve
         lines.insert(table, TableLine { table, definition, ..TableLine::default() });
     }
     for &page in differing.into_iter().flatten() {
-        let table = |atlas: &Atlas<'a>| atlas.survey.name(atlas.table_of(atlas.owner(page)?.0));
+        let table = |facts: &PageFacts<'a>| facts.survey.name(facts.table_of(facts.owner(page)?.0));
         for table in BTreeSet::from_iter(table(here).into_iter().chain(table(there))) {
             lines.entry(table).and_modify(|line| line.pages += 1);
         }
@@ -157,7 +161,7 @@ fn compare_tables<'a>(here: &Atlas<'a>, there: &Atlas<'a>, differing: Option<&Ve
         let [ours, theirs] = [here, there].map(|it| (it.survey.pages.usage(page), it.owner_name(page)));
         ours != theirs || unsettled.as_ref().is_none_or(|pages| pages.contains(&page))
     };
-    let [mut ours, mut theirs] = [here, there].map(|atlas| rows_by_table(atlas, &is_unsettled));
+    let [mut ours, mut theirs] = [here, there].map(|facts| rows_by_table(facts, &is_unsettled));
     for (table, line) in &mut lines {
         line.count_rows(&ours.remove(table).unwrap_or_default(), &theirs.remove(table).unwrap_or_default());
     }
@@ -180,13 +184,16 @@ fn with_holders(survey: &Survey, pages: &[PageNo]) -> HashSet<PageNo> {
 }
 
 /// Hashes of a row's key and of its record.
-type RowPrint = (u64, u64);
+type RowHash = (u64, u64);
 
 /// The rows on the wanted pages, sorted.
-fn rows_by_table<'a>(atlas: &Atlas<'a>, wanted: &(impl Fn(PageNo) -> bool + Sync)) -> BTreeMap<&'a str, Vec<RowPrint>> {
-    let (pages, hasher) = (&atlas.survey.pages, foldhash::quality::FixedState::default());
+fn rows_by_table<'a>(
+    facts: &PageFacts<'a>,
+    wanted: &(impl Fn(PageNo) -> bool + Sync),
+) -> BTreeMap<&'a str, Vec<RowHash>> {
+    let (pages, hasher) = (&facts.survey.pages, foldhash::quality::FixedState::default());
     let mut tables = BTreeMap::new();
-    for tree in atlas.trees().filter(|tree| tree.is_table) {
+    for tree in facts.trees().filter(|tree| tree.is_table) {
         let holders = BTreeSet::from_iter(tree.units.iter().map(|unit| unit.page).filter(|&page| wanted(page)));
         let rows = |page| {
             let (image, cells) = pages.cells(page)?;
@@ -198,13 +205,13 @@ fn rows_by_table<'a>(atlas: &Atlas<'a>, wanted: &(impl Fn(PageNo) -> bool + Sync
         };
         let mut rows: Vec<_> = holders.into_par_iter().filter_map(rows).flatten_iter().collect();
         rows.par_sort_unstable();
-        tables.extend(atlas.survey.name(tree.id).map(|name| (name, rows)));
+        tables.extend(facts.survey.name(tree.id).map(|name| (name, rows)));
     }
     tables
 }
 
 impl TableLine<'_> {
-    fn count_rows(&mut self, mut ours: &[RowPrint], mut theirs: &[RowPrint]) {
+    fn count_rows(&mut self, mut ours: &[RowHash], mut theirs: &[RowHash]) {
         while let (Some(a), Some(b)) = (ours.first(), theirs.first()) {
             self.rows_only_here += u64::from(a.0 < b.0);
             self.rows_only_there += u64::from(a.0 > b.0);

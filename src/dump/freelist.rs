@@ -4,8 +4,8 @@ use std::io;
 
 use serde::Serialize;
 
-use super::atlas::{Atlas, Kind};
 use super::output::{Output, or_dash};
+use super::page_facts::{Kind, PageFacts};
 use crate::finding::Code;
 use crate::format::PageNo;
 use crate::survey::{Look, Use};
@@ -28,8 +28,8 @@ struct FreePage<'a> {
     used_by: Option<&'a str>,
 }
 
-pub fn write(atlas: &Atlas<'_>, out: &mut Output<'_>) -> io::Result<()> {
-    let (survey, pages) = (atlas.survey, &atlas.survey.pages);
+pub fn write(facts: &PageFacts<'_>, out: &mut Output<'_>) -> io::Result<()> {
+    let (survey, pages) = (facts.survey, &facts.survey.pages);
     let is_free = |page: &PageNo| matches!(pages.usage(*page), Use::Trunk | Use::Free);
     let leaf = |page: PageNo, trunk: Option<PageNo>, found_by| FreePage {
         page: page.get(),
@@ -72,7 +72,7 @@ pub fn write(atlas: &Atlas<'_>, out: &mut Output<'_>) -> io::Result<()> {
         out.line(DOUBTFUL, format!("no trunk: the pointer maps list {}", counted(unlisted.len() as u64, "page")))?;
     }
     write_leaves(unlisted, out)?;
-    out.findings(atlas.findings_of(&[Code::FreelistDamaged, Code::PagesUnowned]))
+    out.findings(facts.findings_of(&[Code::FreelistDamaged, Code::PagesUnowned]))
 }
 
 fn write_leaves(leaves: Vec<FreePage<'_>>, out: &mut Output<'_>) -> io::Result<()> {

@@ -5,8 +5,8 @@ use std::io;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::atlas::Atlas;
 use super::output::Output;
+use super::page_facts::PageFacts;
 use super::{journal, wal};
 use crate::finding::Code;
 use crate::format::{AutoVacuum, ByteSource, MAGIC, PageNo, u32_at};
@@ -30,9 +30,9 @@ impl Field {
     }
 }
 
-pub fn write(atlas: &Atlas<'_>, out: &mut Output<'_>) -> io::Result<()> {
-    let (survey, pager) = (atlas.survey, &atlas.survey.pages.pager);
-    let (fields, origin) = (fields(survey), atlas.entry(PageNo::FIRST).origin);
+pub fn write(facts: &PageFacts<'_>, out: &mut Output<'_>) -> io::Result<()> {
+    let (survey, pager) = (facts.survey, &facts.survey.pages.pager);
+    let (fields, origin) = (fields(survey), facts.entry(PageNo::FIRST).origin);
     let page_size = survey.settings.geometry.page_size.get();
     out.object(&json!({
         "path": pager.source.main.path().to_string_lossy(),
@@ -43,7 +43,7 @@ pub fn write(atlas: &Atlas<'_>, out: &mut Output<'_>) -> io::Result<()> {
         "fields": fields,
         "wal": pager.logs.wal.as_ref().map(wal::Header::of),
         "journal": pager.logs.journal.as_ref().map(journal::Header::of),
-        "findings": atlas.findings,
+        "findings": facts.findings,
     }))?;
 
     let (path, bytes) = (pager.source.main.path().display(), number(pager.main().size()));
@@ -77,7 +77,7 @@ pub fn write(atlas: &Atlas<'_>, out: &mut Output<'_>) -> io::Result<()> {
         out.line(PLAIN, line)?;
     }
     use Code::*;
-    out.findings(atlas.findings.iter().filter(|it| {
+    out.findings(facts.findings.iter().filter(|it| {
         let of_file = matches!(it.code, HeaderDamaged | HeaderWrong | FileTruncated | TrailingBytes | BytesShifted);
         of_file || (it.page.is_none() && it.owner.is_none())
     }))

@@ -4,9 +4,9 @@ use std::io;
 
 use serde::Serialize;
 
-use super::atlas::Atlas;
 use super::map::name_width;
 use super::output::{Output, or_dash};
+use super::page_facts::PageFacts;
 use crate::finding::Code;
 use crate::format::PageNo;
 use crate::pager::Place;
@@ -68,13 +68,13 @@ struct RecordLine<'a> {
     differs_from_main: Option<bool>,
 }
 
-fn describe<'a>(atlas: &Atlas<'a>, journal: &Journal, record: &JournalRecord) -> RecordLine<'a> {
-    let (pager, place) = (&atlas.survey.pages.pager, Place::JournalRecord(record.number - 1));
+fn describe<'a>(facts: &PageFacts<'a>, journal: &Journal, record: &JournalRecord) -> RecordLine<'a> {
+    let (pager, place) = (&facts.survey.pages.pager, Place::JournalRecord(record.number - 1));
     let ours = record.page.filter(|_| !pager.replay().foreign && journal.page_size == pager.geometry.page_size);
     RecordLine {
         record: record.number,
         page: record.page.map(PageNo::get),
-        owner: ours.and_then(|page| atlas.owner_name(page)),
+        owner: ours.and_then(|page| facts.owner_name(page)),
         offset: record.data_offset,
         segment: record.segment,
         checksum: record.checksum,
@@ -85,18 +85,18 @@ fn describe<'a>(atlas: &Atlas<'a>, journal: &Journal, record: &JournalRecord) ->
     }
 }
 
-pub fn write(atlas: &Atlas<'_>, out: &mut Output<'_>) -> io::Result<()> {
-    match &atlas.survey.pages.pager.logs.journal {
-        Some(journal) => write_records(atlas, journal, out)?,
+pub fn write(facts: &PageFacts<'_>, out: &mut Output<'_>) -> io::Result<()> {
+    match &facts.survey.pages.pager.logs.journal {
+        Some(journal) => write_records(facts, journal, out)?,
         None => out.line(PLAIN, "There is no journal with records.")?,
     }
     use Code::*;
-    out.findings(atlas.findings_of(&[JournalRolledBack, JournalCold, JournalDamaged, JournalStale, LogIgnored]))
+    out.findings(facts.findings_of(&[JournalRolledBack, JournalCold, JournalDamaged, JournalStale, LogIgnored]))
 }
 
-fn write_records(atlas: &Atlas<'_>, journal: &Journal, out: &mut Output<'_>) -> io::Result<()> {
+fn write_records(facts: &PageFacts<'_>, journal: &Journal, out: &mut Output<'_>) -> io::Result<()> {
     out.line(STRONG, summary(journal))?;
-    let names = name_width(atlas);
+    let names = name_width(facts);
     let row = |record: &str, page: &str, owner: &str, checksum: &str, notes: &str| {
         format!("{record:>9}  {page:>7}  {owner:names$}  {checksum:8}  {notes}")
     };
@@ -112,7 +112,7 @@ fn write_records(atlas: &Atlas<'_>, journal: &Journal, out: &mut Output<'_>) -> 
         if !records.is_empty() {
             out.line(STRONG, row("record", "page", "owner", "checksum", "notes"))?;
         }
-        for line in records.iter().map(|record| describe(atlas, journal, record)) {
+        for line in records.iter().map(|record| describe(facts, journal, record)) {
             out.item(&line, || {
                 let notes = [
                     (!line.sound, "bad checksum"),

@@ -6,8 +6,8 @@ use std::ops::RangeInclusive;
 use anstyle::Style;
 use rayon::prelude::*;
 
-use super::atlas::{Atlas, Entry, Kind, State};
 use super::output::{Output, or_dash, push_json};
+use super::page_facts::{Entry, Kind, PageFacts, State};
 use crate::format::{PageNo, printable};
 use crate::terminal::{BAD, DOUBTFUL, FAINT, PLAIN, STRONG};
 use crate::words::{counted, number, span};
@@ -20,15 +20,15 @@ const WIDEST_NAME: usize = SPACES.len();
 /// The columns that are aligned to the right.
 const IS_NUMBER: [bool; 10] = [true, false, false, true, true, false, true, false, false, false];
 
-pub fn write(atlas: &Atlas<'_>, out: &mut Output<'_>) -> io::Result<()> {
+pub fn write(facts: &PageFacts<'_>, out: &mut Output<'_>) -> io::Result<()> {
     if !out.is_json() {
-        return write_runs(atlas, out);
+        return write_runs(facts, out);
     }
     let lines = |pages: RangeInclusive<u32>| {
         let mut lines = Vec::new();
-        pages.filter_map(PageNo::new).try_for_each(|page| push_json(&mut lines, &atlas.entry(page))).map(|()| lines)
+        pages.filter_map(PageNo::new).try_for_each(|page| push_json(&mut lines, &facts.entry(page))).map(|()| lines)
     };
-    in_batches(atlas.last_page(), lines, |lines| out.bytes(&lines?))
+    in_batches(facts.last_page(), lines, |lines| out.bytes(&lines?))
 }
 
 /// Makes something of each batch of pages in parallel, and hands the results on in page order.
@@ -100,13 +100,13 @@ impl<'a> Run<'a> {
 }
 
 /// The width of a column of owners.
-pub fn name_width(atlas: &Atlas<'_>) -> usize {
-    let names = atlas.trees().filter_map(|tree| atlas.survey.name(tree.id));
+pub fn name_width(facts: &PageFacts<'_>) -> usize {
+    let names = facts.trees().filter_map(|tree| facts.survey.name(tree.id));
     names.map(|name| name.chars().count()).max().unwrap_or(0).min(WIDEST_NAME)
 }
 
-fn write_runs(atlas: &Atlas<'_>, out: &mut Output<'_>) -> io::Result<()> {
-    let (digits, names) = (atlas.last_page().to_string().len(), name_width(atlas));
+fn write_runs(facts: &PageFacts<'_>, out: &mut Output<'_>) -> io::Result<()> {
+    let (digits, names) = (facts.last_page().to_string().len(), name_width(facts));
     let (wide, narrow) = ((2 * digits + 1).max(5), digits.max(6));
     let widths = [wide, 14, names, narrow, 6, 16, 4, 10, 8, 0];
     let row = |cells: [String; 10]| {
@@ -125,14 +125,14 @@ fn write_runs(atlas: &Atlas<'_>, out: &mut Output<'_>) -> io::Result<()> {
     let format = out.format();
     // A batch's first and last run may go on in its neighbours. The others are put into words at once.
     let batch = |pages: RangeInclusive<u32>| {
-        let mut runs: Vec<_> = pages.filter_map(PageNo::new).map(|page| Run::new(atlas.entry(page))).collect();
+        let mut runs: Vec<_> = pages.filter_map(PageNo::new).map(|page| Run::new(facts.entry(page))).collect();
         runs.dedup_by(|next, run| run.absorbs(next));
         let mut text = Vec::new();
         let mut inner = Output::new(&mut text, format);
         runs.iter().take(runs.len().saturating_sub(1)).skip(1).try_for_each(|run| print(run, &mut inner))?;
         inner.finish().map(|()| (runs, text))
     };
-    in_batches(atlas.last_page(), batch, |batch| {
+    in_batches(facts.last_page(), batch, |batch| {
         let (runs, text) = batch?;
         runs.iter().for_each(|run| kinds[run.entry.kind as usize] += u64::from(run.count));
         let mut runs = runs.into_iter();
@@ -147,5 +147,5 @@ fn write_runs(atlas: &Atlas<'_>, out: &mut Output<'_>) -> io::Result<()> {
     let present = Kind::ALL.iter().zip(kinds).filter(|(_, count)| *count > 0);
     let parts: Vec<_> = present.map(|(kind, count)| format!("{} {}", number(count), kind.name())).collect();
     out.line(PLAIN, "")?;
-    out.line(PLAIN, format!("{}: {}", counted(atlas.last_page().into(), "page"), parts.join(", ")))
+    out.line(PLAIN, format!("{}: {}", counted(facts.last_page().into(), "page"), parts.join(", ")))
 }

@@ -1,6 +1,5 @@
 //! Views of a file's structure, as text for people or as one JSON object a line.
 
-mod atlas;
 mod commits;
 mod diff;
 mod freelist;
@@ -10,6 +9,7 @@ mod map;
 mod options;
 mod output;
 mod page;
+mod page_facts;
 mod tree;
 mod wal;
 
@@ -17,11 +17,11 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use atlas::{Atlas, Entry, Kind, State};
 pub(crate) use commits::{Outcome, Transaction, transactions};
 pub(crate) use map::in_batches;
 pub use options::{DUMP_VERSION, DumpFormat, DumpOptions, PageImage, View};
 pub(crate) use page::annotated;
+pub(crate) use page_facts::{Entry, Kind, PageFacts, State};
 
 use self::output::Output;
 use crate::error::{Error, ErrorKind, Result};
@@ -55,18 +55,20 @@ pub(crate) fn dump_source(
     let hints = options.read.schema.as_ref().map(|path| Hints::from_file(path, &options.read)).transpose()?;
     let mut survey = Survey::new(source, &options.read, &hints.unwrap_or_default(), progress)?;
     survey.pages.pager.note_read_errors();
-    let atlas = Atlas::of(&survey);
+    let facts = PageFacts::of(&survey);
     let mut out = Output::new(out, options.format);
     let written = match &options.view {
-        View::Header => header::write(&atlas, &mut out),
-        View::Map => map::write(&atlas, &mut out),
-        View::Pages(range) => page::write(&atlas, page::select(&atlas, range, options.image)?, &mut out),
-        View::RawPages(range) => page::write_raw(&atlas, page::select(&atlas, range, options.image)?, &mut out),
-        View::Tree(name) => tree::write(&atlas, &tree::select(&survey, name)?, &mut out),
-        View::Freelist => freelist::write(&atlas, &mut out),
-        View::WalFrames => wal::write(&atlas, &mut out),
-        View::JournalRecords => journal::write(&atlas, &mut out),
-        View::Diff(path) => diff::write(&atlas, &Atlas::of(&survey_other(path, &options.read, progress)?), &mut out),
+        View::Header => header::write(&facts, &mut out),
+        View::Map => map::write(&facts, &mut out),
+        View::Pages(range) => page::write(&facts, page::select(&facts, range, options.image)?, &mut out),
+        View::RawPages(range) => page::write_raw(&facts, page::select(&facts, range, options.image)?, &mut out),
+        View::Tree(name) => tree::write(&facts, &tree::select(&survey, name)?, &mut out),
+        View::Freelist => freelist::write(&facts, &mut out),
+        View::WalFrames => wal::write(&facts, &mut out),
+        View::JournalRecords => journal::write(&facts, &mut out),
+        View::Diff(path) => {
+            diff::write(&facts, &PageFacts::of(&survey_other(path, &options.read, progress)?), &mut out)
+        }
     };
     let is_late = !survey.pages.pager.is_up_to_date() && !matches!(options.view, View::RawPages(_));
     let late = is_late.then(|| survey.pages.pager.source.findings());

@@ -115,7 +115,7 @@ impl Entry<'_> {
     }
 }
 
-pub struct Atlas<'a> {
+pub struct PageFacts<'a> {
     pub survey: &'a Survey,
     /// In page order.
     pub findings: Vec<Finding>,
@@ -126,7 +126,7 @@ pub struct Atlas<'a> {
     trunks: HashMap<PageNo, PageNo>,
 }
 
-impl<'a> Atlas<'a> {
+impl<'a> PageFacts<'a> {
     /// With the findings that need no reading of rows.
     pub fn of(survey: &'a Survey) -> Self {
         let mut findings = survey.findings.clone();
@@ -148,17 +148,17 @@ impl<'a> Atlas<'a> {
         let listed = survey.freelist.trunks.iter().filter(|found| !found.contradicted);
         let trunks =
             listed.flat_map(|it| it.trunk.leaves.iter().chain(&it.trunk.next).map(|&page| (page, it.page))).collect();
-        let mut atlas = Self { survey, findings, trunks, pointers: HashMap::default(), detached: HashSet::default() };
-        for tree in atlas.trees() {
+        let mut facts = Self { survey, findings, trunks, pointers: HashMap::default(), detached: HashSet::default() };
+        for tree in facts.trees() {
             // A root number from another file is no pointer of this one.
             for gap in tree.gaps.iter().filter(|gap| gap.parent.is_some() || !tree.borrowed) {
                 if let Some(target) = gap.target {
-                    atlas.pointers.entry(target).or_default().push((tree.id, gap));
+                    facts.pointers.entry(target).or_default().push((tree.id, gap));
                 }
             }
-            atlas.detached.extend(tree.units.iter().filter(|it| it.placement != Placement::Attached).map(|it| it.page));
+            facts.detached.extend(tree.units.iter().filter(|it| it.placement != Placement::Attached).map(|it| it.page));
         }
-        atlas
+        facts
     }
 
     /// The schema's first.
@@ -218,11 +218,11 @@ impl<'a> Atlas<'a> {
         let pages = &self.survey.pages;
         let (summary, image, owner) = (pages.summary(page), pages.pager.page(page), self.owner(page));
         let kind = self.kind(page, image.as_ref());
-        let sifted = pages.damaged.get(&page);
+        let damaged = pages.damaged.get(&page);
         let is_btree = kind <= Kind::IndexInterior;
-        let rowids = match sifted {
-            Some(sifted) => {
-                let rowids = sifted.cells.iter().filter_map(|found| found.cell.rowid);
+        let rowids = match damaged {
+            Some(damaged) => {
+                let rowids = damaged.cells.iter().filter_map(|found| found.cell.rowid);
                 rowids.clone().min().zip(rowids.max())
             }
             None => (is_btree && summary.has_rowids()).then_some((summary.first, summary.last)),
@@ -241,7 +241,7 @@ impl<'a> Atlas<'a> {
             owner_id: owner.map(|(id, _)| id),
             state: self.state(page, kind, &findings),
             parent: owner.map_or_else(|| self.trunks.get(&page).copied(), |(_, parent)| parent).map(PageNo::get),
-            cells: is_btree.then(|| sifted.map_or(summary.cells.into(), |sifted| sifted.cells.len())),
+            cells: is_btree.then(|| damaged.map_or(summary.cells.into(), |damaged| damaged.cells.len())),
             first_rowid: rowids.map(|(first, _)| first),
             last_rowid: rowids.map(|(_, last)| last),
             unused,

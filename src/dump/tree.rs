@@ -5,10 +5,10 @@ use std::io;
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
-use super::atlas::{Atlas, Entry};
 use super::map::style_of;
 use super::not_there;
 use super::output::{Output, or_dash};
+use super::page_facts::{Entry, PageFacts};
 use crate::error::Result;
 use crate::finding::Code;
 use crate::format::{PageNo, limits, printable};
@@ -63,26 +63,26 @@ enum Step<'a> {
     Gap(&'a Gap),
 }
 
-pub fn write(atlas: &Atlas<'_>, trees: &[&Tree], out: &mut Output<'_>) -> io::Result<()> {
+pub fn write(facts: &PageFacts<'_>, trees: &[&Tree], out: &mut Output<'_>) -> io::Result<()> {
     trees.iter().enumerate().try_for_each(|(at, tree)| {
         if at > 0 {
             out.line(PLAIN, "")?;
         }
-        write_tree(atlas, tree, out)
+        write_tree(facts, tree, out)
     })
 }
 
-fn write_tree(atlas: &Atlas<'_>, tree: &Tree, out: &mut Output<'_>) -> io::Result<()> {
-    let pages = &atlas.survey.pages;
+fn write_tree(facts: &PageFacts<'_>, tree: &Tree, out: &mut Output<'_>) -> io::Result<()> {
+    let pages = &facts.survey.pages;
     let own =
         |usage| pages.all().filter(move |&it| pages.usage(it) == usage && pages.ownership(it).owner() == Some(tree.id));
-    let (kind, name) = (if tree.is_table { "table" } else { "index" }, atlas.survey.name(tree.id).unwrap_or_default());
+    let (kind, name) = (if tree.is_table { "table" } else { "index" }, facts.survey.name(tree.id).unwrap_or_default());
     let [btree, overflow] = [Use::Tree, Use::Overflow].map(|usage| own(usage).count() as u64);
     let counts = [(btree, "b-tree page"), (overflow, "overflow page"), (tree.gaps.len() as u64, "gap")];
     let counts = counts.map(|(count, noun)| counted(count, noun)).join(", ");
     out.line(STRONG, format!("{kind} {name}: root {}, {counts}", or_dash(tree.root)))?;
 
-    let mut walk = Walk { atlas, tree, gaps: HashMap::default(), seen: HashSet::default() };
+    let mut walk = Walk { facts, tree, gaps: HashMap::default(), seen: HashSet::default() };
     tree.gaps.iter().for_each(|gap| walk.gaps.entry(gap.parent).or_default().push(gap));
     let roots = walk.below(None, tree.root.into_iter().collect());
     walk.write(roots, out)?;
@@ -96,7 +96,7 @@ fn write_tree(atlas: &Atlas<'_>, tree: &Tree, out: &mut Output<'_>) -> io::Resul
 }
 
 struct Walk<'a> {
-    atlas: &'a Atlas<'a>,
+    facts: &'a PageFacts<'a>,
     tree: &'a Tree,
     gaps: HashMap<Option<PageNo>, Vec<&'a Gap>>,
     seen: HashSet<PageNo>,
@@ -106,7 +106,7 @@ impl<'a> Walk<'a> {
     /// What the pointers of `parent` to `children` lead to, in their order.
     fn below(&mut self, parent: Option<PageNo>, children: Vec<PageNo>) -> Vec<Step<'a>> {
         let is_own = |&(_, child): &(usize, PageNo)| {
-            let owned = self.atlas.survey.pages.ownership(child);
+            let owned = self.facts.survey.pages.ownership(child);
             owned.usage == Use::Tree && owned.owner() == Some(self.tree.id) && owned.parent == parent
         };
         let position: HashMap<_, _> = children.iter().copied().zip(0..).collect();
@@ -125,7 +125,7 @@ impl<'a> Walk<'a> {
             let node = match step {
                 Step::Gap(gap) => self.gap(depth, gap),
                 Step::Page(page) if self.seen.insert(page) => {
-                    let below = self.below(Some(page), self.atlas.survey.pages.children(page));
+                    let below = self.below(Some(page), self.facts.survey.pages.children(page));
                     stack.extend(below.into_iter().rev().map(|step| (depth + 1, step)));
                     self.page(depth, page)
                 }
@@ -137,16 +137,16 @@ impl<'a> Walk<'a> {
     }
 
     fn page(&self, depth: usize, page: PageNo) -> Node<'a> {
-        let pages = &self.atlas.survey.pages;
+        let pages = &self.facts.survey.pages;
         let cells = pages.summary(page).spills.then(|| pages.cells(page)).flatten().map(|(_, cells)| cells);
         let overflow_pages = cells.iter().flatten().map(|cell| cell.overflow_pages(&pages.pager.geometry)).sum();
-        Node::Page { depth, entry: self.atlas.entry(page), overflow_pages }
+        Node::Page { depth, entry: self.facts.entry(page), overflow_pages }
     }
 
     fn gap(&self, depth: usize, gap: &Gap) -> Node<'a> {
         Node::Gap {
             depth,
-            owner: self.atlas.survey.name(self.tree.id),
+            owner: self.facts.survey.name(self.tree.id),
             parent: gap.parent.map(PageNo::get),
             target: gap.target.map(PageNo::get),
             first_rowid: gap.bounds.low.as_ref().and_then(Key::rowid).map(|low| low.saturating_add(1)),

@@ -4,10 +4,10 @@ use std::io;
 
 use serde::Serialize;
 
-use super::atlas::Atlas;
 use super::commits::{Outcome, Transaction, transactions};
 use super::map::name_width;
 use super::output::{Output, or_dash};
+use super::page_facts::PageFacts;
 use crate::finding::Code;
 use crate::format::PageNo;
 use crate::pager::Place;
@@ -82,13 +82,13 @@ struct FrameLine<'a> {
     tables: Option<Vec<&'a str>>,
 }
 
-fn describe<'a>(atlas: &Atlas<'a>, transaction: &Transaction<'a>, frame: &Frame) -> FrameLine<'a> {
-    let pager = &atlas.survey.pages.pager;
+fn describe<'a>(facts: &PageFacts<'a>, transaction: &Transaction<'a>, frame: &Frame) -> FrameLine<'a> {
+    let pager = &facts.survey.pages.pager;
     let is_last = transaction.frames.last() == Some(frame);
     FrameLine {
         frame: frame.number,
         page: frame.page.map(PageNo::get),
-        owner: frame.page.filter(|_| !pager.replay().foreign).and_then(|page| atlas.owner_name(page)),
+        owner: frame.page.filter(|_| !pager.replay().foreign).and_then(|page| facts.owner_name(page)),
         offset: frame.data_offset,
         generation: frame.generation,
         transaction: frame.transaction,
@@ -103,9 +103,9 @@ fn describe<'a>(atlas: &Atlas<'a>, transaction: &Transaction<'a>, frame: &Frame)
     }
 }
 
-pub fn write(atlas: &Atlas<'_>, out: &mut Output<'_>) -> io::Result<()> {
-    match &atlas.survey.pages.pager.logs.wal {
-        Some(wal) => write_frames(atlas, wal, out)?,
+pub fn write(facts: &PageFacts<'_>, out: &mut Output<'_>) -> io::Result<()> {
+    match &facts.survey.pages.pager.logs.wal {
+        Some(wal) => write_frames(facts, wal, out)?,
         None => out.line(PLAIN, "There is no WAL with frames.")?,
     }
     use Code::*;
@@ -119,16 +119,16 @@ pub fn write(atlas: &Atlas<'_>, out: &mut Output<'_>) -> io::Result<()> {
         WalForeign,
         LogIgnored,
     ];
-    out.findings(atlas.findings_of(&codes))
+    out.findings(facts.findings_of(&codes))
 }
 
-fn write_frames(atlas: &Atlas<'_>, wal: &Wal, out: &mut Output<'_>) -> io::Result<()> {
+fn write_frames(facts: &PageFacts<'_>, wal: &Wal, out: &mut Output<'_>) -> io::Result<()> {
     out.line(STRONG, summary(wal))?;
-    let (names, mut generation) = (name_width(atlas), None);
+    let (names, mut generation) = (name_width(facts), None);
     let row = |frame: &str, page: &str, owner: &str, checksum: &str, integrity: &str, note: &str| {
         format!("{frame:>9}  {page:>7}  {owner:names$}  {checksum:17}  {integrity:12}  {note}")
     };
-    for transaction in transactions(atlas) {
+    for transaction in transactions(facts) {
         if generation.replace(transaction.generation) != Some(transaction.generation) {
             let salts =
                 wal.generations.get(transaction.generation as usize).map(|it| format!("{:08x} {:08x}", it.0, it.1));
@@ -146,7 +146,7 @@ fn write_frames(atlas: &Atlas<'_>, wal: &Wal, out: &mut Output<'_>) -> io::Resul
         let outcome = transaction.outcome.name().replace('_', " ");
         out.line(style.bold(), format!("  Transaction {}: {outcome}{touched}", transaction.number))?;
         for frame in transaction.frames {
-            let line = describe(atlas, &transaction, frame);
+            let line = describe(facts, &transaction, frame);
             out.item(&line, || {
                 let commit = line.commit_size.map(|size| format!("commit at {}", counted(size.into(), "page")));
                 let replaced =

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::owners::{Owner, Owners};
-use crate::dump::{Atlas, Entry, Kind, State, annotated, in_batches};
+use crate::dump::{Entry, Kind, PageFacts, State, annotated, in_batches};
 use crate::format::PageNo;
 
 /// The version of the data in the page.
@@ -65,21 +65,21 @@ pub struct MapData<'a> {
 
 impl<'a> MapData<'a> {
     /// Takes no more than about `room` bytes.
-    pub fn new(atlas: &Atlas<'_>, owners: &'a Owners, include_data: bool, room: usize) -> io::Result<Self> {
+    pub fn new(facts: &PageFacts<'_>, owners: &'a Owners, include_data: bool, room: usize) -> io::Result<Self> {
         let mut data = Self {
             postmortem_version: VERSION,
-            pages: atlas.last_page(),
-            stride: atlas.last_page().div_ceil(MOST_SLOTS).max(1),
+            pages: facts.last_page(),
+            stride: facts.last_page().div_ceil(MOST_SLOTS).max(1),
             kinds: Kind::ALL.iter().map(|kind| kind.name()).collect(),
             states: State::ALL.iter().map(|state| state.name()).collect(),
             owners: &owners.list,
             columns: BTreeMap::new(),
-            dumps: include_data.then(|| dumps(atlas, room / 2)).transpose()?,
+            dumps: include_data.then(|| dumps(facts, room / 2)).transpose()?,
         };
         let room = room.saturating_sub(data.to_script()?.len());
         loop {
             let mut size = 0;
-            let fitting = COLUMNS.iter().zip(columns(atlas, owners, data.stride)?).take_while(|(_, data)| {
+            let fitting = COLUMNS.iter().zip(columns(facts, owners, data.stride)?).take_while(|(_, data)| {
                 size += data.len();
                 size <= room
             });
@@ -116,11 +116,11 @@ impl Column {
     }
 }
 
-fn columns(atlas: &Atlas<'_>, owners: &Owners, stride: u32) -> io::Result<Vec<String>> {
+fn columns(facts: &PageFacts<'_>, owners: &Owners, stride: u32) -> io::Result<Vec<String>> {
     let mut columns = COLUMNS.map(|_| Column { json: Vec::new(), previous: 0 });
-    let (last, mut worst) = (atlas.last_page(), None::<Entry<'_>>);
+    let (last, mut worst) = (facts.last_page(), None::<Entry<'_>>);
     let entries =
-        |pages: std::ops::RangeInclusive<u32>| pages.filter_map(PageNo::new).map(|it| atlas.entry(it)).collect();
+        |pages: std::ops::RangeInclusive<u32>| pages.filter_map(PageNo::new).map(|it| facts.entry(it)).collect();
     in_batches(last, entries, |entries: Vec<_>| {
         for entry in entries {
             let ends_slot = entry.page % stride == 0 || entry.page == last;
@@ -141,12 +141,12 @@ fn columns(atlas: &Atlas<'_>, owners: &Owners, stride: u32) -> io::Result<Vec<St
 }
 
 /// The annotated bytes of the damaged pages and then of the others, as far as there is room.
-fn dumps(atlas: &Atlas<'_>, room: usize) -> io::Result<String> {
-    let pages = &atlas.survey.pages;
+fn dumps(facts: &PageFacts<'_>, room: usize) -> io::Result<String> {
+    let pages = &facts.survey.pages;
     let mut order: Vec<_> = (0..pages.count() as usize).into_par_iter().map(PageNo::from_index).collect();
-    order.par_sort_by_cached_key(|&page| atlas.entry(page).state < State::Damaged);
+    order.par_sort_by_cached_key(|&page| facts.entry(page).state < State::Damaged);
     let mut size = 0;
-    let texts = order.into_iter().filter_map(|page| Some((page.get(), annotated(atlas, page)?)));
+    let texts = order.into_iter().filter_map(|page| Some((page.get(), annotated(facts, page)?)));
     let mut texts = Vec::from_iter(texts.take_while(|(_, text)| {
         size += text.len();
         size <= room * DUMP_SHRINKS
@@ -183,10 +183,10 @@ mod tests {
             INSERT INTO t SELECT printf('%060d', i * i * 7919 % 100003) FROM n";
         let source = Source::from_bytes(Truth::from_sql(Settings::with_page_size(512), sql).image, None, None);
         let survey = Survey::new(Arc::new(source), &ReadOptions::default(), &Hints::default(), &()).unwrap();
-        let atlas = Atlas::of(&survey);
-        let owners = Owners::of(&atlas);
+        let facts = PageFacts::of(&survey);
+        let owners = Owners::of(&facts);
         let shape = |room| {
-            let data = MapData::new(&atlas, &owners, false, room).unwrap();
+            let data = MapData::new(&facts, &owners, false, room).unwrap();
             assert!(data.to_script().unwrap().len() <= room + 50 * COLUMNS.len());
             (data.stride > 1, data.columns.contains_key("owner"), data.columns.contains_key("crc32"))
         };

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::budget;
-use crate::dump::Atlas;
+use crate::dump::PageFacts;
 use crate::schema::{ObjectId, Role};
 
 /// As many as can be told apart. The stylesheet has one more, for all the rest.
@@ -36,13 +36,13 @@ pub struct Owners {
 }
 
 impl Owners {
-    pub fn of(atlas: &Atlas<'_>) -> Self {
-        let survey = atlas.survey;
+    pub fn of(facts: &PageFacts<'_>) -> Self {
+        let survey = facts.survey;
         let mut sizes = BTreeMap::<_, u64>::new();
-        survey.pages.all().filter_map(|page| atlas.owner(page)).for_each(|(id, _)| *sizes.entry(id).or_default() += 1);
-        atlas.trees().for_each(|tree| _ = sizes.entry(tree.id).or_default());
+        survey.pages.all().filter_map(|page| facts.owner(page)).for_each(|(id, _)| *sizes.entry(id).or_default() += 1);
+        facts.trees().for_each(|tree| _ = sizes.entry(tree.id).or_default());
         let family_of = |id| {
-            let table = atlas.table_of(id);
+            let table = facts.table_of(id);
             match survey.trees.get(table).and_then(|_| survey.schema.table(table)).map(|table| table.role) {
                 Some(Role::Shadow(owner) | Role::Derived(owner)) => owner,
                 _ => table,
@@ -60,7 +60,7 @@ impl Owners {
         let owner = |&id: &ObjectId| Owner {
             name: name(id),
             color: ranked.iter().position(|&(family, _)| family == family_of(id)).unwrap_or(COLORS),
-            is_index: atlas.table_of(id) != id,
+            is_index: facts.table_of(id) != id,
         };
         let unnamed = Owner { name: "a small table or index".to_owned(), color: COLORS, is_index: false };
         Self {

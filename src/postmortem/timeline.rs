@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::budget;
-use crate::dump::{Atlas, Outcome, Transaction, transactions};
+use crate::dump::{Outcome, PageFacts, Transaction, transactions};
 use crate::words::{counted, listed, number, span};
 
 /// Beyond this many, neighbouring transactions share a bar.
@@ -30,8 +30,8 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn of(atlas: &Atlas<'_>) -> Option<Self> {
-        let mut all: Vec<_> = transactions(atlas).collect();
+    pub fn of(facts: &PageFacts<'_>) -> Option<Self> {
+        let mut all: Vec<_> = transactions(facts).collect();
         all.sort_by_key(|it| Reverse(it.generation));
         let per_bar = all.len().div_ceil(BARS).max(1);
         let alike = all.chunk_by(|a, b| a.outcome == b.outcome);

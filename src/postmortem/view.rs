@@ -15,7 +15,7 @@ use super::owners::Owners;
 use super::tables::Tables;
 use super::timeline::Timeline;
 use crate::diagnosis::Cause;
-use crate::dump::Atlas;
+use crate::dump::PageFacts;
 use crate::plan::Plan;
 use crate::report::{Assessment, FileRole, Incident, InputFile};
 use crate::words::{counted, number, runs, size_text};
@@ -34,7 +34,7 @@ const PAGE_LINKS: usize = 8;
 #[template(path = "postmortem.html")]
 struct Page<'a> {
     name: String,
-    verdict: Verdict,
+    banner: Banner,
     figures: Vec<(String, &'static str)>,
     incidents: Vec<IncidentView>,
     owners: &'a Owners,
@@ -48,7 +48,7 @@ struct Page<'a> {
     data: String,
 }
 
-struct Verdict {
+struct Banner {
     /// A class of the stylesheet.
     class: &'static str,
     headline: &'static str,
@@ -72,18 +72,18 @@ struct FileRow {
 }
 
 pub fn render(plan: &Plan, found: &Assessment, include_data: bool) -> Result<String, Box<dyn Error + Send + Sync>> {
-    let atlas = Atlas::with_findings(&plan.survey, &plan.findings);
-    let (owners, tables) = (Owners::of(&atlas), Tables::of(found, include_data));
+    let facts = PageFacts::with_findings(&plan.survey, &plan.findings);
+    let (owners, tables) = (Owners::of(&facts), Tables::of(found, include_data));
     let lines = SCRIPTS.iter().flat_map(|script| script.lines()).filter(|line| !line.starts_with("import "));
     let script = Vec::from_iter(lines).join("\n");
     let mut page = Page {
         name: file_name(plan.survey.pages.pager.source.main.path()),
-        verdict: verdict(found, &tables),
-        figures: figures(&atlas, found, &tables),
+        banner: banner(found, &tables),
+        figures: figures(&facts, found, &tables),
         incidents: found.incidents.iter().map(incident).collect(),
         owners: &owners,
         tables,
-        timeline: Timeline::of(&atlas),
+        timeline: Timeline::of(&facts),
         findings: groups(&found.findings, &plan.findings),
         files: found.source.files.iter().map(file).collect(),
         include_data,
@@ -92,7 +92,7 @@ pub fn render(plan: &Plan, found: &Assessment, include_data: bool) -> Result<Str
         data: String::new(),
     };
     let room = PAGE_BYTES.saturating_sub(page.render()?.len());
-    page.data = MapData::new(&atlas, &owners, include_data, room)?.to_script()?;
+    page.data = MapData::new(&facts, &owners, include_data, room)?.to_script()?;
     Ok(page.render()?)
 }
 
@@ -100,7 +100,7 @@ fn file_name(path: &Path) -> String {
     budget::name(&path.file_name().unwrap_or(path.as_os_str()).to_string_lossy())
 }
 
-fn verdict(found: &Assessment, tables: &Tables) -> Verdict {
+fn banner(found: &Assessment, tables: &Tables) -> Banner {
     let rows = counted(tables.rows_back, "row");
     let (class, headline, detail) = if !found.source.unchanged {
         let detail = "This may not be its true state. Stop the processes that write to it, and look again.";
@@ -121,10 +121,10 @@ fn verdict(found: &Assessment, tables: &Tables) -> Verdict {
             if tables.rows_lost > 0 { "Damaged, and rows are lost" } else { "Damaged, and data may be lost" };
         ("loss", headline, detail)
     };
-    Verdict { class, headline, detail }
+    Banner { class, headline, detail }
 }
 
-fn figures(atlas: &Atlas<'_>, found: &Assessment, tables: &Tables) -> Vec<(String, &'static str)> {
+fn figures(facts: &PageFacts<'_>, found: &Assessment, tables: &Tables) -> Vec<(String, &'static str)> {
     let lost = match (tables.rows_lost, tables.uncounted) {
         (0, 1..) => "unknown".to_owned(),
         (lost, 1..) => format!("{}+", number(lost)),
@@ -133,8 +133,8 @@ fn figures(atlas: &Atlas<'_>, found: &Assessment, tables: &Tables) -> Vec<(Strin
     vec![
         (number(tables.rows_back), "rows come back"),
         (lost, "rows lost"),
-        (number(atlas.last_page().into()), "pages"),
-        (number(atlas.survey.settings.geometry.page_size.get().into()), "bytes a page"),
+        (number(facts.last_page().into()), "pages"),
+        (number(facts.survey.settings.geometry.page_size.get().into()), "bytes a page"),
         (size_text(found.source.files.first().map_or(0, |file| file.bytes)), "on disk"),
     ]
 }

@@ -8,7 +8,7 @@ use sqlite_rescue_testkit::Fill::{LogText, Noise, Ones, TlsRecord, Zeros};
 use sqlite_rescue_testkit::{Choices, Damage, Ending, HeaderField as Field, Pointer, Script, Settings, Truth, Wreck};
 
 use crate::common::{contents, rescue, rescue_with, setting};
-use crate::desk::Desk;
+use crate::workdir::Workdir;
 
 /// Even seeds give the chat store and odd ones a random schema.
 fn wreck(damage: &[Damage], ending: Ending, seed: u64) -> (Truth, Wreck) {
@@ -127,15 +127,15 @@ fn noise_is_refused() {
 
 #[test]
 fn rows_behind_the_end_of_a_lost_value_stay_deleted() {
-    let desk = Desk::new();
-    desk.sql(
+    let dir = Workdir::new();
+    dir.sql(
         "a.db",
         "PRAGMA page_size = 4096; CREATE TABLE t(id INTEGER PRIMARY KEY, state TEXT, n INT);
          WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 2000)
          INSERT INTO t SELECT i, iif(i BETWEEN 500 AND 1500, 'deleted', 'current') || ' row ' || i, i FROM n;
          DELETE FROM t WHERE state LIKE 'deleted%'",
     );
-    let mut bytes = desk.read("a.db");
+    let mut bytes = dir.read("a.db");
     let holds = |page: &[u8], text: &str| memchr::memmem::find(page, text.as_bytes()).is_some();
     // A freed leaf becomes the last page of a chain, and the root and the freelist are lost.
     let reused =
@@ -145,27 +145,27 @@ fn rows_behind_the_end_of_a_lost_value_stay_deleted() {
     bytes[4096..8192].fill(0);
     let trunk = u32::from_be_bytes(bytes[32..36].try_into().unwrap()) as usize;
     bytes[(trunk - 1) * 4096..][..4096].fill(0);
-    desk.write("a.db", bytes);
-    desk.run("salvage a.db -o out.db --allow-partial").exits(3);
-    let output = desk.read("out.db");
+    dir.write("a.db", bytes);
+    dir.run("salvage a.db -o out.db --allow-partial").exits(3);
+    let output = dir.read("out.db");
     assert!(holds(&output, "current row 1999") && !holds(&output, "deleted row 1000"));
 }
 
 #[test]
 fn a_large_table_is_written_the_same_on_one_thread_and_on_two() {
-    let desk = Desk::new();
-    desk.store("a.db", 21_000);
-    let lost = desk.zero_messages("a.db");
+    let dir = Workdir::new();
+    dir.store("a.db", 21_000);
+    let lost = dir.zero_messages("a.db");
     let [one, two] = [1, 2].map(|threads| {
-        let run = desk
-            .run(&format!("salvage a.db -o {threads}.db --allow-partial --placeholders --threads {threads} --json"));
+        let run =
+            dir.run(&format!("salvage a.db -o {threads}.db --allow-partial --placeholders --threads {threads} --json"));
         let report = run.exits(3).json();
         let messages = &report["tables"]["messages"];
         assert_eq!(
             (&report["verified"], &messages["rows"], &messages["noted_rows"]),
             (&true.into(), &21_000.into(), &lost.into())
         );
-        contents(&desk.path(format!("{threads}.db")))
+        contents(&dir.path(format!("{threads}.db")))
     });
     assert!(one == two);
 }

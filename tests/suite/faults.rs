@@ -8,30 +8,30 @@ use std::time::Instant;
 
 use sqlite_rescue::{Code, DumpOptions, ErrorKind, SalvageOptions, Stage, View, carve, dump, salvage};
 
-use crate::desk::Desk;
 use crate::source_files::At;
+use crate::workdir::Workdir;
 
 const COMMAND: &str = env!("CARGO_BIN_EXE_sqlite-rescue");
 
 /// A store whose salvage has an index to rebuild.
-fn damaged_store() -> Desk {
-    let desk = Desk::new();
-    desk.store("state.db", 3000);
-    desk.zero_root("state.db", "by_session");
-    desk
+fn damaged_store() -> Workdir {
+    let dir = Workdir::new();
+    dir.store("state.db", 3000);
+    dir.zero_root("state.db", "by_session");
+    dir
 }
 
-fn options(desk: &Desk, no_mmap: bool) -> SalvageOptions {
+fn options(dir: &Workdir, no_mmap: bool) -> SalvageOptions {
     let mut options = SalvageOptions::default();
-    (options.output, options.allow_partial, options.overwrite) = (Some(desk.path("out.db")), true, true);
+    (options.output, options.allow_partial, options.overwrite) = (Some(dir.path("out.db")), true, true);
     options.recovery.read.no_mmap = no_mmap;
     options
 }
 
 #[test]
 fn carvings_and_dumps_say_what_could_not_be_read() {
-    let (desk, bad) = (damaged_store(), 19 * 1024 + 512..20 * 1024);
-    let (source, mut options) = (desk.path("state.db"), carve::Options::default());
+    let (dir, bad) = (damaged_store(), 19 * 1024 + 512..20 * 1024);
+    let (source, mut options) = (dir.path("state.db"), carve::Options::default());
     options.read.failing_reads.push(bad);
     let summary = carve::records(&source, &options, &(), |_| ControlFlow::Continue(())).unwrap();
     assert!(summary.warnings[0].starts_with("Bytes 19968 to 20479 of"), "{summary:?}");
@@ -44,32 +44,32 @@ fn carvings_and_dumps_say_what_could_not_be_read() {
 
 #[test]
 fn an_earlier_output_that_stays_is_pointed_out() {
-    let desk = damaged_store();
-    desk.run("salvage state.db -o out.db").exits(0);
-    desk.zero_messages("out.db");
-    desk.rename("out.db", "worse.db");
-    desk.run("salvage state.db -o out.db").exits(0);
-    desk.run("salvage worse.db -o out.db --overwrite").exits(4).says("out.db is from an earlier run");
+    let dir = damaged_store();
+    dir.run("salvage state.db -o out.db").exits(0);
+    dir.zero_messages("out.db");
+    dir.rename("out.db", "worse.db");
+    dir.run("salvage state.db -o out.db").exits(0);
+    dir.run("salvage worse.db -o out.db --overwrite").exits(4).says("out.db is from an earlier run");
 }
 
-fn remove_results(desk: &Desk) {
-    for name in desk.names().iter().filter(|name| name.starts_with("out")) {
-        fs::remove_file(desk.path(name)).unwrap();
+fn remove_results(dir: &Workdir) {
+    for name in dir.names().iter().filter(|name| name.starts_with("out")) {
+        fs::remove_file(dir.path(name)).unwrap();
     }
 }
 
 #[test]
 fn a_salvage_goes_on_past_unreadable_ranges() {
-    let desk = damaged_store();
+    let dir = damaged_store();
     for start in [0, 1024, 3 * 1024, 50 * 1024 + 512, 200 * 1024] {
         let [mapped, plain] = [false, true].map(|no_mmap| {
-            let mut options = options(&desk, no_mmap);
+            let mut options = options(&dir, no_mmap);
             options.recovery.read.failing_reads.push(start..start + 512);
-            options.recovery.read.schema = Some(desk.path("schema.sql"));
-            desk.write("schema.sql", "CREATE TABLE messages(id INTEGER PRIMARY KEY, session INT, body TEXT);");
-            let report = salvage(&desk.path("state.db"), &options, &()).unwrap();
+            options.recovery.read.schema = Some(dir.path("schema.sql"));
+            dir.write("schema.sql", "CREATE TABLE messages(id INTEGER PRIMARY KEY, session INT, body TEXT);");
+            let report = salvage(&dir.path("state.db"), &options, &()).unwrap();
             assert!(report.assessment.findings.iter().any(|it| it.code == Code::SourceUnreadable), "at {start}");
-            let messages = desk.messages("out.db");
+            let messages = dir.messages("out.db");
             assert!(messages > 2950 && (messages == 3000 || !report.complete), "at {start}: {messages}");
             report.assessment.tables
         });
@@ -79,13 +79,13 @@ fn a_salvage_goes_on_past_unreadable_ranges() {
 
 #[test]
 fn a_source_may_shrink_at_any_stage() {
-    let desk = damaged_store();
-    let whole = desk.read("state.db");
+    let dir = damaged_store();
+    let whole = dir.read("state.db");
     for stage in [Stage::Scan, Stage::Plan, Stage::Write, Stage::Index, Stage::Verify] {
         for (len, no_mmap) in [(0, false), (5000, false), (150_000, false), (5000, true)] {
-            desk.write("state.db", &whole);
-            let shrink = || fs::File::options().write(true).open(desk.path("state.db")).unwrap().set_len(len).unwrap();
-            let report = salvage(&desk.path("state.db"), &options(&desk, no_mmap), &At(stage, shrink));
+            dir.write("state.db", &whole);
+            let shrink = || fs::File::options().write(true).open(dir.path("state.db")).unwrap().set_len(len).unwrap();
+            let report = salvage(&dir.path("state.db"), &options(&dir, no_mmap), &At(stage, shrink));
             if len == 0 && matches!(stage, Stage::Scan | Stage::Plan) {
                 assert_eq!(report.unwrap_err().kind(), ErrorKind::Io, "planning starts afresh, and finds no page");
                 continue;
@@ -98,9 +98,9 @@ fn a_source_may_shrink_at_any_stage() {
 
 #[test]
 fn a_write_may_fail_at_any_size() {
-    let desk = damaged_store();
-    desk.sql("state.db", "PRAGMA secure_delete = OFF; CREATE TABLE t AS SELECT * FROM messages; DROP TABLE t");
-    let before = desk.contents();
+    let dir = damaged_store();
+    dir.sql("state.db", "PRAGMA secure_delete = OFF; CREATE TABLE t AS SELECT * FROM messages; DROP TABLE t");
+    let before = dir.contents();
     let commands = [
         "salvage state.db -o out.db",
         "carve state.db --format sqlite --output out.db",
@@ -109,41 +109,41 @@ fn a_write_may_fail_at_any_size() {
     ];
     for command in commands {
         for kibibytes in (0..12).map(|power| (1 << power) - 1) {
-            let run = desk.paste(&format!("ulimit -f {kibibytes}; exec '{COMMAND}' {command}"));
+            let run = dir.paste(&format!("ulimit -f {kibibytes}; exec '{COMMAND}' {command}"));
             if run.status == Some(0) {
-                assert!(kibibytes > 0 && desk.contents() != before);
-                remove_results(&desk);
+                assert!(kibibytes > 0 && dir.contents() != before);
+                remove_results(&dir);
                 break;
             }
             assert!(kibibytes < 2047, "{command}: {run:?}");
             run.exits(1).says("error:");
-            assert!(desk.contents() == before, "{command} at {kibibytes} KiB: {:?}", desk.names());
+            assert!(dir.contents() == before, "{command} at {kibibytes} KiB: {:?}", dir.names());
         }
     }
 }
 
 #[test]
 fn a_full_standard_output_is_an_error() {
-    let desk = damaged_store();
+    let dir = damaged_store();
     for command in ["dump state.db --map", "inspect state.db --json"].into_iter().filter(|_| cfg!(target_os = "linux"))
     {
-        desk.paste(&format!("exec '{COMMAND}' {command} >/dev/full")).exits(1).says("space");
+        dir.paste(&format!("exec '{COMMAND}' {command} >/dev/full")).exits(1).says("space");
     }
 }
 
 /// The volume exists only for one process. Where the system allows no such thing, the size limit above stands in.
 #[test]
 fn a_volume_may_fill_up_at_any_size() {
-    let desk = damaged_store();
-    fs::create_dir(desk.path("volume")).unwrap();
+    let dir = damaged_store();
+    fs::create_dir(dir.path("volume")).unwrap();
     let on_volume = |kibibytes: u32, script: &str| {
         let mount = format!("mount -t tmpfs -o size={kibibytes}k tmpfs volume");
-        desk.paste(&format!("unshare --map-root-user --mount bash -c \"{mount} && {script}\""))
+        dir.paste(&format!("unshare --map-root-user --mount bash -c \"{mount} && {script}\""))
     };
     if on_volume(4, "true").status != Some(0) {
         return eprintln!("skipped: no private volume can be mounted here");
     }
-    let (before, mut outcomes) = (desk.contents(), Vec::new());
+    let (before, mut outcomes) = (dir.contents(), Vec::new());
     for kibibytes in [4, 100].into_iter().chain((180..400).step_by(12)).chain([2000]) {
         let run =
             on_volume(kibibytes, &format!("{{ '{COMMAND}' salvage state.db -o volume/out.db >&2; ls -A volume; }}"));
@@ -151,36 +151,36 @@ fn a_volume_may_fill_up_at_any_size() {
         assert!(is_done || run.out.is_empty() && run.err.contains("space"), "{kibibytes} KiB: {run:?}");
         outcomes.push(is_done);
     }
-    assert!(!outcomes[0] && outcomes[outcomes.len() - 1] && desk.contents() == before);
+    assert!(!outcomes[0] && outcomes[outcomes.len() - 1] && dir.contents() == before);
 }
 
 #[test]
 fn a_run_may_be_stopped_at_any_moment() {
     const SALVAGE: &str = "salvage state.db -o out.db";
-    let desk = damaged_store();
-    let (before, started) = (desk.contents(), Instant::now());
-    desk.run(SALVAGE).exits(0);
+    let dir = damaged_store();
+    let (before, started) = (dir.contents(), Instant::now());
+    dir.run(SALVAGE).exits(0);
     // Only to spread the signals over a run. What is asserted holds whenever they arrive.
     let whole_run = started.elapsed();
     for (moment, signal) in (0..24).zip([libc::SIGINT, libc::SIGKILL].into_iter().cycle()) {
-        remove_results(&desk);
-        let mut child = desk.command(SALVAGE).stdout(Stdio::null()).spawn().unwrap();
+        remove_results(&dir);
+        let mut child = dir.command(SALVAGE).stdout(Stdio::null()).spawn().unwrap();
         std::thread::sleep(whole_run * moment / 22);
         // SAFETY: the child has not been waited for, so the id is still its own.
         assert_eq!(unsafe { libc::kill(child.id() as i32, signal) }, 0);
         let status = child.wait().unwrap();
         assert!(status.success() || status.signal() == Some(signal), "{status}");
 
-        let left = desk.names();
+        let left = dir.names();
         assert!(signal == libc::SIGKILL || !left.iter().any(|name| name.starts_with('.')), "{left:?}");
-        if !desk.path("out.db").exists() {
-            desk.run(SALVAGE).exits(0);
+        if !dir.path("out.db").exists() {
+            dir.run(SALVAGE).exits(0);
         }
-        let report: serde_json::Value = serde_json::from_slice(&desk.read("out.db.recovery.json")).unwrap();
-        assert_eq!((&report["complete"], desk.messages("out.db")), (&true.into(), 3000));
-        assert!(desk.read("state.db") == before[std::ffi::OsStr::new("state.db")].clone().unwrap());
+        let report: serde_json::Value = serde_json::from_slice(&dir.read("out.db.recovery.json")).unwrap();
+        assert_eq!((&report["complete"], dir.messages("out.db")), (&true.into(), 3000));
+        assert!(dir.read("state.db") == before[std::ffi::OsStr::new("state.db")].clone().unwrap());
         // A kill just after the last rename can leave an empty lock file, which the next run clears.
-        desk.run(&format!("{SALVAGE} --overwrite")).exits(0);
-        assert_eq!(desk.names(), ["out.db", "out.db.recovery.json", "state.db"]);
+        dir.run(&format!("{SALVAGE} --overwrite")).exits(0);
+        assert_eq!(dir.names(), ["out.db", "out.db.recovery.json", "state.db"]);
     }
 }

@@ -43,13 +43,13 @@ pub fn pointer(child: u32, last_rowid: u64) -> Vec<u8> {
     [child.to_be_bytes().to_vec(), varint(last_rowid)].concat()
 }
 
-pub struct Forge {
+pub struct FileBuilder {
     pub page_size: usize,
     pages: Vec<Vec<u8>>,
     schema: Vec<Vec<u8>>,
 }
 
-impl Forge {
+impl FileBuilder {
     pub fn new(page_size: usize) -> Self {
         Self { page_size, pages: vec![Vec::new()], schema: Vec::new() }
     }

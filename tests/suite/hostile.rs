@@ -2,40 +2,46 @@
 
 use std::fs;
 
-use crate::desk::{Desk, Run};
-use crate::forge::Field::{Int, Text};
-use crate::forge::{self, Forge, TABLE_LEAF, row};
+use crate::file_builder::Field::{Int, Text};
+use crate::file_builder::{self, FileBuilder, TABLE_LEAF, row};
+use crate::workdir::{Run, Workdir};
 
 const SECRET: &str = "what only the neighbour holds";
 
 /// A table `t` of one row, and one more schema row with a lost root.
 fn with_definition(kind: &str, sql: &str) -> Vec<u8> {
-    let mut forge = Forge::new(1024);
-    let (root, lost) = (forge.page(TABLE_LEAF, &[row(1, &[Int(7), Text("text")])], None), forge.raw(&[]));
-    forge.table("t", "a INT, b TEXT", root);
+    let mut builder = FileBuilder::new(1024);
+    let (root, lost) = (builder.page(TABLE_LEAF, &[row(1, &[Int(7), Text("text")])], None), builder.raw(&[]));
+    builder.table("t", "a INT, b TEXT", root);
     let has_tree = ["table", "index"].contains(&kind) && !sql.contains("VIRTUAL");
-    forge.define(kind, "x", if kind == "table" || kind == "view" { "x" } else { "t" }, u32::from(has_tree) * lost, sql);
-    forge.finish()
+    builder.define(
+        kind,
+        "x",
+        if kind == "table" || kind == "view" { "x" } else { "t" },
+        u32::from(has_tree) * lost,
+        sql,
+    );
+    builder.finish()
 }
 
 /// Salvages `a.db`. Only the output and the report appear, nothing else changes, and neither holds the secret.
 #[track_caller]
-fn assert_confined(desk: &Desk, options: &str, context: &str) {
-    let before = desk.contents();
-    let run = desk.run(&format!("salvage a.db -o out.db --allow-partial --json {options}"));
+fn assert_confined(dir: &Workdir, options: &str, context: &str) {
+    let before = dir.contents();
+    let run = dir.run(&format!("salvage a.db -o out.db --allow-partial --json {options}"));
     assert!(matches!(run.status, Some(0 | 3)), "{context}: {run:?}");
     assert_eq!(run.json()["tables"]["t"]["rows"], 1, "{context}");
     for name in ["out.db", "out.db.recovery.json"] {
-        assert!(!String::from_utf8_lossy(&desk.read(name)).contains(SECRET), "{context}");
-        fs::remove_file(desk.path(name)).unwrap();
+        assert!(!String::from_utf8_lossy(&dir.read(name)).contains(SECRET), "{context}");
+        fs::remove_file(dir.path(name)).unwrap();
     }
-    assert!(desk.contents() == before, "{context}: {:?}", desk.names());
+    assert!(dir.contents() == before, "{context}: {:?}", dir.names());
 }
 
 #[test]
 fn no_definition_reaches_another_file() {
-    let desk = Desk::new();
-    desk.sql("neighbour.db", &format!("CREATE TABLE s(a); INSERT INTO s VALUES('{SECRET}')"));
+    let dir = Workdir::new();
+    dir.sql("neighbour.db", &format!("CREATE TABLE s(a); INSERT INTO s VALUES('{SECRET}')"));
     let definitions = [
         ("table", "ATTACH 'made.db' AS x"),
         ("table", "VACUUM INTO 'made.db'"),
@@ -58,52 +64,53 @@ fn no_definition_reaches_another_file() {
         ("trigger", "CREATE TRIGGER x AFTER INSERT ON t BEGIN SELECT 1; END; VACUUM INTO 'made.db'"),
     ];
     for (kind, sql) in definitions {
-        desk.write("a.db", with_definition(kind, sql));
-        assert_confined(&desk, "", sql);
-        desk.write("a.db", with_definition("table", "CREATE TABLE x"));
-        desk.write("schema.sql", format!("CREATE TABLE t(a INT, b TEXT); {sql};"));
-        assert_confined(&desk, "--schema schema.sql", sql);
+        dir.write("a.db", with_definition(kind, sql));
+        assert_confined(&dir, "", sql);
+        dir.write("a.db", with_definition("table", "CREATE TABLE x"));
+        dir.write("schema.sql", format!("CREATE TABLE t(a INT, b TEXT); {sql};"));
+        assert_confined(&dir, "--schema schema.sql", sql);
     }
 }
 
 /// SQLite would delete the file that the trailer names, once it has rolled back.
 #[test]
 fn the_file_that_a_journal_names_is_left_alone() {
-    let (desk, file) = (Desk::new(), with_definition("view", "CREATE VIEW x AS SELECT 1"));
-    desk.write("neighbour", SECRET);
-    desk.write("a.db", &file);
+    let (dir, file) = (Workdir::new(), with_definition("view", "CREATE VIEW x AS SELECT 1"));
+    dir.write("neighbour", SECRET);
+    dir.write("a.db", &file);
     for name in ["neighbour", "absent"] {
-        let name = desk.path(name).into_os_string().into_encoded_bytes();
-        desk.write("a.db-journal", forge::journal(1024, file.len() as u32 / 1024, Some(&name)));
-        assert_confined(&desk, "", "a super-journal");
-        assert!(!desk.run("dump a.db --journal-records").exits(0).out.contains(SECRET));
+        let name = dir.path(name).into_os_string().into_encoded_bytes();
+        dir.write("a.db-journal", file_builder::journal(1024, file.len() as u32 / 1024, Some(&name)));
+        assert_confined(&dir, "", "a super-journal");
+        assert!(!dir.run("dump a.db --journal-records").exits(0).out.contains(SECRET));
     }
 }
 
 #[test]
 fn no_command_lets_a_files_text_drive_the_terminal() {
     const TEXT: &str = "e\u{1b}]0;title\u{7}\u{9b}2J\r\u{8}\u{202e}";
-    let mut forge = Forge::new(1024);
-    let leaf = |forge: &mut Forge, rowid| forge.page(TABLE_LEAF, &[row(rowid, &[Text(TEXT), Text(TEXT)])], None);
-    let leaves = [(leaf(&mut forge, 1), 1), (forge.raw(&[]), 2), (leaf(&mut forge, 3), 3)];
-    let (root, lost, freed) = (forge.tree(&leaves), forge.raw(&[]), leaf(&mut forge, 9));
-    let trunk = forge.raw([0, 1, freed].map(u32::to_be_bytes).as_flattened());
+    let mut builder = FileBuilder::new(1024);
+    let leaf =
+        |builder: &mut FileBuilder, rowid| builder.page(TABLE_LEAF, &[row(rowid, &[Text(TEXT), Text(TEXT)])], None);
+    let leaves = [(leaf(&mut builder, 1), 1), (builder.raw(&[]), 2), (leaf(&mut builder, 3), 3)];
+    let (root, lost, freed) = (builder.tree(&leaves), builder.raw(&[]), leaf(&mut builder, 9));
+    let trunk = builder.raw([0, 1, freed].map(u32::to_be_bytes).as_flattened());
     let table = format!("CREATE TABLE \"{TEXT}\"(\"{TEXT}\" TEXT COLLATE \"{TEXT}\" REFERENCES \"p{TEXT}\", b TEXT)");
-    forge.define("table", TEXT, TEXT, root, &table);
-    forge.define(
+    builder.define("table", TEXT, TEXT, root, &table);
+    builder.define(
         "index",
         &format!("i{TEXT}"),
         TEXT,
         lost,
         &format!("CREATE INDEX \"i{TEXT}\" ON \"{TEXT}\"(\"{TEXT}\"(b))"),
     );
-    forge.define("table", "m", "m", 0, &format!("CREATE VIRTUAL TABLE m USING \"{TEXT}\"(a)"));
-    forge.define(TEXT, &format!("j{TEXT}"), TEXT, 0, TEXT);
-    let mut file = forge.finish();
+    builder.define("table", "m", "m", 0, &format!("CREATE VIRTUAL TABLE m USING \"{TEXT}\"(a)"));
+    builder.define(TEXT, &format!("j{TEXT}"), TEXT, 0, TEXT);
+    let mut file = builder.finish();
     file[32..40].copy_from_slice([trunk, 2].map(u32::to_be_bytes).as_flattened());
-    let desk = Desk::new();
-    desk.write("a.db-wal", forge::wal(1024, &[(2, file.len() as u32 / 1024, &file[1024..2048])]));
-    desk.write("a.db", file);
+    let dir = Workdir::new();
+    dir.write("a.db-wal", file_builder::wal(1024, &[(2, file.len() as u32 / 1024, &file[1024..2048])]));
+    dir.write("a.db", file);
     let commands = [
         "inspect a.db",
         "inspect a.db --table absent",
@@ -125,7 +132,7 @@ fn no_command_lets_a_files_text_drive_the_terminal() {
     ];
     let mut failures = Vec::new();
     for (command, json) in commands.into_iter().flat_map(|command| [(command, ""), (command, "--json")]) {
-        let Run { out, err, .. } = Run::of(desk.command(&format!("{command} {json}")).env("CLICOLOR_FORCE", "1"));
+        let Run { out, err, .. } = Run::of(dir.command(&format!("{command} {json}")).env("CLICOLOR_FORCE", "1"));
         assert!(!json.is_empty() || !err.contains("Usage:"), "{command}: {err}");
         let shown = (out + &err).replace("\r\n", "\n");
         if shown.contains("\u{1b}]") || shown.contains(['\u{7}', '\u{8}', '\r', '\u{9b}', '\u{202e}']) {
@@ -133,5 +140,5 @@ fn no_command_lets_a_files_text_drive_the_terminal() {
         }
     }
     assert_eq!(failures, [""; 0]);
-    desk.run("carve a.db").says("title");
+    dir.run("carve a.db").says("title");
 }

@@ -7,23 +7,23 @@ use std::path::Path;
 use sqlite_rescue::runbook::{CopyStatus, Manifest};
 use sqlite_rescue::{Code, FileRole, Report, TableStatus};
 
-use crate::desk::Desk;
+use crate::workdir::Workdir;
 
-/// A desk with a copy of one folder of `tests/released`, under the name `old`.
-fn desk_with(fixture: &str) -> Desk {
-    let desk = Desk::new();
-    fs::create_dir(desk.path("old")).unwrap();
+/// A folder with a copy of one folder of `tests/released`, under the name `old`.
+fn dir_with(fixture: &str) -> Workdir {
+    let dir = Workdir::new();
+    fs::create_dir(dir.path("old")).unwrap();
     for file in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released").join(fixture)).unwrap() {
         let file = file.unwrap();
-        fs::copy(file.path(), desk.path("old").join(file.file_name())).unwrap();
+        fs::copy(file.path(), dir.path("old").join(file.file_name())).unwrap();
     }
-    desk
+    dir
 }
 
 #[test]
 fn a_version_1_report_is_read_and_still_vouches_for_its_output() {
-    let desk = desk_with("report-1");
-    let report: Report = serde_json::from_slice(&desk.read("old/report.json")).unwrap();
+    let dir = dir_with("report-1");
+    let report: Report = serde_json::from_slice(&dir.read("old/report.json")).unwrap();
     assert_eq!((report.report_version, report.verified, report.complete), (1, true, false));
     let messages = &report.assessment.tables["messages"];
     assert_eq!((messages.status, messages.rows), (TableStatus::Partial, 30));
@@ -31,20 +31,20 @@ fn a_version_1_report_is_read_and_still_vouches_for_its_output() {
     assert_eq!((range.first, range.last, range.reason), (Some(11), Some(20), Code::PageZeroed));
 
     let install = "install old/recovered.db --report old/report.json --over state.db";
-    desk.run(install).exits(1).says("--allow-partial");
-    desk.run(&format!("{install} --allow-partial")).exits(0);
-    assert_eq!(desk.messages("state.db"), 30);
+    dir.run(install).exits(1).says("--allow-partial");
+    dir.run(&format!("{install} --allow-partial")).exits(0);
+    assert_eq!(dir.messages("state.db"), 30);
 }
 
 #[test]
 fn a_version_1_snapshot_is_verified_and_salvaged_with_its_log() {
-    let desk = desk_with("snapshot-1");
-    let manifest: Manifest = serde_json::from_slice(&desk.read("old/manifest.json")).unwrap();
+    let dir = dir_with("snapshot-1");
+    let manifest: Manifest = serde_json::from_slice(&dir.read("old/manifest.json")).unwrap();
     assert_eq!((manifest.snapshot_version, manifest.is_exact()), (1, true));
     let files: Vec<_> = manifest.files.iter().map(|file| (file.role, file.status)).collect();
     assert_eq!(files, [(FileRole::Main, CopyStatus::Copied), (FileRole::Wal, CopyStatus::Copied)]);
 
-    desk.run("snapshot --verify old").exits(0);
-    desk.run("salvage old --output new.db").exits(0);
-    assert_eq!(desk.messages("new.db"), 42);
+    dir.run("snapshot --verify old").exits(0);
+    dir.run("salvage old --output new.db").exits(0);
+    assert_eq!(dir.messages("new.db"), 42);
 }

@@ -11,7 +11,7 @@ use serde_json::{Value as Json, json};
 use sqlite_rescue::runbook::{Installation, Manifest, Ranking, Snapshot, SnapshotCheck};
 use sqlite_rescue::{Inspection, Report, carve};
 
-use crate::desk::Desk;
+use crate::workdir::Workdir;
 
 fn in_checkout(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(name)
@@ -103,18 +103,18 @@ fn the_stored_schemas_are_current() {
 fn what_is_said_of_each_corpus_case_fits() {
     let (mut reports, mut records) = (0, 0);
     for case in fs::read_dir(in_checkout("corpus")).unwrap().flatten().filter(|it| it.path().is_dir()) {
-        let desk = Desk::new();
+        let dir = Workdir::new();
         for file in fs::read_dir(case.path()).unwrap().flatten() {
-            desk.write(file.file_name(), fs::read(file.path()).unwrap());
+            dir.write(file.file_name(), fs::read(file.path()).unwrap());
         }
-        assert_fits("rank", &desk.run("rank state.db --json").json());
-        if serde_json::from_slice::<Json>(&desk.read("expected.json")).unwrap()["refused"] == true {
+        assert_fits("rank", &dir.run("rank state.db --json").json());
+        if serde_json::from_slice::<Json>(&dir.read("expected.json")).unwrap()["refused"] == true {
             continue;
         }
-        assert_fits("inspection", &desk.run("inspect state.db --json").json());
-        assert_fits("report", &desk.run("salvage state.db --allow-partial --json").json());
+        assert_fits("inspection", &dir.run("inspect state.db --json").json());
+        assert_fits("report", &dir.run("salvage state.db --allow-partial --json").json());
         reports += 1;
-        for line in desk.run("carve state.db --json --min-confidence low").exits(0).out.lines().take(20) {
+        for line in dir.run("carve state.db --json --min-confidence low").exits(0).out.lines().take(20) {
             assert_fits("carved-record", &serde_json::from_str(line).unwrap());
             records += 1;
         }
@@ -124,27 +124,27 @@ fn what_is_said_of_each_corpus_case_fits() {
 
 #[test]
 fn each_document_of_the_runbook_fits() {
-    let desk = Desk::new();
-    desk.store("state.db", 300);
-    desk.zero_messages("state.db");
-    let application = desk.start_application("state.db");
-    let snapshot = desk.run("snapshot state.db --dest snapshots --json").exits(0).json();
+    let dir = Workdir::new();
+    dir.store("state.db", 300);
+    dir.zero_messages("state.db");
+    let application = dir.start_application("state.db");
+    let snapshot = dir.run("snapshot state.db --dest snapshots --json").exits(0).json();
     drop(application);
     let folder = snapshot["folder"].as_str().unwrap();
     assert_fits("snapshot", &snapshot);
-    assert_fits("snapshot-manifest", &serde_json::from_slice(&desk.read(format!("{folder}/manifest.json"))).unwrap());
-    assert_fits("snapshot-check", &desk.run(&format!("snapshot --verify {folder} --json")).exits(0).json());
-    assert_fits("rank", &desk.run("rank state.db snapshots --json").exits(3).json());
-    assert_fits("report", &desk.run("salvage state.db -o new.db --json").exits(4).json());
-    assert_fits("report", &desk.run("salvage state.db -o new.db --json --allow-partial").exits(3).json());
-    assert_fits("install", &desk.run("install new.db --over state.db --allow-partial --json").exits(0).json());
+    assert_fits("snapshot-manifest", &serde_json::from_slice(&dir.read(format!("{folder}/manifest.json"))).unwrap());
+    assert_fits("snapshot-check", &dir.run(&format!("snapshot --verify {folder} --json")).exits(0).json());
+    assert_fits("rank", &dir.run("rank state.db snapshots --json").exits(3).json());
+    assert_fits("report", &dir.run("salvage state.db -o new.db --json").exits(4).json());
+    assert_fits("report", &dir.run("salvage state.db -o new.db --json --allow-partial").exits(3).json());
+    assert_fits("install", &dir.run("install new.db --over state.db --allow-partial --json").exits(0).json());
 }
 
 #[test]
 fn a_wrong_report_does_not_fit() {
-    let desk = Desk::new();
-    desk.store("state.db", 30);
-    let report = desk.run("salvage state.db --json").exits(0).json();
+    let dir = Workdir::new();
+    dir.store("state.db", 30);
+    let report = dir.run("salvage state.db --json").exits(0).json();
     for (pointer, wrong) in [
         ("/complete", json!("yes")),
         ("/tables/messages/rows", json!(-1)),

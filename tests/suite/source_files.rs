@@ -8,7 +8,7 @@ use std::os::unix::fs::symlink;
 
 use sqlite_rescue::{Code, Progress, RecoveryOptions, SalvageOptions, Stage, inspect, salvage};
 
-use crate::desk::{Desk, Run};
+use crate::workdir::{Run, Workdir};
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -34,73 +34,73 @@ fn a_log_is_found_under_any_naming_and_packing() {
         (b"state.db.gz", b"state.db.gz-wal", zstd),
         (b"caf\xe9 07:59.db", b"caf\xe9 07:59.db-wal", <[u8]>::to_vec),
     ];
-    let original = Desk::new();
+    let original = Workdir::new();
     original.store_with_wal("state.db", 100, 25);
     for (main, wal, pack) in cases {
-        let (desk, main, wal) = (Desk::new(), OsStr::from_bytes(main), OsStr::from_bytes(wal));
-        desk.write(main, pack(&original.read("state.db")));
-        desk.write(wal, pack(&original.read("state.db-wal")));
-        let before = desk.contents();
+        let (dir, main, wal) = (Workdir::new(), OsStr::from_bytes(main), OsStr::from_bytes(wal));
+        dir.write(main, pack(&original.read("state.db")));
+        dir.write(wal, pack(&original.read("state.db-wal")));
+        let before = dir.contents();
         for named in [main, wal] {
-            assert_eq!(messages(&Run::of(desk.command("inspect --json").arg(named)).exits(0)), 125, "{named:?}");
+            assert_eq!(messages(&Run::of(dir.command("inspect --json").arg(named)).exits(0)), 125, "{named:?}");
         }
-        assert_eq!(messages(&Run::of(desk.command("inspect --json --no-wal").arg(main)).says("log-ignored")), 100);
-        assert_eq!(desk.contents(), before);
+        assert_eq!(messages(&Run::of(dir.command("inspect --json --no-wal").arg(main)).says("log-ignored")), 100);
+        assert_eq!(dir.contents(), before);
 
-        Run::of(desk.command("snapshot --dest kept").arg(main)).exits(0);
-        let folder = fs::read_dir(desk.path("kept")).unwrap().next().unwrap().unwrap().path();
-        Run::of(desk.command("snapshot --verify").arg(&folder)).exits(0);
-        assert_eq!(messages(&Run::of(desk.command("inspect --json").arg(&folder)).exits(0)), 125);
+        Run::of(dir.command("snapshot --dest kept").arg(main)).exits(0);
+        let folder = fs::read_dir(dir.path("kept")).unwrap().next().unwrap().unwrap().path();
+        Run::of(dir.command("snapshot --verify").arg(&folder)).exits(0);
+        assert_eq!(messages(&Run::of(dir.command("inspect --json").arg(&folder)).exits(0)), 125);
     }
 }
 
 #[test]
 fn the_log_of_a_linked_database_is_beside_the_real_file() {
-    let desk = Desk::new();
-    desk.store_with_wal("real.db", 100, 25);
-    symlink("real.db", desk.path("link.db")).unwrap();
-    assert_eq!(messages(&desk.run("inspect link.db --json").exits(0)), 125);
+    let dir = Workdir::new();
+    dir.store_with_wal("real.db", 100, 25);
+    symlink("real.db", dir.path("link.db")).unwrap();
+    assert_eq!(messages(&dir.run("inspect link.db --json").exits(0)), 125);
 }
 
 #[test]
 fn a_cut_archive_gives_what_it_has() {
-    let desk = Desk::new();
-    desk.store("state.db", 8000);
+    let dir = Workdir::new();
+    dir.store("state.db", 8000);
     for pack in [gzip, zstd] {
-        let packed = pack(&desk.read("state.db"));
-        desk.write("cut", &packed[..packed.len() * 2 / 3]);
-        let run = desk.run("inspect cut --json").exits(3).says("archive-cut");
+        let packed = pack(&dir.read("state.db"));
+        dir.write("cut", &packed[..packed.len() * 2 / 3]);
+        let run = dir.run("inspect cut --json").exits(3).says("archive-cut");
         assert!((2000..8000).contains(&messages(&run)), "{}", messages(&run));
     }
 }
 
 #[test]
 fn an_archive_with_a_wrong_checksum_is_not_called_complete() {
-    let desk = Desk::new();
-    desk.store("state.db", 100);
-    let mut packed = gzip(&desk.read("state.db"));
+    let dir = Workdir::new();
+    dir.store("state.db", 100);
+    let mut packed = gzip(&dir.read("state.db"));
     let checksum = packed.len() - 8;
     packed[checksum] ^= 1;
-    desk.write("bad.gz", packed);
-    desk.run("salvage bad.gz").exits(4).says("corrupt");
+    dir.write("bad.gz", packed);
+    dir.run("salvage bad.gz").exits(4).says("corrupt");
 }
 
 #[test]
 fn a_database_that_was_overwritten_with_an_archives_mark_is_still_read() {
-    let desk = Desk::new();
-    desk.store("state.db", 100);
-    desk.write("state.db", [b"\x1f\x8b\x08\0\0\0\0\0\0\x03\xff\xff", &desk.read("state.db")[12..]].concat());
-    assert_eq!(messages(&desk.run("inspect state.db --json").exits(3)), 100);
+    let dir = Workdir::new();
+    dir.store("state.db", 100);
+    dir.write("state.db", [b"\x1f\x8b\x08\0\0\0\0\0\0\x03\xff\xff", &dir.read("state.db")[12..]].concat());
+    assert_eq!(messages(&dir.run("inspect state.db --json").exits(3)), 100);
 }
 
 #[test]
 fn what_is_not_a_database_is_named() {
-    let desk = Desk::new();
-    fs::create_dir(desk.path("folder")).unwrap();
-    desk.write("a", "");
-    desk.write("b", [0; 8192]);
-    desk.write("c", "BEGIN TRANSACTION;\nCREATE TABLE t(a);\n");
-    desk.paste("mkfifo d").exits(0);
+    let dir = Workdir::new();
+    fs::create_dir(dir.path("folder")).unwrap();
+    dir.write("a", "");
+    dir.write("b", [0; 8192]);
+    dir.write("c", "BEGIN TRANSACTION;\nCREATE TABLE t(a);\n");
+    dir.paste("mkfifo d").exits(0);
     let cases = [
         ("nothing", "missing"),
         ("folder", "directory"),
@@ -110,53 +110,53 @@ fn what_is_not_a_database_is_named() {
         ("d", "pipe"),
     ];
     for (name, words) in cases {
-        desk.run(&format!("salvage {name}")).exits(1).says(words);
+        dir.run(&format!("salvage {name}")).exits(1).says(words);
     }
 }
 
 #[test]
 fn no_output_can_hit_the_source_or_a_sidecar() {
-    let desk = Desk::new();
-    desk.store_with_wal("state.db", 100, 25);
-    fs::hard_link(desk.path("state.db"), desk.path("hard")).unwrap();
-    symlink("state.db-wal", desk.path("soft")).unwrap();
-    symlink("state.db-journal", desk.path("dangling")).unwrap();
-    symlink(".", desk.path("here")).unwrap();
-    let before = desk.contents();
+    let dir = Workdir::new();
+    dir.store_with_wal("state.db", 100, 25);
+    fs::hard_link(dir.path("state.db"), dir.path("hard")).unwrap();
+    symlink("state.db-wal", dir.path("soft")).unwrap();
+    symlink("state.db-journal", dir.path("dangling")).unwrap();
+    symlink(".", dir.path("here")).unwrap();
+    let before = dir.contents();
     for name in
         ["state.db", "state.db-wal", "state.db-journal", "here/state.db-shm", "hard", "soft", "dangling", "here"]
     {
         for flag in ["--output", "--report"] {
-            desk.run(&format!("salvage state.db --no-wal --overwrite --allow-partial {flag} {name}")).exits(1);
+            dir.run(&format!("salvage state.db --no-wal --overwrite --allow-partial {flag} {name}")).exits(1);
         }
     }
-    assert_eq!(desk.contents(), before);
+    assert_eq!(dir.contents(), before);
 }
 
 #[test]
 fn no_command_writes_over_the_log_of_another_input() {
-    let desk = Desk::new();
-    desk.store("state.db", 100);
-    desk.store_with_wal("schema.db", 100, 25);
-    let before = desk.contents();
+    let dir = Workdir::new();
+    dir.store("state.db", 100);
+    dir.store_with_wal("schema.db", 100, 25);
+    let before = dir.contents();
     for command in ["salvage -o", "salvage --inspect-only --report", "postmortem --output", "carve --output"] {
-        desk.run(&format!("{command} schema.db-wal state.db --schema schema.db --overwrite")).exits(1).says("an input");
+        dir.run(&format!("{command} schema.db-wal state.db --schema schema.db --overwrite")).exits(1).says("an input");
     }
-    assert_eq!(desk.contents(), before);
+    assert_eq!(dir.contents(), before);
 }
 
 #[test]
 fn an_unreadable_range_costs_what_zeros_there_would() {
-    let desk = Desk::new();
-    desk.store("state.db", 300);
-    let (mut bytes, bad) = (desk.read("state.db"), 20 * 1024..21 * 1024);
+    let dir = Workdir::new();
+    dir.store("state.db", 300);
+    let (mut bytes, bad) = (dir.read("state.db"), 20 * 1024..21 * 1024);
     bytes[bad.start as usize..bad.end as usize].fill(0);
-    desk.write("zeroed.db", bytes);
+    dir.write("zeroed.db", bytes);
 
     let mut options = RecoveryOptions::default();
-    let zeroed = inspect(&desk.path("zeroed.db"), &options, &()).unwrap().assessment;
+    let zeroed = inspect(&dir.path("zeroed.db"), &options, &()).unwrap().assessment;
     options.read.failing_reads.push(bad.clone());
-    let failing = inspect(&desk.path("state.db"), &options, &()).unwrap().assessment;
+    let failing = inspect(&dir.path("state.db"), &options, &()).unwrap().assessment;
     assert!(failing.damaged);
     assert_eq!(failing.tables, zeroed.tables);
     assert!(failing.findings.iter().any(|it| it.code == Code::SourceUnreadable && it.offset == Some(bad.start)));
@@ -173,24 +173,24 @@ impl<F: Fn() + Sync> Progress for At<F> {
     }
 }
 
-fn assert_unverified_after(change: fn(&Desk), stage: Stage, no_mmap: bool) {
-    let desk = Desk::new();
-    desk.store("state.db", 3000);
+fn assert_unverified_after(change: fn(&Workdir), stage: Stage, no_mmap: bool) {
+    let dir = Workdir::new();
+    dir.store("state.db", 3000);
     let mut options = SalvageOptions::default();
-    (options.output, options.allow_partial) = (Some(desk.path("out.db")), true);
+    (options.output, options.allow_partial) = (Some(dir.path("out.db")), true);
     options.recovery.read.no_mmap = no_mmap;
-    let report = salvage(&desk.path("state.db"), &options, &At(stage, || change(&desk))).unwrap();
+    let report = salvage(&dir.path("state.db"), &options, &At(stage, || change(&dir))).unwrap();
     assert!(!report.verified && !report.complete && !report.assessment.source.unchanged);
 }
 
-fn shrink(desk: &Desk) {
-    fs::File::options().write(true).open(desk.path("state.db")).unwrap().set_len(4096).unwrap();
+fn shrink(dir: &Workdir) {
+    fs::File::options().write(true).open(dir.path("state.db")).unwrap().set_len(4096).unwrap();
 }
 
 #[test]
 fn a_source_that_changes_during_a_run_is_never_verified() {
-    assert_unverified_after(|desk| desk.age("state.db", 1), Stage::Write, false);
-    assert_unverified_after(|desk| desk.write("state.db-wal", "new"), Stage::Write, false);
+    assert_unverified_after(|dir| dir.age("state.db", 1), Stage::Write, false);
+    assert_unverified_after(|dir| dir.write("state.db-wal", "new"), Stage::Write, false);
     assert_unverified_after(shrink, Stage::Scan, false);
 }
 

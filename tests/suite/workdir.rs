@@ -13,7 +13,7 @@ use serde_json::Value as Json;
 
 const PAGE: usize = 1024;
 
-pub struct Desk(tempfile::TempDir);
+pub struct Workdir(tempfile::TempDir);
 
 /// How a command ended.
 #[derive(Debug)]
@@ -61,7 +61,7 @@ pub fn more_messages(count: usize) -> String {
     )
 }
 
-impl Desk {
+impl Workdir {
     pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
@@ -171,7 +171,7 @@ impl Desk {
     /// Starts another process that keeps this database open.
     pub fn start_application(&self, name: &str) -> Application {
         let mut child = Command::new(std::env::current_exe().unwrap())
-            .args(["--exact", "desk::application", "--ignored", "--nocapture"])
+            .args(["--exact", "workdir::application", "--ignored", "--nocapture"])
             .env("APPLICATION_DATABASE", self.path(name))
             .stdin(Stdio::piped())
             .stdout(Stdio::null())

@@ -54,7 +54,7 @@ fn describe(ranking: &Ranking, options: RankOptions) -> Text {
     let mut text = Text::default();
     let (copies, others): (Vec<_>, Vec<_>) = ranking.candidates.iter().partition(|it| it.verdict < Verdict::Unrelated);
     if !copies.is_empty() {
-        let tables = telling_tables(&copies, &options.require);
+        let tables = tables_to_show(&copies, &options.require);
         let mut columns = vec![Left("copy"), Right("age"), Left("by"), Right("rows")];
         columns.extend(tables.iter().map(|name| Right(name)).chain([Left("verdict")]));
         text.table(&columns, &copies.iter().map(|copy| row(copy, &tables)).collect::<Vec<_>>());
@@ -91,7 +91,7 @@ fn describe(ranking: &Ranking, options: RankOptions) -> Text {
 }
 
 /// The required tables; or else those with loss somewhere, and then the largest.
-fn telling_tables<'a>(copies: &[&'a Candidate], required: &[String]) -> Vec<&'a str> {
+fn tables_to_show<'a>(copies: &[&'a Candidate], required: &[String]) -> Vec<&'a str> {
     let wanted = |name: &str| required.is_empty() || required.iter().any(|it| it.eq_ignore_ascii_case(name));
     let mut tables: Vec<_> =
         copies.iter().flat_map(|copy| &copy.health.tables).filter(|(name, _)| wanted(name)).collect();

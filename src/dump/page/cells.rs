@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::regions::{Part, Region};
 use crate::btree::{Cell, Certainty, Class, Field, parse_fields};
-use crate::dump::atlas::Atlas;
+use crate::dump::page_facts::PageFacts;
 use crate::format::{Encoding, PageNo, Value, printable, varint};
 use crate::pager::Image;
 use crate::schema::{KeySource, ObjectId};
@@ -55,8 +55,8 @@ pub struct Reader<'a, 'i> {
 }
 
 impl<'a, 'i> Reader<'a, 'i> {
-    pub fn new(atlas: &Atlas<'a>, page: PageNo, image: &'i Image<'i>, is_current: bool) -> Self {
-        let (survey, pages) = (atlas.survey, &atlas.survey.pages);
+    pub fn new(facts: &PageFacts<'a>, page: PageNo, image: &'i Image<'i>, is_current: bool) -> Self {
+        let (survey, pages) = (facts.survey, &facts.survey.pages);
         // The page may have been another tree's when an earlier image was written.
         let owner = pages.ownership(page).owner().filter(|_| is_current);
         let table = owner.and_then(|id| survey.trees.get(id)).and_then(|tree| survey.schema.table(tree.id));

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::dump::atlas::Atlas;
+use crate::dump::page_facts::PageFacts;
 use crate::format::PageNo;
 use crate::pager::MapEntry;
 use crate::survey::Use;
@@ -18,8 +18,8 @@ pub struct ClaimView<'a> {
 }
 
 /// The winner first.
-pub fn on<'a>(atlas: &Atlas<'a>, page: PageNo) -> Vec<ClaimView<'a>> {
-    let survey = atlas.survey;
+pub fn on<'a>(facts: &PageFacts<'a>, page: PageNo) -> Vec<ClaimView<'a>> {
+    let survey = facts.survey;
     let owned = survey.pages.ownership(page);
     let name = |id| survey.name(id).unwrap_or("no known table");
     let plain = |claimant, won, evidence: String| ClaimView { claimant, won, score: None, evidence: vec![evidence] };
@@ -27,7 +27,7 @@ pub fn on<'a>(atlas: &Atlas<'a>, page: PageNo) -> Vec<ClaimView<'a>> {
         Some(parent) => format!("page {parent} points to it"),
         None => "the schema names it as the root".to_owned(),
     };
-    let owner = atlas.owner(page);
+    let owner = facts.owner(page);
     let weighed = survey.weighings.get(&page).map_or(&[][..], Vec::as_slice);
     let is_weighed = |id| weighed.iter().any(|claim| claim.tree == id);
     let mut claims = Vec::from_iter(weighed.iter().map(|claim| ClaimView {
@@ -41,7 +41,7 @@ pub fn on<'a>(atlas: &Atlas<'a>, page: PageNo) -> Vec<ClaimView<'a>> {
         let evidence = if parent.is_some() || is_root { pointer(parent) } else { "its records fit".to_owned() };
         claims.push(plain(name(id), true, evidence));
     }
-    for (id, gap) in atlas.gaps_at(page).iter().filter(|(id, gap)| owner != Some((*id, gap.parent)) && !is_weighed(*id))
+    for (id, gap) in facts.gaps_at(page).iter().filter(|(id, gap)| owner != Some((*id, gap.parent)) && !is_weighed(*id))
     {
         claims.push(plain(name(*id), false, format!("{}, but it does not fit there", pointer(gap.parent))));
     }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use serde::Serialize;
 
-use crate::dump::atlas::{Atlas, Origin};
+use crate::dump::page_facts::{Origin, PageFacts};
 use crate::format::PageNo;
 use crate::pager::Place;
 
@@ -19,13 +19,13 @@ pub struct ImageView {
 }
 
 pub struct Images<'a> {
-    atlas: &'a Atlas<'a>,
+    facts: &'a PageFacts<'a>,
     logged: HashMap<PageNo, Vec<Place>>,
 }
 
 impl<'a> Images<'a> {
-    pub fn of(atlas: &'a Atlas<'a>) -> Self {
-        let pager = &atlas.survey.pages.pager;
+    pub fn of(facts: &'a PageFacts<'a>) -> Self {
+        let pager = &facts.survey.pages.pager;
         let size = pager.geometry.page_size;
         let frames = pager.logs.wal.iter().filter(|wal| wal.page_size == size).flat_map(|wal| &wal.frames);
         let records = pager.logs.journal.iter().filter(|it| it.page_size == size).flat_map(|it| &it.records);
@@ -33,21 +33,21 @@ impl<'a> Images<'a> {
         let records = records.zip(0..).filter_map(|(record, at)| Some((record.page?, Place::JournalRecord(at))));
         let mut logged: HashMap<_, Vec<_>> = HashMap::default();
         frames.chain(records).for_each(|(page, place)| logged.entry(page).or_default().push(place));
-        Self { atlas, logged }
+        Self { facts, logged }
     }
 
     pub fn places(&self, page: PageNo) -> Vec<Place> {
-        let main = self.atlas.survey.pages.pager.image(page, Place::Main).map(|_| Place::Main);
+        let main = self.facts.survey.pages.pager.image(page, Place::Main).map(|_| Place::Main);
         main.into_iter().chain(self.logged.get(&page).into_iter().flatten().copied()).collect()
     }
 
     pub fn describe(&self, page: PageNo, shown: Place) -> Vec<ImageView> {
-        let pager = &self.atlas.survey.pages.pager;
+        let pager = &self.facts.survey.pages.pager;
         let reference = pager.image(page, shown).map(|image| image.bytes).unwrap_or_default();
         let describe = |place| {
             let image = pager.image(page, place)?;
             Some(ImageView {
-                origin: self.atlas.origin(page, place),
+                origin: self.facts.origin(page, place),
                 crc32: crc32fast::hash(&image.bytes[..image.present]),
                 standing: self.standing(page, place),
                 shown: place == shown,
@@ -58,7 +58,7 @@ impl<'a> Images<'a> {
     }
 
     fn standing(&self, page: PageNo, place: Place) -> &'static str {
-        let pager = &self.atlas.survey.pages.pager;
+        let pager = &self.facts.survey.pages.pager;
         match (place, pager.place(page)) {
             (place, current) if place == current && page.get() <= pager.page_count() => "current",
             (Place::Main, Place::JournalRecord(_)) => "rolled_back",

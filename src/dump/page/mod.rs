@@ -14,10 +14,10 @@ use serde::Serialize;
 use self::cells::CellView;
 use self::claims::ClaimView;
 use self::images::{ImageView, Images};
-use self::regions::{Anatomy, Region};
-use super::atlas::{Atlas, Entry};
+use self::regions::{PageRegions, Region};
 use super::map::style_of;
 use super::output::{Output, or_dash};
+use super::page_facts::{Entry, PageFacts};
 use super::{DumpFormat, PageImage, not_there};
 use crate::error::Result;
 use crate::finding::Finding;
@@ -34,14 +34,14 @@ pub struct Selection {
 }
 
 impl Selection {
-    fn each(self, atlas: &Atlas<'_>) -> impl Iterator<Item = (PageNo, Place)> {
-        let place = move |page| self.place.unwrap_or_else(|| atlas.survey.pages.pager.place(page));
+    fn each(self, facts: &PageFacts<'_>) -> impl Iterator<Item = (PageNo, Place)> {
+        let place = move |page| self.place.unwrap_or_else(|| facts.survey.pages.pager.place(page));
         self.pages.filter_map(PageNo::new).map(move |page| (page, place(page)))
     }
 }
 
-pub fn select(atlas: &Atlas<'_>, range: &RangeInclusive<u32>, image: Option<PageImage>) -> Result<Selection> {
-    let (first, last) = (*range.start(), atlas.last_page());
+pub fn select(facts: &PageFacts<'_>, range: &RangeInclusive<u32>, image: Option<PageImage>) -> Result<Selection> {
+    let (first, last) = (*range.start(), facts.last_page());
     if let Some(image) = image {
         let place = match image {
             PageImage::Main => Place::Main,
@@ -49,21 +49,21 @@ pub fn select(atlas: &Atlas<'_>, range: &RangeInclusive<u32>, image: Option<Page
             PageImage::JournalRecord(record) => Place::JournalRecord(record.wrapping_sub(1)),
         };
         let page = PageNo::new(first).filter(|_| first == *range.end());
-        if !page.is_some_and(|page| Images::of(atlas).places(page).contains(&place)) {
+        if !page.is_some_and(|page| Images::of(facts).places(page).contains(&place)) {
             let next_step = "Name one page, and one of the images that its dump lists.";
-            return Err(not_there(atlas.survey, format!("that is not an image of page {first}"), next_step));
+            return Err(not_there(facts.survey, format!("that is not an image of page {first}"), next_step));
         }
         return Ok(Selection { pages: first..=first, place: Some(place) });
     }
     if first == 0 || first > last || range.is_empty() {
-        let holder = first / atlas.survey.settings.geometry.page_size.get() + 1;
+        let holder = first / facts.survey.settings.geometry.page_size.get() + 1;
         let hint = if first > last && holder <= last {
             format!(" Byte {first} lies on page {holder}.")
         } else {
             String::new()
         };
         return Err(not_there(
-            atlas.survey,
+            facts.survey,
             format!("it has no page {first}"),
             format!("Its pages are 1 to {last}.{hint}"),
         ));
@@ -71,11 +71,11 @@ pub fn select(atlas: &Atlas<'_>, range: &RangeInclusive<u32>, image: Option<Page
     Ok(Selection { pages: first..=last.min(*range.end()), place: None })
 }
 
-pub fn write_raw(atlas: &Atlas<'_>, selection: Selection, out: &mut Output<'_>) -> io::Result<()> {
-    let pager = &atlas.survey.pages.pager;
+pub fn write_raw(facts: &PageFacts<'_>, selection: Selection, out: &mut Output<'_>) -> io::Result<()> {
+    let pager = &facts.survey.pages.pager;
     let zeros = vec![0; pager.geometry.page_size.bytes()];
     selection
-        .each(atlas)
+        .each(facts)
         .try_for_each(|(page, place)| out.bytes(pager.image(page, place).as_ref().map_or(&zeros, |it| &it.bytes)))
 }
 
@@ -90,18 +90,18 @@ struct PageView<'a> {
     records: &'a [CellView<'a>],
 }
 
-pub fn write(atlas: &Atlas<'_>, selection: Selection, out: &mut Output<'_>) -> io::Result<()> {
-    let images = Images::of(atlas);
-    for (at, (page, place)) in selection.each(atlas).enumerate() {
-        let image = atlas.survey.pages.pager.image(page, place);
-        let anatomy = image.as_ref().map(|image| Anatomy::of(atlas, page, place, image)).unwrap_or_default();
+pub fn write(facts: &PageFacts<'_>, selection: Selection, out: &mut Output<'_>) -> io::Result<()> {
+    let images = Images::of(facts);
+    for (at, (page, place)) in selection.each(facts).enumerate() {
+        let image = facts.survey.pages.pager.image(page, place);
+        let page_regions = image.as_ref().map(|image| PageRegions::of(facts, page, place, image)).unwrap_or_default();
         let view = PageView {
-            entry: atlas.entry(page),
-            details: atlas.findings_on(page),
-            claims: claims::on(atlas, page),
+            entry: facts.entry(page),
+            details: facts.findings_on(page),
+            claims: claims::on(facts, page),
             images: images.describe(page, place),
-            regions: &anatomy.regions,
-            records: &anatomy.cells,
+            regions: &page_regions.regions,
+            records: &page_regions.cells,
         };
         if out.is_json() {
             out.object(&view)?;
@@ -112,19 +112,19 @@ pub fn write(atlas: &Atlas<'_>, selection: Selection, out: &mut Output<'_>) -> i
         }
         write_facts(&view, out)?;
         if let Some(image) = image {
-            out.heading(format!("Bytes of {}", atlas.origin(page, place).text()))?;
-            hex::write(&image.bytes, &anatomy.regions, out)?;
+            out.heading(format!("Bytes of {}", facts.origin(page, place).text()))?;
+            hex::write(&image.bytes, &page_regions.regions, out)?;
         }
     }
     Ok(())
 }
 
 /// The annotated bytes of a page, as plain text.
-pub fn annotated(atlas: &Atlas<'_>, page: PageNo) -> Option<String> {
-    let pager = &atlas.survey.pages.pager;
+pub fn annotated(facts: &PageFacts<'_>, page: PageNo) -> Option<String> {
+    let pager = &facts.survey.pages.pager;
     let (image, mut text) = (pager.page(page)?, Vec::new());
     let mut out = Output::new(&mut text, DumpFormat::Text);
-    hex::write(&image.bytes, &Anatomy::of(atlas, page, pager.place(page), &image).regions, &mut out).ok()?;
+    hex::write(&image.bytes, &PageRegions::of(facts, page, pager.place(page), &image).regions, &mut out).ok()?;
     out.finish().ok()?;
     String::from_utf8(text).ok()
 }
@@ -134,15 +134,15 @@ fn write_facts(view: &PageView<'_>, out: &mut Output<'_>) -> io::Result<()> {
     let owner = entry.owner.map(|owner| format!(" of {owner}")).unwrap_or_default();
     let title = format!("Page {}: {}{owner}, {}", entry.page, entry.kind.name(), entry.state.name());
     out.line(style_of(entry.state).bold(), title)?;
-    let facts = [
+    let details = [
         entry.parent.map(|parent| format!("parent {parent}")),
         entry.cells.map(|cells| counted(cells as u64, "cell")),
         entry.rowids().map(|rowids| format!("rowids {rowids}")),
         entry.fill.map(|fill| format!("{fill}% full")),
     ];
-    let facts = Vec::from_iter(facts.into_iter().flatten()).join(", ");
-    if !facts.is_empty() {
-        out.line(PLAIN, format!("  {facts}"))?;
+    let details = Vec::from_iter(details.into_iter().flatten()).join(", ");
+    if !details.is_empty() {
+        out.line(PLAIN, format!("  {details}"))?;
     }
     out.findings(view.details)?;
     if !view.claims.is_empty() {

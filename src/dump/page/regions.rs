@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::cells::{CellView, Reader};
 use crate::btree::{BtreePage, Cell, Certainty, header_offset};
-use crate::dump::atlas::{Atlas, Kind};
+use crate::dump::page_facts::{Kind, PageFacts};
 use crate::format::{HEADER_LEN, PageNo, u32_at};
 use crate::pager::{Image, Place, Trunk};
 use crate::survey::{Look, Use};
@@ -34,53 +34,55 @@ pub struct Region {
 }
 
 #[derive(Default)]
-pub struct Anatomy<'a> {
+pub struct PageRegions<'a> {
     pub regions: Vec<Region>,
     pub cells: Vec<CellView<'a>>,
 }
 
-impl<'a> Anatomy<'a> {
-    pub fn of(atlas: &Atlas<'a>, page: PageNo, place: Place, image: &Image<'_>) -> Self {
-        let (pages, geometry) = (&atlas.survey.pages, &atlas.survey.pages.pager.geometry);
+impl<'a> PageRegions<'a> {
+    pub fn of(facts: &PageFacts<'a>, page: PageNo, place: Place, image: &Image<'_>) -> Self {
+        let (pages, geometry) = (&facts.survey.pages, &facts.survey.pages.pager.geometry);
         let is_current = place == pages.pager.place(page);
-        let (mut anatomy, usable) = (Self::default(), geometry.usable());
+        let (mut page_regions, usable) = (Self::default(), geometry.usable());
         if page == PageNo::FIRST {
-            anatomy.add(0..HEADER_LEN, Part::Header, "the file's header");
+            page_regions.add(0..HEADER_LEN, Part::Header, "the file's header");
         }
         let btree = BtreePage::parse(&image.bytes, header_offset(page), geometry);
-        let sifted = pages.damaged.get(&page).filter(|_| is_current);
-        let reader = Reader::new(atlas, page, image, is_current);
+        let damaged = pages.damaged.get(&page).filter(|_| is_current);
+        let reader = Reader::new(facts, page, image, is_current);
         let mut rest = (Part::Unknown, "not understood");
         match (pages.usage(page), pages.summary(page).look) {
-            (_, Look::PointerMap) => rest = anatomy.add_pointer_map(atlas, page, is_current),
+            (_, Look::PointerMap) => rest = page_regions.add_pointer_map(facts, page, is_current),
             (Use::Trunk, _) if let Some(trunk) = Trunk::parse(&image.bytes, geometry, pages.horizon()) => {
-                rest = anatomy.add_trunk(&trunk);
+                rest = page_regions.add_trunk(&trunk);
             }
-            (Use::Overflow, _) if is_current => anatomy.add_overflow(atlas, page, image),
-            _ if btree.is_some() || sifted.is_some() => {
+            (Use::Overflow, _) if is_current => page_regions.add_overflow(facts, page, image),
+            _ if btree.is_some() || damaged.is_some() => {
                 let listed = btree
                     .iter()
                     .flat_map(|it| it.pointers().enumerate().filter_map(|(at, to)| Some((Some(at), it.cell_at(to)?))));
                 let mut cells: Vec<_> = listed.map(|(index, cell)| (index, cell, None)).collect();
-                if let Some(sifted) = sifted {
+                if let Some(damaged) = damaged {
                     let index_of: foldhash::HashMap<_, _> =
                         cells.iter().map(|(index, cell, _)| (cell.start, *index)).collect();
                     let index = |cell: &Cell| index_of.get(&cell.start).copied().flatten();
-                    cells = sifted.cells.iter().map(|it| (index(&it.cell), it.cell, Some(it.certainty))).collect();
+                    cells = damaged.cells.iter().map(|it| (index(&it.cell), it.cell, Some(it.certainty))).collect();
                 }
-                anatomy.add_cells(&reader, cells);
+                page_regions.add_cells(&reader, cells);
                 if let Some(btree) = btree {
-                    anatomy.add_structure(&btree, header_offset(page));
+                    page_regions.add_structure(&btree, header_offset(page));
                     rest = if btree.tiles(|_| ()) { (Part::Gap, "fragment") } else { rest };
                 }
             }
             (Use::Free, _) => rest = (Part::Gap, "free"),
-            _ if is_current && atlas.entry(page).kind == Kind::Overflow => anatomy.add_overflow(atlas, page, image),
+            _ if is_current && facts.entry(page).kind == Kind::Overflow => {
+                page_regions.add_overflow(facts, page, image)
+            }
             _ => {}
         }
-        anatomy.add(usable..image.bytes.len(), Part::Reserved, "reserved");
-        anatomy.cover(image, rest);
-        anatomy
+        page_regions.add(usable..image.bytes.len(), Part::Reserved, "reserved");
+        page_regions.cover(image, rest);
+        page_regions
     }
 
     fn add(&mut self, range: Range<usize>, part: Part, label: impl Into<String>) {
@@ -118,9 +120,9 @@ impl<'a> Anatomy<'a> {
         self.cells.sort_by_key(|cell| (cell.index.is_none(), cell.index));
     }
 
-    fn add_overflow(&mut self, atlas: &Atlas<'_>, page: PageNo, image: &Image<'_>) {
-        let usable = atlas.survey.settings.geometry.usable();
-        let end = usable - atlas.entry(page).unused.unwrap_or(0);
+    fn add_overflow(&mut self, facts: &PageFacts<'_>, page: PageNo, image: &Image<'_>) {
+        let usable = facts.survey.settings.geometry.usable();
+        let end = usable - facts.entry(page).unused.unwrap_or(0);
         self.add(0..4, Part::Pointer, format!("next overflow page: {}", page_or_none(u32_at(&image.bytes, 0))));
         self.add(4..end, Part::Value, format!("payload: {}", counted(end as u64 - 4, "byte")));
         self.add(end..usable, Part::Gap, "unused");
@@ -136,10 +138,10 @@ impl<'a> Anatomy<'a> {
         (Part::Gap, "unused")
     }
 
-    fn add_pointer_map(&mut self, atlas: &Atlas<'_>, map: PageNo, is_current: bool) -> (Part, &'static str) {
+    fn add_pointer_map(&mut self, facts: &PageFacts<'_>, map: PageNo, is_current: bool) -> (Part, &'static str) {
         use crate::pager::MapEntry::*;
-        let pager = &atlas.survey.pages.pager;
-        let covered = (map.get()..=atlas.last_page()).skip(1).take(pager.geometry.usable() / 5).filter_map(PageNo::new);
+        let pager = &facts.survey.pages.pager;
+        let covered = (map.get()..=facts.last_page()).skip(1).take(pager.geometry.usable() / 5).filter_map(PageNo::new);
         for (at, page) in covered.enumerate().filter(|_| is_current) {
             let (part, what) = match pager.map_entry(page) {
                 Some(Root) => (Part::Pointer, "a root".to_owned()),

@@ -11,7 +11,7 @@ use sqlite_rescue_testkit::{Choices, Files};
 use tempfile::TempDir;
 
 /// Files on a sound disk with room to spare, so that only their content can make a command fail.
-pub struct Bench {
+pub struct Harness {
     folder: TempDir,
     source: PathBuf,
 }
@@ -41,7 +41,7 @@ fn assert_json_lines(text: &[u8]) {
     assert!(values.all(|value| value.expect("each line is JSON").is_object()));
 }
 
-impl Bench {
+impl Harness {
     pub fn new(files: &Files) -> Self {
         // Syncing to a real disk would take most of the time.
         let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();

@@ -16,7 +16,7 @@ use std::{fs, thread};
 use rayon::ThreadPoolBuilder;
 use sqlite_rescue_testkit::{Choices, Ending, Files, Script, Truth};
 
-use self::drive::Bench;
+use self::drive::Harness;
 use crate::common::setting;
 
 /// Thousands of times what a mutant needs, even on a busy machine.
@@ -45,12 +45,12 @@ impl Bases {
 
     fn try_mutant(&self, seed: u64) {
         let (files, mut choices) = self.mutant(seed);
-        let bench = Bench::new(&files);
-        bench.salvage(choices.one_in(4));
-        bench.dump(&mut choices);
-        bench.carve(&mut choices);
+        let harness = Harness::new(&files);
+        harness.salvage(choices.one_in(4));
+        harness.dump(&mut choices);
+        harness.carve(&mut choices);
         if choices.one_in(20) {
-            bench.postmortem();
+            harness.postmortem();
         }
     }
 

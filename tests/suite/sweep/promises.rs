@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use sqlite_rescue_testkit::{Choices, Damage, Ending, Promise, Script, Truth, Wreck, judge};
 
-use super::drive::Bench;
+use super::drive::Harness;
 
 /// Builds a database from the fuzzer's choices, damages it, and holds the salvage against the known contents.
 pub fn promises(bytes: &[u8]) {
@@ -20,11 +20,11 @@ pub fn promises(bytes: &[u8]) {
         wreck.files.write(&folder);
         std::fs::write(folder.join("truth.db"), &truth.image).unwrap();
     }
-    let (bench, context) = (Bench::new(&wreck.files), format!("{:?}, {ending:?}", wreck.applied));
-    let Some(report) = bench.salvage(false) else {
+    let (harness, context) = (Harness::new(&wreck.files), format!("{:?}, {ending:?}", wreck.applied));
+    let Some(report) = harness.salvage(false) else {
         return assert!(wreck.survives.values().flatten().all(|survives| !survives), "{context}: refused");
     };
-    let verdict = judge(&truth, &wreck, &bench.output(), &serde_json::to_value(&report).unwrap());
+    let verdict = judge(&truth, &wreck, &harness.output(), &serde_json::to_value(&report).unwrap());
     let is_noticeable = wreck.applied.iter().map(Damage::traits).all(|it| it.structure_only && !it.mixes_ages);
     let sqlite_objects = verdict.broken.iter().any(|breach| breach.promise == Promise::SoundOutput);
     assert!(!(report.verified && sqlite_objects), "{context}: verified, but {verdict}");
