@@ -7,6 +7,11 @@ pub const SECTOR: usize = 512;
 /// SQLite leaves runs of up to three free bytes between cells.
 pub const FRAGMENT: usize = 3;
 
+/// SQLite refuses a file whose pages have fewer usable bytes.
+const LEAST_USABLE: u32 = 480;
+/// Where in the file SQLite takes its locks.
+const LOCK_BYTE_OFFSET: usize = 1 << 30;
+
 /// A power of two from 512 to 65536.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PageSize(u32);
@@ -33,7 +38,7 @@ impl PageSize {
 
     /// The page that holds SQLite's lock bytes and is never used.
     pub fn lock_byte_page(self) -> PageNo {
-        PageNo::from_index((1 << 30) / self.bytes())
+        PageNo::from_index(LOCK_BYTE_OFFSET / self.bytes())
     }
 }
 
@@ -55,10 +60,10 @@ pub struct Geometry {
 }
 
 impl Geometry {
-    /// A UTF-8 file without pointer maps. `None` if fewer than 480 bytes of a page would be usable.
+    /// A UTF-8 file without pointer maps. `None` if too few bytes of a page would be usable.
     pub fn new(page_size: PageSize, reserved: u8) -> Option<Self> {
         let usable = page_size.get() - u32::from(reserved);
-        (usable >= 480).then_some(Self { page_size, encoding: Encoding::Utf8, pointer_maps: false, usable })
+        (usable >= LEAST_USABLE).then_some(Self { page_size, encoding: Encoding::Utf8, pointer_maps: false, usable })
     }
 
     /// A file that reserves no bytes.

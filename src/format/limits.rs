@@ -12,8 +12,10 @@ pub const SCHEMA_OBJECTS: usize = 200_000;
 pub const SCHEMA_BYTES: usize = 256 << 20;
 /// Findings kept for each code. The rest are only counted.
 pub const FINDINGS_PER_CODE: usize = 1_000;
-/// How far past the main file's end a small log may place a page. A larger log reaches 64 pages for each that it holds.
+/// How far past the main file's end a small log may place a page. Each page up to there costs memory.
 pub const ABSENT_PAGES: u32 = 1 << 20;
+/// Absent pages that are allowed for each page that is there, so that memory stays in proportion to the input.
+pub const ABSENT_PER_PAGE: u32 = 64;
 /// Trees whose claims on one orphan are weighed against each other.
 pub const RIVALS: usize = 64;
 /// Bytes that are read of a `--schema` file of SQL text.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::btree::{BtreePage, PageKind};
 use crate::format::{ByteSource, Geometry, HEADER_LEN, Header, u16_at};
 
+/// Bytes that are read at a time.
 const WINDOW: usize = 1 << 18;
 /// The longest page header, and one cell pointer.
 const PEEK: usize = 14;

@@ -10,10 +10,17 @@ use crate::format::{ByteSource, Geometry, HEADER_LEN, Header, PageNo, PageSize};
 use crate::pager::Logs;
 use crate::source::Source;
 
+/// Pages that are tried at each size, spread over the file: enough to meet sound ones in a file that is mostly junk.
 const SAMPLES: u64 = 128;
-const FEW_VOTES: u64 = 8;
+/// The first pages are all tried too, as the roots lie there.
+const LEADING_SAMPLES: u64 = 32;
+/// So many pages do not tile in their places by chance, so no search at other offsets is needed.
+const DECISIVE_VOTES: u64 = 8;
+/// The slow search at every offset stops here, as more votes would not change the winner.
 const ENOUGH_VOTES: u64 = 32;
-/// Pages on which every possible number of reserved bytes is tried.
+/// Pages found at any offset outvote those in their places only if they are so many times more.
+const SHIFTED_MAJORITY: u64 = 2;
+/// Pages on which every possible number of reserved bytes is tried. Each try makes a chance fit likelier.
 const EXHAUSTIVE_TRIES: usize = 4;
 
 #[derive(Default)]
@@ -63,7 +70,7 @@ fn sample_aligned(main: &dyn ByteSource, reserved: u8, forced: Option<PageSize>,
     for size in sizes(forced) {
         let pages = main.size() / u64::from(size.get());
         let stride = (pages / SAMPLES).max(1);
-        let (start, spread) = (0..pages.min(SAMPLES / 4), (SAMPLES / 4..pages).step_by(stride as usize));
+        let (start, spread) = (0..pages.min(LEADING_SAMPLES), (LEADING_SAMPLES..pages).step_by(stride as usize));
         for (index, weight) in start.map(|index| (index, 1)).chain(spread.map(|index| (index, stride))) {
             let bytes = main.read(index * u64::from(size.get()), size.bytes());
             votes.cast(&bytes, header_offset(PageNo::from_index(index as usize)), size, reserved, weight);
@@ -93,7 +100,7 @@ pub fn sound_pages(bytes: &dyn ByteSource, forced: Option<PageSize>) -> u64 {
 pub fn from_main(main: &dyn ByteSource, header: &Header, forced: Option<PageSize>) -> Option<Geometry> {
     let aligned = sample_aligned(main, header.reserved(), forced, 0);
     let stated = from_header(header, forced);
-    if aligned.count >= FEW_VOTES || (aligned.count > 0 && aligned.winner() == stated) {
+    if aligned.count >= DECISIVE_VOTES || (aligned.count > 0 && aligned.winner() == stated) {
         return aligned.winner();
     }
     // A page that has lost bytes can tile by chance, as if they were reserved, so a few votes are not enough.
@@ -101,7 +108,7 @@ pub fn from_main(main: &dyn ByteSource, header: &Header, forced: Option<PageSize
     let supported = |it: &Geometry| {
         [&aligned, &anywhere].iter().any(|votes| votes.bytes.contains_key(&(it.page_size, it.reserved())))
     };
-    let shown = if anywhere.count > 2 * aligned.count { anywhere.winner() } else { aligned.winner() };
+    let shown = if anywhere.count > SHIFTED_MAJORITY * aligned.count { anywhere.winner() } else { aligned.winner() };
     stated
         .filter(supported)
         .or(shown)
@@ -125,7 +132,7 @@ pub fn from_logs(source: &Source, logs: &Logs) -> Option<Geometry> {
     votes.winner()
 }
 
-/// The header's word, for a file in which no page holds a cell.
+/// What the header says, for a file in which no page holds a cell.
 pub fn from_header(header: &Header, forced: Option<PageSize>) -> Option<Geometry> {
     Geometry::new(forced.or(header.page_size())?, header.reserved()).filter(|_| header.has_sound_layout())
 }

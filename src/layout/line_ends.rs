@@ -6,10 +6,13 @@ use memchr::memchr_iter;
 
 use super::geometry::sound_pages;
 use crate::error::Result;
-use crate::format::{ByteSource, PageSize};
+use crate::format::{ByteSource, PageSize, SECTOR};
 use crate::source::SourceFile;
 
+/// Bytes that are read at a time.
 const CHUNK: usize = 1 << 20;
+/// Bytes on which the conversion is tried: dozens of pages even of the largest size.
+const TRIAL_BYTES: usize = 4 << 20;
 
 /// The file with each CRLF made LF again, if that puts its pages back where they belong.
 pub fn undo_crlf(main: &SourceFile, forced: Option<PageSize>) -> Result<Option<SourceFile>> {
@@ -17,11 +20,11 @@ pub fn undo_crlf(main: &SourceFile, forced: Option<PageSize>) -> Result<Option<S
         return Ok(None);
     }
     // A healthy file can be full of CRLF text. Its pages are sound as they are, so try on the start first.
-    let start = main.read(0, 4 * CHUNK).into_owned();
+    let start = main.read(0, TRIAL_BYTES).into_owned();
     let mut converted = Vec::new();
     if write_without_cr(&start, &mut converted).is_err()
-        || (sound_pages(&converted, forced), converted.len().is_multiple_of(512))
-            <= (sound_pages(&start, forced), start.len().is_multiple_of(512))
+        || (sound_pages(&converted, forced), converted.len().is_multiple_of(SECTOR))
+            <= (sound_pages(&start, forced), start.len().is_multiple_of(SECTOR))
     {
         return Ok(None);
     }

@@ -7,6 +7,7 @@ use crate::format::{PageNo, TreeKind, u32_at};
 use crate::pager::{Pager, Place};
 use crate::progress::{Progress, Stage};
 
+/// Pages for each task: enough that handing it to a thread costs little beside it.
 const BATCH: usize = 512;
 /// The least that a system maps at a time.
 const MEMORY_BLOCK: usize = 4096;

@@ -1,6 +1,15 @@
 //! Freelist trunk pages.
 
-use crate::format::{Geometry, PageNo, u32_at};
+use nom::combinator::verify;
+use nom::multi::length_count;
+use nom::number::complete::be_u32;
+use nom::{IResult, Parser};
+
+use crate::format::{Geometry, PageNo};
+
+/// The link to the next trunk, and the number of leaves.
+const HEADER_LEN: usize = 8;
+const ENTRY_LEN: usize = 4;
 
 /// A page that lists free pages.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -9,22 +18,26 @@ pub struct Trunk {
     pub leaves: Vec<PageNo>,
 }
 
+fn trunk(input: &[u8], most_leaves: usize, last_page: u32) -> IResult<&[u8], Trunk, ()> {
+    // Page 1 is never free.
+    let can_be_free = move |page: &u32| (2..=last_page).contains(page);
+    let next = verify(be_u32, move |next| *next == 0 || can_be_free(next)).map(PageNo::new);
+    let count = verify(be_u32, |&count| count as usize <= most_leaves);
+    let leaf = verify(be_u32, can_be_free).map_opt(PageNo::new);
+    (next, length_count(count, leaf)).map(|(next, leaves)| Trunk { next, leaves }).parse(input)
+}
+
 impl Trunk {
     /// Reads a page as a trunk, if it has a trunk's shape: distinct page numbers, none above `last_page`.
     pub fn parse(bytes: &[u8], geometry: &Geometry, last_page: u32) -> Option<Self> {
-        let (next, count) = (u32_at(bytes, 0)?, u32_at(bytes, 4)? as usize);
-        if next > last_page || next == 1 || count > geometry.usable() / 4 - 2 {
-            return None;
-        }
-        let leaf = |index| u32_at(bytes, 8 + 4 * index).filter(|page| (2..=last_page).contains(page));
-        let leaves: Vec<_> = (0..count).map(|index| PageNo::new(leaf(index)?)).collect::<Option<_>>()?;
-        let mut sorted = leaves.clone();
+        let (_, trunk) = trunk(bytes, (geometry.usable() - HEADER_LEN) / ENTRY_LEN, last_page).ok()?;
+        let mut sorted = trunk.leaves.clone();
         sorted.sort_unstable();
-        sorted.windows(2).all(|pair| pair[0] != pair[1]).then_some(Self { next: PageNo::new(next), leaves })
+        sorted.windows(2).all(|pair| pair[0] != pair[1]).then_some(trunk)
     }
 
     /// The bytes that being a trunk overwrote. Old cells may lie behind them.
     pub fn used_len(&self) -> usize {
-        8 + 4 * self.leaves.len()
+        HEADER_LEN + ENTRY_LEN * self.leaves.len()
     }
 }

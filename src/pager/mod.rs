@@ -87,7 +87,10 @@ impl Pager {
         let logged_size = logged_size.or_else(|| Header::new(&first().filter(|_| replay.journal)?.bytes).page_count());
         // A log can name any page number; what is kept for each page must stay in proportion to the input.
         let logged = u32::try_from(overlay.len()).unwrap_or(u32::MAX);
-        let reach = self.grid.page_count().saturating_add(logged.saturating_mul(64).max(limits::ABSENT_PAGES));
+        let reach = self
+            .grid
+            .page_count()
+            .saturating_add(logged.saturating_mul(limits::ABSENT_PER_PAGE).max(limits::ABSENT_PAGES));
         let end = logged_size.unwrap_or(u32::MAX).min(reach);
         overlay.retain(|page, _| page.get() <= end);
         let page_count = overlay.keys().map(|page| page.get()).fold(self.grid.page_count().min(end), u32::max);

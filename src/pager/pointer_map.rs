@@ -4,6 +4,10 @@ use super::Pager;
 use crate::format::{PageNo, u32_at};
 
 const ENTRY_LEN: usize = 5;
+/// No file has this many pages, and leaving such parents out makes noise an even less likely entry.
+const IMPOSSIBLE_PARENT: u32 = 1 << 31;
+/// So many legible entries in a row are no accident, whatever damage follows them.
+const CONVINCING_ENTRIES: usize = 16;
 
 /// What a pointer map says of a page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,8 +24,7 @@ pub enum MapEntry {
 
 impl MapEntry {
     fn parse(entry: &[u8]) -> Option<Self> {
-        // No file has 2^31 pages, and leaving them out makes noise an even less likely entry.
-        let parent = PageNo::new(u32_at(entry, 1).filter(|&parent| parent < 1 << 31)?);
+        let parent = PageNo::new(u32_at(entry, 1).filter(|&parent| parent < IMPOSSIBLE_PARENT)?);
         match (entry.first()?, parent) {
             (1, None) => Some(Self::Root),
             (2, None) => Some(Self::Free),
@@ -37,7 +40,7 @@ impl MapEntry {
 pub fn looks_like_pointer_map(usable: &[u8]) -> bool {
     let entries = usable.chunks_exact(ENTRY_LEN).take_while(|entry| MapEntry::parse(entry).is_some()).count();
     let rest = &usable[entries * ENTRY_LEN..];
-    entries >= 16 || (entries > 0 && rest.iter().all(|&byte| byte == 0))
+    entries >= CONVINCING_ENTRIES || (entries > 0 && rest.iter().all(|&byte| byte == 0))
 }
 
 impl Pager {

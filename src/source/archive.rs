@@ -32,6 +32,7 @@ pub fn unpack(file: &RawFile, scratch: &Scratch) -> Result<Option<(RawFile, Endi
         } else {
             let mut decoder = zstd::Decoder::new(input)?;
             // As large a window as `zstd --long` can ask for. Only the part that gets filled takes memory.
+            // The largest window that zstd has on this machine, as `zstd --long` writes it.
             decoder.window_log_max(usize::BITS.min(33) - 2)?;
             Box::new(decoder)
         };

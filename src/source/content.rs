@@ -29,6 +29,13 @@ impl Signature {
     }
 }
 
+/// Random bytes score about 255, give or take 23. Text and pages score in the thousands.
+const RANDOM_SCORE: f64 = 500.0;
+/// With fewer than two bytes for each value, the counts say nothing.
+const LEAST_RANDOM_BYTES: usize = 512;
+/// How much of a file that is no database is read to say what it is: one page of the largest size.
+const EXAMINED_BYTES: usize = 64 << 10;
+
 const UNPACK: &str = "Unpack it and give the database inside.";
 const WRONG_FILE: &str = "Check that this is the file the application uses.";
 const TRY_BACKUPS: &str = "Nothing can be recovered from it; run `sqlite-rescue rank` on your backups.";
@@ -63,7 +70,7 @@ const OTHER_FORMATS: &[(usize, &[u8], &str, &str)] = &[
 /// Says what a file without any SQLite page is instead.
 pub fn explain(path: &Path, file: &impl ByteSource) -> Error {
     let error = |cause: &str, next_step| Error::new(ErrorKind::NotADatabase, path, cause, next_step);
-    let start = file.read(0, 64 << 10);
+    let start = file.read(0, EXAMINED_BYTES);
     let marked = |at: usize, mark: &[u8]| start.get(at..).is_some_and(|rest| rest.starts_with(mark));
     if start.is_empty() {
         error("the file is empty, and no log beside it holds a usable page", TRY_BACKUPS)
@@ -98,13 +105,13 @@ fn is_sql(text: &[u8]) -> bool {
     text.lines().any(|line| starts.iter().any(|start| line.trim_start().starts_with(start)))
 }
 
-/// A chi-squared test of the byte counts. Random bytes score about 255, give or take 23.
+/// A chi-squared test of the byte counts.
 pub fn looks_random(bytes: &[u8]) -> bool {
     let mut counts = [0u32; 256];
     bytes.iter().for_each(|&byte| counts[usize::from(byte)] += 1);
     let expected = bytes.len() as f64 / 256.0;
     let score: f64 = counts.iter().map(|&count| (f64::from(count) - expected).powi(2) / expected).sum();
-    bytes.len() >= 512 && score < 500.0
+    bytes.len() >= LEAST_RANDOM_BYTES && score < RANDOM_SCORE
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ use crate::platform;
 
 /// Left free for whatever else uses the volume.
 const RESERVE: u64 = 64 << 20;
+/// Large enough that system calls cost little beside the copying.
 const BUFFER: usize = 256 << 10;
 
 /// Where and how scratch files are made.

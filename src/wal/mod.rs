@@ -10,12 +10,7 @@ mod log;
 pub use journal::{Journal, JournalRecord, JournalState};
 pub use log::{Frame, Integrity, Wal};
 
-use crate::format::{PageSize, u32_at};
-
-/// A field of a header; 0 where the file has ended.
-fn word(bytes: &[u8], at: usize) -> u32 {
-    u32_at(bytes, at).unwrap_or(0)
-}
+use crate::format::PageSize;
 
 /// Page numbers up to this need no evidence to be believed; text and noise nearly always lie above it.
 const ORDINARY_PAGES: u32 = 1 << 24;

@@ -1,19 +1,35 @@
 //! Headers and records of a journal, and how to find them when the first header cannot say.
 
+use nom::bytes::complete::take;
+use nom::number::complete::be_u32;
+use nom::{IResult, Parser};
+
 use super::SegmentHeader;
 use crate::format::{ByteSource, MAGIC as DATABASE_MAGIC, PageSize, u32_at};
-use crate::wal::{ORDINARY_PAGES, sizes_to_try, word};
+use crate::wal::{ORDINARY_PAGES, sizes_to_try};
 
 const MAGIC: [u8; 8] = [0xd9, 0xd5, 0x05, 0xf9, 0x20, 0xa1, 0x63, 0xd7];
 const HEADER_LEN: usize = 28;
-const USUAL_SECTOR: u32 = 512;
+/// Where in a header the page size lies.
+const PAGE_SIZE_AT: usize = 24;
+/// The sector sizes that SQLite's own VFSs report, the commonest first.
+const USUAL_SECTORS: [u32; 2] = [512, 4096];
+/// SQLite accepts the powers of two between these as sector sizes.
+const SMALLEST_SECTOR: u32 = 32;
+const LARGEST_SECTOR: u32 = 65536;
 /// Headers and records all start at multiples of this.
-const GRAIN: usize = 8;
-/// Bytes searched at every page size before any size is followed to the end of the file.
+const ALIGNMENT: usize = 8;
+/// Bytes searched at every page size before any size is followed to the end of the file, which is slow.
 const FIRST_LOOK: u64 = 1 << 18;
+/// A record's checksum adds up one byte in so many.
+const SAMPLE_STRIDE: usize = 200;
+/// Nonces are random. One closer to zero than this comes from zeros, less the sampled bytes of the largest page.
+const SMALLEST_NONCE: u32 = 1 << 17;
+/// A record's page number, and enough of its page to hold a database's magic.
+const RECORD_START_LEN: usize = 4 + DATABASE_MAGIC.len();
 
 fn is_sector_size(size: u32) -> bool {
-    size.is_power_of_two() && (32..=65536).contains(&size)
+    size.is_power_of_two() && (SMALLEST_SECTOR..=LARGEST_SECTOR).contains(&size)
 }
 
 /// A segment's header as found.
@@ -27,28 +43,31 @@ pub(super) struct Header {
     page_size: u32,
 }
 
+fn segment_header(input: &[u8]) -> IResult<&[u8], Header, ()> {
+    let (rest, (magic, records, nonce, original_pages, sector_size, page_size)) =
+        (take(MAGIC.len()), be_u32, be_u32, be_u32, be_u32, be_u32).parse(input)?;
+    let kind = match magic {
+        _ if magic == MAGIC => SegmentHeader::Synced,
+        [0, tail @ ..] if *tail == MAGIC[1..] || input.starts_with(&[0; HEADER_LEN]) => SegmentHeader::Retired,
+        _ if magic == [0; MAGIC.len()] && records == 0 && is_sector_size(sector_size) => SegmentHeader::Unsynced,
+        _ => SegmentHeader::Missing,
+    };
+    Ok((rest, Header { kind, records, nonce, original_pages, sector_size, page_size }))
+}
+
+fn record(input: &[u8], page_size: PageSize) -> IResult<&[u8], Record, ()> {
+    let (rest, (page, data, checksum)) = (be_u32, take(page_size.bytes()), be_u32).parse(input)?;
+    let samples = data.iter().rev().skip(SAMPLE_STRIDE - 1).step_by(SAMPLE_STRIDE).map(|&byte| u32::from(byte));
+    Ok((rest, Record { page, checksum, nonce: checksum.wrapping_sub(samples.sum()) }))
+}
+
 impl Header {
     pub fn read(source: &dyn ByteSource, offset: u64) -> Option<Self> {
         Self::of(&source.read(offset, HEADER_LEN))
     }
 
     fn of(bytes: &[u8]) -> Option<Self> {
-        let bytes = bytes.first_chunk::<HEADER_LEN>()?;
-        let (sector_size, page_size) = (word(bytes, 20), word(bytes, 24));
-        let kind = match bytes {
-            _ if bytes[..8] == MAGIC => SegmentHeader::Synced,
-            [0, ..] if bytes[1..8] == MAGIC[1..] || *bytes == [0; HEADER_LEN] => SegmentHeader::Retired,
-            _ if bytes[..12] == [0; 12] && is_sector_size(sector_size) => SegmentHeader::Unsynced,
-            _ => SegmentHeader::Missing,
-        };
-        Some(Self {
-            kind,
-            records: word(bytes, 8),
-            nonce: word(bytes, 12),
-            original_pages: word(bytes, 16),
-            sector_size,
-            page_size,
-        })
+        segment_header(bytes).ok().map(|(_, header)| header)
     }
 }
 
@@ -62,7 +81,7 @@ pub(super) struct Record {
 }
 
 /// Where records start again after a gap.
-pub(super) enum Landmark {
+pub(super) enum Resumption {
     Header(u64, Header),
     Records { offset: u64, nonce: u32 },
 }
@@ -89,9 +108,9 @@ impl<'a> Reader<'a> {
         let confirmed =
             |reader: &Self| reader.record(reader.sector()).is_some_and(|record| record.nonce == first.nonce);
         let sizes = sizes_to_try([hint, claimed_size]);
-        let search = |limit| sizes.iter().find_map(|&size| with(size, USUAL_SECTOR).with_inferred_sector(limit));
+        let search = |limit| sizes.iter().find_map(|&size| with(size, USUAL_SECTORS[0]).with_inferred_sector(limit));
         let lone_record = || {
-            let readers = sizes.iter().flat_map(|&size| [USUAL_SECTOR, 4096].map(|sector| with(size, sector)));
+            let readers = sizes.iter().flat_map(|&size| USUAL_SECTORS.map(|sector| with(size, sector)));
             readers
                 .into_iter()
                 .find(|reader| reader.sector() + reader.record_len() == end && reader.holds_tree_page(reader.sector()))
@@ -104,18 +123,18 @@ impl<'a> Reader<'a> {
             .or_else(lone_record)
     }
 
-    /// This reader with the sector size that the first landmark before `limit` implies.
+    /// This reader with the sector size that the first header or pair of records before `limit` implies.
     fn with_inferred_sector(self, limit: u64) -> Option<Self> {
-        let sector_size = match self.find_landmark(32, limit, None, false)? {
-            Landmark::Header(_, header) => header.sector_size,
-            Landmark::Records { offset, .. } => {
+        let sector_size = match self.find_resumption(SMALLEST_SECTOR.into(), limit, None, false)? {
+            Resumption::Header(_, header) => header.sector_size,
+            Resumption::Records { offset, .. } => {
                 let on_grid =
                     |&sector: &u32| offset.checked_sub(sector.into()).is_some_and(|gap| gap % self.record_len() == 0);
-                [USUAL_SECTOR, 4096]
+                USUAL_SECTORS
                     .into_iter()
-                    .chain((5..=16).map(|power| 1 << power))
+                    .chain((SMALLEST_SECTOR.ilog2()..=LARGEST_SECTOR.ilog2()).map(|power| 1 << power))
                     .find(on_grid)
-                    .unwrap_or(USUAL_SECTOR)
+                    .unwrap_or(USUAL_SECTORS[0])
             }
         };
         Some(Self { sector_size, ..self })
@@ -151,15 +170,12 @@ impl<'a> Reader<'a> {
     }
 
     fn record_in(&self, bytes: &[u8]) -> Option<Record> {
-        let checksum = u32_at(bytes, 4 + self.page_size.bytes())?;
-        let data = bytes.get(4..4 + self.page_size.bytes())?;
-        let samples: u32 = data.iter().rev().skip(199).step_by(200).map(|&byte| u32::from(byte)).sum();
-        Some(Record { page: word(bytes, 0), checksum, nonce: checksum.wrapping_sub(samples) })
+        record(bytes, self.page_size).ok().map(|(_, record)| record)
     }
 
     /// Whether the record at `offset` starts like a b-tree page with an ordinary number.
     pub fn holds_tree_page(&self, offset: u64) -> bool {
-        starts_tree_page(&self.source.read(offset, 32))
+        starts_tree_page(&self.source.read(offset, RECORD_START_LEN))
     }
 
     /// The nonce on which the two records at `offset` agree.
@@ -169,42 +185,41 @@ impl<'a> Reader<'a> {
 
     fn shared_nonce_in(&self, bytes: &[u8]) -> Option<u32> {
         let second = bytes.get(self.record_len() as usize..)?;
-        if !(is_ordinary(word(bytes, 0)) && is_ordinary(word(second, 0))) {
+        if !(is_ordinary(u32_at(bytes, 0)?) && is_ordinary(u32_at(second, 0)?)) {
             return None;
         }
         let (a, b) = (self.record_in(bytes)?, self.record_in(second)?);
-        // Nonces are random. One near zero comes from the zeros inside two pages.
-        (a.page != b.page && a.nonce == b.nonce && (a.nonce as i32).unsigned_abs() > 1 << 17).then_some(a.nonce)
+        (a.page != b.page && a.nonce == b.nonce && (a.nonce as i32).unsigned_abs() > SMALLEST_NONCE).then_some(a.nonce)
     }
 
     /// The first header, pair of agreeing records or record with `nonce` from `from` on.
-    pub fn next_landmark(&self, from: u64, nonce: Option<u32>) -> Option<Landmark> {
-        self.find_landmark(from, self.end, nonce, true)
+    pub fn next_resumption(&self, from: u64, nonce: Option<u32>) -> Option<Resumption> {
+        self.find_resumption(from, self.end, nonce, true)
     }
 
-    fn find_landmark(&self, from: u64, limit: u64, nonce: Option<u32>, sector_known: bool) -> Option<Landmark> {
+    fn find_resumption(&self, from: u64, limit: u64, nonce: Option<u32>, sector_known: bool) -> Option<Resumption> {
         let len = self.record_len() as usize;
         (from..limit.min(self.end)).step_by(len).find_map(|start| {
             let window = self.source.read(start, (self.end - start).min(3 * len as u64) as usize);
             if let Some(record) =
                 self.record_in(&window).filter(|record| record.page != 0 && Some(record.nonce) == nonce)
             {
-                return Some(Landmark::Records { offset: start, nonce: record.nonce });
+                return Some(Resumption::Records { offset: start, nonce: record.nonce });
             }
-            (0..len).step_by(GRAIN).find_map(|at| {
+            (0..len).step_by(ALIGNMENT).find_map(|at| {
                 let (offset, bytes) = (start + at as u64, window.get(at..)?);
                 let placed = |header: &Header| {
                     offset % u64::from(header.sector_size) == 0
                         && (!sector_known || header.sector_size == self.sector_size)
                 };
-                if word(bytes, 24) == self.page_size.get()
+                if u32_at(bytes, PAGE_SIZE_AT) == Some(self.page_size.get())
                     && let Some(header) = Header::of(bytes).filter(|header| self.fits(header) && placed(header))
                 {
-                    return Some(Landmark::Header(offset, header));
+                    return Some(Resumption::Header(offset, header));
                 }
                 let shaped = starts_tree_page(bytes) || starts_tree_page(bytes.get(len..)?);
                 let nonce = (shaped || at == 0 && sector_known).then(|| self.shared_nonce_in(bytes))??;
-                Some(Landmark::Records { offset, nonce })
+                Some(Resumption::Records { offset, nonce })
             })
         })
     }
@@ -215,7 +230,7 @@ fn is_ordinary(page: u32) -> bool {
 }
 
 fn starts_tree_page(record: &[u8]) -> bool {
-    match word(record, 0) {
+    match u32_at(record, 0).unwrap_or(0) {
         1 => record.get(4..).is_some_and(|data| data.starts_with(&DATABASE_MAGIC[..])),
         page => is_ordinary(page) && matches!(record.get(4), Some(2 | 5 | 10 | 13)),
     }
@@ -224,8 +239,8 @@ fn starts_tree_page(record: &[u8]) -> bool {
 /// The trailer is the lock-byte page's number, the name, its length, its sum and the magic.
 fn super_journal_start(source: &dyn ByteSource) -> Option<u64> {
     let trailer = source.read(source.size().checked_sub(16)?, 16);
-    let name_len = Some(word(&trailer, 0)).filter(|&len| len != 0 && trailer.ends_with(&MAGIC))?;
+    let name_len = u32_at(&trailer, 0).filter(|&len| len != 0 && trailer.ends_with(&MAGIC))?;
     let start = source.size().checked_sub(u64::from(name_len) + 20)?;
-    let marker = word(&source.read(start, 4), 0);
+    let marker = u32_at(&source.read(start, 4), 0)?;
     PageSize::all().any(|size| size.lock_byte_page().get() == marker).then_some(start)
 }

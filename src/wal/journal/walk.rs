@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::layout::{Header, Landmark, Reader, Record};
+use super::layout::{Header, Reader, Record, Resumption};
 use super::{Journal, JournalRecord, JournalState, Segment, SegmentHeader};
 use crate::format::PageNo;
 
 /// The count of a header that leaves it to the file's size.
 const UNCOUNTED: u32 = u32::MAX;
 
-/// A segment, with what is needed to date it.
+/// A segment, with what is needed to tell which transaction wrote it.
 struct Run {
     segment: Segment,
     original_pages: Option<u32>,
@@ -36,7 +36,7 @@ impl Run {
         record.page != 0 && Some(record.nonce) == self.segment.nonce
     }
 
-    fn owes_records(&self) -> bool {
+    fn lacks_records(&self) -> bool {
         self.segment.declared_records.is_some_and(|declared| declared as usize > self.records.len())
     }
 
@@ -65,7 +65,7 @@ impl Run {
             if let Some(header) = reader.header(boundary) {
                 return Some(Self::headed(&header, next, true));
             }
-            if let Some(record) = record.filter(|_| self.owes_records()) {
+            if let Some(record) = record.filter(|_| self.lacks_records()) {
                 self.records.push(record);
                 continue;
             }
@@ -86,8 +86,8 @@ impl Run {
     /// Finds what follows unreadable bytes at `at`: more of this segment, or another one. `None` at the end.
     fn cross_gap(&mut self, reader: &Reader, at: u64, next: u64) -> Option<Option<Self>> {
         let len = reader.record_len();
-        match reader.next_landmark(at, self.segment.nonce)? {
-            Landmark::Header(offset, header) => {
+        match reader.next_resumption(at, self.segment.nonce)? {
+            Resumption::Header(offset, header) => {
                 let lone = |start: u64| {
                     (start + len).next_multiple_of(reader.sector()) == offset && reader.holds_tree_page(start)
                 };
@@ -101,7 +101,7 @@ impl Run {
                 let adjoins = self.end(reader).next_multiple_of(reader.sector()) == offset;
                 Some(Some(Self::headed(&header, offset + reader.sector(), adjoins)))
             }
-            Landmark::Records { offset, nonce } => {
+            Resumption::Records { offset, nonce } => {
                 let on_grid = (offset - at).is_multiple_of(len);
                 if on_grid && *self.segment.nonce.get_or_insert(nonce) == nonce {
                     let known = self.records.len();
@@ -137,7 +137,7 @@ pub(super) fn walk(reader: &Reader, first: &Header, state: JournalState) -> Jour
         state,
         original_pages,
         names_super_journal: reader.names_super_journal(),
-        records_missing: state != JournalState::Cold && ours.iter().any(|run| run.owes_records() || !run.adjoins),
+        records_missing: state != JournalState::Cold && ours.iter().any(|run| run.lacks_records() || !run.adjoins),
         segments: Vec::new(),
         records: Vec::new(),
     };

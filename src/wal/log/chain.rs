@@ -6,6 +6,7 @@ use super::layout::{FrameHeader, Layout};
 use super::{Checksum, Salts};
 use crate::format::ByteSource;
 
+/// Enough that handing a task to a thread costs little beside it.
 const FRAMES_PER_TASK: u32 = 256;
 
 /// One frame's place in the chain of sums.

@@ -2,14 +2,22 @@
 
 use std::borrow::Cow;
 
+use nom::number::complete::be_u32;
+use nom::{IResult, Parser};
+
 use super::{Checksum, Salts, WordOrder};
 use crate::format::{ByteSource, PageSize};
-use crate::wal::{sizes_to_try, word};
+use crate::wal::sizes_to_try;
 
 const HEADER_LEN: usize = 32;
 const FRAME_HEADER_LEN: usize = 24;
+/// Of a frame's header, the checksum covers only the page number and the commit size.
+const SUMMED_HEADER_LEN: usize = 8;
 const VERSION: u32 = 3_007_000;
-/// Frames tried at every page size before any size is followed to the end of the file.
+const WAL2_VERSION: u32 = 3_021_000;
+/// The checkpoint sequence counts a log's resets since it was opened, so a larger one is a sign of a wrong guess.
+const LIKELY_SEQUENCES: u32 = 1 << 20;
+/// Frames tried at every page size before any size is followed to the end of the file, which is slow.
 const FIRST_LOOK: u32 = 32;
 
 /// The header as found.
@@ -23,17 +31,33 @@ pub struct WalHeader {
     pub checksum: Checksum,
 }
 
+fn salts(input: &[u8]) -> IResult<&[u8], Salts, ()> {
+    (be_u32, be_u32).map(|(first, second)| Salts(first, second)).parse(input)
+}
+
+fn checksum(input: &[u8]) -> IResult<&[u8], Checksum, ()> {
+    (be_u32, be_u32).map(|(first, second)| Checksum(first, second)).parse(input)
+}
+
+fn wal_header(input: &[u8]) -> IResult<&[u8], WalHeader, ()> {
+    let (input, (magic, version, page_size, checkpoint_sequence, salts, checksum)) =
+        (be_u32, be_u32, be_u32, be_u32, salts, checksum).parse(input)?;
+    Ok((input, WalHeader { magic, version, page_size, checkpoint_sequence, salts, checksum }))
+}
+
+fn frame_header(input: &[u8]) -> IResult<&[u8], FrameHeader, ()> {
+    let (input, (page, commit_size, salts, checksum)) = (be_u32, be_u32, salts, checksum).parse(input)?;
+    Ok((input, FrameHeader { page, commit_size, salts, checksum }))
+}
+
 impl WalHeader {
     pub(super) fn read(source: &dyn ByteSource) -> Option<Self> {
-        let bytes = source.read(0, HEADER_LEN);
-        (bytes.len() == HEADER_LEN).then(|| Self {
-            magic: word(&bytes, 0),
-            version: word(&bytes, 4),
-            page_size: word(&bytes, 8),
-            checkpoint_sequence: word(&bytes, 12),
-            salts: Salts(word(&bytes, 16), word(&bytes, 20)),
-            checksum: Checksum(word(&bytes, 24), word(&bytes, 28)),
-        })
+        wal_header(&source.read(0, HEADER_LEN)).ok().map(|(_, header)| header)
+    }
+
+    /// Whether this is one of the two logs of a database in wal2 mode.
+    pub fn is_wal2(&self) -> bool {
+        self.version == WAL2_VERSION
     }
 
     fn order(&self) -> Option<WordOrder> {
@@ -43,13 +67,13 @@ impl WalHeader {
     /// The layout, if the header is one that SQLite would accept.
     pub(super) fn sound_layout(&self) -> Option<Layout> {
         let layout = Layout { page_size: PageSize::new(self.page_size)?, order: self.order()? };
-        (self.version == VERSION && layout.header_sum(self.checkpoint_sequence, self.salts) == self.checksum)
-            .then_some(layout)
+        let sum = layout.header_sum(self.version, self.checkpoint_sequence, self.salts);
+        (matches!(self.version, VERSION | WAL2_VERSION) && sum == self.checksum).then_some(layout)
     }
 }
 
 /// A frame's header as found.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct FrameHeader {
     pub page: u32,
     pub commit_size: u32,
@@ -58,13 +82,11 @@ pub(super) struct FrameHeader {
 }
 
 impl FrameHeader {
+    /// The start of `frame`, padded with zeros where the file has ended.
     pub fn of(frame: &[u8]) -> Self {
-        Self {
-            page: word(frame, 0),
-            commit_size: word(frame, 4),
-            salts: Salts(word(frame, 8), word(frame, 12)),
-            checksum: Checksum(word(frame, 16), word(frame, 20)),
-        }
+        let mut padded = [0; FRAME_HEADER_LEN];
+        padded.iter_mut().zip(frame).for_each(|(to, from)| *to = *from);
+        frame_header(&padded).map(|(_, header)| header).unwrap_or_default()
     }
 }
 
@@ -105,18 +127,20 @@ impl Layout {
     pub fn seed_of_first_frame(self, source: &dyn ByteSource) -> Option<Checksum> {
         let frame = self.frame(source, 0);
         let header = FrameHeader::of(&frame);
-        let seed =
-            header.checksum.before(frame.get(FRAME_HEADER_LEN..)?, self.order).before(frame.get(..8)?, self.order);
-        let salts = frame.get(8..16)?;
-        let expected = self.header_sum(0, header.salts).before(salts, self.order);
-        let found = seed.before(salts, self.order);
-        let sequence = found.1.wrapping_sub(expected.1);
-        let plausible = sequence.min(sequence.swap_bytes()) < 1 << 20;
-        (header.page != 0 && found.0 == expected.0 && plausible).then_some(seed)
+        let (summed, data) = summed_parts(&frame);
+        let seed = header.checksum.before(data, self.order).before(summed, self.order);
+        let salts = [header.salts.0, header.salts.1].map(u32::to_be_bytes);
+        let found = seed.before(salts.as_flattened(), self.order);
+        let fits = |version| {
+            let expected = self.header_sum(version, 0, header.salts).before(salts.as_flattened(), self.order);
+            let sequence = found.1.wrapping_sub(expected.1);
+            found.0 == expected.0 && sequence.min(sequence.swap_bytes()) < LIKELY_SEQUENCES
+        };
+        (header.page != 0 && [VERSION, WAL2_VERSION].into_iter().any(fits)).then_some(seed)
     }
 
-    fn header_sum(self, sequence: u32, salts: Salts) -> Checksum {
-        let words = [self.order.magic(), VERSION, self.page_size.get(), sequence, salts.0, salts.1];
+    fn header_sum(self, version: u32, sequence: u32, salts: Salts) -> Checksum {
+        let words = [self.order.magic(), version, self.page_size.get(), sequence, salts.0, salts.1];
         Checksum::default().over(words.map(u32::to_be_bytes).as_flattened(), self.order)
     }
 
@@ -144,7 +168,12 @@ impl Layout {
 
     /// What a frame's stored sum should be, after `seed`.
     pub fn sum(self, seed: Checksum, frame: &[u8]) -> Checksum {
-        seed.over(frame.get(..8).unwrap_or_default(), self.order)
-            .over(frame.get(FRAME_HEADER_LEN..).unwrap_or_default(), self.order)
+        let (summed, data) = summed_parts(frame);
+        seed.over(summed, self.order).over(data, self.order)
     }
+}
+
+/// The part of a frame's header that its checksum covers, and its page.
+pub(super) fn summed_parts(frame: &[u8]) -> (&[u8], &[u8]) {
+    (frame.get(..SUMMED_HEADER_LEN).unwrap_or_default(), frame.get(FRAME_HEADER_LEN..).unwrap_or_default())
 }

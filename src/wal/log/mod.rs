@@ -14,7 +14,7 @@ use layout::{FrameHeader, Layout};
 use crate::format::{ByteSource, PageNo, PageSize};
 
 /// The pair of numbers that marks the frames of one generation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Salts(pub u32, pub u32);
 
 /// How far a frame can be trusted.
