@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use crate::btree::{BtreePage, PageKind, header_offset};
 use crate::format::{PageNo, TreeKind, u32_at};
-use crate::pager::{Pager, Place};
+use crate::pager::{Pager, Place, looks_like_pointer_map};
 use crate::progress::{Progress, Stage};
 
 /// Pages for each task: enough that handing it to a thread costs little beside it.
@@ -103,6 +103,7 @@ fn summarise(pager: &Pager, page: PageNo) -> Summary {
             sound.cells += 1;
             sound.spills |= cell.overflow.is_some();
         })
+        && !(sound.cells == 0 && is_pointer_map(pager, page, &image.bytes))
     {
         return Summary { look: Look::Sound(btree.kind), ..sound };
     }
@@ -112,6 +113,11 @@ fn summarise(pager: &Pager, page: PageNo) -> Summary {
         None => Look::Other,
     };
     summary
+}
+
+/// The map of a run of free pages also reads as an index's interior page without cells, if pages have 512 bytes.
+fn is_pointer_map(pager: &Pager, page: PageNo, bytes: &[u8]) -> bool {
+    pager.geometry.pointer_map_for(page) == Some(page) && looks_like_pointer_map(&bytes[..pager.geometry.usable()])
 }
 
 fn is_zeroed(bytes: &[u8]) -> bool {
