@@ -57,14 +57,13 @@ pub fn assessment(plan: &Plan, findings: &Findings, files: Vec<InputFile>) -> As
         ));
     }
     let (holders, holders_checked) = source.holders();
-    let is_deleted_log =
-        |holder: &&Holder| holder.deleted && holder.path.trim_end_matches(" (deleted)").ends_with("-wal");
+    let is_deleted_log = |holder: &&Holder| {
+        holder.deleted && ["-wal", "-wal2"].iter().any(|log| holder.path.trim_end_matches(" (deleted)").ends_with(log))
+    };
     let was_read = |holder: &Holder| {
-        holder
-            .descriptor
-            .as_ref()
-            .zip(source.wal.as_ref())
-            .is_some_and(|(held, wal)| same_file(Path::new(held), wal.path()))
+        let is_read =
+            |held: &String| source.wal.iter().chain(&source.wal2).any(|wal| same_file(Path::new(held), wal.path()));
+        holder.descriptor.as_ref().is_some_and(is_read)
     };
     if let Some(holder) = holders.iter().filter(is_deleted_log).find(|holder| !was_read(holder)) {
         let message = format!(

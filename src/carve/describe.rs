@@ -47,7 +47,10 @@ impl Evidence {
         names.dedup();
         let (file, frame) = match image_ref.place {
             Place::Main => (FileRole::Main, None),
-            Place::WalFrame(at) => (FileRole::Wal, pager.logs.frame(at)),
+            Place::WalFrame(at) => {
+                let frame = pager.logs.frame(at);
+                (if frame.is_some_and(|it| it.in_wal2) { FileRole::Wal2 } else { FileRole::Wal }, frame)
+            }
             Place::JournalRecord(_) => (FileRole::Journal, None),
         };
         Record {

@@ -39,7 +39,7 @@ pub struct Transaction<'a> {
 impl Transaction<'_> {
     /// A bad sum is normal until a transaction commits, and in what a later generation has half overwritten.
     pub fn is_damaged(&self, frame: &Frame) -> bool {
-        self.generation == 0
+        frame.is_current()
             && (frame.integrity == Integrity::Destroyed
                 || (frame.integrity == Integrity::DataDamaged && frame.committed))
     }

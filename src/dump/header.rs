@@ -106,12 +106,18 @@ fn fields(survey: &Survey) -> Vec<Field> {
     };
     let version = |offset, name| {
         let why = match (header.has_sound_layout(), settings.wal_mode) {
+            _ if header.wal2_mode() => "as found: wal2 mode",
             (true, true) => "as found: WAL mode",
             (true, false) => "as found: rollback journal",
             (false, true) => "the logs show WAL mode",
             (false, false) => "nothing shows WAL mode",
         };
-        field(offset, name, json!(bytes[offset]), (json!(1 + u8::from(settings.wal_mode)), why))
+        field(
+            offset,
+            name,
+            json!(bytes[offset]),
+            (json!(1 + u8::from(settings.wal_mode) + u8::from(header.wal2_mode())), why),
+        )
     };
     let escaped = |bytes: &[u8]| json!(bytes.escape_ascii().to_string());
     let magic =

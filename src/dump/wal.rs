@@ -67,6 +67,9 @@ struct FrameLine<'a> {
     owner: Option<&'a str>,
     /// Of the page's bytes.
     offset: u64,
+    /// The offset is one in the `-wal2` file.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    in_wal2: bool,
     generation: u32,
     transaction: u32,
     commit_size: Option<u32>,
@@ -90,6 +93,7 @@ fn describe<'a>(facts: &PageFacts<'a>, transaction: &Transaction<'a>, frame: &Fr
         page: frame.page.map(PageNo::get),
         owner: frame.page.filter(|_| !pager.replay().foreign).and_then(|page| facts.owner_name(page)),
         offset: frame.data_offset,
+        in_wal2: frame.in_wal2,
         generation: frame.generation,
         transaction: frame.transaction,
         commit_size: frame.commit_size,
@@ -151,7 +155,8 @@ fn write_frames(facts: &PageFacts<'_>, wal: &Wal, out: &mut Output<'_>) -> io::R
                 let commit = line.commit_size.map(|size| format!("commit at {}", counted(size.into(), "page")));
                 let replaced =
                     (transaction.outcome == Outcome::Applied && !line.current).then(|| "superseded".to_owned());
-                let notes = Vec::from_iter(commit.into_iter().chain(replaced)).join(", ");
+                let file = frame.in_wal2.then(|| "in -wal2".to_owned());
+                let notes = Vec::from_iter(commit.into_iter().chain(replaced).chain(file)).join(", ");
                 let (number, checksum) =
                     (line.frame.to_string(), format!("{:08x} {:08x}", line.checksum[0], line.checksum[1]));
                 let text =

@@ -9,6 +9,7 @@ use crate::btree::{BtreePage, header_offset};
 use crate::format::{ByteSource, Geometry, HEADER_LEN, Header, PageNo, PageSize};
 use crate::pager::Logs;
 use crate::source::Source;
+use crate::wal::Wal;
 
 /// Pages that are tried at each size, spread over the file: enough to meet sound ones in a file that is mostly junk.
 const SAMPLES: u64 = 128;
@@ -115,21 +116,37 @@ pub fn from_main(main: &dyn ByteSource, header: &Header, forced: Option<PageSize
         .or_else(|| sample_aligned(main, header.reserved(), forced, EXHAUSTIVE_TRIES).winner())
 }
 
-/// The geometry that the pages in the logs show.
-pub fn from_logs(source: &Source, logs: &Logs) -> Option<Geometry> {
+/// The geometry that a log's pages show, given by number and offset.
+fn from_log(
+    file: &dyn ByteSource,
+    size: PageSize,
+    pages: impl Iterator<Item = (Option<PageNo>, u64)>,
+) -> Option<Geometry> {
     let mut votes = Votes::default();
-    let mut cast = |file: &dyn ByteSource, size: PageSize, page: Option<PageNo>, offset| {
+    for (page, offset) in pages {
         if let Some(page) = page.filter(|_| votes.count < ENOUGH_VOTES) {
             votes.cast(&file.read(offset, size.bytes()), header_offset(page), size, 0, 1);
         }
-    };
-    if let (Some(file), Some(wal)) = (&source.wal, &logs.wal) {
-        wal.frames.iter().for_each(|frame| cast(file, wal.page_size, frame.page, frame.data_offset));
-    }
-    if let (Some(file), Some(journal)) = (&source.journal, &logs.journal) {
-        journal.records.iter().for_each(|record| cast(file, journal.page_size, record.page, record.data_offset));
     }
     votes.winner()
+}
+
+/// The geometry that the frames in one file of a WAL show.
+pub fn from_wal(file: &dyn ByteSource, wal: &Wal) -> Option<Geometry> {
+    from_log(file, wal.page_size, wal.frames.iter().map(|frame| (frame.page, frame.data_offset)))
+}
+
+/// The geometry that the pages in the logs show.
+pub fn from_logs(source: &Source, logs: &Logs) -> Option<Geometry> {
+    let of_wal = |in_wal2| {
+        let (file, wal) = source.wal_file(in_wal2).zip(logs.wal.as_ref())?;
+        let frames = wal.frames.iter().filter(|frame| frame.in_wal2 == in_wal2);
+        from_log(file, wal.page_size, frames.map(|frame| (frame.page, frame.data_offset)))
+    };
+    of_wal(false).or_else(|| of_wal(true)).or_else(|| {
+        let (file, journal) = source.journal.as_ref().zip(logs.journal.as_ref())?;
+        from_log(file, journal.page_size, journal.records.iter().map(|record| (record.page, record.data_offset)))
+    })
 }
 
 /// What the header says, for a file in which no page holds a cell.

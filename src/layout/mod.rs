@@ -3,12 +3,15 @@
 mod anchors;
 mod geometry;
 mod line_ends;
+mod logs;
 mod regrid;
 mod scan;
 mod splice;
+mod wal_break;
 
 use std::sync::Arc;
 
+pub use self::logs::wal2_warning;
 pub use self::scan::{Look, Summary, rescan_logged, scan};
 use crate::error::{Error, ErrorKind, Result};
 use crate::finding::{Code, Finding, Findings};
@@ -16,7 +19,7 @@ use crate::format::{ByteSource, HEADER_LEN, Header, PageSize};
 use crate::pager::{Grid, Logs, Pager};
 use crate::progress::Progress;
 use crate::source::Source;
-use crate::wal::{Journal, Wal};
+use crate::wal::Journal;
 
 /// The main file's pages, found and summarised, with the logs parsed but not yet replayed.
 pub fn find_pages(
@@ -35,10 +38,14 @@ pub fn find_pages(
     let from_main = geometry::from_main(main, &header, forced);
     let hint = from_main.map(|geometry| geometry.page_size).or(forced);
     let logs = Logs {
-        wal: source.wal.as_ref().and_then(|file| Wal::parse(file, hint)),
+        wal: logs::read_wal(source, main, from_main, hint),
         journal: source.journal.as_ref().and_then(|file| Journal::parse(file, hint)),
     };
-    let geometry = from_main.or_else(|| geometry::from_logs(source, &logs));
+    let journal = source.journal.as_ref().zip(logs.journal.as_ref());
+    let before_vacuum = journal
+        .and_then(|(file, journal)| logs::geometry_before_vacuum(file, journal, &header))
+        .filter(|&it| Some(it) != from_main && forced.is_none_or(|size| size == it.page_size));
+    let geometry = before_vacuum.or(from_main).or_else(|| geometry::from_logs(source, &logs));
     let geometry = geometry.or_else(|| geometry::from_header(&header, forced));
     let geometry = geometry.ok_or_else(|| match forced {
         Some(size) if geometry::from_main(main, &header, None).is_some() => {
@@ -51,7 +58,10 @@ pub fn find_pages(
     let grid = Grid::regular(geometry.page_size, main.size());
     let mut pager = Pager::new(source.clone(), restored, Arc::new(logs), geometry, grid);
     let mut summaries = scan(&pager, progress);
-    if let Some((grid, shifts)) = regrid::regrid(&pager, &summaries) {
+    // Pages of two sizes would look like pages that have moved.
+    if before_vacuum.is_none()
+        && let Some((grid, shifts)) = regrid::regrid(&pager, &summaries)
+    {
         let shifted = pager.regridded(grid);
         let rescanned = scan(&shifted, &());
         if regrid::coherence(&shifted, &rescanned) > regrid::coherence(&pager, &summaries) {

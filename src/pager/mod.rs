@@ -193,7 +193,10 @@ impl Pager {
     pub fn locate(&self, page: PageNo, place: Place) -> Option<(&SourceFile, u64)> {
         match place {
             Place::Main => Some((self.main(), self.grid.offset(page)?)),
-            Place::WalFrame(at) => Some((self.source.wal.as_ref()?, self.logs.frame(at)?.data_offset)),
+            Place::WalFrame(at) => {
+                let frame = self.logs.frame(at)?;
+                Some((self.source.wal_file(frame.in_wal2)?, frame.data_offset))
+            }
             Place::JournalRecord(at) => Some((self.source.journal.as_ref()?, self.logs.record(at)?.data_offset)),
         }
     }

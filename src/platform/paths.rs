@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::FileId;
 
 /// What SQLite appends to a database's name for the files that it keeps beside it.
-pub const SIDECAR_SUFFIXES: [&str; 3] = ["-wal", "-journal", "-shm"];
+pub const SIDECAR_SUFFIXES: [&str; 4] = ["-wal", "-wal2", "-journal", "-shm"];
 
 /// As many symbolic links as Linux follows.
 const MAX_LINKS: usize = 40;

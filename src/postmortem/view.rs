@@ -154,6 +154,7 @@ fn file(file: &InputFile) -> FileRow {
     let role = match file.role {
         FileRole::Main => "database",
         FileRole::Wal => "WAL",
+        FileRole::Wal2 => "second WAL",
         FileRole::Journal => "journal",
         FileRole::Shm => "WAL index",
         FileRole::Backup => "backup",

@@ -112,6 +112,8 @@ pub enum FileRole {
     Shm,
     /// An older copy, or one of that copy's sidecars.
     Backup,
+    /// The second write-ahead log of a database in wal2 mode.
+    Wal2,
 }
 
 /// A file that was read.

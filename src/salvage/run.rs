@@ -50,6 +50,7 @@ pub fn salvage(source: &Path, options: &SalvageOptions, progress: &dyn Progress)
             assessment: assessment(&plan, &findings, files),
             ..Report::default()
         };
+        report.warnings.extend(crate::layout::wal2_warning(&source).map(str::to_owned));
         if findings.count(Code::LogIgnored) > 0 {
             report
                 .warnings

@@ -33,11 +33,14 @@ impl Location {
         let named = names::main_of(path);
         let role = match Signature::of(&file) {
             Some(Signature::Database) => return Ok(itself),
+            Some(Signature::Wal) if matches!(named, Some((FileRole::Wal2, _))) => FileRole::Wal2,
             Some(Signature::Wal) => FileRole::Wal,
             Some(Signature::Journal) => FileRole::Journal,
             // With only the name to go by, it must be convincing: `travel-journal` can be a database.
             _ => match named {
-                Some((role, main)) if main.is_file() || role == FileRole::Wal => return Ok(log(role, main)),
+                Some((role, main)) if main.is_file() || matches!(role, FileRole::Wal | FileRole::Wal2) => {
+                    return Ok(log(role, main));
+                }
                 _ => return Ok(itself),
             },
         };
@@ -51,11 +54,20 @@ impl Location {
         named.map(|(_, path)| path.clone()).or_else(|| names::find(&self.main, role))
     }
 
-    /// The sidecar to read.
-    pub fn choose(&self, role: FileRole, wish: &Sidecar) -> Result<Option<PathBuf>> {
+    /// The sidecar to read. A `-wal2` goes with the `-wal`: it is left out with it, and looked for beside it first.
+    pub fn choose(&self, role: FileRole, options: &ReadOptions) -> Result<Option<PathBuf>> {
+        let wish = match role {
+            FileRole::Wal | FileRole::Wal2 => &options.wal,
+            FileRole::Journal => &options.journal,
+            _ => &Sidecar::Find,
+        };
         match wish {
             Sidecar::Find => Ok(self.find(role)),
             Sidecar::Ignore => Ok(None),
+            Sidecar::Path(wal) if role == FileRole::Wal2 => {
+                let beside = names::main_of(wal).and_then(|(_, main)| names::find(&main, role));
+                Ok(beside.or_else(|| self.find(role)).filter(|path| !same_file(path, wal)))
+            }
             Sidecar::Path(path) if same_file(path, &self.main) => {
                 Err(Error::new(ErrorKind::Usage, path, "this is the database itself", "Name its log instead."))
             }

@@ -36,6 +36,8 @@ pub struct Source {
     /// No bytes if it is missing or empty, which is accepted only where there is a log.
     pub main: SourceFile,
     pub wal: Option<SourceFile>,
+    /// The second WAL of a database in wal2 mode.
+    pub wal2: Option<SourceFile>,
     pub journal: Option<SourceFile>,
     /// `None` for a source in memory.
     location: Option<Location>,
@@ -56,14 +58,17 @@ impl Source {
     pub fn open_backup(path: &Path, options: &ReadOptions) -> Result<Self> {
         let options = ReadOptions { wal: Sidecar::Find, journal: Sidecar::Find, ..options.clone() };
         let mut source = Self::open_at(Location::of(path)?, &options, FileRole::Backup)?;
-        source.wal.iter_mut().chain(&mut source.journal).for_each(|log| log.set_role(FileRole::Backup));
+        [&mut source.wal, &mut source.wal2, &mut source.journal]
+            .into_iter()
+            .flatten()
+            .for_each(|log| log.set_role(FileRole::Backup));
         Ok(source)
     }
 
     fn open_at(location: Location, options: &ReadOptions, role: FileRole) -> Result<Self> {
         let (mut absent, mut ignored) = (Vec::new(), Vec::new());
-        let mut open_log = |role, wish: &Sidecar| {
-            let chosen = location.choose(role, wish)?;
+        let mut open_log = |role| {
+            let chosen = location.choose(role, options)?;
             match location.find(role) {
                 None => absent.push(role),
                 Some(found) if chosen.as_ref().is_some_and(|chosen| same_file(chosen, &found)) => {}
@@ -71,9 +76,10 @@ impl Source {
             }
             chosen.map(|path| SourceFile::open(&path, role, options)).transpose()
         };
-        let mut wal = open_log(FileRole::Wal, &options.wal)?;
-        let mut journal = open_log(FileRole::Journal, &options.journal)?;
-        let has_log = wal.iter().chain(&journal).any(|log| log.size() > 0);
+        let mut wal = open_log(FileRole::Wal)?;
+        let mut wal2 = open_log(FileRole::Wal2)?;
+        let mut journal = open_log(FileRole::Journal)?;
+        let has_log = wal.iter().chain(&wal2).chain(&journal).any(|log| log.size() > 0);
         let mut main = match location.main.try_exists() {
             Ok(false) if has_log => SourceFile::missing(&location.main, role, options),
             _ => SourceFile::open(&location.main, role, options)?,
@@ -86,12 +92,12 @@ impl Source {
         }
         let snapshot = SnapshotFolder::read(folder_of(&location.main));
         if let Some(snapshot) = &snapshot {
-            for file in [&mut main].into_iter().chain(&mut wal).chain(&mut journal) {
+            for file in [&mut main].into_iter().chain(&mut wal).chain(&mut wal2).chain(&mut journal) {
                 let path = file.path().to_owned();
                 file.set_zero_filled(snapshot.zero_filled(&path));
             }
         }
-        Ok(Self { main, wal, journal, location: Some(location), absent, ignored, snapshot })
+        Ok(Self { main, wal, wal2, journal, location: Some(location), absent, ignored, snapshot })
     }
 
     /// A source that exists only in memory.
@@ -100,6 +106,7 @@ impl Source {
         Self {
             main: SourceFile::from_bytes("memory.db", FileRole::Main, main),
             wal: wal.map(|bytes| SourceFile::from_bytes("memory.db-wal", FileRole::Wal, bytes)),
+            wal2: None,
             journal: journal.map(|bytes| SourceFile::from_bytes("memory.db-journal", FileRole::Journal, bytes)),
             location: None,
             absent: Vec::new(),
@@ -113,8 +120,13 @@ impl Source {
         [&self.main].into_iter().chain(self.logs())
     }
 
+    /// The `-wal2` file or the `-wal` file.
+    pub fn wal_file(&self, second: bool) -> Option<&SourceFile> {
+        if second { self.wal2.as_ref() } else { self.wal.as_ref() }
+    }
+
     fn logs(&self) -> impl Iterator<Item = &SourceFile> {
-        self.wal.iter().chain(&self.journal)
+        self.wal.iter().chain(&self.wal2).chain(&self.journal)
     }
 
     /// No file has changed since it was opened, and no log has appeared.

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use crate::platform::{name_from_bytes, resolve};
 use crate::report::FileRole;
 
-pub const SIDECARS: [FileRole; 3] = [FileRole::Wal, FileRole::Journal, FileRole::Shm];
+/// The sidecars that can hold rows.
+pub const LOGS: [FileRole; 3] = [FileRole::Wal, FileRole::Wal2, FileRole::Journal];
+pub const SIDECARS: [FileRole; 4] = [FileRole::Wal, FileRole::Wal2, FileRole::Journal, FileRole::Shm];
 
 /// The empty one is last, as every name ends with it.
 const PACKED: [&str; 5] = [".gz", ".zst", ".gzip", ".zstd", ""];
@@ -14,6 +16,7 @@ const PACKED: [&str; 5] = [".gz", ".zst", ".gzip", ".zstd", ""];
 pub fn suffix(role: FileRole) -> &'static str {
     match role {
         FileRole::Wal => "-wal",
+        FileRole::Wal2 => "-wal2",
         FileRole::Journal => "-journal",
         FileRole::Shm => "-shm",
         FileRole::Main | FileRole::Backup => "",

@@ -8,7 +8,7 @@ mod journal;
 mod log;
 
 pub use journal::{Journal, JournalRecord, JournalState};
-pub use log::{Frame, Integrity, Wal};
+pub use log::{Correction, FailedFrame, Frame, Integrity, Wal};
 
 use crate::format::PageSize;
 

@@ -101,6 +101,7 @@ fn write(carving: &Carving, format: Format, stream: &mut dyn Write) -> io::Resul
 fn file_name(role: FileRole) -> &'static str {
     match role {
         FileRole::Wal => "wal",
+        FileRole::Wal2 => "wal2",
         FileRole::Journal => "journal",
         _ => "main",
     }

@@ -48,7 +48,8 @@ pub fn vouching_report(recovered: &SourceFile, options: &InstallOptions) -> Resu
         let cause = format!("{} is not the report of this file, or the file has changed since", report_path.display());
         return Err(refusal(path, cause, again));
     }
-    if ["-wal", "-journal"].iter().any(|log| with_suffix(path, log).metadata().is_ok_and(|log| log.len() > 0)) {
+    if ["-wal", "-wal2", "-journal"].iter().any(|log| with_suffix(path, log).metadata().is_ok_and(|log| log.len() > 0))
+    {
         return Err(refusal(path, "it has a log, so it has been written to since it was verified", again));
     }
     if !report.verified {
@@ -164,7 +165,7 @@ pub fn target_state(target: &Path) -> Vec<Option<Stamp>> {
 /// The SHA-256 of the target and of each log that has content.
 pub fn target_hashes(target: &Path) -> Vec<String> {
     let real = platform::resolve(target);
-    let paths = ["", "-wal", "-journal"].map(|suffix| with_suffix(&real, suffix));
+    let paths = ["", "-wal", "-wal2", "-journal"].map(|suffix| with_suffix(&real, suffix));
     let opened = paths.iter().filter_map(|path| files::open(path, FileRole::Main, &ReadOptions::default()).ok());
     opened.map(|file| file.describe()).filter(|file| file.bytes > 0).map(|file| file.sha256).collect()
 }

@@ -46,7 +46,9 @@ impl Moment {
     /// Copying can make a file's mtime later than its content, and renaming can do that to its name,
     /// but neither makes them earlier. So the earlier of the two counts.
     pub fn of(main: &Path) -> Option<Self> {
-        let wal = names::find(main, FileRole::Wal).and_then(|wal| wal.metadata().ok()).filter(|wal| wal.len() > 0);
+        let wals =
+            [FileRole::Wal, FileRole::Wal2].into_iter().filter_map(|role| names::find(main, role)?.metadata().ok());
+        let wal = wals.filter(|wal| wal.len() > 0);
         let written = main.metadata().into_iter().chain(wal).filter_map(|file| file.modified().ok()).max()?;
         let modified = Timestamp::try_from(written).ok()?;
         let named = main.ancestors().take(2).find_map(|path| time_in(&path.file_name()?.to_string_lossy()));

@@ -100,8 +100,8 @@ fn open_originals(location: &Location, options: &ReadOptions) -> Result<Vec<Orig
         name.push(".db");
     }
     let mut originals = Vec::new();
-    for (role, wish) in names::SIDECARS.into_iter().zip([&options.wal, &options.journal, &Sidecar::Find]) {
-        let Some(chosen) = location.choose(role, wish)? else { continue };
+    for role in names::SIDECARS {
+        let Some(chosen) = location.choose(role, options)? else { continue };
         // A log that was passed over for another is evidence too.
         let other = location.find(role).filter(|found| !platform::same_file(found, &chosen));
         for (path, tag) in [(chosen, "")].into_iter().chain(other.map(|path| (path, ".unused"))) {
@@ -125,7 +125,7 @@ fn copy_all(
     now: Timestamp,
     progress: &dyn Progress,
 ) -> Result<Manifest> {
-    let logs_beside = || [FileRole::Wal, FileRole::Journal].map(|role| location.find(role));
+    let logs_beside = || names::LOGS.map(|role| location.find(role));
     let logs_before = logs_beside();
     let mut hashes = Vec::new();
     for Original { file, name } in originals {

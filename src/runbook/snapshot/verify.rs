@@ -96,7 +96,7 @@ pub fn verify_snapshot(folder: &Path, progress: &dyn Progress) -> Result<Snapsho
         }
     }
     if let Some(main) = SnapshotFolder::read(folder).and_then(|snapshot| snapshot.main(folder)) {
-        for log in [FileRole::Wal, FileRole::Journal].into_iter().filter_map(|role| names::find(&main, role)) {
+        for log in names::LOGS.into_iter().filter_map(|role| names::find(&main, role)) {
             found.entry(log).or_insert(CheckStatus::Unexpected);
         }
     }

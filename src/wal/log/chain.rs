@@ -2,12 +2,14 @@
 
 use rayon::prelude::*;
 
-use super::layout::{FrameHeader, Layout};
+use super::layout::{FrameHeader, Layout, summed_parts};
 use super::{Checksum, Salts};
 use crate::format::ByteSource;
 
 /// Enough that handing a task to a thread costs little beside it.
 const FRAMES_PER_TASK: u32 = 256;
+/// The last page of an overflow chain starts with four zeros, and an empty trunk with eight. Hardly any has more.
+const ZEROED_START: usize = 12;
 
 /// One frame's place in the chain of sums.
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +19,8 @@ pub(super) struct Link {
     pub verified: bool,
     /// Nothing but zeros.
     pub blank: bool,
+    /// Its page starts with zeros, as it would if they had been written over the end of its header.
+    pub starts_with_zeros: bool,
     computed: Checksum,
 }
 
@@ -42,7 +46,14 @@ pub(super) fn check(source: &dyn ByteSource, layout: Layout, seed: Checksum) -> 
                 let header = FrameHeader::of(&frame);
                 let computed = layout.sum(std::mem::replace(&mut seed, header.checksum), &frame);
                 let blank = header.page == 0 && frame.iter().all(|&byte| byte == 0);
-                Link { header, computed, blank, verified: header.page != 0 && computed == header.checksum }
+                let starts_with_zeros = summed_parts(&frame).1.starts_with(&[0; ZEROED_START]);
+                Link {
+                    header,
+                    computed,
+                    blank,
+                    starts_with_zeros,
+                    verified: header.page != 0 && computed == header.checksum,
+                }
             })
         })
         .collect();

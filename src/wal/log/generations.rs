@@ -15,7 +15,7 @@ const RESETS: u32 = 1 << 16;
 pub(super) fn classify(links: &[Link], layout: Layout, header: &WalHeader, sound: bool) -> (Vec<Frame>, Vec<Salts>) {
     let mut salts = salts_by_chain(links, sound.then_some(header.salts));
     let current = if sound { header.salts } else { current_salts(links, &salts, header) };
-    admit_unverified(links, &mut salts, current);
+    admit_unverified(links, &mut salts, current, header.is_wal2());
     let generations = order(&salts, current);
     let numbers: BTreeMap<Salts, u32> = generations.iter().copied().zip(0..).collect();
     let mut found: Vec<_> = salts.iter().map(|salts| numbers.get(salts.as_ref()?).copied()).collect();
@@ -72,16 +72,18 @@ fn follows(newer: Salts, older: Salts) -> bool {
 }
 
 /// Gives salts to the frames that no sum vouches for, where their headers fit, and takes them away where not.
-fn admit_unverified(links: &[Link], salts: &mut [Option<Salts>], current: Salts) {
+fn admit_unverified(links: &[Link], salts: &mut [Option<Salts>], current: Salts, is_wal2: bool) {
     let known: BTreeSet<Salts> = salts.iter().flatten().copied().chain([current]).collect();
     let extent = |link: &Link| link.header.page.max(link.header.commit_size);
     let largest = links.iter().filter(|link| link.verified).map(extent).max().unwrap_or(0);
+    // One transaction may have made the database larger, but hardly twice as large at this size.
     let limit = largest.saturating_mul(2).max(ORDINARY_PAGES);
     let mut before = current;
     for (link, salts) in links.iter().zip(salts) {
         let own = link.header.salts;
         if !link.verified {
-            let is_old = follows(current, own) && own.1 != current.1;
+            // In wal2 mode salts are checksums, so one generation's say nothing of the next's.
+            let is_old = (follows(current, own) || (is_wal2 && own.0 != current.0)) && own.1 != current.1;
             let fitting =
                 if link.awaits_its_sum() { Some(before) } else { (known.contains(&own) || is_old).then_some(own) };
             *salts = fitting.filter(|_| link.header.page != 0 && extent(link) <= limit);
@@ -102,31 +104,41 @@ fn order(salts: &[Option<Salts>], current: Salts) -> Vec<Salts> {
 fn number(links: &[Link], found: &[Option<u32>], layout: Layout) -> Vec<Frame> {
     let (mut generation, mut transaction, mut seeded) = (0, 1, true);
     let mut frames = Vec::with_capacity(links.len());
+    // Before version 3.50.2, SQLite could commit frames without sums after ROLLBACK TO. A later commit shows that it did.
+    let is_summed_commit = |(link, found): (&Link, &Option<u32>)| {
+        *found == Some(0) && link.header.commit_size != 0 && !link.awaits_its_sum()
+    };
+    let last_summed_commit = links.iter().zip(found).rposition(is_summed_commit).unwrap_or(0);
     for ((link, &found), index) in links.iter().zip(found).zip(0..) {
         if let Some(older) = found.filter(|&found| found != generation) {
             (generation, transaction, seeded) = (older, 1, false);
         }
+        let was_never_summed =
+            link.awaits_its_sum() && !link.starts_with_zeros && (index as usize) < last_summed_commit;
         let integrity = match found {
             None => Integrity::Destroyed,
             Some(_) if link.verified => Integrity::Verified,
+            Some(_) if was_never_summed => Integrity::Unverifiable,
             Some(_) if seeded || link.awaits_its_sum() => Integrity::DataDamaged,
             Some(_) => Integrity::Unverifiable,
         };
         let commit_size = found.and(Some(link.header.commit_size)).filter(|&size| size != 0);
         frames.push(Frame {
             number: index + 1,
+            in_wal2: false,
             data_offset: layout.data_offset(index),
             page: found.and(PageNo::new(link.header.page)),
             commit_size,
             generation,
             transaction,
             committed: false,
+            abandoned: false,
             integrity,
             salts: link.header.salts,
             checksum: link.header.checksum,
         });
         transaction += u32::from(commit_size.is_some());
-        seeded = found.is_some();
+        seeded = found.is_some() && !was_never_summed;
     }
     frames
 }

@@ -4,12 +4,15 @@ mod chain;
 mod checksum;
 mod generations;
 mod layout;
+mod pair;
+mod repair;
 #[cfg(test)]
 mod tests;
 
 pub use checksum::{Checksum, WordOrder};
 pub use layout::WalHeader;
 use layout::{FrameHeader, Layout};
+pub use repair::{Correction, FailedFrame};
 
 use crate::format::{ByteSource, PageNo, PageSize};
 
@@ -22,7 +25,7 @@ pub struct Salts(pub u32, pub u32);
 pub enum Integrity {
     /// The sum vouches for its page number, commit mark and data.
     Verified,
-    /// It has the right salts, but the seed from the frame before is gone.
+    /// Its header fits, but the sum of the frame before is gone, or SQLite never wrote its own.
     Unverifiable,
     /// Its header fits but its sum does not. That is normal in a transaction that is still open.
     DataDamaged,
@@ -45,8 +48,10 @@ impl Integrity {
 /// One image of one page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frame {
-    /// From 1.
+    /// From 1. The frames of a wal2 database's two files are numbered as one sequence.
     pub number: u32,
+    /// It lies in the `-wal2` file.
+    pub in_wal2: bool,
     /// Where the page's bytes start in the log.
     pub data_offset: u64,
     /// `None` if the frame's header is destroyed.
@@ -59,6 +64,8 @@ pub struct Frame {
     pub transaction: u32,
     /// A trustworthy commit frame of its generation is at or after it.
     pub committed: bool,
+    /// SQLite gave it up when it recovered the log, so it does not count as committed whatever its commit marks say.
+    pub abandoned: bool,
     pub integrity: Integrity,
     /// As stored.
     pub salts: Salts,
@@ -67,6 +74,11 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// Whether it belongs to the log as it is now: to the current generation, and not to what was abandoned.
+    pub fn is_current(&self) -> bool {
+        self.generation == 0 && !self.abandoned
+    }
+
     fn is_good_commit(&self) -> bool {
         self.commit_size.is_some() && matches!(self.integrity, Integrity::Verified | Integrity::Unverifiable)
     }
@@ -88,6 +100,8 @@ pub struct Wal {
     pub trailing_bytes: u64,
     /// The file ends inside a commit frame of the current generation.
     ends_in_commit: bool,
+    /// Why the commits may not be the database's last ones, other than damage at the end.
+    doubt: Option<&'static str>,
 }
 
 impl Wal {
@@ -111,12 +125,17 @@ impl Wal {
             trailing_bytes: bytes.size().saturating_sub(layout.offset(end)),
             frames,
             generations,
+            doubt: None,
         })
     }
 
     /// The frame that ends the newest committed transaction.
     pub fn last_commit(&self) -> Option<&Frame> {
-        self.frames.iter().rfind(|frame| frame.generation == 0 && frame.committed)
+        self.frames.get(self.last_commit_position()?)
+    }
+
+    fn last_commit_position(&self) -> Option<usize> {
+        self.frames.iter().rposition(|frame| frame.generation == 0 && frame.committed)
     }
 
     /// The frames of each transaction, in file order.
@@ -124,11 +143,47 @@ impl Wal {
         self.frames.chunk_by(|a, b| (a.generation, a.transaction) == (b.generation, b.transaction))
     }
 
-    /// Whether something after the last good commit may have been a commit too.
+    /// Whether [`Self::last_commit`] may not be the database's last commit.
+    pub fn doubtful_tail(&self) -> bool {
+        self.doubt().is_some()
+    }
+
+    /// Why [`Self::last_commit`] may not be the database's last commit, as a finding would say it.
     ///
     /// An ordinary uncommitted tail is not doubtful, even with bad sums; nor are old frames, or zeros up to the end.
-    pub fn doubtful_tail(&self) -> bool {
-        let mut tail = self.frames.iter().filter(|frame| frame.generation == 0 && !frame.committed);
-        self.ends_in_commit || tail.any(|frame| frame.commit_size.is_some() || frame.integrity == Integrity::Destroyed)
+    pub fn doubt(&self) -> Option<&'static str> {
+        let mut tail = self.frames.iter().filter(|frame| frame.is_current() && !frame.committed);
+        let is_damaged = self.ends_in_commit
+            || tail.any(|frame| frame.commit_size.is_some() || frame.integrity == Integrity::Destroyed);
+        self.doubt.or(is_damaged.then_some("the end of the WAL is damaged, and may have held a commit"))
+    }
+
+    pub fn add_doubt(&mut self, reason: &'static str) {
+        self.doubt = Some(reason);
+    }
+
+    fn doubted(self, reason: &'static str) -> Self {
+        Self { doubt: Some(reason), ..self }
+    }
+
+    /// The positions of the frames that fail their sum right after one that holds, and have a commit mark at or after
+    /// them. SQLite stops at the first.
+    pub fn breaks(&self) -> Vec<usize> {
+        let end = self.frames.iter().rposition(|frame| frame.is_current() && frame.commit_size.is_some());
+        let is_break = |&at: &usize| {
+            let (before, frame) = (&self.frames[at - 1], &self.frames[at]);
+            (before.integrity, frame.integrity) == (Integrity::Verified, Integrity::DataDamaged)
+                && frame.salts == before.salts
+        };
+        (1..=end.unwrap_or(0)).filter(is_break).collect()
+    }
+
+    /// Ends the current generation before the frame at position `at`.
+    pub fn abandon_from(&mut self, at: usize) {
+        let committed = self.frames.iter().take(at).rposition(Frame::is_good_commit).map_or(0, |last| last + 1);
+        for (position, frame) in self.frames.iter_mut().enumerate().filter(|(_, frame)| frame.generation == 0) {
+            (frame.committed, frame.abandoned) = (position < committed, position >= at);
+        }
+        self.ends_in_commit = false;
     }
 }

@@ -1,0 +1,237 @@
+//! Logs that look damaged and are not, or that come in two files.
+
+use rusqlite::Connection;
+
+use crate::workdir::Workdir;
+
+const PAGE: usize = 1024;
+const FRAME: usize = 24 + PAGE;
+
+fn frame_at(index: usize) -> usize {
+    32 + index * FRAME
+}
+
+/// An open database in WAL mode whose log starts after `schema`.
+fn open(dir: &Workdir, name: &str, schema: &str) -> Connection {
+    let connection = Connection::open(dir.path(name)).unwrap();
+    let start = format!("PRAGMA page_size = {PAGE}; PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 0");
+    connection.execute_batch(&format!("{start}; {schema}; PRAGMA wal_checkpoint(TRUNCATE)")).unwrap();
+    connection
+}
+
+fn copy_with_wal(dir: &Workdir, from: &str, to: &str) {
+    for suffix in ["", "-wal"] {
+        dir.write(format!("{to}{suffix}"), dir.read(format!("{from}{suffix}")));
+    }
+}
+
+fn edit(dir: &Workdir, name: &str, change: impl FnOnce(&mut Vec<u8>)) {
+    let mut bytes = dir.read(name);
+    change(&mut bytes);
+    dir.write(name, bytes);
+}
+
+/// Salvages `a.db`, and asks the output.
+#[track_caller]
+fn salvaged(dir: &Workdir, status: i32, query: &str) -> String {
+    dir.run("salvage a.db -o out.db --allow-partial --overwrite").exits(status);
+    let output = Connection::open(dir.path("out.db")).unwrap();
+    output.query_row(&format!("SELECT CAST(({query}) AS TEXT)"), [], |row| row.get(0)).unwrap()
+}
+
+/// Commits `old` one by one, tears the fourth frame, and lets SQLite recover and commit `new`.
+fn torn_and_continued(schema: &str, old: impl Iterator<Item = String>, new: &str) -> Workdir {
+    let dir = Workdir::new();
+    let first = open(&dir, "first.db", schema);
+    old.for_each(|sql| first.execute_batch(&sql).unwrap());
+    copy_with_wal(&dir, "first.db", "second.db");
+    edit(&dir, "second.db-wal", |log| log[frame_at(4) - 512..frame_at(4)].fill(0));
+    let second = Connection::open(dir.path("second.db")).unwrap();
+    second.execute_batch(new).unwrap();
+    copy_with_wal(&dir, "second.db", "a.db");
+    dir
+}
+
+#[test]
+fn commits_that_sqlite_abandoned_stay_abandoned() {
+    let schema = "CREATE TABLE t(x); INSERT INTO t VALUES (0)";
+    let counts = (1..=10).map(|n| format!("UPDATE t SET x = {n}"));
+    let dir = torn_and_continued(schema, counts, "UPDATE t SET x = 1000; UPDATE t SET x = 2000");
+    assert_eq!(salvaged(&dir, 0, "SELECT x FROM t"), "2000");
+
+    let rows = || (1..=12).map(|n| format!("INSERT INTO t VALUES ('old row {n}')"));
+    let dir = torn_and_continued(schema, rows(), "INSERT INTO t VALUES ('new')");
+    assert_eq!(salvaged(&dir, 0, "SELECT group_concat(x) FROM t"), "0,old row 1,old row 2,old row 3,new");
+
+    let dir = torn_and_continued(schema, rows(), "INSERT INTO t VALUES (printf('%.3000c', 'x'))");
+    assert_eq!(salvaged(&dir, 0, "SELECT sum(length(x)) FROM t"), "3028");
+}
+
+#[test]
+fn a_break_that_has_two_explanations_is_not_complete() {
+    let texts = (b'a'..=b'k').map(|letter| format!("UPDATE t SET x = printf('%.30c', '{}')", letter as char));
+    let dir = torn_and_continued("CREATE TABLE t(x); INSERT INTO t VALUES (0)", texts, "UPDATE t SET x = 'new'");
+    assert_eq!(salvaged(&dir, 3, "SELECT x FROM t"), "new");
+}
+
+#[test]
+fn no_flipped_bit_passes_for_the_start_of_abandoned_frames() {
+    let dir = Workdir::new();
+    let live = open(&dir, "live.db", "CREATE TABLE t(x, y); INSERT INTO t VALUES (2, 'some text')");
+    (3..=10).for_each(|n| live.execute_batch(&format!("UPDATE t SET x = {n}")).unwrap());
+    // The commit size, unused space, the text, and the one byte that every commit changes.
+    for (at, bit, status) in [(6, 0, 3), (500, 3, 0), (FRAME - 1, 0, 0), (FRAME - 10, 0, 3), (FRAME - 10, 6, 3)] {
+        copy_with_wal(&dir, "live.db", "a.db");
+        edit(&dir, "a.db-wal", |log| log[frame_at(3) + at] ^= 1 << bit);
+        assert_eq!(salvaged(&dir, status, "SELECT x || y FROM t"), "10some text", "byte {at}, bit {bit}");
+    }
+}
+
+fn checksum(seed: [u32; 2], bytes: &[u8]) -> [u32; 2] {
+    bytes.chunks(8).fold(seed, |[a, b], pair| {
+        let [x, y] = [0, 4].map(|at| u32::from_ne_bytes(pair[at..at + 4].try_into().unwrap()));
+        let a = a.wrapping_add(x).wrapping_add(b);
+        [a, b.wrapping_add(y).wrapping_add(a)]
+    })
+}
+
+fn put(bytes: &mut [u8], at: usize, words: [u32; 2]) {
+    bytes[at..at + 8].copy_from_slice(words.map(u32::to_be_bytes).as_flattened());
+}
+
+/// Sums the frames again from `seed` on, and returns the last sum.
+fn sum_frames(frames: &mut [u8], seed: [u32; 2]) -> [u32; 2] {
+    frames.chunks_mut(FRAME).fold(seed, |seed, frame| {
+        let sum = checksum(checksum(seed, &frame[..8]), &frame[24..]);
+        put(frame, 16, sum);
+        sum
+    })
+}
+
+#[test]
+fn committed_frames_that_sqlite_never_summed_are_sound() {
+    let dir = Workdir::new();
+    let live = open(&dir, "live.db", "CREATE TABLE t(x); CREATE TABLE u(x); CREATE TABLE v(x)");
+    live.execute_batch("BEGIN; INSERT INTO t VALUES (1); INSERT INTO u VALUES (2); COMMIT; INSERT INTO v VALUES (3)")
+        .unwrap();
+    // What SQLite before 3.50.2 leaves: the next frame is summed from a blank sum, or from one that is gone.
+    for (blank, seed) in [(1, [0, 0]), (2, [7, 9])] {
+        copy_with_wal(&dir, "live.db", "a.db");
+        edit(&dir, "a.db-wal", |log| {
+            (0..blank).for_each(|index| log[frame_at(index) + 8..][..16].fill(0));
+            sum_frames(&mut log[frame_at(blank)..], seed);
+        });
+        assert_eq!(salvaged(&dir, 0, "SELECT t.x || u.x || v.x FROM t, u, v"), "123");
+    }
+}
+
+/// Makes `a.db` a wal2 database with row 1 in itself, 2 in the log named `older` and 3 in the other.
+/// The bundled SQLite has no wal2 mode, so its logs are given that mode's version, sequence and salts.
+fn wal2_database(older: &str, newer: &str, sequence: u32) -> Workdir {
+    let dir = Workdir::new();
+    let live = open(&dir, "live.db", "CREATE TABLE t(x); CREATE TABLE u(x); INSERT INTO t VALUES (1)");
+    dir.write("a.db", dir.read("live.db"));
+    edit(&dir, "a.db", |main| main[18..20].fill(3));
+    let mut salts = [11, 22];
+    for (name, sequence, insert) in [(older, sequence, "u VALUES (2)"), (newer, (sequence + 1) % 16, "t VALUES (3)")] {
+        live.execute_batch(&format!(
+            "PRAGMA wal_checkpoint(TRUNCATE); INSERT INTO {insert}; UPDATE t SET x = x || '.'"
+        ))
+        .unwrap();
+        let mut log = dir.read("live.db-wal");
+        put(&mut log, 4, [3_021_000, PAGE as u32]);
+        log[12..16].copy_from_slice(&sequence.to_be_bytes());
+        put(&mut log, 16, salts);
+        let seed = checksum([0, 0], &log[..24]);
+        put(&mut log, 24, seed);
+        log[32..].chunks_mut(FRAME).for_each(|frame| put(frame, 8, salts));
+        salts = sum_frames(&mut log[32..], seed);
+        dir.write(name, log);
+    }
+    dir
+}
+
+const BOTH_TABLES: &str = "SELECT group_concat(x, ' ') FROM (SELECT x FROM t UNION ALL SELECT x FROM u)";
+
+#[test]
+fn both_logs_of_a_wal2_database_are_applied_in_order() {
+    for (older, newer, sequence) in
+        [("a.db-wal", "a.db-wal2", 0), ("a.db-wal2", "a.db-wal", 1), ("a.db-wal2", "a.db-wal", 15)]
+    {
+        let dir = wal2_database(older, newer, sequence);
+        assert_eq!(salvaged(&dir, 0, BOTH_TABLES), "1.. 3. 2");
+        assert_eq!(dir.read("out.db")[18..20], [2, 2]);
+        dir.run("inspect a.db").exits(0);
+        for log in [older, newer] {
+            edit(&dir, log, |log| log[..32].fill(0xee));
+            assert_eq!(salvaged(&dir, 0, BOTH_TABLES), "1.. 3. 2");
+        }
+    }
+}
+
+#[test]
+fn a_gap_between_the_logs_of_a_wal2_database_is_not_complete() {
+    let dir = wal2_database("a.db-wal", "a.db-wal2", 0);
+    edit(&dir, "a.db-wal", |log| log.truncate(frame_at(1)));
+    assert_eq!(salvaged(&dir, 3, BOTH_TABLES), "1 2");
+    for (older, newer, sequence) in [("a.db-wal", "a.db-wal2", 0), ("a.db-wal2", "a.db-wal", 1)] {
+        let dir = wal2_database(older, newer, sequence);
+        dir.rename(older, "elsewhere");
+        assert_eq!(salvaged(&dir, 3, BOTH_TABLES), "1.. 3.");
+    }
+}
+
+#[test]
+fn a_second_wal_is_a_sidecar_like_any_other() {
+    let dir = wal2_database("a.db-wal", "a.db-wal2", 0);
+    let second = dir.read("a.db-wal2");
+    dir.run("salvage a.db -o a.db-wal2 --overwrite").exits(1).says("never written");
+    let report = dir.run("salvage a.db-wal2 -o out.db --json").exits(0).says("ordinary WAL mode").json();
+    let roles: Vec<_> = report["source"]["files"].as_array().unwrap().iter().map(|file| &file["role"]).collect();
+    assert_eq!(roles, ["main", "wal", "wal2"]);
+
+    dir.run("snapshot a.db --dest snapshots").exits(0);
+    let folder = std::fs::read_dir(dir.path("snapshots")).unwrap().next().unwrap().unwrap().path();
+    assert_eq!(dir.read(folder.join("a.db-wal2")), second);
+
+    dir.run("install out.db --over a.db").exits(0);
+    let kept: Vec<_> = dir.names().into_iter().filter(|name| name.ends_with("-wal2")).collect();
+    assert!(matches!(&kept[..], [name] if name.starts_with("a.db.corrupt-") && dir.read(name) == second), "{kept:?}");
+}
+
+#[test]
+fn a_vacuum_that_was_changing_the_page_size_is_rolled_back() {
+    for (old, new) in [(1024, 8192), (4096, 512)] {
+        let dir = Workdir::new();
+        let connection = Connection::open(dir.path("live.db")).unwrap();
+        let rows = "WITH n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 2000)
+                    INSERT INTO t SELECT printf('%080d', i) FROM n";
+        connection.execute_batch(&format!("PRAGMA page_size = {old}; CREATE TABLE t(x); {rows}")).unwrap();
+        let before = dir.read("live.db");
+        // A second name keeps the journal when SQLite deletes it, as a crash just before that would.
+        dir.write("live.db-journal", "");
+        std::fs::hard_link(dir.path("live.db-journal"), dir.path("a.db-journal")).unwrap();
+        connection.execute_batch(&format!("PRAGMA page_size = {new}; VACUUM")).unwrap();
+        let after = dir.read("live.db");
+        // Page 1 is written last.
+        for main in [[&before[..old], &after[old..]].concat(), after] {
+            dir.write("a.db", main);
+            assert_eq!(
+                salvaged(&dir, 0, "SELECT sum(x) || ' ' || page_size FROM t, pragma_page_size"),
+                format!("2001000 {old}")
+            );
+        }
+    }
+}
+
+#[test]
+fn the_pointer_map_of_free_pages_is_no_index_page() {
+    let dir = Workdir::new();
+    let rows = "WITH n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 600) INSERT INTO t SELECT zeroblob(400) FROM n";
+    dir.sql(
+        "a.db",
+        &format!("PRAGMA page_size = 512; PRAGMA auto_vacuum = 2; CREATE TABLE t(x); {rows}; DELETE FROM t"),
+    );
+    dir.run("inspect a.db").exits(0);
+    assert_eq!(salvaged(&dir, 0, "SELECT * FROM pragma_auto_vacuum"), "2");
+}
