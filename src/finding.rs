@@ -97,6 +97,7 @@ codes! {
     PagesDetached "pages-detached" Damage "Pages cut off from their tree were returned to it.";
     PagesUnowned "pages-unowned" Damage "Pages are neither in a tree nor on the freelist.";
     MixedAges "mixed-ages" Loss "The file holds pages from different moments.";
+    Unsettled "unsettled" Loss "The owners of some pages were still in conflict after the last round of weighing.";
     OverflowBroken "overflow-broken" Damage "A row's chain of overflow pages is broken or shared.";
     ValueJunk "value-junk" Loss "Part of a value has turned into zeros or noise.";
     FreelistDamaged "freelist-damaged" Damage "The freelist is broken, miscounted or lists pages that are in use.";
@@ -152,6 +153,10 @@ impl Finding {
         Self { owner: Some(owner.to_owned()), ..self }
     }
 
+    pub(crate) fn is_loss(&self) -> bool {
+        self.severity == Severity::Loss
+    }
+
     /// Raises the severity to loss if `lossy`.
     pub(crate) fn loss_if(self, lossy: bool) -> Self {
         Self { severity: if lossy { Severity::Loss } else { self.severity }, ..self }
@@ -172,6 +177,10 @@ impl Findings {
         if *count <= limits::FINDINGS_PER_CODE {
             self.kept.push(finding);
         }
+    }
+
+    pub fn extend(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        findings.into_iter().for_each(|finding| self.push(finding));
     }
 
     pub fn merge(&mut self, other: Self) {

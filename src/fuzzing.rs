@@ -6,14 +6,15 @@ use std::sync::Arc;
 use crate::btree::{BtreePage, Datum, PageKind, find_cells, parse_fields, read_datums};
 use crate::format::{ByteSource, Encoding, Geometry, HEADER_LEN, PageSize, printable, varint, varint_len};
 use crate::pager::{Image, Trunk, looks_like_pointer_map};
+use crate::resolve::Resolved;
 use crate::schema::{Entry, Schema, entries_from_script, tokens};
 use crate::source::{ReadOptions, Source};
-use crate::survey::{Hints, Survey};
+use crate::survey::Survey;
 use crate::wal::{Journal, Wal};
 
 fn survey(main: &[u8], page_size: Option<u32>) -> Option<Survey> {
     let source = Arc::new(Source::from_bytes(main.to_vec(), None, None));
-    Survey::new(source, &ReadOptions { page_size, ..ReadOptions::default() }, &Hints::default(), &()).ok()
+    Resolved::of(&source, &ReadOptions { page_size, ..ReadOptions::default() }, &()).ok().map(|it| it.survey)
 }
 
 /// A main file, with its page size inferred and then dictated.
@@ -21,7 +22,7 @@ pub fn geometry(main: &[u8]) {
     let dictated = 512 << (main.last().unwrap_or(&0) % 3);
     for wish in [None, Some(dictated)] {
         let Some(survey) = survey(main, wish) else { continue };
-        let geometry = survey.settings.geometry;
+        let geometry = survey.catalog.settings.geometry;
         assert!(wish.is_none_or(|size| size == geometry.page_size.get()));
         assert!((480..=geometry.page_size.bytes()).contains(&geometry.usable()));
     }

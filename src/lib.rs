@@ -61,6 +61,7 @@
 #![warn(missing_docs)]
 
 mod assess;
+mod audit;
 mod btree;
 pub mod carve;
 mod diagnosis;
@@ -79,12 +80,15 @@ mod platform;
 mod postmortem;
 mod progress;
 mod report;
+mod resolve;
+mod rows;
 pub mod runbook;
 mod salvage;
 mod schema;
 mod source;
 mod survey;
 mod terminal;
+mod thresholds;
 mod wal;
 mod words;
 
@@ -104,8 +108,8 @@ pub use platform::clean_up_on_signals;
 pub use postmortem::{PostmortemOptions, postmortem};
 pub use progress::{Progress, Stage};
 pub use report::{
-    Assessment, CellCounts, FileRole, ForeignKeyViolation, Holder, Incident, InputFile, Inspection, Origin, OutputFile,
-    REPORT_VERSION, Report, SkippedRange, SourceReport, TableReport, TableStatus,
+    Assessment, CellCounts, Evidence, FileRole, ForeignKeyViolation, Holder, Incident, InputFile, Inspection, Origin,
+    OutputFile, REPORT_VERSION, Report, SkippedRange, SourceReport, TableReport, TableStatus,
 };
 pub use salvage::{SalvageOptions, salvage};
 pub use source::{ReadOptions, Sidecar};

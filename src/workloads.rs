@@ -7,10 +7,10 @@ use crate::btree::{BtreePage, header_offset, parse_fields};
 use crate::error::Result;
 use crate::format::{Encoding, Geometry, PageNo, PageSize};
 use crate::plan::{Plan, RecoveryOptions};
+use crate::resolve::Resolved;
 use crate::salvage::{WriteOptions, write};
 use crate::schema::{Schema, entries_from_script};
 use crate::source::{ReadOptions, Source};
-use crate::survey::{Hints, Survey};
 use crate::wal::{Journal, Wal};
 
 /// Checks each b-tree page of a database and decodes its records. Returns the number of values.
@@ -57,7 +57,7 @@ impl Subject {
 
     /// Returns the number of pages.
     pub fn survey(&self) -> Result<u32> {
-        Ok(Survey::new(self.source.clone(), &ReadOptions::default(), &Hints::default(), &())?.pages.count())
+        Ok(Resolved::of(&self.source, &ReadOptions::default(), &())?.survey.pages.count())
     }
 
     /// Surveys it again, and reads every row. Returns the number of cells.

@@ -72,11 +72,19 @@ pub fn assessment(plan: &Plan, findings: &Findings, files: Vec<InputFile>) -> As
         );
         findings.push(Finding::new(Code::WalDeleted, message));
     }
+    let mut tables = plan.table_reports();
+    // These can show after the audit, and no table is safe from them.
+    if findings.count(Code::SourceChanged) + findings.count(Code::WalDeleted) > 0 {
+        for table in tables.values_mut() {
+            table.withdraw_proof();
+            table.expected_rows = None;
+        }
+    }
     Assessment {
         damaged: findings.worst() >= Some(Severity::Damage),
         loss_detected: findings.worst() == Some(Severity::Loss),
         source: SourceReport { files, unchanged },
-        tables: plan.table_reports(),
+        tables,
         cells: plan.cell_counts(),
         incidents: diagnosis::incidents(&plan.survey, &findings),
         findings: findings.sorted(),

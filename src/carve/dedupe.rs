@@ -190,8 +190,8 @@ impl Wanted {
     /// How many live rows have each of the wanted fingerprints.
     fn among_live_rows(&self, evidence: &Evidence) -> HashMap<u64, u32> {
         let survey = &evidence.survey;
-        let loose = survey.strays.iter().chain(survey.unnamed.values().flatten());
-        let trees = survey.trees.iter().filter(|tree| tree.is_table).chain([&survey.schema_tree]).chain(loose);
+        let loose = survey.leftovers.trees();
+        let trees = survey.trees.iter().filter(|tree| tree.is_table).chain([&survey.catalog.tree]).chain(loose);
         let units = trees
             .filter(|_| !self.fingerprints.is_empty())
             .flat_map(|tree| tree.units.iter().map(move |it| (tree, it)));

@@ -14,6 +14,7 @@ use super::work_budget;
 use crate::btree::Field;
 use crate::format::{PageNo, Value};
 use crate::progress::Progress;
+use crate::resolve::Resolved;
 use crate::schema::{ObjectId, parse_table};
 use crate::survey::{KeyRanges, Survey};
 
@@ -30,11 +31,9 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    pub fn gather(survey: Survey) -> Self {
-        let damaged = survey.trees.iter().filter(|tree| !tree.is_whole());
-        let lost = damaged.map(|tree| {
-            (tree.id, KeyRanges::new(tree.gaps.iter().filter(|gap| gap.lossy).map(|gap| gap.bounds.clone()).collect()))
-        });
+    pub fn gather(Resolved { survey, pages, .. }: Resolved) -> Self {
+        let keys = |id| KeyRanges::new(pages.open_gaps(id).map(|open| open.gap.bounds.clone()).collect());
+        let lost = survey.trees.iter().map(|tree| (tree.id, keys(tree.id))).filter(|(_, keys)| !keys.is_empty());
         let (lost, models, image_refs) = (lost.collect(), TableModels::of(&survey), image_refs::list(&survey));
         let mut evidence = Self { survey, models, image_refs, chains: Chains::default(), lost };
         evidence.recover_definitions();

@@ -45,8 +45,8 @@ use self::table_models::ModelId;
 use crate::error::{Error, ErrorKind, Result};
 use crate::finding::Code;
 use crate::progress::{Progress, Stage};
+use crate::resolve::Resolved;
 use crate::source::{ReadOptions, Source, with_threads};
-use crate::survey::{Hints, Survey};
 use crate::words::counted;
 
 /// Which records are wanted. Start from the default and set what you need.
@@ -93,9 +93,8 @@ struct Carving {
 impl Carving {
     fn new(source: Arc<Source>, options: &Options, progress: &dyn Progress) -> Result<Self> {
         with_threads(&options.read, || {
-            let hints = options.read.schema.as_ref().map(|path| Hints::from_file(path, &options.read)).transpose()?;
-            let survey = Survey::new(source, &options.read, &hints.unwrap_or_default(), progress)?;
-            let (mut evidence, mut summary) = (Evidence::gather(survey), Summary::default());
+            let resolved = Resolved::of(&source, &options.read, progress)?;
+            let (mut evidence, mut summary) = (Evidence::gather(resolved), Summary::default());
             check_table_names(&evidence, options)?;
             let hits = search(&mut evidence, &mut summary, progress);
             let kept = select(&evidence, hits, options, &mut summary);

@@ -178,7 +178,7 @@ impl TableModels {
         let mut models = Self { all, live: 0, by_width, by_tree, by_old_root, by_columns, indexes, encoding };
         let catalog = parse_table(SCHEMA_SQL, encoding).expect("the schema table's definition is sound");
         let tables = survey.schema.tables().map(|(id, table)| (id, table, survey.trees.get(id)));
-        for (id, table, tree) in [(SCHEMA_TREE, &catalog, Some(&survey.schema_tree))].into_iter().chain(tables) {
+        for (id, table, tree) in [(SCHEMA_TREE, &catalog, Some(&survey.catalog.tree))].into_iter().chain(tables) {
             let mut model = TableModel::new(survey.name(id), table.clone(), Some(id), tree.and_then(|tree| tree.root));
             tree.into_iter().for_each(|tree| model.sample(survey, tree));
             if model.samples >= MANY_SAMPLES {

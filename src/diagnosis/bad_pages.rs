@@ -53,8 +53,8 @@ pub fn find(survey: &Survey, findings: &Findings) -> Vec<BadPage> {
         let pattern = pattern_of(survey, page)?;
         let is_only_renamed = page == PageNo::FIRST
             && summary.sound_kind().is_some()
-            && survey.header.has_sound_layout()
-            && survey.header.has_sound_settings();
+            && survey.pages.header.has_sound_layout()
+            && survey.pages.header.has_sound_settings();
         (pattern != BytePattern::Unknown || ((is_known || is_stray) && !is_only_renamed))
             .then_some(BadPage { page, pattern })
     };
@@ -67,7 +67,7 @@ pub fn find(survey: &Survey, findings: &Findings) -> Vec<BadPage> {
 
 /// Where a value of a row on `holder` was wiped. Text and TLS records could be the value's own, so they do not count.
 fn within_values(survey: &Survey, holder: PageNo) -> Vec<BadPage> {
-    let (pages, capacity) = (&survey.pages, survey.settings.geometry.overflow_capacity());
+    let (pages, capacity) = (&survey.pages, survey.catalog.settings.geometry.overflow_capacity());
     let cells = pages.cells(holder).map(|(_, cells)| cells).unwrap_or_default();
     let pieces = cells.iter().flat_map(|cell| {
         let spilled = cell.payload_len - cell.local_len;
@@ -116,7 +116,7 @@ pub fn incidents(survey: &Survey, bad_pages: &[BadPage]) -> Vec<Draft> {
     for &bad_page in bad_pages {
         let cause = match bad_page.pattern {
             BytePattern::Tls { at, len } | BytePattern::Text { at, len, .. } => {
-                let size = survey.settings.geometry.page_size.bytes();
+                let size = survey.catalog.settings.geometry.page_size.bytes();
                 spilled_until = bad_page.page.get().saturating_add(((at + len) / size) as u32);
                 Cause::StrayWrite
             }
@@ -182,7 +182,7 @@ fn zeroed(survey: &Survey, pages: &[u32]) -> (String, Vec<String>) {
             extents.push(first..=(page..=u32::MAX).take_while(is_blank).last().unwrap_or(page));
         }
     }
-    let size = u64::from(survey.settings.geometry.page_size.get());
+    let size = u64::from(survey.catalog.settings.geometry.page_size.get());
     let describe = |extent: &RangeInclusive<u32>| {
         let offset = survey.pages.pager.offset(PageNo::new(*extent.start())?)?;
         let len = (u64::from(extent.end() - extent.start()) + 1) * size;

@@ -44,8 +44,8 @@ pub fn write(facts: &PageFacts<'_>, out: &mut Output<'_>) -> io::Result<()> {
         },
         used_by: pages.ownership(page).owner().and_then(|id| survey.name(id)),
     };
-    let (count, stated) = (pages.all().filter(is_free).count() as u64, number(survey.header.free_pages().into()));
-    let doubt = if survey.freelist.whole { "" } else { "; there may be others" };
+    let (count, stated) = (pages.all().filter(is_free).count() as u64, number(survey.pages.header.free_pages().into()));
+    let doubt = if facts.audit.knows_free_pages { "" } else { "; there may be others" };
     out.line(STRONG, format!("{}, and the header says {stated}{doubt}", counted(count, "free page")))?;
 
     let mut listed = foldhash::HashSet::default();

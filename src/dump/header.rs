@@ -33,7 +33,7 @@ impl Field {
 pub fn write(facts: &PageFacts<'_>, out: &mut Output<'_>) -> io::Result<()> {
     let (survey, pager) = (facts.survey, &facts.survey.pages.pager);
     let (fields, origin) = (fields(survey), facts.entry(PageNo::FIRST).origin);
-    let page_size = survey.settings.geometry.page_size.get();
+    let page_size = survey.catalog.settings.geometry.page_size.get();
     out.object(&json!({
         "path": pager.source.main.path().to_string_lossy(),
         "bytes": pager.main().size(),
@@ -84,7 +84,7 @@ pub fn write(facts: &PageFacts<'_>, out: &mut Output<'_>) -> io::Result<()> {
 }
 
 fn fields(survey: &Survey) -> Vec<Field> {
-    let (header, settings, pages) = (&survey.header, &survey.settings, &survey.pages);
+    let (header, settings, pages) = (&survey.pages.header, &survey.catalog.settings, &survey.pages);
     let (geometry, bytes) = (settings.geometry, &header.0);
     let word = |at| u32_at(bytes, at).unwrap_or(0);
     let field = |offset, name, found: Value, (believed, why): (Value, _)| Field { offset, name, found, believed, why };
@@ -180,8 +180,8 @@ fn fields(survey: &Survey) -> Vec<Field> {
 }
 
 fn counter(survey: &Survey) -> Field {
-    let found = json!(survey.header.change_counter());
-    let sound = survey.header.has_sound_layout() || survey.header.page_count().is_some();
+    let found = json!(survey.pages.header.change_counter());
+    let sound = survey.pages.header.has_sound_layout() || survey.pages.header.page_count().is_some();
     let (believed, why) = if sound { (found.clone(), "as found") } else { (Value::Null, "its neighbours are damaged") };
     Field { offset: 24, name: "change_counter", found, believed, why }
 }

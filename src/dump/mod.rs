@@ -27,8 +27,9 @@ use self::output::Output;
 use crate::error::{Error, ErrorKind, Result};
 use crate::finding::Findings;
 use crate::progress::Progress;
+use crate::resolve::Resolved;
 use crate::source::{ReadOptions, Source, with_threads};
-use crate::survey::{Hints, Survey};
+use crate::survey::Survey;
 
 /// Writes one view of `source` to `out`, as it is produced.
 ///
@@ -52,22 +53,21 @@ pub(crate) fn dump_source(
     out: &mut dyn Write,
     progress: &dyn Progress,
 ) -> Result<()> {
-    let hints = options.read.schema.as_ref().map(|path| Hints::from_file(path, &options.read)).transpose()?;
-    let mut survey = Survey::new(source, &options.read, &hints.unwrap_or_default(), progress)?;
-    survey.pages.pager.note_read_errors();
-    let facts = PageFacts::of(&survey);
+    let mut resolved = Resolved::of(&source, &options.read, progress)?;
+    resolved.survey.pages.pager.note_read_errors();
+    let (facts, survey) = (PageFacts::of(&resolved), &resolved.survey);
     let mut out = Output::new(out, options.format);
     let written = match &options.view {
         View::Header => header::write(&facts, &mut out),
         View::Map => map::write(&facts, &mut out),
         View::Pages(range) => page::write(&facts, page::select(&facts, range, options.image)?, &mut out),
         View::RawPages(range) => page::write_raw(&facts, page::select(&facts, range, options.image)?, &mut out),
-        View::Tree(name) => tree::write(&facts, &tree::select(&survey, name)?, &mut out),
+        View::Tree(name) => tree::write(&facts, &tree::select(survey, name)?, &mut out),
         View::Freelist => freelist::write(&facts, &mut out),
         View::WalFrames => wal::write(&facts, &mut out),
         View::JournalRecords => journal::write(&facts, &mut out),
         View::Diff(path) => {
-            diff::write(&facts, &PageFacts::of(&survey_other(path, &options.read, progress)?), &mut out)
+            diff::write(&facts, &PageFacts::of(&resolve_other(path, &options.read, progress)?), &mut out)
         }
     };
     let is_late = !survey.pages.pager.is_up_to_date() && !matches!(options.view, View::RawPages(_));
@@ -76,9 +76,9 @@ pub(crate) fn dump_source(
     written.and_then(|()| out.finish()).map_err(|error: io::Error| Error::io(Path::new("the output"), "write", error))
 }
 
-fn survey_other(path: &Path, options: &ReadOptions, progress: &dyn Progress) -> Result<Survey> {
+fn resolve_other(path: &Path, options: &ReadOptions, progress: &dyn Progress) -> Result<Resolved> {
     let plain = ReadOptions { no_mmap: options.no_mmap, work_dir: options.work_dir.clone(), ..ReadOptions::default() };
-    Survey::new(Arc::new(Source::open_backup(path, &plain)?), &plain, &Hints::default(), progress)
+    Resolved::of(&Arc::new(Source::open_backup(path, &plain)?), &plain, progress)
 }
 
 /// The view names something that the source does not have.

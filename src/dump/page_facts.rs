@@ -3,13 +3,15 @@
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
+use crate::audit::{JudgedGap, PageAudit};
 use crate::btree::{BtreePage, PageKind, header_offset};
 use crate::finding::{Code, Finding, Findings, Severity};
 use crate::format::{PageNo, limits};
 use crate::named::named;
 use crate::pager::{Image, Place};
-use crate::schema::{ObjectId, Role};
-use crate::survey::{Gap, Look, Placement, Survey, Tree, Use};
+use crate::resolve::Resolved;
+use crate::schema::ObjectId;
+use crate::survey::{Look, Placement, Survey, Tree, Use};
 
 /// How many missing pages are listed for each that is there. A header can claim any number.
 const MISSING_PER_PAGE: u32 = 256;
@@ -117,10 +119,11 @@ impl Entry<'_> {
 
 pub struct PageFacts<'a> {
     pub survey: &'a Survey,
+    pub audit: &'a PageAudit,
     /// In page order.
     pub findings: Vec<Finding>,
     /// The gaps whose pointers name each page.
-    pointers: HashMap<PageNo, Vec<(ObjectId, &'a Gap)>>,
+    pointers: HashMap<PageNo, Vec<(ObjectId, &'a JudgedGap)>>,
     detached: HashSet<PageNo>,
     /// The trunk that names each free page.
     trunks: HashMap<PageNo, PageNo>,
@@ -128,31 +131,31 @@ pub struct PageFacts<'a> {
 
 impl<'a> PageFacts<'a> {
     /// With the findings that need no reading of rows.
-    pub fn of(survey: &'a Survey) -> Self {
-        let mut findings = survey.findings.clone();
+    pub fn of(Resolved { survey, pages: audit, findings, .. }: &'a Resolved) -> Self {
+        let mut findings = findings.clone();
         findings.merge(survey.pages.pager.source.findings());
         for tree in survey.trees.iter().filter(|tree| tree.is_table) {
-            let role = survey.schema.table(tree.id).map(|table| table.role);
-            let holds_data = !matches!(role, Some(Role::Derived(_) | Role::Statistics));
-            let of_gaps = tree.gaps.iter().filter_map(|gap| survey.gap_finding(tree, gap, gap.lossy && holds_data));
-            of_gaps.for_each(|finding| findings.push(finding));
+            findings.extend(
+                audit.gaps(tree.id).iter().filter_map(|gap| gap.finding(survey, tree, survey.holds_data(tree.id))),
+            );
         }
         broken_chains(survey).for_each(|finding| findings.push(finding));
-        Self::with_findings(survey, &findings)
+        Self::with_findings(survey, audit, &findings)
     }
 
-    pub fn with_findings(survey: &'a Survey, findings: &Findings) -> Self {
+    pub fn with_findings(survey: &'a Survey, audit: &'a PageAudit, findings: &Findings) -> Self {
         let mut findings: Vec<_> = findings.iter().cloned().collect();
         findings.extend(unreadable_pages(survey));
         findings.sort_by(|a, b| a.page.cmp(&b.page).then_with(|| a.cmp(b)));
         let listed = survey.freelist.trunks.iter().filter(|found| !found.contradicted);
         let trunks =
             listed.flat_map(|it| it.trunk.leaves.iter().chain(&it.trunk.next).map(|&page| (page, it.page))).collect();
-        let mut facts = Self { survey, findings, trunks, pointers: HashMap::default(), detached: HashSet::default() };
+        let mut facts =
+            Self { survey, audit, findings, trunks, pointers: HashMap::default(), detached: HashSet::default() };
         for tree in facts.trees() {
             // A root number from another file is no pointer of this one.
-            for gap in tree.gaps.iter().filter(|gap| gap.parent.is_some() || !tree.borrowed) {
-                if let Some(target) = gap.target {
+            for gap in audit.gaps(tree.id).iter().filter(|it| it.gap.parent.is_some() || !tree.borrowed) {
+                if let Some(target) = gap.gap.target {
                     facts.pointers.entry(target).or_default().push((tree.id, gap));
                 }
             }
@@ -163,7 +166,7 @@ impl<'a> PageFacts<'a> {
 
     /// The schema's first.
     pub fn trees(&self) -> impl Iterator<Item = &'a Tree> + use<'a> {
-        [&self.survey.schema_tree].into_iter().chain(self.survey.trees.iter())
+        self.survey.all_trees()
     }
 
     /// The last page that is there or should be.
@@ -183,7 +186,7 @@ impl<'a> PageFacts<'a> {
     }
 
     /// The pointers that name this page, but do not lead to what they should.
-    pub fn gaps_at(&self, page: PageNo) -> &[(ObjectId, &'a Gap)] {
+    pub fn gaps_at(&self, page: PageNo) -> &[(ObjectId, &'a JudgedGap)] {
         self.pointers.get(&page).map_or(&[], Vec::as_slice)
     }
 
@@ -191,7 +194,7 @@ impl<'a> PageFacts<'a> {
     pub fn owner(&self, page: PageNo) -> Option<(ObjectId, Option<PageNo>)> {
         let owned = self.survey.pages.ownership(page);
         let is_gone = || self.survey.pages.summary(page).look == Look::Missing;
-        let named = || self.gaps_at(page).first().filter(|_| is_gone()).map(|(id, gap)| (*id, gap.parent));
+        let named = || self.gaps_at(page).first().filter(|_| is_gone()).map(|(id, gap)| (*id, gap.gap.parent));
         owned.owner().map(|id| (id, owned.parent)).or_else(named)
     }
 
@@ -296,7 +299,7 @@ impl<'a> PageFacts<'a> {
             (Kind::LockByte, _) => State::Unused,
             _ if is_past_end && !flawed => State::Unused,
             (Kind::Zeroed | Kind::Garbage | Kind::Missing, _) | (_, Use::Lost) => State::Lost,
-            (_, Use::Stale) if self.survey.copies.contains_key(&page) => State::Lost,
+            (_, Use::Stale) if self.survey.weighings.copies.contains_key(&page) => State::Lost,
             _ if flawed || !pages.pager.is_certain(page) => State::Damaged,
             (Kind::PointerMap, _) => State::Sound,
             (_, Use::Trunk) => State::Unused,

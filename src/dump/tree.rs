@@ -9,17 +9,18 @@ use super::map::style_of;
 use super::not_there;
 use super::output::{Output, or_dash};
 use super::page_facts::{Entry, PageFacts};
+use crate::audit::JudgedGap;
 use crate::error::Result;
 use crate::finding::Code;
 use crate::format::{PageNo, limits, printable};
-use crate::survey::{Gap, Key, Survey, Tree, Use};
+use crate::survey::{Key, Survey, Tree, Use};
 use crate::terminal::{BAD, DOUBTFUL, PLAIN, STRONG};
 use crate::words::{counted, listed};
 
 /// The tree of this name, or those of a virtual table's shadow tables.
 pub fn select<'a>(survey: &'a Survey, name: &str) -> Result<Vec<&'a Tree>> {
     if ["sqlite_schema", "sqlite_master"].iter().any(|known| known.eq_ignore_ascii_case(name)) {
-        return Ok(vec![&survey.schema_tree]);
+        return Ok(vec![&survey.catalog.tree]);
     }
     let id = survey.schema.find(name);
     let shadows = id.and_then(|id| survey.schema.virtual_table(id)).into_iter().flat_map(|table| &table.shadows);
@@ -60,7 +61,7 @@ enum Node<'a> {
 
 enum Step<'a> {
     Page(PageNo),
-    Gap(&'a Gap),
+    Gap(&'a JudgedGap),
 }
 
 pub fn write(facts: &PageFacts<'_>, trees: &[&Tree], out: &mut Output<'_>) -> io::Result<()> {
@@ -83,7 +84,7 @@ fn write_tree(facts: &PageFacts<'_>, tree: &Tree, out: &mut Output<'_>) -> io::R
     out.line(STRONG, format!("{kind} {name}: root {}, {counts}", or_dash(tree.root)))?;
 
     let mut walk = Walk { facts, tree, gaps: HashMap::default(), seen: HashSet::default() };
-    tree.gaps.iter().for_each(|gap| walk.gaps.entry(gap.parent).or_default().push(gap));
+    facts.audit.gaps(tree.id).iter().for_each(|gap| walk.gaps.entry(gap.gap.parent).or_default().push(gap));
     let roots = walk.below(None, tree.root.into_iter().collect());
     walk.write(roots, out)?;
     let is_top = |page: &PageNo| pages.ownership(*page).parent.is_none_or(|it| pages.usage(it) != Use::Tree);
@@ -98,7 +99,7 @@ fn write_tree(facts: &PageFacts<'_>, tree: &Tree, out: &mut Output<'_>) -> io::R
 struct Walk<'a> {
     facts: &'a PageFacts<'a>,
     tree: &'a Tree,
-    gaps: HashMap<Option<PageNo>, Vec<&'a Gap>>,
+    gaps: HashMap<Option<PageNo>, Vec<&'a JudgedGap>>,
     seen: HashSet<PageNo>,
 }
 
@@ -111,8 +112,8 @@ impl<'a> Walk<'a> {
         };
         let position: HashMap<_, _> = children.iter().copied().zip(0..).collect();
         let gaps = self.gaps.remove(&parent).unwrap_or_default().into_iter();
-        let gaps =
-            gaps.map(|gap| (gap.target.and_then(|it| position.get(&it)).map_or(usize::MAX, |at| *at), Step::Gap(gap)));
+        let gaps = gaps
+            .map(|gap| (gap.gap.target.and_then(|it| position.get(&it)).map_or(usize::MAX, |at| *at), Step::Gap(gap)));
         let own = children.into_iter().enumerate().filter(is_own).map(|(at, child)| (at, Step::Page(child)));
         let mut steps: Vec<_> = gaps.chain(own).collect();
         steps.sort_by_key(|(at, _)| *at);
@@ -143,7 +144,7 @@ impl<'a> Walk<'a> {
         Node::Page { depth, entry: self.facts.entry(page), overflow_pages }
     }
 
-    fn gap(&self, depth: usize, gap: &Gap) -> Node<'a> {
+    fn gap(&self, depth: usize, JudgedGap { gap, reason, is_open }: &JudgedGap) -> Node<'a> {
         Node::Gap {
             depth,
             owner: self.facts.survey.name(self.tree.id),
@@ -151,8 +152,8 @@ impl<'a> Walk<'a> {
             target: gap.target.map(PageNo::get),
             first_rowid: gap.bounds.low.as_ref().and_then(Key::rowid).map(|low| low.saturating_add(1)),
             last_rowid: gap.bounds.high.as_ref().and_then(Key::rowid),
-            reason: gap.reason,
-            lossy: gap.lossy,
+            reason: *reason,
+            lossy: *is_open,
         }
     }
 }

@@ -23,4 +23,4 @@ pub const SCRIPT_BYTES: usize = 1 << 31;
 /// Columns of a table that is made up for records without a definition: SQLite's usual limit.
 pub const COLUMNS: usize = 2_000;
 /// Lost rows of one table about which an index is asked, and rows on which a table and an index are compared singly.
-pub const WITNESSED_ROWS: usize = 2_000_000;
+pub const INDEXED_ROWS: usize = 2_000_000;

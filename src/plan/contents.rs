@@ -3,37 +3,8 @@
 use crate::error::Result;
 use crate::format::{FileSettings, Value};
 use crate::report::Origin;
+use crate::rows::Note;
 use crate::schema::{ObjectId, Schema};
-
-/// Why a row may not be exact, from least to most doubtful.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum NoteKind {
-    Rebuilt,
-    Suspect,
-    Partial,
-    Backup,
-    Placeholder,
-}
-
-impl NoteKind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Rebuilt => "rebuilt",
-            Self::Suspect => "suspect",
-            Self::Partial => "partial",
-            Self::Backup => "backup",
-            Self::Placeholder => "placeholder",
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Note {
-    pub kind: NoteKind,
-    /// The affected positions in the table's declared columns; empty for the row as a whole.
-    pub columns: Vec<usize>,
-    pub detail: String,
-}
 
 /// A row for its own table.
 #[derive(Clone, Copy, Debug)]

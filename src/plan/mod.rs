@@ -5,39 +5,39 @@
 
 mod contents;
 mod fill;
-mod junk;
 mod options;
-mod pick;
 mod stream;
 mod summary;
-mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
-pub use contents::{Contents, IndexState, Note, NoteKind, Row, Stray, TableState};
+pub use contents::{Contents, IndexState, Row, Stray, TableState};
 pub use options::RecoveryOptions;
 
 use self::fill::Backup;
-use self::table::TablePlan;
+use crate::audit::{PageAudit, TableRows};
 use crate::error::{Error, ErrorKind, Result};
-use crate::finding::{Code, Findings};
-use crate::progress::{Progress, Stage};
+use crate::finding::Findings;
+use crate::progress::Progress;
+use crate::resolve::{Resolved, read_hints, resolve};
+pub use crate::rows::{Note, NoteKind};
 use crate::schema::{Content, ObjectId, Role, Schema};
-use crate::source::{ReadOptions, Sidecar, Source, SourceFile};
-use crate::survey::{Hints, Survey};
+use crate::source::{Source, SourceFile};
+use crate::survey::Survey;
 
 pub struct Plan {
     pub survey: Survey,
+    pub pages: PageAudit,
     /// Everything that was noticed, the survey's findings included.
     pub findings: Findings,
     pub warnings: Vec<String>,
     backups: Vec<Backup>,
-    tables: BTreeMap<ObjectId, TablePlan>,
+    tables: BTreeMap<ObjectId, TableRows>,
     /// Tables whose rows are not wanted.
     excluded: BTreeSet<ObjectId>,
+    /// Indexes that have an entry for each planned row, and no other.
+    in_step: BTreeSet<ObjectId>,
 }
 
 impl Plan {
@@ -68,54 +68,32 @@ impl Plan {
         let live = pages
             .all()
             .filter(|&page| pages.ownership(page).is_live() && pages.ownership(page).owner().is_some_and(is_written));
-        live.count() as u64 * u64::from(self.survey.settings.geometry.page_size.get()) * 3 / 4
+        live.count() as u64 * u64::from(self.survey.catalog.settings.geometry.page_size.get()) * 3 / 4
     }
 
     fn attempt(source: Arc<Source>, options: &RecoveryOptions, progress: &dyn Progress) -> Result<Self> {
-        let schema_file = options.read.schema.as_deref().map(|path| Hints::from_file(path, &options.read));
-        let mut hints = schema_file.transpose()?.unwrap_or_default();
+        let mut hints = read_hints(&options.read)?;
         let backups: Vec<_> =
             options.backups.iter().map(|path| Backup::open(path, &options.read, &hints)).collect::<Result<_>>()?;
         backups.iter().for_each(|backup| hints.add(&backup.plan.survey));
 
-        let mut plan = Self::of_survey(Survey::new(source.clone(), &options.read, &hints, progress)?, progress);
-        if plan.blames_logs(&options.read) {
-            hints.logs_misfit = true;
-            let without = Self::of_survey(Survey::new(source, &options.read, &hints, &())?, &());
-            let is_sound = |table: &TablePlan| table.settled.gaps.is_empty() && !table.is_disputed();
-            plan = if without.tables.values().all(is_sound) && !without.survey.mixed_ages { without } else { plan };
-        }
+        let mut plan = Self::of(resolve(&source, &options.read, &hints, progress)?, progress);
         plan.excluded = excluded_tables(&plan.survey, options)?;
-        for backup in backups {
-            plan.admit(backup)?;
+        if let Some(main) = Backup::under_wal(&plan, &hints) {
+            // It is refused only if it has nothing to give.
+            plan.admit(main).ok();
         }
+        backups.into_iter().try_for_each(|backup| plan.admit(backup))?;
         plan.fill(options.placeholders);
         plan.collect_findings();
         Ok(plan)
     }
 
-    /// Whether indexes disagree with their tables after the replay of logs that are undamaged, and so may be stale.
-    fn blames_logs(&self, options: &ReadOptions) -> bool {
-        let replay = self.survey.pages.pager.replay();
-        let insisted = [&options.wal, &options.journal].iter().any(|log| matches!(log, Sidecar::Path(_)));
-        let damaged = [Code::WalFrameDamaged, Code::JournalDamaged].iter().any(|&code| self.findings.count(code) > 0);
-        (replay.journal || replay.wal_frames > 0)
-            && !insisted
-            && !damaged
-            && self.tables.values().any(TablePlan::is_disputed)
-    }
-
     /// The rows that survive on the source's own pages.
-    fn of_survey(survey: Survey, progress: &dyn Progress) -> Self {
-        let trees: Vec<_> = survey.trees.iter().filter(|tree| tree.is_table).collect();
-        progress.begin(Stage::Plan, trees.len() as u64);
-        let tables = trees.into_par_iter().filter_map(|tree| {
-            let plan = TablePlan::new(&survey, tree);
-            progress.advance(1);
-            Some((tree.id, plan?))
-        });
-        let (tables, findings, warnings) = (tables.collect(), survey.findings.clone(), survey.warnings.clone());
-        Self { survey, findings, warnings, backups: Vec::new(), tables, excluded: BTreeSet::new() }
+    fn of(mut resolved: Resolved, progress: &dyn Progress) -> Self {
+        let (tables, Resolved { survey, pages, findings, .. }) = (resolved.read_rows(progress), resolved);
+        let (warnings, backups) = (survey.catalog.warnings.clone(), Vec::new());
+        Self { survey, pages, findings, warnings, backups, tables, excluded: BTreeSet::new(), in_step: BTreeSet::new() }
     }
 
     /// Every file that was read for rows: the source's, then the backups'.
@@ -124,7 +102,8 @@ impl Plan {
     }
 
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
-        let surveys = [&self.survey].into_iter().chain(self.backups.iter().map(|backup| &backup.plan.survey));
+        let surveys =
+            [&self.survey].into_iter().chain(self.backups.iter().filter(|it| it.is_a_file()).map(|it| &it.plan.survey));
         surveys.map(|survey| &*survey.pages.pager.source)
     }
 }

@@ -1,47 +1,78 @@
 //! Reading the planned rows, in key order or by key.
 
+use std::borrow::Cow;
 use std::convert::Infallible;
 
-use super::pick::{Data, Pick};
-use super::table::{Hole, Rules, TablePlan, stored_values, whole_record};
+use super::fill::indexed_row;
 use super::{Contents, IndexState, Plan, Row, Stray, TableState};
+use crate::audit::{Hole, TableRows};
 use crate::error::Result;
 use crate::format::{FileSettings, PageNo, Value};
 use crate::report::Origin;
+use crate::rows::{Data, Note, NoteKind, RowReader, SingleRow, stored_values};
 use crate::schema::{ObjectId, Schema};
-use crate::survey::{Key, Scratch, Tree, recycle};
+use crate::survey::{Key, Scratch, Tree, recycle, whole_record};
 
-impl Plan {
-    pub(super) fn rules(&self, table: ObjectId) -> Option<Rules<'_>> {
-        Rules::new(&self.survey, self.survey.trees.get(table)?)
+impl TableRows {
+    /// The rows that are not on a settled page, in order. Those from indexes are made as they are reached.
+    pub(super) fn each_single<'a>(
+        &'a self,
+        reader: &'a RowReader<'_>,
+    ) -> impl Iterator<Item = (&'a Key, Cow<'a, SingleRow>)> {
+        let (mut held, mut indexed) = (self.singles.iter().peekable(), self.entries.taken().peekable());
+        std::iter::from_fn(move || match indexed.next_if(|(key, _)| held.peek().is_none_or(|(next, _)| key < next)) {
+            Some((key, _)) => Some((key, Cow::Owned(indexed_row(reader, self, key)?))),
+            None => held.next().map(|(key, row)| (key, Cow::Borrowed(row))),
+        })
     }
 
-    pub(super) fn pick_values(&self, rules: &Rules<'_>, key: &Key, pick: &Pick) -> Vec<Value<'static>> {
-        match pick.data {
+    pub(super) fn single(&self, reader: &RowReader<'_>, key: &Key) -> Option<Cow<'_, SingleRow>> {
+        let indexed = || self.entries.taken_as(key).and_then(|_| indexed_row(reader, self, key)).map(Cow::Owned);
+        self.singles.get(key).map(Cow::Borrowed).or_else(indexed)
+    }
+}
+
+impl Plan {
+    pub(super) fn reader(&self, table: ObjectId) -> Option<RowReader<'_>> {
+        self.tables.get(&table)?.reader(&self.survey)
+    }
+
+    /// A single row's values as they are written, and its note.
+    pub(super) fn finished(
+        &self,
+        reader: &RowReader<'_>,
+        key: &Key,
+        row: &SingleRow,
+    ) -> (Vec<Value<'static>>, Option<Note>) {
+        let mut values = match row.data {
             Data::Backup(number) => {
-                self.backups.get(usize::from(number)).and_then(|backup| backup.row(rules, key)).unwrap_or_default()
+                self.backups.get(usize::from(number)).and_then(|it| it.row(reader, key)).unwrap_or_default()
             }
-            _ => rules.values_of(pick),
-        }
+            _ => reader.values_of(row),
+        };
+        let note = row.finish(reader, key, &mut values);
+        (values, note)
     }
 
     /// The planned row with this key.
     pub(super) fn row(&self, table: ObjectId, key: &Key) -> Option<Vec<Value<'static>>> {
-        let (rules, table) = (self.rules(table)?, self.tables.get(&table)?);
-        match table.picks.get(key) {
-            Some(pick) => Some(self.pick_values(&rules, key, pick)),
-            None => {
-                table.settled.find(&self.survey.pages, key).and_then(|(page, cell)| rules.values_at(page, cell.start))
-            }
-        }
+        let (reader, table) = (self.reader(table)?, self.tables.get(&table)?);
+        let settled = || {
+            table
+                .settled
+                .find(&self.survey.pages, key)
+                .and_then(|(page, cell)| reader.values_at(page, cell.start, false))
+        };
+        table.single(&reader, key).map(|row| self.finished(&reader, key, &row).0).or_else(settled)
     }
 
     /// The keys of a table's planned rows that lie in another table's hole.
-    pub(super) fn keys_in(&self, table: &TablePlan, hole: &Hole) -> Vec<Key> {
+    pub(super) fn keys_in(&self, table: &TableRows, hole: &Hole) -> Vec<Key> {
         let (pages, tree) = (&self.survey.pages, &table.settled);
         let from = hole.after.as_ref().map_or(0, |after| tree.units_up_to(pages, after).saturating_sub(1));
         let until = hole.before.as_ref().map_or(tree.units.len(), |before| tree.units_up_to(pages, before));
-        let mut keys: Vec<_> = table.picks.range(hole.range()).map(|(key, _)| key.clone()).collect();
+        let mut keys: Vec<_> = table.singles.range(hole.range()).map(|(key, _)| key.clone()).collect();
+        keys.extend(table.entries.keys_in(hole).filter(|key| table.entries.taken_as(key).is_some()).cloned());
         for unit in tree.units.get(from..until).unwrap_or_default() {
             let Some((image, cells)) = pages.cells(unit.page) else { continue };
             keys.extend(
@@ -55,21 +86,21 @@ impl Plan {
     }
 
     /// The keys of the planned rows on both sides of a hole.
-    pub(super) fn neighbours(&self, table: &TablePlan, hole: &Hole) -> [Option<Key>; 2] {
+    pub(super) fn neighbours(&self, table: &TableRows, hole: &Hole) -> [Option<Key>; 2] {
         let (pages, tree) = (&self.survey.pages, &table.settled);
         let span = |at: usize| tree.span(pages, tree.units.get(at).filter(|_| tree.is_ordered())?);
         let before = hole.after.as_ref().and_then(|after| {
             let settled = tree.units_up_to(pages, after).checked_sub(1).and_then(span).map(|(_, last)| last);
-            settled.max(table.picks.range(..=after).next_back().map(|(key, _)| key.clone()))
+            settled.max(table.singles.range(..=after).next_back().map(|(key, _)| key.clone()))
         });
         let after = hole.before.as_ref().and_then(|before| {
             let settled = span(tree.units_up_to(pages, &before.clone().just_below())).map(|(first, _)| first);
-            settled.into_iter().chain(table.picks.range(before..).next().map(|(key, _)| key.clone())).min()
+            settled.into_iter().chain(table.singles.range(before..).next().map(|(key, _)| key.clone())).min()
         });
         [before, after]
     }
 
-    pub(super) fn each_row(&self, table: &TablePlan, mut visit: impl FnMut(Row<'_>)) {
+    pub(super) fn each_row(&self, table: &TableRows, mut visit: impl FnMut(Row<'_>)) {
         let Ok(()) = self.try_each_row::<Infallible>(table, &mut |row| {
             visit(row);
             Ok(())
@@ -78,44 +109,42 @@ impl Plan {
 
     pub(super) fn try_each_row<E>(
         &self,
-        table: &TablePlan,
+        table: &TableRows,
         sink: &mut dyn FnMut(Row<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let Some(rules) = self.rules(table.id()) else { return Ok(()) };
-        let emit = |sink: &mut dyn FnMut(Row<'_>) -> Result<(), E>, (key, pick): (&Key, &Pick)| {
-            let (values, page) = (self.pick_values(&rules, key, pick), pick.page.map(PageNo::get));
-            sink(Row { rowid: rules.rowid(key), values: &values, page, origin: pick.origin, note: pick.note.as_ref() })
+        let Some(reader) = table.reader(&self.survey) else { return Ok(()) };
+        let emit = |sink: &mut dyn FnMut(Row<'_>) -> Result<(), E>, (key, row): (&Key, Cow<'_, SingleRow>)| {
+            let ((values, note), page) = (self.finished(&reader, key, &row), row.page.map(PageNo::get));
+            sink(Row { rowid: reader.rowid(key), values: &values, page, origin: row.origin, note: note.as_ref() })
         };
-        let (mut picks, mut scratch, mut spare) = (table.picks.iter().peekable(), Scratch::default(), Vec::new());
+        let (mut singles, mut scratch, mut spare) =
+            (table.each_single(&reader).peekable(), Scratch::default(), Vec::new());
         for unit in &table.settled.units {
-            let last = picks.peek().and_then(|_| table.settled.span(&self.survey.pages, unit)).map(|(_, last)| last);
-            let has_picks = picks.peek().is_some_and(|(key, _)| Some(*key) < last.as_ref());
+            let last = singles.peek().and_then(|_| table.settled.span(&self.survey.pages, unit)).map(|(_, last)| last);
+            let has_singles = singles.peek().is_some_and(|(key, _)| Some(*key) < last.as_ref());
+            let doubt = table.doubts.get(&unit.page);
+            let note =
+                doubt.map(|&doubt| Note { kind: NoteKind::Suspect, columns: Vec::new(), detail: doubt.to_owned() });
             self.survey.pages.each_record(unit, &mut scratch, whole_record, |record| {
                 let mut values = recycle(std::mem::take(&mut spare));
                 record.read_into(&mut values);
-                rules.pad(&mut values);
-                let key = has_picks.then(|| rules.key(record.cell.rowid, &values)).flatten();
-                while let Some(pick) = picks.next_if(|(next, _)| Some(*next) < key.as_ref()) {
-                    emit(sink, pick)?;
+                reader.pad(&mut values);
+                let key = has_singles.then(|| reader.key(record.cell.rowid, &values)).flatten();
+                while let Some(single) = singles.next_if(|(next, _)| Some(*next) < key.as_ref()) {
+                    emit(sink, single)?;
                 }
-                sink(Row {
-                    rowid: record.cell.rowid,
-                    values: &values,
-                    page: Some(unit.page.get()),
-                    origin: Origin::Table,
-                    note: None,
-                })?;
+                let (rowid, page) = (record.cell.rowid, Some(unit.page.get()));
+                sink(Row { rowid, values: &values, page, origin: Origin::Table, note: note.as_ref() })?;
                 spare = recycle(values);
                 Ok(())
             })?;
         }
-        picks.try_for_each(|pick| emit(sink, pick))?;
-
+        singles.try_for_each(|single| emit(sink, single))?;
         let mut rowid = 0;
-        self.survey.unnamed.get(&table.id()).into_iter().flatten().try_for_each(|piece| {
+        self.survey.leftovers.unnamed.get(&table.id()).into_iter().flatten().try_for_each(|piece| {
             self.each_stored(piece, |page, _, mut values| {
                 rowid += 1;
-                values.resize(rules.table.fields.len(), Value::Null);
+                values.resize(reader.table.fields.len(), Value::Null);
                 sink(Row {
                     rowid: Some(rowid),
                     values: &values,
@@ -144,14 +173,14 @@ impl Plan {
     }
 
     /// The plan of a table whose rows are wanted.
-    pub(super) fn selected(&self, table: ObjectId) -> Option<&TablePlan> {
+    pub(super) fn selected(&self, table: ObjectId) -> Option<&TableRows> {
         self.tables.get(&table).filter(|_| !self.excluded.contains(&table))
     }
 }
 
 impl Contents for Plan {
     fn settings(&self) -> FileSettings {
-        self.survey.settings
+        self.survey.catalog.settings
     }
 
     fn schema(&self) -> &Schema {
@@ -161,7 +190,7 @@ impl Contents for Plan {
     fn table_state(&self, table: ObjectId) -> TableState {
         let (plan, selected) = (self.selected(table), !self.excluded.contains(&table));
         let (rows, largest_record) = plan.map_or((0, 0), |plan| (plan.rows(), plan.largest_record));
-        TableState { rows, exact: plan.is_some_and(TablePlan::is_exact), selected, largest_record }
+        TableState { rows, exact: plan.is_some_and(|it| it.proof.is_some()), selected, largest_record }
     }
 
     fn rows(&self, table: ObjectId, sink: &mut dyn FnMut(Row<'_>) -> Result<()>) -> Result<()> {
@@ -170,7 +199,7 @@ impl Contents for Plan {
 
     fn index_state(&self, index: ObjectId) -> IndexState {
         let table = self.survey.schema.index(index).and_then(|index| self.selected(index.table));
-        let in_step = table.is_some_and(|table| table.indexes.iter().any(|audit| audit.id == index && audit.in_step));
+        let in_step = table.is_some() && self.in_step.contains(&index);
         if in_step { IndexState::InStep } else { IndexState::Damaged }
     }
 
@@ -198,7 +227,7 @@ impl Contents for Plan {
                 sink(Stray { root, page, rowid: reject.rowid, values: &reject.values, rejected })?;
             }
         }
-        self.survey.strays.iter().try_for_each(|tree| {
+        self.survey.leftovers.unplaced.iter().try_for_each(|tree| {
             self.each_stored(tree, |page, rowid, values| {
                 let root = tree.root.unwrap_or(page).get();
                 sink(Stray { root, page: page.get(), rowid, values: &values, rejected: None })

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 
 use super::NoteKind;
 use super::Plan;
-use super::table::{Hole, TablePlan, records_in};
+use crate::audit::{Hole, TableRows, Taken};
 use crate::btree::PageKind;
 use crate::finding::{Code, Finding, Severity};
 use crate::format::{PageNo, Value};
-use crate::report::{CellCounts, Origin, SkippedRange, TableReport, TableStatus};
+use crate::report::{CellCounts, Evidence, Origin, SkippedRange, TableReport, TableStatus};
 use crate::schema::{Content, ObjectId, Role, VirtualTable};
-use crate::survey::{Key, Use};
+use crate::survey::{Key, Tree, Use};
 use crate::words::counted;
 
 /// Lost rows that are named in one range, and in one table.
@@ -19,61 +19,85 @@ const NAMED_IN_RANGE: usize = 100;
 const NAMED_IN_TABLE: usize = 2_000;
 const SAMPLE_ROWS: usize = 3;
 
+/// How many of a table's rows have notes, and where its rows are from.
+#[derive(Default)]
+struct RowCounts {
+    origins: BTreeMap<Origin, u64>,
+    noted: u64,
+    partial: u64,
+    /// Noted rows that are wholly from the table's own pages.
+    own_noted: u64,
+    /// Rows whose cell is on the table's pages, and those of them that have a note.
+    seen: u64,
+    seen_noted: u64,
+}
+
 impl Plan {
+    fn count_rows(&self, table: &TableRows) -> RowCounts {
+        let mut counts = RowCounts::default();
+        let mut add = |rows: u64, origin, note: Option<NoteKind>, seen: bool| {
+            *counts.origins.entry(origin).or_default() += rows;
+            let noted = rows * u64::from(note.is_some());
+            counts.noted += noted;
+            counts.partial += rows * u64::from(note == Some(NoteKind::Partial));
+            counts.own_noted += noted * u64::from(origin == Origin::Table);
+            (counts.seen, counts.seen_noted) =
+                (counts.seen + rows * u64::from(seen), counts.seen_noted + noted * u64::from(seen));
+        };
+        let doubted: u64 = table.doubts.keys().map(|&page| u64::from(self.survey.pages.summary(page).cells)).sum();
+        add(table.totals.rows - doubted, Origin::Table, None, true);
+        add(doubted, Origin::Table, Some(NoteKind::Suspect), true);
+        table.singles.values().for_each(|row| add(1, row.origin, row.note_kind(), row.seen));
+        for (_, taken) in table.entries.taken() {
+            add(
+                1,
+                Origin::Index,
+                Some(if taken == Taken::Partial { NoteKind::Partial } else { NoteKind::Rebuilt }),
+                false,
+            );
+        }
+        counts.origins.retain(|_, count| *count > 0);
+        counts
+    }
+
     pub(super) fn collect_findings(&mut self) {
         let (survey, mut findings) = (&self.survey, std::mem::take(&mut self.findings));
         for table in self.tables.values() {
             let (id, name) = (table.id(), survey.schema.name(table.id()));
-            let counts = self.survey.holds_data(id) && !self.excluded.contains(&id);
-            let costs_rows = counts && !table.is_exact();
-            let gaps = table
-                .settled
-                .gaps
-                .iter()
-                .filter_map(|gap| survey.gap_finding(&table.settled, gap, gap.lossy && costs_rows));
-            gaps.for_each(|finding| findings.push(finding));
+            let counts = survey.holds_data(id) && !self.excluded.contains(&id);
+            let costs_rows = counts && table.proof.is_none();
+            findings
+                .extend(self.pages.gaps(id).iter().filter_map(|gap| gap.finding(survey, &table.settled, costs_rows)));
             for mut finding in table.findings.iter().cloned() {
                 finding.severity = if counts { finding.severity } else { Severity::Damage };
                 findings.push(finding.clone().loss_if(costs_rows && finding.code != Code::IndexDisagrees));
             }
+            self.warnings.extend(table.warnings.iter().filter(|_| counts).cloned());
             if !costs_rows {
                 continue;
             }
-            let mut push = |code, count: usize, noun, what: &str| {
-                (count > 0).then(|| {
-                    findings.push(Finding::new(code, format!("{} {what}", counted(count as u64, noun))).owner(name))
-                });
-            };
-            let noted = |wanted: fn(Origin) -> bool| {
-                table.picks.values().filter(|pick| pick.note.is_some() && wanted(pick.origin)).count()
-            };
-            push(Code::RowsLost, table.holes.len(), "range", "of keys lost, or not shown to be empty");
-            push(
-                Code::RowsLost,
-                noted(|origin| origin == Origin::Table),
-                "row",
-                "came back cut short or in doubt, with a note",
-            );
-            push(
-                Code::RowsRestored,
-                noted(|origin| origin != Origin::Table),
-                "row",
-                "came wholly or partly from elsewhere, with a note",
-            );
-            push(Code::RowsRejected, table.rejects.len(), "row", "cannot go into the table");
-            if table.order_guessed {
-                self.warnings.push(format!("Table {name} is keyed by a collation that only the application has, so the order of its returned pages is a guess. Copy it to a new table from the application."));
+            let RowCounts { noted, own_noted, .. } = self.count_rows(table);
+            let losses = [
+                (Code::RowsLost, table.holes.len() as u64, "range", "of keys lost, or not shown to be empty"),
+                (Code::RowsLost, own_noted, "row", "came back cut short or in doubt, with a note"),
+                (Code::RowsRestored, noted - own_noted, "row", "came wholly or partly from elsewhere, with a note"),
+                (Code::RowsRejected, table.rejects.len() as u64, "row", "cannot go into the table"),
+            ];
+            for (code, count, noun, what) in losses.into_iter().filter(|&(_, count, ..)| count > 0) {
+                findings.push(Finding::new(code, format!("{} {what}", counted(count, noun))).owner(name));
+            }
+            if losses.iter().all(|&(_, count, ..)| count == 0) && !survey.leftovers.unnamed.contains_key(&id) {
+                findings.push(Finding::new(Code::RowsLost, "nothing proves that it has all its rows").owner(name));
             }
         }
-        for (top, units) in survey.strays.iter().flat_map(|tree| tree.pieces()) {
-            let records: u64 = units.iter().map(|unit| records_in(survey, unit)).sum();
+        for (top, units) in survey.leftovers.unplaced.iter().flat_map(|tree| tree.pieces()) {
+            let records: u64 = units.iter().map(|unit| survey.pages.records_in(unit)).sum();
             let finding =
                 Finding::new(Code::RowsUnplaced, format!("no provable table for {}", counted(records, "record")))
                     .page(top);
             findings.push(finding.offset(survey.pages.pager.offset(top)));
         }
         self.search_drift().into_iter().for_each(|finding| findings.push(finding));
-        findings.merge(survey.pages.pager.source.findings());
         self.findings = findings;
     }
 
@@ -93,7 +117,7 @@ impl Plan {
             );
             // An external index may leave rows out on purpose, but never has more than there are.
             let same_rowids =
-                indexed.picks.len() + content.picks.len() > 0 || indexed.rowid_sum() == content.rowid_sum();
+                indexed.singles.len() + content.singles.len() > 0 || indexed.totals.rowids == content.totals.rowids;
             let is_keyed_alike = match &search.content {
                 Content::External { rowid, .. } => schema.table(content.id()).is_some_and(|table| {
                     let column = table.columns.iter().position(|column| column.name.eq_ignore_ascii_case(rowid));
@@ -106,7 +130,7 @@ impl Plan {
                 Ordering::Equal => is_keyed_alike && !same_rowids,
                 Ordering::Greater => true,
             };
-            (indexed.is_exact() && content.is_exact() && differs)
+            (indexed.proof.is_some() && content.proof.is_some() && differs)
                 .then(|| Finding::new(Code::SearchDrift, message).owner(schema.name(id)))
         };
         schema.objects().filter_map(|(id, _)| drift(id)).collect()
@@ -136,6 +160,7 @@ impl Plan {
             let expected_rows = (is_whole && content.is_some()).then_some(rows);
             let report = TableReport {
                 status: status(is_whole, rows),
+                evidence: Vec::from_iter(is_whole.then_some(Evidence::OtherTables)),
                 rows,
                 expected_rows,
                 derived,
@@ -147,7 +172,7 @@ impl Plan {
         reports
     }
 
-    fn table_report(&self, table: &TablePlan) -> TableReport {
+    fn table_report(&self, table: &TableRows) -> TableReport {
         let id = table.id();
         let (internal, derived) =
             (self.survey.schema.table(id).is_some_and(|it| it.role != Role::User), !self.survey.holds_data(id));
@@ -161,21 +186,16 @@ impl Plan {
                 ..TableReport::empty()
             };
         }
-        let mut origins = BTreeMap::from([(Origin::Table, table.settled_rows())]);
-        table.picks.values().for_each(|pick| *origins.entry(pick.origin).or_default() += 1);
-        origins.retain(|_, count| *count > 0);
-        let is_unnamed = self.survey.unnamed.contains_key(&id);
-        let listed = table.indexes.iter().find(|index| index.knows_every_row()).map(|index| index.totals.count);
-        let present = (table.holes.is_empty() && table.picks.values().all(|pick| pick.seen && pick.doubt.is_none()))
-            .then(|| table.rows());
-        let notes = || table.picks.values().filter_map(|pick| pick.note.as_ref());
+        let RowCounts { origins, noted, partial, .. } = self.count_rows(table);
+        let is_unnamed = self.survey.leftovers.unnamed.contains_key(&id);
         let mut names_left = NAMED_IN_TABLE;
         TableReport {
-            status: status(table.is_exact() && !is_unnamed, table.rows()),
+            status: status(table.proof.is_some(), table.rows()),
+            evidence: table.proof.iter().flat_map(|proof| proof.evidence()).copied().collect(),
             rows: table.rows(),
-            expected_rows: listed.or(present).filter(|_| table.is_countable && !is_unnamed),
-            noted_rows: notes().count() as u64,
-            partial_rows: notes().filter(|note| note.kind == NoteKind::Partial).count() as u64,
+            expected_rows: table.expected_rows,
+            noted_rows: noted,
+            partial_rows: partial,
             rejected_rows: table.rejects.len() as u64,
             origins,
             skipped_ranges: table.holes.iter().map(|hole| self.range(table, hole, &mut names_left)).collect(),
@@ -186,8 +206,9 @@ impl Plan {
         }
     }
 
-    fn range(&self, table: &TablePlan, hole: &Hole, names_left: &mut usize) -> SkippedRange {
-        let (encoding, definition) = (self.survey.settings.geometry.encoding, self.survey.schema.table(table.id()));
+    fn range(&self, table: &TableRows, hole: &Hole, names_left: &mut usize) -> SkippedRange {
+        let (encoding, definition) =
+            (self.survey.catalog.settings.geometry.encoding, self.survey.schema.table(table.id()));
         let key_len = definition.and_then(|it| it.key.as_ref()).map(Vec::len);
         let rowid =
             |key: &Option<Key>, step: i64| key.as_ref()?.rowid().filter(|_| key_len.is_none())?.checked_add(step);
@@ -195,19 +216,23 @@ impl Plan {
         let literals = |key: &Option<Key>| {
             Some(self.row(table.id(), key.as_ref()?)?.iter().take(key_len?).map(|it| it.literal(encoding)).collect())
         };
-        let named = |(key, testimony): (&Key, &super::table::Testimony)| {
+        let reader = (*names_left > 0).then(|| table.reader(&self.survey)).flatten();
+        let named = |key: &Key| {
             let column = |(field, value): &(usize, Value<'_>)| {
                 Some((definition?.columns.get(*definition?.fields.get(*field)?)?.name.clone(), value.literal(encoding)))
             };
-            testimony
-                .values
-                .iter()
-                .filter_map(column)
-                .chain(key.rowid().map(|rowid| ("rowid".to_owned(), rowid.to_string())))
-                .collect()
+            let (known, rowid) = (table.entries.values(reader.as_ref()?, key)?, key.rowid());
+            Some(
+                known
+                    .values
+                    .iter()
+                    .filter_map(column)
+                    .chain(rowid.map(|it| ("rowid".to_owned(), it.to_string())))
+                    .collect(),
+            )
         };
         let lost_keys: Vec<_> =
-            table.witnesses.rows.range(hole.range()).take(NAMED_IN_RANGE.min(*names_left)).map(named).collect();
+            table.entries.keys_in(hole).take(NAMED_IN_RANGE.min(*names_left)).filter_map(named).collect();
         *names_left -= lost_keys.len();
         SkippedRange {
             first: rowid(&hole.after, 1),
@@ -220,8 +245,8 @@ impl Plan {
         }
     }
 
-    fn sample_rows(&self, table: &TablePlan) -> Vec<Vec<String>> {
-        let (encoding, mut rows) = (self.survey.settings.geometry.encoding, Vec::new());
+    fn sample_rows(&self, table: &TableRows) -> Vec<Vec<String>> {
+        let (encoding, mut rows) = (self.survey.catalog.settings.geometry.encoding, Vec::new());
         let has_alias = self.survey.schema.table(table.id()).is_some_and(|it| it.rowid_alias.is_some());
         let _enough = self.try_each_row(table, &mut |row| {
             let id = row.rowid.filter(|_| has_alias).map(Value::Integer);
@@ -239,12 +264,11 @@ impl Plan {
     pub fn cell_counts(&self) -> CellCounts {
         let (survey, mut cells) = (&self.survey, CellCounts::default());
         for table in self.tables.values() {
-            let seen = || table.picks.values().filter(|pick| pick.seen);
-            let noted = seen().filter(|pick| pick.note.is_some()).count() as u64;
-            let written = table.settled_rows() + seen().count() as u64 - noted;
+            let RowCounts { seen, seen_noted: noted, .. } = self.count_rows(table);
+            let written = seen - noted;
             let rejected = table.rejects.iter().filter(|reject| reject.seen).count() as u64;
             cells.stale += table.stale;
-            if self.excluded.contains(&table.id()) || !(self.survey.holds_data(table.id()) || table.is_exact()) {
+            if self.excluded.contains(&table.id()) || !(self.survey.holds_data(table.id()) || table.proof.is_some()) {
                 cells.skipped += written + noted + rejected;
             } else {
                 (cells.written, cells.noted) = (cells.written + written, cells.noted + noted);
@@ -255,18 +279,13 @@ impl Plan {
             survey.pages.usage(page) == Use::Stale && survey.pages.kind(page) == Some(PageKind::TableLeaf)
         });
         let outdated: u64 = outdated.map(|page| u64::from(survey.pages.summary(page).cells)).sum();
-        let records = |trees: &mut dyn Iterator<Item = &crate::survey::Tree>| {
-            trees.flat_map(|tree| &tree.units).map(|unit| records_in(survey, unit)).sum::<u64>()
+        let records = |trees: &mut dyn Iterator<Item = &Tree>| {
+            trees.flat_map(|tree| &tree.units).map(|unit| survey.pages.records_in(unit)).sum::<u64>()
         };
         cells.stale += outdated;
-        cells.lost_and_found += records(&mut survey.strays.iter());
+        cells.lost_and_found += records(&mut survey.leftovers.unplaced.iter());
         // Counted from the survey's pages, apart from the plan, so that the two can be held against each other.
-        let mut trees = survey
-            .trees
-            .iter()
-            .filter(|tree| tree.is_table)
-            .chain(&survey.strays)
-            .chain(survey.unnamed.values().flatten());
+        let mut trees = survey.trees.iter().filter(|tree| tree.is_table).chain(survey.leftovers.trees());
         cells.seen = records(&mut trees) + outdated;
         cells
     }

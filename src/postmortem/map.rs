@@ -173,8 +173,8 @@ mod tests {
     use sqlite_rescue_testkit::{Settings, Truth};
 
     use super::*;
+    use crate::resolve::Resolved;
     use crate::source::{ReadOptions, Source};
-    use crate::survey::{Hints, Survey};
 
     #[test]
     fn less_room_costs_details_first_and_then_resolution() {
@@ -182,8 +182,8 @@ mod tests {
             WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 9000)
             INSERT INTO t SELECT printf('%060d', i * i * 7919 % 100003) FROM n";
         let source = Source::from_bytes(Truth::from_sql(Settings::with_page_size(512), sql).image, None, None);
-        let survey = Survey::new(Arc::new(source), &ReadOptions::default(), &Hints::default(), &()).unwrap();
-        let facts = PageFacts::of(&survey);
+        let resolved = Resolved::of(&Arc::new(source), &ReadOptions::default(), &()).unwrap();
+        let facts = PageFacts::of(&resolved);
         let owners = Owners::of(&facts);
         let shape = |room| {
             let data = MapData::new(&facts, &owners, false, room).unwrap();

@@ -72,7 +72,7 @@ struct FileRow {
 }
 
 pub fn render(plan: &Plan, found: &Assessment, include_data: bool) -> Result<String, Box<dyn Error + Send + Sync>> {
-    let facts = PageFacts::with_findings(&plan.survey, &plan.findings);
+    let facts = PageFacts::with_findings(&plan.survey, &plan.pages, &plan.findings);
     let (owners, tables) = (Owners::of(&facts), Tables::of(found, include_data));
     let lines = SCRIPTS.iter().flat_map(|script| script.lines()).filter(|line| !line.starts_with("import "));
     let script = Vec::from_iter(lines).join("\n");
@@ -134,7 +134,7 @@ fn figures(facts: &PageFacts<'_>, found: &Assessment, tables: &Tables) -> Vec<(S
         (number(tables.rows_back), "rows come back"),
         (lost, "rows lost"),
         (number(facts.last_page().into()), "pages"),
-        (number(facts.survey.settings.geometry.page_size.get().into()), "bytes a page"),
+        (number(facts.survey.catalog.settings.geometry.page_size.get().into()), "bytes a page"),
         (size_text(found.source.files.first().map_or(0, |file| file.bytes)), "on disk"),
     ]
 }

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use tables::is_zero;
-pub use tables::{CellCounts, Origin, SkippedRange, TableReport, TableStatus};
+pub use tables::{CellCounts, Evidence, Origin, SkippedRange, TableReport, TableStatus};
 
 use crate::finding::Finding;
 

@@ -67,12 +67,34 @@ impl Origin {
     }
 }
 
+/// What shows that a table is complete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Evidence {
+    /// Every pointer from its root leads to a sound page that has the right keys.
+    Pointers,
+    /// Pointers are lost, but every page of the file is accounted for, so none of its leaves can be missing.
+    PageAccounting,
+    /// A whole index lists exactly its rows.
+    Index,
+    /// Where a pointer is lost, the rowids leave no room for another row.
+    ConsecutiveRowids,
+    /// Its AUTOINCREMENT counter leaves no room for a later row.
+    Counter,
+    /// Its rows lie in other tables that are complete, or were made again from them.
+    OtherTables,
+}
+
 /// What comes back of one table.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TableReport {
     /// How much of it comes back.
     pub status: TableStatus,
+    /// Why it is complete; empty if it is not. In JSON it is then left out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub evidence: Vec<Evidence>,
     /// Rows in the output.
     pub rows: u64,
     /// Rows in the source before the damage; null unless something proves it.
@@ -106,6 +128,7 @@ impl TableReport {
     pub(crate) fn empty() -> Self {
         Self {
             status: TableStatus::Complete,
+            evidence: Vec::new(),
             rows: 0,
             expected_rows: None,
             noted_rows: 0,
@@ -118,6 +141,12 @@ impl TableReport {
             excluded: false,
             sample_rows: Vec::new(),
         }
+    }
+
+    /// Takes back the claim that it is complete.
+    pub(crate) fn withdraw_proof(&mut self) {
+        self.status = if self.rows == 0 { TableStatus::Lost } else { TableStatus::Partial };
+        self.evidence.clear();
     }
 
     /// How many rows did not come back in any form, if that is known.

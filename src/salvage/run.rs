@@ -13,7 +13,7 @@ use crate::finding::{Code, Severity};
 use crate::plan::{NoteKind, Plan};
 use crate::platform::{PendingFile, folder_of, require_space, sync_file};
 use crate::progress::Progress;
-use crate::report::{Assessment, REPORT_VERSION, Report, SkippedRange, TableStatus};
+use crate::report::{Assessment, Evidence, REPORT_VERSION, Report, SkippedRange, TableStatus};
 use crate::schema::Collation;
 use crate::source::{Source, with_threads};
 
@@ -132,12 +132,15 @@ impl Output {
             .filter(|it| it.code == Code::IndexDisagrees && it.severity == Severity::Loss);
         for index in disputes.filter_map(|finding| schema.index(schema.find(finding.owner.as_ref()?)?)) {
             let table = report.assessment.tables.get_mut(schema.name(index.table));
-            table.into_iter().for_each(|table| table.status = table.status.max(TableStatus::Partial));
+            table.into_iter().for_each(|table| table.withdraw_proof());
         }
         for (name, table) in &mut report.assessment.tables {
             table.rows = rows.get(name).copied().unwrap_or(table.rows);
             if table.derived && !table.excluded && passed && table.internal {
                 (table.status, table.expected_rows, table.skipped_ranges) = (TableStatus::Complete, None, Vec::new());
+                if table.evidence.is_empty() {
+                    table.evidence.push(Evidence::OtherTables);
+                }
             }
         }
         let cells = report.assessment.cells;
@@ -180,7 +183,7 @@ impl Output {
             table.partial_rows = table.partial_rows.saturating_sub((rejected.note == Some(NoteKind::Partial)).into());
             table.origins.entry(rejected.origin).and_modify(|count| *count = count.saturating_sub(1));
             table.origins.retain(|_, count| *count > 0);
-            table.status = if table.rows == 0 { TableStatus::Lost } else { TableStatus::Partial };
+            table.withdraw_proof();
             match table.skipped_ranges.last_mut().filter(|last| last.reason == Code::RowsRejected) {
                 Some(last)
                     if last.last.and_then(|rowid| rowid.checked_add(1)) == rejected.rowid

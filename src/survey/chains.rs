@@ -10,9 +10,11 @@ use crate::format::PageNo;
 use crate::layout::Look;
 use crate::pager::MapEntry;
 use crate::schema::ObjectId;
+use crate::thresholds::{JUNK_STRETCH, NOISE_SAMPLE, NOISE_VARIETY};
 
 const UNMEASURED: u32 = 0;
 const ENDLESS: u32 = u32::MAX;
+const RELINKED: Option<&str> = Some("its overflow chain was broken and has been linked again");
 
 /// A chain that cannot simply be followed.
 #[derive(Clone, Debug, Default)]
@@ -60,7 +62,7 @@ impl Linker {
     /// Gives out the sound chains of the cells on these pages, in this order, and sets the others aside.
     pub fn claim(&mut self, pages: &mut Pages, holders: impl IntoIterator<Item = (ObjectId, PageNo)>) {
         for (owner, page) in holders {
-            if !(pages.summary(page).spills || pages.damaged.contains_key(&page)) || !self.claimed.insert(page) {
+            if !pages.may_spill(page) || !self.claimed.insert(page) {
                 continue;
             }
             let cells = pages.cells(page).map(|(_, cells)| cells).unwrap_or_default();
@@ -136,6 +138,8 @@ impl Linker {
             })
             .collect();
         let successors = Successors::find(self, pages, &broken, &chains, strict);
+        // Each chain may try a long row of pages in vain, so all share one allowance.
+        let mut steps = 4 * pages.count() as usize;
         for (spill, mut chain) in broken.iter().zip(chains.drain(..)) {
             chain.fault_at = chain.pages.last().copied().flatten().or(spill.first());
             // Until the next step the chain lists every page that was reached, whatever it holds.
@@ -145,7 +149,15 @@ impl Linker {
                 if chain.pages.len() == before {
                     break;
                 }
-                chain.doubt = Some("its overflow chain was broken and has been linked again");
+                chain.doubt = RELINKED;
+            }
+            for page in rest_in_a_row(pages, spill, &chain, &mut steps).unwrap_or_default() {
+                let is_spare = is_unclaimed(pages, page);
+                if is_spare {
+                    pages.assign(page, Use::Overflow, spill.owner, chain.pages.iter().rev().find_map(|page| *page));
+                }
+                chain.pages.push(is_spare.then_some(page));
+                chain.doubt = RELINKED;
             }
             discard_junk(pages, spill, &mut chain);
             chain.doubt = chain.doubt.or(Some("its overflow chain does not end where it should"));
@@ -200,13 +212,32 @@ fn dispute(pages: &mut Pages, spill: &Spill, page: PageNo) -> Option<&'static st
 fn bytes_before(pages: &Pages, spill: &Spill, chain: &[Option<PageNo>], at: usize) -> Option<Vec<u8>> {
     let image = pages.pager.page(if at == 0 { spill.page } else { (*chain.get(at - 1)?)? })?;
     let bytes = if at == 0 { spill.cell.local(&image.bytes) } else { &image.bytes[..pages.pager.geometry.usable()] };
-    Some(bytes[bytes.len().saturating_sub(SAMPLE)..].to_vec())
+    Some(bytes[bytes.len().saturating_sub(NOISE_SAMPLE)..].to_vec())
 }
 
 /// A zeroed last page has a valid link. It gives itself away because real zeros hardly start exactly there.
 fn ends_in_wiped_page(pages: &Pages, spill: &Spill, chain: &[Option<PageNo>]) -> bool {
     let zeroed = chain.last().copied().flatten().is_some_and(|last| pages.summary(last).look == Look::Zeroed);
     zeroed && bytes_before(pages, spill, chain, chain.len() - 1).is_none_or(|before| !before.ends_with(&[0; 3]))
+}
+
+/// The pages that a chain lacks, if they follow its last one in the file with some destroyed among them. SQLite takes
+/// a chain's pages one after the other when the file grows, and the last must end the chain at the right length.
+fn rest_in_a_row(pages: &Pages, spill: &Spill, chain: &Chain, steps: &mut usize) -> Option<Vec<PageNo>> {
+    let lacking = spill.needed - chain.pages.len();
+    *steps = steps.checked_sub(lacking)?;
+    let start = chain.pages.last().map_or(spill.first().map(PageNo::index), |last| Some((*last)?.get() as usize))?;
+    let has_no_fixed_use = |&page: &PageNo| !matches!(pages.summary(page).look, Look::PointerMap | Look::LockByte);
+    let rest: Vec<_> =
+        (start..pages.count() as usize).map(PageNo::from_index).filter(has_no_fixed_use).take(lacking).collect();
+    let last = *rest.last().filter(|_| rest.len() == lacking)?;
+    let ends = is_unclaimed(pages, last) && pages.summary(last).look == Look::Other && link(pages, last).is_none();
+    let goes_on = |pair: &[PageNo]| {
+        let summary = pages.summary(pair[0]);
+        let is_destroyed = summary.look != Look::Other || summary.link > pages.horizon();
+        pages.usage(pair[0]) == Use::Unowned && (link(pages, pair[0]) == Some(pair[1]) || is_destroyed)
+    };
+    (ends && rest.windows(2).all(goes_on)).then_some(rest)
 }
 
 fn extend(pages: &mut Pages, spill: &Spill, chain: &mut Chain, mut next: Option<PageNo>) {
@@ -218,12 +249,9 @@ fn extend(pages: &mut Pages, spill: &Spill, chain: &mut Chain, mut next: Option<
     }
 }
 
-const SAMPLE: usize = 256;
-
-/// Noise has about 160 different bytes among 256; text and most structured data have far fewer.
 fn is_noise(bytes: &[u8]) -> bool {
     let distinct = bytes.iter().collect::<HashSet<_>>().len() as f64;
-    distinct >= 0.85 * 256.0 * (1.0 - (-(bytes.len() as f64) / 256.0).exp())
+    distinct >= NOISE_VARIETY * 256.0 * (1.0 - (-(bytes.len() as f64) / 256.0).exp())
 }
 
 /// Forgets each page whose link is wrong and whose bytes look overwritten along with it.
@@ -231,10 +259,10 @@ fn discard_junk(pages: &Pages, spill: &Spill, chain: &mut Chain) {
     let reached = chain.pages.clone();
     for (at, page) in reached.iter().enumerate().filter_map(|(at, page)| Some((at, (*page)?))) {
         let Some(image) = pages.pager.page(page) else { continue };
-        let (number, data) = (pages.summary(page).link, &image.bytes[4..4 + SAMPLE]);
+        let (number, data) = (pages.summary(page).link, &image.bytes[4..4 + NOISE_SAMPLE]);
         let junk = match number {
             0 if at + 1 == spill.needed => ends_in_wiped_page(pages, spill, &reached),
-            0 => data[..16].iter().all(|&byte| byte == 0),
+            0 => data[..JUNK_STRETCH].iter().all(|&byte| byte == 0),
             _ if number <= pages.horizon() => false,
             _ if number.to_be_bytes().iter().all(|&byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()) => true,
             // Noise amid noise cannot be told from data, so only a chain that goes on speaks for it.
@@ -294,7 +322,6 @@ impl Successors {
             let mut fitting = children.iter().filter(|child| children.len() == 1 || is_right_length(child));
             fitting.next().filter(|_| fitting.next().is_none()).copied()
         });
-        // SQLite takes a chain's pages one after the other when the file grows.
         let adjacent = || last.and_then(|last| PageNo::new(last.get().checked_add(1)?)).filter(is_right_length);
         mapped
             .or_else(adjacent)

@@ -1,155 +1,110 @@
 //! Reading what is left on damaged pages: those that a gap names, and those that nothing does.
 
+use std::cmp::Reverse;
+
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use super::Survey;
-use super::chains::Linker;
-use super::orphans::Reach;
-use super::pages::Use;
-use super::shape::Fit;
-use super::tree::{Gap, Placement, Tree, Unit};
-use crate::btree::{Cell, Certainty, Field, FoundCells, PageKind, find_cells, header_offset};
-use crate::format::{PageNo, TreeKind};
-use crate::layout::Look;
+use super::{Fit, Gap, Key, Look, Pages, Survey, Tree, Use};
+use crate::btree::{Cell, Certainty, Field, FoundCells, PageKind, find_cells, header_offset, probe_cell};
+use crate::format::{PageNo, TreeKind, u16_at};
 use crate::pager::MapEntry;
+use crate::schema::ObjectId;
+use crate::thresholds::{CHILDREN_OF_AN_INTERIOR_PAGE, FIELDS_THAT_NOISE_LACKS, LIVE_CELL_WORTH, TELLING_BYTES};
 
-impl Survey {
-    pub(super) fn sift_damaged_pages(&mut self, linker: &mut Linker) {
-        let gaps: Vec<_> = self.trees.iter().flat_map(|tree| tree.gaps.iter().map(move |gap| (tree, gap))).collect();
-        let sift = |&(tree, gap): &(&Tree, &Gap)| Some((tree.id, gap.target?, gap.parent, self.sift_target(tree, gap)));
-        let mut found: Vec<_> = gaps
-            .par_iter()
-            .filter(|(_, gap)| gap.target.is_some_and(|page| self.is_dead(page)))
-            .filter_map(sift)
-            .collect();
-        // Of two pointers to one page, the right one finds more there.
-        found.sort_by_key(|(_, page, _, sifted)| (*page, std::cmp::Reverse(sifted.as_ref().map(|it| it.cells.len()))));
-        found.dedup_by_key(|(_, page, _, _)| *page);
-        for (id, page, parent, sifted) in found {
-            self.pages.assign(page, if sifted.is_some() { Use::Tree } else { Use::Lost }, id, parent);
-            if let Some((sifted, tree)) = sifted.zip(self.trees.get_mut(id)) {
-                self.pages.damaged.insert(page, sifted);
-                tree.units.push(Unit::page(page, Placement::Attached));
-            }
-        }
-        let pages = &self.pages;
-        self.trees.iter_mut().filter(|tree| !tree.gaps.is_empty()).for_each(|tree| tree.sort_units(pages));
-        self.claim_chains(linker, |_| true);
-        self.sift_unowned();
-    }
+/// For each damaged page that a gap names: the tree, the page, its parent, and its cells if it has any.
+pub fn read_named(survey: &Survey) -> Vec<(ObjectId, PageNo, Option<PageNo>, Option<FoundCells>)> {
+    let pages = &survey.pages;
+    let gaps: Vec<_> = survey.trees.iter().flat_map(|tree| tree.gaps.iter().map(move |gap| (tree, gap))).collect();
+    let read = |&(tree, gap): &(&Tree, &Gap)| {
+        let page = gap.target.filter(|&page| is_unread(pages, page))?;
+        Some((tree.id, page, gap.parent, read_target(pages, tree, gap, page)))
+    };
+    let mut found: Vec<_> = gaps.par_iter().filter_map(read).collect();
+    // Of two pointers to one page, the right one finds more there.
+    found.sort_by_key(|(_, page, _, found)| (*page, Reverse(found.as_ref().map(|it| it.cells.len()))));
+    found.dedup_by_key(|(_, page, _, _)| *page);
+    found
+}
 
-    fn is_dead(&self, page: PageNo) -> bool {
-        self.pages.summary(page).is_opaque() && self.pages.usage(page) == Use::Unowned
-    }
+/// A damaged leaf whose parent is lost as well has nothing but its cells to show for itself.
+pub fn read_unowned(survey: &Survey) -> Vec<(PageNo, FoundCells)> {
+    let pages = &survey.pages;
+    let lacks_pages = |kind: &PageKind| {
+        let is_explained = |gap: &Gap| gap.was_leaf && gap.target.is_some_and(|page| pages.summary(page).is_opaque());
+        let mut tables = survey.trees.iter().filter(|tree| tree.kind() == kind.tree() && survey.holds_data(tree.id));
+        !survey.catalog.is_whole || tables.any(|tree| !tree.gaps.iter().all(is_explained))
+    };
+    let kinds = [PageKind::TableLeaf, PageKind::IndexLeaf, PageKind::IndexInterior];
+    let kinds: Vec<_> = kinds.into_iter().filter(lacks_pages).collect();
+    let unread: Vec<_> = pages.all().filter(|&page| !kinds.is_empty() && is_unread(pages, page)).collect();
+    let overflow = overflow_pages(pages, &unread);
+    let read = |&page: &PageNo| {
+        let found = read_page(pages, page, &kinds, |_, _| true)?;
+        let bytes: usize = found.cells.iter().map(|it| it.cell.local_len).sum();
+        let has_live = found.cells.iter().any(|it| it.certainty != Certainty::Loose);
+        let in_a_row = found.cells.windows(2).filter(|pair| pair[0].cell.end == pair[1].cell.start).nth(1).is_some();
+        let ends_page = found.cells.last().is_some_and(|it| it.cell.end == pages.pager.geometry.usable());
+        (bytes >= TELLING_BYTES && (has_live || in_a_row || ends_page)).then_some((page, found))
+    };
+    unread.par_iter().filter(|page| !overflow.contains(page)).filter_map(read).collect()
+}
 
-    fn sift_target(&self, tree: &Tree, gap: &Gap) -> Option<FoundCells> {
-        let kinds: &[_] = match tree.kind() {
-            // It was an interior page, where all that looks like a row is left from its time as a leaf.
-            TreeKind::Table if !gap.was_leaf && self.pages_within(tree, gap) >= 2 => &[],
-            TreeKind::Table => &[PageKind::TableLeaf],
-            TreeKind::Index if gap.was_leaf => &[PageKind::IndexLeaf],
-            TreeKind::Index if self.pages_within(tree, gap) >= 2 => &[PageKind::IndexInterior],
-            TreeKind::Index => &[PageKind::IndexInterior, PageKind::IndexLeaf],
-        };
-        self.sift_page(gap.target?, kinds, |cell, fields| {
-            let in_bounds = cell.rowid.is_none_or(|rowid| gap.bounds.contains(&super::Key::Rowid(rowid)));
-            // Noise makes a record of one or two odd values too easily.
-            in_bounds && tree.expected.fit_record(fields) >= if fields.len() < 3 { Fit::Short } else { Fit::OddTypes }
-        })
-    }
+fn is_unread(pages: &Pages, page: PageNo) -> bool {
+    pages.summary(page).is_opaque() && pages.usage(page) == Use::Unowned
+}
 
-    fn sift_page(
-        &self,
-        page: PageNo,
-        kinds: &[PageKind],
-        accept: impl Fn(&Cell, &[Field]) -> bool,
-    ) -> Option<FoundCells> {
-        let image = self.pages.pager.page(page).filter(|_| self.pages.summary(page).look != Look::Zeroed)?;
-        let sifted = kinds
-            .iter()
-            .map(|&kind| find_cells(&image, header_offset(page), kind, &self.pages.pager.geometry, &accept));
-        let worth = |sifted: &FoundCells| {
-            sifted.cells.iter().map(|found| if found.certainty == Certainty::Loose { 1 } else { 3 }).sum::<usize>()
-        };
-        sifted.filter(|sifted| !sifted.cells.is_empty()).max_by_key(worth)
-    }
+fn read_target(pages: &Pages, tree: &Tree, gap: &Gap, page: PageNo) -> Option<FoundCells> {
+    let was_interior = !gap.was_leaf && tree.pages_returned_to(pages, gap) >= CHILDREN_OF_AN_INTERIOR_PAGE;
+    let kinds: &[_] = match tree.kind() {
+        // All that looks like a row there is left from its time as a leaf.
+        TreeKind::Table if was_interior => &[],
+        TreeKind::Table => &[PageKind::TableLeaf],
+        TreeKind::Index if gap.was_leaf => &[PageKind::IndexLeaf],
+        TreeKind::Index if was_interior => &[PageKind::IndexInterior],
+        TreeKind::Index => &[PageKind::IndexInterior, PageKind::IndexLeaf],
+    };
+    read_page(pages, page, kinds, |cell, fields| {
+        let least = if fields.len() < FIELDS_THAT_NOISE_LACKS { Fit::Short } else { Fit::OddTypes };
+        cell.rowid.is_none_or(|rowid| gap.bounds.contains(&Key::Rowid(rowid)))
+            && tree.expected.fit_record(fields) >= least
+    })
+}
 
-    /// Those of the `dead` pages that are overflow pages of lost rows. SQLite does not clear the unused end of a
-    /// chain's last page, so whatever cells lie there were deleted long ago.
-    fn chained(&self, dead: &[PageNo]) -> HashSet<PageNo> {
-        let ends_chain = |page: &PageNo| {
-            let summary = self.pages.summary(*page);
-            // A leaf whose start was wiped has no link either, but it has no data after it.
-            let has_data = || self.pages.pager.page(*page).is_some_and(|image| image.bytes[4..12] != [0; 8]);
-            summary.look == Look::Other && summary.link == 0 && has_data()
-        };
-        let is_mapped = |page: &PageNo| {
-            matches!(self.pages.pager.map_entry(*page), Some(MapEntry::FirstOverflow(_) | MapEntry::LaterOverflow(_)))
-        };
-        let links = dead.iter().filter(|&&page| self.pages.summary(page).look == Look::Other);
-        let linked = links.filter_map(|&page| PageNo::new(self.pages.summary(page).link));
-        let linked = linked.filter(|&page| self.pages.summary(page).look == Look::Other);
-        dead.iter().copied().filter(|page| is_mapped(page) || ends_chain(page)).chain(linked).collect()
-    }
+fn read_page(
+    pages: &Pages,
+    page: PageNo,
+    kinds: &[PageKind],
+    accept: impl Fn(&Cell, &[Field]) -> bool,
+) -> Option<FoundCells> {
+    let image = pages.pager.page(page).filter(|_| pages.summary(page).look != Look::Zeroed)?;
+    let found = kinds.iter().map(|&kind| find_cells(&image, header_offset(page), kind, &pages.pager.geometry, &accept));
+    let worth = |found: &FoundCells| {
+        found.cells.iter().map(|it| if it.certainty == Certainty::Loose { 1 } else { LIVE_CELL_WORTH }).sum::<usize>()
+    };
+    found.filter(|found| !found.cells.is_empty()).max_by_key(worth)
+}
 
-    /// A damaged leaf whose parent is lost as well has nothing but its cells to show for itself.
-    fn sift_unowned(&mut self) {
-        let lacks_pages = |kind| {
-            let mut open = self
-                .trees
-                .iter()
-                .filter(|tree| tree.kind() == kind && self.holds_data(tree.id))
-                .flat_map(|tree| &tree.gaps);
-            !self.schema_whole
-                || open.any(|gap| {
-                    gap.lossy && (!gap.was_leaf || gap.target.is_none_or(|page| !self.pages.summary(page).is_opaque()))
-                })
-        };
-        let kinds = [
-            (PageKind::TableLeaf, TreeKind::Table),
-            (PageKind::IndexLeaf, TreeKind::Index),
-            (PageKind::IndexInterior, TreeKind::Index),
-        ];
-        let kinds: Vec<_> = kinds.into_iter().filter(|&(_, tree)| lacks_pages(tree)).map(|(kind, _)| kind).collect();
-        let dead: Vec<_> = self.pages.all().filter(|&page| !kinds.is_empty() && self.is_dead(page)).collect();
-        let chained = self.chained(&dead);
-        let dead: Vec<_> = dead.into_iter().filter(|page| !chained.contains(page)).collect();
-        let sift = |&page: &PageNo| {
-            let sifted = self.sift_page(page, &kinds, |_, _| true)?;
-            let bytes: usize = sifted.cells.iter().map(|found| found.cell.local_len).sum();
-            let sure = sifted.cells.iter().filter(|found| found.certainty != Certainty::Loose).count();
-            let in_a_row = sifted.cells.windows(2).filter(|pair| pair[0].cell.end == pair[1].cell.start).count();
-            let ends_page =
-                sifted.cells.last().is_some_and(|found| found.cell.end == self.pages.pager.geometry.usable());
-            (bytes >= 24 && (sure > 0 || in_a_row >= 2 || ends_page)).then_some((page, sifted))
-        };
-        let found: Vec<_> = dead.par_iter().filter_map(sift).collect();
-        let pool: Vec<_> = found.iter().map(|&(page, _)| page).collect();
-        self.pages.damaged.extend(found);
-        let tied = self.adopt(pool.clone(), if self.mixed_ages { Reach::Anywhere } else { Reach::Gaps });
-        for page in pool.into_iter().filter(|page| self.schema_whole && !tied.contains(page)) {
-            if !self.pages.ownership(page).is_live() {
-                self.pages.damaged.remove(&page);
-            }
-        }
-        self.doubts.tied.extend(tied);
-    }
+/// Those of the `unread` pages that are overflow pages of lost rows. SQLite does not clear the unused end of a chain's
+/// last page, so whatever cells lie there were deleted long ago.
+fn overflow_pages(pages: &Pages, unread: &[PageNo]) -> HashSet<PageNo> {
+    let is_other = |page: &PageNo| pages.summary(*page).look == Look::Other;
+    let ends_chain =
+        |page: &PageNo| is_other(page) && pages.summary(*page).link == 0 && !starts_as_a_leaf(pages, *page);
+    let is_mapped = |page: &PageNo| {
+        matches!(pages.pager.map_entry(*page), Some(MapEntry::FirstOverflow(_) | MapEntry::LaterOverflow(_)))
+    };
+    let linked = unread.iter().copied().filter(is_other).filter_map(|page| PageNo::new(pages.summary(page).link));
+    unread.iter().copied().filter(|page| is_mapped(page) || ends_chain(page)).chain(linked.filter(is_other)).collect()
+}
 
-    /// How many whole pages were returned to a gap. Counts no further than two.
-    pub(super) fn pages_within(&self, tree: &Tree, gap: &Gap) -> usize {
-        let in_order = tree.is_table && tree.is_ordered();
-        let from = gap.bounds.low.as_ref().filter(|_| in_order).map_or(0, |low| tree.units_up_to(&self.pages, low));
-        let within = |unit: &&Unit| {
-            !in_order || tree.span(&self.pages, unit).is_none_or(|(first, _)| gap.bounds.contains(&first))
-        };
-        let returned = |unit: &&Unit| {
-            unit.cell().is_none() && Some(unit.page) != gap.target && unit.placement != Placement::Attached
-        };
-        if in_order {
-            tree.units[from..].iter().take_while(within).filter(returned).take(2).count()
-        } else {
-            tree.units.iter().rev().take(4).filter(returned).take(2).count()
-        }
-    }
+/// Whether a page that starts with zeros has more zeros or a cell pointer after them. The last page of a chain is at
+/// least an eighth full, so it has data there.
+fn starts_as_a_leaf(pages: &Pages, page: PageNo) -> bool {
+    let (geometry, Some(image)) = (&pages.pager.geometry, pages.pager.page(page)) else { return false };
+    let usable = &image.bytes[..geometry.usable()];
+    let leads_to_cell = |at: usize, kind| probe_cell(usable, at, kind, geometry, &mut Vec::new()).is_some();
+    let mut pointers = [8, 10].into_iter().filter_map(|at| u16_at(usable, at)).map(usize::from);
+    usable[4..12] == [0; 8]
+        || pointers.any(|at| [PageKind::TableLeaf, PageKind::IndexLeaf].iter().any(|&kind| leads_to_cell(at, kind)))
 }

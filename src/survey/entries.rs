@@ -1,4 +1,4 @@
-//! Indexes as witnesses: a row and its index entry have the same fingerprint.
+//! What indexes say of rows: a row and its index entry have the same hash.
 
 use std::convert::Infallible;
 use std::hash::BuildHasher;
@@ -69,32 +69,36 @@ impl IndexView {
         schema.table(table).iter().flat_map(|table| &table.indexes).filter_map(|&id| Self::new(schema, id)).collect()
     }
 
+    pub fn repeats(&self, field: usize) -> bool {
+        self.slots.iter().any(|(_, slot)| *slot == Slot::Field(field))
+    }
+
     /// Whether a match says more than that some row has this rowid.
     pub fn repeats_a_column(&self) -> bool {
         self.slots.iter().any(|(_, slot)| *slot != Slot::Rowid)
     }
 
-    /// The fingerprint of a row, given a way to the value in each of its fields.
+    /// The hash of a row, given a way to the value in each of its fields.
     #[inline(always)]
-    pub fn row_print<V: Mix>(&self, rowid: Option<i64>, value: impl Fn(usize) -> Option<V>) -> Option<u64> {
-        let mut print = 0;
+    pub fn row_hash<V: Mix>(&self, rowid: Option<i64>, value: impl Fn(usize) -> Option<V>) -> Option<u64> {
+        let mut hash = 0;
         for (_, slot) in &self.slots {
-            print = match *slot {
-                Slot::Rowid => Datum::Integer(rowid?).mix(print),
-                Slot::Field(field) => value(field)?.mix(print),
+            hash = match *slot {
+                Slot::Rowid => Datum::Integer(rowid?).mix(hash),
+                Slot::Field(field) => value(field)?.mix(hash),
             };
         }
-        Some(print)
+        Some(hash)
     }
 
-    /// The fingerprint of an entry, given a way to the value in each of its fields.
+    /// The hash of an entry, given a way to the value in each of its fields.
     #[inline(always)]
-    pub fn entry_print<V: Mix>(&self, value: impl Fn(usize) -> Option<V>) -> Option<u64> {
-        let mut print = 0;
+    pub fn entry_hash<V: Mix>(&self, value: impl Fn(usize) -> Option<V>) -> Option<u64> {
+        let mut hash = 0;
         for &(field, _) in &self.slots {
-            print = value(field)?.mix(print);
+            hash = value(field)?.mix(hash);
         }
-        Some(print)
+        Some(hash)
     }
 
     /// The key of the row that an entry stands for.
@@ -106,7 +110,7 @@ impl IndexView {
         }
     }
 
-    /// Which of the `wanted` fingerprints the entries in these units have.
+    /// Which of the `wanted` hashs the entries in these units have.
     pub fn listed(&self, pages: &Pages, units: &[Unit], wanted: &HashSet<u64>) -> HashSet<u64> {
         if wanted.is_empty() {
             return HashSet::default();
@@ -115,8 +119,8 @@ impl IndexView {
             let mut hits = Vec::new();
             let reach = |fields: &[Field]| fields.last().map_or(0, |last| last.range().end.min(1 << 17));
             let Ok(()) = pages.each_record::<Infallible>(unit, scratch, reach, |record| {
-                let print = self.entry_print(|field| record.datum(field));
-                hits.extend(print.filter(|print| record.intact && wanted.contains(print)));
+                let hash = self.entry_hash(|field| record.datum(field));
+                hits.extend(hash.filter(|hash| record.intact && wanted.contains(hash)));
                 Ok(())
             });
             hits
@@ -125,25 +129,25 @@ impl IndexView {
     }
 }
 
-/// Adds a value to a fingerprint. Numbers that SQLite calls equal count the same.
-pub fn mix(print: u64, value: &Value<'_>) -> u64 {
-    Datum::from(value).mix(print)
+/// Adds a value to a hash. Numbers that SQLite calls equal count the same.
+pub fn mix(hash: u64, value: &Value<'_>) -> u64 {
+    Datum::from(value).mix(hash)
 }
 
 /// Either form of a value, for [`mix`].
 pub trait Mix {
-    fn mix(&self, print: u64) -> u64;
+    fn mix(&self, hash: u64) -> u64;
 }
 
 impl Mix for Value<'_> {
-    fn mix(&self, print: u64) -> u64 {
-        mix(print, self)
+    fn mix(&self, hash: u64) -> u64 {
+        mix(hash, self)
     }
 }
 
 impl Mix for Datum<'_> {
     #[inline(always)]
-    fn mix(&self, print: u64) -> u64 {
+    fn mix(&self, hash: u64) -> u64 {
         let (class, bits) = match *self {
             Self::Null => (1, 0),
             Self::Integer(number) => (2, number as u64),
@@ -152,7 +156,7 @@ impl Mix for Datum<'_> {
             Self::Text(bytes) => (4, FixedState::with_seed(0).hash_one(bytes)),
             Self::Blob(bytes) => (5, FixedState::with_seed(0).hash_one(bytes)),
         };
-        FixedState::with_seed(print).hash_one((class as u8, bits))
+        FixedState::with_seed(hash).hash_one((class as u8, bits))
     }
 }
 
@@ -199,12 +203,9 @@ impl Sample {
         tree.order.as_ref().map_or(self.rowid.map(Key::Rowid), |order| order.key(&self.values))
     }
 
-    /// The fingerprint that `view` would have for this record as a row of `table`.
-    pub fn row_print(&self, view: &IndexView, table: &Table) -> Option<u64> {
-        view.row_print(
-            self.rowid,
-            |field| if field < self.width { self.value(field) } else { default_of(table, field) },
-        )
+    /// The hash that `view` would have for this record as a row of `table`.
+    pub fn row_hash(&self, view: &IndexView, table: &Table) -> Option<u64> {
+        view.row_hash(self.rowid, |field| if field < self.width { self.value(field) } else { default_of(table, field) })
     }
 }
 
@@ -224,9 +225,9 @@ pub fn look_up(pages: &Pages, view: &IndexView, table: &Table, tree: &Tree, entr
         let Some(key) = view.row_key(tree, |field| entry.value(field)) else { continue };
         let row = tree
             .find(pages, &key)
-            .map(|(page, cell)| Sample::of(pages, &pages.pager.page(page)?.bytes, &cell)?.row_print(view, table));
+            .map(|(page, cell)| Sample::of(pages, &pages.pager.page(page)?.bytes, &cell)?.row_hash(view, table));
         match row {
-            Some(Some(print)) if Some(print) == view.entry_print(|field| entry.value(field)) => tally.confirmed += 1,
+            Some(Some(hash)) if Some(hash) == view.entry_hash(|field| entry.value(field)) => tally.confirmed += 1,
             Some(Some(_)) => tally.different += 1,
             Some(None) => {}
             None => tally.absent += 1,

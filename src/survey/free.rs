@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::pages::{Pages, Use};
-use crate::finding::{Code, Finding, Findings};
+use crate::finding::{Code, Finding};
 use crate::format::{Header, PageNo};
 use crate::layout::Look;
 use crate::pager::{MapEntry, Trunk};
@@ -30,8 +30,8 @@ pub struct Freelist {
 
 impl Freelist {
     /// Follows the header's chain, and marks its pages. If that fails, looks for trunks everywhere.
-    pub fn read(pages: &mut Pages, header: &Header) -> Self {
-        let mut list = Self::default();
+    pub fn read(pages: &mut Pages) -> Self {
+        let (mut list, header) = (Self::default(), &{ pages.header });
         // A header whose middle was overwritten names no trunk; one with zeros there would name none either.
         if header.has_sound_settings() && header.first_trunk() <= pages.horizon() {
             list.fault = list.follow(pages, header).err();
@@ -124,25 +124,32 @@ impl Freelist {
         }
     }
 
-    /// Call when every page is accounted for. A trunk that is lost would be a page that nothing explains, unless
-    /// zeros made an empty trunk of it, which the header's count shows.
-    pub fn trust_if_complete(&mut self, header: &Header) {
-        let found: usize = self.trunks.iter().filter(|it| !it.contradicted).map(|it| 1 + it.trunk.leaves.len()).sum();
-        let is_enough = self.fault.is_none() || found as u64 >= u64::from(header.free_pages());
-        self.whole |= is_enough && !self.is_contradicted();
+    /// Whether no free page can be unknown, given that every page is accounted for. A trunk that is lost would be a
+    /// page that nothing explains, unless zeros made an empty trunk of it, which the header's count shows.
+    pub fn adds_up(&self, header: &Header) -> bool {
+        (self.fault.is_none() || self.known_pages() >= header.free_pages() as usize) && !self.is_contradicted()
+    }
+
+    fn known_pages(&self) -> usize {
+        self.trunks.iter().filter(|it| !it.contradicted).map(|it| 1 + it.trunk.leaves.len()).sum()
+    }
+
+    /// How many free pages can be unknown, going by the header's count.
+    pub fn most_unknown(&self, header: &Header) -> usize {
+        let counted = Some(header.free_pages() as usize).filter(|&count| header.has_sound_settings() && count > 0);
+        counted.and_then(|count| count.checked_sub(self.known_pages())).unwrap_or(usize::MAX)
     }
 
     pub fn is_contradicted(&self) -> bool {
         self.trunks.iter().any(|found| found.contradicted && !found.by_shape)
     }
 
-    pub fn report(&self, findings: &mut Findings) {
-        let unreached = self.trunks.iter().find(|found| found.by_shape && !found.contradicted && self.whole);
+    pub fn finding(&self, is_whole: bool) -> Option<Finding> {
+        let unreached = self.trunks.iter().find(|found| found.by_shape && !found.contradicted && is_whole);
         let unreached =
             unreached.map(|found| (Some(found.page), "the header's chain does not reach this trunk".to_owned()));
-        if let Some((page, fault)) = self.fault.clone().or(unreached) {
-            findings.push(Finding::new(Code::FreelistDamaged, format!("the freelist is damaged: {fault}")).page(page));
-        }
+        let (page, fault) = self.fault.clone().or(unreached)?;
+        Some(Finding::new(Code::FreelistDamaged, format!("the freelist is damaged: {fault}")).page(page))
     }
 }
 

@@ -1,49 +1,47 @@
 //! From the header as found to the settings as believed.
 
+use std::sync::Arc;
+
 use super::pages::Pages;
 use crate::btree::{Class, PageKind, leading_values};
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{AutoVacuum, Encoding, FileSettings, HEADER_LEN, Header, PageNo, Value};
-use crate::layout::Look;
+use crate::layout::{Look, Summary};
 use crate::pager::{Pager, looks_like_pointer_map};
-
-const SAMPLED_PAGES: usize = 64;
+use crate::thresholds::{PAGES_FOR_A_SETTING, ZEROS_IN_UTF16};
 
 pub fn read(pager: &Pager) -> Header {
     pager.page(PageNo::FIRST).map_or(Header([0; HEADER_LEN]), |image| Header::new(&image.bytes))
 }
 
-/// How many pages the database should have, if anything credible says so.
-pub fn stated_count(pager: &Pager, header: &Header) -> Option<u32> {
-    pager.logged_size().or(header.page_count().filter(|_| header.has_sound_layout() || header.has_sound_settings()))
-}
-
 /// Decides whether the file has pointer maps, and marks them.
-pub fn find_pointer_maps(pages: &mut Pages, header: &Header) {
-    let geometry = pages.pager.geometry;
-    let places = pages.all().filter(|&page| geometry.pointer_map_for(page) == Some(page));
+pub fn find_pointer_maps(pager: &Pager, summaries: &mut Arc<Vec<Summary>>) -> bool {
+    let (geometry, header) = (pager.geometry, read(pager));
+    let places = PageNo::up_to(summaries.len() as u32).filter(|&page| geometry.pointer_map_for(page) == Some(page));
     let (mut maps, mut others) = (0, 0);
-    for page in places.clone().take(SAMPLED_PAGES) {
-        if pages.summary(page).sound_kind().is_some() {
+    for page in places.clone().take(PAGES_FOR_A_SETTING) {
+        if summaries[page.index()].sound_kind().is_some() {
             others += 1;
-        } else if pages.pager.page(page).is_some_and(|image| looks_like_pointer_map(&image.bytes[..geometry.usable()]))
-        {
+        } else if pager.page(page).is_some_and(|image| looks_like_pointer_map(&image.bytes[..geometry.usable()])) {
             maps += 1;
         }
     }
-    let declared = header.has_sound_settings() && header.largest_root() != 0;
-    pages.pager.geometry.pointer_maps = maps > others || (maps == others && declared);
-    if pages.pager.geometry.pointer_maps {
-        let present: Vec<_> = places.filter(|&page| pages.summary(page).look != Look::Missing).collect();
-        present.into_iter().for_each(|page| pages.set_look(page, Look::PointerMap));
+    let has_maps = maps > others || (maps == others && header.has_sound_settings() && header.largest_root() != 0);
+    for page in places.filter(|_| has_maps) {
+        if summaries[page.index()].look != Look::Missing {
+            Arc::make_mut(summaries)[page.index()] = Summary { look: Look::PointerMap, ..Summary::default() };
+        }
     }
+    has_maps
 }
 
 /// The encoding that a sample of the tables' text shows, for a file with no schema row to tell.
 pub fn encoding_of_text(pages: &Pages) -> Option<Encoding> {
     let (mut zeros, mut bytes) = ([0usize; 2], 0);
-    for page in
-        pages.all().filter(|&page| pages.summary(page).look == Look::Sound(PageKind::TableLeaf)).take(SAMPLED_PAGES)
+    for page in pages
+        .all()
+        .filter(|&page| pages.summary(page).look == Look::Sound(PageKind::TableLeaf))
+        .take(PAGES_FOR_A_SETTING)
     {
         let (image, cells) = pages.cells(page)?;
         let values =
@@ -56,14 +54,15 @@ pub fn encoding_of_text(pages: &Pages) -> Option<Encoding> {
     }
     // Digits, spaces and Latin letters have a zero high byte.
     (bytes > 0).then_some(match zeros {
-        [even, odd] if (even + odd) * 32 < bytes => Encoding::Utf8,
+        [even, odd] if !ZEROS_IN_UTF16.is_reached(even + odd, bytes) => Encoding::Utf8,
         [even, odd] if even > odd => Encoding::Utf16Be,
         _ => Encoding::Utf16Le,
     })
 }
 
 /// The settings for an output. What the header has lost is taken from `other`, the header of a related file.
-pub fn believe(pages: &Pages, header: &Header, other: Option<&Header>) -> FileSettings {
+pub fn believe(pages: &Pages, other: Option<&Header>) -> FileSettings {
+    let header = &pages.header;
     let geometry = pages.pager.geometry;
     let earlier = pages.pager.earlier_images().remove(&PageNo::FIRST).unwrap_or_default();
     let earlier: Vec<_> = earlier
@@ -71,9 +70,9 @@ pub fn believe(pages: &Pages, header: &Header, other: Option<&Header>) -> FileSe
         .filter_map(|place| pages.pager.image(PageNo::FIRST, place))
         .map(|it| Header::new(&it.bytes))
         .collect();
-    let witnesses = || [header].into_iter().chain(&earlier).chain(other);
-    let settings = witnesses().find(|header| header.has_sound_settings());
-    let wal_mode = witnesses().find(|header| header.has_sound_layout()).map(Header::wal_mode);
+    let headers = || [header].into_iter().chain(&earlier).chain(other);
+    let settings = headers().find(|header| header.has_sound_settings());
+    let wal_mode = headers().find(|header| header.has_sound_layout()).map(Header::wal_mode);
     let auto_vacuum = match settings {
         _ if !geometry.pointer_maps => AutoVacuum::None,
         Some(header) if header.incremental_vacuum() => AutoVacuum::Incremental,
@@ -92,10 +91,10 @@ pub fn believe(pages: &Pages, header: &Header, other: Option<&Header>) -> FileSe
     }
 }
 
-/// What the operator should set by hand, because no witness of it is left.
-pub fn lost_settings(pages: &Pages, header: &Header, other: Option<&Header>, settings: &FileSettings) -> Vec<String> {
+/// What the operator should set by hand, because no header that has it is left.
+pub fn lost_settings(pages: &Pages, other: Option<&Header>, settings: &FileSettings) -> Vec<String> {
     let mut warnings = Vec::new();
-    let unknown = |sound: fn(&Header) -> bool| !sound(header) && !other.is_some_and(sound);
+    let unknown = |sound: fn(&Header) -> bool| !sound(&pages.header) && !other.is_some_and(sound);
     if unknown(Header::has_sound_settings) && (settings.user_version, settings.application_id) == (0, 0) {
         warnings.push("The header's user_version and application_id are lost, and are 0 in the output. If the application uses them, set them with --after.".to_owned());
     }
@@ -106,7 +105,8 @@ pub fn lost_settings(pages: &Pages, header: &Header, other: Option<&Header>, set
 }
 
 /// Holds the header against what the pages showed.
-pub fn report(pages: &Pages, header: &Header, has_schema: bool, findings: &mut Findings) {
+pub fn header_findings(pages: &Pages, has_schema: bool, findings: &mut Findings) {
+    let header = &pages.header;
     let mut push = |code, offset: u64, message: String| {
         findings.push(Finding::new(code, message).page(PageNo::FIRST).offset(offset))
     };

@@ -1,20 +1,22 @@
 //! What is known of every page: its look, and the use that it turned out to have.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::chains::Chain;
+use super::{Unit, header};
 use crate::btree::{BtreePage, Cell, FoundCells, PageKind, header_offset};
-use crate::format::PageNo;
-use crate::layout::{Look, Summary};
+use crate::format::{Header, PageNo};
+use crate::layout::Summary;
 use crate::pager::{Image, Pager};
 use crate::schema::ObjectId;
 
 /// Stands for `sqlite_schema`, which has no row of its own.
 pub const SCHEMA_TREE: ObjectId = ObjectId(u32::MAX);
 /// Owns the pages whose records have no provable table.
-pub const STRAY_TREE: ObjectId = ObjectId(u32::MAX - 1);
+pub const UNPLACED_TREE: ObjectId = ObjectId(u32::MAX - 1);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Use {
@@ -54,9 +56,32 @@ impl Ownership {
     }
 }
 
+/// One image of each page, and what each looks like.
+#[derive(Clone)]
+pub struct View {
+    pub pager: Pager,
+    summaries: Arc<Vec<Summary>>,
+}
+
+impl View {
+    pub fn new(mut pager: Pager, mut summaries: Arc<Vec<Summary>>) -> Self {
+        pager.geometry.pointer_maps = header::find_pointer_maps(&pager, &mut summaries);
+        Self { pager, summaries }
+    }
+}
+
+/// The pages of one tree, and what was found on them.
+pub struct TakenPages {
+    owners: Vec<(PageNo, Ownership)>,
+    damaged: BTreeMap<PageNo, FoundCells>,
+    chains: HashMap<(PageNo, usize), Chain>,
+}
+
 pub struct Pages {
     pub pager: Pager,
-    summaries: Vec<Summary>,
+    /// As found on the image of page 1 that counts.
+    pub header: Header,
+    summaries: Arc<Vec<Summary>>,
     owners: Vec<Ownership>,
     /// What was found on the damaged pages that are read.
     pub damaged: BTreeMap<PageNo, FoundCells>,
@@ -67,9 +92,41 @@ pub struct Pages {
 }
 
 impl Pages {
-    pub fn new(pager: Pager, summaries: Vec<Summary>, stated_count: Option<u32>) -> Self {
+    /// No page has an owner yet.
+    pub fn new(view: &View) -> Self {
+        let (View { pager, summaries }, header) = (view.clone(), header::read(&view.pager));
+        let is_credible = header.has_sound_layout() || header.has_sound_settings();
+        let stated_count = pager.logged_size().or(header.page_count().filter(|_| is_credible));
         let owners = vec![Ownership::default(); summaries.len()];
-        Self { pager, summaries, owners, damaged: BTreeMap::new(), chains: HashMap::default(), stated_count }
+        Self { pager, header, summaries, owners, damaged: BTreeMap::new(), chains: HashMap::default(), stated_count }
+    }
+
+    /// `tree` must be the only one that has pages.
+    pub(super) fn taken_by(&self, tree: ObjectId) -> TakenPages {
+        let owners = self.all().map(|page| (page, self.ownership(page))).filter(|(_, it)| it.owner() == Some(tree));
+        TakenPages { owners: owners.collect(), damaged: self.damaged.clone(), chains: self.chains.clone() }
+    }
+
+    pub(super) fn take(&mut self, taken: &TakenPages) {
+        taken.owners.iter().for_each(|&(page, owned)| self.edit(page, |it| *it = owned));
+        (self.damaged, self.chains) = (taken.damaged.clone(), taken.chains.clone());
+    }
+
+    /// The b-tree pages with cells that nothing owns.
+    pub fn orphans(&self) -> Vec<PageNo> {
+        let has_cells = |page| self.summary(page).cells > 0 || self.damaged.contains_key(&page);
+        self.all().filter(|&page| self.usage(page) == Use::Unowned && has_cells(page)).collect()
+    }
+
+    /// Whether a cell of this page may have an overflow chain.
+    pub fn may_spill(&self, page: PageNo) -> bool {
+        self.summary(page).spills || self.damaged.contains_key(&page)
+    }
+
+    /// How many records a unit has.
+    pub fn records_in(&self, unit: &Unit) -> u64 {
+        let found = self.damaged.get(&unit.page).map(|found| found.cells.len() as u64);
+        unit.cell().map_or(found.unwrap_or(self.summary(unit.page).cells.into()), |_| 1)
     }
 
     pub fn count(&self) -> u32 {
@@ -100,12 +157,6 @@ impl Pages {
         self.ownership(page).usage
     }
 
-    pub(super) fn set_look(&mut self, page: PageNo, look: Look) {
-        if let Some(summary) = self.summaries.get_mut(page.index()) {
-            *summary = Summary { look, ..Summary::default() };
-        }
-    }
-
     pub(super) fn edit(&mut self, page: PageNo, edit: impl FnOnce(&mut Ownership)) {
         self.owners.get_mut(page.index()).map(edit);
     }
@@ -118,12 +169,6 @@ impl Pages {
         self.edit(page, |it| it.usage = usage);
     }
 
-    pub(super) fn forget_owners(&mut self) {
-        self.owners.fill(Ownership::default());
-        self.damaged.clear();
-        self.chains.clear();
-    }
-
     /// Runs `read` on a sound page.
     #[inline]
     pub fn with_btree<T>(&self, page: PageNo, read: impl FnOnce(&BtreePage<'_>) -> Option<T>) -> Option<T> {
@@ -131,17 +176,17 @@ impl Pages {
         read(&BtreePage::parse(&image.bytes, header_offset(page), &self.pager.geometry)?)
     }
 
-    /// The kind as which a page is read, sound or sifted.
+    /// The kind as which a page is read, sound or damaged.
     pub fn kind(&self, page: PageNo) -> Option<PageKind> {
         self.summary(page).sound_kind().or_else(|| Some(self.damaged.get(&page)?.kind))
     }
 
-    /// A page and its cells: those of a sound page in key order, those of a sifted one by rowid or offset.
+    /// A page and its cells: those of a sound page in key order, those of a damaged one by rowid or offset.
     pub fn cells(&self, page: PageNo) -> Option<(Image<'_>, Vec<Cell>)> {
         let image = self.pager.page(page)?;
         let cells = match self.damaged.get(&page) {
-            Some(sifted) => {
-                let mut cells: Vec<_> = sifted.cells.iter().map(|found| found.cell).collect();
+            Some(found) => {
+                let mut cells: Vec<_> = found.cells.iter().map(|found| found.cell).collect();
                 cells.sort_by_key(|cell| cell.rowid);
                 cells
             }

@@ -25,7 +25,7 @@ impl<'a> Record<'a> {
         self.fields.get(field)?.datum(self.bytes)
     }
 
-    /// Fills an empty vector with the values. Writing them in place is faster than collecting [`Self::values`].
+    /// Fills an empty vector with the values. Writing them in place is faster than collecting them.
     #[inline(always)]
     pub fn read_into(&self, values: &mut Vec<Value<'a>>) {
         values.resize_with(self.fields.len(), || Value::Null);
@@ -34,12 +34,6 @@ impl<'a> Record<'a> {
             // The old value is NULL, so nothing leaks.
             std::mem::forget(std::mem::replace(value, datum.into()));
         }
-    }
-
-    #[inline]
-    pub fn values(&self) -> impl Iterator<Item = Value<'a>> + use<'a> {
-        let bytes = self.bytes;
-        self.fields.iter().map_while(move |field| field.value(bytes))
     }
 }
 
@@ -68,6 +62,19 @@ impl Payload {
         self.bytes.get(range.start..end).unwrap_or_default()
     }
 
+    /// The bytes of a range and the holes among them, if its end is there and something follows the first hole.
+    pub fn with_holes(&self, range: Range<usize>) -> Option<(&[u8], Box<[Range<usize>]>)> {
+        let mut holes: Vec<Range<usize>> = Vec::new();
+        for hole in self.holes.iter().filter(|hole| hole.start < range.end && range.start < hole.end) {
+            let hole = hole.start.max(range.start) - range.start..hole.end.min(range.end) - range.start;
+            match holes.last_mut().filter(|last| last.end == hole.start) {
+                Some(last) => last.end = hole.end,
+                None => holes.push(hole),
+            }
+        }
+        (holes.first()?.end < range.len()).then_some((self.bytes.get(range)?, holes.into()))
+    }
+
     fn push(&mut self, image: Option<&Image<'_>>, range: Range<usize>) {
         let present =
             image.and_then(|image| image.bytes.get(range.start..range.end.min(image.present))).unwrap_or_default();
@@ -79,6 +86,11 @@ impl Payload {
             self.bytes.resize(end, 0);
         }
     }
+}
+
+/// The `reach` that takes in every field.
+pub fn whole_record(fields: &[Field]) -> usize {
+    fields.last().map_or(0, |last| last.range().end)
 }
 
 /// Empties a vector of values for use with another record, keeping its allocation.

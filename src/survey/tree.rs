@@ -2,13 +2,15 @@
 
 use std::cmp::Ordering;
 
+use super::claims::samples;
+use super::entries::Sample;
 use super::key::{Bounds, Key, KeyOrder};
-use super::pages::{Pages, SCHEMA_TREE, STRAY_TREE};
+use super::pages::{Pages, SCHEMA_TREE, UNPLACED_TREE};
 use super::shape::{ExpectedShape, Fit};
 use crate::btree::{Cell, leading_values};
-use crate::finding::Code;
 use crate::format::{FileSettings, PageNo, TreeKind, limits};
 use crate::schema::{Definition, ObjectId, Schema};
+use crate::thresholds::{CHILDREN_OF_AN_INTERIOR_PAGE, SAMPLED_RECORDS};
 
 /// How a page came to be in its tree, the surest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,9 +23,9 @@ pub enum Placement {
     Adopted,
     /// Several tables could own it; it resembles this one most.
     Guessed,
-    /// It fills no gap in a file that mixes ages, or a freelist that is wrong elsewhere lists it.
+    /// It fills no gap in a file that mixes moments, or a freelist that is wrong elsewhere lists it.
     Displaced,
-    /// It is on the freelist, but the file mixes ages, so the freelist may be the stale one.
+    /// It is on the freelist, but the file mixes moments, so the freelist may be the stale one.
     Freed,
 }
 
@@ -69,16 +71,6 @@ pub struct Gap {
     pub was_leaf: bool,
     /// It led to a sound page of the right kind, whose keys lie elsewhere.
     pub out_of_order: bool,
-    pub reason: Code,
-    /// Rows may be missing here.
-    pub lossy: bool,
-}
-
-impl Gap {
-    /// Keys that were on `page` and are lost.
-    pub fn lossy(bounds: Bounds, page: PageNo, reason: Code) -> Self {
-        Self { bounds, target: Some(page), parent: None, was_leaf: true, out_of_order: false, reason, lossy: true }
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -102,9 +94,9 @@ impl Tree {
     }
 
     /// A tree that takes any records of its kind.
-    pub fn of_strays(kind: TreeKind, top: PageNo) -> Self {
+    pub fn of_unplaced(kind: TreeKind, top: PageNo) -> Self {
         let order = (kind == TreeKind::Index).then(KeyOrder::unknown);
-        Self::empty(STRAY_TREE, ExpectedShape::any(kind), order, true, Some(top))
+        Self::empty(UNPLACED_TREE, ExpectedShape::any(kind), order, true, Some(top))
     }
 
     /// The tree of a table or index, not yet walked.
@@ -137,9 +129,9 @@ impl Tree {
         self.expected.kind
     }
 
-    /// Whether nothing can be missing from it.
+    /// Whether every pointer led to its page.
     pub fn is_whole(&self) -> bool {
-        self.gaps.iter().all(|gap| !gap.lossy)
+        self.gaps.is_empty()
     }
 
     /// Whether its root is all there is to it.
@@ -148,7 +140,7 @@ impl Tree {
             && matches!(self.units[..], [only] if Some(only.page) == self.root && only.cell().is_none())
     }
 
-    /// The top and the units of each piece. In a tree of strays that has no root, each leaf is a piece.
+    /// The top and the units of each piece. In a tree of unplaced records that has no root, each leaf is a piece.
     pub fn pieces(&self) -> impl Iterator<Item = (PageNo, &[Unit])> {
         let leaves = self.units.iter().filter(|_| self.root.is_none());
         let leaves = leaves.map(|unit| (unit.page, std::slice::from_ref(unit)));
@@ -202,9 +194,43 @@ impl Tree {
         self.units.partition_point(|unit| self.span(pages, unit).is_none_or(|(first, _)| first <= *key))
     }
 
+    /// How many whole pages were returned to a gap. Counts no further than it takes to show an interior page.
+    pub fn pages_returned_to(&self, pages: &Pages, gap: &Gap) -> usize {
+        let returned = |unit: &&Unit| {
+            unit.cell().is_none() && Some(unit.page) != gap.target && unit.placement != Placement::Attached
+        };
+        let enough = CHILDREN_OF_AN_INTERIOR_PAGE;
+        if !self.is_table || !self.is_ordered() {
+            return self.units.iter().rev().take(2 * enough).filter(returned).take(enough).count();
+        }
+        let from = gap.bounds.low.as_ref().map_or(0, |low| self.units_up_to(pages, low));
+        let within = |unit: &&Unit| self.span(pages, unit).is_none_or(|(first, _)| gap.bounds.contains(&first));
+        self.units[from..].iter().take_while(within).filter(returned).take(enough).count()
+    }
+
+    /// The record with this key, in a table whose units are in order.
+    pub fn sample(&self, pages: &Pages, key: &Key) -> Option<Sample> {
+        let (page, cell) = self.find(pages, key)?;
+        Sample::of(pages, &pages.pager.page(page)?.bytes, &cell)
+    }
+
+    /// Whether this table has one of the rows at or below `top`, which makes that its page from another moment.
+    pub fn repeats_rows(&self, pages: &Pages, top: PageNo) -> bool {
+        let is_repeated = |row: &Sample| {
+            row.key(self).and_then(|key| self.sample(pages, &key)).is_some_and(|own| own.values == row.values)
+        };
+        self.is_table && self.is_ordered() && samples(pages, top, SAMPLED_RECORDS).iter().any(is_repeated)
+    }
+
     /// The cell with this key, in a table whose units are in order.
     pub fn find(&self, pages: &Pages, key: &Key) -> Option<(PageNo, Cell)> {
-        let unit = self.units.get(self.units_up_to(pages, key).checked_sub(1)?)?;
+        self.position(pages, key).map(|(unit, _, cell)| (self.units[unit].page, cell))
+    }
+
+    /// As [`Self::find`], with the unit's position and the cell's within it.
+    pub fn position(&self, pages: &Pages, key: &Key) -> Option<(usize, usize, Cell)> {
+        let at = self.units_up_to(pages, key).checked_sub(1)?;
+        let unit = self.units.get(at)?;
         let search = |page: &[u8], count: usize, cell_at: &dyn Fn(usize) -> Option<Cell>| {
             let mut range = unit.cell().map_or(0..count, |at| at..count.min(at + 1));
             while !range.is_empty() {
@@ -213,7 +239,7 @@ impl Tree {
                 match self.cell_key(pages, page, &cell).as_ref().cmp(&Some(key)) {
                     Ordering::Less => range.start = middle + 1,
                     Ordering::Greater => range.end = middle,
-                    Ordering::Equal => return Some((unit.page, cell)),
+                    Ordering::Equal => return Some((at, middle - unit.cell().unwrap_or(0), cell)),
                 }
             }
             None
@@ -278,6 +304,11 @@ impl Trees {
 
     pub fn iter(&self) -> impl Iterator<Item = &Tree> {
         self.0.iter().flatten()
+    }
+
+    /// The pages that the gaps name.
+    pub fn named_pages(&self) -> impl Iterator<Item = PageNo> {
+        self.iter().flat_map(|tree| &tree.gaps).filter_map(|gap| gap.target)
     }
 
     pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Tree> {

@@ -7,14 +7,13 @@ use rayon::prelude::*;
 use super::key::Bounds;
 use super::pages::{Pages, Use};
 use super::tree::{Gap, Placement, Tree, Unit};
-use crate::finding::Code;
 use crate::format::{PageNo, limits};
 
 /// Children of one page that are judged by one thread at a time.
 const BATCH: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Verdict {
+enum PointerFit {
     Fits,
     /// It fits, but its keys stop short of the pointer's, so it could be a like page of another tree.
     FitsLoosely,
@@ -88,19 +87,19 @@ impl Walker {
         }
         let placement = if placement == Placement::Adopted { Placement::Grafted } else { placement };
         let edges = edges(pages, tree, page, bounds);
-        let verdicts: Vec<_> = edges.par_iter().with_min_len(BATCH).map(|edge| judge(pages, tree, edge)).collect();
-        let fits = |verdict: &Verdict| matches!(verdict, Verdict::Fits | Verdict::FitsLoosely);
+        let judged: Vec<_> = edges.par_iter().with_min_len(BATCH).map(|edge| judge(pages, tree, edge)).collect();
+        let fits = |fit: &PointerFit| matches!(fit, PointerFit::Fits | PointerFit::FitsLoosely);
         let is_leaf =
             |edge: &Edge| edge.child.and_then(|child| pages.summary(child).sound_kind()).map(|it| it.is_leaf());
-        let was_leaf = edges.iter().zip(&verdicts).find(|(_, it)| fits(it)).and_then(|(edge, _)| is_leaf(edge));
+        let was_leaf = edges.iter().zip(&judged).find(|(_, it)| fits(it)).and_then(|(edge, _)| is_leaf(edge));
         // Where some pointers are wild, the others may be too.
         let wild =
             |edge: &Edge| edge.child.is_none_or(|child| child.get() > pages.horizon()) || is_leaf(edge).is_some();
-        let wary = edges.iter().zip(&verdicts).any(|(edge, verdict)| !fits(verdict) && wild(edge));
+        let wary = edges.iter().zip(&judged).any(|(edge, fit)| !fits(fit) && wild(edge));
 
         let dividers = if tree.order.is_some() { edges.len().saturating_sub(1) } else { 0 };
-        for (at, (edge, verdict)) in edges.into_iter().zip(verdicts).enumerate() {
-            let trusted = verdict == Verdict::Fits || (verdict == Verdict::FitsLoosely && !wary);
+        for (at, (edge, fit)) in edges.into_iter().zip(judged).enumerate() {
+            let trusted = fit == PointerFit::Fits || (fit == PointerFit::FitsLoosely && !wary);
             let child =
                 edge.child.filter(|child| trusted && depth < limits::TREE_DEPTH && !self.questioned.contains(child));
             let is_root = |child: PageNo| pages.usage(child) == Use::Tree && pages.ownership(child).parent.is_none();
@@ -110,7 +109,7 @@ impl Walker {
                     self.descend(pages, tree, child, &edge.bounds, placement, depth + 1);
                 }
                 None => {
-                    let (was_leaf, out_of_order) = (was_leaf == Some(true), verdict == Verdict::OutOfOrder);
+                    let (was_leaf, out_of_order) = (was_leaf == Some(true), fit == PointerFit::OutOfOrder);
                     tree.gaps.push(Gap { was_leaf, out_of_order, ..gap(edge, Some(page)) });
                 }
             }
@@ -121,7 +120,7 @@ impl Walker {
 
 fn gap(edge: Edge, parent: Option<PageNo>) -> Gap {
     let Edge { child: target, bounds } = edge;
-    Gap { bounds, target, parent, was_leaf: false, out_of_order: false, reason: Code::PointerInvalid, lossy: true }
+    Gap { bounds, target, parent, was_leaf: false, out_of_order: false }
 }
 
 fn edges(pages: &Pages, tree: &Tree, page: PageNo, bounds: &Bounds) -> Vec<Edge> {
@@ -141,7 +140,7 @@ fn edges(pages: &Pages, tree: &Tree, page: PageNo, bounds: &Bounds) -> Vec<Edge>
     edges.unwrap_or_default()
 }
 
-fn judge(pages: &Pages, tree: &Tree, edge: &Edge) -> Verdict {
+fn judge(pages: &Pages, tree: &Tree, edge: &Edge) -> PointerFit {
     let of_kind = |&child: &PageNo| {
         let summary = pages.summary(child);
         child != PageNo::FIRST
@@ -149,12 +148,12 @@ fn judge(pages: &Pages, tree: &Tree, edge: &Edge) -> Verdict {
             && summary.sound_kind().is_some_and(|kind| kind.tree() == tree.kind())
     };
     let Some(child) = edge.child.filter(of_kind).filter(|&child| tree.suits(pages, child)) else {
-        return Verdict::Wrong;
+        return PointerFit::Wrong;
     };
     match tree.page_span(pages, child).filter(|_| tree.is_ordered()) {
-        Some((first, last)) if !edge.bounds.contains(&first) || !edge.bounds.contains(&last) => Verdict::OutOfOrder,
-        Some((_, last)) if tree.order.is_none() && Some(&last) != edge.bounds.high.as_ref() => Verdict::FitsLoosely,
-        _ => Verdict::Fits,
+        Some((first, last)) if !edge.bounds.contains(&first) || !edge.bounds.contains(&last) => PointerFit::OutOfOrder,
+        Some((_, last)) if tree.order.is_none() && Some(&last) != edge.bounds.high.as_ref() => PointerFit::FitsLoosely,
+        _ => PointerFit::Fits,
     }
 }
 

@@ -7,7 +7,7 @@ mod fixtures;
 mod journal;
 mod log;
 
-pub use journal::{Journal, JournalRecord, JournalState};
+pub use journal::{Journal, JournalRecord, JournalState, SegmentHeader};
 pub use log::{Correction, FailedFrame, Frame, Integrity, Wal};
 
 use crate::format::PageSize;

@@ -28,7 +28,7 @@ pub fn on<'a>(facts: &PageFacts<'a>, page: PageNo) -> Vec<ClaimView<'a>> {
         None => "the schema names it as the root".to_owned(),
     };
     let owner = facts.owner(page);
-    let weighed = survey.weighings.get(&page).map_or(&[][..], Vec::as_slice);
+    let weighed = survey.weighings.claims.get(&page).map_or(&[][..], Vec::as_slice);
     let is_weighed = |id| weighed.iter().any(|claim| claim.tree == id);
     let mut claims = Vec::from_iter(weighed.iter().map(|claim| ClaimView {
         claimant: name(claim.tree),
@@ -41,9 +41,10 @@ pub fn on<'a>(facts: &PageFacts<'a>, page: PageNo) -> Vec<ClaimView<'a>> {
         let evidence = if parent.is_some() || is_root { pointer(parent) } else { "its records fit".to_owned() };
         claims.push(plain(name(id), true, evidence));
     }
-    for (id, gap) in facts.gaps_at(page).iter().filter(|(id, gap)| owner != Some((*id, gap.parent)) && !is_weighed(*id))
+    for (id, gap) in
+        facts.gaps_at(page).iter().filter(|(id, gap)| owner != Some((*id, gap.gap.parent)) && !is_weighed(*id))
     {
-        claims.push(plain(name(*id), false, format!("{}, but it does not fit there", pointer(gap.parent))));
+        claims.push(plain(name(*id), false, format!("{}, but it does not fit there", pointer(gap.gap.parent))));
     }
     if owned.listed_free {
         claims.push(plain(

@@ -56,7 +56,7 @@ pub fn select(facts: &PageFacts<'_>, range: &RangeInclusive<u32>, image: Option<
         return Ok(Selection { pages: first..=first, place: Some(place) });
     }
     if first == 0 || first > last || range.is_empty() {
-        let holder = first / facts.survey.settings.geometry.page_size.get() + 1;
+        let holder = first / facts.survey.catalog.settings.geometry.page_size.get() + 1;
         let hint = if first > last && holder <= last {
             format!(" Byte {first} lies on page {holder}.")
         } else {

@@ -121,7 +121,7 @@ impl<'a> PageRegions<'a> {
     }
 
     fn add_overflow(&mut self, facts: &PageFacts<'_>, page: PageNo, image: &Image<'_>) {
-        let usable = facts.survey.settings.geometry.usable();
+        let usable = facts.survey.catalog.settings.geometry.usable();
         let end = usable - facts.entry(page).unused.unwrap_or(0);
         self.add(0..4, Part::Pointer, format!("next overflow page: {}", page_or_none(u32_at(&image.bytes, 0))));
         self.add(4..end, Part::Value, format!("payload: {}", counted(end as u64 - 4, "byte")));

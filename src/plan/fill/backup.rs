@@ -4,24 +4,25 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::audit::TableRows;
 use crate::error::{Error, ErrorKind, Result};
+use crate::finding::Code;
 use crate::format::Value;
 use crate::plan::Plan;
-use crate::plan::pick::{Data, Pick, Unknown, bytes_of, same_value};
-use crate::plan::table::{Reading, Rules, TablePlan};
 use crate::report::Origin;
+use crate::resolve::{Resolved, resolve};
+use crate::rows::{Data, Reading, RowReader, SingleRow, Unknown, bytes_of, same_value};
 use crate::schema::{KeyPart, KeySource, ObjectId, Role, Table};
 use crate::source::{ReadOptions, Source};
-use crate::survey::{Hints, Key, Sample, Slot, Survey, default_of};
-
-/// Pages of each table on which the source and the backup are compared.
-const COMPARED_PAGES: usize = 16;
-/// Fewer rows in common than this prove nothing.
-const TELLING_ROWS: usize = 4;
+use crate::survey::{Hints, Key, Sample, Slot, default_of};
+use crate::thresholds::{
+    ALIKE_IN_A_BACKUP, SAME_IN_A_BACKUP, SAMPLED_PAGES, SAMPLED_RECORDS, TELLING_NUMBER, TELLING_ROWS, TELLING_TEXT,
+};
 
 pub struct Backup {
     path: PathBuf,
     pub plan: Plan,
+    origin: Origin,
     /// By the source's tables.
     matches: BTreeMap<ObjectId, Match>,
 }
@@ -35,61 +36,75 @@ struct Match {
 impl Backup {
     pub fn open(path: &Path, options: &ReadOptions, hints: &Hints) -> Result<Self> {
         let options = options.for_another_file();
-        let survey = Survey::new(Arc::new(Source::open_backup(path, &options)?), &options, hints, &())?;
-        let mut plan = Plan::of_survey(survey, &());
+        let resolved = resolve(&Arc::new(Source::open_backup(path, &options)?), &options, hints, &())?;
+        Ok(Self::of(path, resolved, Origin::Backup))
+    }
+
+    /// The main file by itself, if the WAL over it is of another moment and so may hide rows that it does not repeat.
+    pub fn under_wal(plan: &Plan, hints: &Hints) -> Option<Self> {
+        let pager = &plan.survey.pages.pager;
+        let hides_rows = pager.replay().wal_frames > 0 && plan.findings.count(Code::MixedAges) > 0;
+        hides_rows.then(|| Self::of(pager.source.main.path(), Resolved::without_wal(&plan.survey, hints), Origin::Log))
+    }
+
+    fn of(path: &Path, resolved: Resolved, origin: Origin) -> Self {
+        let mut plan = Plan::of(resolved, &());
         plan.fill(false);
-        Ok(Self { path: path.to_owned(), plan, matches: BTreeMap::new() })
+        Self { path: path.to_owned(), plan, origin, matches: BTreeMap::new() }
+    }
+
+    /// Whether it is another file than the source.
+    pub fn is_a_file(&self) -> bool {
+        self.origin == Origin::Backup
     }
 
     /// A row of the backup, laid out for the source's table. Rows that the backup itself has only in part are left.
-    pub fn row(&self, rules: &Rules<'_>, key: &Key) -> Option<Vec<Value<'static>>> {
-        let found = self.matches.get(&rules.tree.id)?;
-        let is_whole = self.plan.tables.get(&found.table)?.picks.get(key).is_none_or(|pick| pick.unknown.is_empty());
+    pub fn row(&self, reader: &RowReader<'_>, key: &Key) -> Option<Vec<Value<'static>>> {
+        let found = self.matches.get(&reader.tree.id)?;
+        let is_whole = self.plan.tables.get(&found.table)?.knows_all_of(key);
         let row = self.plan.row(found.table, key).filter(|_| is_whole)?;
-        let theirs = self.plan.survey.settings.geometry.encoding;
+        let theirs = self.plan.survey.catalog.settings.geometry.encoding;
         let value = |(field, slot): (usize, &Option<Slot>)| match slot {
             Some(Slot::Rowid) => key.rowid().map(Value::Integer),
             Some(Slot::Field(at)) => match row.get(*at)? {
-                Value::Text(text) if theirs != rules.encoding => {
-                    Some(Value::Text(rules.encoding.encode(&theirs.decode(text)).into()))
+                Value::Text(text) if theirs != reader.encoding => {
+                    Some(Value::Text(reader.encoding.encode(&theirs.decode(text)).into()))
                 }
                 value => Some(value.clone()),
             },
-            None => default_of(rules.table, field).map(Value::into_owned),
+            None => default_of(reader.table, field).map(Value::into_owned),
         };
         Some(found.fields.iter().enumerate().map(value).map(Option::unwrap_or_default).collect())
     }
 
-    pub(super) fn fill(&self, number: u16, rules: &Rules<'_>, table: &mut TablePlan) {
+    pub(super) fn fill(&self, number: u16, reader: &RowReader<'_>, table: &mut TableRows) {
         let Some(theirs) = self.matches.get(&table.id()).and_then(|found| self.plan.tables.get(&found.table)) else {
             return;
         };
-        let partial = table.picks.iter().filter(|(_, pick)| !pick.unknown.is_empty()).map(|(key, _)| key.clone());
-        let missing =
-            table.holes.iter().flat_map(|hole| self.plan.keys_in(theirs, hole)).filter(|key| table.lacks(key));
+        let partial = table.singles.iter().filter(|(_, single)| !single.unknown.is_empty()).map(|(key, _)| key.clone());
+        let missing = table
+            .holes
+            .iter()
+            .flat_map(|hole| self.plan.keys_in(theirs, hole))
+            .filter(|key| table.lacks(reader.survey, key));
         for key in partial.chain(missing).collect::<Vec<_>>() {
-            let Some(values) = self.row(rules, &key) else { continue };
-            let row = Reading {
-                values: values.clone(),
-                unknown: rules.fields().filter(|&field| !self.has(rules, field)).map(Unknown::entirely).collect(),
-                doubt: None,
-                breach: None,
-            };
-            table.offer(rules, key.clone(), row, Origin::Backup, None);
+            let Some(values) = self.row(reader, &key) else { continue };
+            let lacking = reader.fields().filter(|&field| !self.has(reader, field)).map(Unknown::entirely).collect();
+            table.offer(reader, key.clone(), Reading::new(values.clone(), lacking), self.origin, None);
             // A row that is taken as it is stays in the backup until it is written.
-            let as_it_is = |pick: &&mut Pick| {
-                !pick.seen && pick.restored.is_empty() && matches!(&pick.data, Data::Values(taken) if *taken == values)
+            let as_it_is = |row: &&mut SingleRow| {
+                let is_its_own = !row.seen && row.restored.is_empty() && row.origin == self.origin;
+                is_its_own && matches!(&row.data, Data::Values(taken) if *taken == values)
             };
-            if let Some(pick) = table.picks.get_mut(&key).filter(as_it_is).filter(|pick| pick.origin == Origin::Backup)
-            {
-                pick.data = Data::Backup(number);
+            if let Some(row) = table.singles.get_mut(&key).filter(as_it_is) {
+                row.data = Data::Backup(number);
             }
         }
     }
 
     /// Whether the backup's table has this field's column.
-    fn has(&self, rules: &Rules<'_>, field: usize) -> bool {
-        self.matches.get(&rules.tree.id).is_some_and(|found| found.fields.get(field).is_some_and(Option::is_some))
+    fn has(&self, reader: &RowReader<'_>, field: usize) -> bool {
+        self.matches.get(&reader.tree.id).is_some_and(|found| found.fields.get(field).is_some_and(Option::is_some))
     }
 
     fn refusal(&self, cause: impl Into<String>) -> Error {
@@ -99,27 +114,28 @@ impl Backup {
 
     /// Of a sample of a table's rows, how many the backup has under the same key, and how many of those are alike.
     fn compare(&self, plan: &Plan, id: ObjectId) -> Option<(usize, usize)> {
-        let (rules, table) = (plan.rules(id)?, plan.tables.get(&id)?);
-        let units = table.settled.units.iter().step_by(table.settled.units.len().div_ceil(COMPARED_PAGES).max(1));
+        let (reader, table) = (plan.reader(id)?, plan.tables.get(&id)?);
+        let units = table.settled.units.iter().step_by(table.settled.units.len().div_ceil(SAMPLED_PAGES).max(1));
         let (mut common, mut alike) = (0, 0);
-        for sample in units.flat_map(|unit| Sample::spread(&plan.survey.pages, unit.page, 4)) {
-            let Some(older) = sample.key(&table.settled).and_then(|key| self.row(&rules, &key)) else { continue };
-            // Flags and short words are the same in any two databases of one application.
+        for sample in units.flat_map(|unit| Sample::spread(&plan.survey.pages, unit.page, SAMPLED_RECORDS)) {
+            let Some(older) = sample.key(&table.settled).and_then(|key| self.row(&reader, &key)) else { continue };
             let is_telling = |value: &Value<'_>| match value {
-                Value::Integer(number) => number.unsigned_abs() > 999,
-                value => matches!(value, Value::Real(_)) || bytes_of(value).is_some_and(|bytes| bytes.len() >= 6),
+                Value::Integer(number) => number.unsigned_abs() >= TELLING_NUMBER,
+                value => {
+                    matches!(value, Value::Real(_)) || bytes_of(value).is_some_and(|bytes| bytes.len() >= TELLING_TEXT)
+                }
             };
             let telling: Vec<_> = sample
                 .values
                 .iter()
                 .zip(&older)
                 .enumerate()
-                .filter(|(field, (own, _))| is_telling(own) && self.has(&rules, *field))
+                .filter(|(field, (own, _))| is_telling(own) && self.has(&reader, *field))
                 .map(|(_, pair)| pair)
                 .collect();
             let same = telling.iter().filter(|(own, older)| same_value(own, older)).count();
             common += usize::from(!telling.is_empty());
-            alike += usize::from(!telling.is_empty() && 2 * same >= telling.len());
+            alike += usize::from(!telling.is_empty() && SAME_IN_A_BACKUP.is_reached(same, telling.len()));
         }
         Some((common, alike))
     }
@@ -151,7 +167,8 @@ fn match_tables(own: &Table, table: ObjectId, theirs: &Table, same_encoding: boo
     let fields: Vec<_> = own.fields.iter().map(slot).collect();
     let shared = fields.iter().flatten().count() + usize::from(own.rowid_alias.is_some());
     let keyed_alike = key_of(own) == key_of(theirs) && (own.key.is_none() || same_encoding);
-    (keyed_alike && 2 * shared >= fields.len().min(theirs.fields.len())).then_some(Match { table, fields })
+    (keyed_alike && SAME_IN_A_BACKUP.is_reached(shared, fields.len().min(theirs.fields.len())))
+        .then_some(Match { table, fields })
 }
 
 impl Plan {
@@ -159,16 +176,16 @@ impl Plan {
     pub(in crate::plan) fn admit(&mut self, mut backup: Backup) -> Result<()> {
         let (own, theirs) = (&self.survey, &backup.plan.survey);
         let ids = [own, theirs].map(|survey| {
-            Some(survey.header).filter(|header| header.has_sound_settings()).map(|it| it.application_id())
+            Some(survey.pages.header).filter(|header| header.has_sound_settings()).map(|it| it.application_id())
         });
         if matches!(ids, [Some(a), Some(b)] if a != b && a != 0 && b != 0) {
             return Err(backup.refusal("its application_id differs"));
         }
-        let same_encoding = own.settings.geometry.encoding == theirs.settings.geometry.encoding;
+        let same_encoding = own.catalog.settings.geometry.encoding == theirs.catalog.settings.geometry.encoding;
         let matched = own
             .schema
             .tables()
-            .filter(|(id, _)| own.holds_data(*id) && !own.unnamed.contains_key(id))
+            .filter(|(id, _)| own.holds_data(*id) && !own.leftovers.unnamed.contains_key(id))
             .filter_map(|(id, table)| {
                 let other = theirs.schema.find(own.schema.name(id))?;
                 let ordered =
@@ -182,7 +199,7 @@ impl Plan {
         }
 
         // Definitions that were borrowed from it match it, whatever it is.
-        if !own.unnamed.is_empty()
+        if !own.leftovers.unnamed.is_empty()
             && backup
                 .matches
                 .keys()
@@ -197,7 +214,8 @@ impl Plan {
             .filter(|id| is_users(id))
             .filter_map(|&id| Some((id, backup.compare(self, id)?)))
             .collect();
-        let is_unlike = |(common, alike): (usize, usize)| common >= TELLING_ROWS && 4 * alike < common;
+        let is_unlike =
+            |(common, alike): (usize, usize)| common >= TELLING_ROWS && !ALIKE_IN_A_BACKUP.is_reached(alike, common);
         let (common, alike) = compared.iter().fold((0, 0), |sum, (_, (common, alike))| (sum.0 + common, sum.1 + alike));
         if is_unlike((common, alike)) {
             return Err(backup.refusal(format!("of {common} sampled rows that both have, only {alike} are alike")));

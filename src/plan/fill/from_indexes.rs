@@ -1,39 +1,52 @@
 //! Rows and values from a table's indexes.
 
+use crate::audit::{TableRows, Taken};
 use crate::format::Value;
-use crate::plan::pick::{Data, Pick, Unknown};
-use crate::plan::table::{Reading, Rules, TablePlan};
 use crate::report::Origin;
+use crate::rows::{Reading, RowReader, SingleRow, Unknown};
+use crate::survey::Key;
 
 /// Fills the unknown fields of surviving rows.
-pub fn complete_rows(table: &mut TablePlan) {
-    for (key, pick) in table.picks.iter_mut().filter(|(_, pick)| !pick.unknown.is_empty()) {
-        if let Some(testimony) = table.witnesses.rows.get(key).filter(|testimony| !testimony.is_split) {
-            pick.complete(Origin::Index, |field| testimony.value(field));
+pub fn complete_rows(reader: &RowReader<'_>, table: &mut TableRows) {
+    for (key, row) in table.singles.iter_mut().filter(|(_, row)| !row.unknown.is_empty()) {
+        if let Some(indexed) = table.entries.values(reader, key).filter(|indexed| !indexed.is_split) {
+            row.complete(reader, Origin::Index, |field| indexed.value(field));
         }
     }
 }
 
-/// Adds the missing rows that the indexes know: those that they know `wholly`, or else all the others.
-pub fn add_rows(rules: &Rules<'_>, table: &mut TablePlan, wholly: bool) {
-    // Among pages of two ages an entry may be a deleted row's.
-    if rules.survey.mixed_ages {
+/// Adds the missing rows that the indexes know: those that they know `wholly`, or else all the others. A row that may
+/// yet get more values is held; any other is only marked among the entries.
+pub fn add_rows(reader: &RowReader<'_>, table: &mut TableRows, wholly: bool, may_get_more: bool) {
+    let is_indexed = |field| reader.views.iter().any(|view| view.repeats(field));
+    // Among pages of two moments an entry may be a deleted row's.
+    if reader.survey.pins.mixes_moments() || (wholly && !reader.fields().all(is_indexed)) {
         return;
     }
-    let mut added = Vec::new();
-    for (key, testimony) in table.witnesses.rows.iter().filter(|(key, it)| !it.values.is_empty() && table.lacks(key)) {
-        let unknown: Vec<_> =
-            rules.fields().filter(|&field| testimony.value(field).is_none()).map(Unknown::entirely).collect();
-        if wholly && !unknown.is_empty() {
-            continue;
+    for hole in table.holes.clone() {
+        let keys: Vec<_> =
+            table.entries.keys_in(&hole).filter(|key| table.lacks(reader.survey, key)).cloned().collect();
+        for key in keys {
+            match indexed_row(reader, table, &key) {
+                Some(row) if row.unknown.is_empty() => {
+                    table.entries.take(&key, Some(if row.doubt.is_some() { Taken::InDoubt } else { Taken::Whole }));
+                }
+                Some(row) if !wholly && may_get_more => _ = table.singles.insert(key, row),
+                Some(_) if !wholly => table.entries.take(&key, Some(Taken::Partial)),
+                _ => {}
+            }
         }
-        let values = (0..rules.table.fields.len())
-            .map(|field| testimony.value(field).map(Value::into_owned).unwrap_or_default());
-        let doubt = testimony.is_split.then_some("its indexes disagree on a value");
-        let mut row = Reading { values: values.collect(), unknown, doubt, breach: None };
-        rules.conform(&mut row);
-        let Reading { values, unknown, doubt, breach: None } = row else { continue };
-        added.push((key.clone(), Pick { unknown, doubt, ..Pick::new(Data::Values(values), None, Origin::Index) }));
     }
-    table.picks.extend(added);
+}
+
+/// The row that the entries with this key make, if they have a value and the table can take it.
+pub fn indexed_row(reader: &RowReader<'_>, table: &TableRows, key: &Key) -> Option<SingleRow> {
+    let indexed = table.entries.values(reader, key).filter(|indexed| !indexed.values.is_empty())?;
+    let unknown = reader.fields().filter(|&field| indexed.value(field).is_none()).map(Unknown::entirely).collect();
+    let values =
+        (0..reader.table.fields.len()).map(|field| indexed.value(field).map(Value::into_owned).unwrap_or_default());
+    let doubt = indexed.is_split.then_some("its indexes disagree on a value");
+    let mut row = Reading { doubt, ..Reading::new(values.collect(), unknown) };
+    reader.conform(&mut row);
+    row.breach.is_none().then(|| SingleRow::of(row, None, Origin::Index))
 }

@@ -2,16 +2,17 @@
 
 use foldhash::{HashMap, HashSet};
 
+use crate::audit::{PageAudit, TableRows};
 use crate::btree::{BtreePage, Cell, header_offset};
 use crate::format::{PageNo, u32_at};
 use crate::pager::{Image, Place};
-use crate::plan::table::{Rules, TablePlan};
 use crate::report::Origin;
+use crate::rows::RowReader;
 use crate::survey::{Key, Look, Payload, Survey, Use};
 
 type Spare = (PageNo, Place, Origin);
 
-pub struct Spares {
+pub struct SpareImages {
     earlier: HashMap<PageNo, Vec<Place>>,
     /// Every spare image, those of the logs first and of each page the newest first.
     images: Vec<Spare>,
@@ -19,7 +20,7 @@ pub struct Spares {
     taken: HashSet<(PageNo, Place)>,
 }
 
-impl Spares {
+impl SpareImages {
     pub fn new(survey: &Survey, needed: bool) -> Self {
         let pages = &survey.pages;
         let earlier = if needed { pages.pager.earlier_images() } else { HashMap::default() };
@@ -36,27 +37,33 @@ impl Spares {
         Self { earlier, images, taken: HashSet::default() }
     }
 
-    pub fn fill(&mut self, rules: &Rules<'_>, table: &mut TablePlan) {
-        self.complete_chains(rules, table);
+    pub fn fill(&mut self, audit: &PageAudit, reader: &RowReader<'_>, table: &mut TableRows) {
+        self.complete_chains(reader, table);
         if table.holes.is_empty() || !table.settled.is_ordered() {
             return;
         }
         // The newest image of a lost page speaks for itself. Any other row may have been deleted, unless an index lists it.
-        let pages = &rules.survey.pages;
-        let mut lost: Vec<_> = table.settled.gaps.iter().filter(|gap| gap.lossy).filter_map(|gap| gap.target).collect();
+        let pages = &reader.survey.pages;
+        let mut lost: Vec<_> = audit.open_gaps(table.id()).filter_map(|open| open.gap.target).collect();
         lost.retain(|&page| !pages.ownership(page).is_live() || pages.damaged.contains_key(&page));
         for page in lost {
             if let Some(&place) = self.earlier.get(&page).and_then(|places| places.first()) {
-                self.read(rules, table, (page, place, Origin::Log), false);
+                self.read(reader, table, (page, place, Origin::Log), false);
             }
         }
-        if table.witnesses.rows.keys().any(|key| table.lacks(key)) {
-            (0..self.images.len()).for_each(|at| self.read(rules, table, self.images[at], true));
+        if table.holes.iter().flat_map(|hole| table.entries.keys_in(hole)).any(|key| table.lacks(reader.survey, key)) {
+            (0..self.images.len()).for_each(|at| self.read(reader, table, self.images[at], true));
         }
     }
 
-    fn read(&mut self, rules: &Rules<'_>, table: &mut TablePlan, (page, place, origin): Spare, must_be_listed: bool) {
-        let pages = &rules.survey.pages;
+    fn read(
+        &mut self,
+        reader: &RowReader<'_>,
+        table: &mut TableRows,
+        (page, place, origin): Spare,
+        must_be_listed: bool,
+    ) {
+        let pages = &reader.survey.pages;
         let Some(image) = pages.pager.image(page, place).filter(Image::is_certain) else { return };
         let btree = BtreePage::parse(&image.bytes, header_offset(page), &pages.pager.geometry);
         let Some(btree) =
@@ -65,28 +72,31 @@ impl Spares {
             return;
         };
         for cell in btree.cells() {
-            let key = table.settled.cell_key(pages, &image.bytes, &cell).filter(|key| table.lacks(key));
-            let Some(key) = key.filter(|key| !must_be_listed || table.witnesses.rows.contains_key(key)) else {
+            let key = table.settled.cell_key(pages, &image.bytes, &cell).filter(|key| table.lacks(reader.survey, key));
+            let Some(key) = key.filter(|key| !must_be_listed || table.entries.has(key)) else {
                 continue;
             };
-            let Some(row) = rules.read(&cell, &self.payload(rules.survey, &image, &cell, &[]), false) else { continue };
+            let Some(row) = reader.read(&cell, &self.payload(reader.survey, &image, &cell, &[]), false) else {
+                continue;
+            };
             let is_listed = table
-                .witnesses
-                .rows
-                .get(&key)
+                .entries
+                .values(reader, &key)
                 .is_some_and(|it| !it.values.is_empty() && it.matches(|field| row.known(field)));
             if row.breach.is_none() && (is_listed || !must_be_listed) {
-                table.offer(rules, key, row, origin, Some(page));
+                table.offer(reader, key, row, origin, Some(page));
             }
         }
     }
 
     /// Reads surviving cells again, with earlier images in place of the overflow pages that they have lost.
-    fn complete_chains(&mut self, rules: &Rules<'_>, table: &mut TablePlan) {
-        let pages = &rules.survey.pages;
-        let cut =
-            table.picks.iter().filter(|(_, pick)| !self.earlier.is_empty() && pick.seen && !pick.unknown.is_empty());
-        let cut: Vec<(Key, PageNo)> = cut.filter_map(|(key, pick)| Some((key.clone(), pick.page?))).collect();
+    fn complete_chains(&mut self, reader: &RowReader<'_>, table: &mut TableRows) {
+        let pages = &reader.survey.pages;
+        let cut = table
+            .singles
+            .iter()
+            .filter(|(_, single)| !self.earlier.is_empty() && single.seen && !single.unknown.is_empty());
+        let cut: Vec<(Key, PageNo)> = cut.filter_map(|(key, single)| Some((key.clone(), single.page?))).collect();
         for (key, page) in cut {
             let Some((image, cells)) = pages.cells(page) else { continue };
             let is_its_cell = |cell: &&Cell| {
@@ -97,15 +107,15 @@ impl Spares {
             else {
                 continue;
             };
-            if let Some(row) = rules.read(cell, &self.payload(rules.survey, &image, cell, &chain.pages), false) {
-                table.offer(rules, key, row, Origin::Log, Some(page));
+            if let Some(row) = reader.read(cell, &self.payload(reader.survey, &image, cell, &chain.pages), false) {
+                table.offer(reader, key, row, Origin::Log, Some(page));
             }
         }
     }
 
     /// Follows a chain through the pages that are its `own` or nobody's, and through earlier images of the others.
     fn payload(&mut self, survey: &Survey, image: &Image<'_>, cell: &Cell, own: &[Option<PageNo>]) -> Payload {
-        let (pages, needed) = (&survey.pages, cell.overflow_pages(&survey.settings.geometry));
+        let (pages, needed) = (&survey.pages, cell.overflow_pages(&survey.catalog.settings.geometry));
         let (mut chain, mut next) = (Vec::new(), cell.overflow.and_then(PageNo::new));
         let own: HashSet<_> = own.iter().flatten().collect();
         while let Some(page) = next.filter(|_| chain.len() < needed) {

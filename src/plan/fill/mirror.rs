@@ -1,15 +1,14 @@
 //! Full-text tables that keep their own copy of a table's text. Each restores what the other has lost.
 
+use crate::audit::{Hole, Proof, TableRows};
 use crate::btree::Class;
 use crate::format::{Encoding, Value};
 use crate::plan::Plan;
-use crate::plan::pick::{Data, Pick, Unknown};
-use crate::plan::table::{Hole, Rules, TablePlan};
 use crate::report::Origin;
+use crate::rows::{Data, RowReader, SingleRow, Unknown};
 use crate::schema::{Content, ObjectId, Piece, Table};
 use crate::survey::{Key, Sample};
-
-const SAMPLED_PAGES: usize = 8;
+use crate::thresholds::{SAMPLED_PAGES, SAMPLED_RECORDS};
 
 /// A piece of a mirrored column, with text in the database's encoding.
 enum Part {
@@ -34,7 +33,7 @@ pub struct Mirrored {
 impl Mirrored {
     /// The mirrors that the triggers describe and that the surviving rows bear out.
     pub fn all(plan: &Plan) -> Vec<Self> {
-        let (schema, encoding) = (&plan.survey.schema, plan.survey.settings.geometry.encoding);
+        let (schema, encoding) = (&plan.survey.schema, plan.survey.catalog.settings.geometry.encoding);
         let of = |id| {
             let search = schema.virtual_table(id).filter(|search| search.content == Content::Own)?;
             let (mirror, &(_, content)) =
@@ -57,8 +56,8 @@ impl Mirrored {
             return false;
         };
         let units = content.settled.units.iter().step_by(content.settled.units.len().div_ceil(SAMPLED_PAGES).max(1));
-        units.flat_map(|unit| Sample::spread(&plan.survey.pages, unit.page, 4)).all(|copy| {
-            let Some(key) = copy.rowid.map(Key::Rowid).filter(|key| !table.picks.contains_key(key)) else {
+        units.flat_map(|unit| Sample::spread(&plan.survey.pages, unit.page, SAMPLED_RECORDS)).all(|copy| {
+            let Some(key) = copy.rowid.map(Key::Rowid).filter(|key| !table.is_noted(&plan.survey, key)) else {
                 return true;
             };
             let Some(row) = plan.row(self.table, &key) else { return true };
@@ -101,62 +100,68 @@ impl Mirrored {
 
     /// The full-text table's row, if it is whole.
     fn copy(&self, plan: &Plan, key: &Key) -> Option<Vec<Value<'static>>> {
-        plan.tables
-            .get(&self.content)?
-            .picks
-            .get(key)
-            .is_none_or(|pick| pick.unknown.is_empty())
-            .then(|| plan.row(self.content, key))?
+        plan.tables.get(&self.content)?.knows_all_of(key).then(|| plan.row(self.content, key))?
     }
 
     /// Adds an empty row for each missing one whose text is here, for [`restore`](Self::restore) to fill.
-    pub fn add_rows(&self, plan: &Plan, rules: &Rules<'_>, table: &mut TablePlan) {
-        let Some(content) = plan.tables.get(&self.content).filter(|_| !rules.survey.mixed_ages) else { return };
-        let is_sure = |key: &Key| content.picks.get(key).is_none_or(Pick::is_exact);
+    pub fn add_rows(&self, plan: &Plan, reader: &RowReader<'_>, table: &mut TableRows) {
+        let Some(content) = plan.tables.get(&self.content).filter(|_| !reader.survey.pins.mixes_moments()) else {
+            return;
+        };
+        let is_sure = |key: &Key| !content.is_noted(&plan.survey, key);
         let keys: Vec<_> = table
             .holes
             .iter()
             .flat_map(|hole| plan.keys_in(content, hole))
-            .filter(|key| table.lacks(key) && is_sure(key))
+            .filter(|key| table.lacks(reader.survey, key) && is_sure(key))
             .collect();
         for key in keys.into_iter().filter(|_| self.columns.iter().any(Option::is_some)) {
-            let empty = Data::Values(vec![Value::Null; rules.table.fields.len()]);
-            let unknown = rules.fields().map(Unknown::entirely).collect();
-            table.picks.insert(key, Pick { unknown, ..Pick::new(empty, None, Origin::Search) });
+            let empty = Data::Values(vec![Value::Null; reader.table.fields.len()]);
+            let unknown = reader.fields().map(Unknown::entirely).collect();
+            table.singles.insert(key, SingleRow { unknown, ..SingleRow::new(empty, None, Origin::Search) });
         }
     }
 
     /// Fills the unknown fields of the table's rows from their copies.
-    pub fn restore(&self, plan: &Plan, rules: &Rules<'_>, table: &mut TablePlan) {
-        for (key, pick) in table.picks.iter_mut().filter(|(_, pick)| !pick.unknown.is_empty()) {
+    pub fn restore(&self, plan: &Plan, reader: &RowReader<'_>, table: &mut TableRows) {
+        for (key, single) in table.singles.iter_mut().filter(|(_, single)| !single.unknown.is_empty()) {
             let Some(copy) = self.copy(plan, key) else { continue };
             for (parts, kept) in
                 self.columns.iter().zip(copy.iter().skip(1)).filter_map(|(parts, kept)| Some((parts.as_ref()?, kept)))
             {
-                let Some((mut found, is_exact)) = self.split(parts, kept, key, pick) else { continue };
+                let Some((mut found, is_exact)) = self.split(parts, kept, key, single, &reader.values_of(single))
+                else {
+                    continue;
+                };
                 found.retain(|(field, value)| {
-                    rules.takes(*field, Class::of(value)) && rules.converted(*field, value).is_none()
+                    reader.takes(*field, Class::of(value)) && reader.converted(*field, value).is_none()
                 });
-                pick.complete(Origin::Search, |field| {
+                single.complete(reader, Origin::Search, |field| {
                     found.iter().find(|(at, _)| *at == field).map(|(_, value)| value.borrowed())
                 });
                 if !is_exact {
-                    pick.doubt =
-                        pick.doubt.or(Some("its text may hold that of the columns joined with it for searching"));
+                    single.doubt =
+                        single.doubt.or(Some("its text may hold that of the columns joined with it for searching"));
                 }
             }
         }
     }
 
     /// Cuts a copy into the values of the unknown fields, and says whether there was only one way to.
-    fn split(&self, parts: &[Part], kept: &Value<'static>, key: &Key, pick: &Pick) -> Option<(Found, bool)> {
-        let Data::Values(row) = &pick.data else { return None };
+    fn split(
+        &self,
+        parts: &[Part],
+        kept: &Value<'static>,
+        key: &Key,
+        single: &SingleRow,
+        row: &[Value<'_>],
+    ) -> Option<(Found, bool)> {
         if let [Part::Field { field, .. }] = parts {
             return Some((vec![(*field, kept.clone())], true));
         }
         let Value::Text(text) = kept else { return None };
         let unknown = |part: &Part| {
-            pick.unknown.iter().find(|unknown| matches!(part, Part::Field { field, .. } if *field == unknown.field))
+            single.unknown.iter().find(|unknown| matches!(part, Part::Field { field, .. } if *field == unknown.field))
         };
         let (mut rest, mut found, mut is_exact) = (&text[..], Vec::new(), true);
         for (at, part) in parts.iter().enumerate() {
@@ -172,7 +177,7 @@ impl Mirrored {
             }
             // Without its length, it reaches to where the later parts would start if those that are unknown were empty.
             // Once that is done, nothing is left to tell of them.
-            if !pick.restored.is_empty() && pick.origin == Origin::Search {
+            if !single.restored.is_empty() && single.origin == Origin::Search {
                 return None;
             }
             let later = parts[at + 1..].iter().filter(|part| unknown(part).is_none());
@@ -186,29 +191,36 @@ impl Mirrored {
     }
 
     /// Makes the copy that the trigger would make of each row whose copy is lost or in doubt.
-    pub fn refill(&self, plan: &Plan, content: &mut TablePlan) {
+    pub fn refill(&self, plan: &Plan, content: &mut TableRows) {
         let Some(table) = plan.tables.get(&self.table) else { return };
         let missing = content.holes.iter().filter(|_| !self.conditional).flat_map(|hole| plan.keys_in(table, hole));
-        let doubted = content.picks.iter().filter(|(_, pick)| !pick.is_exact()).map(|(key, _)| key.clone());
-        let keys: Vec<_> = missing.filter(|key| !content.picks.contains_key(key)).chain(doubted).collect();
+        let doubted = content.singles.iter().filter(|(_, single)| !single.is_exact()).map(|(key, _)| key.clone());
+        let keys: Vec<_> = missing.filter(|key| !content.has_row(&plan.survey, key)).chain(doubted).collect();
         let mut all_made = !self.conditional;
         for key in keys {
             let row = plan.row(self.table, &key);
             match row.as_ref().and_then(|row| self.render(&key, row).into_iter().collect::<Option<Vec<_>>>()) {
                 Some(made) => {
-                    let (page, seen) = content.picks.get(&key).map_or((None, false), |old| (old.page, old.seen));
+                    let (page, seen) = content.singles.get(&key).map_or((None, false), |old| (old.page, old.seen));
                     let values = Data::Values([Value::Null].into_iter().chain(made).collect());
-                    let is_derived = table.picks.get(&key).is_none_or(|pick| pick.note.is_none());
-                    content.picks.insert(key, Pick { seen, is_derived, ..Pick::new(values, page, Origin::Search) });
+                    let is_derived = !table.is_noted(&plan.survey, &key);
+                    content
+                        .singles
+                        .insert(key, SingleRow { seen, is_derived, ..SingleRow::new(values, page, Origin::Search) });
                 }
                 None if row.is_none() && Hole::around(&table.holes, &key).is_none() => {
-                    content.stale += content.picks.remove(&key).map_or(0, |_| 1);
+                    content.stale += content.singles.remove(&key).map_or(0, |_| 1);
                 }
                 None => all_made = false,
             }
         }
         if all_made && table.holes.is_empty() {
             content.holes.clear();
+            let is_exact = content.rejects.is_empty() && content.doubts.is_empty();
+            if is_exact && content.proof.is_none() && !content.singles.values().any(SingleRow::is_noted) {
+                content.proof = table.proof.as_ref().map(Proof::for_its_copy);
+                content.expected_rows = content.proof.as_ref().map(|_| content.rows());
+            }
         }
     }
 }

@@ -11,172 +11,120 @@ mod placeholders;
 mod unique;
 
 pub use backup::Backup;
+pub use from_indexes::indexed_row;
 
-use self::images::Spares;
+use self::images::SpareImages;
 use self::mirror::Mirrored;
 use super::Plan;
-use super::pick::{Data, Pick};
-use super::table::{Hole, Reading, Rules, TablePlan};
-use crate::finding::{Code, Severity};
+use crate::audit::{Hole, TableRows, Taken};
+use crate::finding::Code;
 use crate::format::{PageNo, Value};
 use crate::report::Origin;
-use crate::schema::{ObjectId, Role};
-use crate::survey::Key;
+use crate::rows::{Reading, RowReader, SingleRow};
+use crate::schema::ObjectId;
+use crate::survey::{Key, Survey};
 
 impl Plan {
-    /// Runs `work` on one table's plan, with the rest of the plan at hand.
-    fn with_table(&mut self, id: ObjectId, work: impl FnOnce(&Self, &Rules<'_>, &mut TablePlan)) {
+    /// Runs `work` on one table's rows, with the rest of the plan at hand.
+    fn with_table(&mut self, id: ObjectId, work: impl FnOnce(&Self, &RowReader<'_>, &mut TableRows)) {
         let Some(mut table) = self.tables.remove(&id) else { return };
-        if let Some(rules) = self.rules(id) {
-            work(self, &rules, &mut table);
+        if let Some(reader) = table.reader(&self.survey) {
+            work(self, &reader, &mut table);
         }
         self.tables.insert(id, table);
     }
 
     pub(super) fn fill(&mut self, placeholders: bool) {
-        self.bound_by_sequence();
-        let is_hurt =
-            |table: &TablePlan| !table.holes.is_empty() || table.picks.values().any(|pick| !pick.unknown.is_empty());
-        let hurt: Vec<_> = self
-            .tables
-            .values()
-            .filter(|table| {
-                is_hurt(table)
-                    && self.survey.holds_data(table.id())
-                    && !self.survey.trees.get(table.id()).is_some_and(|tree| self.survey.fits_no_records(tree))
-            })
-            .map(TablePlan::id)
-            .collect();
-        let mirrors = if hurt.is_empty() { Vec::new() } else { Mirrored::all(self) };
-        let mut spares = Spares::new(&self.survey, !hurt.is_empty());
-
-        for &id in hurt.iter().filter(|&&id| mirrors.iter().all(|mirror| mirror.content != id)) {
-            self.with_table(id, |plan, rules, table| {
+        let unproved: Vec<_> = self.tables.values().filter(|table| table.proof.is_none()).map(TableRows::id).collect();
+        let can_be_filled = |&id: &ObjectId| {
+            self.survey.holds_data(id)
+                && !self.survey.trees.get(id).is_some_and(|tree| self.survey.fits_no_records(tree))
+        };
+        let wanting: Vec<_> = unproved.iter().copied().filter(can_be_filled).collect();
+        let mirrors = if wanting.is_empty() { Vec::new() } else { Mirrored::all(self) };
+        let is_no_copy = |id: &ObjectId| mirrors.iter().all(|mirror| mirror.content != *id);
+        let mut images = SpareImages::new(&self.survey, !wanting.is_empty());
+        for id in wanting.into_iter().filter(is_no_copy) {
+            self.with_table(id, |plan, reader, table| {
                 let mirrors = || mirrors.iter().filter(|mirror| mirror.table == id);
-                from_indexes::complete_rows(table);
-                from_indexes::add_rows(rules, table, true);
-                mirrors().for_each(|mirror| mirror.restore(plan, rules, table));
-                spares.fill(rules, table);
-                plan.backups.iter().zip(0..).for_each(|(backup, number)| backup.fill(number, rules, table));
-                from_indexes::add_rows(rules, table, false);
-                mirrors().for_each(|mirror| mirror.add_rows(plan, rules, table));
-                mirrors().for_each(|mirror| mirror.restore(plan, rules, table));
+                from_indexes::complete_rows(reader, table);
+                from_indexes::add_rows(reader, table, true, false);
+                mirrors().for_each(|mirror| mirror.restore(plan, reader, table));
+                images.fill(&plan.pages, reader, table);
+                plan.backups.iter().zip(0..).for_each(|(backup, number)| backup.fill(number, reader, table));
+                from_indexes::add_rows(reader, table, false, mirrors().next().is_some());
+                mirrors().for_each(|mirror| mirror.add_rows(plan, reader, table));
+                mirrors().for_each(|mirror| mirror.restore(plan, reader, table));
             });
         }
-        let ids: Vec<_> = self.tables.keys().copied().collect();
-        for &id in ids.iter().filter(|&&id| mirrors.iter().all(|mirror| mirror.content != id)) {
-            self.with_table(id, Self::seal);
-        }
+        unproved.into_iter().filter(is_no_copy).for_each(|id| self.with_table(id, Self::tidy));
         for mirror in &mirrors {
-            self.with_table(mirror.content, |plan, rules, content| {
+            self.with_table(mirror.content, |plan, reader, content| {
                 mirror.refill(plan, content);
-                plan.seal(rules, content);
+                plan.tidy(reader, content);
             });
         }
         if placeholders {
             self.add_placeholders();
         }
-        self.doubt_every_table();
-        for id in ids {
-            self.with_table(id, |plan, rules, table| {
-                table.compare_indexes(rules, |key, pick| plan.pick_values(rules, key, pick))
-            });
-        }
+        self.in_step = self.tables.values().flat_map(|table| self.indexes_in_step(table)).collect();
     }
 
-    /// Words the notes, and leaves as holes only what is still missing.
-    fn seal(&self, rules: &Rules<'_>, table: &mut TablePlan) {
-        if !self.survey.holds_data(table.id()) {
-            // It will be rebuilt, and a doubtful row would only mislead.
-            let doubtful = table.picks.extract_if(.., |_, pick| !pick.is_exact()).count()
-                + std::mem::take(&mut table.rejects).len();
-            table.stale += doubtful as u64;
-            table.holes.extend((doubtful > 0 && table.holes.is_empty()).then(|| Hole::everything(Code::PageDamaged)));
-            return;
+    /// Leaves as holes only what is still missing, and as rows only what the table can take.
+    fn tidy(&self, reader: &RowReader<'_>, table: &mut TableRows) {
+        if self.survey.holds_data(table.id()) {
+            table.narrow_holes();
+            return unique::reject_clashes(self, reader, table);
         }
-        table.picks.iter_mut().for_each(|(key, pick)| pick.seal(key, rules.table, rules.encoding));
-        table.narrow_holes();
-        unique::reject_clashes(self, rules, table);
+        // It will be rebuilt, and a doubtful row would only mislead.
+        let doubtful = table.singles.extract_if(.., |_, row| !row.is_exact()).count() + table.rejects.drain(..).count();
+        table.stale += doubtful as u64;
+        table.holes.extend((doubtful > 0 && table.holes.is_empty()).then(|| Hole::everything(Code::PageDamaged)));
     }
 
-    /// No rowid of an AUTOINCREMENT table is above its counter.
-    fn bound_by_sequence(&mut self) {
-        let schema = &self.survey.schema;
-        let sequence =
-            schema.tables().find(|(_, table)| table.role == Role::Sequence).and_then(|(id, _)| self.tables.get(&id));
-        let Some(sequence) =
-            sequence.filter(|it| it.holes.is_empty() && it.picks.is_empty() && !self.survey.mixed_ages)
-        else {
-            return;
-        };
-        let mut counters = Vec::new();
-        self.each_row(sequence, |row| {
-            if let [Value::Text(name), Value::Integer(counter)] = row.values {
-                counters
-                    .extend(schema.find(&self.survey.settings.geometry.encoding.decode(name)).map(|id| (id, *counter)));
+    /// Those of a table's indexes that have an entry for each planned row, and no other.
+    fn indexes_in_step(&self, table: &TableRows) -> Vec<ObjectId> {
+        let Some(reader) = table.reader(&self.survey) else { return Vec::new() };
+        let mut totals = table.totals.clone();
+        if table.indexes.iter().any(|index| index.is_pristine && index.totals.count == table.rows()) {
+            for (key, row) in table.each_single(&reader) {
+                let values = self.finished(&reader, key, &row).0;
+                totals.add(&reader, reader.rowid(key), |field| values.get(field).map(Value::borrowed));
             }
+        }
+        let pristine = table.indexes.iter().enumerate().filter(|(_, index)| index.is_pristine);
+        let in_step = pristine.filter(|(at, index)| match index.is_total {
+            true => index.totals.count == table.rows() && index.totals == totals.of_index(*at),
+            false => table.proof.is_some() && !index.is_discredited,
         });
-        for (id, counter) in
-            counters.into_iter().filter(|(id, _)| schema.table(*id).is_some_and(|table| table.autoincrement))
-        {
-            let Some(table) = self.tables.get_mut(&id) else { continue };
-            // An application can set the counter back, and then it proves nothing.
-            if let Some(last) =
-                table.holes.last_mut().filter(|last| last.before.is_none() && last.after <= Some(Key::Rowid(counter)))
-            {
-                let highest = table.picks.keys().chain(table.witnesses.rows.keys()).max();
-                last.before = Key::Rowid(counter).just_above().filter(|end| Some(end) > highest);
-            }
-            table.holes.retain(|hole| !hole.is_empty());
-        }
-    }
-
-    /// Where a commit may be missing, no table can be called whole.
-    fn doubt_every_table(&mut self) {
-        const OF_ALL_TABLES: [Code; 7] = [
-            Code::MixedAges,
-            Code::WalFrameDamaged,
-            Code::WalUnreadable,
-            Code::WalStale,
-            Code::WalForeign,
-            Code::JournalDamaged,
-            Code::JournalStale,
-        ];
-        let mut losses = self
-            .survey
-            .findings
-            .iter()
-            .filter(|finding| finding.severity == Severity::Loss)
-            .map(|finding| finding.code);
-        let Some(reason) = losses.find(|code| OF_ALL_TABLES.contains(code)) else { return };
-        let is_statistics = |id| self.survey.schema.table(id).is_some_and(|table| table.role == Role::Statistics);
-        for table in self.tables.values_mut().filter(|table| !is_statistics(table.id())) {
-            let after = table.last_key(&self.survey).filter(|_| table.settled.is_ordered());
-            table.holes.retain(|hole| hole.after < after || after.is_none());
-            if table.holes.last().is_none_or(|last| last.before.is_some()) {
-                table.holes.push(Hole { after, ..Hole::everything(reason) });
-            }
-            table.is_countable = false;
-        }
+        in_step.map(|(_, index)| index.id).collect()
     }
 }
 
-impl TablePlan {
-    fn last_key(&self, survey: &crate::survey::Survey) -> Option<Key> {
-        let settled = self.settled.units.last().and_then(|unit| self.settled.span(&survey.pages, unit));
-        settled.map(|(_, last)| last).max(self.picks.keys().next_back().cloned())
+impl TableRows {
+    /// Whether a row with this key is missing and may have existed.
+    fn lacks(&self, survey: &Survey, key: &Key) -> bool {
+        Hole::around(&self.holes, key).is_some() && !self.entries.rule_out(key) && !self.has_row(survey, key)
     }
 
-    /// Whether a row with this key is missing and may have existed.
-    fn lacks(&self, key: &Key) -> bool {
-        Hole::around(&self.holes, key).is_some() && !self.picks.contains_key(key) && !self.witnesses.rule_out(key)
+    /// Whether the row with this key, if there is one, has all its values.
+    fn knows_all_of(&self, key: &Key) -> bool {
+        self.singles.get(key).is_none_or(|row| row.unknown.is_empty())
+            && self.entries.taken_as(key) != Some(Taken::Partial)
+    }
+
+    fn is_noted(&self, survey: &Survey, key: &Key) -> bool {
+        let page = || self.settled.find(&survey.pages, key).map(|(page, _)| page);
+        self.singles.get(key).is_some_and(SingleRow::is_noted)
+            || self.entries.taken_as(key).is_some()
+            || (!self.doubts.is_empty() && page().is_some_and(|page| self.doubts.contains_key(&page)))
     }
 
     /// Takes an older version of a row: whole if the row is missing, else for what its surviving part lacks.
-    fn offer(&mut self, rules: &Rules<'_>, key: Key, mut older: Reading, origin: Origin, page: Option<PageNo>) {
-        if let Some(pick) = self.picks.get_mut(&key) {
-            if !pick.unknown.is_empty() && pick.agrees_with(&older.values) {
-                pick.complete(origin, |field| older.known(field));
+    fn offer(&mut self, reader: &RowReader<'_>, key: Key, mut older: Reading, origin: Origin, page: Option<PageNo>) {
+        if let Some(row) = self.singles.get_mut(&key) {
+            if !row.unknown.is_empty() && row.agrees_with(reader, &older.values) {
+                row.complete(reader, origin, |field| older.known(field));
             }
             return;
         }
@@ -185,41 +133,17 @@ impl TablePlan {
             return;
         }
         // An index is newer than any older copy.
-        for (field, value) in self.witnesses.rows.get(&key).iter().filter(|it| !it.is_split).flat_map(|it| &it.values) {
-            older.unknown.retain(|unknown| unknown.field != *field);
-            older.values.get_mut(*field).into_iter().for_each(|slot| *slot = value.clone());
+        for (field, value) in
+            self.entries.values(reader, &key).into_iter().filter(|it| !it.is_split).flat_map(|it| it.values)
+        {
+            older.unknown.retain(|unknown| unknown.field != field);
+            older.values.get_mut(field).into_iter().for_each(|slot| *slot = value.clone());
         }
-        rules.conform(&mut older);
+        reader.conform(&mut older);
         // A key that its own overflow pages no longer spell out in full could be another row's.
-        let has_its_key = rules.key(rules.rowid(&key), &older.values).as_ref() == Some(&key);
-        if self.lacks(&key) && has_its_key && older.breach.is_none() {
-            let Reading { values, unknown, doubt, .. } = older;
-            self.picks.insert(key, Pick { unknown, doubt, ..Pick::new(Data::Values(values), page, origin) });
+        let has_its_key = reader.key(reader.rowid(&key), &older.values).as_ref() == Some(&key);
+        if self.lacks(reader.survey, &key) && has_its_key && older.breach.is_none() {
+            self.singles.insert(key, SingleRow::of(older, page, origin));
         }
-    }
-
-    /// Takes the rows that came back out of the holes, and with a full list of rows narrows each to those it lacks.
-    fn narrow_holes(&mut self) {
-        // A row of which only an index's few columns came back is still worth naming, and one in doubt may not be the lost one.
-        let fills = |pick: &Pick| {
-            pick.doubt.is_none()
-                && (pick.seen || pick.unknown.is_empty() || !matches!(pick.origin, Origin::Index | Origin::Search))
-        };
-        let mut narrowed = Vec::new();
-        for hole in std::mem::take(&mut self.holes) {
-            let present = self.picks.range(hole.range()).filter(|(_, pick)| fills(pick) && self.settled.is_ordered());
-            for mut hole in hole.without(present.map(|(key, _)| (key.clone(), key.clone()))) {
-                if self.witnesses.is_exhaustive && hole.reason != Code::IndexDisagrees {
-                    let mut lost = self.witnesses.rows.range(hole.range()).map(|(key, _)| key.clone());
-                    let Some(first) = lost.next() else { continue };
-                    if first.rowid().is_some() {
-                        hole.before = lost.next_back().unwrap_or(first.clone()).just_above();
-                        hole.after = (first != Key::Rowid(i64::MIN)).then(|| first.just_below());
-                    }
-                }
-                narrowed.push(hole);
-            }
-        }
-        self.holes = narrowed;
     }
 }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use crate::audit::TableRows;
 use crate::format::Value;
 use crate::plan::Plan;
-use crate::plan::pick::{Data, Pick, Unknown};
-use crate::plan::table::{Reading, Rules, TablePlan};
 use crate::report::Origin;
+use crate::rows::{Reading, RowReader, SingleRow, Unknown};
 use crate::schema::{ForeignKey, KeyPart, KeySource, ObjectId, Table};
 use crate::survey::{Key, KeyOrder, default_of};
 
@@ -29,13 +29,13 @@ impl Plan {
             for (child, key) in &keys {
                 // A parent that is missing from a whole table was missing before the damage.
                 let has_loss =
-                    |id: &ObjectId| self.selected(*id).is_some_and(|it| !it.is_exact() && it.settled.is_ordered());
+                    |id: &ObjectId| self.selected(*id).is_some_and(|it| it.proof.is_none() && it.settled.is_ordered());
                 let Some(parent) = self.survey.schema.find(&key.parent).filter(has_loss) else { continue };
                 let Some((columns, missing)) = self.missing_parents(*child, key, parent) else { continue };
-                self.with_table(parent, |_, rules, table| {
+                self.with_table(parent, |_, reader, table| {
                     missing
                         .into_values()
-                        .for_each(|values| added |= add_parent(rules, table, &columns, values).is_some());
+                        .for_each(|values| added |= add_parent(reader, table, &columns, values).is_some());
                 });
             }
             if !added {
@@ -46,27 +46,27 @@ impl Plan {
 
     /// The parent's key columns, and the values missing from them.
     fn missing_parents(&self, child: ObjectId, key: &ForeignKey, parent: ObjectId) -> Option<(Vec<usize>, Missing)> {
-        let (rules, child_table) = (self.rules(parent)?, self.survey.schema.table(child)?);
+        let (reader, child_table) = (self.reader(parent)?, self.survey.schema.table(child)?);
         let position =
-            |name: &String| rules.table.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name));
+            |name: &String| reader.table.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name));
         let columns = if key.parent_columns.is_empty() {
-            rules.table.primary_key.clone()
+            reader.table.primary_key.clone()
         } else {
             key.parent_columns.iter().map(position).collect::<Option<_>>()?
         };
         let part = |&column: &usize| KeyPart {
             source: KeySource::Column(column),
-            collation: rules.table.columns[column].collation.clone(),
+            collation: reader.table.columns[column].collation.clone(),
             descending: false,
         };
-        let order = KeyOrder::new(&columns.iter().map(part).collect::<Vec<_>>(), rules.encoding, false);
+        let order = KeyOrder::new(&columns.iter().map(part).collect::<Vec<_>>(), reader.encoding, false);
 
         let mut missing = Missing::new();
         self.each_row(
             self.tables.get(&child).filter(|_| columns.len() == key.columns.len() && !columns.is_empty())?,
             |row| {
                 let value = |(&own, &theirs): (&usize, &usize)| {
-                    Some(rules.as_stored(theirs, column_value(child_table, row.rowid, row.values, own)?))
+                    Some(reader.as_stored(theirs, column_value(child_table, row.rowid, row.values, own)?))
                 };
                 let values = key.columns.iter().zip(&columns).map(value).collect::<Option<Vec<_>>>();
                 missing.extend(values.and_then(|values| Some((order.key(&values)?, values))));
@@ -75,7 +75,7 @@ impl Plan {
         self.each_row(self.tables.get(&parent)?, |row| {
             let values = columns
                 .iter()
-                .map(|&column| column_value(rules.table, row.rowid, row.values, column))
+                .map(|&column| column_value(reader.table, row.rowid, row.values, column))
                 .collect::<Option<Vec<_>>>();
             values.and_then(|values| missing.remove(&order.key(&values)?));
         });
@@ -94,34 +94,30 @@ fn column_value<'a>(table: &Table, rowid: Option<i64>, row: &'a [Value<'_>], col
 }
 
 fn add_parent(
-    rules: &Rules<'_>,
-    table: &mut TablePlan,
+    reader: &RowReader<'_>,
+    table: &mut TableRows,
     columns: &[usize],
     key_values: Vec<Value<'static>>,
 ) -> Option<()> {
     let given = |column: usize| Some(key_values[columns.iter().position(|&at| at == column)?].clone());
     let value = |(field, &column): (usize, &usize)| {
-        given(column).or_else(|| default_of(rules.table, field).map(Value::into_owned)).unwrap_or_default()
+        given(column).or_else(|| default_of(reader.table, field).map(Value::into_owned)).unwrap_or_default()
     };
-    let values = rules.table.fields.iter().enumerate().map(value).collect();
+    let values = reader.table.fields.iter().enumerate().map(value).collect();
     let unknown =
-        rules.fields().filter(|&field| given(rules.table.fields[field]).is_none()).map(Unknown::entirely).collect();
-    let mut row = Reading { values, unknown, doubt: None, breach: None };
-    rules.conform(&mut row);
+        reader.fields().filter(|&field| given(reader.table.fields[field]).is_none()).map(Unknown::entirely).collect();
+    let mut row = Reading::new(values, unknown);
+    reader.conform(&mut row);
 
-    let key = match (rules.table.rowid_alias.and_then(given), &rules.table.key) {
+    let key = match (reader.table.rowid_alias.and_then(given), &reader.table.key) {
         (Some(rowid), _) => Key::Rowid(rowid.whole_number()?),
         (None, Some(key)) => {
-            rules.key(None, &row.values).filter(|_| row.unknown.iter().all(|unknown| unknown.field >= key.len()))?
+            reader.key(None, &row.values).filter(|_| row.unknown.iter().all(|unknown| unknown.field >= key.len()))?
         }
-        (None, None) => table.last_key(rules.survey).max(Some(Key::Rowid(0)))?.just_above()?,
+        (None, None) => table.last_key(reader.survey).max(Some(Key::Rowid(0)))?.just_above()?,
     };
-    if row.breach.is_some() || table.picks.contains_key(&key) || table.settled.find(&rules.survey.pages, &key).is_some()
-    {
-        return None;
-    }
-    let mut pick = Pick { unknown: row.unknown, ..Pick::new(Data::Values(row.values), None, Origin::Placeholder) };
-    pick.seal(&key, rules.table, rules.encoding);
-    table.picks.insert(key, pick);
-    Some(())
+    let is_free = row.breach.is_none() && !table.has_row(reader.survey, &key);
+    is_free.then(|| {
+        _ = table.singles.insert(key, SingleRow { doubt: None, ..SingleRow::of(row, None, Origin::Placeholder) })
+    })
 }

@@ -1,0 +1,71 @@
+//! Live leaves that are byte for byte the same, as a write to the wrong place leaves them.
+
+use foldhash::{HashMap, HashSet};
+
+use crate::format::{PageNo, TreeKind};
+use crate::schema::{Affinity, KeySource, ObjectId};
+use crate::survey::{Survey, Tree, find_copies};
+use crate::thresholds::{LEAVES_OF_A_COPIED_TABLE, TELLING_BYTES};
+
+/// Each leaf of a table that has such a twin in another tree, and that twin, unless the copying of a table explains it.
+pub fn unexplained_twins(survey: &Survey) -> HashMap<PageNo, PageNo> {
+    let pages = &survey.pages;
+    // A page's summary tells most leaves with rowids apart. The others have to be read, and seldom need to be.
+    let has_keyed_table = survey.trees.iter().any(|tree| tree.kind() == TreeKind::Index && survey.holds_data(tree.id));
+    let trees = survey.trees.iter().filter(|tree| tree.kind() == TreeKind::Table || has_keyed_table);
+    let leaves = trees.flat_map(|tree| &tree.units).filter(|unit| unit.cell().is_none()).map(|unit| unit.page);
+    let mut marked: Vec<_> = leaves.map(|page| (mark(survey, page), page)).collect();
+    marked.sort_unstable();
+    let alike = marked.chunk_by(|a, b| a.0 == b.0).filter(|run| run.len() > 1).flatten().map(|&(_, page)| page);
+    let alike: HashSet<_> = alike.collect();
+
+    let owner = |page| survey.trees.get(pages.ownership(page).owner()?);
+    let mut by_trees = HashMap::<(ObjectId, ObjectId), Vec<(PageNo, PageNo)>>::default();
+    for (copy, original) in find_copies(pages, &alike, alike.iter().copied()) {
+        let Some((a, b)) = owner(copy).zip(owner(original)).filter(|(a, b)| a.id != b.id) else { continue };
+        let bytes: usize = pages.cells(copy).iter().flat_map(|(_, cells)| cells).map(|cell| cell.local_len).sum();
+        if bytes >= TELLING_BYTES && !have_like_columns(survey, a, b) {
+            by_trees.entry((a.id.min(b.id), a.id.max(b.id))).or_default().push((copy, original));
+        }
+    }
+    let lone = by_trees.into_values().filter(|pairs| pairs.len() < LEAVES_OF_A_COPIED_TABLE).flatten();
+    let mut twins: Vec<_> = lone.flat_map(|(a, b)| [(a, b), (b, a)]).collect();
+    twins.retain(|&(page, _)| owner(page).is_some_and(|tree| survey.holds_data(tree.id)));
+    twins.sort_unstable();
+    twins.into_iter().collect()
+}
+
+/// A number that identical pages share, and few others.
+fn mark(survey: &Survey, page: PageNo) -> u32 {
+    let summary = survey.pages.summary(page);
+    if summary.has_rowids() {
+        return (summary.first as u32).wrapping_mul(0x9e37_79b1) ^ summary.last as u32 ^ summary.link.rotate_left(16);
+    }
+    let end = survey.pages.pager.geometry.usable();
+    survey.pages.pager.page(page).map_or(0, |image| crc32fast::hash(&image.bytes[end - 2 * TELLING_BYTES..end]))
+}
+
+/// Whether one tree could have been filled from the other, and perhaps given more columns since.
+fn have_like_columns(survey: &Survey, a: &Tree, b: &Tree) -> bool {
+    let is_alike = |pair: (Option<Affinity>, Option<Affinity>)| match pair {
+        (Some(Affinity::Blob), _) | (_, Some(Affinity::Blob)) | (Some(Affinity::Numeric), Some(_)) => true,
+        (a, b) => a == b || (a.is_some() && b == Some(Affinity::Numeric)),
+    };
+    affinities(survey, a).into_iter().zip(affinities(survey, b)).all(is_alike)
+}
+
+/// Those of the fields of a tree's records; `None` for a rowid alias, which is stored as NULL.
+fn affinities(survey: &Survey, tree: &Tree) -> Vec<Option<Affinity>> {
+    let index = survey.schema.index(tree.id);
+    let Some(table) = survey.schema.table(index.map_or(tree.id, |index| index.table)) else { return Vec::new() };
+    let of_part = |source: &KeySource| match *source {
+        KeySource::Column(column) => table.columns[column].affinity,
+        KeySource::Rowid => Affinity::Integer,
+        KeySource::Expression(_) => Affinity::Blob,
+    };
+    let of_field = |&column: &usize| (table.rowid_alias != Some(column)).then(|| table.columns[column].affinity);
+    match index {
+        Some(index) => index.parts.iter().map(|part| Some(of_part(&part.source))).collect(),
+        None => table.fields.iter().map(of_field).collect(),
+    }
+}

@@ -1,0 +1,90 @@
+//! Holds a survey against what the file itself says. Only here can a table be proved complete.
+//!
+//! [`check_pages`] needs no rows: it accounts for every page, and finds the conflicts that call for another survey.
+//! [`check_rows`] reads every row and index entry once, and gives each table a [`Proof`] or the ranges of keys in doubt.
+
+mod copies;
+mod gaps;
+mod moments;
+mod pages;
+mod proof;
+mod roots;
+mod table;
+
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+
+pub use gaps::JudgedGap;
+pub use pages::{PageAudit, check_pages};
+pub use proof::Proof;
+pub use table::{Hole, TableRows, Taken};
+
+use self::proof::Reservation;
+use self::table::Checked;
+use crate::finding::{Code, Finding, Findings, Severity};
+use crate::progress::{Progress, Stage};
+use crate::schema::ObjectId;
+use crate::survey::Survey;
+
+/// Losses that can reach any row of any table.
+const OF_THE_WHOLE_FILE: [Code; 13] = [
+    Code::MixedAges,
+    Code::Unsettled,
+    Code::WalFrameDamaged,
+    Code::WalUnreadable,
+    Code::WalStale,
+    Code::WalForeign,
+    Code::JournalDamaged,
+    Code::JournalStale,
+    Code::JournalRolledBack,
+    Code::SnapshotAltered,
+    Code::SourceChanged,
+    Code::SourceUnreadable,
+    Code::ArchiveCut,
+];
+
+/// Every table's rows, held against its indexes.
+pub struct RowCheck(Vec<Checked>);
+
+impl RowCheck {
+    /// Indexes that contradict their table.
+    pub fn contradictions(&self) -> usize {
+        self.0.iter().map(|table| table.contradictions).sum()
+    }
+}
+
+pub fn check_rows(survey: &Survey, pages: &PageAudit, progress: &dyn Progress) -> RowCheck {
+    let trees: Vec<_> = survey.trees.iter().filter(|tree| tree.is_table).collect();
+    progress.begin(Stage::Plan, trees.len() as u64);
+    let check = |tree| Checked::new(survey, pages, tree).inspect(|_| progress.advance(1));
+    RowCheck(trees.into_par_iter().filter_map(check).collect())
+}
+
+/// Gives each table its proof or its holes. `findings` are those about the file as a whole, and may get one more.
+pub fn conclude(
+    survey: &Survey,
+    pages: &PageAudit,
+    rows: RowCheck,
+    findings: &mut Findings,
+) -> BTreeMap<ObjectId, TableRows> {
+    let is_contradicted = pages.contradictions + rows.contradictions() > 0;
+    let sign = match rows.0.iter().find(|table| table.is_of_another_moment) {
+        _ if findings.count(Code::MixedAges) > 0 => None,
+        Some(table) if survey.holds_data(table.id()) => {
+            Some(format!("table {} and an index on it were not written at one moment", survey.schema.name(table.id())))
+        }
+        _ => (pages.has_outgrown_header && (is_contradicted || pages.has_stray_pages)).then(|| {
+            "the file has grown past its header and its pages do not fit together, as in an unfinished transaction"
+                .into()
+        }),
+    };
+    sign.into_iter().for_each(|message| findings.push(Finding::new(Code::MixedAges, message)));
+
+    let is_lost = |code: &Code| findings.iter().any(|it| it.code == *code && it.severity == Severity::Loss);
+    let reason = OF_THE_WHOLE_FILE.into_iter().find(is_lost);
+    let reservation = reason.map(|reason| Reservation { reason, is_torn: is_contradicted || pages.has_stray_pages });
+    let counters = proof::counters(survey, &rows.0);
+    let conclude = |table: Checked| (table.id(), proof::conclude(survey, pages, table, reservation, &counters));
+    rows.0.into_par_iter().map(conclude).collect()
+}

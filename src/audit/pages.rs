@@ -1,0 +1,218 @@
+//! Accounting for every page: which ones nothing explains, and where sound ones contradict each other.
+
+use foldhash::{HashMap, HashSet};
+
+use super::{JudgedGap, copies, moments, roots};
+use crate::finding::{Code, Finding, Findings, Severity};
+use crate::format::{ByteSource, PageNo};
+use crate::pager::MapEntry;
+use crate::schema::ObjectId;
+use crate::survey::{Look, Pages, Pins, Placement, SCHEMA_TREE, Survey, Tree, Use, header_findings};
+use crate::words::counted;
+
+pub struct PageAudit {
+    /// What another survey would have to allow for. If the survey had these pins, it has nothing to learn.
+    pub pins: Pins,
+    gaps: HashMap<ObjectId, Vec<JudgedGap>>,
+    /// Every free page is known, so a b-tree page that is not among them is live.
+    pub knows_free_pages: bool,
+    /// Leaves that are the same as one of another tree, and that one.
+    pub twins: HashMap<PageNo, PageNo>,
+    /// Places where sound pages contradict each other, as opposed to being absent.
+    pub contradictions: usize,
+    /// Pages are in use past the end that the header gives.
+    pub has_outgrown_header: bool,
+    /// The freelist is at fault, or pages are neither in use nor free.
+    pub has_stray_pages: bool,
+    /// Something is wrong with the pages or the header.
+    pub shows_damage: bool,
+    /// All but those of the tables' gaps, whose weight depends on what the indexes say.
+    pub findings: Findings,
+}
+
+impl PageAudit {
+    pub fn gaps(&self, tree: ObjectId) -> &[JudgedGap] {
+        self.gaps.get(&tree).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn open_gaps(&self, tree: ObjectId) -> impl Iterator<Item = &JudgedGap> {
+        self.gaps(tree).iter().filter(|gap| gap.is_open)
+    }
+}
+
+pub fn check_pages(survey: &Survey) -> PageAudit {
+    let (pages, mut findings) = (&survey.pages, survey.catalog.findings.clone());
+    let last_page = last_page(pages);
+    let size = size_finding(survey, last_page);
+    let [unreadable, outdated] = unowned_pages(survey, last_page);
+    let twins = copies::unexplained_twins(survey);
+
+    let is_cut = size.as_ref().is_some_and(|finding| finding.code == Code::FileTruncated);
+    let has_leftovers = !survey.leftovers.unplaced.is_empty() || !survey.leftovers.unnamed.is_empty();
+    let all_found = !is_cut && unreadable.is_empty() && !has_leftovers;
+    let knows_free_pages = survey.freelist.whole || (all_found && survey.freelist.adds_up(&pages.header));
+    let all_explained = all_found && twins.is_empty() && survey.trees.iter().all(|tree| is_fully_read(survey, tree));
+
+    let is_dropped = |page| pages.usage(page) == Use::Stale && !pages.ownership(page).listed_free;
+    let has_dropped_entries = pages.all().any(|page| is_dropped(page) && !pages.summary(page).has_rowids());
+
+    let judge = |tree: &Tree| {
+        let all_explained = all_explained && (tree.is_table || !has_dropped_entries);
+        let gaps = tree.gaps.iter().map(|gap| JudgedGap::new(survey, tree, gap, all_explained, knows_free_pages));
+        (tree.id, gaps.collect::<Vec<_>>())
+    };
+    let gaps: HashMap<_, _> = survey.all_trees().filter(|tree| !tree.is_whole()).map(judge).collect();
+    let misplaced = gaps.values().flatten().filter(|gap| gap.is_contradiction(survey)).count();
+
+    let at_page = |finding: Finding, page: PageNo| finding.page(page).offset(pages.pager.offset(page));
+    let unowned = |pages: &[PageNo], what| {
+        let message = format!("neither in use nor free: {} {what}", counted(pages.len() as u64, "page"));
+        Some(at_page(Finding::new(Code::PagesUnowned, message), *pages.first()?))
+    };
+    let other_moment = survey.pins.of_another_moment.map(|page| {
+        let message = "the pointers have no place for this page's rows, so the two were not written at one moment";
+        at_page(Finding::new(Code::MixedAges, message), page)
+    });
+    let freelist = survey.freelist.finding(knows_free_pages);
+    let has_stray_pages = freelist.is_some() || !unreadable.is_empty() || !outdated.is_empty();
+    let unowned = [unowned(&unreadable, "that no tree can read"), unowned(&outdated, "of outdated or derived records")];
+    findings.extend([size, other_moment, freelist].into_iter().chain(unowned).flatten());
+    header_findings(pages, survey.schema.objects().any(|(_, it)| !it.entry.borrowed), &mut findings);
+    for tree in survey.all_trees() {
+        findings.extend(tree_findings(survey, tree, gaps.get(&tree.id).map_or(&[], Vec::as_slice)));
+    }
+    let wrong_map = || Finding::new(Code::PointerMapDamaged, "this pointer map disagrees with the trees");
+    findings.extend(wrong_pointer_maps(pages).into_iter().map(|page| at_page(wrong_map(), page)));
+
+    PageAudit {
+        pins: pins(survey),
+        shows_damage: findings.worst() >= Some(Severity::Damage) || !gaps.is_empty(),
+        gaps,
+        knows_free_pages,
+        twins,
+        contradictions: misplaced
+            + usize::from(survey.freelist.is_contradicted())
+            + usize::from(survey.pins.mixes_moments()),
+        has_outgrown_header: pages.stated_count.is_some_and(|stated| stated < last_page),
+        has_stray_pages,
+        findings,
+    }
+}
+
+/// Each kind of conflict can make the later ones appear, so only the first that has news is pinned.
+fn pins(survey: &Survey) -> Pins {
+    let mut pins = survey.pins.clone();
+    pins.questioned.extend(&survey.weighings.contested);
+    if pins == survey.pins && !pins.mixes_moments() {
+        pins.of_another_moment = moments::page_of_another_moment(survey);
+    }
+    if pins == survey.pins { roots::check_against_indexes(survey) } else { pins }
+}
+
+/// Whether each page of a tree is surely its own, and has no bytes that could have been another table's rows.
+fn is_fully_read(survey: &Survey, tree: &Tree) -> bool {
+    let pages = &survey.pages;
+    tree.units.iter().all(|unit| {
+        let is_read =
+            pages.damaged.get(&unit.page).is_none_or(|found| found.whole) && pages.pager.is_certain(unit.page);
+        let is_known = unit.placement == Placement::Attached && pages.pager.is_numbered_surely(unit.page);
+        let is_copy = survey.weighings.copies.contains_key(&unit.page);
+        is_known || (is_read && !is_copy && unit.placement != Placement::Guessed)
+    })
+}
+
+/// The last page that belongs to the database, as far as the file goes.
+fn last_page(pages: &Pages) -> u32 {
+    let last_live = pages.all().rev().find(|&page| pages.ownership(page).owner().is_some()).map_or(0, PageNo::get);
+    pages.stated_count.filter(|&stated| stated >= last_live).map_or(pages.count(), |stated| stated.min(pages.count()))
+}
+
+/// Says so if the file ends before the database does, or after it.
+fn size_finding(survey: &Survey, last_page: u32) -> Option<Finding> {
+    let (pages, pager, count) = (&survey.pages, &survey.pages.pager, survey.pages.count());
+    let named = survey.trees.named_pages().map(PageNo::get).filter(|&page| page <= pages.horizon());
+    let needed = pages.stated_count.or(named.max()).unwrap_or(0);
+    let is_cut = PageNo::new(last_page).is_some_and(|last| {
+        let is_in_use = pages.stated_count.is_some() || pages.usage(last) != Use::Unowned;
+        is_in_use && pager.page(last).is_some_and(|image| image.present < image.bytes.len())
+    });
+    if needed > count || is_cut {
+        let place = if is_cut { "inside" } else { "after" };
+        let message = format!("the file ends {place} page {count}, and should have {} pages", needed.max(count));
+        return Some(Finding::new(Code::FileTruncated, message).page(PageNo::new(count)).offset(pager.main().size()));
+    }
+    let after = PageNo::new(last_page.saturating_add(1)).filter(|after| after.get() <= count)?;
+    let message =
+        format!("the last page is followed by bytes enough for {}", counted((count - last_page).into(), "page"));
+    Some(Finding::new(Code::TrailingBytes, message).page(after).offset(pager.offset(after)))
+}
+
+/// The pages that nothing names: those that may have held anything, and sound ones that no tree needs.
+fn unowned_pages(survey: &Survey, last_page: u32) -> [Vec<PageNo>; 2] {
+    let pages = &survey.pages;
+    let named: HashSet<_> = survey.all_trees().flat_map(|tree| &tree.gaps).filter_map(|gap| gap.target).collect();
+    let (mut unreadable, mut outdated) = (Vec::new(), Vec::new());
+    for page in PageNo::up_to(last_page).filter(|&page| !pages.ownership(page).listed_free) {
+        match (pages.usage(page), pages.summary(page).look) {
+            (Use::Unowned | Use::Stale, _) if named.contains(&page) => {}
+            (Use::Unowned | Use::Stale, Look::Other | Look::Zeroed | Look::Damaged(_) | Look::Missing) => {
+                unreadable.push(page)
+            }
+            // A copy lies where some other page used to be.
+            (Use::Stale, _) if survey.weighings.copies.contains_key(&page) => unreadable.push(page),
+            (Use::Stale | Use::Unowned, Look::Sound(_)) if survey.catalog.is_whole => outdated.push(page),
+            _ => {}
+        }
+    }
+    [unreadable, outdated]
+}
+
+fn tree_findings(survey: &Survey, tree: &Tree, gaps: &[JudgedGap]) -> Vec<Finding> {
+    let (is_schema, name) = (tree.id == SCHEMA_TREE, survey.name(tree.id).unwrap_or_default());
+    let own_gaps = gaps.iter().filter(|_| is_schema || !tree.is_table);
+    let mut findings: Vec<_> = own_gaps.filter_map(|gap| gap.finding(survey, tree, is_schema)).collect();
+    let mut returned = tree.units.iter().filter(|unit| unit.cell().is_none() && unit.placement != Placement::Attached);
+    let finding = if is_schema && !gaps.is_empty() {
+        let is_open = gaps.iter().any(|gap| gap.is_open);
+        let more = if is_open { "; some may be missing" } else { "" };
+        Some(
+            Finding::new(Code::SchemaDamaged, format!("the schema's rows were sought by scanning{more}"))
+                .loss_if(is_open),
+        )
+    } else if survey.leftovers.unnamed.contains_key(&tree.id) {
+        let width = survey.schema.table(tree.id).map_or(0, |table| table.fields.len());
+        let message = format!("records of {width} fields have no definition; give their table's SQL with --schema");
+        Some(Finding::new(Code::TableUnnamed, message).page(tree.root))
+    } else if survey.fits_no_records(tree) {
+        let message =
+            "no records fit this definition's columns, in this order; look for them in the recovered_N tables";
+        Some(Finding::new(Code::SchemaMismatch, message))
+    } else {
+        returned.next().filter(|_| !tree.borrowed).map(|first| {
+            let count = counted(1 + returned.count() as u64, "page");
+            Finding::new(Code::PagesDetached, format!("{count} that no pointer reaches came back to this tree"))
+                .page(first.page)
+        })
+    };
+    findings.extend(finding.map(|finding| finding.owner(name)));
+    findings
+}
+
+fn wrong_pointer_maps(pages: &Pages) -> Vec<PageNo> {
+    let geometry = pages.pager.geometry;
+    let is_wrong = |&page: &PageNo| {
+        let owned = pages.ownership(page);
+        let expected = match (owned.usage, owned.parent) {
+            (Use::Tree, Some(parent)) => MapEntry::Child(parent),
+            (Use::Overflow, Some(parent)) if pages.usage(parent) == Use::Overflow => MapEntry::LaterOverflow(parent),
+            (Use::Overflow, Some(parent)) => MapEntry::FirstOverflow(parent),
+            (Use::Free | Use::Trunk, _) => MapEntry::Free,
+            _ => return false,
+        };
+        pages.pager.map_entry(page) != Some(expected)
+    };
+    let wrong = pages.all().filter(|_| geometry.pointer_maps).filter(is_wrong);
+    let mut maps: Vec<_> = wrong.filter_map(|page| geometry.pointer_map_for(page)).collect();
+    maps.dedup();
+    maps
+}

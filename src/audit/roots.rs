@@ -1,0 +1,53 @@
+//! Holding each table against its indexes, to catch a root that leads to a like table's rows.
+
+use crate::survey::{Fit, Fragment, IndexView, Pins, Sample, Survey, Tally, Tree, look_up};
+use crate::thresholds::{INDEX_AT_ODDS, SAMPLED_RECORDS};
+
+/// Tables at odds with their indexes for which like tables are sought. Each search asks every table.
+const MOST_SUSPECTS: usize = 64;
+
+/// The survey's pins, and those for each root or borrowed definition that its indexes speak against.
+pub fn check_against_indexes(survey: &Survey) -> Pins {
+    let (mut pins, pages) = (survey.pins.clone(), &survey.pages);
+    let tables = || survey.trees.iter().filter(|tree| tree.is_table && !tree.units.is_empty());
+    let suspects = tables().map(|tree| (tree, ask_indexes(survey, tree, tree)));
+    let suspects = suspects.filter(|(tree, tally)| tree.borrowed || is_at_odds(tally));
+    for (tree, tally) in suspects.take(if survey.catalog.is_whole { MOST_SUSPECTS } else { usize::MAX }) {
+        let Some(fragment) = tree.top(pages).and_then(|top| Fragment::at(pages, top)) else { continue };
+        let holds_its_rows = |other: &&Tree| {
+            let alike = other.id != tree.id && other.expected.fit_shape(&fragment.shape) != Fit::No;
+            alike && ask_indexes(survey, tree, other).confirmed > tally.confirmed
+        };
+        if let Some(other) = is_at_odds(&tally).then(|| tables().find(holds_its_rows)).flatten() {
+            pins.questioned.extend([tree, other].into_iter().filter_map(|tree| tree.root));
+            pins.misled.extend([tree.id, other.id]);
+        } else if tree.borrowed {
+            let reordered = is_at_odds(&tally) && tally.different > tally.absent;
+            pins.barred.extend((reordered || tree.expected.fits_better_reordered(&fragment.shape)).then_some(tree.id));
+        }
+    }
+    pins
+}
+
+fn is_at_odds(tally: &Tally) -> bool {
+    INDEX_AT_ODDS.is_passed(tally.different + tally.absent, tally.different + tally.absent + tally.confirmed)
+}
+
+/// Looks a few entries of one table's indexes up among the rows of `rows`.
+fn ask_indexes(survey: &Survey, owner: &Tree, rows: &Tree) -> Tally {
+    let mut worst = Tally::default();
+    let Some(table) = survey.schema.table(owner.id) else { return worst };
+    for view in IndexView::of_table(&survey.schema, owner.id).iter().filter(|view| view.repeats_a_column()) {
+        let Some(index) = survey.trees.get(view.id) else { continue };
+        let units = index.units.iter().step_by(index.units.len().div_ceil(SAMPLED_RECORDS).max(1));
+        let entries: Vec<_> =
+            units.flat_map(|unit| Sample::spread(&survey.pages, unit.page, SAMPLED_RECORDS)).collect();
+        let mut tally = look_up(&survey.pages, view, table, rows, &entries);
+        tally.absent *= usize::from(rows.is_whole());
+        // One agreeing index clears a root. A column order must satisfy them all.
+        let replaces =
+            if owner.borrowed { is_at_odds(&tally) || !is_at_odds(&worst) } else { tally.confirmed >= worst.confirmed };
+        worst = if replaces { tally } else { worst };
+    }
+    worst
+}

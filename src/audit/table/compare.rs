@@ -1,0 +1,181 @@
+//! Sound index pages and sound table pages that do not hold the same rows: finding the rows, and who is to blame.
+//!
+//! The table's rows stand either way. But unless something shows the index to be the stale one, they are in doubt.
+
+use std::convert::Infallible;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use foldhash::HashSet;
+use rayon::prelude::*;
+
+use super::TableRows;
+use super::indexes::{IndexAudit, entry_hash};
+use super::totals::BATCH;
+use crate::finding::{Code, Finding};
+use crate::format::limits;
+use crate::rows::RowReader;
+use crate::survey::{IndexView, Key, KeyRanges, Placement, Sample, Scratch, Unit, find_copies, whole_record};
+
+#[derive(Default)]
+pub struct Disputes {
+    /// Positions of the settled units that hold a disputed row, or the place of an absent one.
+    pub units: HashSet<usize>,
+    /// Rows that an index does not list as they are.
+    pub keys: HashSet<Key>,
+    /// Rows that only an index has, in order.
+    pub absent: Vec<Key>,
+    pub shows_another_moment: bool,
+    /// How many indexes differ from the table, stale or not.
+    pub differing: usize,
+    pub findings: Vec<Finding>,
+}
+
+/// How one index differs from the settled rows.
+#[derive(Default)]
+struct Difference {
+    absent: Vec<Key>,
+    /// Rows that it lists with other values, each with its unit's position.
+    changed: Vec<(usize, Key)>,
+    /// Rows that it ought to list and does not.
+    unlisted: Vec<(usize, Key)>,
+    highest_entry: Option<Key>,
+}
+
+/// Also discredits each index that differs.
+pub fn disputes(
+    reader: &RowReader<'_>,
+    table: &TableRows,
+    indexes: &mut [IndexAudit],
+    unsettled: &KeyRanges,
+) -> Disputes {
+    let (survey, mut disputes) = (reader.survey, Disputes::default());
+    let differ = |(index, view): (&IndexAudit, &IndexView)| {
+        let is_affordable = index.is_total || index.totals.count <= limits::INDEXED_ROWS as u64;
+        let is_wanted = !index.knows_every_row() && is_affordable && table.settled.is_ordered();
+        let difference = is_wanted.then(|| compare(reader, table, index, view, unsettled))?;
+        Some(difference).filter(|it| !(it.absent.is_empty() && it.changed.is_empty() && it.unlisted.is_empty()))
+    };
+    let differences: Vec<_> = indexes.iter().zip(&reader.views).map(differ).collect();
+    indexes.iter_mut().zip(&differences).for_each(|(index, difference)| index.is_discredited |= difference.is_some());
+
+    for ((index, view), difference) in indexes.iter().zip(&reader.views).zip(differences) {
+        let finding = |message: String| Finding::new(Code::IndexDisagrees, message).owner(survey.schema.name(index.id));
+        let Some(difference) = difference else {
+            disputes.findings.extend(index.is_discredited.then(|| finding("its entries are out of order".into())));
+            continue;
+        };
+        disputes.differing += 1;
+        let is_stale = is_stale(reader, table, indexes, view, index, &difference);
+        let Difference { absent, changed, unlisted, .. } = difference;
+        let (rows, entries) = (unlisted.len() + changed.len(), absent.len() + changed.len());
+        let blame = if is_stale { "the table is the sound one" } else { "nothing shows which of them is out of date" };
+        let message = format!("rows that it does not list: {rows}; entries that match no row: {entries}; {blame}");
+        disputes.findings.push(finding(message).loss_if(!is_stale));
+        if !is_stale {
+            // A changed byte spoils one row, or moves it to another key.
+            disputes.shows_another_moment |= rows.max(entries) > 1 || rows != entries;
+            let place = |key: &Key| table.settled.units_up_to(&survey.pages, key).checked_sub(1);
+            disputes.units.extend(absent.iter().filter(|key| key.rowid().is_none()).filter_map(place));
+            disputes.units.extend(changed.iter().chain(&unlisted).map(|&(unit, _)| unit));
+            disputes.keys.extend(changed.into_iter().chain(unlisted).map(|(_, key)| key));
+            disputes.absent.extend(absent);
+        }
+    }
+    disputes.absent.sort_unstable();
+    disputes.absent.dedup();
+    disputes
+}
+
+/// Whether something shows that the index has missed writes, and that the table has not.
+fn is_stale(
+    reader: &RowReader<'_>,
+    table: &TableRows,
+    indexes: &[IndexAudit],
+    view: &IndexView,
+    index: &IndexAudit,
+    difference: &Difference,
+) -> bool {
+    let (pages, tree) = (&reader.survey.pages, &table.settled);
+    let has_rowids = reader.table.key.is_none();
+    // Rowids grow, so of the two the one with the higher rowids is the newer.
+    let last_row = tree.units.last().and_then(|unit| tree.span(pages, unit)).map(|(_, last)| last);
+    if has_rowids && difference.absent.iter().max() > last_row.as_ref() {
+        return false;
+    }
+    let is_cleared = indexes.iter().zip(&reader.views).any(|(other, theirs)| {
+        let covers = || view.slots.iter().all(|(_, slot)| theirs.slots.iter().any(|(_, other)| other == slot));
+        other.knows_every_row() && (difference.changed.is_empty() || covers())
+    });
+    let is_behind = difference.changed.is_empty()
+        && difference.unlisted.iter().any(|(_, key)| Some(key) > difference.highest_entry.as_ref());
+    let are_own_pages = || {
+        let units = || difference.unlisted.iter().map(|&(at, _)| tree.units[at]);
+        units().all(|unit| unit.placement == Placement::Attached)
+            && find_copies(pages, &units().map(|unit| unit.page).collect(), pages.all()).is_empty()
+    };
+    is_cleared || (has_rowids && is_behind && are_own_pages()) || (has_rowids && index.is_disordered)
+}
+
+/// Looks up the row of each entry. Which rows a partial or damaged index ought to list cannot be said.
+fn compare(
+    reader: &RowReader<'_>,
+    table: &TableRows,
+    index: &IndexAudit,
+    view: &IndexView,
+    unsettled: &KeyRanges,
+) -> Difference {
+    let (pages, tree) = (&reader.survey.pages, &table.settled);
+    let lists_all = index.is_whole && index.is_total;
+    // One bit for each settled row, set once an entry is found for it.
+    let counts = tree.units.iter().filter(|_| lists_all).map(|unit| pages.records_in(unit) as usize);
+    let starts: Vec<_> = counts.scan(0, |next, count| Some(std::mem::replace(next, *next + count))).collect();
+    let listed: Vec<_> =
+        (0..if lists_all { table.totals.rows.div_ceil(64) } else { 0 }).map(|_| AtomicU64::new(0)).collect();
+    let bit = |unit: usize, cell: usize| {
+        starts.get(unit).and_then(|at| Some((listed.get((at + cell) / 64)?, 1 << ((at + cell) % 64))))
+    };
+
+    let look_up = |units: &[Unit]| {
+        let (mut difference, mut scratch) = (Difference::default(), Scratch::default());
+        let is_sure = |unit: &&Unit| {
+            index.is_whole || (unit.placement == Placement::Attached && pages.pager.is_certain(unit.page))
+        };
+        for unit in units.iter().filter(is_sure) {
+            let Ok(()) = pages.each_record::<Infallible>(unit, &mut scratch, whole_record, |record| {
+                let key = view.row_key(tree, |field| record.fields.get(field)?.value(record.bytes));
+                let Some((key, hash)) = key.filter(|key| !unsettled.contains(key)).zip(entry_hash(view, &record))
+                else {
+                    return Ok(());
+                };
+                difference.highest_entry = difference.highest_entry.take().max(Some(key.clone()));
+                let Some((at, index, cell)) = tree.position(pages, &key) else {
+                    difference.absent.push(key);
+                    return Ok(());
+                };
+                bit(at, index).inspect(|(word, bit)| _ = word.fetch_or(*bit, Relaxed));
+                let row =
+                    pages.pager.page(tree.units[at].page).and_then(|image| Sample::of(pages, &image.bytes, &cell));
+                if row.and_then(|row| row.row_hash(view, reader.table)).is_some_and(|own| own != hash) {
+                    difference.changed.push((at, key));
+                }
+                Ok(())
+            });
+        }
+        difference
+    };
+    let units = reader.survey.trees.get(view.id).map_or(&[][..], |index| &index.units);
+    let mut all = Difference::default();
+    for mut more in units.par_chunks(BATCH).map(look_up).collect::<Vec<_>>() {
+        all.absent.append(&mut more.absent);
+        all.changed.append(&mut more.changed);
+        all.highest_entry = all.highest_entry.max(more.highest_entry);
+    }
+    for (at, unit) in tree.units.iter().enumerate().filter(|_| lists_all) {
+        let is_unlisted = |&cell: &usize| bit(at, cell).is_some_and(|(word, bit)| word.load(Relaxed) & bit == 0);
+        let unlisted: Vec<_> = (0..pages.records_in(unit) as usize).filter(is_unlisted).collect();
+        let Some((image, cells)) = (!unlisted.is_empty()).then(|| pages.cells(unit.page)).flatten() else { continue };
+        let key = |cell: usize| Some((at, tree.cell_key(pages, &image.bytes, unit.among(&cells).get(cell)?)?));
+        all.unlisted.extend(unlisted.into_iter().filter_map(key));
+    }
+    all
+}

@@ -1,0 +1,225 @@
+//! One table's rows: the pages that can be taken whole, the rows that are held singly, and the keys in doubt.
+
+mod cells;
+mod compare;
+mod entries;
+mod indexes;
+mod quick;
+mod ranges;
+mod totals;
+mod trust;
+mod versions;
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+
+pub use self::entries::Taken;
+pub use self::ranges::{DoubtfulKeys, Hole, find_holes};
+
+use self::cells::OpenPage;
+use self::compare::Disputes;
+use self::entries::Entries;
+use self::indexes::IndexAudit;
+use self::totals::{RowScan, Totals};
+use self::trust::Trust;
+use super::{PageAudit, Proof};
+use crate::finding::{Code, Finding, Findings};
+use crate::format::PageNo;
+use crate::rows::{Reject, RowReader, SingleRow, TextRules};
+use crate::schema::ObjectId;
+use crate::survey::{Key, Survey, Tree, Unit};
+use crate::words::counted;
+
+pub struct TableRows {
+    /// The table's tree, with only the units whose rows all come back as they are. They are in order and do not overlap.
+    pub settled: Tree,
+    /// Those of its pages whose rows all get a note, and why.
+    pub doubts: HashMap<PageNo, &'static str>,
+    /// The rows of the settled units, and their hashes for each index.
+    pub totals: Totals,
+    pub singles: BTreeMap<Key, SingleRow>,
+    pub rejects: Vec<Reject>,
+    /// Those of the rows on its own sound pages that it cannot take.
+    pub rejected_rowids: HashSet<i64>,
+    /// Cells that were left out as deleted, outdated or repeated.
+    pub stale: u64,
+    /// Where rows are or may be missing, in order.
+    pub holes: Vec<Hole>,
+    pub indexes: Vec<IndexAudit>,
+    /// What the indexes know of the rows that are not settled.
+    pub entries: Entries,
+    pub texts: TextRules,
+    pub findings: Findings,
+    pub warnings: Vec<String>,
+    /// The size of the largest record that overflows.
+    pub largest_record: usize,
+    /// How many rows there were, if something proves it.
+    pub expected_rows: Option<u64>,
+    pub proof: Option<Proof>,
+}
+
+impl TableRows {
+    pub fn id(&self) -> ObjectId {
+        self.settled.id
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.totals.rows + self.singles.len() as u64 + self.entries.rows_taken()
+    }
+
+    pub fn reader<'a>(&self, survey: &'a Survey) -> Option<RowReader<'a>> {
+        RowReader::new(survey, survey.trees.get(self.id())?, self.texts.clone())
+    }
+
+    pub fn has_row(&self, survey: &Survey, key: &Key) -> bool {
+        self.singles.contains_key(key)
+            || self.entries.taken_as(key).is_some()
+            || self.settled.find(&survey.pages, key).is_some()
+    }
+
+    /// The highest key of a row.
+    pub fn last_key(&self, survey: &Survey) -> Option<Key> {
+        let settled = self.settled.units.last().and_then(|unit| self.settled.span(&survey.pages, unit));
+        let single = self.singles.keys().next_back().max(self.entries.taken().next_back().map(|(key, _)| key));
+        settled.map(|(_, last)| last).max(single.cloned())
+    }
+
+    /// Adds whole pages to the settled ones.
+    pub(super) fn settle(&mut self, survey: &Survey, units: Vec<Unit>) {
+        if let Some(reader) = self.reader(survey).filter(|_| !units.is_empty()) {
+            self.totals.include(&RowScan::of(&reader, &units).totals);
+            self.settled.units.extend(units);
+            self.settled.sort_units(&survey.pages);
+        }
+    }
+
+    /// Takes units out of the settled ones.
+    fn open(&mut self, reader: &RowReader<'_>, choose: impl Fn(usize, Unit) -> Option<OpenPage>) -> Vec<OpenPage> {
+        let (mut opened, mut position) = (Vec::new(), 0..);
+        self.settled.units.retain(|&unit| {
+            let page = position.next().and_then(|at| choose(at, unit));
+            page.map(|page| opened.push(page)).is_none()
+        });
+        let units: Vec<_> = opened.iter().map(|page| page.unit).collect();
+        self.totals.exclude(&RowScan::of(reader, &units).totals);
+        opened
+    }
+}
+
+/// A table that has been read, before its doubts are drawn together.
+pub struct Checked {
+    pub table: TableRows,
+    /// Whole pages that are not yet among the settled ones, as they vouch for no range of keys.
+    pub doubted: Vec<(Unit, &'static str)>,
+    pub doubtful: Vec<DoubtfulKeys>,
+    /// Ranges of keys in which pages that are not settled show that nothing is missing.
+    pub covered: Vec<(Key, Key)>,
+    /// Rows that a sound index names and that the table lacks, in order.
+    pub absent: Vec<Key>,
+    /// A whole index lists exactly the rows of its pages.
+    pub index_agrees: bool,
+    /// It lacks rows that an index has or the reverse, and nothing shows that only the index is out of date.
+    pub is_of_another_moment: bool,
+    /// How many of its indexes hold other rows than it does.
+    pub contradictions: usize,
+}
+
+impl Checked {
+    pub fn new(survey: &Survey, pages: &PageAudit, tree: &Tree) -> Option<Self> {
+        let (mut reader, name) = (RowReader::new(survey, tree, TextRules::default())?, survey.schema.name(tree.id));
+        let (tree, mut warnings) = trust::in_order(survey, pages, tree);
+        let (scan, mut indexes) =
+            rayon::join(|| RowScan::of(&reader, &tree.units), || IndexAudit::of_table(&reader, pages));
+        reader.texts = scan.texts.rules(scan.totals.rows, pages.shows_damage);
+        for (field, count) in scan.texts.rarely_invalid(scan.totals.rows).filter(|_| !pages.shows_damage) {
+            let (column, texts) = (&reader.table.columns[reader.table.fields[field]].name, counted(count, "text"));
+            warnings.push(format!(
+                "Column {column} of table {name} has {texts} that cannot be decoded, unlike its others. The bytes are \
+                 kept as they are; if the application did not write them, they are damaged."
+            ));
+        }
+
+        let overlapping = trust::overlapping(survey, &tree);
+        let is_plain = overlapping.is_empty() && scan.troubled.is_empty();
+        let agrees =
+            |at: &usize| is_plain && indexes[*at].knows_every_row() && indexes[*at].totals == scan.totals.of_index(*at);
+        let agreeing: Vec<_> = (0..indexes.len()).filter(agrees).map(|at| &reader.views[at]).collect();
+        let index_agrees = !agreeing.is_empty() && !survey.pins.mixes_moments();
+        let trust =
+            trust::doubtful_pages(survey, pages, &tree, &overlapping, if index_agrees { &agreeing } else { &[] });
+        let troubled = scan.needs_care(&reader.texts);
+        // Without an order, single rows have no place among whole pages.
+        let opens_all = !tree.is_ordered() && !(trust.is_empty() && troubled.is_empty());
+
+        let mut table = TableRows {
+            settled: tree,
+            doubts: HashMap::default(),
+            totals: scan.totals,
+            singles: BTreeMap::new(),
+            rejects: Vec::new(),
+            rejected_rowids: HashSet::default(),
+            stale: 0,
+            holes: Vec::new(),
+            indexes: Vec::new(),
+            entries: Entries::default(),
+            texts: reader.texts.clone(),
+            findings: Findings::default(),
+            warnings,
+            largest_record: scan.largest_record,
+            expected_rows: None,
+            proof: None,
+        };
+        let mut open = table.open(&reader, |at, unit| {
+            let is_plain = !opens_all && !troubled.contains(&at);
+            let is_wanted = !is_plain || overlapping.contains(&at) || trust.contains_key(&at);
+            is_wanted.then(|| OpenPage { unit, trust: trust.get(&at).copied().unwrap_or(Trust::Own), is_plain })
+        });
+        let gaps = pages.open_gaps(table.id()).filter(|_| !index_agrees);
+        let mut doubtful: Vec<_> = gaps.map(DoubtfulKeys::of_gap).collect();
+        doubtful.extend(trust::keys_of_replaced_pages(survey, pages, &mut table, &open));
+
+        let unsettled = ranges::unsettled(survey, &table.settled, &doubtful, open.iter().map(|page| &page.unit));
+        let entries = Entries::collect(&reader, pages, &table, &mut indexes, &unsettled);
+        let disputes = compare::disputes(&reader, &table, &mut indexes, &unsettled);
+        table.entries = entries.of_credible(survey, &indexes);
+        table.indexes = indexes;
+        table.findings.extend(disputes.findings);
+        if table.entries.overflowed {
+            let message = "too many rows are lost for the indexes to be asked about each";
+            table.findings.push(Finding::new(Code::LimitReached, message).owner(name));
+        }
+        let is_disputed = |at| disputes.units.contains(&at);
+        open.extend(table.open(&reader, |at, unit| {
+            is_disputed(at).then_some(OpenPage { unit, trust: Trust::Own, is_plain: false })
+        }));
+
+        let chosen = versions::choose(&reader, &table, open, &doubtful, &disputes.keys);
+        doubtful.extend(chosen.dropped);
+        let is_own = |reject: &&Reject| reject.page.is_some_and(|page| reader.tree.suits(&survey.pages, page));
+        table.rejected_rowids = chosen.rejects.iter().filter(is_own).filter_map(|reject| reject.rowid).collect();
+        (table.singles, table.rejects) = (chosen.singles.into_iter().collect(), chosen.rejects);
+        table.stale = chosen.stale;
+        table.findings.merge(chosen.findings);
+        table.settle(survey, chosen.whole);
+        // A made-up table that has no rowids of its own keeps its records in their pieces.
+        let pieces = survey.leftovers.unnamed.get(&table.id()).into_iter().flatten();
+        table.totals.rows += pieces.flat_map(|it| &it.units).map(|unit| survey.pages.records_in(unit)).sum::<u64>();
+
+        let Disputes { absent, shows_another_moment: is_of_another_moment, differing: contradictions, .. } = disputes;
+        Some(Self {
+            table,
+            doubted: chosen.doubted,
+            doubtful,
+            covered: chosen.covered,
+            absent,
+            index_agrees,
+            is_of_another_moment,
+            contradictions,
+        })
+    }
+
+    pub fn id(&self) -> ObjectId {
+        self.table.id()
+    }
+}

@@ -1,0 +1,189 @@
+//! Which of a table's pages can be taken on trust: surely its own, and surely live.
+
+use foldhash::{HashMap, HashSet};
+
+use super::cells::OpenPage;
+use super::{DoubtfulKeys, TableRows, ranges};
+use crate::audit::PageAudit;
+use crate::finding::{Code, Finding};
+use crate::format::{ByteSource, PageNo};
+use crate::survey::{IndexView, Key, Pages, Placement, Survey, Tree, Unit};
+use crate::wal::JournalState;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Trust {
+    Own,
+    /// `seamless` says that its rowids meet those of both its neighbours exactly. A freed leaf is cut along the lines
+    /// of an older tree, so it seldom does, unless its neighbours were freed with it.
+    MayBeFreed {
+        seamless: bool,
+    },
+    MayBeAnothers,
+}
+
+/// The tree with its units in order, and a warning if that order is a guess.
+///
+/// Under a collation that only the application has, pages that were cut off have no known place. If the attached
+/// pages happen to be in the order of their bytes, the others are put in that order too.
+pub fn in_order(survey: &Survey, audit: &PageAudit, tree: &Tree) -> (Tree, Vec<String>) {
+    let mut tree = Tree { gaps: Vec::new(), ..tree.clone() };
+    let is_placed =
+        |unit: &Unit| unit.placement == Placement::Attached && !survey.pages.damaged.contains_key(&unit.page);
+    let in_one_piece = tree.borrowed && matches!(audit.gaps(tree.id), [only] if !only.is_open);
+    if tree.is_ordered() || in_one_piece || tree.units.iter().all(is_placed) {
+        return (tree, Vec::new());
+    }
+    let spans = tree.units.iter().filter(|unit| is_placed(unit)).filter_map(|unit| tree.span(&survey.pages, unit));
+    if spans.flat_map(|(first, last)| [first, last]).is_sorted() {
+        tree.order.iter_mut().for_each(|order| order.known = true);
+        tree.sort_units(&survey.pages);
+    }
+    let warning = format!(
+        "Table {} is keyed by a collation that only the application has, so the order of its returned pages is a \
+         guess. Copy it to a new table from the application.",
+        survey.schema.name(tree.id)
+    );
+    (tree, vec![warning])
+}
+
+/// Positions of the units whose keys run into another's.
+pub fn overlapping(survey: &Survey, tree: &Tree) -> HashSet<usize> {
+    let (mut found, mut furthest) = (HashSet::default(), None::<(Key, usize)>);
+    for (at, unit) in tree.units.iter().enumerate().filter(|_| tree.is_ordered()) {
+        // A damaged interior page reaches across its children without any clash.
+        let is_interior = survey.pages.damaged.get(&unit.page).is_some_and(|found| !found.kind.is_leaf());
+        let Some((first, last)) = tree.span(&survey.pages, unit).filter(|_| !is_interior) else { continue };
+        if let Some((_, other)) = furthest.as_ref().filter(|(reached, _)| first <= *reached) {
+            found.extend([at, *other]);
+        }
+        if furthest.as_ref().is_none_or(|(reached, _)| last > *reached) {
+            furthest = Some((last, at));
+        }
+    }
+    found
+}
+
+/// By position, the units that may be freed pages, or another table's. `agreeing` are the indexes that list exactly
+/// the tree's rows.
+pub fn doubtful_pages(
+    survey: &Survey,
+    audit: &PageAudit,
+    tree: &Tree,
+    overlapping: &HashSet<usize>,
+    agreeing: &[&IndexView],
+) -> HashMap<usize, Trust> {
+    let (pages, mixes_moments) = (&survey.pages, survey.pins.mixes_moments());
+    let is_own = agreeing.iter().any(|view| view.repeats_a_column());
+    let suits_another = |unit: &Unit| {
+        let mut others = survey.trees.iter().filter(|it| it.id != tree.id && it.is_table && it.kind() == tree.kind());
+        others.any(|other| other.suits(pages, unit.page))
+    };
+    let is_misnumbered = |page: PageNo| !pages.pager.is_numbered_surely(page);
+    let root_may_be_anothers = tree.root.is_some_and(is_misnumbered) && tree.units.first().is_some_and(suits_another);
+    let may_be_anothers = |unit: &Unit| match unit.placement {
+        _ if is_own => false,
+        _ if audit.twins.contains_key(&unit.page) => true,
+        Placement::Attached => root_may_be_anothers,
+        placement => placement == Placement::Guessed,
+    };
+    // The last child's keys have no upper bound, so whatever was written there since would fit.
+    let is_last_child = |unit: &Unit| {
+        let parent = pages.ownership(unit.page).parent.filter(|_| unit.cell().is_none());
+        parent.is_some_and(|parent| pages.with_btree(parent, |page| page.header.right_child) == Some(unit.page.get()))
+    };
+    // A piece that lies among attached pages, and not beyond them, may have been freed whole.
+    let is_attached = |unit: &Unit| unit.placement == Placement::Attached;
+    let among_attached =
+        tree.units.iter().position(is_attached).unwrap_or(0)..tree.units.iter().rposition(is_attached).unwrap_or(0);
+    let live = if audit.knows_free_pages { Vec::new() } else { shown_live(survey, tree, overlapping) };
+    let is_cold = pages.pager.logs.journal.as_ref().is_some_and(|journal| journal.state == JournalState::Cold);
+    let is_before_last_commit = is_cold && pages.pager.replay().journal && pages.pager.main().size() == 0;
+    let may_be_freed = |at: usize, unit: &Unit| {
+        let has_parent = pages.ownership(unit.page).parent.is_some() || unit.cell().is_some();
+        match unit.placement {
+            _ if is_before_last_commit => true,
+            Placement::Freed if mixes_moments => true,
+            Placement::Attached if mixes_moments => is_last_child(unit),
+            Placement::Displaced if mixes_moments && among_attached.contains(&at) => true,
+            _ if mixes_moments => !has_parent || is_last_child(unit),
+            _ if !agreeing.is_empty() => false,
+            Placement::Attached | Placement::Grafted => false,
+            Placement::Adopted | Placement::Guessed => live.get(at) == Some(&false),
+            Placement::Displaced | Placement::Freed => !has_parent,
+        }
+    };
+    let trust = |(at, unit): (usize, &Unit)| {
+        let is_seamless = || meets(pages, tree, at) != Some(false) && meets(pages, tree, at + 1) != Some(false);
+        let freed = || may_be_freed(at, unit).then(|| Trust::MayBeFreed { seamless: is_seamless() });
+        Some((at, may_be_anothers(unit).then_some(Trust::MayBeAnothers).or_else(freed)?))
+    };
+    tree.units.iter().enumerate().filter_map(trust).collect()
+}
+
+/// Whether a unit's first key follows the last of the unit before; `None` at either end of the tree.
+fn meets(pages: &Pages, tree: &Tree, at: usize) -> Option<bool> {
+    let span = |at: usize| tree.span(pages, tree.units.get(at)?);
+    Some(span(at.checked_sub(1)?)?.1.abuts(&span(at)?.0))
+}
+
+/// For each unit, whether it is live although the freelist is not all known.
+///
+/// A leaf is freed after rows just before it were deleted, so one that continues the rowids of a live leaf is live. A
+/// run of such leaves can hold no more freed ones than the header counts.
+fn shown_live(survey: &Survey, tree: &Tree, overlapping: &HashSet<usize>) -> Vec<bool> {
+    let pages = &survey.pages;
+    if !pages.header.has_sound_settings() && overlapping.is_empty() && !tree.borrowed && shows_no_deletion(survey, tree)
+    {
+        return vec![true; tree.units.len()];
+    }
+    let most_freed = survey.freelist.most_unknown(&pages.header);
+    let (mut live, mut run) = (Vec::with_capacity(tree.units.len()), 0);
+    for (at, unit) in tree.units.iter().enumerate() {
+        let is_clear = |at| !overlapping.contains(&at) && tree.units[at].placement != Placement::Guessed;
+        let continues = meets(pages, tree, at) == Some(true) && is_clear(at) && is_clear(at - 1);
+        run = if continues { run + 1 } else { 0 };
+        live.push(unit.placement <= Placement::Grafted || (continues && (live[at - 1] || run >= most_freed)));
+        // A run from the first rowid on is freed whole or not at all.
+        if live[at] && run == at && pages.summary(tree.units[0].page).first == 1 && !live[0] {
+            live.fill(true);
+        }
+    }
+    live
+}
+
+/// Whether no leaf of a table with rowids has a freeblock, or old cells in its gap where its keys break off.
+fn shows_no_deletion(survey: &Survey, tree: &Tree) -> bool {
+    let is_untouched = |(at, unit): (usize, &Unit)| {
+        let untouched = survey.pages.with_btree(unit.page, |page| {
+            let gap = &page.bytes[page.pointer_array().end..page.header.content_start];
+            let is_clean = || meets(&survey.pages, tree, at + 1) != Some(false) || gap.iter().all(|&byte| byte == 0);
+            Some(page.header.first_freeblock == 0 && is_clean())
+        });
+        untouched.unwrap_or(true)
+    };
+    let is_defined = !survey.leftovers.unnamed.contains_key(&tree.id);
+    is_defined && tree.order.is_none() && tree.units.iter().enumerate().all(is_untouched)
+}
+
+/// Where a pointer leads to what may be another table's page, the rows that were there may be lost.
+pub fn keys_of_replaced_pages(
+    survey: &Survey,
+    audit: &PageAudit,
+    table: &mut TableRows,
+    open: &[OpenPage],
+) -> Vec<DoubtfulKeys> {
+    let mut doubtful = Vec::new();
+    for unit in open.iter().filter(|page| page.trust == Trust::MayBeAnothers).map(|page| page.unit) {
+        let (twin, bounds) = (audit.twins.get(&unit.page), ranges::around(survey, &table.settled, &unit));
+        if let Some(twin) = twin {
+            let message = format!("this leaf is the same as page {twin}, which is in another tree");
+            let finding = Finding::new(Code::PageCopy, message).owner(survey.schema.name(table.id()));
+            table.findings.push(finding.page(unit.page).offset(survey.pages.pager.offset(unit.page)));
+        }
+        if unit.placement == Placement::Attached {
+            let reason = if twin.is_some() { Code::PageCopy } else { Code::BytesShifted };
+            doubtful.push(DoubtfulKeys::new(bounds, Some(unit.page), reason));
+        }
+    }
+    doubtful
+}

@@ -1,0 +1,258 @@
+//! Which of the rows on open pages are live, and the choice among versions of one row.
+//!
+//! Only pages whose keys overlap are held in memory together. One whose rows are all judged alike stays a page number.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+
+use super::cells::{Candidate, OpenPage, PageRows};
+use super::trust::Trust;
+use super::{DoubtfulKeys, TableRows};
+use crate::btree::Certainty;
+use crate::finding::Findings;
+use crate::format::PageNo;
+use crate::rows::{Reject, RowReader, SingleRow};
+use crate::survey::{Bounds, Key, KeyRanges, Placement, Unit};
+use crate::thresholds::LISTED_ON_A_LIVE_PAGE;
+
+const MAY_BE_FREED: &str = "its page may have been freed, so the row may be deleted or out of date";
+const MAY_BE_DELETED: &str = "no cell pointer leads to it, so it may be a deleted row";
+const MAY_BE_ANOTHERS: &str = "its page would suit another table as well, so the row may be another's";
+const DISPUTED: &str = "an index does not list it as it is, so the row or the index is out of date";
+
+#[derive(Default)]
+pub struct Chosen {
+    /// Pages whose rows are all exact, and pages whose rows all have one doubt.
+    pub whole: Vec<Unit>,
+    pub doubted: Vec<(Unit, &'static str)>,
+    pub singles: Vec<(Key, SingleRow)>,
+    pub rejects: Vec<Reject>,
+    pub stale: u64,
+    pub findings: Findings,
+    /// Ranges of keys in which nothing can be missing.
+    pub covered: Vec<(Key, Key)>,
+    pub dropped: Vec<DoubtfulKeys>,
+}
+
+impl Chosen {
+    fn merge(mut self, other: Self) -> Self {
+        self.whole.extend(other.whole);
+        self.doubted.extend(other.doubted);
+        self.singles.extend(other.singles);
+        self.rejects.extend(other.rejects);
+        self.stale += other.stale;
+        self.findings.merge(other.findings);
+        self.covered.extend(other.covered);
+        self.dropped.extend(other.dropped);
+        self
+    }
+}
+
+/// One version of a row, with what speaks for it.
+struct Version {
+    candidate: Candidate,
+    unit: Unit,
+    /// Its page is surely the table's, and a pointer or its place there shows that it was live.
+    is_sure: bool,
+}
+
+struct Judge<'a> {
+    reader: &'a RowReader<'a>,
+    table: &'a TableRows,
+    mixes_moments: bool,
+    disputed: &'a HashSet<Key>,
+    /// The keys of which the pointers say nothing.
+    in_gaps: KeyRanges,
+    /// The highest key on a page that is not on the freelist.
+    highest: Option<Key>,
+}
+
+/// What pages with overlapping keys have between them.
+struct Group {
+    /// How many of them have each key, and whether one that is not on the freelist does.
+    keys: HashMap<Key, (usize, bool)>,
+    /// The keys for which a sound page answers.
+    covered: KeyRanges,
+}
+
+pub fn choose(
+    reader: &RowReader<'_>,
+    table: &TableRows,
+    open: Vec<OpenPage>,
+    doubtful: &[DoubtfulKeys],
+    disputed: &HashSet<Key>,
+) -> Chosen {
+    let (pages, tree) = (&reader.survey.pages, &table.settled);
+    let span = |page: &OpenPage| tree.span(pages, &page.unit).filter(|_| tree.is_ordered());
+    let mut open: Vec<_> = open.into_iter().enumerate().map(|(position, page)| (span(&page), position, page)).collect();
+    open.sort_by(|a, b| a.0.cmp(&b.0));
+    let mut groups: Vec<Vec<(usize, OpenPage)>> = Vec::new();
+    let (mut reached, mut highest) = (None, table.last_key(reader.survey));
+    for (span, position, page) in open {
+        let (first, last) = span.unzip();
+        match groups.last_mut().filter(|_| first.is_some() && first <= reached) {
+            Some(group) => group.push((position, page)),
+            None => groups.push(vec![(position, page)]),
+        }
+        highest = highest.max(last.clone().filter(|_| page.unit.placement != Placement::Freed));
+        reached = reached.max(last);
+    }
+    let in_gaps = KeyRanges::new(doubtful.iter().map(|keys| keys.bounds.clone()).collect());
+    let judge = Judge { reader, table, mixes_moments: reader.survey.pins.mixes_moments(), disputed, in_gaps, highest };
+    groups.par_iter().map(|group| judge.group(group)).reduce(Chosen::default, Chosen::merge)
+}
+
+impl Judge<'_> {
+    fn group(&self, open: &[(usize, OpenPage)]) -> Chosen {
+        let (survey, mut chosen) = (self.reader.survey, Chosen::default());
+        let pages: Vec<_> = open.iter().map(|&(at, page)| PageRows::read(self.reader, self.table, page, at)).collect();
+        chosen.covered =
+            pages.iter().filter(|read| self.answers_for_its_keys(read)).filter_map(PageRows::span).collect();
+        let covered = chosen.covered.iter().cloned().map(|(low, high)| Bounds { low: Some(low), high: Some(high) });
+        let mut group = Group { keys: HashMap::default(), covered: KeyRanges::new(covered.collect()) };
+        for (read, candidate) in pages.iter().flat_map(|read| read.candidates.iter().map(move |it| (read, it))) {
+            let (copies, is_unfreed) = group.keys.entry(candidate.key.clone()).or_default();
+            (*copies, *is_unfreed) = (*copies + 1, *is_unfreed || read.page.unit.placement != Placement::Freed);
+        }
+
+        let mut versions: BTreeMap<Key, Vec<Version>> = BTreeMap::new();
+        for mut read in pages {
+            let is_own = read.page.trust == Trust::Own;
+            let name = survey.schema.name(self.table.id());
+            for finding in read.findings.drain(..).filter(|_| is_own) {
+                let offset = finding.page.and_then(PageNo::new).and_then(|page| survey.pages.pager.offset(page));
+                chosen.findings.push(finding.owner(name).offset(offset));
+            }
+            if is_own || read.page.unit.placement <= Placement::Adopted {
+                chosen.dropped.extend(read.lost_keys(survey, &self.table.settled));
+            }
+            if matches!(read.page.trust, Trust::MayBeFreed { .. }) && !self.mixes_moments {
+                chosen.stale += std::mem::take(&mut read.rejects).len() as u64;
+            }
+            chosen.rejects.append(&mut read.rejects);
+            chosen.stale += read.unreadable + read.candidates.len() as u64;
+            for version in self.live_rows(read, &group) {
+                chosen.stale -= 1;
+                versions.entry(version.candidate.key.clone()).or_default().push(version);
+            }
+        }
+        versions.into_values().for_each(|versions| self.keep_best(versions, &mut chosen));
+        if let [(_, page @ OpenPage { is_plain: true, .. })] = open {
+            self.keep_whole(page.unit, &mut chosen);
+        }
+        chosen
+    }
+
+    /// Whether a key between two rows of a page is no row's.
+    fn answers_for_its_keys(&self, read: &PageRows) -> bool {
+        let is_trusted = match read.page.trust {
+            Trust::Own => true,
+            Trust::MayBeFreed { .. } => self.mixes_moments && read.page.unit.placement != Placement::Freed,
+            Trust::MayBeAnothers => false,
+        };
+        is_trusted && read.is_sound && read.dropped.is_empty()
+    }
+
+    /// The rows of a page that are not shown to be deleted or outdated, each with its doubt.
+    fn live_rows(&self, read: PageRows, group: &Group) -> Vec<Version> {
+        let (survey, table, OpenPage { unit, trust, .. }) = (self.reader.survey, self.table, read.page);
+        let (is_freed, is_own) = (unit.placement == Placement::Freed, trust == Trust::Own);
+        let is_confirmed = |it: &Candidate| it.is_listed == Some(true);
+        let only_on_free_pages = |it: &Candidate| !group.keys[&it.key].1;
+        let has_new = |shown: &dyn Fn(&Candidate) -> bool| {
+            read.candidates.iter().any(|it| only_on_free_pages(it) && (is_confirmed(it) || shown(it)))
+        };
+        // A page that only an older freelist calls free shows by its rows that it has been reused.
+        let is_unindexed = self.reader.views.iter().all(|view| !view.is_total);
+        let is_reused = is_unindexed || has_new(&|it| Some(&it.key) > self.highest.as_ref());
+        let has_new_rows = has_new(&|it| !group.covered.contains(&it.key));
+        let (listed, rows) = (read.candidates.iter().filter(|it| is_confirmed(it)).count(), read.candidates.len());
+        let stands_alone = read.candidates.iter().all(|it| group.keys[&it.key].0 == 1);
+        let is_made_up = survey.leftovers.unnamed.contains_key(&table.id());
+
+        let judge = |mut it: Candidate| {
+            let is_sure = is_own && it.certainty != Certainty::Loose;
+            let has_a_place = unit.placement <= Placement::Guessed || is_made_up || self.in_gaps.contains(&it.key);
+            let is_outdated = match self.mixes_moments {
+                true => is_freed && (!is_reused || (!has_new_rows && only_on_free_pages(&it))),
+                false => !is_sure && (group.covered.contains(&it.key) || !has_a_place),
+            };
+            let is_settled = table.settled.is_ordered() && table.settled.find(&survey.pages, &it.key).is_some();
+            let is_deleted = table.entries.rule_out(&it.key) && trust != Trust::MayBeAnothers;
+            if is_outdated || is_settled || (is_deleted && !(is_own && it.certainty == Certainty::Listed)) {
+                return None;
+            }
+            let is_vouched = match self.mixes_moments {
+                true => LISTED_ON_A_LIVE_PAGE.is_reached(listed, rows) && (is_confirmed(&it) || stands_alone),
+                false => {
+                    let fits_exactly = listed == rows && stands_alone && trust == Trust::MayBeFreed { seamless: true };
+                    is_confirmed(&it) && (it.is_covered || fits_exactly)
+                }
+            };
+            it.row.doubt = it.row.doubt.or(match trust {
+                _ if self.disputed.contains(&it.key) || is_deleted => Some(DISPUTED),
+                _ if it.is_listed == Some(false) && !self.mixes_moments => Some("an index has other values for it"),
+                Trust::MayBeAnothers if !(is_vouched && self.mixes_moments) => Some(MAY_BE_ANOTHERS),
+                Trust::MayBeFreed { .. } if !is_vouched => Some(MAY_BE_FREED),
+                _ if it.certainty == Certainty::Loose && (read.has_damage || !is_confirmed(&it)) => {
+                    Some(MAY_BE_DELETED)
+                }
+                _ => None,
+            });
+            Some(Version { candidate: it, unit, is_sure })
+        };
+        read.candidates.into_iter().filter_map(judge).collect()
+    }
+
+    fn keep_best(&self, mut versions: Vec<Version>, chosen: &mut Chosen) {
+        // A file is copied from its start, and SQLite moves rows to new pages at its end, so a later page is the newer.
+        versions.sort_by_key(|Version { candidate, unit, is_sure }| {
+            let place = Some(Reverse((unit.placement, candidate.certainty))).filter(|_| !self.mixes_moments);
+            let is_whole = candidate.row.unknown.is_empty();
+            (*is_sure || self.mixes_moments, is_whole, candidate.is_listed == Some(true), place, unit.page)
+        });
+        let Some(Version { candidate: mut best, is_sure, .. }) = versions.pop() else { return };
+        let (mut is_repeated, mut has_rival) = (false, false);
+        for Version { candidate: Candidate { key, row, hash, .. }, is_sure: is_as_sure, .. } in versions {
+            let differs = hash != best.hash && row.unknown.is_empty();
+            is_repeated |= hash == best.hash && row.is_exact();
+            if differs && (self.mixes_moments || is_as_sure || !is_sure) {
+                let (values, reason) =
+                    (self.reader.values_of(&row), "another version of this row was judged newer".into());
+                chosen.rejects.push(Reject {
+                    page: row.page,
+                    rowid: self.reader.rowid(&key),
+                    values,
+                    reason,
+                    seen: true,
+                });
+                has_rival = true;
+            } else {
+                chosen.stale += 1;
+            }
+        }
+        let rival = has_rival.then_some("another version of it is in lost_and_found");
+        best.row.doubt = best.row.doubt.filter(|_| !is_repeated).or(rival);
+        chosen.singles.push((best.key, best.row));
+    }
+
+    /// Holds a page in place of its rows, if they all come back as they are and have the same doubt or none.
+    fn keep_whole(&self, unit: Unit, chosen: &mut Chosen) {
+        let (survey, doubt) = (self.reader.survey, chosen.singles.first().and_then(|(_, row)| row.doubt));
+        let are_alike = chosen.singles.iter().all(|(_, row)| row.doubt == doubt && row.unknown.is_empty());
+        if !are_alike || chosen.singles.len() as u64 != survey.pages.records_in(&unit) {
+            return;
+        }
+        match doubt {
+            None => chosen.whole.push(unit),
+            Some(doubt) if survey.holds_data(self.table.id()) && unit.cell().is_none() => {
+                chosen.doubted.push((unit, doubt))
+            }
+            Some(_) => return,
+        }
+        chosen.singles = Vec::new();
+    }
+}

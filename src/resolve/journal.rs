@@ -1,0 +1,95 @@
+//! Whether a journal is rolled back.
+
+use super::Attempts;
+use super::logs::{Objection, cuts_off_tables, schemas_differ, sound_first_page};
+use crate::format::{ByteSource, Header, PageNo};
+use crate::pager::{Image, Pager, Place, Replay};
+use crate::wal::{Journal, JournalState, SegmentHeader};
+
+/// Whether it is rolled back unless the pages object, and what its headers and the main file's say against it.
+pub fn by_its_headers(main: &Pager, is_named: bool) -> (bool, Option<Objection>) {
+    let Some(journal) = &main.logs.journal else { return (false, None) };
+    let objection = match () {
+        () if journal.page_size != main.geometry.page_size => Some(Objection::OTHER_PAGE_SIZE),
+        () if is_named || journal.state != JournalState::Hot => None,
+        () => against_hot(main, journal),
+    };
+    let is_all_there_is = main.main().size() == 0 && main.logs.wal.is_none();
+    let is_wanted =
+        journal.state == JournalState::Hot || is_unfinished(main, journal) || looks_unfinished(main, journal);
+    (objection.is_none() && (is_wanted || is_all_there_is), objection)
+}
+
+/// Changes the decision about the journal if the pages fit together clearly better the other way.
+pub fn by_its_fit(
+    main: &Pager,
+    replay: Replay,
+    attempts: &Attempts<'_>,
+) -> Result<(Replay, Option<Objection>), Replay> {
+    let Some(journal) = &main.logs.journal else { return Ok((replay, None)) };
+    let lost_records = journal.records_missing || journal.records.iter().any(|it| it.current && !it.sound);
+    let (this, other_way) = (attempts.get(replay)?, Replay { journal: !replay.journal, ..replay });
+    let cookie = main.image(PageNo::FIRST, Place::Main).map(|image| Header::new(&image.bytes).schema_cookie());
+    let schema_changed = replay.journal && cookie != Some(this.survey.pages.header.schema_cookie());
+    if (replay.journal && lost_records) || (attempts.contradictions(this) == 0 && !schema_changed) {
+        return Ok((replay, None));
+    }
+    let other = attempts.get(other_way)?;
+    // A freelist can be damaged by itself, so it is no reason to undo a transaction that seems to have committed.
+    let only_rollback_fits = || {
+        attempts.contradictions(other) == 0
+            && attempts.contradictions(this) > usize::from(this.survey.freelist.is_contradicted())
+    };
+    let is_its_own = commits_since(main, journal).is_some_and(|commits| commits <= 1) && attempts.flaws(this) == 0;
+    Ok(if replay.journal && !is_its_own && this.shares_no_table_with(other) {
+        (other_way, Some(Objection::NO_TABLE_IN_COMMON))
+    } else if attempts.is_worse(this, other) && (replay.journal || only_rollback_fits()) {
+        (other_way, replay.journal.then_some(Objection::MISFIT))
+    } else {
+        (replay, None)
+    })
+}
+
+fn against_hot(main: &Pager, journal: &Journal) -> Option<Objection> {
+    let Some((image, _)) = sound_first_page(main) else { return cuts_off_tables(main, journal.original_pages?) };
+    if schemas_differ(main, &image, &journaled_first_page(main, journal)?) {
+        return Some(Objection::OTHER_SCHEMA);
+    }
+    (commits_since(main, journal)? > 1).then_some(Objection::outdated("the main file has been committed to since"))
+}
+
+fn journaled_first_page<'a>(main: &'a Pager, journal: &Journal) -> Option<Image<'a>> {
+    let at =
+        journal.records.iter().position(|it| it.page == Some(PageNo::FIRST) && it.sound && main.logs.rolls_back(it))?;
+    main.image(PageNo::FIRST, Place::JournalRecord(at as u32))
+}
+
+/// How many commits the main file is ahead of the page 1 in the journal.
+fn commits_since(main: &Pager, journal: &Journal) -> Option<u32> {
+    let before = Header::new(&journaled_first_page(main, journal)?.bytes);
+    Some(sound_first_page(main)?.1.change_counter().wrapping_sub(before.change_counter()))
+}
+
+/// Whether a journal without a usable header provably holds a transaction that never reached its commit.
+pub fn is_unfinished(main: &Pager, journal: &Journal) -> bool {
+    // A commit syncs the last segment, journals page 1 and then counts itself there.
+    let mut later = journal.segments.iter().skip(1).filter(|segment| segment.newest);
+    match commits_since(main, journal) {
+        Some(commits) => commits == 0 && journal.records.iter().any(|it| it.sound),
+        None => journal.state == JournalState::HeaderDamaged || later.any(|it| it.header == SegmentHeader::Unsynced),
+    }
+}
+
+/// Whether page 1 is not in the journal, and the page that was journaled last has not been written. A commit leaves
+/// page 1 out only under an exclusive lock, and writes every page.
+fn looks_unfinished(main: &Pager, journal: &Journal) -> bool {
+    let mut replayed = (0..).zip(&journal.records).filter(|(_, record)| main.logs.rolls_back(record));
+    let is_written = |(at, page): (u32, Option<PageNo>)| {
+        let [old, new] =
+            [Place::JournalRecord(at), Place::Main].map(|place| main.image(page?, place).map(|it| it.bytes));
+        old != new
+    };
+    journaled_first_page(main, journal).is_none()
+        && replayed.clone().last().is_some_and(|(at, record)| !is_written((at, record.page)))
+        && replayed.any(|(at, record)| is_written((at, record.page)))
+}

@@ -1,0 +1,126 @@
+//! The only loop: it proposes a reading of the logs and pins on pages, until the audit has nothing to add.
+//!
+//! Every command reads the [`Resolved`] that comes out, so none can disagree with another about a log or an owner.
+
+mod attempt;
+mod hints;
+mod journal;
+mod log_findings;
+mod logs;
+mod wal;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use hints::read_hints;
+
+use self::attempt::{Attempt, Attempts};
+use self::logs::LogChoice;
+use crate::audit::{self, PageAudit, RowCheck, TableRows, check_pages, check_rows};
+use crate::error::Result;
+use crate::finding::{Code, Finding, Findings};
+use crate::layout::{Summary, find_pages, rescan_logged};
+use crate::pager::{Pager, Replay};
+use crate::progress::Progress;
+use crate::schema::ObjectId;
+use crate::source::{ReadOptions, Source};
+use crate::survey::{Hints, Pins, Survey, View, assign, catalog};
+use crate::thresholds::MOST_ROUNDS;
+
+/// One reading of a source, with every page given out and accounted for.
+pub struct Resolved {
+    pub survey: Survey,
+    pub pages: PageAudit,
+    /// All that needs no reading of rows, but for those of the tables' gaps and of the source's files.
+    pub findings: Findings,
+    /// If the choice of logs has needed it.
+    rows: Option<RowCheck>,
+}
+
+pub fn resolve(
+    source: &Arc<Source>,
+    options: &ReadOptions,
+    hints: &Hints,
+    progress: &dyn Progress,
+) -> Result<Resolved> {
+    let mut findings = Findings::default();
+    let (main, summaries) = find_pages(source, options.page_size, &mut findings, progress)?;
+    let mut resolved = settle(&main, summaries, hints, |attempts| logs::choose(&main, options, attempts), progress);
+    resolved.findings.merge(findings);
+    Ok(resolved)
+}
+
+/// `choose` either decides about the logs, or names a reading of them that it needs to see first.
+fn settle(
+    main: &Pager,
+    summaries: Vec<Summary>,
+    hints: &Hints,
+    choose: impl Fn(&Attempts<'_>) -> Result<LogChoice, Replay>,
+    progress: &dyn Progress,
+) -> Resolved {
+    let (summaries, mut attempts) = (Arc::new(summaries), Attempts::new(progress));
+    let read_schema = |replay| {
+        let pager = main.replaying(replay);
+        let is_unchanged = replay == Replay::default();
+        let summaries =
+            if is_unchanged { summaries.clone() } else { Arc::new(rescan_logged(&pager, summaries.to_vec())) };
+        Arc::new(catalog(&View::new(pager, summaries), hints))
+    };
+    let mut proposal = None;
+    let choice = loop {
+        let (catalog, pins, round) = match proposal.take() {
+            Some(proposal) => proposal,
+            None => match choose(&attempts) {
+                Ok(choice) => break choice,
+                Err(replay) => (read_schema(replay), Pins::default(), 1),
+            },
+        };
+        let survey = assign(&catalog, &pins);
+        let pages = check_pages(&survey);
+        if pages.pins != pins && round < MOST_ROUNDS {
+            proposal = Some((catalog, pages.pins, round + 1));
+        } else {
+            attempts.add(Attempt::new(survey, pages));
+        }
+    };
+
+    let (mut survey, mut pages, rows) = attempts.take(choice.replay);
+    let mut findings = std::mem::take(&mut pages.findings);
+    if pages.pins != survey.pins {
+        findings
+            .push(Finding::new(Code::Unsettled, format!("pages were still in conflict after {MOST_ROUNDS} rounds")));
+    }
+    if choice.has_foreign_log() {
+        survey.pages.pager = survey.pages.pager.replaying(Replay { foreign: true, ..choice.replay });
+    }
+    log_findings::report(&survey.pages.pager, &choice, &mut findings);
+    Resolved { survey, pages, findings, rows }
+}
+
+impl Resolved {
+    /// For a command that needs no rows, and takes its hints from `--schema` alone.
+    pub fn of(source: &Arc<Source>, options: &ReadOptions, progress: &dyn Progress) -> Result<Self> {
+        resolve(source, options, &read_hints(options)?, progress)
+    }
+
+    /// The main file as it is without its WAL.
+    pub fn without_wal(survey: &Survey, hints: &Hints) -> Self {
+        let main = survey.pages.pager.replaying(Replay::default());
+        let choice =
+            || LogChoice { replay: Replay { wal_frames: 0, ..survey.pages.pager.replay() }, ..LogChoice::default() };
+        settle(
+            &main,
+            crate::layout::scan(&main, &()),
+            hints,
+            |attempts| attempts.get(choice().replay).map(|_| choice()),
+            &(),
+        )
+    }
+
+    /// Reads every row, and gives each table its proof or its holes. The findings then include those of the files.
+    pub fn read_rows(&mut self, progress: &dyn Progress) -> BTreeMap<ObjectId, TableRows> {
+        let rows = self.rows.take().unwrap_or_else(|| check_rows(&self.survey, &self.pages, progress));
+        self.findings.merge(self.survey.pages.pager.source.findings());
+        audit::conclude(&self.survey, &self.pages, rows, &mut self.findings)
+    }
+}

@@ -1,0 +1,109 @@
+//! Whether a WAL's commits are applied.
+
+use super::Attempts;
+use super::logs::{Objection, cuts_off_tables, schemas_differ, sound_first_page};
+use crate::format::{Header, PageNo};
+use crate::pager::{Pager, Place, Replay};
+use crate::wal::{Frame, Integrity, Wal};
+
+const OLDER: &str = "its page 1 is older than the main file's";
+
+/// What the headers of the WAL and of the main file say against each other.
+enum Headers {
+    Agree,
+    /// An application can bring this about, so the pages must bear it out.
+    Hint(Objection),
+    /// No history of one database leaves both.
+    Contradict(Objection),
+}
+
+pub fn choose(
+    main: &Pager,
+    without: Replay,
+    is_named: bool,
+    attempts: &Attempts<'_>,
+) -> Result<(Replay, Option<Objection>), Replay> {
+    let Some(wal) = main.logs.wal.as_ref().filter(|wal| wal.last_commit().is_some()) else {
+        return Ok((without, None));
+    };
+    let with = Replay { wal_frames: wal.frames.len(), ..without };
+    let objection = match () {
+        () if wal.page_size != main.geometry.page_size => Some(Objection::OTHER_PAGE_SIZE),
+        () if is_named => None,
+        () => objection(main, wal, [with, without], attempts)?,
+    };
+    Ok((if objection.is_some() { without } else { with }, objection))
+}
+
+fn objection(
+    main: &Pager,
+    wal: &Wal,
+    readings: [Replay; 2],
+    attempts: &Attempts<'_>,
+) -> Result<Option<Objection>, Replay> {
+    let (headers, with) = (compare_headers(main, wal), attempts.get(readings[0])?);
+    let schema_changed =
+        sound_first_page(main).is_none_or(|(_, it)| it.schema_cookie() != with.survey.pages.header.schema_cookie());
+    if matches!(headers, Headers::Agree)
+        && attempts.contradictions(with) == 0
+        && (!schema_changed || attempts.flaws(with) == 0)
+    {
+        return Ok(None);
+    }
+    let without = attempts.get(readings[1])?;
+    let is_foreign = with.shares_no_table_with(without);
+    // A frame that is lost also leaves contradictions, so the frames before it must show the misfit by themselves.
+    let misfits_before_damage = || match undamaged_prefix(wal) {
+        0 => Ok(false),
+        frames if frames == committed(wal).count() => Ok(true),
+        wal_frames => Ok(attempts.is_worse(attempts.get(Replay { wal_frames, ..readings[0] })?, without)),
+    };
+    Ok(match headers {
+        // Another database's page 1 looks older as often as not.
+        Headers::Hint(it) | Headers::Contradict(it) if is_foreign => {
+            Some(Objection { is_proved: it.is_proved, ..Objection::NO_TABLE_IN_COMMON })
+        }
+        Headers::Contradict(objection) => Some(objection),
+        Headers::Hint(objection) => (attempts.flaws(with) > attempts.flaws(without)).then_some(objection),
+        Headers::Agree if is_foreign => Some(Objection::NO_TABLE_IN_COMMON),
+        Headers::Agree => (attempts.is_worse(with, without) && misfits_before_damage()?).then_some(Objection::MISFIT),
+    })
+}
+
+fn compare_headers(main: &Pager, wal: &Wal) -> Headers {
+    let size = wal.last_commit().and_then(|frame| frame.commit_size).unwrap_or(0);
+    let Some((image, ours)) = sound_first_page(main) else {
+        return cuts_off_tables(main, size).map_or(Headers::Agree, Headers::Contradict);
+    };
+    let newest = committed(wal).rfind(|frame| frame.page == Some(PageNo::FIRST) && !is_damaged(frame));
+    let logged = newest.and_then(|frame| main.image(PageNo::FIRST, Place::WalFrame(frame.number - 1)));
+    let theirs = logged.as_ref().map_or(ours, |logged| Header::new(&logged.bytes));
+    // Only VACUUM, which changes the schema cookie, and auto-vacuum make a database smaller.
+    let may_shrink = ours.largest_root() != 0 || theirs.schema_cookie() != ours.schema_cookie();
+    let has_grown = ours.page_count().is_some_and(|count| size < count && count <= main.page_count());
+    if theirs.change_counter() < ours.change_counter() {
+        Headers::Contradict(Objection::outdated(OLDER))
+    } else if has_grown && !may_shrink && !wal.doubtful_tail() {
+        Headers::Contradict(Objection::outdated("the main file has grown since its last commit"))
+    } else if logged.is_some_and(|logged| schemas_differ(main, &image, &logged)) {
+        Headers::Hint(Objection::OTHER_SCHEMA)
+    } else if theirs.schema_cookie() < ours.schema_cookie() {
+        Headers::Hint(Objection::outdated(OLDER))
+    } else {
+        Headers::Agree
+    }
+}
+
+pub fn committed(wal: &Wal) -> impl DoubleEndedIterator<Item = &Frame> {
+    wal.frames.iter().filter(|frame| frame.generation == 0 && frame.committed)
+}
+
+pub fn is_damaged(frame: &Frame) -> bool {
+    matches!(frame.integrity, Integrity::DataDamaged | Integrity::Destroyed)
+}
+
+/// How many frames make up the transactions before the first damaged frame.
+fn undamaged_prefix(wal: &Wal) -> usize {
+    let commits = committed(wal).take_while(|frame| !is_damaged(frame)).filter(|frame| frame.commit_size.is_some());
+    commits.last().map_or(0, |frame| frame.number as usize)
+}

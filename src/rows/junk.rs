@@ -1,0 +1,194 @@
+//! Recognising text that damage has overwritten, without condemning text that was always odd.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::format::{Encoding, SECTOR};
+use crate::thresholds::{FAULTS_IN_NOISE, JUNK_STRETCH, ODD_TEXTS, ON_A_SECTOR_BY_CHANCE};
+
+/// The most bytes that one character takes.
+const CHARACTER: usize = 4;
+/// Applications pad with a few NULs, but not with this many in the middle of a text.
+const LONG_STRETCH: usize = 4 * JUNK_STRETCH;
+/// Each faulty byte takes a word of memory while a text is examined.
+const EXAMINED_BYTES: usize = 1 << 24;
+
+/// What is wrong with a text, the least telling first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Oddity {
+    /// A few invalid bytes or NULs, or binary data throughout: things that applications store.
+    Quirk,
+    /// A stretch of noise or zeros amid good text.
+    Stretch,
+    /// Such a stretch, which starts or ends where a sector does.
+    Sector,
+}
+
+#[inline]
+pub fn is_clean(text: &[u8], encoding: Encoding) -> bool {
+    match encoding {
+        Encoding::Utf8 if text.len() <= 32 && text.iter().all(|&byte| byte.wrapping_sub(1) < 0x7f) => true,
+        Encoding::Utf8 => memchr::memchr(0, text).is_none() && str::from_utf8(text).is_ok(),
+        _ => char::decode_utf16(encoding.utf16_units(text)).all(|unit| unit.is_ok_and(|c| c != '\0')),
+    }
+}
+
+/// Whether a text can be decoded. It may hold NULs.
+pub fn is_valid(text: &[u8], encoding: Encoding) -> bool {
+    match encoding {
+        Encoding::Utf8 => str::from_utf8(text).is_ok(),
+        _ => char::decode_utf16(encoding.utf16_units(text)).all(|unit| unit.is_ok()),
+    }
+}
+
+/// The offsets of the NULs and of whatever is not valid.
+fn faults(text: &[u8], encoding: Encoding) -> Vec<usize> {
+    let (mut faults, mut at) = (Vec::new(), 0);
+    if encoding == Encoding::Utf8 {
+        for chunk in text.utf8_chunks() {
+            faults.extend(memchr::memchr_iter(0, chunk.valid().as_bytes()).map(|nul| at + nul));
+            at += chunk.valid().len();
+            faults.extend(at..at + chunk.invalid().len());
+            at += chunk.invalid().len();
+        }
+    } else {
+        for unit in char::decode_utf16(encoding.utf16_units(text)) {
+            let len = 2 * unit.as_ref().map_or(1, |c| c.len_utf16());
+            faults.extend(if unit.is_ok_and(|c| c != '\0') { 0..0 } else { at..at + len });
+            at += len;
+        }
+    }
+    faults
+}
+
+/// Noise is invalid at every other byte of UTF-8, but only at every thirtieth unit of UTF-16.
+fn slack(encoding: Encoding) -> usize {
+    if encoding == Encoding::Utf8 { JUNK_STRETCH } else { SECTOR / 2 }
+}
+
+/// The text with each stretch of junk replaced by U+FFFD. Applications fail on text that is not valid.
+pub fn mark_junk(text: &[u8], encoding: Encoding) -> Vec<u8> {
+    let (mut kept, mut from) = (Vec::new(), 0);
+    for stretch in faults(text, encoding).chunk_by(|a, b| b - a <= slack(encoding)) {
+        kept.extend_from_slice(&text[from..stretch[0]]);
+        kept.extend(encoding.encode("\u{fffd}"));
+        from = stretch[stretch.len() - 1] + 1;
+    }
+    kept.extend_from_slice(&text[from..]);
+    kept
+}
+
+/// Judges a text that is not clean, and says where the trouble starts. `in_page` maps its offsets to their pages'.
+pub fn examine(text: &[u8], encoding: Encoding, in_page: impl Fn(usize) -> usize) -> (Oddity, usize) {
+    let slack = slack(encoding);
+    let faults = faults(&text[..text.len().min(EXAMINED_BYTES)], encoding);
+    let stretches = faults.chunk_by(|a, b| b - a <= slack);
+    let judge = |faults: &[usize]| {
+        let span: Range<usize> = faults[0]..faults[faults.len() - 1] + 1;
+        let is_zeros = faults.len() == span.len() && text[span.clone()].iter().all(|&byte| byte == 0);
+        // Text in another 8-bit encoding is invalid too, but has no control characters.
+        let has_controls = text[span.clone()].iter().any(|&byte| byte < 9 || (14..27).contains(&byte));
+        let dense = span.len() >= JUNK_STRETCH && (is_zeros || (has_controls && faults.len() >= FAULTS_IN_NOISE));
+        let slack = if is_zeros { CHARACTER } else { slack };
+        let (good_before, good_after) = (span.start >= JUNK_STRETCH, text.len() - span.end >= JUNK_STRETCH);
+        // The character that an edge cuts through is invalid too.
+        let starts_sector =
+            (in_page(span.start) + CHARACTER) % SECTOR < CHARACTER + slack + if good_before { 0 } else { JUNK_STRETCH };
+        let ends_sector = (in_page(span.end - 1) + 1 + slack) % SECTOR <= slack + CHARACTER;
+        let on_edge =
+            (starts_sector && (good_before || span.len() <= SECTOR)) || (ends_sector && (good_after || starts_sector));
+        // Applications do store a few NULs, and binary headers, amid their text.
+        let is_unlikely =
+            span.len() >= LONG_STRETCH || faults.iter().filter(|&&at| text[at] != 0).count() >= FAULTS_IN_NOISE;
+        let oddity = match () {
+            () if dense && on_edge && span.len() >= LONG_STRETCH => Oddity::Sector,
+            () if dense && is_unlikely && (good_after || (good_before && !is_zeros)) => Oddity::Stretch,
+            () => Oddity::Quirk,
+        };
+        (oddity, span.start.saturating_sub(slack))
+    };
+    let judged: Vec<_> = stretches.map(judge).collect();
+    let worst = judged.iter().map(|&(oddity, _)| oddity).max().unwrap_or(Oddity::Quirk);
+    (worst, judged.first().map_or(0, |&(_, start)| start))
+}
+
+/// How many of a table's texts are odd.
+#[derive(Clone, Debug, Default)]
+pub struct TextCounts {
+    /// By [`Oddity`].
+    pub odd: [u64; 3],
+    /// Those that cannot be decoded, by field.
+    pub invalid: BTreeMap<usize, u64>,
+}
+
+impl TextCounts {
+    pub fn add(&mut self, other: &Self) {
+        self.odd.iter_mut().zip(other.odd).for_each(|(all, more)| *all += more);
+        other.invalid.iter().for_each(|(&field, count)| *self.invalid.entry(field).or_default() += count);
+    }
+
+    /// The fields in which invalid text is the exception, each with its count.
+    pub fn rarely_invalid(&self, rows: u64) -> impl Iterator<Item = (usize, u64)> {
+        let is_rare = move |&(_, count): &(usize, u64)| count < rows && !ODD_TEXTS.is_passed(count - 1, rows);
+        self.invalid.iter().map(|(&field, &count)| (field, count)).filter(is_rare)
+    }
+
+    pub fn rules(&self, rows: u64, file_is_damaged: bool) -> TextRules {
+        let [quirks, stretches, sectors] = self.odd;
+        let junk_from = if quirks == 0 && (stretches == 0 || !ODD_TEXTS.is_reached(stretches, rows)) {
+            Some(Oddity::Stretch)
+        } else {
+            ON_A_SECTOR_BY_CHANCE.is_passed(sectors, quirks + stretches).then_some(Oddity::Sector)
+        };
+        let must_be_valid = self.rarely_invalid(rows).filter(|_| file_is_damaged).map(|(field, _)| field).collect();
+        TextRules { junk_from, must_be_valid }
+    }
+}
+
+/// Which odd texts count as damage in one table.
+#[derive(Clone, Debug, Default)]
+pub struct TextRules {
+    /// The least oddity that does.
+    pub junk_from: Option<Oddity>,
+    /// The fields in which any invalid text does.
+    pub must_be_valid: Vec<usize>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_zeros(range: Range<usize>) -> Vec<u8> {
+        let mut text = b"plain words ".repeat(200);
+        text[range].fill(0);
+        text
+    }
+
+    #[test]
+    fn a_zeroed_sector_is_told_from_other_zeros() {
+        let examine = |text: &[u8]| examine(text, Encoding::Utf8, |at| at).0;
+        assert_eq!(examine(&with_zeros(512..1024)), Oddity::Sector);
+        assert_eq!(examine(&with_zeros(700..800)), Oddity::Stretch);
+        assert_eq!(examine(&with_zeros(700..740)), Oddity::Quirk);
+        assert_eq!(examine(&with_zeros(700..702)), Oddity::Quirk);
+        assert_eq!(examine(&with_zeros(2300..2400)), Oddity::Quirk);
+    }
+
+    #[test]
+    fn a_sector_that_cuts_a_character_is_still_a_sector() {
+        let mut text = "数据".repeat(173).into_bytes();
+        text[512..1024].fill(0);
+        assert_eq!(examine(&text, Encoding::Utf8, |at| at).0, Oddity::Sector);
+        assert_eq!(
+            mark_junk(&text, Encoding::Utf8),
+            format!("{}\u{fffd}{}", "数据".repeat(85), "数据".repeat(2)).into_bytes()
+        );
+    }
+
+    #[test]
+    fn text_in_another_encoding_is_a_quirk() {
+        let text = [b"a long start in plain words ".as_slice(), &[0xcf, 0xf0, 0xe8, 0xe2, 0xe5, 0xf2, b' '].repeat(30)]
+            .concat();
+        assert_eq!(examine(&text, Encoding::Utf8, |at| at).0, Oddity::Quirk);
+    }
+}

@@ -1,0 +1,34 @@
+//! Pages that are byte for byte another page, as a write to the wrong place leaves them.
+
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+
+use crate::format::PageNo;
+use crate::survey::Pages;
+
+/// For each of the `suspects` that repeats one of the pages `among`, that page. Of identical suspects the first counts
+/// as the original.
+pub fn find_copies(
+    pages: &Pages,
+    suspects: &HashSet<PageNo>,
+    among: impl Iterator<Item = PageNo>,
+) -> HashMap<PageNo, PageNo> {
+    let mut alike: Vec<_> = among.filter(|&page| !suspects.is_empty() && pages.summary(page).cells > 0).collect();
+    let summary = |page: &PageNo| {
+        let summary = pages.summary(*page);
+        (summary.first, summary.last, summary.link, summary.cells)
+    };
+    alike.par_sort_unstable_by_key(|page| (summary(page), suspects.contains(page), *page));
+    let bytes = |page| pages.pager.page(page).map(|image| image.bytes);
+    let copies_in = |run: &[PageNo]| {
+        let mut originals = HashMap::default();
+        let original = |&page: &PageNo| {
+            let original = *originals.entry(bytes(page).map(|bytes| crc32fast::hash(&bytes))).or_insert(page);
+            (original != page && suspects.contains(&page) && bytes(page) == bytes(original)).then_some((page, original))
+        };
+        run.iter().filter_map(original).collect::<Vec<_>>()
+    };
+    let runs = alike.par_chunk_by(|a, b| summary(a) == summary(b));
+    let runs = runs.filter(|run| run.len() > 1 && run.last().is_some_and(|page| suspects.contains(page)));
+    runs.flat_map_iter(copies_in).collect::<Vec<_>>().into_iter().collect()
+}

@@ -1,0 +1,115 @@
+//! What speaks for and against a tree's owning a fragment, and how much.
+
+use crate::schema::ObjectId;
+use crate::survey::Fit;
+use crate::thresholds::WINNING_LEAD;
+
+macro_rules! evidence {
+    ($($name:ident $weight:literal $text:literal;)*) => {
+        /// One reason for or against a claim.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Evidence { $($name),* }
+
+        impl Evidence {
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+
+            pub fn weight(self) -> i32 {
+                match self { $(Self::$name => $weight),* }
+            }
+
+            pub fn describe(self) -> &'static str {
+                match self { $(Self::$name => $text),* }
+            }
+        }
+    };
+}
+
+evidence! {
+    PointerMap 16 "the pointer map leads to this tree";
+    Confirmed 12 "this table and its index agree on these rows";
+    SharesRows 12 "this table has some of these very rows, from another moment";
+    SeveralIndexes 4 "more than one index lists these rows";
+    Pointer 3 "a pointer of this tree names the page";
+    EndsAtKey 3 "its last rowid is the key of the gap";
+    Seamless 3 "its rowids continue those of a neighbour";
+    CreationOrder 3 "its root lies where the order of the definitions puts it";
+    InGap 0 "its keys lie in a gap of this tree";
+    Twin 0 "another table has this shape";
+    Crowded 0 "too many tables have this shape to weigh them all";
+    Resembles 1 "its values resemble this table's";
+    ShortRecords -1 "its records lack the last columns";
+    OddTypes -2 "its values go against the declared types";
+    Copy -2 "another tree has the very same page";
+    LeafDestroyed -6 "the leaf that had these keys in this tree is destroyed, not cut off";
+    Misfit -10 "its records do not fit the definition";
+    Refuted -12 "this table and its index disagree on these rows";
+    Overlaps -12 "this table has other rows with these keys";
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Claim {
+    pub tree: ObjectId,
+    evidence: u32,
+}
+
+impl Claim {
+    pub(super) fn new(tree: ObjectId) -> Self {
+        Self { tree, evidence: 0 }
+    }
+
+    pub fn has(&self, evidence: Evidence) -> bool {
+        self.evidence & 1 << evidence as u32 != 0
+    }
+
+    pub(super) fn set(&mut self, evidence: Evidence, holds: bool) {
+        self.evidence = self.evidence & !(1 << evidence as u32) | u32::from(holds) << evidence as u32;
+    }
+
+    pub fn evidence(&self) -> impl Iterator<Item = Evidence> {
+        Evidence::ALL.iter().copied().filter(|&evidence| self.has(evidence))
+    }
+
+    pub fn score(&self) -> i32 {
+        self.evidence().map(Evidence::weight).sum()
+    }
+
+    pub(super) fn score_without_neighbours(&self) -> i32 {
+        self.evidence().filter(|it| !matches!(it, Evidence::Seamless | Evidence::Overlaps)).map(Evidence::weight).sum()
+    }
+
+    pub(super) fn fit(&self) -> Fit {
+        let worse =
+            [(Evidence::Misfit, Fit::No), (Evidence::OddTypes, Fit::OddTypes), (Evidence::ShortRecords, Fit::Short)];
+        worse.into_iter().find(|&(evidence, _)| self.has(evidence)).map_or(Fit::Good, |(_, fit)| fit)
+    }
+
+    /// Whether it won for want of a rival, with more against it than for it.
+    pub(super) fn is_outweighed(&self) -> bool {
+        let is_copy = self.has(Evidence::Copy) && !self.has(Evidence::EndsAtKey);
+        (is_copy || (self.has(Evidence::LeafDestroyed) && self.has(Evidence::Twin))) && !self.has(Evidence::Confirmed)
+    }
+
+    /// Whether one index alone takes the page from the tree that points to it. Roots that changed places and indexes
+    /// that changed places look the same.
+    pub(super) fn overrules_a_pointer(&self, all: &[Self]) -> bool {
+        let is_overruled = |it: &Self| it.has(Evidence::Pointer) && it.is_refuted() && !it.has(Evidence::Misfit);
+        all.iter().any(is_overruled) && !self.has(Evidence::SeveralIndexes) && !self.has(Evidence::PointerMap)
+    }
+
+    /// Whether an index must be asked even without a rival.
+    pub(super) fn may_be_anothers(&self) -> bool {
+        self.has(Evidence::Copy) || (self.has(Evidence::Twin) && !self.has(Evidence::Pointer))
+    }
+
+    pub(super) fn is_refuted(&self) -> bool {
+        self.has(Evidence::Refuted) && !self.has(Evidence::PointerMap)
+    }
+}
+
+/// The claim that leads by a clear margin. While definitions are missing, a refuted claim cannot win for want of a rival.
+pub fn clear_winner(claims: &[Claim], schema_whole: bool) -> Option<ObjectId> {
+    let best = claims.iter().max_by_key(|claim| claim.score())?;
+    let unrivalled = claims.iter().all(|other| other.tree == best.tree || other.score() + WINNING_LEAD <= best.score());
+    let stands = !best.is_refuted() || (!best.may_be_anothers() && (schema_whole || best.has(Evidence::Pointer)));
+    (unrivalled && stands).then_some(best.tree)
+}

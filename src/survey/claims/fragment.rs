@@ -1,0 +1,54 @@
+//! A page that was cut off, with whatever hangs from it.
+
+use crate::btree::leading_values;
+use crate::format::PageNo;
+use crate::survey::entries::Sample;
+use crate::survey::pages::Pages;
+use crate::survey::shape::Shape;
+use crate::survey::walk::sample_leaves;
+
+pub struct Fragment {
+    pub top: PageNo,
+    pub shape: Shape,
+}
+
+impl Fragment {
+    /// `None` if no record can be reached from `top`.
+    pub fn at(pages: &Pages, top: PageNo) -> Option<Self> {
+        let leaves = sample_leaves(pages, top);
+        let mut shape = Shape::new(pages.kind(top)?.tree());
+        leaves.iter().for_each(|&leaf| shape.merge(&Self::shape_of(pages, leaf, &shape)));
+        (shape.width() > 0).then_some(Self { top, shape })
+    }
+
+    /// The shape of one page's records, of the same kind as `like`.
+    pub fn shape_of(pages: &Pages, page: PageNo, like: &Shape) -> Shape {
+        let (mut shape, mut fields) = (Shape::new(like.kind), Vec::new());
+        if let Some((image, cells)) = pages.cells(page) {
+            for cell in &cells {
+                if leading_values(&pages.pager, &image.bytes, cell, 0, &mut fields).is_some() {
+                    shape.add(&fields);
+                }
+            }
+        }
+        shape
+    }
+}
+
+/// Up to `each` records from each of a few pages at or below `top`.
+pub fn samples(pages: &Pages, top: PageNo, each: usize) -> Vec<Sample> {
+    sample_leaves(pages, top).into_iter().flat_map(|leaf| Sample::spread(pages, leaf, each)).collect()
+}
+
+/// The pages that are no other such page's child.
+pub fn tops(pages: &Pages, pool: &[PageNo]) -> Vec<PageNo> {
+    let mut is_child = vec![false; pages.count() as usize];
+    for child in pool.iter().flat_map(|&page| pages.children(page)) {
+        if let Some(is_child) = is_child.get_mut(child.index()) {
+            *is_child = true;
+        }
+    }
+    let tops: Vec<_> = pool.iter().copied().filter(|page| !is_child[page.index()]).collect();
+    // Only a loop of pointers has no top.
+    if tops.is_empty() { pool.to_vec() } else { tops }
+}

@@ -1,0 +1,93 @@
+//! Asking indexes about would-be rows, and tables about would-be entries.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+use rayon::prelude::*;
+
+use super::{Case, ClaimLists, Evidence, samples};
+use crate::schema::ObjectId;
+use crate::survey::Survey;
+use crate::survey::entries::{IndexView, look_up};
+use crate::thresholds::{MOST_SAMPLES, SAMPLED_RECORDS};
+
+/// Each batch reads the indexes once, and takes memory for each of its cases.
+const MOST_BATCHES: usize = 16;
+const LEAST_CASES: usize = 1 << 16;
+
+/// Sets [`Evidence::Confirmed`] and [`Evidence::Refuted`] on every claim that an index or a table knows about.
+pub fn ask(survey: &Survey, cases: &mut [Case], lists: &mut ClaimLists) {
+    for cases in cases.chunks_mut(cases.len().div_ceil(MOST_BATCHES).max(LEAST_CASES)) {
+        ask_together(survey, cases);
+        cases.iter_mut().for_each(|case| lists.share(case));
+    }
+}
+
+fn ask_together(survey: &Survey, cases: &mut [Case]) {
+    let mut by_tree: BTreeMap<ObjectId, Vec<(usize, usize)>> = BTreeMap::new();
+    for (at, case) in cases.iter().enumerate() {
+        case.claims
+            .iter()
+            .enumerate()
+            .for_each(|(rank, claim)| by_tree.entry(claim.tree).or_default().push((at, rank)));
+    }
+    for (tree, claims) in by_tree {
+        let answer = match IndexView::new(&survey.schema, tree) {
+            Some(view) => ask_table(survey, &view, cases, &claims),
+            None => ask_indexes(survey, tree, cases, &claims),
+        };
+        for (&(at, rank), answer) in claims.iter().zip(answer) {
+            let shares_rows = survey.pins.mixes_moments()
+                && survey.trees.get(tree).is_some_and(|tree| tree.repeats_rows(&survey.pages, cases[at].top));
+            let claim = &mut cases[at].claims_mut()[rank];
+            claim.set(Evidence::SharesRows, shares_rows);
+            claim.set(Evidence::Confirmed, answer.for_it > 0);
+            claim.set(Evidence::SeveralIndexes, answer.for_it > 1);
+            claim.set(Evidence::Refuted, answer.for_it == 0 && answer.against && !survey.pins.mixes_moments());
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Answer {
+    for_it: usize,
+    against: bool,
+}
+
+fn ask_table(survey: &Survey, view: &IndexView, cases: &[Case], claims: &[(usize, usize)]) -> Vec<Answer> {
+    let (Some(table), Some(tree)) = (survey.schema.table(view.table), survey.trees.get(view.table)) else {
+        return Vec::new();
+    };
+    let ask = |&(at, _): &(usize, usize)| {
+        let tally = look_up(&survey.pages, view, table, tree, &samples(&survey.pages, cases[at].top, SAMPLED_RECORDS));
+        let against = tally.different + if tree.is_whole() { tally.absent } else { 0 };
+        Answer {
+            for_it: usize::from(tally.confirmed > against && view.repeats_a_column()),
+            against: against > tally.confirmed,
+        }
+    };
+    claims.par_iter().map(ask).collect()
+}
+
+fn ask_indexes(survey: &Survey, table_id: ObjectId, cases: &[Case], claims: &[(usize, usize)]) -> Vec<Answer> {
+    let mut answer = vec![Answer::default(); claims.len()];
+    let Some(table) = survey.schema.table(table_id) else { return answer };
+    for view in IndexView::of_table(&survey.schema, table_id) {
+        let Some(index) = survey.trees.get(view.id) else { continue };
+        let hashes = |&(at, _): &(usize, usize)| -> Vec<u64> {
+            let samples = samples(&survey.pages, cases[at].top, SAMPLED_RECORDS);
+            samples.iter().filter_map(|sample| sample.row_hash(&view, table)).collect()
+        };
+        let hashes: Vec<_> = claims.par_iter().map(hashes).collect();
+        let listed =
+            view.listed(&survey.pages, &index.units, &hashes.iter().flatten().copied().collect::<HashSet<_>>());
+        let knows_every_row = view.is_total && index.is_whole();
+        for (answer, hashes) in answer.iter_mut().zip(&hashes) {
+            let hits = hashes.iter().filter(|hash| listed.contains(hash)).count();
+            let mostly = if knows_every_row { MOST_SAMPLES.is_passed(hits, hashes.len()) } else { hits > 0 };
+            answer.for_it += usize::from(mostly && view.repeats_a_column());
+            answer.against |= knows_every_row && hits == 0 && !hashes.is_empty();
+        }
+    }
+    answer
+}

@@ -1,0 +1,142 @@
+//! Returning cut-off pieces of tree to their owners, by weighing the claims on each.
+
+mod case;
+mod copies;
+mod evidence;
+mod fragment;
+mod indexes;
+mod openings;
+mod tie_break;
+
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+
+pub use copies::find_copies;
+pub use fragment::{Fragment, samples, tops};
+
+use self::case::{Case, ClaimLists, Decision};
+use self::evidence::{Claim, Evidence, clear_winner};
+use self::openings::Openings;
+use super::walk::Walker;
+use super::{Placement, Survey, Use};
+use crate::format::{PageNo, limits};
+
+/// Fragments that are looked at together.
+const BATCH: usize = 1 << 14;
+/// Pages whose claims are kept to be shown, and claims that are kept for each.
+const SHOWN_PAGES: usize = 50_000;
+const SHOWN_CLAIMS: usize = 8;
+
+/// What was in question while the pages were given out.
+#[derive(Default)]
+pub struct Weighings {
+    /// The claims on each page that was weighed, the winner's first.
+    pub claims: HashMap<PageNo, Vec<Claim>>,
+    /// Cut-off pages that repeat another page, and that page.
+    pub copies: HashMap<PageNo, PageNo>,
+    /// The tops of the fragments that tables tied for.
+    pub tied: HashSet<PageNo>,
+    /// Pages that two fitting pointers wanted, and that the first of them got.
+    pub contested: HashSet<PageNo>,
+}
+
+impl Weighings {
+    fn record(&mut self, case: &Case, winner: Option<crate::schema::ObjectId>) {
+        if self.claims.len() < SHOWN_PAGES {
+            let mut claims = case.claims.to_vec();
+            claims.sort_by_key(|claim| (Some(claim.tree) != winner, -claim.score()));
+            claims.truncate(SHOWN_CLAIMS);
+            self.claims.insert(case.top, claims);
+        }
+    }
+}
+
+/// Weighs the pages of `pool`, parents first.
+pub fn weigh(survey: &mut Survey, mut pool: Vec<PageNo>) {
+    for _ in 0..limits::TREE_DEPTH {
+        pool.retain(|&page| !survey.pages.ownership(page).is_live());
+        if pool.is_empty() {
+            break;
+        }
+        let tops = tops(&survey.pages, &pool);
+        pool.retain(|page| tops.binary_search(page).is_err());
+        pool.shrink_to_fit();
+        weigh_tops(survey, tops);
+    }
+}
+
+fn weigh_tops(survey: &mut Survey, tops: Vec<PageNo>) {
+    let (mut openings, mut lists) = (Openings::new(survey), ClaimLists::default());
+    let (mut open, mut unrivalled) = (Vec::new(), Vec::new());
+    // Where definitions are missing or gaps are no guide, the only claimant may still be the wrong one.
+    let knows_all_claimants = survey.catalog.is_whole && !survey.pins.mixes_moments();
+    for batch in tops.chunks(BATCH) {
+        let fragments: Vec<_> = batch.par_iter().filter_map(|&top| Fragment::at(&survey.pages, top)).collect();
+        fragments.iter().for_each(|fragment| openings.learn(survey, &fragment.shape));
+        let case = |fragment: Fragment| Case::new(fragment.top, openings.claims(survey, &fragment));
+        for mut case in fragments.into_par_iter().map(case).collect::<Vec<_>>() {
+            lists.share(&mut case);
+            match case.claims[..] {
+                [] => {}
+                [only] if only.has(Evidence::Crowded) => _ = survey.weighings.tied.insert(case.top),
+                [only] if knows_all_claimants && !only.may_be_anothers() => unrivalled.push(case.won_by(only.tree)),
+                _ => open.push(case),
+            }
+        }
+    }
+    drop(tops);
+    place(survey, unrivalled, &openings);
+
+    // Indexes vouch for tables, and tables for indexes, so each side is asked again once the other has grown.
+    for _ in 0..2 {
+        indexes::ask(survey, &mut open, &mut lists);
+        let winner = |case: &Case| clear_winner(&case.claims, survey.catalog.is_whole);
+        let won = open.extract_if(.., |case| winner(case).is_some());
+        let won = won.filter_map(|case| winner(&case).map(|tree| case.won_by(tree))).collect();
+        open.shrink_to_fit();
+        place(survey, won, &openings);
+    }
+    let decided = tie_break::decide(survey, &mut open, lists);
+    place(survey, decided, &openings);
+
+    for case in open {
+        survey.weighings.record(&case, None);
+        let is_a_tables = |it: &Claim| !it.is_refuted() && !it.has(Evidence::Copy) && survey.holds_data(it.tree);
+        if case.claims.iter().any(is_a_tables) {
+            survey.weighings.tied.insert(case.top);
+        }
+    }
+}
+
+/// Adds each fragment to the tree that won it, and removes the gaps whose own page has come back.
+fn place(survey: &mut Survey, decisions: Vec<Decision>, openings: &Openings) {
+    let (mut grown, mut closed) = (HashSet::default(), HashMap::default());
+    for Decision { case, winner, is_guess } in decisions {
+        let (top, pages) = (case.top, &mut survey.pages);
+        let claim = case.claims.iter().find(|claim| claim.tree == winner).filter(|_| !pages.ownership(top).is_live());
+        let Some((claim, tree)) = claim.zip(survey.trees.get_mut(winner)) else { continue };
+        let gap = openings.own_gap(pages, tree, top).filter(|_| claim.has(Evidence::InGap));
+        let placement = match () {
+            () if is_guess || claim.is_outweighed() => Placement::Guessed,
+            () if gap.is_some() && !claim.is_refuted() => Placement::Attached,
+            () if !tree.borrowed && claim.overrules_a_pointer(&case.claims) => Placement::Guessed,
+            () if pages.usage(top) == Use::Free => Placement::Freed,
+            () if pages.ownership(top).listed_free => Placement::Displaced,
+            () if claim.has(Evidence::InGap) || claim.has(Evidence::Pointer) => Placement::Adopted,
+            () => Placement::Displaced,
+        };
+        let bounds = gap.map_or_else(|| openings.bounds(pages, tree, top), |gap| gap.bounds.clone());
+        Walker::default().graft(pages, tree, top, &bounds, placement);
+        if let Some(gap) = gap {
+            pages.edit(top, |it| it.parent = gap.parent);
+            closed.insert((winner, Some(top), gap.parent), &gap.bounds);
+        }
+        grown.insert(winner);
+        survey.weighings.record(&case, Some(winner));
+    }
+    let trees: Vec<_> = survey.trees.iter_mut().filter(|tree| grown.contains(&tree.id)).collect();
+    trees.into_par_iter().for_each(|tree| {
+        tree.gaps.retain(|gap| closed.get(&(tree.id, gap.target, gap.parent)) != Some(&&gap.bounds));
+        tree.sort_units(&survey.pages);
+    });
+}

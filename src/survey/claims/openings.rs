@@ -1,0 +1,192 @@
+//! Which trees could take a fragment, and on what evidence.
+
+use foldhash::{HashMap, HashSet};
+
+use super::{Claim, Evidence, Fragment};
+use crate::btree::{BtreePage, header_offset};
+use crate::format::{PageNo, limits};
+use crate::pager::MapEntry;
+use crate::schema::ObjectId;
+use crate::survey::shape::Shape;
+use crate::survey::{Bounds, Fit, Gap, Key, KeyRanges, Look, Pages, Survey, Tree, Use};
+
+/// The places where trees can take orphans.
+#[derive(Default)]
+pub struct Openings {
+    gaps: HashMap<ObjectId, KeyRanges>,
+    /// The gaps whose pointer, or whose damaged page, names each page.
+    pointers: HashMap<PageNo, Vec<(ObjectId, Gap)>>,
+    /// The gaps whose own leaf is destroyed.
+    destroyed: HashMap<ObjectId, KeyRanges>,
+    roots: HashMap<PageNo, ObjectId>,
+    suited: HashMap<Shape, Vec<(ObjectId, Fit)>>,
+    /// The shapes that suit several tables, whether or not those have gaps.
+    shared: HashSet<Shape>,
+    /// Pages may go to any tree that they suit, since the gaps are those of another moment.
+    anywhere: bool,
+}
+
+impl Openings {
+    pub fn new(survey: &Survey) -> Self {
+        let (pages, mut openings) = (&survey.pages, Self { anywhere: survey.pins.mixes_moments(), ..Self::default() });
+        let dead_leaf = |gap: &Gap| {
+            let is_dead = |page: &PageNo| page.get() <= pages.horizon() && pages.summary(*page).sound_kind().is_none();
+            gap.target.filter(|page| gap.was_leaf && is_dead(page))
+        };
+        for tree in survey.trees.iter().filter(|tree| !tree.is_whole() && !survey.pins.barred.contains(&tree.id)) {
+            let ranges = |wanted: &dyn Fn(&Gap) -> bool| {
+                KeyRanges::new(tree.gaps.iter().filter(|gap| wanted(gap)).map(|gap| gap.bounds.clone()).collect())
+            };
+            // Where a leaf itself is destroyed, another leaf with its keys can only be an outdated one that was freed.
+            openings.gaps.insert(tree.id, ranges(&|gap| dead_leaf(gap).is_none() || survey.freelist.whole));
+            let is_destroyed = |gap: &Gap| dead_leaf(gap).is_some_and(|page| pages.usage(page) == Use::Unowned);
+            openings.destroyed.insert(tree.id, ranges(&is_destroyed));
+            for gap in &tree.gaps {
+                let named = gap.target.into_iter().chain(damaged_children(survey, gap));
+                for page in named.filter(|&page| pages.kind(page).is_some()) {
+                    openings.pointers.entry(page).or_default().push((tree.id, gap.clone()));
+                }
+            }
+        }
+        let own = survey.trees.iter().filter(|tree| !tree.borrowed);
+        Self { roots: own.filter_map(|tree| Some((tree.root?, tree.id))).collect(), ..openings }
+    }
+
+    /// Works out, once for each shape, which trees it suits.
+    pub fn learn(&mut self, survey: &Survey, shape: &Shape) {
+        if !self.suited.contains_key(shape) {
+            let open = survey.trees.iter().filter(|tree| self.anywhere || self.gaps.contains_key(&tree.id));
+            let open = open.filter(|tree| !survey.pins.barred.contains(&tree.id));
+            let suited =
+                open.map(|tree| (tree.id, tree.expected.fit_shape(shape))).filter(|(_, fit)| *fit != Fit::No).collect();
+            self.suited.insert(shape.clone(), suited);
+            let mut tables = survey
+                .trees
+                .iter()
+                .filter(|tree| survey.holds_data(tree.id) && tree.expected.fit_shape(shape) >= Fit::Short);
+            self.shared.extend(tables.nth(1).map(|_| shape.clone()));
+        }
+    }
+
+    /// The gap of `tree` that names `page`.
+    fn pointer(&self, page: PageNo, tree: ObjectId) -> Option<&Gap> {
+        self.pointers.get(&page)?.iter().find(|(owner, _)| *owner == tree).map(|(_, gap)| gap)
+    }
+
+    /// The gap whose pointer was right after all. Neighbouring gaps count as one, but a pointer is right only for the
+    /// keys in its own.
+    pub fn own_gap(&self, pages: &Pages, tree: &Tree, top: PageNo) -> Option<&Gap> {
+        let gap =
+            self.pointer(top, tree.id).filter(|gap| gap.target == Some(top) && !pages.damaged.contains_key(&top))?;
+        let span = tree.page_span(pages, top).filter(|_| tree.is_ordered());
+        span.is_none_or(|(first, last)| gap.bounds.contains(&first) && gap.bounds.contains(&last)).then_some(gap)
+    }
+
+    /// The keys that a fragment's pointers may cover in this tree.
+    pub fn bounds(&self, pages: &Pages, tree: &Tree, top: PageNo) -> Bounds {
+        let is_leaf = pages.kind(top).is_none_or(|kind| kind.is_leaf());
+        let span = (!is_leaf && !self.anywhere).then(|| tree.page_span(pages, top)).flatten();
+        span.and_then(|(first, last)| self.gap_around(tree.id, &first, &last).cloned()).unwrap_or_default()
+    }
+
+    fn gap_around(&self, tree: ObjectId, first: &Key, last: &Key) -> Option<&Bounds> {
+        self.gaps.get(&tree)?.overlapping(first, last).filter(|gap| gap.contains(first) && gap.contains(last))
+    }
+
+    pub fn claims(&self, survey: &Survey, fragment: &Fragment) -> Vec<Claim> {
+        let suited = self.suited.get(&fragment.shape).map_or(&[][..], Vec::as_slice);
+        let mapped = self.mapped_owner(survey, fragment.top);
+        let pointing =
+            self.pointers.get(&fragment.top).into_iter().flatten().take(limits::RIVALS).map(|&(tree, _)| tree);
+        let mut named: Vec<_> = pointing.chain(mapped).collect();
+        named.sort_unstable();
+        named.dedup();
+        let claim = |(id, fit)| self.claim(survey, fragment, survey.trees.get(id)?, fit, mapped);
+        let fit_of = |id| suited.binary_search_by_key(&id, |&(id, _)| id).map_or(Fit::No, |at| suited[at].1);
+        let mut claims: Vec<_> = named.iter().map(|&id| (id, fit_of(id))).filter_map(claim).collect();
+        let others = suited.iter().copied().filter(|(id, _)| named.binary_search(id).is_err());
+        let mut others: Vec<_> = others.filter_map(claim).take(limits::RIVALS + 1).collect();
+        if others.len() > limits::RIVALS {
+            // So many like tables are told apart by a pointer or not at all.
+            others.truncate(usize::from(claims.is_empty()));
+            others.iter_mut().for_each(|claim| claim.set(Evidence::Crowded, true));
+        }
+        claims.extend(others);
+        claims.sort_by_key(|claim| claim.tree);
+        claims
+    }
+
+    fn claim(
+        &self,
+        survey: &Survey,
+        fragment: &Fragment,
+        tree: &Tree,
+        fit: Fit,
+        mapped: Option<ObjectId>,
+    ) -> Option<Claim> {
+        let top = fragment.top;
+        let pointer = self.pointer(top, tree.id);
+        let wide_open = matches!(self.gaps.get(&tree.id).map(KeyRanges::as_slice), Some([only]) if only.is_open());
+        let span = (!wide_open && tree.is_ordered()).then(|| tree.page_span(&survey.pages, top)).flatten();
+        let gap = span.as_ref().and_then(|(first, last)| self.gap_around(tree.id, first, last));
+        let in_gap = wide_open || gap.is_some() || (span.is_none() && self.gaps.contains_key(&tree.id));
+        let original = survey.weighings.copies.get(&top);
+        let is_copy = original.is_some();
+        let original = original.and_then(|&page| survey.trees.get(survey.pages.ownership(page).owner()?));
+        // A damaged key in the parent leaves the child reaching over its bounds.
+        let near =
+            pointer.is_some_and(|gap| span.as_ref().is_none_or(|(first, last)| gap.bounds.overlaps(first, last)));
+        let admitted = match fit {
+            Fit::No => in_gap && near && !is_copy && !tree.borrowed && tree.kind() == fragment.shape.kind,
+            // Of identical pages, the one that suits its table better is the original.
+            _ if original.is_some_and(|tree| fit < tree.expected.fit_shape(&fragment.shape)) => false,
+            _ => in_gap || (near && tree.is_table && !is_copy) || (self.anywhere && !is_copy),
+        };
+        let mut claim = Claim::new(tree.id);
+        claim.set(Evidence::InGap, in_gap);
+        claim.set(Evidence::Pointer, near && (in_gap || !self.anywhere));
+        claim.set(Evidence::Twin, self.shared.contains(&fragment.shape) && tree.is_table);
+        claim.set(Evidence::PointerMap, mapped == Some(tree.id));
+        claim.set(
+            Evidence::EndsAtKey,
+            gap.zip(span.as_ref()).is_some_and(|(gap, (_, last))| gap.high.as_ref() == Some(last)),
+        );
+        let destroyed = span.as_ref().zip(self.destroyed.get(&tree.id)).filter(|_| !self.anywhere);
+        claim.set(
+            Evidence::LeafDestroyed,
+            destroyed.is_some_and(|((first, last), ranges)| ranges.overlapping(first, last).is_some()),
+        );
+        claim.set(Evidence::ShortRecords, fit == Fit::Short);
+        claim.set(Evidence::OddTypes, fit == Fit::OddTypes);
+        claim.set(Evidence::Copy, original.is_some_and(|owner| owner.id != tree.id));
+        claim.set(Evidence::Misfit, fit == Fit::No);
+        admitted.then_some(claim)
+    }
+
+    /// Climbs the pointer map from a page to a tree.
+    fn mapped_owner(&self, survey: &Survey, mut page: PageNo) -> Option<ObjectId> {
+        for _ in 0..limits::TREE_DEPTH {
+            page = match survey.pages.pager.map_entry(page)? {
+                MapEntry::Child(parent) => parent,
+                MapEntry::Root => return self.roots.get(&page).copied(),
+                _ => return None,
+            };
+            if survey.pages.usage(page) == Use::Tree {
+                return survey.pages.ownership(page).owner();
+            }
+        }
+        None
+    }
+}
+
+/// The pages that a gap's damaged interior page still names.
+fn damaged_children(survey: &Survey, gap: &Gap) -> Vec<PageNo> {
+    let is_interior =
+        |&page: &PageNo| matches!(survey.pages.summary(page).look, Look::Damaged(kind) if !kind.is_leaf());
+    let children = gap.target.filter(is_interior).and_then(|page| {
+        let image = survey.pages.pager.page(page)?;
+        let btree = BtreePage::parse(&image.bytes, header_offset(page), &survey.pages.pager.geometry)?;
+        Some(btree.children().filter_map(PageNo::new).collect())
+    });
+    children.unwrap_or_default()
+}

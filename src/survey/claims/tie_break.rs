@@ -1,0 +1,228 @@
+//! The last resort among tables of one shape: fitting fragments beside the pages already placed.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+
+use super::{Case, Claim, ClaimLists, Decision, Evidence, clear_winner, samples};
+use crate::format::{Encoding, PageNo, Value};
+use crate::schema::{Collation, ObjectId};
+use crate::survey::key::encode_value;
+use crate::survey::walk::sample_leaves;
+use crate::survey::{Key, Placement, Sample, Survey, Tree};
+use crate::thresholds::{CLEAR_RESEMBLANCE, COMPARED_RECORDS, SAMPLED_PAGES, WINNING_LEAD};
+
+/// Bytes of a value by which it is compared.
+const COMPARED_BYTES: usize = 32;
+
+/// The lowest and highest sampled value of each field, in sortable form.
+type Profile = Vec<Extremes>;
+type Extremes = Option<(Vec<u8>, Vec<u8>)>;
+
+/// A winner, and whether that is a guess.
+type Choice = Option<(ObjectId, bool)>;
+
+struct TieBreak<'a> {
+    survey: &'a Survey,
+    lists: ClaimLists,
+    /// The first and last key of every run of pieces in each table.
+    spans: HashMap<ObjectId, BTreeMap<Key, Key>>,
+    profiles: HashMap<ObjectId, Profile>,
+    /// Where each tree's first page lies.
+    roots: BTreeMap<ObjectId, PageNo>,
+    /// The trees that have a page by a guess. Whatever is fitted beside their pages is a guess too.
+    guessed: HashSet<ObjectId>,
+    decided: Vec<Decision>,
+}
+
+/// Takes the cases that can be settled out of `open`.
+pub fn decide(survey: &Survey, open: &mut Vec<Case>, lists: ClaimLists) -> Vec<Decision> {
+    if open.is_empty() {
+        return Vec::new();
+    }
+    let has_guess = |tree: &&Tree| tree.units.iter().any(|unit| unit.placement == Placement::Guessed);
+    let mut state = TieBreak {
+        survey,
+        lists,
+        spans: HashMap::default(),
+        profiles: HashMap::default(),
+        roots: survey.trees.iter().filter_map(|tree| Some((tree.id, tree.top(&survey.pages)?))).collect(),
+        guessed: survey.trees.iter().filter(has_guess).map(|tree| tree.id).collect(),
+        decided: Vec::new(),
+    };
+    state.sweep(open, TieBreak::by_creation_order);
+    if survey.pins.mixes_moments() {
+        // Pages of two moments overlap and leave holes, so their keys say less than their values do.
+        state.sweep(open, TieBreak::by_resemblance);
+    }
+    open.sort_by_key(|case| survey.pages.summary(case.top).first);
+    // Each piece placed is a neighbour for the next, so go up the keys and then down.
+    for _ in 0..2 {
+        state.sweep(open, |_, case| Some((clear_winner(&case.claims, survey.catalog.is_whole)?, false)));
+        open.reverse();
+    }
+    state.sweep(open, TieBreak::by_resemblance);
+    state.decided.extend(by_file_order(survey, open));
+    state.decided
+}
+
+impl TieBreak<'_> {
+    fn sweep(&mut self, open: &mut Vec<Case>, mut choose: impl FnMut(&mut Self, &mut Case) -> Choice) {
+        open.retain_mut(|case| {
+            let top = case.top;
+            case.claims_mut().iter_mut().for_each(|claim| self.compare_keys(top, claim));
+            let choice = choose(self, case);
+            self.lists.share(case);
+            let Some((winner, is_guess)) = choice else { return true };
+            let is_guess = is_guess || self.rests_on_a_guess(case, winner);
+            self.guessed.extend(is_guess.then_some(winner));
+            // The keys of an interior page reach across its gaps, so a few of its leaves stand for it.
+            if let Some((spans, tree)) = self.spans.get_mut(&winner).zip(self.survey.trees.get(winner)) {
+                let leaves = sample_leaves(&self.survey.pages, top).into_iter();
+                leaves
+                    .filter_map(|leaf| tree.page_span(&self.survey.pages, leaf))
+                    .for_each(|span| add_span(spans, span));
+            }
+            self.roots.entry(winner).or_insert(top);
+            self.decided.push(Decision { case: case.clone(), winner, is_guess });
+            false
+        });
+        open.shrink_to_fit();
+    }
+
+    /// Whether a claim wins only by how its keys meet those of other pages, of which some are guesses.
+    fn rests_on_a_guess(&self, case: &Case, winner: ObjectId) -> bool {
+        let own = case.claims.iter().find(|claim| claim.tree == winner).map_or(0, Claim::score_without_neighbours);
+        let mut rivals = case.claims.iter().filter(|it| it.tree != winner && it.score_without_neighbours() >= own);
+        rivals.any(|rival| self.guessed.contains(&rival.tree) || self.guessed.contains(&winner))
+    }
+
+    fn compare_keys(&mut self, top: PageNo, claim: &mut Claim) {
+        let (survey, pages) = (self.survey, &self.survey.pages);
+        let Some(tree) = survey.trees.get(claim.tree).filter(|tree| tree.is_table && tree.is_ordered()) else { return };
+        let Some((first, last)) = tree.page_span(pages, top) else { return };
+        let spans = self.spans.entry(tree.id).or_insert_with(|| {
+            let mut spans = BTreeMap::new();
+            tree.units.iter().filter_map(|unit| tree.span(pages, unit)).for_each(|span| add_span(&mut spans, span));
+            spans
+        });
+        let before = spans.range(..=&last).next_back().map(|(_, end)| end);
+        let after = spans.range(&last..).next().map(|(start, _)| start);
+        claim.set(Evidence::Overlaps, before.is_some_and(|end| *end >= first) && !survey.pins.mixes_moments());
+        claim.set(
+            Evidence::Seamless,
+            before.is_some_and(|end| end.abuts(&first)) || after.is_some_and(|start| last.abuts(start)),
+        );
+    }
+
+    /// Definitions without root numbers: SQLite hands out roots in the order of creation.
+    fn by_creation_order(&mut self, case: &mut Case) -> Choice {
+        let (top, tree) = (case.top, |id| self.survey.trees.get(id));
+        let is_waiting = |id| tree(id).is_some_and(|tree| tree.root.is_none()) && !self.roots.contains_key(&id);
+        let in_order = |id: ObjectId| {
+            let is_table = |id| tree(id).map(|it| it.is_table);
+            let peer = |(other, _): &(&ObjectId, &PageNo)| is_table(**other) == is_table(id);
+            let (before, after) = (self.roots.range(..id).rev().find(peer), self.roots.range(id..).find(peer));
+            before.is_none_or(|(_, root)| *root < top) && after.is_none_or(|(_, root)| top < *root)
+        };
+        let lead = case.claims.iter().map(Claim::score).max()?;
+        let mut rivals = case.claims_mut().iter_mut().filter(|claim| claim.score() == lead && !claim.is_refuted());
+        let claim = rivals.find(|claim| is_waiting(claim.tree) && in_order(claim.tree))?;
+        claim.set(Evidence::CreationOrder, true);
+        Some((claim.tree, false))
+    }
+
+    fn by_resemblance(&mut self, case: &mut Case) -> Choice {
+        let survey = self.survey;
+        if survey.pins.mixes_moments() {
+            case.claims_mut().iter_mut().for_each(|claim| claim.set(Evidence::Seamless, false));
+        }
+        let leader = *case.claims.iter().max_by_key(|claim| claim.score())?;
+        // A small lead counts only against a table that suits the records worse.
+        let is_rival = |claim: &Claim| {
+            let behind = leader.score() - claim.score();
+            !claim.is_refuted() && (behind == 0 || (behind < WINNING_LEAD && claim.fit() >= leader.fit()))
+        };
+        let (samples, mut rivals) = (samples(&survey.pages, case.top, COMPARED_RECORDS), Vec::new());
+        for claim in case.claims_mut().iter_mut().filter(|claim| is_rival(claim)) {
+            let tree = survey.trees.get(claim.tree)?;
+            let profile = self.profiles.entry(tree.id).or_insert_with(|| profile(survey, tree));
+            rivals.push((resemblance(profile, &samples), claim));
+        }
+        rivals.sort_by(|a, b| b.0.total_cmp(&a.0));
+        match &mut rivals[..] {
+            [(_, only)] => Some((only.tree, false)),
+            [(best, claim), (second, _), ..] if *best >= *second + CLEAR_RESEMBLANCE => {
+                claim.set(Evidence::Resembles, true);
+                Some((claim.tree, true))
+            }
+            rivals => {
+                let is_ahead = |(_, it): &(f64, &mut Claim)| it.tree == leader.tree || it.score() < leader.score();
+                (!rivals.is_empty() && rivals.iter().all(is_ahead)).then_some((leader.tree, true))
+            }
+        }
+    }
+}
+
+/// Like tables that have no page left to compare with, and whose leaves lie in the file one table after the other, were
+/// most likely filled in the order in which they were made.
+fn by_file_order(survey: &Survey, open: &mut Vec<Case>) -> Vec<Decision> {
+    let mut groups = BTreeMap::<Vec<ObjectId>, Vec<&Case>>::new();
+    for case in open.iter().filter(|case| survey.pages.summary(case.top).has_rowids()) {
+        let lead = case.claims.iter().map(Claim::score).max();
+        let leaders = case.claims.iter().filter(|claim| Some(claim.score()) == lead && !claim.is_refuted());
+        groups.entry(leaders.map(|claim| claim.tree).collect()).or_default().push(case);
+    }
+    let mut decided = Vec::new();
+    for (tables, mut cases) in groups {
+        cases.sort_by_key(|case| case.top);
+        let runs = || cases.chunk_by(|a, b| survey.pages.summary(a.top).last < survey.pages.summary(b.top).first);
+        let is_bare = |&id: &ObjectId| survey.trees.get(id).is_some_and(|tree| tree.units.is_empty());
+        if runs().count() == tables.len() && tables.iter().all(is_bare) {
+            for (run, winner) in runs().zip(tables.iter().copied()) {
+                decided.extend(run.iter().map(|&case| Decision { case: case.clone(), winner, is_guess: true }));
+            }
+        }
+    }
+    let taken: HashSet<_> = decided.iter().map(|decision| decision.case.top).collect();
+    open.retain(|case| !taken.contains(&case.top));
+    decided
+}
+
+/// Joins a span to the one that it continues, so that a table without holes takes one entry.
+fn add_span(spans: &mut BTreeMap<Key, Key>, (first, last): (Key, Key)) {
+    match spans.range_mut(..=&last).next_back() {
+        Some((_, end)) if end.abuts(&first) => *end = last,
+        _ => _ = spans.insert(first, last),
+    }
+}
+
+fn sortable(value: &Value<'_>) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    encode_value(value, &Collation::Binary, Encoding::Utf8, &mut bytes);
+    bytes.truncate(COMPARED_BYTES);
+    (!value.is_null()).then_some(bytes)
+}
+
+fn profile(survey: &Survey, tree: &Tree) -> Profile {
+    let mut profile = Profile::new();
+    let units = tree.units.iter().step_by(tree.units.len().div_ceil(SAMPLED_PAGES).max(1));
+    for sample in units.flat_map(|unit| Sample::spread(&survey.pages, unit.page, 2 * COMPARED_RECORDS)) {
+        profile.resize(profile.len().max(sample.values.len()), None);
+        for (range, value) in profile.iter_mut().zip(&sample.values) {
+            let Some(value) = sortable(value) else { continue };
+            let (low, high) = range.take().unwrap_or((value.clone(), value.clone()));
+            *range = Some((low.min(value.clone()), high.max(value)));
+        }
+    }
+    profile
+}
+
+/// How many of a sample's values, on average, lie within the profile's ranges.
+fn resemblance(profile: &Profile, samples: &[Sample]) -> f64 {
+    let within = |(range, value): &(&Extremes, &Value<'_>)| {
+        range.as_ref().zip(sortable(value)).is_some_and(|((low, high), value)| (low..=high).contains(&&value))
+    };
+    let hits: usize = samples.iter().map(|sample| profile.iter().zip(&sample.values).filter(within).count()).sum();
+    hits as f64 / samples.len().max(1) as f64
+}

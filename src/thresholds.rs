@@ -1,0 +1,94 @@
+//! Every number that tips a decision about pages, rows or logs, each with its reason.
+//!
+//! The weights of the evidence for a page's owner are in `survey::claims`, and the bounds on hostile input in
+//! `format::limits`.
+
+/// A fraction of some count.
+#[derive(Clone, Copy, Debug)]
+pub struct Share(u64, u64);
+
+impl Share {
+    pub fn is_reached(self, part: impl TryInto<u64>, whole: impl TryInto<u64>) -> bool {
+        let [part, whole] = [part.try_into().unwrap_or(u64::MAX), whole.try_into().unwrap_or(u64::MAX)];
+        u128::from(part) * u128::from(self.1) >= u128::from(whole) * u128::from(self.0)
+    }
+
+    pub fn is_passed(self, part: impl TryInto<u64>, whole: impl TryInto<u64>) -> bool {
+        !Self(self.1, self.0).is_reached(whole, part)
+    }
+}
+
+// Samples. They only choose among owners; no proof rests on one.
+
+/// Records that are read from a page to stand for it. One could be a chance match.
+pub const SAMPLED_RECORDS: usize = 4;
+/// Records that are read from a page where their values are compared with a table's.
+pub const COMPARED_RECORDS: usize = 8;
+/// Pages that stand for a table, spread over it so that old and new rows both count.
+pub const SAMPLED_PAGES: usize = 16;
+/// Pages that are asked about a setting of the whole file, on which all of them agree.
+pub const PAGES_FOR_A_SETTING: usize = 64;
+/// Pages or tables that are examined for one kind of conflict. One find is enough, and a hostile file has millions.
+pub const MOST_EXAMINED: usize = 256;
+
+// Whose page it is.
+
+/// The lead with which a claim wins outright: what one pointer, or one run of rowids, is worth.
+pub const WINNING_LEAD: i32 = 3;
+/// How many more values of a record must lie in one table's usual range than in any other's. Less is chance.
+pub const CLEAR_RESEMBLANCE: f64 = 0.4;
+/// Sampled records that an index and a table must share. One match can be chance in a column with few values.
+pub const MOST_SAMPLES: Share = Share(1, 2);
+/// Sampled entries that must fail before a root is suspected. A stale index still has more right than that.
+pub const INDEX_AT_ODDS: Share = Share(3, 4);
+/// Pages that make their lost parent an interior page. A single one could be the parent's own older copy.
+pub const CHILDREN_OF_AN_INTERIOR_PAGE: usize = 2;
+/// Noise makes a record with fewer fields than this too easily, so such a record needs the usual types.
+pub const FIELDS_THAT_NOISE_LACKS: usize = 3;
+/// Bytes of records that noise does not form by chance, and that two tables do not share by chance.
+pub const TELLING_BYTES: usize = 24;
+/// How many cells that may be deleted rows one live cell is worth, in choosing a damaged page's kind.
+pub const LIVE_CELL_WORTH: usize = 3;
+/// Zero bytes for each byte of text from which the text is UTF-16. Its spaces and digits alone give more.
+pub const ZEROS_IN_UTF16: Share = Share(1, 32);
+
+// Overflow pages.
+
+/// Bytes of an overflow page that are tested for noise: enough to tell it from text.
+pub const NOISE_SAMPLE: usize = 256;
+/// How many of the different bytes expected of noise a sample must have. Text has under a third.
+pub const NOISE_VARIETY: f64 = 0.85;
+/// Zeros at the start of a page that show it wiped, and the shortest stretch of junk that is told from a stray byte.
+pub const JUNK_STRETCH: usize = 16;
+
+// Whether a row is live and exact.
+
+/// Rows of a page that an index must list for the page to be live. A stale index remembers only a few deleted rows.
+pub const LISTED_ON_A_LIVE_PAGE: Share = Share(1, 3);
+/// Texts of a table or column that may be odd before that counts as what the application stores.
+pub const ODD_TEXTS: Share = Share(1, 20);
+/// Odd texts that may meet a sector's edge by chance, in a table full of them.
+pub const ON_A_SECTOR_BY_CHANCE: Share = Share(1, 4);
+/// Faulty bytes that set a stretch of noise apart from the binary headers that applications put in text.
+pub const FAULTS_IN_NOISE: usize = 4;
+/// Identical leaves with which one table is plainly a copy of another. A write goes astray one page at a time.
+pub const LEAVES_OF_A_COPIED_TABLE: usize = 2;
+
+// Logs and backups.
+
+/// How many times the contradictions of another reading of the logs make a reading the worse. Damage elsewhere adds
+/// about as many to both.
+pub const WORSE_READING: Share = Share(3, 2);
+/// What must be left of a main file with a damaged header after a log is applied. Only VACUUM cuts off more.
+pub const LEFT_BY_ITS_OWN_LOG: Share = Share(1, 2);
+/// Rounds in which pages are given out under one reading of the logs. Each kind of conflict needs one or two.
+pub const MOST_ROUNDS: usize = 6;
+/// Rows that a backup must share with the source before their differences prove anything.
+pub const TELLING_ROWS: usize = 4;
+/// Shared rows that must be alike for a file to be a backup of the source. Updates rarely change more.
+pub const ALIKE_IN_A_BACKUP: Share = Share(1, 4);
+/// Columns, or values of a row, that must be the same in the source and in a backup.
+pub const SAME_IN_A_BACKUP: Share = Share(1, 2);
+/// Smaller numbers and shorter texts than these are the same in any two databases of one application.
+pub const TELLING_NUMBER: u64 = 1_000;
+pub const TELLING_TEXT: usize = 6;
