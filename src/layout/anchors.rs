@@ -56,6 +56,13 @@ pub struct Anchor {
     pub sound: bool,
 }
 
+impl Anchor {
+    /// Where in the page its b-tree header lies.
+    pub fn header_at(&self) -> usize {
+        if self.is_first { HEADER_LEN } else { 0 }
+    }
+}
+
 fn anchor_at(file: &dyn ByteSource, geometry: &Geometry, offset: u64, header_at: usize) -> Option<Anchor> {
     let mut bytes = file.read(offset, geometry.usable());
     if bytes.len() < geometry.usable() {

@@ -4,10 +4,17 @@ mod anchors;
 mod geometry;
 mod line_ends;
 mod logs;
+mod page_ends;
+mod placement;
+mod pointers;
 mod regrid;
+mod runs;
 mod scan;
 mod splice;
+#[cfg(test)]
+mod tests;
 mod wal_break;
+mod whole_pages;
 
 use std::sync::Arc;
 
@@ -56,19 +63,14 @@ pub fn find_pages(
     })?;
 
     let grid = Grid::regular(geometry.page_size, main.size());
-    let mut pager = Pager::new(source.clone(), restored, Arc::new(logs), geometry, grid);
-    let mut summaries = scan(&pager, progress);
+    let pager = Pager::new(source.clone(), restored, Arc::new(logs), geometry, grid);
+    let summaries = scan(&pager, progress);
     // Pages of two sizes would look like pages that have moved.
-    if before_vacuum.is_none()
-        && let Some((grid, shifts)) = regrid::regrid(&pager, &summaries)
-    {
-        let shifted = pager.regridded(grid);
-        let rescanned = scan(&shifted, &());
-        if regrid::coherence(&shifted, &rescanned) > regrid::coherence(&pager, &summaries) {
-            (pager, summaries) = (shifted, rescanned);
-            findings.merge(shifts);
-        }
+    if before_vacuum.is_some() {
+        return Ok((pager, summaries));
     }
+    let (pager, summaries, shifts) = regrid::regrid(pager, summaries);
+    findings.merge(shifts);
     Ok((pager, summaries))
 }
 

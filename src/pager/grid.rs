@@ -26,18 +26,60 @@ pub struct Grid {
     page_size: PageSize,
     segments: Vec<Segment>,
     patches: BTreeMap<PageNo, Patch>,
+    /// Bytes of pages near a shift that may lie on its other side.
+    doubts: BTreeMap<PageNo, Range<usize>>,
+    /// Pages that may have another number, in order and without overlaps.
+    unsure: Vec<Range<PageNo>>,
+}
+
+/// The shortest range that covers both.
+#[inline]
+pub(super) fn covering(a: Range<usize>, b: Range<usize>) -> Range<usize> {
+    match (a.is_empty(), b.is_empty()) {
+        (true, _) => b,
+        (_, true) => a,
+        _ => a.start.min(b.start)..a.end.max(b.end),
+    }
 }
 
 impl Grid {
     /// Pages from the first byte to the last, a partial one included.
     pub fn regular(page_size: PageSize, file_size: u64) -> Self {
         let count = u32::try_from(file_size.div_ceil(page_size.get().into())).unwrap_or(u32::MAX);
-        Self::new(page_size, vec![Segment { first: PageNo::FIRST, count, offset: 0 }], BTreeMap::new())
+        Self::new(page_size, vec![Segment { first: PageNo::FIRST, count, offset: 0 }], BTreeMap::new(), BTreeMap::new())
     }
 
     /// `segments` ascend by page and do not overlap.
-    pub fn new(page_size: PageSize, segments: Vec<Segment>, patches: BTreeMap<PageNo, Patch>) -> Self {
-        Self { page_size, segments, patches }
+    pub fn new(
+        page_size: PageSize,
+        segments: Vec<Segment>,
+        patches: BTreeMap<PageNo, Patch>,
+        doubts: BTreeMap<PageNo, Range<usize>>,
+    ) -> Self {
+        Self { page_size, segments, patches, doubts, unsure: Vec::new() }
+    }
+
+    /// The same grid, on which these pages may have other numbers.
+    pub fn with_unsure(mut self, pages: impl Iterator<Item = Range<PageNo>>) -> Self {
+        self.unsure.extend(pages);
+        self.unsure.sort_by_key(|pages| pages.start);
+        self.unsure.dedup_by(|next, kept| {
+            let overlaps = next.start <= kept.end;
+            kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
+            overlaps
+        });
+        self
+    }
+
+    pub fn is_numbered_surely(&self, page: PageNo) -> bool {
+        self.unsure.get(self.unsure.partition_point(|pages| pages.end <= page)).is_none_or(|pages| pages.start > page)
+    }
+
+    /// The bytes of a page that a shift may have changed.
+    #[inline]
+    pub fn doubt(&self, page: PageNo) -> Range<usize> {
+        let of_patch = self.patch(page).map_or(0..0, |patch| patch.doubt.clone());
+        covering(of_patch, self.doubts.get(&page).cloned().unwrap_or(0..0))
     }
 
     pub fn is_regular(&self) -> bool {

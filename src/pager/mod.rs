@@ -14,7 +14,7 @@ use foldhash::HashMap;
 pub use freelist::Trunk;
 pub use grid::{Grid, Patch, Segment};
 pub use logs::{Logs, Replay};
-pub use pointer_map::{MapEntry, looks_like_pointer_map};
+pub use pointer_map::{MapEntry, looks_like_pointer_map, starts_like_pointer_map};
 
 use crate::format::{ByteSource, Geometry, Header, PageNo, limits};
 use crate::source::{Source, SourceFile};
@@ -135,21 +135,19 @@ impl Pager {
     /// Whether the image that counts is all there and beyond doubt. It is not read for that.
     pub fn is_certain(&self, page: PageNo) -> bool {
         match self.place(page) {
-            Place::Main => match self.grid.patch(page) {
-                Some(patch) => patch.doubt.is_empty(),
-                None => self.grid.offset(page).is_some_and(|at| {
-                    at + self.geometry.usable() as u64 <= self.main().size() && self.unreadable_part(at).is_empty()
-                }),
-            },
+            Place::Main if !self.grid.doubt(page).is_empty() => false,
+            Place::Main if self.grid.patch(page).is_some() => true,
+            Place::Main => self.grid.offset(page).is_some_and(|at| {
+                at + self.geometry.usable() as u64 <= self.main().size() && self.unreadable_part(at).is_empty()
+            }),
             place => self.is_sound(place),
         }
     }
 
     /// Whether the bytes prove that the image that counts is this page's, and not a neighbour's. That can be in doubt
     /// only after bytes were removed from the main file or inserted into it.
-    #[allow(dead_code)]
-    pub fn is_numbered_surely(&self, _page: PageNo) -> bool {
-        true
+    pub fn is_numbered_surely(&self, page: PageNo) -> bool {
+        self.place(page) != Place::Main || self.grid.is_numbered_surely(page)
     }
 
     /// Whether no more of the main file has proved unreadable since this view was made.
@@ -209,7 +207,7 @@ impl Pager {
     pub fn image(&self, page: PageNo, place: Place) -> Option<Image<'_>> {
         let size = self.geometry.page_size.bytes();
         if let Some(patch) = self.grid.patch(page).filter(|_| place == Place::Main) {
-            return Some(Image { bytes: Cow::Borrowed(&patch.bytes), doubt: patch.doubt.clone(), present: size });
+            return Some(Image { bytes: Cow::Borrowed(&patch.bytes), doubt: self.grid.doubt(page), present: size });
         }
         let (file, offset) = self.locate(page, place)?;
         let mut bytes = file.read(offset, size);
@@ -218,7 +216,7 @@ impl Pager {
             bytes.to_mut().resize(size, 0);
         }
         let doubt = match place {
-            Place::Main => self.unreadable_part(offset),
+            Place::Main => grid::covering(self.unreadable_part(offset), self.grid.doubt(page)),
             _ if self.is_sound(place) => 0..0,
             _ => 0..size,
         };

@@ -43,6 +43,11 @@ pub fn looks_like_pointer_map(usable: &[u8]) -> bool {
     entries >= CONVINCING_ENTRIES || (entries > 0 && rest.iter().all(|&byte| byte == 0))
 }
 
+/// The same test for a page whose end may be another's.
+pub fn starts_like_pointer_map(bytes: &[u8]) -> bool {
+    looks_like_pointer_map(&bytes[..bytes.len().min(CONVINCING_ENTRIES * ENTRY_LEN)])
+}
+
 impl Pager {
     /// What the pointer map says of `page`, if the file has maps and the entry is legible.
     pub fn map_entry(&self, page: PageNo) -> Option<MapEntry> {

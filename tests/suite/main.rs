@@ -20,6 +20,7 @@ mod released;
 mod runbook;
 mod scale;
 mod schemas;
+mod shifts;
 mod source_files;
 mod sweep;
 mod workdir;

@@ -1,0 +1,65 @@
+//! Bytes removed from a file cost the rows that lay in them, and no others.
+
+use std::collections::BTreeSet;
+
+use rusqlite::Connection;
+
+use crate::workdir::Workdir;
+
+const PAGE: usize = 1024;
+/// The bytes before a body: its record's size, its rowid, and a header of two.
+const CELL_HEADER: usize = 4;
+const TABLES: [&str; 3] = ["inbox", "sent", "trash"];
+
+fn mailboxes(dir: &Workdir) -> Vec<u8> {
+    let create = TABLES.map(|name| format!("CREATE TABLE {name}(body TEXT);")).concat();
+    let fill = TABLES.iter().zip([90, 60, 75]).map(|(name, rows)| {
+        format!(
+            "WITH n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < {rows})
+             INSERT INTO {name} SELECT printf('<{name} %d %.*c>', i, 20 + i * 7 % 30, '.') FROM n;"
+        )
+    });
+    dir.sql(
+        "good.db",
+        &format!("PRAGMA page_size = {PAGE}; PRAGMA secure_delete = ON; {create} {}", fill.collect::<String>()),
+    );
+    dir.read("good.db")
+}
+
+fn rows(connection: &Connection, query: &str) -> BTreeSet<(i64, String)> {
+    let Ok(mut statement) = connection.prepare(query) else { return BTreeSet::new() };
+    let text = |row: &rusqlite::Row| {
+        String::from_utf8_lossy(row.get_ref_unwrap(1).as_bytes().unwrap_or_default()).into_owned()
+    };
+    statement.query_map([], |row| Ok((row.get(0)?, text(row)))).unwrap().flatten().collect()
+}
+
+#[test]
+fn removed_bytes_cost_only_their_own_rows() {
+    let dir = Workdir::new();
+    let good = mailboxes(&dir);
+    let truth = Connection::open(dir.path("good.db")).unwrap();
+    let last = good.len() / PAGE;
+    // Among the roots, in a page's last cell, across two leaves, and with too few pages behind for their keys to vote.
+    for (page, within, len) in
+        [(3, 500, PAGE), (6, 1000, 512), (6, 1010, PAGE), (8, 500, PAGE), (8, 700, 2 * PAGE), (last - 2, 400, PAGE)]
+    {
+        let removed = (page - 1) * PAGE + within..(page - 1) * PAGE + within + len;
+        dir.write("a.db", [&good[..removed.start], &good[removed.end..]].concat());
+        dir.run("salvage a.db -o out.db --allow-partial --overwrite");
+        let output = Connection::open(dir.path("out.db")).unwrap();
+        let notes = rows(&output, "SELECT row_id, table_name FROM salvage_notes");
+        for table in TABLES {
+            let [wanted, found] = [&truth, &output].map(|db| rows(db, &format!("SELECT rowid, body FROM {table}")));
+            let unnoted = found.difference(&wanted).find(|(rowid, _)| !notes.contains(&(*rowid, table.to_owned())));
+            assert_eq!(unnoted, None, "{table}, without {removed:?}");
+            let survives = |(_, body): &&(i64, String)| {
+                let at = good.windows(body.len()).position(|bytes| bytes == body.as_bytes()).unwrap();
+                at + body.len() <= removed.start || at >= removed.end + CELL_HEADER
+            };
+            // Without two of the roots, nothing says which of the like tables a leaf belongs to.
+            let lost = wanted.difference(&found).find(survives).filter(|_| page > TABLES.len() + 1);
+            assert_eq!(lost, None, "{table}, without {removed:?}");
+        }
+    }
+}
