@@ -16,6 +16,8 @@ use unix as os;
 use std::path::Path;
 
 pub use holders::holders;
+#[cfg(feature = "cli")]
+pub use os::locks;
 pub use os::{
     FileId, Map, Stamp, copy_access, create_private_folder, is_seekable, mode, name_from_bytes, read_at, symlink,
     sync_file, sync_folder, thread_time,

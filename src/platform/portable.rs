@@ -99,3 +99,20 @@ pub fn thread_time() -> Duration {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     START.elapsed()
 }
+
+/// No lock is ever had here.
+#[cfg(feature = "cli")]
+pub mod locks {
+    use std::fs::File;
+    use std::ops::Range;
+
+    pub fn try_read_lock(_file: &File, _bytes: Range<u32>) -> bool {
+        false
+    }
+
+    pub fn unlock(_file: &File, _bytes: Range<u32>) {}
+
+    pub fn is_locked(_file: &File, _bytes: Range<u32>) -> bool {
+        false
+    }
+}

@@ -27,6 +27,8 @@ pub struct SourceFile {
     /// What is read in place of the stored bytes.
     content: Option<Bytes>,
     ending: Ending,
+    /// What is read is one moment of a live database, whatever becomes of the file on disk.
+    is_frozen: bool,
     /// Ranges that were unreadable when this copy was made.
     zero_filled: Vec<Range<u64>>,
     scratch: Scratch,
@@ -102,6 +104,7 @@ impl SourceFile {
             stored: Arc::new(Stored { bytes, place, sha256: OnceLock::new() }),
             content: None,
             ending: Ending::Whole,
+            is_frozen: false,
             zero_filled: Vec::new(),
             scratch: Scratch::new(options),
         }
@@ -135,6 +138,12 @@ impl SourceFile {
         })
     }
 
+    /// Says that later writes to the file on disk cannot reach what is read.
+    #[cfg(feature = "cli")]
+    pub(super) fn freeze(&mut self) {
+        self.is_frozen = true;
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -160,6 +169,7 @@ impl SourceFile {
     /// Whether the same file is still at the path, unwritten since it was opened.
     pub fn unchanged(&self) -> bool {
         match &self.stored.place {
+            _ if self.is_frozen => true,
             Place::Disk(then) => fs::metadata(&self.path).is_ok_and(|now| Stamp::new(&now) == Stamp::new(then)),
             Place::Missing => !self.path.exists(),
             Place::Memory => true,

@@ -6,6 +6,8 @@ mod file;
 mod folder;
 mod guard;
 mod json;
+#[cfg(feature = "cli")]
+pub mod live;
 mod locate;
 pub mod names;
 mod options;

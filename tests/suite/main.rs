@@ -12,6 +12,7 @@ mod faults;
 mod file_builder;
 mod hostile;
 mod limits;
+mod live;
 mod logs;
 mod postmortem;
 mod property;

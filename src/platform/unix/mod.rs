@@ -1,5 +1,7 @@
 //! Files, owners and locks on Unix.
 
+#[cfg(feature = "cli")]
+pub mod locks;
 mod map;
 mod signals;
 

@@ -1,0 +1,151 @@
+//! One moment of a database that other processes are writing to, caught with the locks that a reader takes.
+//!
+//! With a rollback journal a reader keeps writers from committing, so the lock is held only while the file is copied to
+//! a scratch file. With a WAL it holds up checkpoints and no writer, so the main file is read where it is.
+
+use std::fs::File;
+use std::ops::Range;
+use std::path::Path;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use byteorder::{ByteOrder, NativeEndian};
+
+use super::{Location, ReadOptions, Sidecar, Source, SourceFile, pieces};
+use crate::error::Result;
+use crate::format::ByteSource;
+use crate::platform::locks::{is_locked, try_read_lock, unlock};
+use crate::platform::{read_at, resolve, with_suffix};
+
+/// SQLite's lock bytes in the main file.
+const PENDING: Range<u32> = 1 << 30..(1 << 30) + 1;
+const RESERVED: Range<u32> = PENDING.end..PENDING.end + 1;
+const SHARED: Range<u32> = RESERVED.end..RESERVED.end + 510;
+/// In the `-shm` file, the first read mark's lock keeps checkpoints off the main file, and any other's keeps writers
+/// from starting the WAL again. Every connection has a lock on the last byte.
+const FIRST_READ_MARK: Range<u32> = 123..124;
+const LAST_READ_MARK: Range<u32> = 127..128;
+const CONNECTED: Range<u32> = 128..129;
+
+/// The `-shm` file starts with two copies of a header of this size.
+const INDEX_HEADER: usize = 48;
+const WAL_HEADER: u64 = 32;
+const FRAME_HEADER: u64 = 24;
+/// Short enough to get in between the commits of a busy writer.
+const RETRY_INTERVAL: Duration = Duration::from_millis(1);
+
+/// A source that no write reaches for as long as this lives.
+pub struct Moment {
+    pub source: Source,
+    /// A lock, and not just luck, kept writers away while it was taken.
+    pub was_locked: bool,
+    pub lock: Option<ReadLock>,
+}
+
+/// The files whose closing ends the locks.
+pub struct ReadLock {
+    main: File,
+    wal_index: Option<File>,
+}
+
+/// Whether a process is connected to the database in WAL mode, where a reader holds up no write.
+pub fn has_wal_connections(path: &Path) -> bool {
+    let index = Location::of(path).ok().and_then(|it| File::open(with_suffix(&resolve(&it.main), "-shm")).ok());
+    index.is_some_and(|index| is_locked(&index, CONNECTED))
+}
+
+/// Waits up to `patience` for the lock, and then goes on without. `None` if the files changed while they were copied.
+pub fn open(path: &Path, options: &ReadOptions, patience: Duration) -> Result<Option<Moment>> {
+    let (main, start) = (resolve(&Location::of(path)?.main), Instant::now());
+    let mut lock = ReadLock::try_on(&main);
+    while lock.is_none() && start.elapsed() < patience {
+        sleep(RETRY_INTERVAL);
+        lock = ReadLock::try_on(&main);
+    }
+    let committed = lock.as_ref().filter(|_| options.wal == Sidecar::Find).and_then(ReadLock::committed_wal);
+    let mut source = Source::open(path, options)?;
+
+    let cut = committed.filter(|it| source.wal2.is_none() && source.wal.as_ref().is_some_and(|wal| it.describes(wal)));
+    let main_copy = match cut {
+        Some(_) => None,
+        // Without room for a copy, the lock has to last as long as any other reader's would.
+        None => copy(&source.main, u64::MAX).map(Some).or_else(|error| lock.as_ref().map(|_| None).ok_or(error))?,
+    };
+    let needs_lock = main_copy.is_none();
+    source.main = main_copy.unwrap_or(source.main);
+    // Frames past the last commit are being written, and overwritten.
+    let wal_bytes = cut.map_or(u64::MAX, |committed| committed.bytes);
+    source.wal = source.wal.filter(|_| wal_bytes > WAL_HEADER).map(|wal| copy(&wal, wal_bytes)).transpose()?;
+    source.wal2 = source.wal2.map(|wal| copy(&wal, u64::MAX)).transpose()?;
+    source.journal = source.journal.map(|journal| copy(&journal, u64::MAX)).transpose()?;
+    if let Some(lock) = &lock {
+        // A journal whose writer is at work is not hot, and our lock keeps that writer off the main file.
+        source.journal.take_if(|journal| is_locked(&lock.main, RESERVED) || !journal.unchanged());
+    }
+
+    let growing = source.wal.as_ref().filter(|_| cut.is_some());
+    if !source.files().all(|file| file.unchanged() || growing.is_some_and(|wal| std::ptr::eq(wal, file))) {
+        return Ok(None);
+    }
+    let logs = [&mut source.wal, &mut source.wal2, &mut source.journal].into_iter().flatten();
+    logs.chain([&mut source.main]).for_each(SourceFile::freeze);
+    source.absent.clear();
+    Ok(Some(Moment { source, was_locked: lock.is_some(), lock: lock.filter(|_| needs_lock) }))
+}
+
+/// The file, read from a scratch copy of its first `most_bytes`.
+fn copy(file: &SourceFile, most_bytes: u64) -> Result<SourceFile> {
+    file.rewritten(|out| {
+        let mut left = most_bytes;
+        for piece in pieces(file) {
+            let wanted = &piece[..left.min(piece.len() as u64) as usize];
+            out.write_all(wanted)?;
+            left -= wanted.len() as u64;
+            if left == 0 {
+                break;
+            }
+        }
+        Ok(())
+    })
+}
+
+/// The part of a WAL that its readers use.
+#[derive(Clone, Copy)]
+struct Committed {
+    bytes: u64,
+    salts: [u8; 8],
+}
+
+impl Committed {
+    fn describes(&self, wal: &SourceFile) -> bool {
+        self.bytes == WAL_HEADER || *wal.read(16, self.salts.len()) == self.salts
+    }
+}
+
+impl ReadLock {
+    fn try_on(path: &Path) -> Option<Self> {
+        let main = File::open(path).ok()?;
+        // A writer that is waiting for readers to end holds PENDING, and new readers must let it go first.
+        (try_read_lock(&main, PENDING) && try_read_lock(&main, SHARED)).then_some(())?;
+        unlock(&main, PENDING);
+        let wal_index = File::open(with_suffix(path, "-shm")).ok();
+        let has_marks = |index: &File| try_read_lock(index, FIRST_READ_MARK) && try_read_lock(index, LAST_READ_MARK);
+        wal_index.as_ref().is_none_or(has_marks).then_some(Self { main, wal_index })
+    }
+
+    /// What the `-shm` file says of the WAL. Without a connection to keep it up to date, it says nothing.
+    fn committed_wal(&self) -> Option<Committed> {
+        /// The two copies differ only during a commit's last instructions.
+        const TRIES: usize = 100;
+        let index = self.wal_index.as_ref().filter(|index| is_locked(index, CONNECTED))?;
+        let mut both = [0; 2 * INDEX_HEADER];
+        (0..TRIES).find(|_| read_at(index, &mut both, 0).is_ok() && both[..INDEX_HEADER] == both[INDEX_HEADER..])?;
+        let is_initialised = both[12] != 0;
+        let page_size = match NativeEndian::read_u16(&both[14..]) {
+            1 => 65536,
+            size => u64::from(size),
+        };
+        let bytes = WAL_HEADER + u64::from(NativeEndian::read_u32(&both[16..])) * (FRAME_HEADER + page_size);
+        is_initialised.then_some(Committed { bytes, salts: *both[32..].first_chunk()? })
+    }
+}
