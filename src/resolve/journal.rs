@@ -4,7 +4,7 @@ use super::Attempts;
 use super::logs::{Objection, cuts_off_tables, schemas_differ, sound_first_page};
 use crate::format::{ByteSource, Header, PageNo};
 use crate::pager::{Image, Pager, Place, Replay};
-use crate::wal::{Journal, JournalState, SegmentHeader};
+use crate::wal::{Journal, JournalRecord, JournalState, SegmentHeader};
 
 /// Whether it is rolled back unless the pages object, and what its headers and the main file's say against it.
 pub fn by_its_headers(main: &Pager, is_named: bool) -> (bool, Option<Objection>) {
@@ -89,7 +89,16 @@ fn looks_unfinished(main: &Pager, journal: &Journal) -> bool {
             [Place::JournalRecord(at), Place::Main].map(|place| main.image(page?, place).map(|it| it.bytes));
         old != new
     };
+    // Under `journal_size_limit` a commit cuts the journal short, and its page 1 may have been in what went.
+    let is_cut = |(_, last): (u32, &JournalRecord)| {
+        let end = last.data_offset + journal.page_size.bytes() as u64 + size_of_val(&last.checksum) as u64;
+        journal.records.last() == Some(last) && main.source.journal.as_ref().is_some_and(|file| file.size() > end)
+    };
+    // Records behind a page 1 are what is left of a longer transaction than the one that journaled it.
+    let mut before_replayed = journal.records.iter().take_while(|record| !main.logs.rolls_back(record));
     journaled_first_page(main, journal).is_none()
+        && !before_replayed.any(|record| record.page == Some(PageNo::FIRST))
+        && !replayed.clone().last().is_some_and(is_cut)
         && replayed.clone().last().is_some_and(|(at, record)| !is_written((at, record.page)))
         && replayed.any(|(at, record)| is_written((at, record.page)))
 }

@@ -113,8 +113,11 @@ fn number(links: &[Link], found: &[Option<u32>], layout: Layout) -> Vec<Frame> {
         if let Some(older) = found.filter(|&found| found != generation) {
             (generation, transaction, seeded) = (older, 1, false);
         }
-        let was_never_summed =
-            link.awaits_its_sum() && !link.starts_with_zeros && (index as usize) < last_summed_commit;
+        // One run of zeros cannot wipe the sums of two neighbours and spare their page numbers, so there a page of
+        // zeros is one that `secure_delete` has freed.
+        let neighbours = [(index as usize).wrapping_sub(1), index as usize + 1].map(|at| links.get(at));
+        let may_be_wiped = link.starts_with_zeros && !neighbours.into_iter().flatten().any(Link::awaits_its_sum);
+        let was_never_summed = link.awaits_its_sum() && !may_be_wiped && (index as usize) < last_summed_commit;
         let integrity = match found {
             None => Integrity::Destroyed,
             Some(_) if link.verified => Integrity::Verified,
