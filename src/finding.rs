@@ -109,6 +109,7 @@ codes! {
     SchemaMismatch "schema-mismatch" Loss "A definition does not fit the records, so they were not mapped to it.";
     TableUnnamed "table-unnamed" Loss "Records without a definition were grouped into a `recovered_N` table.";
     IndexDisagrees "index-disagrees" Damage "An index and its table do not hold the same rows.";
+    IndexUnproven "index-unproven" Loss "A rebuilt index could not be shown to be right for the application, which must rebuild it.";
     SearchDrift "search-drift" Damage "A full-text or R-tree index is out of step with its content.";
     RowsLost "rows-lost" Loss "A table lacks rows, or nothing proves that it has them all.";
     RowsRestored "rows-restored" Loss "Rows or values came from an index, a search table, an older page or a backup.";

@@ -4,7 +4,7 @@
 //!
 //! # Salvaging from an application
 //!
-//! Close your connections first: a source that changes while it is read never gives a verified result. Then call
+//! Close your connections first (see [below](#files-that-your-process-has-open)). Then call
 //! [`salvage()`] and act on its [`Report`]. Here a file loses its header and a table's root page, and no rows:
 //!
 //! ```
@@ -42,6 +42,15 @@
 //!
 //! Every call blocks until it is done, and works on several threads ([`ReadOptions::threads`]). Its last argument
 //! receives [`Progress`]; `&()` ignores it. Options and results are `#[non_exhaustive]`, so start from `default()`.
+//!
+//! # Files that your process has open
+//!
+//! **Never pass this crate a database that your own process has open in SQLite,** not even to [`inspect`]. On Unix,
+//! closing any descriptor of a file drops all the POSIX locks that the process holds on it. Every call here opens and
+//! closes its files, so SQLite would lose its locks without knowing, and another process could then corrupt the
+//! database. Close every connection first, or run the `sqlite-rescue` command, which has locks of its own.
+//!
+//! Other processes may have the file open, but a source that changes while it is read never gives a verified result.
 //!
 //! # The other jobs
 //!

@@ -92,3 +92,12 @@ pub const SAME_IN_A_BACKUP: Share = Share(1, 2);
 /// Smaller numbers and shorter texts than these are the same in any two databases of one application.
 pub const TELLING_NUMBER: u64 = 1_000;
 pub const TELLING_TEXT: usize = 6;
+
+// Signs that the application has replaced NOCASE. Each counts neighbouring keys that SQLite's own puts out of order.
+
+/// Such pairs for each that the other collation does not explain either. Damage beside an override leaves a few.
+pub const PAIRS_PER_UNEXPLAINED: u64 = 4;
+/// For a collation that is none of the likely ones. A misplaced page or cell leaves at most four.
+pub const LEAST_LOCALE_PAIRS: u64 = 8;
+/// On pages that no tree reaches, which may be another index's and agree by chance.
+pub const LEAST_ORPHAN_PAIRS: u64 = 3;

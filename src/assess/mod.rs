@@ -18,6 +18,8 @@ use crate::report::{Assessment, Holder, InputFile, Inspection, REPORT_VERSION, S
 use crate::source::{Source, SourceFile, with_threads};
 
 /// Says what is damaged in `source` and what a salvage would return. Writes nothing.
+///
+/// Do not call it on a [file that your process has open](crate#files-that-your-process-has-open) in SQLite.
 pub fn inspect(source: &Path, options: &RecoveryOptions, progress: &dyn Progress) -> Result<Inspection> {
     with_threads(&options.read, || {
         let source = Arc::new(Source::open(source, &options.read)?);

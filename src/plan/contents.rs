@@ -11,7 +11,8 @@ use crate::schema::{ObjectId, Schema};
 pub struct Row<'a> {
     /// `None` in a WITHOUT ROWID table.
     pub rowid: Option<i64>,
-    /// One value for each of the table's `fields`, as stored: a rowid alias is NULL here.
+    /// One value for each of the table's `fields`, as stored: a rowid alias is NULL here. From
+    /// [`Contents::rows`], a short record stays short if it leaves out a DEFAULT that versions read differently.
     pub values: &'a [Value<'a>],
     pub page: Option<u32>,
     pub origin: Origin,
@@ -48,6 +49,8 @@ pub enum IndexState {
     /// The tree is sound and in order, and has an entry for each row and no other. Of a partial index or an
     /// expression, only what can be checked without evaluating SQL has been checked.
     InStep,
+    /// The tree is sound and in order, but its table has lost or gained rows.
+    Sound,
     /// Only the entries that survive, as far as possible in order. Rows may lack one, and one may lack its row.
     Damaged,
 }

@@ -13,6 +13,14 @@ use crate::rows::{Data, Note, NoteKind, RowReader, SingleRow, stored_values};
 use crate::schema::{ObjectId, Schema};
 use crate::survey::{Key, Scratch, Tree, recycle, whole_record};
 
+/// How many values a row has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Width {
+    Full,
+    /// A short record stays short if it leaves out a DEFAULT that versions of SQLite read differently.
+    AsWritten,
+}
+
 impl TableRows {
     /// The rows that are not on a settled page, in order. Those from indexes are made as they are reached.
     pub(super) fn each_single<'a>(
@@ -101,7 +109,7 @@ impl Plan {
     }
 
     pub(super) fn each_row(&self, table: &TableRows, mut visit: impl FnMut(Row<'_>)) {
-        let Ok(()) = self.try_each_row::<Infallible>(table, &mut |row| {
+        let Ok(()) = self.try_each_row::<Infallible>(table, Width::Full, &mut |row| {
             visit(row);
             Ok(())
         });
@@ -110,11 +118,18 @@ impl Plan {
     pub(super) fn try_each_row<E>(
         &self,
         table: &TableRows,
+        width: Width,
         sink: &mut dyn FnMut(Row<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         let Some(reader) = table.reader(&self.survey) else { return Ok(()) };
+        let varies = |&column: &usize| width == Width::AsWritten && reader.table.columns[column].default_varies;
+        let last_varying = reader.table.fields.iter().rposition(varies);
+        let stays_short = |stored: &usize| last_varying.is_some_and(|last| *stored <= last);
         let emit = |sink: &mut dyn FnMut(Row<'_>) -> Result<(), E>, (key, row): (&Key, Cow<'_, SingleRow>)| {
-            let ((values, note), page) = (self.finished(&reader, key, &row), row.page.map(PageNo::get));
+            let ((mut values, note), page) = (self.finished(&reader, key, &row), row.page.map(PageNo::get));
+            if let Some(stored) = last_varying.and_then(|_| reader.stored_fields(&row)).filter(stays_short) {
+                values.truncate(stored);
+            }
             sink(Row { rowid: reader.rowid(key), values: &values, page, origin: row.origin, note: note.as_ref() })
         };
         let (mut singles, mut scratch, mut spare) =
@@ -128,7 +143,11 @@ impl Plan {
             self.survey.pages.each_record(unit, &mut scratch, whole_record, |record| {
                 let mut values = recycle(std::mem::take(&mut spare));
                 record.read_into(&mut values);
+                let stored = values.len();
                 reader.pad(&mut values);
+                if stays_short(&stored) {
+                    values.truncate(stored);
+                }
                 let key = has_singles.then(|| reader.key(record.cell.rowid, &values)).flatten();
                 while let Some(single) = singles.next_if(|(next, _)| Some(*next) < key.as_ref()) {
                     emit(sink, single)?;
@@ -194,13 +213,16 @@ impl Contents for Plan {
     }
 
     fn rows(&self, table: ObjectId, sink: &mut dyn FnMut(Row<'_>) -> Result<()>) -> Result<()> {
-        self.selected(table).map_or(Ok(()), |table| self.try_each_row(table, sink))
+        self.selected(table).map_or(Ok(()), |table| self.try_each_row(table, Width::AsWritten, sink))
     }
 
     fn index_state(&self, index: ObjectId) -> IndexState {
         let table = self.survey.schema.index(index).and_then(|index| self.selected(index.table));
-        let in_step = table.is_some() && self.in_step.contains(&index);
-        if in_step { IndexState::InStep } else { IndexState::Damaged }
+        match table.and_then(|table| table.indexes.iter().find(|it| it.id == index)) {
+            Some(_) if self.in_step.contains(&index) => IndexState::InStep,
+            Some(found) if found.is_pristine && !found.is_discredited => IndexState::Sound,
+            _ => IndexState::Damaged,
+        }
     }
 
     fn index_entries(&self, index: ObjectId, sink: &mut dyn FnMut(&[Value<'_>]) -> Result<()>) -> Result<()> {

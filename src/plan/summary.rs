@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use super::NoteKind;
 use super::Plan;
+use super::stream::Width;
 use crate::audit::{Hole, TableRows, Taken};
 use crate::btree::PageKind;
 use crate::finding::{Code, Finding, Severity};
@@ -45,7 +46,7 @@ impl Plan {
                 (counts.seen + rows * u64::from(seen), counts.seen_noted + noted * u64::from(seen));
         };
         let doubted: u64 = table.doubts.keys().map(|&page| u64::from(self.survey.pages.summary(page).cells)).sum();
-        add(table.totals.rows - doubted, Origin::Table, None, true);
+        add(table.totals.rows.saturating_sub(doubted), Origin::Table, None, true);
         add(doubted, Origin::Table, Some(NoteKind::Suspect), true);
         table.singles.values().for_each(|row| add(1, row.origin, row.note_kind(), row.seen));
         for (_, taken) in table.entries.taken() {
@@ -106,8 +107,7 @@ impl Plan {
         let schema = &self.survey.schema;
         let drift = |id| {
             let search = schema.virtual_table(id)?;
-            let follows_all =
-                search.content == Content::Own || search.mirror.as_ref().is_some_and(|mirror| !mirror.conditional);
+            let follows_all = search.mirror.as_ref().is_some_and(|mirror| !mirror.conditional);
             let (indexed, content) =
                 (self.tables.get(&shadow(search, "docsize")?)?, self.tables.get(&self.content_of(search)?)?);
             let message = format!(
@@ -126,7 +126,8 @@ impl Plan {
                 _ => true,
             };
             let differs = match indexed.rows().cmp(&content.rows()) {
-                Ordering::Less => follows_all && search.content == Content::Own,
+                Ordering::Less if search.content == Content::Own => true,
+                Ordering::Less => follows_all && is_keyed_alike && self.lacks_newer_rows(indexed, content),
                 Ordering::Equal => is_keyed_alike && !same_rowids,
                 Ordering::Greater => true,
             };
@@ -134,6 +135,15 @@ impl Plan {
                 .then(|| Finding::new(Code::SearchDrift, message).owner(schema.name(id)))
         };
         schema.objects().filter_map(|(id, _)| drift(id)).collect()
+    }
+
+    /// Whether the content has rows from the first indexed one on that the index lacks. It may lack earlier ones, since
+    /// a search table can be added to a database without a `rebuild`.
+    fn lacks_newer_rows(&self, indexed: &TableRows, content: &TableRows) -> bool {
+        let first = self.try_each_row(indexed, Width::Full, &mut |row| Err(row.rowid)).err().flatten();
+        let mut since = 0;
+        self.each_row(content, |row| since += u64::from(row.rowid >= first));
+        since > indexed.rows()
     }
 
     /// The table that has one row for each of a virtual table's.
@@ -248,7 +258,7 @@ impl Plan {
     fn sample_rows(&self, table: &TableRows) -> Vec<Vec<String>> {
         let (encoding, mut rows) = (self.survey.catalog.settings.geometry.encoding, Vec::new());
         let has_alias = self.survey.schema.table(table.id()).is_some_and(|it| it.rowid_alias.is_some());
-        let _enough = self.try_each_row(table, &mut |row| {
+        let _enough = self.try_each_row(table, Width::Full, &mut |row| {
             let id = row.rowid.filter(|_| has_alias).map(Value::Integer);
             rows.push(
                 id.iter()

@@ -33,10 +33,14 @@ pub struct Report {
     pub integrity_check: Vec<String>,
     /// Rows whose parent is missing. Healthy files have these too, so they decide nothing.
     pub foreign_key_check: Vec<ForeignKeyViolation>,
-    /// What could not be checked for want of the application's collations, functions, tokenizers or modules.
+    /// What could not be checked for want of the application's own SQLite, collations, functions, tokenizers or modules.
     pub unchecked: Vec<String>,
     /// What the operator should know before installing the output.
     pub warnings: Vec<String>,
+    /// Statements for the application's own SQLite to run before it uses the output: one for each index that was
+    /// rebuilt here and could not be shown to be right for it.
+    #[serde(default)]
+    pub reindex: Vec<String>,
     /// The database written; null if none was.
     pub output: Option<OutputFile>,
     /// The name of the table of notes, if the output has one.

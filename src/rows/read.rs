@@ -2,7 +2,7 @@
 
 use super::junk::{self, Oddity, TextRules};
 use super::{Data, SingleRow, Unknown, bytes_of};
-use crate::btree::{Cell, Class, Field, parse_fields};
+use crate::btree::{Cell, Class, Field, leading_values, parse_fields};
 use crate::format::{Encoding, PageNo, Value};
 use crate::schema::{Affinity, Collation, Table};
 use crate::survey::{IndexView, Key, Payload, Survey, Tree, default_of};
@@ -158,6 +158,15 @@ impl<'a> RowReader<'a> {
             }
             _ => Vec::new(),
         }
+    }
+
+    /// How many fields a row's record has, if the row is that record as it stands.
+    pub fn stored_fields(&self, row: &SingleRow) -> Option<usize> {
+        let (&Data::Cell { offset, .. }, Some(page)) = (&row.data, row.page) else { return None };
+        let (pages, mut fields) = (&self.survey.pages, Vec::new());
+        let (image, geometry) = (pages.pager.page(page)?, &pages.pager.geometry);
+        let cell = Cell::parse(&image.bytes[..geometry.usable()], offset.into(), pages.kind(page)?, geometry)?;
+        leading_values(&pages.pager, &image.bytes, &cell, 0, &mut fields).map(|_| fields.len())
     }
 
     pub fn values_at(&self, page: PageNo, offset: usize, near_damage: bool) -> Option<Vec<Value<'static>>> {

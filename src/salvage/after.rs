@@ -7,6 +7,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::hooks::{AuthAction, TransactionOperation};
 
 use super::sqlite::{Db, Failure, Outcome, Statement, Target, TimeSpent, header, lift_heap_cap};
+use super::writer::Written;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::Encoding;
 
@@ -15,7 +16,7 @@ const QUOTED: usize = 80;
 
 /// Runs a script in one transaction, with triggers on, and returns a line about each statement.
 /// If one fails, the output stays as it was.
-pub fn run(path: &Path, script_path: &Path) -> Result<Vec<String>> {
+pub fn run(path: &Path, script_path: &Path, written: &Written) -> Result<Vec<String>> {
     let bytes = std::fs::read(script_path).map_err(|error| Error::io(script_path, "read", error))?;
     let script = match bytes.as_slice() {
         [0xff, 0xfe, rest @ ..] => Encoding::Utf16Le.decode(rest).into_owned().into_bytes(),
@@ -33,15 +34,18 @@ pub fn run(path: &Path, script_path: &Path) -> Result<Vec<String>> {
     let failed = |error| Error::io(path, "write", error);
     let wal_mode = header::read(path).map_err(failed)?.wal_mode();
     header::set_wal_mode(path, false).map_err(failed)?;
-    let result = transact(path, script_path, &script).map_err(Failure::into_error);
+    let result = transact(path, script_path, &script, written).map_err(Failure::into_error);
     header::set_wal_mode(path, wal_mode).map_err(failed)?;
     result
 }
 
-fn transact(path: &Path, script_path: &Path, script: &[u8]) -> Outcome<Vec<String>> {
+fn transact(path: &Path, script_path: &Path, script: &[u8], written: &Written) -> Outcome<Vec<String>> {
     lift_heap_cap();
     let work_dir = path.parent().unwrap_or(Path::new("."));
-    let mut db = Db::open(Target { path, shown_as: path, work_dir, time_spent: &TimeSpent::default() })?;
+    let time_spent = TimeSpent::default();
+    // The script must find and make index entries as the application does.
+    let target = Target::new(path, path, work_dir, &time_spent).for_application(&written.application);
+    let mut db = Db::open(target.in_dialect(written.exceptions.dialect()))?;
     db.configure(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, true)?;
     db.run("BEGIN IMMEDIATE")?;
     let (sender, controls) = mpsc::channel();

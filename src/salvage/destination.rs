@@ -50,7 +50,7 @@ impl Destination {
 
     /// Refuses to write over any input, or over anything else without leave.
     pub fn check<'a>(&self, sources: impl IntoIterator<Item = &'a Source>, options: &SalvageOptions) -> Result<()> {
-        let inputs = Inputs::of(sources, options.recovery.files().chain(&options.after));
+        let inputs = Inputs::of(sources, options.recovery.files().chain(&options.after).chain(&options.extensions));
         self.with_sidecars().try_for_each(|path| inputs.check_output(&path, "--output", self.overwrite))?;
         inputs.check_output(&self.report, "--report", self.overwrite || self.is_report_alone())
     }

@@ -21,6 +21,9 @@ pub struct SalvageOptions {
     pub chunk_size: Option<u64>,
     /// SQL to run on the output before it is verified.
     pub after: Option<PathBuf>,
+    /// SQLite extensions of your own that supply the output's collations, functions, tokenizers and modules.
+    /// Their code runs in this process, and the SQL in the source can call what they define.
+    pub extensions: Vec<PathBuf>,
 }
 
 impl SalvageOptions {

@@ -23,8 +23,7 @@ impl PlainTables {
 
     /// Starts a database in the empty file at `path`, with `version` as its `user_version`.
     pub fn create(path: &Path, shown_as: &Path, work_dir: &Path, version: u32) -> Result<Self> {
-        let db = Db::open(Target { path, shown_as, work_dir, time_spent: &TimeSpent::default() })
-            .map_err(Failure::into_error)?;
+        let db = Db::open(Target::new(path, shown_as, work_dir, &TimeSpent::default())).map_err(Failure::into_error)?;
         db.run(&format!("PRAGMA user_version = {version}; BEGIN")).map_err(Failure::into_error)?;
         Ok(Self { db, names: HashSet::default() })
     }

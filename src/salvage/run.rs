@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::destination::Destination;
+use super::sqlite::{Application, Db, Failure, Target, TimeSpent};
 use super::verify::{self, Verification};
 use super::writer::{self, WriteOptions, Written, while_syncing};
 use super::{SalvageOptions, after};
@@ -14,12 +15,14 @@ use crate::plan::{NoteKind, Plan};
 use crate::platform::{PendingFile, folder_of, require_space, sync_file};
 use crate::progress::Progress;
 use crate::report::{Assessment, Evidence, REPORT_VERSION, Report, SkippedRange, TableStatus};
-use crate::schema::Collation;
+use crate::schema::Role;
 use crate::source::{Source, with_threads};
 
 /// Writes the surviving rows of `source` to a new database, verifies it and writes the report.
 ///
 /// Without [`SalvageOptions::allow_partial`], a result that is not complete leaves only the report.
+///
+/// Do not call it on a [file that your process has open](crate#files-that-your-process-has-open) in SQLite.
 pub fn salvage(source: &Path, options: &SalvageOptions, progress: &dyn Progress) -> Result<Report> {
     let destination = Destination::new(source, options)?;
     let mut recovery = options.recovery.clone();
@@ -27,6 +30,7 @@ pub fn salvage(source: &Path, options: &SalvageOptions, progress: &dyn Progress)
     if let Some(script) = &options.after {
         std::fs::File::open(script).map_err(|error| Error::io(script, "read", error))?;
     }
+    try_extensions(&destination, options)?;
     with_threads(&recovery.read, || {
         let source = Arc::new(Source::open(source, &recovery.read)?);
         destination.check([&*source], options)?;
@@ -73,6 +77,14 @@ pub fn salvage(source: &Path, options: &SalvageOptions, progress: &dyn Progress)
     })
 }
 
+/// Fails before any work is done if an extension does not load.
+fn try_extensions(destination: &Destination, options: &SalvageOptions) -> Result<()> {
+    let application = Application { extensions: options.extensions.clone(), ..Application::default() };
+    let time_spent = TimeSpent::default();
+    let target = Target::new(Path::new(""), &destination.output, &destination.work_dir, &time_spent);
+    Db::scratch(target.for_application(&application)).map(drop).map_err(Failure::into_error)
+}
+
 /// A database that is written and checked, but not yet in its place.
 struct Output {
     file: PendingFile,
@@ -93,24 +105,30 @@ impl Output {
         require_space(folder_of(&destination.output), plan.least_output_bytes())?;
         let file = PendingFile::create(&destination.output, Some(plan.survey.pages.pager.source.main.path()))?;
         let (shown_as, threads) = (&destination.output, rayon::current_num_threads());
-        let write_options =
-            WriteOptions { shown_as, chunk_size: options.chunk_size, work_dir: &destination.work_dir, threads };
+        let write_options = WriteOptions {
+            shown_as,
+            chunk_size: options.chunk_size,
+            work_dir: &destination.work_dir,
+            threads,
+            extensions: &options.extensions,
+        };
         let (written, synced) =
             while_syncing(file.path(), || writer::write(plan, file.path(), &write_options, progress));
         let written = written?;
         synced.map_err(|error| Error::io(shown_as, "write", error))?;
-        let (script_log, script_error) = match options.after.as_ref().map(|script| after::run(file.path(), script)) {
-            Some(Err(error)) if error.kind() == ErrorKind::Usage => (
-                Vec::new(),
-                Some(Error::new(
-                    ErrorKind::Output,
-                    error.path(),
-                    error.cause(),
-                    "The salvage was kept without it; mend the script and run again with --overwrite.",
-                )),
-            ),
-            other => (other.transpose()?.unwrap_or_default(), None),
-        };
+        let (script_log, script_error) =
+            match options.after.as_ref().map(|script| after::run(file.path(), script, &written)) {
+                Some(Err(error)) if error.kind() == ErrorKind::Usage => (
+                    Vec::new(),
+                    Some(Error::new(
+                        ErrorKind::Output,
+                        error.path(),
+                        error.cause(),
+                        "The salvage was kept without it; mend the script and run again with --overwrite.",
+                    )),
+                ),
+                other => (other.transpose()?.unwrap_or_default(), None),
+            };
         let verification = verify::verify(file.path(), plan, &written, threads, progress)?;
         sync_file(file.path()).map_err(|error| Error::io(shown_as, "write", error))?;
         Ok(Self { file, written, verification, script_log, script_error })
@@ -134,13 +152,25 @@ impl Output {
             let table = report.assessment.tables.get_mut(schema.name(index.table));
             table.into_iter().for_each(|table| table.withdraw_proof());
         }
+        let is_left_to_application = |name: &str| {
+            let role = schema.find(name).and_then(|id| schema.table(id)).map(|table| table.role);
+            matches!(role, Some(Role::Derived(owner)) if self.written.unproven_indexes.contains(&owner))
+        };
         for (name, table) in &mut report.assessment.tables {
             table.rows = rows.get(name).copied().unwrap_or(table.rows);
-            if table.derived && !table.excluded && passed && table.internal {
+            if is_left_to_application(name) {
+                table.withdraw_proof();
+            } else if table.derived && !table.excluded && passed && table.internal {
                 (table.status, table.expected_rows, table.skipped_ranges) = (TableStatus::Complete, None, Vec::new());
                 if table.evidence.is_empty() {
                     table.evidence.push(Evidence::OtherTables);
                 }
+            }
+        }
+        for &id in &self.written.unproven {
+            if let Some(table) = report.assessment.tables.get_mut(schema.name(id)) {
+                table.expected_rows = None;
+                table.withdraw_proof();
             }
         }
         let cells = report.assessment.cells;
@@ -157,18 +187,7 @@ impl Output {
         (report.opens_cleanly, report.integrity_check) = (opens_cleanly, integrity_check);
         (report.foreign_key_check, report.unchecked) = (foreign_key_check, unchecked);
         report.output = Some(file);
-        // SQLite cannot check a WITHOUT ROWID table without every one of its collations, in the key or not.
-        for (id, table) in schema.tables().filter(|(_, table)| table.key.is_some()) {
-            for column in &table.columns {
-                if let Collation::Custom(name) = &column.collation
-                    && !report.unchecked.iter().any(|known| known.contains(name))
-                {
-                    report
-                        .unchecked
-                        .push(format!("{}: the collation {name} is the application's own", schema.name(id)));
-                }
-            }
-        }
+        report.reindex = self.written.reindex.clone();
         report.notes_table = self.written.notes_table.clone();
         report.lost_and_found_table = self.written.lost_and_found_table.clone();
     }

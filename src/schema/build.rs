@@ -5,11 +5,11 @@ use std::collections::hash_map::Entry as Slot;
 use foldhash::{HashMap, HashSet};
 
 use super::index::{self, automatic_name, split_automatic_name};
-use super::model::{Content, Definition, Entry, Object, ObjectId, Role};
+use super::model::{Content, Definition, Entry, Feed, Object, ObjectId, Role};
 use super::module::Design;
 use super::row::{Owner, Row, Shape};
 use super::table::{Layout, is_one_of};
-use super::{Flaw, FlawKind, Schema, mirror};
+use super::{Flaw, FlawKind, Schema, feed, mirror};
 use crate::format::{Encoding, limits};
 
 const SEQUENCE: &str = "sqlite_sequence";
@@ -296,7 +296,7 @@ impl Builder {
         let mut layouts: HashMap<ObjectId, Box<Layout>> = HashMap::default();
         let (mut designs, mut triggers, mut key_parts) = (Vec::new(), Vec::new(), 0);
         for at in order {
-            let Some(Row { entry, shape, flaws, gap }) = rows[at].take() else { continue };
+            let Some(Row { entry, shape, flaws, gap, was_quoted }) = rows[at].take() else { continue };
             let id = schema.next_id();
             let owner = self.owners.get(&at).and_then(|owner| ids.get(owner)).copied();
             let table = owner.and_then(|owner| Some((owner, layouts.get(&owner)?)));
@@ -339,12 +339,15 @@ impl Builder {
             self.flaws.extend(flaws);
             ids.insert(at, id);
             schema.gaps.extend(gap.map(|gap| (id, gap)));
+            schema.quoted.extend(was_quoted.then_some(id));
+            schema.restored.extend((self.restored.contains(&at) && !entry.borrowed).then_some(id));
             schema.push(Object { entry, definition });
         }
         for (id, design) in designs {
             link_shadows(&mut schema, id, &design);
         }
         link_mirrors(&mut schema, &triggers, &layouts);
+        link_feeds(&mut schema, &triggers);
         (schema, self.flaws)
     }
 }
@@ -385,6 +388,27 @@ fn link_mirrors(schema: &mut Schema, triggers: &[(ObjectId, ObjectId)], layouts:
                 // A table that is filled in two ways mirrors nothing.
                 target.mirror = mirror.filter(|mirror| filled.insert(id) || target.mirror.as_ref() == Some(mirror));
                 filled.insert(id);
+            }
+        }
+    }
+}
+
+fn link_feeds(schema: &mut Schema, triggers: &[(ObjectId, ObjectId)]) {
+    /// Each is tried against the whole index. A table has two triggers that insert, as a rule with the same text.
+    const MOST_FEEDS: usize = 4;
+    for id in feed::dropping_rows(schema, triggers.iter().map(|&(trigger, _)| trigger)) {
+        if let Definition::VirtualTable(target) = schema.definition_mut(id) {
+            target.drops_rows = true;
+            target.mirror.iter_mut().for_each(|mirror| mirror.conditional = true);
+        }
+    }
+    for &(trigger, table) in triggers {
+        for (id, feed) in feed::inserts(schema, trigger, table) {
+            if let Definition::VirtualTable(target) = schema.definition_mut(id) {
+                let feed = if target.feeds.len() < MOST_FEEDS { feed } else { Feed::Query };
+                if !target.feeds.contains(&feed) {
+                    target.feeds.push(feed);
+                }
             }
         }
     }

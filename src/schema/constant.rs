@@ -1,7 +1,7 @@
 //! Constant expressions, evaluated as SQLite does for a record that is too short to hold a column.
 
 use super::model::Affinity;
-use super::sql::cursor::{Cursor, Phrase};
+use super::sql::cursor::{Cursor, Phrase, unwrapped};
 use super::sql::expression::CLOCK_WORDS;
 use super::sql::lexer::{Token, TokenKind};
 use crate::format::{Encoding, Value};
@@ -143,6 +143,31 @@ impl Evaluator {
             }
             (_, value) => as_read(self.numerify(value), to),
         }
+    }
+}
+
+/// Whether every version of SQLite reads a DEFAULT clause as the same value. Up to 3.53 a number kept its spelling
+/// in a TEXT column, so that `1.10` was not `'1.1'`; casts, large numbers and the affinity of TRUE have changed too.
+pub fn reads_alike_in_every_version(default: Phrase, affinity: Affinity) -> bool {
+    /// Digits that any version converts exactly: to a 32-bit integer, and to a real.
+    const INTEGER_DIGITS: usize = 9;
+    const REAL_DIGITS: usize = 15;
+    let is_numeric = matches!(affinity, Affinity::Numeric | Affinity::Integer | Affinity::Real);
+    let is_plain_number = |number: &Token| {
+        let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+        match number.text.split_once('.') {
+            None => is_digits(number.text) && number.text.len() <= INTEGER_DIGITS,
+            Some((whole, fraction)) => {
+                is_numeric && is_digits(whole) && is_digits(fraction) && whole.len() + fraction.len() <= REAL_DIGITS
+            }
+        }
+    };
+    match unwrapped(default) {
+        [number] if number.kind == TokenKind::Number => is_plain_number(number),
+        [sign, number] if sign.is_any(&["+", "-"]) => number.kind == TokenKind::Number && is_plain_number(number),
+        [truth] if truth.is_any(&["TRUE", "FALSE"]) => affinity != Affinity::Text,
+        [_] => true,
+        _ => false,
     }
 }
 

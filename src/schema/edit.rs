@@ -89,6 +89,26 @@ impl Schema {
         self.push(Object { entry, definition: Definition::Table(table) })
     }
 
+    /// Makes NOCASE a collation of the application's, for a file whose keys show that it has replaced SQLite's.
+    pub fn override_nocase(&mut self) {
+        self.overrides_nocase = true;
+        let replace = |collation: &mut Collation| {
+            if *collation == Collation::NoCase {
+                *collation = Collation::Custom(collation.name().to_owned());
+            }
+        };
+        for object in &mut self.objects {
+            match &mut object.definition {
+                Definition::Table(table) => {
+                    table.columns.iter_mut().for_each(|column| replace(&mut column.collation));
+                    table.key.iter_mut().flatten().for_each(|part| replace(&mut part.collation));
+                }
+                Definition::Index(index) => index.parts.iter_mut().for_each(|part| replace(&mut part.collation)),
+                _ => {}
+            }
+        }
+    }
+
     /// `wanted`, or else the first of `wanted_2`, `wanted_3`, … that no table, index or view has.
     pub fn unused_name(&self, wanted: &str) -> String {
         with_suffix(wanted, |name| self.find(name).is_none())
@@ -125,6 +145,7 @@ fn plain_table(columns: Vec<(String, &str)>) -> Table {
         not_null: false,
         generated: Generated::No,
         default: Some(Value::Null),
+        default_varies: false,
         choices: Vec::new(),
     };
     Table { fields: (0..columns.len()).collect(), columns: columns.into_iter().map(column).collect(), ..Table::empty() }

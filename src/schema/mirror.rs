@@ -34,7 +34,7 @@ pub fn inserts(schema: &Schema, sql: &str, table: ObjectId, layout: &Layout) -> 
             is_rowid(rowid, layout).then(|| Mirror {
                 table,
                 columns: target.columns.iter().map(column).collect(),
-                conditional: trigger.conditional || filtered,
+                conditional: !trigger.condition.is_empty() || filtered,
             })
         });
         Some((id, mirror))

@@ -3,10 +3,12 @@
 mod build;
 mod constant;
 mod edit;
+mod feed;
 mod index;
 mod mirror;
 mod model;
 mod module;
+mod old_keywords;
 mod repair;
 mod row;
 mod script;
@@ -14,13 +16,15 @@ mod sql;
 mod table;
 #[cfg(test)]
 mod tests;
+mod text_order;
 
 pub use model::*;
 pub use script::entries_from_script;
 pub use sql::lexer::{Token, tokens};
 pub use table::parse_table;
+pub use text_order::{TextOrder, step};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::format::Encoding;
 
@@ -60,6 +64,11 @@ pub struct Schema {
     names: HashMap<String, ObjectId>,
     /// For repaired tables, the column position at which damage may hide columns, if not at the end.
     gaps: HashMap<ObjectId, usize>,
+    /// Objects whose schema row was missing, and was written again.
+    restored: HashSet<ObjectId>,
+    /// Objects in whose SQL a name that has become a keyword was put in quotes.
+    quoted: Vec<ObjectId>,
+    overrides_nocase: bool,
     encoding: Encoding,
 }
 
@@ -67,6 +76,10 @@ impl Schema {
     /// Makes a consistent schema of rows as found. Of two rows with one name, the earlier undamaged one wins.
     pub fn build(entries: Vec<Entry>, encoding: Encoding) -> (Self, Vec<Flaw>) {
         build::build(entries, encoding)
+    }
+
+    pub fn encoding(&self) -> Encoding {
+        self.encoding
     }
 
     pub fn objects(&self) -> impl Iterator<Item = (ObjectId, &Object)> {
@@ -109,6 +122,21 @@ impl Schema {
 
     pub fn tables(&self) -> impl Iterator<Item = (ObjectId, &Table)> {
         self.objects().filter_map(|(id, _)| Some((id, self.table(id)?)))
+    }
+
+    /// The object's schema row was missing, and was written again as SQLite writes it.
+    pub fn was_restored(&self, id: ObjectId) -> bool {
+        self.restored.contains(&id)
+    }
+
+    /// The objects in whose SQL a name that has become a keyword was put in quotes.
+    pub fn with_quoted_keywords(&self) -> &[ObjectId] {
+        &self.quoted
+    }
+
+    /// See [`Self::override_nocase`].
+    pub fn overrides_nocase(&self) -> bool {
+        self.overrides_nocase
     }
 
     fn next_id(&self) -> ObjectId {

@@ -84,6 +84,8 @@ pub struct Column {
     /// What a record too short to hold this column reads as, with affinity applied and text in the database's
     /// encoding. `None` if the default is not a constant.
     pub default: Option<Value<'static>>,
+    /// The column may have been added later, with a default that versions of SQLite read differently.
+    pub default_varies: bool,
     /// The values that a `CHECK (column IN (…))` admits; empty if there is no such check.
     pub choices: Vec<Value<'static>>,
 }
@@ -171,6 +173,7 @@ pub enum Module {
     Fts5,
     RTree,
     RTreeI32,
+    Geopoly,
     Other(String),
 }
 
@@ -198,6 +201,27 @@ pub struct VirtualTable {
     pub shadows: Vec<(String, ObjectId)>,
     /// How triggers fill it from an ordinary table, if they plainly do.
     pub mirror: Option<Mirror>,
+    /// The ways in which triggers give an external-content table other text than its content has.
+    pub feeds: Vec<Feed>,
+    /// An UPDATE trigger can take a row out of it for good, as when rows are marked deleted.
+    pub drops_rows: bool,
+}
+
+/// A trigger's INSERT into a full-text table.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Feed {
+    Row(FeedRow),
+    /// It reads more than the trigger's own row.
+    Query,
+}
+
+/// An INSERT of expressions, as SQL text, on the row `new` of `table`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FeedRow {
+    pub table: ObjectId,
+    pub rowid: String,
+    /// One for each of [`VirtualTable::columns`].
+    pub values: Vec<String>,
 }
 
 /// A full-text table that triggers keep in step with a table, row for row by rowid.

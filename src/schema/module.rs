@@ -44,6 +44,7 @@ impl Design {
             "fts5" => Module::Fts5,
             "rtree" => Module::RTree,
             "rtree_i32" => Module::RTreeI32,
+            "geopoly" => Module::Geopoly,
             _ => Module::Other(name.into_owned()),
         };
         let arguments = syntax.arguments.iter().map(|argument| sql[span(argument)].to_owned()).collect();
@@ -54,12 +55,15 @@ impl Design {
             content: Content::Own,
             shadows: Vec::new(),
             mirror: None,
+            feeds: Vec::new(),
+            drops_rows: false,
         };
         let mut design = Self { table, shadows: Vec::new() };
         match design.table.module {
             Module::Fts3 | Module::Fts4 => design.fts3(&syntax.arguments, sql),
             Module::Fts5 => design.fts5(&syntax.arguments, sql),
             Module::RTree | Module::RTreeI32 => design.rtree(&syntax.arguments),
+            Module::Geopoly => design.geopoly(&syntax.arguments),
             Module::Other(_) => {}
         }
         if design.table.content == Content::None {
@@ -70,7 +74,7 @@ impl Design {
 
     /// The SQL with which the module creates the shadow table `name`.
     pub fn shadow_sql(&self, name: &str, shadow: &Shadow) -> String {
-        let is_rtree = matches!(self.table.module, Module::RTree | Module::RTreeI32);
+        let is_rtree = matches!(self.table.module, Module::RTree | Module::RTreeI32 | Module::Geopoly);
         format!("CREATE TABLE {}{}", if is_rtree { quote_identifier(name) } else { single_quoted(name) }, shadow.body)
     }
 
@@ -171,6 +175,15 @@ impl Design {
         let body = format!("(rowid INTEGER PRIMARY KEY,nodeno{})", numbered(",a", 0..auxiliary));
         self.shadows.push(Shadow { suffix: "rowid", body, derived: auxiliary == 0, optional: false });
         self.primary("node", "(nodeno INTEGER PRIMARY KEY,data)");
+        self.derived("parent", "(nodeno INTEGER PRIMARY KEY,parentnode)");
+    }
+
+    /// An R-tree whose first auxiliary column holds each shape. The boxes follow from the shapes.
+    fn geopoly(&mut self, arguments: &[Phrase]) {
+        let declared = arguments.iter().filter_map(|argument| column_name(argument));
+        self.table.columns = ["_shape".to_owned()].into_iter().chain(declared).collect();
+        self.primary("rowid", &format!("(rowid INTEGER PRIMARY KEY,nodeno{})", numbered(",a", 0..=arguments.len())));
+        self.derived("node", "(nodeno INTEGER PRIMARY KEY,data)");
         self.derived("parent", "(nodeno INTEGER PRIMARY KEY,parentnode)");
     }
 }

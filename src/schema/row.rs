@@ -9,7 +9,7 @@ use super::repair::{self, is_junk};
 use super::sql::lexer::{Token, TokenKind, tokens};
 use super::sql::statement::{Create, Kind, ModuleSyntax, is_view};
 use super::table::Layout;
-use super::{Flaw, FlawKind};
+use super::{Flaw, FlawKind, old_keywords};
 use crate::format::{Encoding, quote_identifier};
 
 pub struct Row {
@@ -19,6 +19,8 @@ pub struct Row {
     pub flaws: Vec<Flaw>,
     /// In a repaired table, the position at which damage may hide columns, if not at the end.
     pub gap: Option<usize>,
+    /// Names in its SQL that have become keywords were put in quotes.
+    pub was_quoted: bool,
 }
 
 pub enum Shape {
@@ -73,7 +75,10 @@ impl Statement {
 
 impl Row {
     pub fn read(entry: Entry, encoding: Encoding) -> Self {
-        let mut row = Self { entry, shape: Shape::Unreadable, flaws: Vec::new(), gap: None };
+        let mut row = Self { entry, shape: Shape::Unreadable, flaws: Vec::new(), gap: None, was_quoted: false };
+        if let Some(sql) = row.entry.sql.as_deref().filter(|_| row.entry.raw.is_none()).and_then(old_keywords::quoted) {
+            (row.entry.sql, row.was_quoted) = (Some(sql), true);
+        }
         let sql = row.entry.sql.clone().unwrap_or_default();
         if split_automatic_name(&row.entry.name).is_some() && !row.entry.kind.eq_ignore_ascii_case("table")
             || sql.is_empty() && row.entry.kind == "index" && resembles(&row.entry.name, AUTOMATIC_PREFIX)

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashMapExt, HashSet};
 
-use super::constant::Evaluator;
+use super::constant::{Evaluator, reads_alike_in_every_version};
 use super::model::{Affinity, Collation, Column, ForeignKey, Generated, KeyPart, KeySource, Table};
 use super::sql::cursor::{Cursor, Phrase, span, split, unwrapped};
 use super::sql::expression::{Expression, SortTerm};
@@ -165,7 +165,7 @@ impl<'a> Resolver<'a> {
             self.objections.push(Objection::Duplicate(position));
         }
         let declared_type = match syntax.declared_type {
-            [first, ..] if first.kind != TokenKind::Word => first.unquoted().into_owned(),
+            words @ [first, ..] if first.kind != TokenKind::Word => unquoted_type(&self.sql[span(words)], first),
             words => self.sql[span(words)].to_owned(),
         };
         let strict = self.syntax.strict;
@@ -185,13 +185,17 @@ impl<'a> Resolver<'a> {
             not_null: false,
             generated: Generated::No,
             default: Some(Value::Null),
+            default_varies: false,
             choices: Vec::new(),
         };
         for clause in &syntax.clauses {
             match clause.kind {
                 ClauseKind::NotNull => column.not_null = true,
                 ClauseKind::Collate(name) => column.collation = Collation::named(name),
-                ClauseKind::Default(value) => column.default = self.evaluator.default_value(value, affinity),
+                ClauseKind::Default(value) => {
+                    column.default = self.evaluator.default_value(value, affinity);
+                    column.default_varies = !reads_alike_in_every_version(value, affinity);
+                }
                 ClauseKind::Generated { stored, .. } => {
                     column.generated = if stored { Generated::Stored } else { Generated::Virtual };
                     column.default = None;
@@ -325,6 +329,21 @@ impl<'a> Resolver<'a> {
             keyed.contains(at) || column.default.as_ref().is_none_or(|value| column.not_null && value.is_null())
         };
         table.min_fields = table.fields.iter().rposition(is_original).map_or(1, |last| last + 1);
+        let added: HashSet<_> = table.fields.iter().skip(table.min_fields).collect();
+        table.columns.iter_mut().enumerate().for_each(|(at, column)| column.default_varies &= added.contains(&at));
+    }
+}
+
+/// What SQLite keeps of a type that begins with a quote. If no other quote follows before its end, it takes the
+/// first and last characters for a pair, whatever the last one is.
+fn unquoted_type(written: &str, first: &Token) -> String {
+    let mut inner = written.chars();
+    inner.next();
+    inner.next_back();
+    if inner.as_str().contains(['"', '\'', '`', '[']) {
+        first.unquoted().into_owned()
+    } else {
+        inner.as_str().to_owned()
     }
 }
 

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::claims::Fragment;
 use super::pages::TakenPages;
 use super::schema_rows::SchemaRows;
-use super::{ExpectedShape, Fit, Freelist, Pages, SCHEMA_TREE, Survey, Tree, View, header};
+use super::{ExpectedShape, Fit, Freelist, Pages, SCHEMA_TREE, Survey, Tree, View, header, nocase};
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{FileSettings, Header};
 use crate::schema::{Entry, FlawKind, Schema};
@@ -52,6 +52,9 @@ pub fn catalog(view: &View, hints: &Hints) -> Catalog {
     let (mut schema, is_whole) = definitions(&rows, &pages, &hints.entries, &mut findings);
     widen_cut_tables(&pages, &mut schema);
     let settings = header::believe(&pages, hints.header.as_ref());
+    if nocase::is_overridden(&pages, &schema, &settings) {
+        schema.override_nocase();
+    }
     let mut warnings = header::lost_settings(&pages, hints.header.as_ref(), &settings);
     if schema.tables().any(|(id, _)| schema.object(id).entry.borrowed) {
         let warning = "Some definitions are from another file. Where no index can tell, the order of like columns, \

@@ -41,6 +41,8 @@ impl IndexView {
         let index = schema.index(id)?;
         let table = schema.table(index.table)?;
         let slot = |source: &KeySource| match *source {
+            // The entry of a short record has the DEFAULT as the application's SQLite reads it.
+            KeySource::Column(column) if table.columns[column].default_varies => None,
             KeySource::Column(column) if table.rowid_alias != Some(column) => {
                 table.fields.iter().position(|&stored| stored == column).map(Slot::Field)
             }

@@ -13,6 +13,7 @@ mod free;
 mod header;
 mod key;
 mod leftovers;
+mod nocase;
 mod pages;
 mod records;
 mod schema_rows;

@@ -8,6 +8,7 @@ mod damage;
 mod definitions;
 mod diagnosis;
 mod dump;
+mod extensions;
 mod faults;
 mod file_builder;
 mod hostile;

@@ -30,7 +30,7 @@ pub struct Install {
     /// The salvage's report [default: RECOVERED.recovery.json]
     #[arg(long, value_name = "PATH")]
     report: Option<PathBuf>,
-    /// Accept a verified result that has loss or foreign-key violations
+    /// Accept a verified result that has loss, foreign-key violations or indexes for the application to rebuild
     #[arg(long)]
     allow_partial: bool,
     /// Check everything and show the plan, but change nothing
@@ -66,11 +66,13 @@ fn describe(recovered: &Path, done: &Installation) -> Text {
     }
     show::list(&mut text, "Accepted with --allow-partial", &done.accepted);
     show::list(&mut text, "Warnings", &done.warnings);
+    show::statements(&mut text, "For the application's own SQLite to run, before it uses the file", &done.reindex);
     if done.dry_run {
         text.heading(GOOD, "Every check passes. Nothing was changed; run this without --dry-run to install.");
         return text;
     }
-    text.heading(GOOD, format!("Installed at {target}. Start the application."));
+    let next = if done.reindex.is_empty() { "Start" } else { "Run the statements above, then start" };
+    text.heading(GOOD, format!("Installed at {target}. {next} the application."));
     if let Some(kept) = &done.kept {
         let [live, kept, undone] = [&done.target, kept, &with_suffix(kept, ".undone")].map(|path| path_word(path));
         text.line("To undo this, stop the application and swap the files back:");

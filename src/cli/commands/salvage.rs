@@ -50,6 +50,9 @@ pub struct Salvage {
     /// SQL to run on the output before it is verified
     #[arg(long, value_name = "FILE.sql")]
     after: Option<PathBuf>,
+    /// Load your own SQLite extension, for the output's collations, functions, tokenizers and modules; repeatable
+    #[arg(long, value_name = "PATH")]
+    load_extension: Vec<PathBuf>,
     /// Print the report as one JSON document
     #[arg(long)]
     json: bool,
@@ -68,6 +71,7 @@ impl Salvage {
             overwrite: self.overwrite,
             chunk_size: self.chunk_size.map(NonZeroU64::get),
             after: self.after,
+            extensions: self.load_extension,
         };
         if self.inspect_only {
             let inspection = crate::inspect(&source, &options.recovery, &Bars::new())?;
@@ -94,6 +98,7 @@ fn describe(source: &Path, options: &SalvageOptions, report: &Report) -> Text {
     show::violations(&mut text, &report.foreign_key_check);
     show::list(&mut text, "Not checked here", &report.unchecked);
     show::list(&mut text, "Warnings", &report.warnings);
+    show::statements(&mut text, "For the application's own SQLite to run, before it uses the file", &report.reindex);
     show::holders(&mut text, &found.holders, found.holders_checked);
     verdict(&mut text, &options.output_path(source), report);
     if report.output.is_some() {

@@ -28,6 +28,14 @@ pub fn list(text: &mut Text, title: &str, items: impl IntoIterator<Item = impl A
     }
 }
 
+/// Statements to copy, so none is left out.
+pub fn statements(text: &mut Text, title: &str, statements: &[String]) {
+    if !statements.is_empty() {
+        text.heading(DOUBTFUL, title);
+        statements.iter().for_each(|statement| text.line(format!("  {statement}")));
+    }
+}
+
 pub fn violations(text: &mut Text, violations: &[ForeignKeyViolation]) {
     let line =
         |it: &ForeignKeyViolation| format!("{}: {} with no parent in {}", it.table, counted(it.rows, "row"), it.parent);

@@ -110,12 +110,15 @@ pub fn shortfall(assessment: &Assessment) -> String {
     let unknown = counted_tables(assessment).filter(|table| table.rows_lost().is_none()).count() as u64;
     let partial = counted_tables(assessment).map(|table| table.partial_rows).sum();
     let noted = counted_tables(assessment).map(|table| table.noted_rows).sum::<u64>().saturating_sub(partial);
+    let unproven = assessment.findings.iter().filter(|it| it.code == crate::Code::IndexUnproven).count() as u64;
+    let indexes = if unproven == 1 { "1 index".to_owned() } else { format!("{} indexes", number(unproven)) };
     let parts = [
         (lost, format!("{} lost", counted(lost, "row"))),
         (unknown, format!("rows possibly missing from {}", counted(unknown, "table"))),
         (partial, format!("values lost from {}", counted(partial, "row"))),
         (noted, format!("{} noted as possibly inexact", counted(noted, "row"))),
         (assessment.cells.lost_and_found, format!("{} set aside", counted(assessment.cells.lost_and_found, "record"))),
+        (unproven, format!("{indexes} for the application to rebuild")),
     ];
     let parts: Vec<_> = parts.into_iter().filter(|(count, _)| *count > 0).map(|(_, part)| part).collect();
     if parts.is_empty() { "no proof that nothing is lost".into() } else { parts.join(", ") }

@@ -84,6 +84,7 @@ pub fn flaws(report: &Report) -> Vec<String> {
             }
         })
         .collect();
+    flaws.extend(report.reindex.iter().map(|sql| format!("the application must run {}", sql.trim_end_matches(';'))));
     if flaws.is_empty() && !report.complete {
         flaws.push("nothing proves that every row and schema object came back".into());
     }

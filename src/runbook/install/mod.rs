@@ -30,7 +30,7 @@ pub const INSTALL_VERSION: u32 = 1;
 pub struct InstallOptions {
     /// The salvage's report; by default `<recovered>.recovery.json`.
     pub report: Option<PathBuf>,
-    /// Accept a verified result that has loss or foreign-key violations.
+    /// Accept a verified result that has loss, foreign-key violations or indexes for the application to rebuild.
     pub allow_partial: bool,
     /// Check and plan, but change nothing.
     pub dry_run: bool,
@@ -56,6 +56,9 @@ pub struct Installation {
     pub accepted: Vec<String>,
     /// What else the operator should know.
     pub warnings: Vec<String>,
+    /// Statements for the application's own SQLite to run before it uses the file, as the report lists them.
+    #[serde(default)]
+    pub reindex: Vec<String>,
 }
 
 /// Puts a copy of `recovered` in the place of `target`, and keeps the old files as `<target>.corrupt-<time>`.
@@ -104,6 +107,7 @@ pub fn install(
         steps,
         accepted,
         warnings,
+        reindex: report.reindex,
     })
 }
 

@@ -1,8 +1,9 @@
 //! Checks a virtual table against its content, on a draft of the output.
 
-use super::{Search, VIEW_STEPS_PER_BYTE, coverage, option};
+use super::text::Text;
+use super::{Search, VIEW_STEPS_PER_BYTE, coverage, explain, geopoly, option};
 use crate::format::{Encoding, quote_identifier};
-use crate::salvage::sqlite::{Db, Failure, Outcome, list, quote_text, text_value};
+use crate::salvage::sqlite::{Db, Failure, Outcome, Target, list, lossy_text, quote_text};
 use crate::schema::{Content, Module, ObjectId, Schema};
 
 pub enum CheckResult {
@@ -14,14 +15,20 @@ pub enum CheckResult {
     Altered(String),
 }
 
-pub fn check(draft: &Db, schema: &Schema, id: ObjectId) -> Outcome<CheckResult> {
+pub fn check(draft: &Db, target: Target<'_>, schema: &Schema, id: ObjectId) -> Outcome<CheckResult> {
     let Some(search) = Search::new(schema, id) else { return Ok(CheckResult::Sound) };
     draft.budget(VIEW_STEPS_PER_BYTE)?;
     let outcome = match (&search.table.module, &search.table.content) {
+        (Module::Other(_), _) if !target.application.extensions.is_empty() => of_extension(draft, search),
         (Module::Other(_), _) => {
             draft.prepare(&format!("SELECT 1 FROM {}", search.sql()), Encoding::Utf8).map(|_| CheckResult::Sound)
         }
         (Module::RTree | Module::RTreeI32, _) => rtree(draft, search),
+        (Module::Geopoly, _) => match geopoly::declare_as_rtree(draft, search).and_then(|()| rtree(draft, search)) {
+            // Its boxes are made again from the shapes.
+            Ok(CheckResult::Altered(reason)) => Ok(CheckResult::Unsound(reason)),
+            other => other,
+        },
         (Module::Fts3 | Module::Fts4, Content::None) => read_terms(draft, search),
         (Module::Fts5, _) if let Some(reason) = missing_tokenizer(draft, search) => {
             let terms = draft.run(&coverage::terms(search));
@@ -30,9 +37,25 @@ pub fn check(draft: &Db, schema: &Schema, id: ObjectId) -> Outcome<CheckResult> 
                 .map(|_| CheckResult::Unchecked(reason))
         }
         (_, Content::External { .. }) => external(draft, search),
-        _ => integrity(draft, search, true),
+        _ => compare_with(draft, search, None),
     };
-    outcome.or_else(result_of)
+    match outcome.or_else(result_of)? {
+        CheckResult::Unsound(reason) if search.is_full_text() => {
+            Ok(explain::explain(target, search)?.unwrap_or(CheckResult::Unsound(reason)))
+        }
+        result => Ok(result),
+    }
+}
+
+/// Has a module that the user supplies read its table, and run its own check if it has one.
+fn of_extension(draft: &Db, search: Search<'_>) -> Outcome<CheckResult> {
+    draft.count(&format!("SELECT count(*) FROM {}", search.sql()))?;
+    let mut complaint = None;
+    draft.each(&format!("PRAGMA main.integrity_check({})", quote_identifier(search.name)), |row| {
+        complaint = complaint.take().or(lossy_text(row, 0)?.filter(|line| line != "ok"));
+        Ok(())
+    })?;
+    Ok(complaint.map_or(CheckResult::Sound, CheckResult::Unsound))
 }
 
 fn result_of(failure: Failure) -> Outcome<CheckResult> {
@@ -64,88 +87,57 @@ fn rtree(draft: &Db, search: Search<'_>) -> Outcome<CheckResult> {
 }
 
 /// FTS4 can check an index only against its text.
-fn read_terms(draft: &Db, search: Search<'_>) -> Outcome<CheckResult> {
+pub(super) fn read_terms(draft: &Db, search: Search<'_>) -> Outcome<CheckResult> {
     draft.run(&format!(
-        "CREATE VIRTUAL TABLE temp.salvage_terms USING fts4aux(main, {})",
+        "CREATE VIRTUAL TABLE temp.salvage_aux USING fts4aux(main, {})",
         quote_identifier(search.name)
     ))?;
-    draft.count("SELECT count(*) FROM temp.salvage_terms")?;
+    draft.count("SELECT count(*) FROM temp.salvage_aux")?;
     Ok(CheckResult::Unchecked("it has no content to compare its terms with".to_owned()))
 }
 
-fn integrity(draft: &Db, search: Search<'_>, with_content: bool) -> Outcome<CheckResult> {
-    if search.is_fts5() {
-        let (table, name) = (search.sql(), quote_identifier(search.name));
-        draft.run(&format!(
-            "INSERT INTO {table}({name}, rank) VALUES ('integrity-check', {})",
-            u8::from(with_content)
-        ))?;
-    } else {
-        search.command(draft, "integrity-check")?;
-    }
+/// Runs the table's own check against `text`, or against content of its own.
+pub(super) fn compare_with(draft: &Db, search: Search<'_>, text: Option<&Text>) -> Outcome<CheckResult> {
+    text.map_or(Ok(()), |text| point_at(draft, search, text))?;
+    if search.is_fts5() { search.check_fts5(draft, true) } else { search.command(draft, "integrity-check") }?;
     Ok(CheckResult::Sound)
 }
 
 fn external(draft: &Db, search: Search<'_>) -> Outcome<CheckResult> {
-    let compared = narrow(draft, search).and_then(|()| integrity(draft, search, true));
-    match compared.or_else(result_of)? {
+    match compare_with(draft, search, Text::of_content(search).as_ref()).or_else(result_of)? {
         CheckResult::Unchecked(reason) if search.is_fts5() => {
             draft.budget(VIEW_STEPS_PER_BYTE)?;
-            integrity(draft, search, false)
-                .map(|_| CheckResult::Unchecked(format!("its content cannot be read: {reason}")))
+            search
+                .check_fts5(draft, false)
+                .map(|()| CheckResult::Unchecked(format!("its content cannot be read: {reason}")))
         }
         result => Ok(result),
     }
 }
 
-/// If the index may cover only some rows on purpose, points it at a view of just those, for this draft.
-fn narrow(draft: &Db, search: Search<'_>) -> Outcome<()> {
-    let (Some((content, rowid)), Content::External { rowid: rowid_name, .. }) =
-        (coverage::external(search), &search.table.content)
-    else {
-        return Ok(());
-    };
-    draft.count(&format!("SELECT count(*) FROM {content}"))?;
-    draft.budget(VIEW_STEPS_PER_BYTE)?;
-    if !coverage::may_be_partial(search) {
+/// For this draft, makes the table's content a view of `text`, with only the rows that the index is meant to cover.
+fn point_at(draft: &Db, search: Search<'_>, text: &Text) -> Outcome<()> {
+    let Content::External { rowid: rowid_name, .. } = &search.table.content else { return Ok(()) };
+    coverage::read_content(draft, search)?;
+    let covered = coverage::covered(draft, search)?;
+    if covered.is_none() && !text.is_fed {
         return Ok(());
     }
-    let condition = coverage::condition(draft, search).filter(|condition| condition.is_timeless);
-    let mut covered = Vec::from_iter(condition.map(|condition| format!("{rowid} IN ({})", condition.rowids)));
-    if search.shadow("docsize").is_some() {
-        covered.insert(
-            0,
-            format!("EXISTS (SELECT 1 FROM {} AS listed WHERE listed.rowid = {rowid})", search.shadow_sql("docsize")),
-        );
-    } else if search.is_fts5() {
-        let listed = quote_identifier(&search.schema.unused_name("salvage_listed"));
-        draft.run(&format!(
-            "{}; CREATE TABLE main.{listed}(id INTEGER PRIMARY KEY);
-             INSERT OR IGNORE INTO main.{listed} SELECT doc FROM temp.salvage_terms",
-            coverage::terms(search)
-        ))?;
-        covered.insert(0, format!("{rowid} IN main.{listed}"));
-    }
-    let covered = covered.join(" OR ");
-    if covered.is_empty()
-        || draft.count(&format!("SELECT EXISTS (SELECT 1 FROM {content} WHERE NOT ({covered}))"))? == 0
-    {
-        return Ok(());
-    }
-
+    // Of two columns with one name, the first is the one that is read.
+    let fed = text.values.iter().zip(&search.table.columns).filter(|_| text.is_fed);
+    let fed: String = fed.map(|(value, column)| format!("{value} AS {}, ", quote_identifier(column))).collect();
     let (view, rowid_name) = (search.schema.unused_name("salvage_covered"), quote_identifier(rowid_name));
     draft.execute(format!(
-        "CREATE VIEW main.{view} AS SELECT {rowid} AS {rowid_name}, content.* FROM {content} WHERE {covered}"
+        "CREATE VIEW main.{view} AS SELECT {} AS {rowid_name}, {fed}content.* FROM {} WHERE {}",
+        text.rowid,
+        text.from,
+        covered.as_deref().unwrap_or("1")
     ))?;
     let arguments = list(&search.table.arguments, |argument| match option(argument, "content") {
         Some(_) => format!("content={view}"),
         None => argument.clone(),
     });
     let module = if search.is_fts5() { "fts5" } else { "fts4" };
-    let sql = format!("CREATE VIRTUAL TABLE {} USING {module}({arguments})", quote_identifier(search.name));
-    draft.edit_schema(|| {
-        let mut update =
-            draft.prepare("UPDATE sqlite_schema SET sql = ? WHERE type = 'table' AND name = ?", Encoding::Utf8)?;
-        update.execute(&[&sql, search.name].map(|text| text_value(text, Encoding::Utf8))).map(drop)
-    })
+    search
+        .redefine(draft, &format!("CREATE VIRTUAL TABLE {} USING {module}({arguments})", quote_identifier(search.name)))
 }

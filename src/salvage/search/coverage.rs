@@ -1,6 +1,6 @@
 //! Which rows of its content an external-content index is meant to cover.
 
-use super::{Search, SearchPlan};
+use super::{Search, SearchPlan, VIEW_STEPS_PER_BYTE};
 use crate::format::{Encoding, Value, quote_identifier};
 use crate::plan::Contents;
 use crate::salvage::sqlite::{Db, Outcome, Streams};
@@ -34,9 +34,62 @@ pub(super) fn may_be_partial(search: Search<'_>) -> bool {
         && search.table.mirror.as_ref().is_none_or(|mirror| mirror.conditional)
 }
 
+/// Reads through an external content, so that a view that never ends uses up its budget before it can fill the disk.
+pub(super) fn read_content(db: &Db, search: Search<'_>) -> Outcome<()> {
+    let Some((content, _)) = external(search) else { return Ok(()) };
+    // For `count(*)` SQLite would insist on the smallest index, even one whose collation is not here.
+    db.count(&format!("SELECT count(1) FROM {content}"))?;
+    db.budget(VIEW_STEPS_PER_BYTE)
+}
+
+/// A condition for the rows from `first` on, if the content has earlier ones. A table that was added to a database,
+/// with its triggers but without a `rebuild`, has only the rows since.
+fn rows_since(db: &Db, search: Search<'_>, first: Option<i64>) -> Outcome<Option<String>> {
+    let (Some((content, rowid)), Some(first)) = (external(search), first) else { return Ok(None) };
+    let has_earlier = db.count(&format!("SELECT EXISTS (SELECT 1 FROM {content} WHERE {rowid} < {first})"))? > 0;
+    Ok(has_earlier.then(|| format!("{rowid} >= {first}")))
+}
+
+/// A condition for the rows that the index in a draft is meant to cover, unless that is all of them.
+pub(super) fn covered(draft: &Db, search: Search<'_>) -> Outcome<Option<String>> {
+    let Some((content, rowid)) = external(search) else { return Ok(None) };
+    let docsize = search.shadow("docsize").map(|_| search.shadow_sql("docsize"));
+    if !may_be_partial(search) {
+        let first = docsize.map(|docsize| draft.value(&format!("SELECT min(rowid) FROM {docsize}"))).transpose()?;
+        return rows_since(draft, search, first.flatten());
+    }
+    let condition = condition(draft, search).filter(|condition| condition.is_timeless);
+    let mut covered = Vec::from_iter(condition.map(|condition| format!("{rowid} IN ({})", condition.rowids)));
+    if let Some(docsize) = docsize {
+        covered.insert(0, format!("EXISTS (SELECT 1 FROM {docsize} AS listed WHERE listed.rowid = {rowid})"));
+    } else if search.is_fts5() {
+        let listed = quote_identifier(&search.schema.unused_name("salvage_listed"));
+        draft.run(&format!(
+            "{}; CREATE TABLE main.{listed}(id INTEGER PRIMARY KEY);
+             INSERT OR IGNORE INTO main.{listed} SELECT doc FROM temp.salvage_terms",
+            terms(search)
+        ))?;
+        covered.insert(0, format!("{rowid} IN main.{listed}"));
+    }
+    let covered = format!("({})", covered.join(" OR "));
+    let is_all =
+        covered == "()" || draft.count(&format!("SELECT EXISTS (SELECT 1 FROM {content} WHERE NOT {covered})"))? == 0;
+    Ok((!is_all).then_some(covered))
+}
+
 /// Decides the scope of a rebuild or a patch, from the rows that were indexed and the trigger that indexes them.
 pub(super) fn choose(db: &Db, contents: &dyn Contents, search: Search<'_>, plan: &SearchPlan) -> Outcome<Scope> {
-    let Some((_, rowid)) = external(search).filter(|_| may_be_partial(search)) else { return Ok(Scope::default()) };
+    let Some((_, rowid)) = external(search) else { return Ok(Scope::default()) };
+    if !may_be_partial(search) {
+        let mut first = None;
+        if let Some(docsize) = search.shadow("docsize").filter(|_| plan.list_is_exact) {
+            contents.each_row(docsize, |row| {
+                first = first.or(row.rowid);
+                Ok(())
+            })?;
+        }
+        return Ok(Scope { rows: rows_since(db, search, first)?, warning: None });
+    }
     db.run("CREATE TEMP TABLE salvage_listed(id INTEGER PRIMARY KEY); BEGIN")?;
     let docsize = search.shadow("docsize").filter(|&id| contents.table_state(id).selected);
     if let Some(docsize) = docsize {
@@ -55,7 +108,7 @@ pub(super) fn choose(db: &Db, contents: &dyn Contents, search: Search<'_>, plan:
 
     let listed = format!("{rowid} IN temp.salvage_listed");
     let Content::External { table, .. } = &search.table.content else { return Ok(Scope::default()) };
-    let is_view = search.schema.find(table).is_some_and(|id| search.schema.table(id).is_none());
+    let is_view = search.has_view_as_content();
     let rows = match condition(db, search) {
         Some(condition) if condition.is_timeless || !is_whole => {
             Some(format!("({listed} OR {rowid} IN ({}))", condition.rowids))
@@ -84,6 +137,8 @@ pub(super) fn terms(search: Search<'_>) -> String {
 /// Reads the condition from the insert trigger of a mirrored table, if this build can evaluate it.
 pub(super) fn condition(db: &Db, search: Search<'_>) -> Option<Condition> {
     let table = search.schema.name(search.table.mirror.as_ref()?.table);
+    // A row that met the condition may have been taken out since.
+    (!search.table.drops_rows).then_some(())?;
     let triggers = search.schema.objects().filter(|(_, object)| {
         matches!(object.definition, Definition::Trigger) && object.entry.table_name.eq_ignore_ascii_case(table)
     });
@@ -91,11 +146,15 @@ pub(super) fn condition(db: &Db, search: Search<'_>) -> Option<Condition> {
         triggers.filter_map(|(_, object)| object.entry.sql.as_deref()).find_map(|sql| insert_test(sql, search.name))?;
     let rowids = format!("SELECT new._rowid_ FROM main.{} AS new WHERE {test}", quote_identifier(table));
     db.prepare(&rowids, Encoding::Utf8).ok()?;
-    let is_timeless = !tokens(&test).any(|token| {
+    Some(Condition { rowids, is_timeless: is_timeless(&test) })
+}
+
+/// Whether an expression reads nothing but its row.
+pub(super) fn is_timeless(expression: &str) -> bool {
+    !tokens(expression).any(|token| {
         token.is_any(&["SELECT", "random", "current_date", "current_time", "current_timestamp"])
             || token.unquoted() == "now"
-    });
-    Some(Condition { rowids, is_timeless })
+    })
 }
 
 /// The WHEN and WHERE under which an INSERT trigger adds a row to `target`.

@@ -55,6 +55,8 @@ pub struct SearchPlan {
     pub(super) index_is_sound: bool,
     /// The old index is copied, to learn from it which rows it covered.
     pub(super) consults_index: bool,
+    /// Its list of rows came back exactly, and no check has failed on it.
+    pub(super) list_is_exact: bool,
     config_is_exact: bool,
 }
 
@@ -188,6 +190,7 @@ fn plan_for(
         has_content,
         index_is_sound: index_is_exact && fault != Some(&SearchFault::Drifted),
         consults_index,
+        list_is_exact: search.shadow("docsize").is_some_and(is_exact) && fault != Some(&SearchFault::Drifted),
         config_is_exact: search.shadow("config").is_none_or(is_exact),
     }
 }

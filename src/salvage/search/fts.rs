@@ -1,8 +1,10 @@
 //! Empties and rebuilds full-text indexes.
 
+use super::text::Text;
 use super::{Search, coverage};
 use crate::format::quote_identifier;
-use crate::salvage::sqlite::{Db, Outcome};
+use crate::salvage::sqlite::{Db, Outcome, list};
+use crate::schema::Feed;
 
 /// FTS5 does nothing without the version row in `_config`. An index that is `renewed` can have any valid version.
 pub(super) fn mend_version(db: &Db, search: Search<'_>, renewed: bool) -> Outcome<()> {
@@ -32,34 +34,44 @@ pub(super) fn clear(db: &Db, search: Search<'_>) -> Outcome<()> {
     ))
 }
 
-/// Indexes the rows of the content that meet the condition `rows`, or all of them.
-pub(super) fn rebuild(db: &Db, search: Search<'_>, rows: Option<&str>) -> Outcome<()> {
+/// Indexes the rows that meet the condition `rows`, or all of them. `text` is `None` for content of the table's own.
+pub(super) fn rebuild(db: &Db, search: Search<'_>, text: Option<&Text>, rows: Option<&str>) -> Outcome<()> {
     clear(db, search)?;
-    let Some((content, rowid)) = coverage::external(search) else { return search.command(db, "rebuild") };
-    // A view that never ends must use up its budget before it can fill the disk.
-    db.count(&format!("SELECT count(*) FROM {content}"))?;
-    db.budget(super::VIEW_STEPS_PER_BYTE)?;
-    match rows {
+    match text.filter(|text| text.is_fed || rows.is_some()) {
         None => search.command(db, "rebuild"),
-        Some(rows) => {
+        Some(text) => {
             if search.is_fts5() {
                 // The module may have read the old index, and must forget it.
                 search.command(db, "delete-all")?;
             }
-            add_external(db, search, &content, &rowid, rows)
+            db.execute(insertion(search, text, rows.unwrap_or("1"))).map(drop)
         }
     }
 }
 
-/// Indexes the rows of an external content that meet the condition `rows`.
-pub(super) fn add_external(db: &Db, search: Search<'_>, content: &str, rowid: &str, rows: &str) -> Outcome<()> {
-    let columns = search.table.columns.iter().cloned().chain(search.option("languageid").filter(|_| !search.is_fts5()));
-    let columns: Vec<_> = columns.map(|column| quote_identifier(&column)).collect();
-    let values: String = columns.iter().map(|column| format!(", content.{column}")).collect();
+/// The statement that indexes the rows of an external content that meet the condition `rows`.
+pub(super) fn insertion(search: Search<'_>, text: &Text, rows: &str) -> String {
+    let language = search.option("languageid").filter(|_| !search.is_fts5()).map(|name| quote_identifier(&name));
+    let columns = search.table.columns.iter().map(|column| quote_identifier(column)).chain(language.clone());
+    let values = text.values.iter().cloned().chain(language.map(|name| format!("content.{name}")));
     let key = if search.is_fts5() { "rowid" } else { "docid" };
-    let (table, columns) = (search.sql(), columns.join(", "));
-    db.execute(format!(
-        "INSERT INTO {table}({key}, {columns}) SELECT {rowid}{values} FROM {content} WHERE {rows} ORDER BY 1"
-    ))
-    .map(drop)
+    let (table, columns, values) = (search.sql(), list(columns, |it| it), list(values, |it| it));
+    format!(
+        "INSERT INTO {table}({key}, {columns}) SELECT {}, {values} FROM {} WHERE {rows} ORDER BY 1",
+        text.rowid, text.from
+    )
+}
+
+/// The statements with which the application builds the index anew, if any do.
+pub(super) fn statements_for_application(search: Search<'_>) -> Option<String> {
+    let command = |command| format!("INSERT INTO {0}({0}) VALUES ('{command}');", quote_identifier(search.name));
+    match search.table.feeds.first().filter(|_| !search.has_view_as_content()) {
+        None => Some(command("rebuild")),
+        // `rebuild` would index the content's own text, and not the trigger's.
+        Some(Feed::Row(feed)) if search.is_fts5() && !coverage::may_be_partial(search) => {
+            let insert = insertion(search, &Text::of_feed(search, feed)?, "1").replace("\n)", ")");
+            Some(format!("{} {insert};", command("delete-all")))
+        }
+        Some(_) => None,
+    }
 }

@@ -3,21 +3,25 @@
 mod check;
 mod coverage;
 mod decide;
+mod explain;
 mod fts;
+mod geopoly;
 mod patch;
 mod rtree;
+mod text;
 
 use std::collections::BTreeMap;
 
 pub use check::{CheckResult, check};
 use decide::Action;
 pub use decide::{RowAction, SearchFault, SearchPlan, SearchPlans};
+use text::{Feeds, Text};
 
-use super::sqlite::{Db, OVER_BUDGET, Outcome};
+use super::sqlite::{Db, OVER_BUDGET, Outcome, text_value};
 use crate::finding::{Code, Finding};
-use crate::format::quote_identifier;
+use crate::format::{Encoding, quote_identifier};
 use crate::plan::Contents;
-use crate::schema::{Module, ObjectId, Schema, VirtualTable};
+use crate::schema::{Content, Module, ObjectId, Schema, VirtualTable};
 
 /// The work allowed to a statement that may read one of the file's views, for each byte of the file.
 pub const VIEW_STEPS_PER_BYTE: u64 = 256;
@@ -36,7 +40,22 @@ impl<'a> Search<'a> {
     }
 
     fn is_rtree(&self) -> bool {
-        matches!(self.table.module, Module::RTree | Module::RTreeI32)
+        matches!(self.table.module, Module::RTree | Module::RTreeI32 | Module::Geopoly)
+    }
+
+    fn is_full_text(&self) -> bool {
+        matches!(self.table.module, Module::Fts3 | Module::Fts4 | Module::Fts5)
+    }
+
+    /// Its tokenizer ignores case beyond ASCII too.
+    fn folds_unicode(&self) -> bool {
+        let names = |word| self.table.arguments.iter().any(|it| it.contains("tokenize") && it.contains(word));
+        if self.is_fts5() { !names("ascii") } else { names("unicode61") }
+    }
+
+    fn has_view_as_content(&self) -> bool {
+        let Content::External { table, .. } = &self.table.content else { return false };
+        self.schema.find(table).is_some_and(|id| self.schema.table(id).is_none())
     }
 
     fn is_fts5(&self) -> bool {
@@ -60,6 +79,21 @@ impl<'a> Search<'a> {
         self.table.arguments.iter().find_map(|argument| option(argument, key))
     }
 
+    /// Replaces the table's SQL.
+    fn redefine(&self, db: &Db, sql: &str) -> Outcome<()> {
+        db.edit_schema(|| {
+            let mut update =
+                db.prepare("UPDATE main.sqlite_schema SET sql = ? WHERE type = 'table' AND name = ?", Encoding::Utf8)?;
+            update.execute(&[sql, self.name].map(|text| text_value(text, Encoding::Utf8))).map(drop)
+        })
+    }
+
+    /// Runs FTS5's own check. It compares an external content with the index only if asked to.
+    fn check_fts5(&self, db: &Db, with_content: bool) -> Outcome<()> {
+        let (table, name) = (self.sql(), quote_identifier(self.name));
+        db.run(&format!("INSERT INTO {table}({name}, rank) VALUES ('integrity-check', {})", u8::from(with_content)))
+    }
+
     /// Runs one of a full-text table's special commands.
     fn command(&self, db: &Db, command: &str) -> Outcome<()> {
         db.run(&format!("INSERT INTO {}({}) VALUES ('{command}')", self.sql(), quote_identifier(self.name)))
@@ -71,6 +105,12 @@ fn option(argument: &str, key: &str) -> Option<String> {
     found.trim().eq_ignore_ascii_case(key).then(|| value.trim().trim_matches(['\'', '"', '`', '[', ']']).to_owned())
 }
 
+/// Why an index may be wrong for the application, and the SQL with which that mends it.
+pub struct Doubt {
+    pub reason: String,
+    pub statement: Option<String>,
+}
+
 /// What became of one virtual table.
 #[derive(Default)]
 pub struct Refreshed {
@@ -78,9 +118,24 @@ pub struct Refreshed {
     /// The action failed, and the output must be written again with this in mind.
     pub fault: Option<SearchFault>,
     pub warning: Option<String>,
+    pub doubt: Option<Doubt>,
     pub finding: Option<Finding>,
     /// The rows now in its shadow tables.
     pub rows: Vec<(ObjectId, u64)>,
+}
+
+impl Refreshed {
+    /// `state` completes "The index of …".
+    fn leave_to_application(&mut self, search: Search<'_>, state: &str, reason: &str) {
+        let statement = fts::statements_for_application(search);
+        let next_step = match &statement {
+            Some(statement) => format!("have the application's own SQLite run: {statement}"),
+            None => "have the application index every row again.".to_owned(),
+        };
+        let warning = format!("The index of {} {state} ({reason}). Before you rely on it, {next_step}", search.name);
+        self.warning = Some(self.warning.take().map_or(warning.clone(), |first| format!("{first} {warning}")));
+        self.doubt = Some(Doubt { reason: reason.to_owned(), statement });
+    }
 }
 
 /// Carries out its plan for a table, once the shadow tables are loaded. `db` has not used the table yet,
@@ -104,18 +159,12 @@ pub fn refresh(
     }
     match &plan.action {
         Action::KeepOutdated(reason) => {
-            done.warning = Some(format!(
-                "The index of {name} could not be rebuilt here ({reason}), and may name rows that are lost. \
-                 Run its 'rebuild' command from the application."
-            ));
+            done.leave_to_application(search, "could not be rebuilt here, and may name rows that are lost", reason);
         }
         Action::LeaveEmpty(reason) => {
-            done.warning = Some(format!(
-                "The index of {name} is damaged and could not be rebuilt here ({reason}), so it is empty. \
-                 Run its 'rebuild' command from the application."
-            ));
+            done.leave_to_application(search, "is damaged and could not be rebuilt here, so it is empty", reason);
             let message = format!("The index of {name} is empty until the application rebuilds it.");
-            // What only the application can do is left to it. What we gave up on is our own shortfall.
+            // What we gave up on, the application may not be able to do either.
             let is_loss = !plan.has_content || reason == OVER_BUDGET;
             done.finding = Some(Finding::new(Code::SearchDrift, message).owner(name).loss_if(is_loss));
         }
@@ -152,19 +201,46 @@ fn apply(
             rtree::clear(db, contents, search)?
         }
         Action::Empty | Action::Discard | Action::LeaveEmpty(_) => fts::clear(db, search)?,
+        Action::Rebuild if search.table.module == Module::Geopoly => {
+            geopoly::rebuild(db, contents, search)?;
+            done.rebuilt = true;
+        }
         Action::Rebuild if search.is_rtree() => {
             done.finding = rtree::rebuild(db, contents, search)?;
             done.rebuilt = true;
         }
-        Action::Rebuild => {
+        Action::Rebuild | Action::Patch => {
+            coverage::read_content(db, search)?;
             let scope = coverage::choose(db, contents, search, plan)?;
-            fts::rebuild(db, search, scope.rows.as_deref())?;
-            (done.warning, done.rebuilt) = (scope.warning, true);
-        }
-        Action::Patch => {
-            let scope = coverage::choose(db, contents, search, plan)?;
-            let noted = plan.followed.and_then(|table| noted.get(&table)).map_or(&[][..], Vec::as_slice);
-            done.rebuilt = patch::patch(db, search, scope.rows.as_deref(), noted)?;
+            let feeds = Feeds::of(db, search)?;
+            // The triggers will take each row out by the text that they give it, so that is the text to index.
+            let text = feeds.texts.into_iter().next().or_else(|| Text::of_content(search));
+            let spells_reals = text::spells_reals(db, search, text.as_ref())?;
+            db.use_old_digits(spells_reals);
+            db.budget(VIEW_STEPS_PER_BYTE)?;
+            if plan.action == Action::Rebuild {
+                fts::rebuild(db, search, text.as_ref(), scope.rows.as_deref())?;
+                (done.warning, done.rebuilt) = (scope.warning, true);
+            } else {
+                let noted = plan.followed.and_then(|table| noted.get(&table)).map_or(&[][..], Vec::as_slice);
+                done.rebuilt = patch::patch(db, search, text.as_ref(), scope.rows.as_deref(), noted)?;
+            }
+            let state = "was rebuilt, but may be wrong for the application";
+            if done.rebuilt && feeds.has_unknown_text {
+                done.leave_to_application(search, state, "a trigger gives it text that cannot be computed again here");
+            } else if done.rebuilt && spells_reals {
+                done.leave_to_application(
+                    search,
+                    state,
+                    "it indexes reals, which versions of SQLite spell differently",
+                );
+            } else if done.rebuilt && !feeds.overridden.is_empty() && !search.folds_unicode() && !db.has_extensions() {
+                done.leave_to_application(
+                    search,
+                    state,
+                    "the application's lower and upper may change more than ASCII",
+                );
+            }
         }
     }
     Ok(())

@@ -4,6 +4,7 @@
 //! the built-in tokenizers those can be joined into a text that gives the same terms. The table's check, which
 //! compares every term with the content, confirms the result.
 
+use super::text::Text;
 use super::{Search, coverage, fts};
 use crate::format::{Encoding, Value, quote_identifier};
 use crate::salvage::sqlite::{Db, Outcome, list, quote_text};
@@ -27,10 +28,16 @@ fn tokenizer(search: Search<'_>) -> String {
 }
 
 /// Returns whether anything had to change. `rows` is the scope of an external content.
-pub(super) fn patch(db: &Db, search: Search<'_>, rows: Option<&str>, noted: &[i64]) -> Outcome<bool> {
+pub(super) fn patch(
+    db: &Db,
+    search: Search<'_>,
+    text: Option<&Text>,
+    rows: Option<&str>,
+    noted: &[i64],
+) -> Outcome<bool> {
     let external = coverage::external(search);
     let own = search.shadow_sql("content");
-    let (content, rowid) = external.clone().unwrap_or_else(|| (format!("{own} AS content"), "content.id".to_owned()));
+    let (content, rowid) = external.unwrap_or_else(|| (format!("{own} AS content"), "content.id".to_owned()));
     let (docsize, rows) = (search.shadow_sql("docsize"), rows.unwrap_or("1"));
 
     db.run(
@@ -54,7 +61,7 @@ pub(super) fn patch(db: &Db, search: Search<'_>, rows: Option<&str>, noted: &[i6
     let (stale, due) = (count("temp.salvage_stale")?, count("temp.salvage_due")?);
     if stale.saturating_mul(ROWS_PER_PATCHED_ROW) > count(&docsize)? {
         db.run(&format!("DELETE FROM {docsize}"))?;
-        return fts::rebuild(db, search, Some(rows)).map(|()| true);
+        return fts::rebuild(db, search, text, Some(rows)).map(|()| true);
     }
     if stale + due == 0 {
         return Ok(false);
@@ -64,9 +71,9 @@ pub(super) fn patch(db: &Db, search: Search<'_>, rows: Option<&str>, noted: &[i6
     let columns = list(&search.table.columns, |column| quote_identifier(column));
     let old_rows = indexed_texts(db, search, stale > 0)?;
     db.run("BEGIN")?;
-    if external.is_some() {
+    if let Some(text) = text {
         db.run(&format!("INSERT INTO {table}({name}, rowid, {columns}) SELECT 'delete', * FROM ({old_rows})"))?;
-        fts::add_external(db, search, &content, &rowid, &format!("{rowid} IN temp.salvage_due"))?;
+        db.execute(fts::insertion(search, text, &format!("{rowid} IN temp.salvage_due")))?;
     } else {
         // With content of its own, FTS5 reads the old text from there.
         db.run(&format!(

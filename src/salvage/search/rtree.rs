@@ -31,6 +31,9 @@ struct Tree<'a> {
 
 impl<'a> Tree<'a> {
     fn new(contents: &'a dyn Contents, search: Search<'a>) -> Self {
+        if search.table.module == Module::Geopoly {
+            return Self { contents, search, coordinates: 4, auxiliary: search.table.columns.len() };
+        }
         let arguments = &search.table.arguments;
         let auxiliary = arguments.iter().filter(|argument| argument.trim_start().starts_with('+')).count();
         Self { contents, search, coordinates: (arguments.len() - auxiliary).saturating_sub(1), auxiliary }

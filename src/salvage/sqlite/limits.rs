@@ -10,7 +10,7 @@ const LEAST_INSTRUCTIONS: u64 = 1 << 20;
 const LEAST_SCRATCH_BYTES: u64 = 64 << 20;
 const LEAST_HEAP_BYTES: u64 = 512 << 20;
 /// The bundled SQLite's own limits, on a value or record and on a compiled statement.
-const MAX_VALUE_BYTES: u64 = 1_000_000_000;
+pub const MAX_VALUE_BYTES: u64 = 1_000_000_000;
 const MAX_INSTRUCTIONS: u64 = 250_000_000;
 
 /// SQLite has one heap for the whole process, so in an application it is not ours to cap.

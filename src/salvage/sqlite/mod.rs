@@ -1,10 +1,14 @@
 //! Connections to an output, set up so that the SQL in it can reach nothing else and cannot run for ever.
 
+mod application;
 mod budget;
 mod collations;
+mod dialect;
 mod failure;
+mod functions;
 pub mod header;
 mod limits;
+mod math;
 mod quadratic;
 mod scratch;
 mod statement;
@@ -14,40 +18,44 @@ mod streams;
 mod text;
 mod vfs;
 
+use std::cell::{Cell, OnceCell};
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+pub use application::Application;
 pub use budget::TimeSpent;
 use budget::{Meter, STEPS_PER_TICK};
-pub use collations::{FIRST, LAST};
+pub use collations::{FIRST, LAST, collation_of};
+pub use dialect::Dialect;
 pub use failure::{Failure, OVER_BUDGET, Outcome};
 use limits::Limits;
 #[cfg(feature = "cli")]
 pub use limits::allow_heap_cap;
-pub use limits::lift_heap_cap;
+pub use limits::{MAX_VALUE_BYTES, lift_heap_cap};
 use rusqlite::config::DbConfig;
 use rusqlite::functions::FunctionFlags;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::limits::Limit;
-use rusqlite::types::{FromSql, Null};
+use rusqlite::types::{FromSql, Null, ValueRef};
 use rusqlite::{Connection, OpenFlags, Row, ffi};
 pub use statement::Statement;
 use store::Store;
 pub use streams::Streams;
-pub use text::{list, lossy_text, quote_text, text_value};
+pub use text::{exact_literal, list, lossy_text, quote_text, text_value};
 use vfs::Vfs;
 
-use crate::format::Encoding;
+use crate::format::{Encoding, Value, quote_identifier};
 
 /// The most columns that the bundled SQLite allows in a table or an index.
 pub const MAX_COLUMNS: usize = 2000;
 /// Holds the interior pages of a draft, and the leaves that look-ups keep coming back to.
 const DRAFT_CACHE_KIB: u32 = 12_000;
 
-/// Where an output is.
+/// Where an output is, and what connections to it should be like.
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
     pub path: &'a Path,
@@ -56,6 +64,24 @@ pub struct Target<'a> {
     /// Where SQLite's temporary files go.
     pub work_dir: &'a Path,
     pub time_spent: &'a TimeSpent,
+    pub application: &'a Application,
+    pub dialect: Dialect,
+}
+
+impl<'a> Target<'a> {
+    /// For the bundled SQLite as it is.
+    pub fn new(path: &'a Path, shown_as: &'a Path, work_dir: &'a Path, time_spent: &'a TimeSpent) -> Self {
+        static UNKNOWN: Application = Application { extensions: Vec::new(), overrides_nocase: false };
+        Self { path, shown_as, work_dir, time_spent, application: &UNKNOWN, dialect: Dialect::default() }
+    }
+
+    pub fn for_application(self, application: &'a Application) -> Self {
+        Self { application, ..self }
+    }
+
+    pub fn in_dialect(self, dialect: Dialect) -> Self {
+        Self { dialect, ..self }
+    }
 }
 
 /// A connection in which triggers do not fire and foreign keys are not enforced.
@@ -67,6 +93,12 @@ pub struct Db {
     meter: Meter,
     file_bytes: u64,
     encoding: Encoding,
+    dialect: Dialect,
+    /// The functions that can take quadratic time have been replaced.
+    has_guards: Cell<bool>,
+    has_extensions: bool,
+    /// The collations that need no stand-in, once the others get one.
+    real_collations: OnceCell<Arc<Vec<String>>>,
 }
 
 impl Db {
@@ -82,7 +114,9 @@ impl Db {
     /// Opens the output for one long write without a journal. No other connection may be open meanwhile.
     pub fn load(target: Target<'_>) -> Outcome<Self> {
         let store = Store::writable(target.path).map_err(|error| Failure::io(target.shown_as, &error))?;
-        let db = Self::connect(target, Path::new("output"), Some(store))?;
+        // Imposter tables need nothing of the application's.
+        let plain = Target::new(target.path, target.shown_as, target.work_dir, target.time_spent);
+        let db = Self::connect(plain, Path::new("output"), Some(store))?;
         db.run("PRAGMA journal_mode = OFF; PRAGMA locking_mode = EXCLUSIVE")?;
         Ok(db)
     }
@@ -108,7 +142,26 @@ impl Db {
         let encoding = header::read(target.path).ok().and_then(|header| header.encoding()).unwrap_or_default();
         let meter = Meter::new(target.time_spent);
         let connection = guarded(path, &vfs, meter.clone()).map_err(|error| Failure::new(&shown_as, error, 0))?;
-        Ok(Self { connection, vfs, shown_as, meter, file_bytes, encoding })
+        let (dialect, has_guards, real_collations) = (target.dialect, Cell::new(false), OnceCell::new());
+        let has_extensions = !target.application.extensions.is_empty();
+        let db = Self {
+            connection,
+            vfs,
+            shown_as,
+            meter,
+            file_bytes,
+            encoding,
+            dialect,
+            has_guards,
+            has_extensions,
+            real_collations,
+        };
+        db.apply_dialect()?;
+        // Before the rules apply, since an extension may register its tokenizer through `fts3_tokenizer`.
+        db.set_up_for(target.application)?;
+        // SAFETY: the connection is open, and the callback uses no state.
+        unsafe { ffi::sqlite3_set_authorizer(db.handle(), Some(confine_any_names), std::ptr::null_mut()) };
+        Ok(db)
     }
 
     fn handle(&self) -> *mut ffi::sqlite3 {
@@ -162,6 +215,37 @@ impl Db {
         walk().map_err(|error| self.failure(error))
     }
 
+    /// Hands the values of each row of a query to `visit`, with text in UTF-8.
+    pub fn each_values(&self, sql: &str, mut visit: impl FnMut(&[Value<'_>])) -> Outcome<()> {
+        self.each(sql, |row| {
+            let value = |column| {
+                row.get_ref(column).map(|value| match value {
+                    ValueRef::Null => Value::Null,
+                    ValueRef::Integer(number) => Value::Integer(number),
+                    ValueRef::Real(number) => Value::Real(number),
+                    ValueRef::Text(bytes) => Value::Text(bytes.into()),
+                    ValueRef::Blob(bytes) => Value::Blob(bytes.into()),
+                })
+            };
+            (0..row.as_ref().column_count()).map(value).collect::<Result<Vec<_>, _>>().map(|values| visit(&values))
+        })
+    }
+
+    /// A number that is the same for two queries with the same answer.
+    pub fn fingerprint(&self, sql: &str) -> Outcome<u64> {
+        let mut hasher = foldhash::quality::FixedState::with_seed(0).build_hasher();
+        self.each_values(sql, |values| {
+            values.iter().for_each(|value| match value {
+                Value::Null => 0_u8.hash(&mut hasher),
+                Value::Integer(number) => (1_u8, number).hash(&mut hasher),
+                // Adding zero turns -0.0 into 0.0.
+                Value::Real(number) => (2_u8, (number + 0.0).to_bits()).hash(&mut hasher),
+                Value::Text(bytes) | Value::Blob(bytes) => (3_u8, bytes).hash(&mut hasher),
+            })
+        })?;
+        Ok(hasher.finish())
+    }
+
     /// The first value of a query.
     pub fn value<T: FromSql>(&self, sql: &str) -> Outcome<T> {
         self.connection.query_row(sql, [], |row| row.get(0)).map_err(|error| self.failure(error))
@@ -169,6 +253,10 @@ impl Db {
 
     pub fn count(&self, sql: &str) -> Outcome<u64> {
         self.value(sql).map(i64::unsigned_abs)
+    }
+
+    pub fn has_extensions(&self) -> bool {
+        self.has_extensions
     }
 
     pub fn changes(&self) -> u64 {
@@ -189,9 +277,7 @@ impl Db {
 
     /// Allows work in proportion to the file's size from now on; past that, statements are interrupted.
     pub fn budget(&self, steps_per_byte: u64) -> Outcome<()> {
-        if !self.meter.is_running() {
-            self.gate_quadratic_functions()?;
-        }
+        self.guard_quadratic_functions()?;
         self.meter.allow(self.file_bytes, steps_per_byte);
         let limits = Limits::of(self.file_bytes);
         limits.cap_heap();
@@ -253,6 +339,11 @@ impl Db {
         outcome
     }
 
+    /// Whether only the application has this collation. With stand-ins, none is lacking.
+    pub fn lacks_collation(&self, name: &str) -> bool {
+        self.lacks(&format!("SELECT 'a' < 'b' COLLATE {}", quote_identifier(name))).is_some()
+    }
+
     /// The collation or function that `sql` needs and that only the application has, in SQLite's words.
     pub fn lacks(&self, sql: &str) -> Option<String> {
         self.prepare(sql, Encoding::Utf8).err().filter(Failure::is_unknown_name).map(|failure| failure.message)
@@ -271,8 +362,6 @@ fn guarded(path: &Path, vfs: &Vfs, meter: Meter) -> rusqlite::Result<Connection>
     ] {
         connection.set_db_config(option, on)?;
     }
-    // SAFETY: the connection is open, and the callback uses no state.
-    unsafe { ffi::sqlite3_set_authorizer(connection.handle(), Some(confine_any_names), std::ptr::null_mut()) };
     connection.progress_handler(STEPS_PER_TICK as i32, Some(move || !meter.affords(STEPS_PER_TICK, Duration::ZERO)))?;
     Ok(connection)
 }

@@ -1,7 +1,7 @@
 //! SQLite's functions whose time grows with the product of two arguments' sizes. One call can take hours, and
 //! nothing interrupts it.
 //!
-//! Each is replaced by a gate that refuses what the budget might not cover, and hands any other call to the real
+//! Each is replaced by a guard that refuses what the budget might not cover, and hands any other call to the real
 //! function on a connection of its own.
 
 use std::cell::OnceCell;
@@ -12,7 +12,7 @@ use std::{ptr, slice};
 use rusqlite::{Connection, ffi};
 
 use super::budget::Meter;
-use super::{Db, Outcome};
+use super::{Db, Dialect, Outcome};
 use crate::format::Encoding;
 
 /// Names and numbers of arguments. The first two arguments are those that multiply.
@@ -38,10 +38,11 @@ const MOST_WILDCARDS: usize = 5_000;
 /// `memcmp` compares a vector register's worth of bytes at a time.
 const MEMCMP_PAIRS_PER_NANOSECOND: u64 = 16;
 
-struct Gate {
+struct Guard {
     name: &'static CStr,
     meter: Meter,
     encoding: Encoding,
+    dialect: Dialect,
     real: OnceCell<Option<Real>>,
 }
 
@@ -52,18 +53,22 @@ struct Real {
 }
 
 impl Db {
-    pub(super) fn gate_quadratic_functions(&self) -> Outcome<()> {
+    pub(super) fn guard_quadratic_functions(&self) -> Outcome<()> {
+        if self.has_guards.replace(true) {
+            return Ok(());
+        }
         FUNCTIONS.into_iter().try_for_each(|(name, arguments)| {
-            let gate = Gate { name, meter: self.meter.clone(), encoding: self.encoding, real: OnceCell::new() };
+            let (meter, encoding, dialect) = (self.meter.clone(), self.encoding, self.dialect);
+            let guard = Guard { name, meter, encoding, dialect, real: OnceCell::new() };
             let marks = if name == JSON_PATCH { ffi::SQLITE_RESULT_SUBTYPE } else { 0 };
-            // SAFETY: the connection is open. It owns the gate from here on, and frees it with `destroy`.
+            // SAFETY: the connection is open. It owns the guard from here on, and frees it with `destroy`.
             self.status(unsafe {
                 ffi::sqlite3_create_function_v2(
                     self.handle(),
                     name.as_ptr(),
                     arguments as c_int,
                     ffi::SQLITE_UTF8 | ffi::SQLITE_DETERMINISTIC | ffi::SQLITE_INNOCUOUS | marks,
-                    Box::into_raw(Box::new(gate)).cast(),
+                    Box::into_raw(Box::new(guard)).cast(),
                     Some(call),
                     None,
                     None,
@@ -75,11 +80,12 @@ impl Db {
 }
 
 impl Real {
-    fn new(gate: &Gate, arguments: usize) -> Option<Self> {
+    fn new(guard: &Guard, arguments: usize) -> Option<Self> {
         let connection = Connection::open_in_memory().ok()?;
+        guard.dialect.configure(&connection).ok()?;
         // A blob that is used as text is read in the database's encoding.
-        connection.execute_batch(&format!("PRAGMA encoding = '{}'", gate.encoding.name())).ok()?;
-        let sql = format!("SELECT \"{}\"({})", gate.name.to_string_lossy(), vec!["?"; arguments].join(", "));
+        connection.execute_batch(&format!("PRAGMA encoding = '{}'", guard.encoding.name())).ok()?;
+        let sql = format!("SELECT \"{}\"({})", guard.name.to_string_lossy(), vec!["?"; arguments].join(", "));
         let (mut statement, len) = (ptr::null_mut(), sql.len() as c_int);
         // SAFETY: the connection is open, and SQLite reads `len` bytes of `sql`.
         unsafe {
@@ -116,23 +122,23 @@ impl Drop for Real {
 }
 
 unsafe extern "C" fn call(context: *mut ffi::sqlite3_context, count: c_int, arguments: *mut *mut ffi::sqlite3_value) {
-    // SAFETY: SQLite passes the gate that was registered, and as many arguments as were registered with it.
+    // SAFETY: SQLite passes the guard that was registered, and as many arguments as were registered with it.
     unsafe {
-        let gate = &*ffi::sqlite3_user_data(context).cast::<Gate>();
+        let guard = &*ffi::sqlite3_user_data(context).cast::<Guard>();
         let arguments = slice::from_raw_parts(arguments, count as usize);
         let pairs: u64 = arguments.iter().take(2).map(|&value| ffi::sqlite3_value_bytes(value) as u64).product();
         // At worst, each pair of bytes takes about a nanosecond, and far less where `memcmp` does the work.
         let nanos =
-            if [c"instr", c"replace"].contains(&gate.name) { pairs / MEMCMP_PAIRS_PER_NANOSECOND } else { pairs };
-        let is_too_deep = [c"like", c"glob"].contains(&gate.name) && has_too_many_wildcards(arguments[0]);
-        if is_too_deep || !gate.meter.affords(0, Duration::from_nanos(nanos)) {
+            if [c"instr", c"replace"].contains(&guard.name) { pairs / MEMCMP_PAIRS_PER_NANOSECOND } else { pairs };
+        let is_too_deep = [c"like", c"glob"].contains(&guard.name) && has_too_many_wildcards(arguments[0]);
+        if is_too_deep || !guard.meter.affords(0, Duration::from_nanos(nanos)) {
             return ffi::sqlite3_result_error_code(context, ffi::SQLITE_INTERRUPT);
         }
-        match gate.real.get_or_init(|| Real::new(gate, arguments.len())) {
+        match guard.real.get_or_init(|| Real::new(guard, arguments.len())) {
             Some(real) => real.answer(context, arguments),
             None => ffi::sqlite3_result_error_nomem(context),
         }
-        if gate.name == JSON_PATCH {
+        if guard.name == JSON_PATCH {
             ffi::sqlite3_result_subtype(context, JSON_MARK);
         }
     }
@@ -150,7 +156,7 @@ unsafe fn has_too_many_wildcards(pattern: *mut ffi::sqlite3_value) -> bool {
     }
 }
 
-unsafe extern "C" fn destroy(gate: *mut c_void) {
+unsafe extern "C" fn destroy(guard: *mut c_void) {
     // SAFETY: SQLite passes the box that was registered, once.
-    drop(unsafe { Box::from_raw(gate.cast::<Gate>()) });
+    drop(unsafe { Box::from_raw(guard.cast::<Guard>()) });
 }

@@ -27,3 +27,15 @@ pub fn lossy_text(row: &Row<'_>, column: usize) -> rusqlite::Result<Option<Strin
 pub fn list<T>(items: impl IntoIterator<Item = T>, each: impl FnMut(T) -> String) -> String {
     items.into_iter().map(each).collect::<Vec<_>>().join(", ")
 }
+
+/// A value as an SQL literal, in full.
+pub fn exact_literal(value: &Value<'_>, encoding: Encoding) -> String {
+    match value {
+        Value::Null => "NULL".to_owned(),
+        Value::Integer(number) => number.to_string(),
+        Value::Real(number) if number.is_infinite() => format!("{}e999", 9.0_f64.copysign(*number)),
+        Value::Real(number) => format!("{number:?}"),
+        Value::Text(bytes) => quote_text(&encoding.decode(bytes)),
+        Value::Blob(bytes) => format!("X'{}'", hex::encode_upper(bytes)),
+    }
+}

@@ -70,6 +70,17 @@ fn text_keeps_its_bytes_in_every_encoding() {
 }
 
 #[test]
+fn sqlites_own_collations_get_no_stand_in_in_utf16() {
+    let mut plan = Plan::of(
+        "PRAGMA encoding = 'UTF-16le'; CREATE TABLE t(a COLLATE NOCASE UNIQUE, b COLLATE RTRIM); CREATE INDEX i ON t(b);
+         INSERT INTO t VALUES ('B', 'x '), ('a', 'x'), ('C', 'x ')",
+    );
+    plan.copy();
+    plan.edit("t");
+    assert_eq!(plan.copy().ask("SELECT a FROM t WHERE a >= 'A' ORDER BY a"), "a B C");
+}
+
+#[test]
 fn an_old_schema_format_keeps_ignoring_desc() {
     let mut plan = Plan::of("CREATE TABLE t(x); CREATE INDEX i ON t(x DESC); INSERT INTO t VALUES (1), (2), (3)");
     plan.trees.get_mut("i").unwrap().reverse();
@@ -114,23 +125,10 @@ fn such_indexes_stay_exact_when_rows_are_lost() {
 #[test]
 fn the_rest_of_such_a_table_is_still_checked() {
     let mut plan = foreign();
-    plan.trees.get_mut("t").unwrap()[3].values[2] = Value::Text(b"bad".to_vec().into());
+    plan.change("t", 3, 2, "bad", NoteKind::Suspect);
     let output = plan.salvage();
     assert_eq!(output.ask("SELECT id FROM lost_and_found"), "4");
     assert_eq!(output.ask("PRAGMA integrity_check"), "ok");
-}
-
-#[test]
-fn lost_entries_of_such_an_index_are_guessed_with_a_warning() {
-    let mut plan = Plan::of(&format!(
-        "CREATE TABLE t(name); CREATE INDEX i ON t(name COLLATE folded);
-         {} INSERT INTO t SELECT char(65 + i % 26 + i % 3 / 2 * 32) || i FROM n",
-        series(900)
-    ));
-    plan.edit("i").drain(200..400);
-    let output = plan.salvage();
-    assert_eq!(output.ask("PRAGMA integrity_check"), "ok");
-    assert!(output.written.warnings[0].contains("REINDEX \"i\""));
 }
 
 #[test]

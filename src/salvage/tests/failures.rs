@@ -68,8 +68,7 @@ fn a_file_that_changed_is_checked_again_and_left_alone() {
 #[test]
 fn a_full_database_is_a_lack_of_space() {
     let path = Path::new("out.db");
-    let db = Db::scratch(Target { path, shown_as: path, work_dir: Path::new("."), time_spent: &TimeSpent::default() })
-        .unwrap();
+    let db = Db::scratch(Target::new(path, path, Path::new("."), &TimeSpent::default())).unwrap();
     let failure = db.run("PRAGMA max_page_count = 2; CREATE TABLE t AS SELECT zeroblob(99999)").unwrap_err();
     assert_eq!(failure.into_error().kind(), ErrorKind::NoSpace);
 }
@@ -78,13 +77,7 @@ fn a_full_database_is_a_lack_of_space() {
 fn temporary_files_go_to_the_work_folder() {
     let output = Plan::of("CREATE TABLE t(x)").salvage();
     let spill = |work_dir: &Path| {
-        let db = Db::draft(Target {
-            path: &output.path,
-            shown_as: &output.path,
-            work_dir,
-            time_spent: &TimeSpent::default(),
-        })
-        .unwrap();
+        let db = Db::draft(Target::new(&output.path, &output.path, work_dir, &TimeSpent::default())).unwrap();
         db.run("PRAGMA cache_spill = ON; CREATE TEMP TABLE big AS SELECT zeroblob(9000000)")
     };
     let folder = output.path.parent().unwrap();

@@ -35,6 +35,8 @@ pub struct Plan {
     pub unselected: BTreeSet<String>,
     pub strays: Vec<Record>,
     pub chunk_size: Option<u64>,
+    /// Row counts to give in place of the true ones.
+    pub miscounted: BTreeMap<String, u64>,
 }
 
 /// A connection with a collation and a function that only "the application" has.
@@ -78,13 +80,7 @@ impl Plan {
             wal_mode: header.wal_mode(),
             ignores_desc: header.schema_format() < 4,
         };
-        let db = Db::draft(Target {
-            path,
-            shown_as: path,
-            work_dir: path.parent().unwrap(),
-            time_spent: &TimeSpent::default(),
-        })
-        .unwrap();
+        let db = Db::draft(Target::new(path, path, path.parent().unwrap(), &TimeSpent::default())).unwrap();
         db.stub_collations().unwrap();
         let mut entries = Vec::new();
         db.each("SELECT type, name, tbl_name, sql, rootpage FROM sqlite_schema", |row| {
@@ -99,8 +95,8 @@ impl Plan {
             .objects()
             .filter_map(|(id, _)| Some((schema.name(id).to_owned(), records(&db, &schema, id)?)))
             .collect();
-        let (inexact, unselected) = Default::default();
-        Self { settings, entries, schema, trees, inexact, unselected, strays: Vec::new(), chunk_size: None }
+        let (inexact, unselected, miscounted) = Default::default();
+        Self { settings, entries, schema, trees, inexact, unselected, miscounted, strays: Vec::new(), chunk_size: None }
     }
 
     /// Spoils a table or index. A table's indexes then count as damaged too.
@@ -128,8 +124,13 @@ impl Plan {
     }
 
     pub fn try_write(&self, path: &Path) -> Result<Written> {
-        let options =
-            WriteOptions { shown_as: path, chunk_size: self.chunk_size, work_dir: path.parent().unwrap(), threads: 2 };
+        let options = WriteOptions {
+            shown_as: path,
+            chunk_size: self.chunk_size,
+            work_dir: path.parent().unwrap(),
+            threads: 2,
+            extensions: &[],
+        };
         write(self, path, &options, &())
     }
 
@@ -223,7 +224,7 @@ impl Contents for Plan {
         let name = self.schema.name(table);
         TableState {
             largest_record: 0,
-            rows: self.tree(table).len() as u64,
+            rows: self.miscounted.get(name).copied().unwrap_or(self.tree(table).len() as u64),
             exact: !self.inexact.contains(name),
             selected: !self.unselected.contains(name),
         }
@@ -237,8 +238,11 @@ impl Contents for Plan {
 
     fn index_state(&self, index: ObjectId) -> IndexState {
         let entry = &self.schema.object(index).entry;
-        let is_damaged = self.inexact.contains(&entry.name) || self.inexact.contains(&entry.table_name);
-        if is_damaged { IndexState::Damaged } else { IndexState::InStep }
+        match [&entry.name, &entry.table_name].map(|name| self.inexact.contains(name)) {
+            [true, _] => IndexState::Damaged,
+            [false, true] => IndexState::Sound,
+            [false, false] => IndexState::InStep,
+        }
     }
 
     fn index_entries(&self, index: ObjectId, sink: &mut dyn FnMut(&[Value<'_>]) -> Result<()>) -> Result<()> {

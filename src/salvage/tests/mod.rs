@@ -1,8 +1,10 @@
 //! Tests of writing and verifying, on plans made from healthy databases.
 
+mod application;
 mod constraints;
 mod copies;
 mod failures;
 mod fixture;
+mod miscounts;
 mod scripts;
 mod searches;

@@ -15,7 +15,7 @@ fn plan() -> Plan {
 fn run(output: &Output, script: &str) -> Result<Vec<String>> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, script).unwrap();
-    after::run(&output.path, file.path())
+    after::run(&output.path, file.path(), &output.written)
 }
 
 #[test]

@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use super::{Checks, ROW_STEPS_PER_BYTE};
+use super::{Checks, Exceptions, MAX_COMPLAINTS, ROW_STEPS_PER_BYTE};
 use crate::format::{Encoding, quote_identifier};
 use crate::salvage::expressions::{bracket, is_self_contained, only_copies};
 use crate::salvage::sqlite::{Db, Outcome, Target, lossy_text, quote_text};
@@ -88,16 +88,35 @@ fn open(target: Target<'_>) -> Outcome<Db> {
     db.budget(ROW_STEPS_PER_BYTE).map(|()| db)
 }
 
-/// Checks the whole file, but only the structure of the indexes that are checked `apart`.
-pub fn check(target: Target<'_>, schema: &Schema, apart: &[ObjectId]) -> Outcome<Checks> {
+/// Checks the whole file, but only the structure of the indexes that are set `apart`.
+pub fn check(target: Target<'_>, schema: &Schema, apart: &[ObjectId], exceptions: &Exceptions) -> Outcome<Checks> {
     let (mut checks, mut uncheckable, mut db) = (Checks::default(), Uncheckable::default(), open(target)?);
-    if db.lacks(PRAGMA).is_some() {
-        schema.tables().try_for_each(|(id, table)| uncheckable.add_table(&db, schema, id, table, &mut checks))?;
+    let lacks_something = db.lacks(PRAGMA).is_some();
+    for (id, table) in schema.tables() {
+        let name = schema.name(id);
+        let lack = lacks_something.then(|| uncheckable.add_table(&db, schema, id, table, &mut checks)).flatten();
+        checks.unchecked.extend(lack.iter().map(|lack| format!("a CHECK constraint of {name}: {lack}")));
+        if exceptions.broken_checks.contains_key(name) {
+            checks.unchecked.push(format!("a CHECK constraint of {name}: rows that came back exactly break it here"));
+        } else if lack.is_some() || exceptions.runs_checks_as_queries {
+            uncheckable.topics.insert(Topic::Checks(name));
+            query_checks(&db, name, table, &mut checks)?;
+        }
+    }
+    if lacks_something {
         db = open(target)?;
-        stub_all(&db)?;
+        stub_all(&db, PRAGMA)?;
+    }
+    if exceptions.runs_checks_as_queries {
+        db.run("PRAGMA ignore_check_constraints = ON")?;
     }
     // On a table without rows an index costs no look-ups, yet its pages are still walked and accounted for.
     for &id in apart {
+        uncheckable.topics.extend(index_topics(schema.name(id)));
+        // Its table's SQL defines an automatic index, so that one stays where it is.
+        if schema.object(id).entry.sql.is_none() {
+            continue;
+        }
         let (name, empty) = (schema.name(id), schema.unused_name(&format!("salvage_empty_{}", id.0)));
         let sql = format!("CREATE INDEX {} ON {empty}(c)", quote_identifier(name));
         db.run(&format!("CREATE TABLE {empty}(c)"))?;
@@ -110,7 +129,6 @@ pub fn check(target: Target<'_>, schema: &Schema, apart: &[ObjectId]) -> Outcome
                 quote_text(name)
             ))
         })?;
-        uncheckable.topics.insert(Topic::Count(name));
     }
     run_pragma(&db, PRAGMA, schema, |topic| !uncheckable.covers(topic), &mut checks)?;
     Ok(checks)
@@ -126,10 +144,31 @@ pub fn check_index(target: Target<'_>, schema: &Schema, id: ObjectId) -> Outcome
     })?;
     db.run("PRAGMA ignore_check_constraints = ON")?;
     // Whatever else this finds, the check of the whole file finds too.
-    let own = [Topic::Entries, Topic::Count, Topic::Uniqueness].map(|topic| topic(schema.name(id)));
+    let (own, pragma) = (index_topics(schema.name(id)), table_pragma(schema, index.table));
+    stub_all(&db, &pragma)?;
     let is_own = |topic: Topic<'_>| own.contains(&topic);
-    run_pragma(&db, &table_pragma(schema, index.table), schema, is_own, &mut checks)?;
+    run_pragma(&db, &pragma, schema, is_own, &mut checks)?;
     Ok(checks)
+}
+
+fn index_topics(name: &str) -> [Topic<'_>; 3] {
+    [Topic::Entries(name), Topic::Count(name), Topic::Uniqueness(name)]
+}
+
+/// A query for whether any row breaks a CHECK.
+fn breach(table: &str, check: &str) -> String {
+    format!("SELECT EXISTS (SELECT 1 FROM main.{} NOT INDEXED WHERE NOT {})", quote_identifier(table), bracket(check))
+}
+
+/// Runs those of a table's CHECKs that `plain`, a connection without stand-ins, can evaluate.
+fn query_checks(plain: &Db, name: &str, table: &Table, checks: &mut Checks) -> Outcome<()> {
+    for query in table.checks.iter().map(|check| breach(name, check)).filter(|query| plain.lacks(query).is_none()) {
+        if plain.count(&query).or_else(|failure| failure.survive().map(|_| 1))? > 0 {
+            checks.complain(format!("CHECK constraint failed in {name}"));
+            checks.suspects.insert(name.to_owned());
+        }
+    }
+    Ok(())
 }
 
 /// Runs a check, and records the complaints that `count`.
@@ -140,16 +179,26 @@ fn run_pragma(
     count: impl Fn(Topic<'_>) -> bool,
     checks: &mut Checks,
 ) -> Outcome<()> {
+    let is_computed = |name: &str| {
+        let index = schema.find(name).and_then(|id| schema.index(id));
+        index.is_some_and(|index| schema.table(index.table).is_some_and(|table| !only_copies(table, index)))
+    };
+    let mut computed_entries = 0;
     let outcome = db.each(pragma, |row| {
         let line = lossy_text(row, 0)?.unwrap_or_default();
         let topic = Topic::of(&line);
         if line != "ok" && count(topic) {
             record_fault(schema, topic, checks);
+            computed_entries += usize::from(matches!(topic, Topic::Entries(index) if is_computed(index)));
             checks.complain(line);
         }
-        Ok(())
+        // For each such entry SQLite may search the whole index for one that is nearly the same.
+        checks.is_cut_short = computed_entries >= MAX_COMPLAINTS;
+        if checks.is_cut_short { Err(rusqlite::Error::InvalidQuery) } else { Ok(()) }
     });
-    if let Err(failure) = outcome {
+    if let Some(failure) = outcome.err().filter(|_| !checks.is_cut_short) {
+        checks.check_uses_clock =
+            failure.message.starts_with("non-deterministic use") && failure.message.contains("CHECK");
         checks.complain(format!("integrity_check stopped: {}", failure.survive()?.message));
         let suspects = schema.tables().filter(|(_, table)| has_expressions(schema, table));
         checks.suspects.extend(suspects.map(|(id, _)| schema.name(id).to_owned()));
@@ -157,10 +206,10 @@ fn run_pragma(
     Ok(())
 }
 
-fn stub_all(db: &Db) -> Outcome<()> {
+fn stub_all(db: &Db, pragma: &str) -> Outcome<()> {
     db.stub_collations()?;
     let mut stubbed = HashSet::new();
-    while let Err(failure) = db.prepare(PRAGMA, Encoding::Utf8) {
+    while let Err(failure) = db.prepare(pragma, Encoding::Utf8) {
         match failure.unknown_function() {
             Some(name) if stubbed.insert(name.to_owned()) && db.stub_function(name).is_ok() => {}
             _ => break,
@@ -170,8 +219,8 @@ fn stub_all(db: &Db) -> Outcome<()> {
 }
 
 impl<'a> Uncheckable<'a> {
-    /// Finds what a table needs that `plain`, a connection without stand-ins, lacks. Of a table with a CHECK that
-    /// cannot be evaluated, it runs the others itself.
+    /// Finds what a table needs that `plain`, a connection without stand-ins, lacks. Returns what the first CHECK
+    /// that cannot be evaluated lacks.
     fn add_table(
         &mut self,
         plain: &Db,
@@ -179,7 +228,7 @@ impl<'a> Uncheckable<'a> {
         id: ObjectId,
         table: &Table,
         checks: &mut Checks,
-    ) -> Outcome<()> {
+    ) -> Option<String> {
         let name = schema.name(id);
         let from = format!("FROM main.{} NOT INDEXED", quote_identifier(name));
         for &index in
@@ -194,15 +243,17 @@ impl<'a> Uncheckable<'a> {
                 );
             }
         }
-        if let Some(Collation::Custom(collation)) = table
-            .key
-            .iter()
-            .flatten()
-            .map(|part| &part.collation)
-            .find(|collation| matches!(collation, Collation::Custom(_)))
-        {
-            checks.unchecked.push(format!("key order of {name}: no such collation sequence: {collation}"));
+        let is_lacking = |it: &&Collation| matches!(it, Collation::Custom(name) if plain.lacks_collation(name));
+        if let Some(collation) = table.key.iter().flatten().map(|part| &part.collation).find(is_lacking) {
+            checks.unchecked.push(format!("key order of {name}: no such collation sequence: {}", collation.name()));
             self.topics.insert(Topic::KeyOrder(name));
+        }
+        // SQLite cannot check a WITHOUT ROWID table without every one of its collations, in the key or not.
+        let collations = table.columns.iter().map(|column| &column.collation).filter(|_| table.key.is_some());
+        for collation in collations.filter(is_lacking).map(Collation::name) {
+            if !checks.unchecked.iter().any(|known| known.contains(collation)) {
+                checks.unchecked.push(format!("{name}: the collation {collation} is the application's own"));
+            }
         }
         for column in table.columns.iter().filter(|column| column.generated == Generated::Virtual) {
             if let Some(lack) = plain.lacks(&format!("SELECT {} {from}", quote_identifier(&column.name))) {
@@ -210,18 +261,7 @@ impl<'a> Uncheckable<'a> {
                 self.columns.insert(format!("{name}.{}", column.name));
             }
         }
-
-        let breach = |check: &String| format!("SELECT EXISTS (SELECT 1 {from} WHERE NOT {})", bracket(check));
-        let Some(lack) = table.checks.iter().find_map(|check| plain.lacks(&breach(check))) else { return Ok(()) };
-        checks.unchecked.push(format!("a CHECK constraint of {name}: {lack}"));
-        self.topics.insert(Topic::Checks(name));
-        for query in table.checks.iter().map(breach).filter(|query| plain.lacks(query).is_none()) {
-            if plain.count(&query).or_else(|failure| failure.survive().map(|_| 1))? > 0 {
-                checks.complain(format!("CHECK constraint failed in {name}"));
-                checks.suspects.insert(name.to_owned());
-            }
-        }
-        Ok(())
+        table.checks.iter().find_map(|check| plain.lacks(&breach(name, check)))
     }
 
     fn covers(&self, topic: Topic<'_>) -> bool {

@@ -1,6 +1,7 @@
 //! Checks an output on fresh connections, which cannot change it.
 
 mod counts;
+mod exceptions;
 mod integrity;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,8 +9,10 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::SystemTime;
 
+pub use exceptions::{Exceptions, IndexException};
+
 use super::search::{self, CheckResult};
-use super::sqlite::{Db, Failure, Outcome, Target, TimeSpent, header, lossy_text};
+use super::sqlite::{Db, Dialect, Failure, Outcome, Target, TimeSpent, header, lossy_text};
 use super::writer::Written;
 use crate::error::{Error, Result};
 use crate::format::Header;
@@ -57,6 +60,10 @@ pub struct Checks {
     pub suspects: BTreeSet<String>,
     /// Indexes that do not match their tables.
     pub disagreeing: BTreeSet<String>,
+    /// So many entries of an index on an expression differed that the rest of the file was not checked.
+    pub is_cut_short: bool,
+    /// A CHECK asks for the time in a way that only old versions allowed.
+    pub check_uses_clock: bool,
     /// Virtual tables that failed their check.
     pub drifted: BTreeSet<String>,
     /// Those of them whose own data is at fault.
@@ -78,6 +85,8 @@ impl Checks {
         self.file = self.file.take().or(other.file);
         self.suspects.extend(other.suspects);
         self.disagreeing.extend(other.disagreeing);
+        self.is_cut_short |= other.is_cut_short;
+        self.check_uses_clock |= other.check_uses_clock;
         self.drifted.extend(other.drifted);
         self.altered.extend(other.altered);
     }
@@ -102,13 +111,14 @@ pub fn verify(
     threads: usize,
     progress: &dyn Progress,
 ) -> Result<Verification> {
+    let time_spent = TimeSpent::default();
     let target =
-        Target { path, shown_as: &written.shown_as, work_dir: &written.work_dir, time_spent: &TimeSpent::default() };
+        Target::new(path, &written.shown_as, &written.work_dir, &time_spent).for_application(&written.application);
     let is_current = written.checks.stamp == Some(stamp(target)?);
     let mut checks = if is_current {
         written.checks.clone()
     } else {
-        run_checks(target, threads, progress).map_err(Failure::into_error)?
+        run_checks(target, &written.exceptions, threads, progress).map_err(Failure::into_error)?
     };
 
     // The user's own SQL may add and remove rows, so the counts that must match are those from before it.
@@ -139,16 +149,21 @@ fn hash(target: Target<'_>) -> Result<OutputFile> {
 #[derive(Clone, Copy)]
 enum Job<'a> {
     Integrity,
-    Index(ObjectId),
+    Index(ObjectId, Dialect),
     Searches(&'a [ObjectId]),
     Hash,
     Counts,
 }
 
 /// Runs every check, side by side. The results do not depend on `threads`.
-pub fn run_checks(target: Target<'_>, threads: usize, progress: &dyn Progress) -> Outcome<Checks> {
+pub fn run_checks(
+    target: Target<'_>,
+    exceptions: &Exceptions,
+    threads: usize,
+    progress: &dyn Progress,
+) -> Outcome<Checks> {
     let mut checks = Checks { stamp: Some(stamp(target)?), ..Checks::default() };
-    let schema = match read_schema(target) {
+    let mut schema = match read_schema(target) {
         Ok(entries) => {
             Schema::build(entries, checks.stamp.and_then(|(header, ..)| header.encoding()).unwrap_or_default()).0
         }
@@ -159,22 +174,33 @@ pub fn run_checks(target: Target<'_>, threads: usize, progress: &dyn Progress) -
     };
     checks.opens_cleanly = true;
 
-    let apart = if threads > 1 { integrity::large_indexes(target, &schema)? } else { Vec::new() };
+    if target.application.overrides_nocase {
+        schema.override_nocase();
+    }
+
+    let mut apart = if threads > 1 { integrity::large_indexes(target, &schema)? } else { Vec::new() };
+    apart.retain(|&id| !exceptions.indexes.contains_key(schema.name(id)));
+    let mut index_jobs: Vec<_> = apart.iter().map(|&id| Job::Index(id, Dialect::default())).collect();
+    for (name, exception) in &exceptions.indexes {
+        let Some(id) = schema.find(name).filter(|&id| schema.index(id).is_some()) else { continue };
+        apart.push(id);
+        match *exception {
+            IndexException::Dialect(dialect) => index_jobs.push(Job::Index(id, dialect)),
+            IndexException::Kept => checks.unchecked.push(format!(
+                "entries of index {name}: the application's SQLite computes some of them a little differently"
+            )),
+        }
+    }
     let searches: Vec<_> =
         schema.objects().map(|(id, _)| id).filter(|&id| schema.virtual_table(id).is_some()).collect();
     let searches = searches.chunks(searches.len().div_ceil(SEARCH_JOBS).max(1)).map(Job::Searches);
-    let jobs: Vec<_> = apart
-        .iter()
-        .map(|&id| Job::Index(id))
-        .chain([Job::Integrity])
-        .chain(searches)
-        .chain([Job::Hash, Job::Counts])
-        .collect();
+    let jobs: Vec<_> =
+        index_jobs.into_iter().chain([Job::Integrity]).chain(searches).chain([Job::Hash, Job::Counts]).collect();
     progress.begin(Stage::Verify, jobs.len() as u64);
     let run = |job| {
         let result = match job {
-            Job::Integrity => integrity::check(target, &schema, &apart),
-            Job::Index(id) => integrity::check_index(target, &schema, id),
+            Job::Integrity => integrity::check(target, &schema, &apart, exceptions),
+            Job::Index(id, dialect) => integrity::check_index(target.in_dialect(dialect), &schema, id),
             Job::Searches(ids) => check_searches(target, &schema, ids),
             Job::Hash => Ok(Checks { file: Some(hash(target)?), ..Checks::default() }),
             Job::Counts => counts::check(target, &schema),
@@ -224,7 +250,7 @@ fn check_searches(target: Target<'_>, schema: &Schema, ids: &[ObjectId]) -> Outc
     for &id in ids {
         let db = spare.take().map_or_else(|| Db::draft(target), Ok)?;
         let version = db.count("PRAGMA schema_version")?;
-        let result = search::check(&db, schema, id)?;
+        let result = search::check(&db, target, schema, id)?;
         spare = (matches!(result, CheckResult::Sound) && db.is_as_new(version)).then_some(db);
         checks.merge(of_search(schema.name(id), result));
     }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry as Slot;
 
 use super::catalog::table_entry;
+use super::record_size;
 use super::tree::{Loader, Trees};
-use crate::format::{Encoding, TreeKind, Value};
+use crate::format::{TreeKind, Value};
 use crate::plan::{Note, Row, Stray};
-use crate::salvage::sqlite::{MAX_COLUMNS, Outcome, list, quote_text, text_value};
+use crate::salvage::sqlite::{MAX_COLUMNS, Outcome, exact_literal, list, text_value};
 use crate::schema::{Entry, ObjectId, Schema, Table};
 
 const NOTE_COLUMNS: &str =
@@ -30,6 +31,7 @@ pub struct AddedTables<'a> {
     stray_loaders: BTreeMap<usize, Loader<'a>>,
     strays: i64,
     widest: usize,
+    has_cut_values: bool,
 }
 
 /// A table that was added, and its root page.
@@ -39,7 +41,9 @@ pub struct AddedEntries {
     pub notes: Added,
     pub lost_and_found: Added,
     /// A record had more fields than a table can have columns.
-    pub cut: bool,
+    pub has_cut_fields: bool,
+    /// A record was larger than SQLite can store.
+    pub has_cut_values: bool,
 }
 
 impl<'a> AddedTables<'a> {
@@ -54,6 +58,7 @@ impl<'a> AddedTables<'a> {
             stray_loaders: BTreeMap::new(),
             strays: 0,
             widest: 0,
+            has_cut_values: false,
         }
     }
 
@@ -107,7 +112,12 @@ impl<'a> AddedTables<'a> {
             (Value::Integer(stray.values.len() as i64), stray.rowid.map_or(Value::Null, Value::Integer));
         let leading = [page_value(stray.root), page_value(stray.page), fields, rowid];
         let values: Vec<_> = leading.into_iter().chain(stray.values.iter().map(Value::borrowed)).collect();
-        loader.push(Some(self.strays), &values)?;
+        if record_size::fits(&values) {
+            loader.push(Some(self.strays), &values)?;
+        } else {
+            self.has_cut_values = true;
+            loader.push(Some(self.strays), &values.iter().map(record_size::cut).collect::<Vec<_>>())?;
+        }
 
         let Some((table, reason)) = stray.rejected else { return Ok(()) };
         let text = |text: &str| text_value(text, self.trees.encoding);
@@ -125,22 +135,12 @@ impl<'a> AddedTables<'a> {
         Ok(AddedEntries {
             notes: notes.map(|root| (table_entry(&self.schema.unused_name("salvage_notes"), NOTE_COLUMNS), root)),
             lost_and_found: self.strays_root.map(|root| (table_entry(&self.strays_name, &shape), root)),
-            cut: self.widest > STRAY_FIELDS,
+            has_cut_fields: self.widest > STRAY_FIELDS,
+            has_cut_values: self.has_cut_values,
         })
     }
 }
 
 fn page_value(page: u32) -> Value<'static> {
     if page == 0 { Value::Null } else { Value::Integer(page.into()) }
-}
-
-fn exact_literal(value: &Value<'_>, encoding: Encoding) -> String {
-    match value {
-        Value::Null => "NULL".to_owned(),
-        Value::Integer(number) => number.to_string(),
-        Value::Real(number) if number.is_infinite() => format!("{}e999", 9.0_f64.copysign(*number)),
-        Value::Real(number) => format!("{number:?}"),
-        Value::Text(bytes) => quote_text(&encoding.decode(bytes)),
-        Value::Blob(bytes) => format!("X'{}'", hex::encode_upper(bytes)),
-    }
 }

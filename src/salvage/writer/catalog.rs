@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::tree::collation_name;
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{Encoding, Value, quote_identifier};
 use crate::salvage::sqlite::{Db, MAX_COLUMNS, Outcome, Target, list, text_value};
@@ -15,6 +14,7 @@ pub struct Catalog {
     /// Tables under a plain definition of ours, because SQLite refuses their own.
     replaced: HashSet<ObjectId>,
     pub findings: Findings,
+    pub warnings: Vec<String>,
 }
 
 impl Catalog {
@@ -38,7 +38,13 @@ impl Catalog {
             }
         };
 
-        let mut catalog = Self { entries: BTreeMap::new(), replaced: HashSet::new(), findings: Findings::default() };
+        let quoted = |&id: &ObjectId| {
+            let name = schema.name(id);
+            format!("The SQL of {name} uses a name that SQLite has since reserved. The output has that name in quotes.")
+        };
+        let warnings = schema.with_quoted_keywords().iter().map(quoted).collect();
+        let mut catalog =
+            Self { entries: BTreeMap::new(), replaced: HashSet::new(), findings: Findings::default(), warnings };
         let is_dependent = |id| matches!(schema.object(id).definition, Definition::Index(_) | Definition::Trigger);
         let (dependents, owners): (Vec<_>, Vec<_>) = schema.objects().partition(|&(id, _)| is_dependent(id));
         for (id, object) in owners {
@@ -140,7 +146,7 @@ fn plain_entry(entry: &Entry, table: &Table) -> Option<Entry> {
     let collate = |collation: &Collation| match collation {
         Collation::Binary => String::new(),
         Collation::Custom(name) => format!(" COLLATE {}", quote_identifier(name)),
-        known => format!(" COLLATE {}", collation_name(known)),
+        known => format!(" COLLATE {}", known.name()),
     };
     let columns = list(names.iter().zip(&table.fields), |(name, &column)| {
         let alias = if table.rowid_alias == Some(column) { " INTEGER PRIMARY KEY" } else { "" };

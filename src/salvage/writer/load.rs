@@ -6,17 +6,19 @@ use rusqlite::config::DbConfig;
 
 use super::added_tables::{AddedTables, STRAY_FIELDS};
 use super::catalog::install;
-use super::pipeline;
+use super::table_loader::TableLoader;
 use super::tree::{Loader, Trees};
 use super::{Attempt, Rejected, Written};
-use crate::error::{Error, ErrorKind};
+use super::{pipeline, record_size};
 use crate::finding::{Code, Finding};
 use crate::format::{TreeKind, Value};
 use crate::plan::{IndexState, Row, Stray};
 use crate::progress::Stage;
+use crate::report::Origin;
 use crate::salvage::search::{RowAction, SearchPlans};
 use crate::salvage::sqlite::{Db, MAX_COLUMNS, Outcome, Streams, text_value};
 use crate::schema::{Definition, Index, ObjectId, Role, Table};
+use crate::words::{counted, size_text};
 
 /// Rows between two reports of progress.
 const PROGRESS_STEP: u64 = 4096;
@@ -24,6 +26,9 @@ const PROGRESS_STEP: u64 = 4096;
 const TREES_PER_RESET: usize = 64;
 /// What SQLite's checksum VFS reserves. It would reject pages whose checksums we did not write.
 const CHECKSUM_BYTES: u8 = 8;
+
+const TOO_LARGE: &str = "it is larger than this SQLite can store";
+const REPEATED_KEY: &str = "another row has the same key";
 
 /// What the first pass leaves to the second.
 #[derive(Default)]
@@ -33,6 +38,26 @@ pub struct Loaded {
     pub unfilled: Vec<ObjectId>,
     /// The rowids of noted rows, in tables that a full-text index covers.
     pub noted: BTreeMap<ObjectId, Vec<i64>>,
+    /// Tables that have a row with a note.
+    pub with_notes: BTreeSet<ObjectId>,
+    /// Tables that have a record which leaves a value to its column's DEFAULT.
+    pub with_short_records: BTreeSet<ObjectId>,
+    /// Tables that took fewer rows than they were given, because keys were repeated.
+    pub with_repeated_keys: BTreeSet<ObjectId>,
+}
+
+/// What went by while a table was loaded.
+#[derive(Default)]
+struct Seen {
+    rows: u64,
+    highest_rowid: Option<i64>,
+}
+
+impl Seen {
+    #[inline]
+    fn add(&mut self, row: &Row<'_>) {
+        (self.rows, self.highest_rowid) = (self.rows + 1, self.highest_rowid.max(row.rowid));
+    }
 }
 
 pub fn load(attempt: &Attempt<'_>, search_plans: &SearchPlans, written: &mut Written) -> Outcome<Loaded> {
@@ -66,7 +91,13 @@ pub fn load(attempt: &Attempt<'_>, search_plans: &SearchPlans, written: &mut Wri
     let Pass { mut added_tables, loaded, .. } = pass;
     attempt.contents.each_stray(|stray| added_tables.stray(&stray))?;
     let added_entries = added_tables.finish()?;
-    if added_entries.cut {
+    if added_entries.has_cut_values {
+        let kept = size_text(record_size::KEPT_BYTES as u64);
+        let message =
+            format!("Records too large for this SQLite are in lost_and_found, with each value cut to {kept}.");
+        written.findings.push(Finding::new(Code::LimitReached, message));
+    }
+    if added_entries.has_cut_fields {
         let message = format!("Records in lost_and_found keep only their first {STRAY_FIELDS} fields.");
         written.findings.push(Finding::new(Code::LimitReached, message));
     }
@@ -149,34 +180,63 @@ impl Pass<'_, '_> {
                 RowAction::Reject(reason) => self.table(id, table, Some(reason))?,
             };
             self.written.rows.insert(id, rows);
+            self.doubt_if_made_afresh(id, table);
         }
         Ok(())
     }
 
+    /// A virtual table's own data whose schema row was put back, and for which no row was found, was not shown to be
+    /// empty: its pages may be gone with that row.
+    fn doubt_if_made_afresh(&mut self, id: ObjectId, table: &Table) {
+        let (contents, schema) = (self.attempt.contents, self.attempt.schema());
+        let (Role::Shadow(owner), state) = (table.role, contents.table_state(id)) else { return };
+        let Some(search) = schema.virtual_table(owner) else { return };
+        let is_settings = search.shadows.iter().any(|(suffix, shadow)| *shadow == id && suffix == "config");
+        let mirrored = search.mirror.as_ref().map(|mirror| contents.table_state(mirror.table));
+        let should_be_empty =
+            mirrored.is_some_and(|mirrored| !mirrored.selected || mirrored.exact && mirrored.rows == 0);
+        if schema.was_restored(id) && state.selected && state.rows == 0 && !is_settings && !should_be_empty {
+            let reason = format!("its table {} is gone, and was made afresh without rows", schema.name(id));
+            self.written.doubt(owner, schema.name(owner), &reason);
+            self.written.unproven.insert(id);
+        }
+    }
+
     /// Copies a table's rows, or sends them all to `lost_and_found` for the reason `refused`.
     fn table(&mut self, id: ObjectId, table: &Table, refused: Option<&str>) -> Outcome<u64> {
-        let attempt = self.attempt;
-        let mut loader = match (refused, self.loaded.roots.get(&id)) {
-            (None, Some(&root)) => Some(self.trees.loader(root, table.fields.len(), table.key.as_deref())?),
+        let (attempt, name) = (self.attempt, self.attempt.schema().name(id));
+        let singly = attempt.corrections.loaded_singly.contains(&id);
+        let root = self.loaded.roots.get(&id).filter(|_| refused.is_none());
+        let mut loader = root.map(|&root| TableLoader::new(self.trees, table, root, singly)).transpose()?;
+        let rejected_before = self.written.rejected.len();
+        let piped = match &mut loader {
+            Some(loader) if !singly => self.pipe_rows(id, table, &mut loader.full)?,
             _ => None,
         };
-        let rejected_before = self.written.rejected.len();
-        let piped = loader.as_mut().map(|loader| self.pipe_rows(id, table, loader)).transpose()?.flatten();
-        let highest = piped.map_or_else(|| self.copy_rows(id, table, loader.as_mut(), refused), Ok)?;
-        if let (Some(numbered), Some(rowid)) = (self.numbered_by(id, table), highest) {
+        let seen = piped.map_or_else(|| self.copy_rows(id, table, loader.as_mut(), refused), Ok)?;
+        if let (Some(numbered), Some(rowid)) = (self.numbered_by(id, table), seen.highest_rowid) {
             self.highest.entry(numbered).and_modify(|known| *known = rowid.max(*known)).or_insert(rowid);
         }
+        self.loaded
+            .with_short_records
+            .extend(loader.as_ref().is_some_and(TableLoader::has_short_records).then_some(id));
 
-        let stored = loader.map_or(Ok(0), |loader| loader.finish())?;
+        let stored = loader.map_or(Ok(0), TableLoader::finish)?;
         let rejected = (self.written.rejected.len() - rejected_before) as u64;
-        let (name, planned) = (attempt.schema().name(id), attempt.contents.table_state(id).rows);
-        if stored + rejected != planned {
-            let cause = format!("{name} should have {planned} rows, but {stored} were written and {rejected} rejected");
-            let next_step = "If the source is in use, snapshot it first. If not, please report this as a bug.";
-            return Err(Error::new(ErrorKind::Output, attempt.target.shown_as, cause, next_step).into());
+        let planned = attempt.contents.table_state(id).rows;
+        if stored + rejected < seen.rows {
+            self.loaded.with_repeated_keys.insert(id);
+        }
+        if stored + rejected != planned || seen.rows != planned {
+            let (planned, found) = (counted(planned, "row"), stored + rejected);
+            self.written.warnings.push(format!(
+                "{name} was counted as {planned}, but {found} came when it was read, so it may not be whole. \
+                 Unless the source was in use, please report this as a bug."
+            ));
+            self.written.doubt(id, name, "its rows did not add up to the number that was planned");
         }
         if rejected > 0 {
-            let rows = if rejected == 1 { "1 row".to_owned() } else { format!("{rejected} rows") };
+            let rows = counted(rejected, "row");
             let message =
                 format!("{name} could not take {rows}; see lost_and_found, and salvage_notes for the reason.");
             self.written.findings.push(Finding::new(Code::RowsRejected, message).owner(name));
@@ -184,64 +244,75 @@ impl Pass<'_, '_> {
         Ok(stored)
     }
 
-    /// Returns the highest rowid.
     fn copy_rows(
         &mut self,
         id: ObjectId,
         table: &Table,
-        mut loader: Option<&mut Loader<'_>>,
+        mut loader: Option<&mut TableLoader<'_>>,
         refused: Option<&str>,
-    ) -> Outcome<Option<i64>> {
-        let (attempt, mut seen, mut highest) = (self.attempt, 0, None);
+    ) -> Outcome<Seen> {
+        let (attempt, mut seen) = (self.attempt, Seen::default());
         let rejections = attempt.corrections.rejections.get(&id);
         attempt.contents.each_row(id, |row| {
-            let reason = refused.or_else(|| rejections?.get(&seen).map(|reason| &**reason));
-            seen += 1;
-            if seen % PROGRESS_STEP == 0 {
+            let reason = refused.or_else(|| rejections?.get(&seen.rows).map(|reason| &**reason));
+            seen.add(&row);
+            if seen.rows % PROGRESS_STEP == 0 {
                 attempt.progress.advance(PROGRESS_STEP);
             }
-            highest = highest.max(row.rowid);
             let (None, Some(loader)) = (reason, &mut loader) else {
                 return self.reject(id, &row, reason.unwrap_or_default());
             };
-            self.note(id, table, &row)?;
-            loader.push(row.rowid, row.values)
+            if !record_size::fits(row.values) {
+                self.reject(id, &row, TOO_LARGE)
+            } else if loader.push(&row)? {
+                self.note(id, table, &row)
+            } else {
+                self.reject(id, &row, REPEATED_KEY)
+            }
         })?;
-        attempt.progress.advance(seen % PROGRESS_STEP);
-        Ok(highest)
+        attempt.progress.advance(seen.rows % PROGRESS_STEP);
+        Ok(seen)
     }
 
     /// As [`Self::copy_rows`], on two threads. `None` if the table is not one for that.
-    fn pipe_rows(&mut self, id: ObjectId, table: &Table, loader: &mut Loader<'_>) -> Outcome<Option<Option<i64>>> {
+    fn pipe_rows(&mut self, id: ObjectId, table: &Table, loader: &mut Loader<'_>) -> Outcome<Option<Seen>> {
         let Attempt { contents, options, corrections, progress, .. } = *self.attempt;
         if corrections.rejections.contains_key(&id)
+            || table.columns.iter().any(|column| column.default_varies)
             || !pipeline::is_worthwhile(contents.table_state(id), options.threads)
         {
             return Ok(None);
         }
-        let (mut highest, mut noted) = (None, Vec::new());
+        // Rows that need more than an INSERT wait until the threads are done. Of one that is noted the key will do.
+        let (mut seen, mut waiting) = (Seen::default(), Vec::new());
         let produce = |producer: &mut pipeline::Producer| {
             contents.rows(id, &mut |row| {
-                highest = highest.max(row.rowid);
-                if let Some(note) = row.note {
-                    let key = row.values.iter().take(table.key.as_ref().map_or(0, Vec::len));
-                    let key: Vec<_> = key.map(|value| value.borrowed().into_owned()).collect();
-                    noted.push((row.rowid, key, row.page, row.origin, note.clone()));
+                seen.add(&row);
+                // The sizes of the table's own records are known to be small.
+                let fits = row.origin == Origin::Table || record_size::fits(row.values);
+                if row.note.is_some() || !fits {
+                    let needed = if fits { table.key.as_ref().map_or(0, Vec::len) } else { row.values.len() };
+                    let values: Vec<_> = row.values.iter().take(needed).map(|it| it.borrowed().into_owned()).collect();
+                    waiting.push((fits, row.rowid, values, row.page, row.origin, row.note.cloned()));
                 }
-                producer.push(row.rowid, row.values);
+                if fits {
+                    producer.push(row.rowid, row.values);
+                }
                 Ok(())
             })
         };
         let piped = pipeline::run(loader, produce, |rows| progress.advance(rows))?;
-        for (rowid, key, page, origin, note) in noted {
-            self.note(id, table, &Row { rowid, values: &key, page, origin, note: Some(&note) })?;
+        for (fits, rowid, values, page, origin, note) in waiting {
+            let row = Row { rowid, values: &values, page, origin, note: note.as_ref() };
+            if fits { self.note(id, table, &row) } else { self.reject(id, &row, TOO_LARGE) }?;
         }
-        Ok(piped.map(|()| highest))
+        Ok(piped.map(|()| seen))
     }
 
     /// Writes a row's note, if it has one. Of its values only the key is needed.
     fn note(&mut self, id: ObjectId, table: &Table, row: &Row<'_>) -> Outcome<()> {
         let Some(note) = row.note else { return Ok(()) };
+        self.loaded.with_notes.insert(id);
         if self.search_plans.follows(id) {
             self.loaded.noted.entry(id).or_default().extend(row.rowid);
         }
@@ -321,6 +392,7 @@ impl Pass<'_, '_> {
         for (id, index) in indexes {
             let rows = self.written.rows.get(&index.table).copied().unwrap_or(0);
             let in_step = rows == attempt.contents.table_state(index.table).rows
+                && !self.written.unproven.contains(&index.table)
                 && index.parts.len() <= MAX_COLUMNS
                 && !attempt.corrections.not_copied.contains(&id)
                 && attempt.contents.index_state(id) == IndexState::InStep;

@@ -6,9 +6,12 @@
 mod added_tables;
 mod batch;
 mod catalog;
+mod exceptions;
 mod indexes;
 mod load;
 mod pipeline;
+mod record_size;
+mod table_loader;
 mod tree;
 mod violations;
 mod writeback;
@@ -19,17 +22,15 @@ use std::path::{Path, PathBuf};
 
 use catalog::Catalog;
 use load::Loaded;
-use tree::Trees;
 use violations::Rejections;
 pub use writeback::while_syncing;
 
-use super::expressions::is_self_contained;
 use super::search::{self, SearchFault, SearchPlans};
-use super::sqlite::{Db, Failure, OVER_BUDGET, Outcome, Target, TimeSpent, header, lift_heap_cap};
-use super::verify::{self, Checks, ROW_STEPS_PER_BYTE};
+use super::sqlite::{Application, Db, Dialect, Failure, Outcome, Target, TimeSpent, header, lift_heap_cap};
+use super::verify::{self, Checks, Exceptions};
 use crate::error::{Error, Result};
 use crate::finding::{Code, Finding, Findings};
-use crate::format::{Encoding, quote_identifier};
+use crate::format::Encoding;
 use crate::plan::{Contents, NoteKind};
 use crate::progress::Progress;
 use crate::report::Origin;
@@ -37,6 +38,8 @@ use crate::schema::{ObjectId, Schema};
 
 /// Each attempt settles all the faults that it can see, but one fault can hide another.
 const MAX_ATTEMPTS: usize = 6;
+/// A check can stop at a CHECK and again at an index, before one gets through and a last one confirms it.
+const MAX_CHECK_ROUNDS: usize = 4;
 /// SQLite's sorter gains little from more threads, as one thread still merges what they sort.
 const MOST_SORT_THREADS: usize = 3;
 /// Enough for the sorter to work in long runs, and little beside what the plan holds.
@@ -50,6 +53,8 @@ pub struct WriteOptions<'a> {
     /// Where SQLite's temporary files go.
     pub work_dir: &'a Path,
     pub threads: usize,
+    /// The user's own SQLite extensions.
+    pub extensions: &'a [PathBuf],
 }
 
 /// A planned row that went to `lost_and_found` instead of its table.
@@ -67,21 +72,47 @@ pub struct Written {
     /// The rows now in each table that is not virtual.
     pub rows: BTreeMap<ObjectId, u64>,
     pub rejected: Vec<Rejected>,
+    /// Tables that cannot be called complete, whatever the plan says of them.
+    pub unproven: BTreeSet<ObjectId>,
     /// The virtual tables whose index was rebuilt, wholly or in part.
     pub rebuilt: Vec<ObjectId>,
+    /// Indexes and virtual tables that could not be shown to be right for the application.
+    pub unproven_indexes: BTreeSet<ObjectId>,
+    /// The statements with which the application mends those.
+    pub reindex: Vec<String>,
     pub findings: Findings,
     pub warnings: Vec<String>,
     pub notes_table: Option<String>,
     pub lost_and_found_table: Option<String>,
     /// What the checks said of the file as it was left, so that they need not run twice.
     pub(super) checks: Checks,
+    pub(super) exceptions: Exceptions,
+    pub(super) application: Application,
     pub(super) shown_as: PathBuf,
     pub(super) work_dir: PathBuf,
 }
 
+impl Written {
+    /// Records that only the application can make sure of an index, by running `statement`.
+    fn leave_to_application(&mut self, index: ObjectId, name: &str, reason: &str, statement: Option<String>) {
+        self.unproven_indexes.insert(index);
+        self.reindex.extend(statement);
+        let message = format!("the application must rebuild this index: {reason}");
+        self.findings.push(Finding::new(Code::IndexUnproven, message).owner(name));
+    }
+
+    /// Records that a table may lack rows.
+    fn doubt(&mut self, table: ObjectId, name: &str, reason: &str) {
+        self.unproven.insert(table);
+        self.findings.push(Finding::new(Code::RowsLost, reason).owner(name));
+    }
+}
+
 /// What earlier attempts have shown.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Corrections {
+    /// Tables whose rows are inserted one by one, to find those that repeat a key.
+    loaded_singly: BTreeSet<ObjectId>,
     rejections: BTreeMap<ObjectId, Rejections>,
     /// Indexes that must not be copied.
     not_copied: BTreeSet<ObjectId>,
@@ -92,6 +123,8 @@ struct Corrections {
 /// What went wrong in one attempt.
 #[derive(Default)]
 struct Faults {
+    /// Tables that were given two rows with one key.
+    repeated_keys: BTreeSet<ObjectId>,
     /// Tables that may hold rows which they cannot keep.
     tables: BTreeSet<ObjectId>,
     /// Tables with a unique index that no check can judge. Rows with the very same key are still found.
@@ -128,8 +161,10 @@ fn write_until_sound(
     options: &WriteOptions<'_>,
     progress: &dyn Progress,
 ) -> Outcome<Written> {
-    let target =
-        Target { path, shown_as: options.shown_as, work_dir: options.work_dir, time_spent: &TimeSpent::default() };
+    let application =
+        Application { extensions: options.extensions.to_vec(), overrides_nocase: contents.schema().overrides_nocase() };
+    let time_spent = TimeSpent::default();
+    let target = Target::new(path, options.shown_as, options.work_dir, &time_spent).for_application(&application);
     let catalog = Catalog::try_rows(contents.schema(), contents.settings().geometry.encoding, target)?;
     let mut corrections = Corrections::default();
     let mut attempts = 1;
@@ -137,11 +172,12 @@ fn write_until_sound(
         lift_heap_cap();
         let attempt = Attempt { contents, target, options, catalog: &catalog, corrections: &corrections, progress };
         let (mut written, faults) = attempt.run()?;
-        match attempt.correct(faults)? {
+        match attempt.correct(faults, &written.exceptions)? {
             Some(corrected) if attempts < MAX_ATTEMPTS => corrections = corrected,
             _ => {
                 written.findings.merge(catalog.findings);
                 written.findings.merge(corrections.findings);
+                written.warnings.extend(catalog.warnings);
                 return Ok(written);
             }
         }
@@ -162,7 +198,9 @@ impl<'a> Attempt<'a> {
 
     fn run(&self) -> Outcome<(Written, Faults)> {
         let (shown_as, work_dir) = (self.target.shown_as.to_owned(), self.target.work_dir.to_owned());
-        let (mut written, mut faults) = (Written { shown_as, work_dir, ..Written::default() }, Faults::default());
+        let application = self.target.application.clone();
+        let (mut written, mut faults) =
+            (Written { application, shown_as, work_dir, ..Written::default() }, Faults::default());
         let search_plans = SearchPlans::decide(
             self.contents,
             &self.corrections.search_faults,
@@ -170,7 +208,8 @@ impl<'a> Attempt<'a> {
             &|id| self.corrections.rejections.get(&id).map_or(0, |rejections| rejections.len() as u64),
         );
         let loaded = load::load(self, &search_plans, &mut written)?;
-        self.fill_indexes(&loaded, &mut written, &mut faults)?;
+        faults.repeated_keys.clone_from(&loaded.with_repeated_keys);
+        indexes::fill(self, &loaded, &mut written, &mut faults)?;
         // A table whose indexes are wrong cannot be read reliably, and is about to be written again.
         if faults.tables.is_empty() {
             self.refresh_searches(&search_plans, &loaded, &mut written, &mut faults)?;
@@ -182,7 +221,7 @@ impl<'a> Attempt<'a> {
 
         // A failed rebuild is fault enough. If no correction helps, `verify` will run the checks.
         if faults.tables.is_empty() && faults.search_faults.is_empty() {
-            written.checks = verify::run_checks(self.target, self.options.threads, self.progress)?;
+            self.check(&loaded, &mut written)?;
             self.collect_faults(&written.checks, &search_plans, &mut faults);
         }
         Ok((written, faults))
@@ -190,55 +229,26 @@ impl<'a> Attempt<'a> {
 
     /// Opens the output with its real schema. Statements can fail here, so there is a journal; it stays small,
     /// because they change few of the pages that exist.
-    fn reopen(&self) -> Outcome<Db> {
-        let db = Db::open(self.target)?;
+    fn reopen(&self, dialect: Dialect) -> Outcome<Db> {
+        let db = Db::open(self.target.in_dialect(dialect))?;
         db.run(&format!("PRAGMA journal_mode = MEMORY; PRAGMA cache_size = -{REBUILD_CACHE_KIB}"))?;
         db.run(&format!("PRAGMA threads = {}", self.options.threads.clamp(1, MOST_SORT_THREADS) - 1))?;
         Ok(db)
     }
 
-    fn fill_indexes(&self, loaded: &Loaded, written: &mut Written, faults: &mut Faults) -> Outcome<()> {
-        if loaded.unfilled.is_empty() {
-            return Ok(());
-        }
-        let (schema, plain, stubbed) = (self.schema(), self.reopen()?, self.reopen()?);
-        stubbed.stub_collations()?;
-        let (mut foreign, mut given_up) = (Vec::new(), Vec::new());
-        for (id, index) in loaded.unfilled.iter().filter_map(|&id| Some((id, schema.index(id)?))) {
-            let is_self_contained = schema.table(index.table).is_some_and(|table| is_self_contained(table, index));
-            let db = if is_self_contained { &stubbed } else { &plain };
-            db.budget(ROW_STEPS_PER_BYTE)?;
-            match indexes::rebuild(db, &schema.object(id).entry, self.encoding()) {
-                Ok(()) => {}
-                Err(failure) if failure.is_over_budget() && schema.object(id).entry.sql.is_some() => given_up.push(id),
-                Err(failure) if failure.is_unknown_name() => foreign.push((id, index, failure.message)),
-                Err(failure) => faults.tables.extend(failure.survive().map(|_| [index.table])?),
+    /// Runs the checks, and runs them again for as long as some of their complaints turn out to be exceptions.
+    fn check(&self, loaded: &Loaded, written: &mut Written) -> Outcome<()> {
+        for round in 1..=MAX_CHECK_ROUNDS {
+            written.checks = verify::run_checks(self.target, &written.exceptions, self.options.threads, self.progress)?;
+            let mut exceptions = written.exceptions.clone();
+            if round < MAX_CHECK_ROUNDS {
+                exceptions::find(self, loaded, &mut written.checks, &mut exceptions)?;
             }
-            self.progress.advance(1);
-        }
-        for (id, index, lack) in foreign {
-            let db = self.reopen()?;
-            db.stub_collations()?;
-            db.budget(ROW_STEPS_PER_BYTE)?;
-            faults.unverifiable.extend(index.unique.then_some(index.table));
-            let trees = Trees::new(&db, &self.contents.settings(), None);
-            match indexes::merge(self, &trees, &plain, id, index, loaded.roots[&id]) {
-                Ok(Some(0)) => {}
-                Ok(_) => written.warnings.push(format!(
-                    "Index {} could not be rebuilt exactly ({lack}). Run REINDEX {} from the application before \
-                     you rely on it.",
-                    schema.name(id),
-                    quote_identifier(schema.name(id)),
-                )),
-                Err(failure) => faults.tables.extend(failure.survive().map(|_| [index.table])?),
+            if std::mem::replace(&mut written.exceptions, exceptions) == written.exceptions {
+                break;
             }
         }
-        // An empty index would hide its table's rows. It goes last, as dropping one can move other roots.
-        for id in given_up {
-            indexes::discard(&self.reopen()?, &schema.object(id).entry, self.encoding())?;
-            let message = format!("Index {} was left out, because {OVER_BUDGET}. Create it again.", schema.name(id));
-            written.findings.push(Finding::new(Code::SchemaRowDropped, message).owner(schema.name(id)).loss_if(true));
-        }
+        written.warnings.extend(written.exceptions.broken_checks.values().flatten().cloned());
         Ok(())
     }
 
@@ -251,13 +261,16 @@ impl<'a> Attempt<'a> {
     ) -> Outcome<()> {
         for (id, plan) in search_plans.iter() {
             if plan.changes_anything() {
-                let db = self.reopen()?;
+                let db = self.reopen(Dialect::default())?;
                 let done = search::refresh(&db, self.contents, id, plan, &loaded.noted)?;
                 faults.search_faults.extend(done.fault.map(|fault| (id, fault)));
                 written.rebuilt.extend(done.rebuilt.then_some(id));
                 written.warnings.extend(done.warning);
                 done.finding.into_iter().for_each(|finding| written.findings.push(finding));
                 written.rows.extend(done.rows);
+                if let Some(doubt) = done.doubt {
+                    written.leave_to_application(id, self.schema().name(id), &doubt.reason, doubt.statement);
+                }
             }
             self.progress.advance(1);
         }
@@ -276,12 +289,13 @@ impl<'a> Attempt<'a> {
     }
 
     /// The corrections for another attempt, if any would change it.
-    fn correct(&self, faults: Faults) -> Outcome<Option<Corrections>> {
+    fn correct(&self, faults: Faults, exceptions: &Exceptions) -> Outcome<Option<Corrections>> {
         let (schema, old) = (self.schema(), self.corrections);
-        let (rejections, not_copied, findings) = (old.rejections.clone(), old.not_copied.clone(), old.findings.clone());
-        let mut new = Corrections { rejections, not_copied, search_faults: old.search_faults.clone(), findings };
-        for &table in faults.tables.union(&faults.unverifiable) {
-            violations::find(self, table, new.rejections.entry(table).or_default())?;
+        let mut new = old.clone();
+        new.loaded_singly.extend(&faults.repeated_keys);
+        // Of two rows with one key, a test would find the same one twice.
+        for &table in faults.tables.union(&faults.unverifiable).filter(|id| !faults.repeated_keys.contains(id)) {
+            violations::find(self, table, exceptions, new.rejections.entry(table).or_default())?;
         }
         new.rejections.retain(|_, rejections| !rejections.is_empty());
         for index in faults.indexes.into_iter().filter(|&index| new.not_copied.insert(index)) {
@@ -306,6 +320,7 @@ impl<'a> Attempt<'a> {
             }
         }
         let changed = new.rejections != old.rejections
+            || new.loaded_singly != old.loaded_singly
             || new.not_copied != old.not_copied
             || new.search_faults != old.search_faults;
         Ok(changed.then_some(new))

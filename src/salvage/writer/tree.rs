@@ -4,9 +4,9 @@
 use std::cell::Cell;
 
 use super::batch::Batch;
-use crate::format::{AutoVacuum, Encoding, FileSettings, TreeKind, Value};
-use crate::salvage::sqlite::{Db, FIRST, LAST, Outcome, Statement, list};
-use crate::schema::{Collation, KeyPart};
+use crate::format::{AutoVacuum, Encoding, FileSettings, TreeKind, Value, quote_identifier};
+use crate::salvage::sqlite::{Db, FIRST, LAST, Outcome, Statement, collation_of, list};
+use crate::schema::{Collation, KeyPart, TextOrder};
 
 /// Values in one INSERT. More rows at once save little, and take longer to compile.
 const BATCH_VALUES: usize = 512;
@@ -67,13 +67,21 @@ impl<'db> Trees<'db> {
     }
 
     /// Names an imposter of the tree at `root`, with columns `c0`, `c1`, … of which `key` leads, if it has no rowids.
-    /// Text under an unknown collation stays in the order in which it is inserted, unless there is a `guess`.
-    pub fn imposter(&self, root: u32, fields: usize, key: Option<&[KeyPart]>, guess: Option<Guess>) -> Outcome<String> {
+    pub fn imposter(&self, root: u32, fields: usize, key: Option<&[KeyPart]>, sorting: Sorting) -> Outcome<String> {
         let (name, columns) = (self.new_name(), list(0..fields, |at| format!("c{at}")));
         let shape = match key {
             None => format!("({columns})"),
             Some(key) => {
-                let key = list(key.iter().enumerate(), |(at, part)| format!("c{at} {}", self.order(part, guess)));
+                // Nothing has checked the order of such a key, so its NOCASE may be the application's too.
+                let is_unchecked = matches!(sorting, Sorting::AsInserted)
+                    && key.iter().any(|part| matches!(part.collation, Collation::Custom(_)));
+                let key = list(key.iter().enumerate(), |(at, part)| {
+                    let mut part = part.clone();
+                    if is_unchecked && part.collation == Collation::NoCase {
+                        part.collation = Collation::Custom(part.collation.name().to_owned());
+                    }
+                    format!("c{at} {}", self.order(&part, sorting))
+                });
                 format!("({columns}, PRIMARY KEY({key})) WITHOUT ROWID")
             }
         };
@@ -81,20 +89,20 @@ impl<'db> Trees<'db> {
         Ok(name)
     }
 
-    fn order(&self, part: &KeyPart, guess: Option<Guess>) -> String {
+    /// The COLLATE and DESC of a key part.
+    pub fn order(&self, part: &KeyPart, sorting: Sorting) -> String {
         let descending = part.descending && !self.ignores_desc;
-        let collation = match (&part.collation, guess) {
-            (Collation::Custom(_), Some(guess)) => guess.collation(),
-            (Collation::Custom(_), None) if descending => FIRST,
-            (Collation::Custom(_), None) => LAST,
-            (known, _) => collation_name(known),
+        let collation = match (&part.collation, sorting) {
+            (Collation::Custom(_), Sorting::Likely(order)) => collation_of(order),
+            (Collation::Custom(_), Sorting::AsInserted) => if descending { FIRST } else { LAST }.to_owned(),
+            (declared, _) => quote_identifier(declared.name()),
         };
         format!("COLLATE {collation}{}", if descending { " DESC" } else { "" })
     }
 
     /// A loader for the tree at `root`.
     pub fn loader(&self, root: u32, fields: usize, key: Option<&[KeyPart]>) -> Outcome<Loader<'_>> {
-        Ok(self.loader_of(&self.imposter(root, fields, key, None)?, fields, key.is_none()))
+        Ok(self.loader_of(&self.imposter(root, fields, key, Sorting::AsInserted)?, fields, key.is_none()))
     }
 
     /// A loader for a table with columns `c0`, `c1`, …
@@ -127,30 +135,13 @@ impl<'db> Trees<'db> {
     }
 }
 
-/// A collation that may sort as the application's does.
+/// How an imposter sorts text under a collation of the application's.
 #[derive(Clone, Copy)]
-pub enum Guess {
-    Bytes,
-    NoCase,
-}
-
-impl Guess {
-    pub fn collation(self) -> &'static str {
-        match self {
-            // Any unknown name compares code points, which BINARY does not in UTF-16.
-            Self::Bytes => "salvage_bytes",
-            Self::NoCase => "NOCASE",
-        }
-    }
-}
-
-/// The name of a built-in collation, and BINARY for any other.
-pub fn collation_name(collation: &Collation) -> &'static str {
-    match collation {
-        Collation::NoCase => "NOCASE",
-        Collation::RTrim => "RTRIM",
-        Collation::Binary | Collation::Custom(_) => "BINARY",
-    }
+pub enum Sorting {
+    AsInserted,
+    Likely(TextOrder),
+    /// An extension supplies the collation itself.
+    Declared,
 }
 
 /// Inserts records in the order given, many to a statement.
@@ -183,6 +174,14 @@ impl<'a> Loader<'a> {
         if self.waiting.rows() == self.statement_rows { self.flush() } else { Ok(()) }
     }
 
+    /// Adds a record without waiting for more, and says whether the tree took it. It refuses a key that it has.
+    pub fn push_now(&mut self, rowid: Option<i64>, values: &[Value<'_>]) -> Outcome<bool> {
+        self.flush()?;
+        let before = self.stored;
+        self.push(rowid, values)?;
+        self.flush().map(|()| self.stored > before)
+    }
+
     /// Returns how many records the tree took.
     pub fn finish(mut self) -> Outcome<u64> {
         self.flush()?;
@@ -207,7 +206,7 @@ impl<'a> Loader<'a> {
         Ok(())
     }
 
-    fn flush(&mut self) -> Outcome<()> {
+    pub fn flush(&mut self) -> Outcome<()> {
         let waiting = std::mem::replace(&mut self.waiting, Batch::new(self.width));
         self.insert(&waiting)?;
         self.waiting = waiting;

@@ -5,80 +5,160 @@ use std::collections::hash_map::{self, HashMap};
 use std::rc::Rc;
 
 use super::Attempt;
-use super::tree::collation_name;
 use crate::format::{Value, quote_identifier};
 use crate::plan::Row;
 use crate::salvage::expressions::{bracket, can_evaluate, only_copies, part_sql, rowid_name};
-use crate::salvage::sqlite::{Db, Outcome, Statement, Streams, list};
-use crate::salvage::verify::ROW_STEPS_PER_BYTE;
+use crate::salvage::sqlite::{Db, Dialect, Outcome, Statement, Streams, list};
+use crate::salvage::verify::{Exceptions, IndexException, ROW_STEPS_PER_BYTE};
 use crate::schema::{Collation, Generated, Index, ObjectId, Table};
+use crate::words::{counted, listed};
 
 /// Why each row must go, by its position among the table's planned rows.
 pub type Rejections = BTreeMap<u64, Rc<str>>;
 
-/// Adds the rows that break a CHECK or UNIQUE constraint, or on which an expression fails, to `rejections`.
-pub fn find(attempt: &Attempt<'_>, id: ObjectId, rejections: &mut Rejections) -> Outcome<()> {
-    let schema = attempt.schema();
-    let Some(table) = schema.table(id).filter(|_| attempt.catalog.has(id)) else { return Ok(()) };
-    let Some(locate) = locator(table) else { return Ok(()) };
-    let (db, plain) = (Db::draft(attempt.target)?, Db::draft(attempt.target)?);
-    db.stub_collations()?;
-    db.budget(ROW_STEPS_PER_BYTE)?;
-    plain.budget(ROW_STEPS_PER_BYTE)?;
-    let name = schema.name(id);
-    let from = format!("FROM main.{} WHERE {locate}", quote_identifier(name));
-    let mut tester =
-        RowTester { attempt, db: &db, plain: &plain, id, table, from, rejections, reasons: HashMap::new() };
-    let indexes = table.indexes.iter().filter(|&&index| attempt.catalog.has(index));
-    let indexes: Vec<_> = indexes.filter_map(|&index| Some((schema.name(index), schema.index(index)?))).collect();
+/// Rowids that a warning names.
+const NAMED_ROWS: usize = 5;
 
-    let mut tests = Vec::new();
-    for check in table.checks.iter().filter(|_| attempt.catalog.is_intact(id)) {
-        tests.push((format!("NOT {}", bracket(check)), format!("it breaks CHECK ({})", check.trim())));
+/// Adds to `rejections` the rows that break a UNIQUE constraint or on which an expression fails, and the noted rows
+/// that break a CHECK.
+pub fn find(attempt: &Attempt<'_>, id: ObjectId, exceptions: &Exceptions, rejections: &mut Rejections) -> Outcome<()> {
+    let schema = attempt.schema();
+    let Some(tester) = RowTester::new(attempt, id, Dialect::default())? else { return Ok(()) };
+    let (table, mut rejected) = (tester.table, Rejected { rejections, reasons: HashMap::new() });
+    for check in tester.checks() {
+        let reason = format!("it breaks CHECK ({})", check.trim());
+        tester.test(&format!("NOT {}", bracket(check)), &reason, |row| row.note.is_some(), &mut rejected)?;
     }
     for column in table.columns.iter().filter(|column| column.generated == Generated::Virtual) {
         let refused = if column.not_null { "null" } else { "" };
         let sql = format!("typeof({}) = '{refused}'", quote_identifier(&column.name));
-        tests.push((sql, format!("it has no value for the generated column {}", column.name)));
+        if can_evaluate(&tester.plain, schema.name(id), &sql) {
+            let reason = format!("it has no value for the generated column {}", column.name);
+            tester.test(&sql, &reason, |_| true, &mut rejected)?;
+        }
     }
-    tests.retain(|(sql, _)| can_evaluate(&plain, name, sql));
-    for (sql, reason) in tests {
-        tester.test(&sql, &reason)?;
-    }
+
+    let indexes = table.indexes.iter().filter(|&&index| attempt.catalog.has(index));
+    let indexes: Vec<_> = indexes.filter_map(|&index| Some((schema.name(index), schema.index(index)?))).collect();
     // An index's expressions are tried on every row before any row can win a conflict.
     for (name, index) in indexes.iter().filter(|(_, index)| !only_copies(table, index)) {
         if let Some((key, filter)) = tester.key_of(index) {
             let evaluate = key.iter().map(|sql| format!("typeof({sql})")).collect::<Vec<_>>().join(" || ");
-            tester.test(&format!("iif({filter}, {evaluate} = '', 0)"), &format!("it cannot be entered in {name}"))?;
+            let (sql, reason) =
+                (format!("iif({filter}, {evaluate} = '', 0)"), format!("it cannot be entered in {name}"));
+            tester.test(&sql, &reason, |_| true, &mut rejected)?;
         }
     }
-    indexes.iter().filter(|(_, index)| index.unique).try_for_each(|(name, index)| tester.conflicts(name, index))
+    for &(name, index) in indexes.iter().filter(|(_, index)| index.unique) {
+        let exception = exceptions.indexes.get(name).copied();
+        let in_dialect = match exception {
+            Some(IndexException::Dialect(dialect)) => RowTester::new(attempt, id, dialect)?,
+            _ => None,
+        };
+        // Keys that are equal only as we compute them are no reason to take out a row that came back exactly.
+        let spares_exact_rows = exception == Some(IndexException::Kept);
+        in_dialect.as_ref().unwrap_or(&tester).conflicts(name, index, spares_exact_rows, &mut rejected)?;
+    }
+    Ok(())
+}
+
+/// A warning for each CHECK that rows without a note break. Those stay: a CHECK holds only at the moment of a write,
+/// and may depend on the time or on the application's settings. Empty while a noted row has yet to be taken out.
+pub fn checks_broken_by_exact_rows(attempt: &Attempt<'_>, id: ObjectId) -> Outcome<Vec<String>> {
+    let (name, mut warnings, mut is_premature) = (attempt.schema().name(id), Vec::new(), false);
+    let Some(tester) = RowTester::new(attempt, id, Dialect::default())? else { return Ok(warnings) };
+    let taken_out = attempt.corrections.rejections.get(&id);
+    for check in tester.checks() {
+        let (broken, mut count, mut rowids) = (format!("NOT {}", bracket(check)), 0, Vec::new());
+        if tester.from.is_none() {
+            let query = format!("SELECT count(*) FROM main.{} WHERE {broken}", quote_identifier(name));
+            count = tester.db.count(&query).or_else(|failure| failure.survive().map(|_| 0))?;
+        }
+        tester.for_each(
+            &broken,
+            |position, _| taken_out.is_none_or(|it| !it.contains_key(&position)),
+            |_, row, _| {
+                is_premature |= row.note.is_some();
+                count += 1;
+                rowids.extend(row.rowid.filter(|_| rowids.len() < NAMED_ROWS));
+            },
+        )?;
+        if count > 0 {
+            let which = match rowids.len() as u64 {
+                0 => String::new(),
+                named => format!(" ({}rowid {})", if named < count { "among them " } else { "" }, listed(rowids)),
+            };
+            warnings.push(format!(
+                "CHECK ({}) fails here for {} of {name}{which}. Such a row came back exactly as stored, so it stays: \
+                 it may have been valid when it was written.",
+                check.trim(),
+                counted(count, "row"),
+            ));
+        }
+    }
+    Ok(if is_premature { Vec::new() } else { warnings })
 }
 
 /// A condition that finds one row, given its key as parameters.
-fn locator(table: &Table) -> Option<String> {
+fn locator(plain: &Db, table: &Table) -> Option<String> {
     let Some(key) = &table.key else { return Some(format!("{} = ?1", rowid_name(table)?)) };
-    let terms = (1..).zip(key).map(|(at, part)| match part.collation {
-        Collation::Custom(_) => None,
-        _ => Some(format!("{} = ?{at} COLLATE {}", part_sql(table, part)?, collation_name(&part.collation))),
+    let terms = (1..).zip(key).map(|(at, part)| match &part.collation {
+        Collation::Custom(name) if plain.lacks_collation(name) => None,
+        collation => Some(format!("{} = ?{at} COLLATE {}", part_sql(table, part)?, quote_identifier(collation.name()))),
     });
     Some(terms.collect::<Option<Vec<_>>>()?.join(" AND "))
 }
 
-struct RowTester<'a> {
-    attempt: &'a Attempt<'a>,
-    db: &'a Db,
-    /// A connection without stand-ins.
-    plain: &'a Db,
-    id: ObjectId,
-    table: &'a Table,
-    /// The end of a query for one row.
-    from: String,
+/// The rows that must go. Those with the same reason share its text.
+struct Rejected<'a> {
     rejections: &'a mut Rejections,
     reasons: HashMap<String, Rc<str>>,
 }
 
-impl RowTester<'_> {
+impl Rejected<'_> {
+    fn add(&mut self, position: u64, reason: String) {
+        let reason = match self.reasons.entry(reason) {
+            hash_map::Entry::Occupied(known) => known.get().clone(),
+            hash_map::Entry::Vacant(new) => {
+                let shared = Rc::from(new.key().as_str());
+                new.insert(shared).clone()
+            }
+        };
+        self.rejections.entry(position).or_insert(reason);
+    }
+}
+
+/// Runs SQL on a table's rows one at a time, so that an error names its row.
+struct RowTester<'a> {
+    attempt: &'a Attempt<'a>,
+    db: Db,
+    /// A connection without stand-ins.
+    plain: Db,
+    id: ObjectId,
+    table: &'a Table,
+    /// The end of a query for one row; `None` if SQL cannot find one here.
+    from: Option<String>,
+}
+
+impl<'a> RowTester<'a> {
+    fn new(attempt: &'a Attempt<'a>, id: ObjectId, dialect: Dialect) -> Outcome<Option<Self>> {
+        let (schema, target) = (attempt.schema(), attempt.target.in_dialect(dialect));
+        let Some(table) = schema.table(id).filter(|_| attempt.catalog.has(id)) else { return Ok(None) };
+        let (db, plain) = (Db::draft(target)?, Db::draft(target)?);
+        db.stub_collations()?;
+        db.budget(ROW_STEPS_PER_BYTE)?;
+        plain.budget(ROW_STEPS_PER_BYTE)?;
+        let from =
+            locator(&plain, table).map(|it| format!("FROM main.{} WHERE {it}", quote_identifier(schema.name(id))));
+        Ok(Some(Self { attempt, db, plain, id, table, from }))
+    }
+
+    /// The CHECKs that the output has, and that can be evaluated here.
+    fn checks(&self) -> impl Iterator<Item = &'a String> {
+        let (name, is_intact) = (self.attempt.schema().name(self.id), self.attempt.catalog.is_intact(self.id));
+        self.table.checks.iter().filter(move |check| is_intact && can_evaluate(&self.plain, name, &bracket(check)))
+    }
+
     fn key_len(&self) -> usize {
         self.table.key.as_ref().map_or(1, Vec::len)
     }
@@ -93,84 +173,103 @@ impl RowTester<'_> {
             .collect::<Option<Vec<_>>>()?;
         let filter = index.filter.as_deref().map_or("1".to_owned(), bracket);
         let (name, all) = (self.attempt.schema().name(self.id), format!("{}, {filter}", key.join(", ")));
-        (only_copies(self.table, index) || can_evaluate(self.plain, name, &all)).then_some((key, filter))
+        (only_copies(self.table, index) || can_evaluate(&self.plain, name, &all)).then_some((key, filter))
     }
 
-    fn reject(&mut self, position: u64, reason: String) {
-        let reason = match self.reasons.entry(reason) {
-            hash_map::Entry::Occupied(known) => known.get().clone(),
-            hash_map::Entry::Vacant(new) => {
-                let shared = Rc::from(new.key().as_str());
-                new.insert(shared).clone()
-            }
-        };
-        self.rejections.insert(position, reason);
-    }
-
-    /// Runs `statement` for each row that is still in, with its key and then `extra` as parameters.
-    /// The row is rejected if the answer is true or an error.
+    /// Hands `failed` each `wanted` row for which `broken` is true or an error, with its position and any error.
     fn for_each(
-        &mut self,
+        &self,
+        broken: &str,
+        wanted: impl Fn(u64, &Row<'_>) -> bool,
+        failed: impl FnMut(u64, &Row<'_>, Option<String>),
+    ) -> Outcome<()> {
+        let Some(from) = &self.from else { return Ok(()) };
+        let statement = self.db.prepare(&format!("SELECT iif({broken}, 1, 0) {from}"), self.attempt.encoding())?;
+        self.run(statement, |position, row| wanted(position, row).then(Vec::new), failed)
+    }
+
+    /// Runs `statement` for each row that has `extra` parameters, which come after those of its key.
+    fn run(
+        &self,
         mut statement: Statement<'_>,
-        reason: &str,
-        extra: impl Fn(u64, &Row<'_>) -> Vec<i64>,
+        extra: impl Fn(u64, &Row<'_>) -> Option<Vec<i64>>,
+        mut failed: impl FnMut(u64, &Row<'_>, Option<String>),
     ) -> Outcome<()> {
         let (mut next, key_len, mut is_over_budget) = (0, self.key_len(), false);
         self.attempt.contents.each_row(self.id, |row| {
             let position = next;
             next += 1;
-            if is_over_budget || self.rejections.contains_key(&position) {
-                return Ok(());
-            }
+            let Some(extra) = extra(position, &row).filter(|_| !is_over_budget) else { return Ok(()) };
             let key =
                 row.rowid.map(Value::Integer).into_iter().chain(row.values.iter().map(Value::borrowed)).take(key_len);
-            match statement.execute_from(key.chain(extra(position, &row).into_iter().map(Value::Integer))) {
+            match statement.execute_from(key.chain(extra.into_iter().map(Value::Integer))) {
                 Ok(None | Some(0)) => {}
-                Ok(Some(_)) => self.reject(position, reason.to_owned()),
+                Ok(Some(_)) => failed(position, &row, None),
                 // Running out of budget is no fault of this row's.
                 Err(failure) if failure.is_over_budget() => is_over_budget = true,
-                Err(failure) => self.reject(position, format!("{reason}: {}", failure.survive()?.message)),
+                Err(failure) => failed(position, &row, Some(failure.survive()?.message)),
             }
             Ok(())
         })
     }
 
-    fn test(&mut self, broken: &str, reason: &str) -> Outcome<()> {
-        let statement = self.db.prepare(&format!("SELECT {broken} {}", self.from), self.attempt.encoding())?;
-        self.for_each(statement, reason, |_, _| Vec::new())
+    /// Rejects each `wanted` row for which `broken` is true or an error.
+    fn test(
+        &self,
+        broken: &str,
+        reason: &str,
+        wanted: impl Fn(&Row<'_>) -> bool,
+        rejected: &mut Rejected<'_>,
+    ) -> Outcome<()> {
+        self.for_each(
+            broken,
+            |_, row| wanted(row),
+            |position, _, error| {
+                rejected.add(position, error.map_or_else(|| reason.to_owned(), |error| format!("{reason}: {error}")))
+            },
+        )
     }
 
     /// Of rows with one key, the least doubtful stays, and of equals the last.
-    fn conflicts(&mut self, name: &str, index: &Index) -> Outcome<()> {
-        let Some((key, filter)) = self.key_of(index) else { return Ok(()) };
-        let (db, position) = (self.db, self.key_len() + 1);
+    fn conflicts(
+        &self,
+        name: &str,
+        index: &Index,
+        spares_exact_rows: bool,
+        rejected: &mut Rejected<'_>,
+    ) -> Outcome<()> {
+        let (Some((key, filter)), Some(from)) = (self.key_of(index), &self.from) else { return Ok(()) };
+        let (db, position) = (&self.db, self.key_len() + 1);
         db.run(&format!(
             "CREATE TEMP TABLE salvage_keys(position, doubt, {})",
             list(0..key.len(), |at| format!("c{at}"))
         ))?;
         let insert = format!(
-            "INSERT INTO temp.salvage_keys SELECT ?{position}, ?{}, {} {} AND {filter}",
+            "INSERT INTO temp.salvage_keys SELECT ?{position}, ?{}, {} {from} AND {filter}",
             position + 1,
             key.join(", "),
-            self.from
         );
-        let reason = format!("another row has the same key in the unique index {name}");
         let doubt = |row: &Row<'_>| row.note.map_or(0, |note| note.kind as i64 + 1);
-        self.for_each(db.prepare(&insert, self.attempt.encoding())?, &reason, |position, row| {
-            vec![position as i64, doubt(row)]
-        })?;
+        let parameters = |position, row: &Row<'_>| {
+            (!rejected.rejections.contains_key(&position)).then(|| vec![position as i64, doubt(row)])
+        };
+        // A row on which the key's expressions fail has been rejected already.
+        self.run(db.prepare(&insert, self.attempt.encoding())?, parameters, |_, _, _| ())?;
 
-        // Equal bytes are equal under any collation, so BINARY stands in for an unknown one.
+        // Equal bytes are equal under any collation, so the stand-in for an unknown one will do.
         let parts = index.parts.iter().take(key.len()).enumerate();
-        let partition = list(parts, |(at, part)| format!("c{at} COLLATE {}", collation_name(&part.collation)));
+        let partition = list(parts, |(at, part)| format!("c{at} COLLATE {}", quote_identifier(part.collation.name())));
         let present: String = (0..key.len()).map(|at| format!(" AND c{at} NOT NULL")).collect();
         let query = format!(
             "SELECT position FROM (
-                 SELECT position, row_number() OVER (PARTITION BY {partition} ORDER BY doubt, position DESC) AS place
+                 SELECT position, doubt,
+                        row_number() OVER (PARTITION BY {partition} ORDER BY doubt, position DESC) AS place
                  FROM temp.salvage_keys WHERE 1{present})
-             WHERE place > 1"
+             WHERE place > 1 AND doubt >= {}",
+            u8::from(spares_exact_rows)
         );
-        db.each(&query, |row| row.get(0).map(|position: i64| self.reject(position.unsigned_abs(), reason.clone())))?;
+        let reason = format!("another row has the same key in the unique index {name}");
+        db.each(&query, |row| row.get(0).map(|position: i64| rejected.add(position.unsigned_abs(), reason.clone())))?;
         db.run("DROP TABLE temp.salvage_keys")
     }
 }

@@ -35,6 +35,8 @@ enum Open {
 struct Parser<'a> {
     cursor: Cursor<'a>,
     open: Vec<Open>,
+    /// See [`may_be_folded`].
+    is_lenient: bool,
     expression: Expression<'a>,
 }
 
@@ -48,21 +50,50 @@ impl<'a> Expression<'a> {
 
     fn take(cursor: &mut Cursor<'a>) -> Option<Self> {
         let expression = Self { tokens: &[], references: Vec::new(), compound: false };
-        let mut parser = Parser { cursor: *cursor, open: Vec::new(), expression };
+        let mut parser =
+            Parser { cursor: *cursor, open: Vec::new(), is_lenient: may_be_folded(cursor.rest), expression };
         parser.operand()?;
         while parser.operator()? {
             parser.operand()?;
         }
         parser.expression.tokens = parser.cursor.since(*cursor);
+        if parser.is_lenient {
+            parser.expression.references.clear();
+        }
         *cursor = parser.cursor;
         parser.open.is_empty().then_some(parser.expression)
     }
+}
+
+/// SQLite's parser turns `0 AND x` and `x IN ()` into constants, and never looks at `x` again. So there even a
+/// subquery or an unknown name is legal.
+fn may_be_folded(tokens: Phrase) -> bool {
+    let is_false = |token: &Token| token.is_any(&["0", "FALSE"]);
+    let folds = |at: usize| match &tokens[at..] {
+        [left, and, ..] if is_false(left) && and.is("AND") => {
+            at == 0 || tokens[at - 1].is_any(&["(", "AND", "OR", ","])
+        }
+        [and, right, rest @ ..] if and.is("AND") && is_false(right) => {
+            rest.first().is_none_or(|next| next.is_any(&[")", "AND", "OR", ","]))
+        }
+        [word, open, close, ..] => word.is("IN") && open.is("(") && close.is(")"),
+        _ => false,
+    };
+    (0..tokens.len()).any(folds)
 }
 
 impl Parser<'_> {
     /// Reads up to the end of the next value.
     fn operand(&mut self) -> Option<()> {
         loop {
+            if self.is_lenient && self.cursor.eat("EXISTS") {
+                return self.cursor.group().map(drop);
+            }
+            // The parenthesis before a subquery has been opened as a list.
+            if self.is_lenient && self.cursor.sees("SELECT") && !self.open.is_empty() {
+                self.cursor.until(&[")"]);
+                return Some(());
+            }
             let mut token = self.cursor.take()?;
             if token.is_any(&["-", "+", "~", "NOT"]) {
                 self.expression.compound |= token.is("NOT") && self.open.is_empty();

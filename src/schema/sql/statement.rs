@@ -130,7 +130,8 @@ impl<'a> ModuleSyntax<'a> {
         let module = cursor.name()?;
         let list = cursor.group().unwrap_or_default();
         // Any token will do as an argument, even a parameter.
-        let legal = list.iter().all(|token| token.kind != TokenKind::Illegal || token.is_any(&["?", ":", "@", "$"]));
+        let legal =
+            list.iter().all(|token| token.kind != TokenKind::Illegal || token.is_any(&["?", ":", "@", "$", "#"]));
         let arguments = split(list, ",").filter(|argument| !argument.is_empty()).collect();
         cursor.finish(Self { module, arguments }).filter(|_| legal)
     }
@@ -140,7 +141,9 @@ impl<'a> ModuleSyntax<'a> {
 pub struct TriggerSyntax<'a> {
     pub table: &'a Token<'a>,
     pub after_insert: bool,
-    pub conditional: bool,
+    pub on_update: bool,
+    /// What follows WHEN; empty if there is none.
+    pub condition: Phrase<'a>,
     pub statements: Vec<Phrase<'a>>,
 }
 
@@ -150,6 +153,7 @@ impl<'a> TriggerSyntax<'a> {
         let mut cursor = Cursor::new(body);
         let after_insert = cursor.sees("AFTER INSERT");
         cursor.eat_any(&["BEFORE", "AFTER", "INSTEAD OF"]);
+        let on_update = cursor.sees("UPDATE");
         if cursor.eat("UPDATE OF") {
             split(cursor.until(&["ON"]), ",").all(|name| matches!(name, [name] if name.is_name())).then_some(())?;
         } else {
@@ -159,6 +163,7 @@ impl<'a> TriggerSyntax<'a> {
         let (_, table) = cursor.qualified_name()?;
         cursor.eat("FOR EACH ROW");
         let conditional = cursor.eat("WHEN");
+        let start = cursor;
         // BEGIN may also be a column's name, but then no statement follows it.
         loop {
             let condition = cursor.until(&["BEGIN"]);
@@ -168,9 +173,16 @@ impl<'a> TriggerSyntax<'a> {
                 break;
             }
         }
+        let (_, condition) = cursor.since(start).split_last()?;
         let statements: Vec<_> = split(cursor.rest, ";").collect();
         let sound = statements.iter().all(|statement| begins_statement(statement) && is_plausible(statement));
-        (sound && semicolon.is(";") && end.is("END")).then_some(Self { table, after_insert, conditional, statements })
+        (sound && semicolon.is(";") && end.is("END")).then_some(Self {
+            table,
+            after_insert,
+            on_update,
+            condition,
+            statements,
+        })
     }
 }
 

@@ -94,7 +94,11 @@ impl<'a> ColumnSyntax<'a> {
     pub fn parse(tokens: Phrase<'a>) -> Option<Self> {
         let mut cursor = Cursor::new(tokens);
         let name = cursor.name()?;
-        let declared_type = type_name(&mut cursor)?;
+        let declared_type = match type_name(&mut cursor)? {
+            // Without an AS the grammar takes these words for part of the type, and SQLite then drops them.
+            [rest @ .., generated, always] if generated.is("GENERATED") && always.is("ALWAYS") => rest,
+            words => words,
+        };
         let clauses = clauses(cursor, column_clause)?;
         let expressions = clauses.iter().filter(|clause| matches!(clause.kind, ClauseKind::Generated { .. })).count();
         (expressions < 2).then_some(Self { tokens, name, declared_type, clauses })

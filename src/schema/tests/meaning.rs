@@ -63,6 +63,39 @@ fn awkward_statements_agree_with_the_pragmas() {
 }
 
 #[test]
+fn corners_of_the_grammar_mean_what_they_do_to_sqlite() {
+    let schema = check(&database(
+        "CREATE TABLE a(id INTEGER GENERATED ALWAYS PRIMARY KEY, x GENERATED ALWAYS NOT NULL, y [big] text_);
+         CREATE TABLE b(x, CHECK (0 AND (SELECT 1) OR 1), CHECK (x OR EXISTS (SELECT 1) AND 0), CHECK (absent IN () OR 1));
+         CREATE VIRTUAL TABLE c USING fts4(x, tokenize=simple #x)",
+    ));
+    let affinities: Vec<_> = table(&schema, "a").columns.iter().map(|column| column.affinity).collect();
+    assert_eq!(affinities, [Affinity::Integer, Affinity::Blob, Affinity::Text]);
+    assert!(parse_table("CREATE TABLE t(x CHECK (x > 0 AND absent))", Encoding::Utf8).is_none());
+}
+
+#[test]
+fn names_that_became_keywords_are_put_in_quotes() {
+    let old = [
+        ("table", "t", "CREATE TABLE t(returning INT, Nothing DEFAULT 'nothing')"),
+        ("index", "i", "CREATE INDEX i ON t(returning) WHERE nothing"),
+        (
+            "trigger",
+            "g",
+            "CREATE TRIGGER g INSERT ON t BEGIN INSERT INTO t VALUES (new.nothing, 1) ON CONFLICT DO NOTHING; END",
+        ),
+    ];
+    let (schema, flaws) = build(old.map(|(kind, name, sql)| Entry::new(kind, name, "t", Some(sql.to_owned()))).into());
+    assert_eq!((flaws, schema.with_quoted_keywords().len()), (vec![], 3));
+    let sql: Vec<_> = schema.objects().filter_map(|(_, object)| object.entry.sql.as_deref()).collect();
+    let today = check(&database(&sql.join(";")));
+    assert_eq!(
+        table(&today, "t").columns.iter().map(|it| it.name.as_str()).collect::<Vec<_>>(),
+        ["returning", "Nothing"]
+    );
+}
+
+#[test]
 fn random_tables_are_accepted_and_understood_as_by_sqlite() {
     let mut random = Random(1);
     let mut accepted = 0;
