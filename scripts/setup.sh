@@ -38,6 +38,26 @@ install_rust() {
     fi
 }
 
+# The tests use Python's SQLite as an application's, and compile an extension against SQLite's headers.
+install_test_tools() {
+    if python3 -c 'import sqlite3' 2>/dev/null && cc -E - <<<'#include <sqlite3ext.h>' >/dev/null 2>&1; then
+        return
+    fi
+    echo "Installing Python and SQLite's headers." >&2
+    if has apt-get; then
+        apt_install python3 libsqlite3-dev
+    elif has dnf; then
+        as_root dnf install -y python3 sqlite-devel
+    elif has pacman; then
+        as_root pacman -S --needed --noconfirm python sqlite
+    elif has apk; then
+        as_root apk add python3 sqlite-dev
+    else
+        echo "No known package manager. Install Python 3 and SQLite's headers, then run this again." >&2
+        return 1
+    fi
+}
+
 PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
 has cc || install_build_tools
 cargo --version >/dev/null 2>&1 || install_rust

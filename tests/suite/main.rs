@@ -15,6 +15,7 @@ mod hostile;
 mod limits;
 mod live;
 mod logs;
+mod older_sqlite;
 mod postmortem;
 mod property;
 mod redundancy;
