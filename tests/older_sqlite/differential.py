@@ -21,7 +21,7 @@ from application import Application
 from workload import Workload, random_application
 
 # Seeds that have found a fault, which every run includes. A change to the generator gives them other databases.
-ONCE_FAILED = (13, 33, 80, 82, 171, 394, 485, 1008, 1637)
+ONCE_FAILED = (13, 33, 80, 82, 171, 394, 485, 1008, 1637, 2865)
 SOUND = ["('ok',)"]
 
 
@@ -109,6 +109,14 @@ def check_rebuilt(binary: str, application: Application, source: Path, expected:
     return "after the report's REINDEX" if report["reindex"] else "as it is"
 
 
+def has_blank_commit(source: Path) -> bool:
+    """Whether the WAL's last commit under its current salts is a frame without salts and checksum."""
+    log = Path(f"{source}-wal").read_bytes()
+    headers = [log[at : at + 24] for at in range(32, len(log), 24 + int.from_bytes(log[8:12], "big"))]
+    salts = [header[8:16] for header in headers if any(header[4:8]) and header[8:16] in (log[16:24], bytes(8))]
+    return salts[-1:] == [bytes(8)]
+
+
 def check(binary: str, seed: int, folder: Path, counts: Counter[str]) -> None:
     random = Random(seed)
     application = random_application(random)
@@ -118,6 +126,10 @@ def check(binary: str, seed: int, folder: Path, counts: Counter[str]) -> None:
     # Before 3.50.2, a ROLLBACK TO can leave a commit with blank checksums, which SQLite loses in a crash.
     committed = application.observe(folder / "live.db")
     if committed != expected:
+        # If no later commit vouches for it, nothing tells it from one that never ended, and a loss must be reported.
+        if json.loads(run(binary, "inspect", source, "--json").stdout)["loss_detected"] and has_blank_commit(source):
+            counts["commits that its own SQLite loses, reported as loss"] += 1
+            return
         counts["commits that only the salvage keeps"] += 1
         expected, reference = committed, folder / "live.db"
     if expected["PRAGMA integrity_check"] != SOUND:
