@@ -84,6 +84,7 @@ class ComputedIndexes(Case):
             ("log10(x))", "i / 7.0", {}),
             ("date(x))", "printf('2023-%02d-%02d', 1 + i % 12, 1 + i % 31)", {}),
             ("julianday(x))", "printf('2023-01-01 12:00:%02d.%06d', i % 60, i * 7919 % 1000000)", {}),
+            ("unixepoch(x))", "printf('2023-01-01 12:%02d:%02d.999%d', i / 60, i % 60, i % 10)", {}),
             ("floor(x))", "i / 7.0", {}),
             ("lower(x))", NAME, {"lower": str.lower}),
         ]:

@@ -137,11 +137,18 @@ fn with_allowance(argument: &Argument) -> Owned {
     }
 }
 
-/// Old versions cut a time to the millisecond, and give a day such as the 31st of February back as it is.
+/// Old versions round a time up into the next second, where new ones stop at its last millisecond, and give a day such
+/// as the 31st of February back as it is.
 fn old_time(real: &RealFunctions, name: &str, arguments: &[Argument]) -> Value<'static> {
-    let mut values: Vec<_> = arguments.iter().map(owned).collect();
-    if let Some(Owned::Text(time)) = values.get_mut(usize::from(name == "strftime")) {
-        *time = cut_to_milliseconds(time).unwrap_or(std::mem::take(time));
+    let (mut values, at) = (arguments.iter().map(owned).collect::<Vec<_>>(), usize::from(name == "strftime"));
+    // Without a modifier, the fields of a time are printed as they were read, and only a count is rounded.
+    let is_rounded = match (name, values.first()) {
+        ("julianday" | "unixepoch", _) => true,
+        ("strftime", Some(Owned::Text(format))) if format.contains("%s") || format.contains("%J") => true,
+        _ => values.len() > at + 1,
+    };
+    if is_rounded && matches!(values.get(at), Some(Owned::Text(time)) if rounds_to_next_second(time)) {
+        values.insert(at + 1, Owned::Text("+0.001 seconds".to_owned()));
     }
     let day = match values.as_slice() {
         [Owned::Text(time)] if name.starts_with("date") => time
@@ -157,14 +164,9 @@ fn old_time(real: &RealFunctions, name: &str, arguments: &[Argument]) -> Value<'
     }
 }
 
-/// `None` if the time has no fraction of a second.
-fn cut_to_milliseconds(time: &str) -> Option<String> {
-    let (before, after) = time.split_once('.')?;
-    let (start, seconds) = before.rsplit_once(':')?;
-    let (digits, rest) = after.split_at(after.find(|c: char| !c.is_ascii_digit()).unwrap_or(after.len()));
-    let fraction = digits.parse::<f64>().ok()? / 10_f64.powi(digits.len().try_into().ok()?);
-    let milliseconds = ((f64::from(seconds.parse::<u8>().ok()?) + fraction) * 1000.0) as u32;
-    Some(format!("{start}:{:02}.{:03}{rest}", milliseconds / 1000, milliseconds % 1000))
+fn rounds_to_next_second(time: &str) -> bool {
+    let fraction = time.split_once('.').filter(|(before, _)| before.contains(':')).map(|(_, after)| after.as_bytes());
+    matches!(fraction, Some([b'9', b'9', b'9', b'5'..=b'9', ..]))
 }
 
 fn owned(argument: &Argument) -> Owned {

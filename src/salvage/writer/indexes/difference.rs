@@ -8,9 +8,9 @@ use crate::schema::TextOrder;
 
 /// Versions agree on the first 15 digits of a real, however they compute, parse or spell it.
 const REAL_TOLERANCE: f64 = 1e-14;
-/// Versions cut or round a time to milliseconds, and either can carry into the seconds.
+/// Versions round a time to milliseconds in their own ways, and some carry into the seconds.
 const SECONDS_TOLERANCE: f64 = 1.001;
-/// The same cut, of two times, in days.
+/// The same rounding, of two times, in days.
 const DAYS_TOLERANCE: f64 = 0.002 / 86_400.0;
 /// A number from here on is taken for a Unix time, and a smaller one for a year, a day or the like.
 const LEAST_UNIX_TIME: f64 = 1e8;

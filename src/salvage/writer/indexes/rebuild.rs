@@ -38,7 +38,7 @@ pub fn from_survivors(
         lack.as_ref().map(|lack| format!("{lack}, and the entries that survive do not show how that sorts"))
     } else if lacks_function || best.missing == 0 {
         None
-    } else if lack.is_none() && order::nocase_is_in_doubt(attempt, &best.db, sql)? {
+    } else if order::nocase_is_in_doubt(attempt, &best.db, sql)? {
         Some(NOCASE_DOUBT.to_owned())
     } else {
         doubt_about_values(attempt, sql, &best)?.map(str::to_owned)
