@@ -169,13 +169,7 @@ impl Layout {
         let mut at = start;
         let size = varint(image, &mut at) as usize;
         let rowid = has_rowid.then(|| varint(image, &mut at) as i64);
-        let (room, share) = (self.usable - 4, |parts| (self.usable - 12) * parts / 255 - 23);
-        let (least, most) = (share(32), if has_rowid { self.usable - 35 } else { share(64) });
-        let kept = if size <= most {
-            size
-        } else {
-            Some(least + (size - least) % room).filter(|&kept| kept <= most).unwrap_or(least)
-        };
+        let (room, kept) = (self.usable - 4, local_len(size, self.usable, has_rowid));
         let cell = start..at + kept + if kept < size { 4 } else { 0 };
         let mut row = RowPlace { rowid, page, spans: vec![cell], local: at..at + kept, overflow: Vec::new() };
         let (mut left, mut link) = (size - kept, at + kept);
@@ -206,6 +200,16 @@ impl Layout {
             (trunk, before) = (number_at(image, start, 4) as u32, Some(trunk));
         }
     }
+}
+
+/// How many bytes of a record of this size lie in its cell.
+pub(crate) fn local_len(size: usize, usable: usize, has_rowid: bool) -> usize {
+    let share = |parts| (usable - 12) * parts / 255 - 23;
+    let (least, most) = (share(32), if has_rowid { usable - 35 } else { share(64) });
+    if size <= most {
+        return size;
+    }
+    Some(least + (size - least) % (usable - 4)).filter(|&kept| kept <= most).unwrap_or(least)
 }
 
 pub(crate) fn roots(connection: &Connection) -> BTreeMap<String, u32> {

@@ -20,6 +20,8 @@ mod files;
 mod layout;
 mod logs;
 mod oracle;
+mod scenario;
+mod shrink;
 mod sqlite;
 
 pub use build::{Encoding, Ending, Script, Settings, Truth, Vacuum, Versions};
@@ -28,5 +30,6 @@ pub use contents::{Contents, Key, Role, Row, Table, Value};
 pub use damage::{Damage, Fill, HeaderField, Pointer, Traits, Wreck};
 pub use files::Files;
 pub use layout::{Layout, Page, PageKind, RowPlace};
-pub use oracle::{Breach, Promise, Recall, Verdict, judge};
+pub use oracle::{Breach, Excuse, Promise, Recall, Verdict, judge};
+pub use scenario::Scenario;
 pub use sqlite::open;

@@ -22,6 +22,19 @@ pub(crate) fn committed_frames(wal: &[u8], page_size: usize) -> Vec<Frame> {
     frames
 }
 
+/// What a checkpoint would make of the main file.
+pub(crate) fn checkpointed(mut main: Vec<u8>, wal: &[u8], page_size: usize) -> Vec<u8> {
+    for frame in committed_frames(wal, page_size) {
+        let end = frame.page as usize * page_size;
+        main.resize(main.len().max(end), 0);
+        main[end - page_size..end].copy_from_slice(&wal[frame.offset + FRAME_HEADER..][..page_size]);
+        if frame.commits {
+            main.resize(number_at(wal, frame.offset + 4, 4) * page_size, 0);
+        }
+    }
+    main
+}
+
 fn frame_offsets(wal: &[u8], page_size: usize) -> impl Iterator<Item = usize> + use<> {
     let len = FRAME_HEADER + page_size;
     (0..wal.len().saturating_sub(WAL_HEADER) / len).map(move |index| WAL_HEADER + index * len)

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use sqlite_rescue::{Report, SalvageOptions};
-use sqlite_rescue_testkit::{Contents, Damage, Files, Truth, Verdict, Wreck, judge};
+use sqlite_rescue_testkit::{Contents, Files, Truth, Verdict, Wreck, judge};
 use tempfile::TempDir;
 
 /// A source in a folder of its own, inside a folder for everything else.
@@ -71,14 +71,7 @@ impl Outcome {
         let Self { report, verdict, .. } = self;
         let findings =
             || report.assessment.findings.iter().take(8).map(|finding| format!("  {finding:?}\n")).collect::<String>();
-        // In a file of two ages, a new row on a page that the old freelist lists is just what a deleted one would be.
-        let may_lack =
-            wreck.applied == [Damage::TornCopy] && report.assessment.loss_detected && verdict.share_placed() >= 0.95;
-        assert!(
-            verdict.broken.is_empty() && (verdict.missing_rows() == 0 || may_lack),
-            "{context}: {verdict}{}",
-            findings()
-        );
+        assert!(verdict.broken.is_empty() && verdict.missing_rows() == 0, "{context}: {verdict}{}", findings());
         assert!(report.complete || !wreck.traits().provable, "{context}: not complete\n{}", findings());
     }
 }

@@ -86,9 +86,12 @@ kinds! {
     tls_record: StrayWrite { offset: Some(5), len: 24, fill: TlsRecord }, StrayWrite { offset: None, len: 90, fill: TlsRecord };
     log_text: StrayWrite { offset: None, len: 200, fill: LogText };
     page_copy: PageCopy;
+    misdirected_write: MisdirectedWrite;
     swapped_roots: SwappedRoots;
     lost_writes: LostWrites { count: 2 };
     torn_copy: TornCopy;
+    new_head: NewHead;
+    two_writers: TwoWriters;
     stale_index: StaleIndex;
     stale_search: StaleSearch;
     truncation: Truncation { percent: 70, mid_page: false }, Truncation { percent: 90, mid_page: true };

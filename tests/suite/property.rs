@@ -1,55 +1,190 @@
 //! Two or three random kinds of damage on a random database never break a promise.
 //!
-//! `RESCUE_SEEDS` sets how many seeds run, and `RESCUE_FIRST_SEED` where they start.
-//! `RESCUE_KEEP` names a folder that gets the wreck and the healthy file of each seed that fails.
+//! | Variable | Meaning |
+//! |---|---|
+//! | `RESCUE_SEEDS`, `RESCUE_FIRST_SEED` | How many seeds run, and where they start. Without both, known seeds run too |
+//! | `RESCUE_SHRINK` | How many salvages may go into making each failure smaller; 0 for none |
+//! | `RESCUE_KEEP` | A folder that gets the wreck, `truth.db`, the output and the report of each failure |
 
-use std::fs;
-use std::panic::catch_unwind;
+use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{fs, thread};
 
 use sqlite_rescue::ErrorKind;
-use sqlite_rescue_testkit::{Choices, Damage, Files, Script, Truth, Wreck};
+use sqlite_rescue_testkit::{Excuse, Promise, Scenario, Truth, Verdict, Wreck};
 
-use crate::common::{keep, rescue_with, setting};
+use crate::common::{Outcome, keep, rescue_with, setting};
 
-/// A stale WAL that leaves a sound database is byte for byte what a pending one could be.
-fn is_traceless(truth: &Truth, wreck: &Wreck) -> bool {
-    let files = Files { wal: wreck.files.wal.clone(), ..Files::single(&truth.image) };
-    let check = |db: &rusqlite::Connection| db.query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0));
-    files.with_sqlite(check).0.is_ok_and(|answer| answer == "ok")
+const DEFAULT_SEEDS: u64 = 60;
+const DEFAULT_SHRINK: u64 = 300;
+/// This plus N is the seed of `Scenario::basic(N)`.
+const BASIC: u64 = 1_000_000_000;
+/// These have broken a promise.
+const KNOWN_SEEDS: &[u64] = &[BASIC + 104, BASIC + 132, BASIC + 205];
+
+/// A case is noisy if more than this share of its untouched rows have a note.
+const NOISY: f64 = 0.25;
+/// Notes on everything would keep every promise, and tell nobody anything.
+const MOST_NOISY_CASES: f64 = 0.10;
+const MOST_NOTED_ROWS: f64 = 0.05;
+
+/// The share of cases that may need each excuse, so that none grows unseen.
+fn most_cases(excuse: Excuse) -> f64 {
+    match excuse {
+        Excuse::ConsistentDatabase => 0.03,
+        Excuse::StaleLogFits => 0.01,
+        Excuse::ChangedValue => 0.04,
+        Excuse::OtherMoment => 0.12,
+        Excuse::LikeTablePage => 0.005,
+        Excuse::UnknownTable => 0.02,
+        Excuse::OnFreePage => 0.02,
+        Excuse::RivalVersion => 0.03,
+        Excuse::OtherCount => 0.01,
+    }
 }
 
-fn check(seed: u64) -> Result<(), String> {
-    let mut choices = Choices::seeded(seed);
-    let (damage, ending) = Damage::random(choices.within(2..=3), &mut choices);
-    let truth = Truth::build(&Script::random(&mut choices), ending);
-    let wreck = Wreck::new(&truth, &damage, &mut choices);
-    if damage.contains(&Damage::StaleWal) && is_traceless(&truth, &wreck) {
-        return Ok(());
+/// How many of `cases` a share allows. Three standard deviations are added, so that any range of seeds can be run.
+fn allowed(share: f64, cases: usize) -> f64 {
+    let mean = share * cases as f64;
+    (mean + 3.0 * mean.sqrt()).ceil()
+}
+
+/// What came of salvaging one wreck.
+enum Trial {
+    Judged(Box<Outcome>),
+    RightlyRefused,
+    Failed(String),
+}
+
+impl Trial {
+    fn run(truth: &Truth, wreck: &Wreck) -> Self {
+        let nothing_survives = wreck.survives.values().flatten().all(|survives| !survives);
+        match catch_unwind(AssertUnwindSafe(|| rescue_with(truth, wreck, |_, _| {}))) {
+            Ok(Ok(outcome)) => Self::Judged(Box::new(outcome)),
+            Ok(Err(error)) if error.kind() == ErrorKind::NotADatabase && nothing_survives => Self::RightlyRefused,
+            Ok(Err(error)) => Self::Failed(error.to_string()),
+            Err(_) => Self::Failed("panicked".to_owned()),
+        }
     }
-    let nothing_survives = wreck.survives.values().flatten().all(|survives| !survives);
-    let failure = match rescue_with(&truth, &wreck, |_, _| {}) {
-        Ok(outcome) if outcome.verdict.broken.is_empty() => return Ok(()),
-        Err(error) if error.kind() == ErrorKind::NotADatabase && nothing_survives => return Ok(()),
-        Ok(outcome) => outcome.verdict.to_string(),
-        Err(error) => error.to_string(),
-    };
-    if let Some(folder) = keep(seed, &wreck.files) {
+
+    /// The first broken promise, if it got that far, and one line on what went wrong.
+    fn failure(&self) -> Option<(Option<Promise>, String)> {
+        match self {
+            Self::Judged(outcome) => {
+                let first = outcome.verdict.broken.iter().min_by_key(|breach| breach.promise)?;
+                let mut counts = BTreeMap::new();
+                outcome.verdict.broken.iter().for_each(|breach| *counts.entry(breach.promise).or_insert(0) += 1);
+                Some((Some(first.promise), format!("{counts:?}: {}", first.detail)))
+            }
+            Self::RightlyRefused => None,
+            Self::Failed(error) => Some((None, error.clone())),
+        }
+    }
+
+    fn write(&self, truth: &Truth, folder: &Path) {
         fs::write(folder.join("truth.db"), &truth.image).unwrap();
+        if let Self::Judged(outcome) = self {
+            fs::write(folder.join("output.db"), fs::read(outcome.scene.output()).unwrap_or_default()).unwrap();
+            fs::write(folder.join("report.json"), serde_json::to_vec_pretty(&outcome.report).unwrap()).unwrap();
+            let broken = outcome.verdict.broken.iter().map(|it| format!("{:?}: {}\n", it.promise, it.detail));
+            let excused = outcome.verdict.excused.iter().map(|(excuse, it)| format!("({excuse:?}) {}\n", it.detail));
+            fs::write(folder.join("breaches.txt"), broken.chain(excused).collect::<String>()).unwrap();
+        }
     }
-    Err(format!("{:?}, {ending:?}: {failure}", wreck.applied))
+}
+
+/// Whether the seed failed, and its verdict.
+fn check(seed: u64) -> (bool, Verdict) {
+    let scenario = seed.checked_sub(BASIC).map_or_else(|| Scenario::seeded(seed), Scenario::basic);
+    let truth = scenario.truth().expect("the script is valid");
+    let wreck = scenario.wreck(&truth);
+    let trial = Trial::run(&truth, &wreck);
+    let failure = trial.failure();
+    if let Some((promise, line)) = &failure {
+        eprintln!("seed {seed}: {:?}, {:?}: {line}", wreck.applied, scenario.ending);
+        let folder = keep(seed, &wreck.files).inspect(|folder| trial.write(&truth, folder));
+        shrink(seed, scenario, *promise, folder.as_deref());
+    }
+    (failure.is_some(), if let Trial::Judged(outcome) = trial { outcome.verdict } else { Verdict::default() })
+}
+
+fn shrink(seed: u64, scenario: Scenario, promise: Option<Promise>, kept: Option<&Path>) {
+    let budget = setting("RESCUE_SHRINK").unwrap_or(DEFAULT_SHRINK) as usize;
+    if budget == 0 {
+        return;
+    }
+    let fails = |truth: &Truth, wreck: &Wreck| Trial::run(truth, wreck).failure().is_some_and(|it| it.0 == promise);
+    let smallest = scenario.shrink(budget, fails);
+    let truth = smallest.truth().expect("the script is valid");
+    let wreck = smallest.wreck(&truth);
+    let trial = Trial::run(&truth, &wreck);
+    eprintln!("seed {seed} shrinks to {}\n{smallest}", trial.failure().unwrap_or_default().1);
+    if let Some(folder) = kept.map(|kept| kept.join("shrunk")) {
+        fs::create_dir_all(&folder).unwrap();
+        wreck.files.write(&folder);
+        trial.write(&truth, &folder);
+    }
+}
+
+fn check_all(seeds: &[u64]) -> BTreeMap<u64, (bool, Verdict)> {
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let taken = std::iter::from_fn(|| seeds.get(next.fetch_add(1, Ordering::Relaxed)));
+        taken.map(|&seed| (seed, check(seed))).collect::<Vec<_>>()
+    };
+    thread::scope(|scope| {
+        let workers: Vec<_> =
+            (0..thread::available_parallelism().map_or(1, usize::from)).map(|_| scope.spawn(work)).collect();
+        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+    })
+}
+
+/// Prints how often each excuse was needed and how many notes were needless. Returns the figures that are too high.
+fn summarise(verdicts: &[(u64, &Verdict)]) -> Vec<String> {
+    let mut excesses = Vec::new();
+    let mut bound = |line: String, found: f64, most: f64| {
+        eprintln!("{line}");
+        excesses.extend((found > most).then_some(line));
+    };
+    for excuse in Excuse::ALL {
+        let uses = verdicts.iter().map(|(seed, it)| (*seed, it.excused.iter().filter(|it| it.0 == excuse).count()));
+        let (seeds, breaches): (Vec<_>, Vec<_>) = uses.filter(|(_, count)| *count > 0).unzip();
+        let (most, breaches) = (allowed(most_cases(excuse), verdicts.len()), breaches.iter().sum::<usize>());
+        let (cases, first) = (seeds.len(), &seeds[..seeds.len().min(5)]);
+        bound(
+            format!("{excuse:?}: {cases} cases (at most {most}), {breaches} breaches, seeds {first:?}"),
+            cases as f64,
+            most,
+        );
+    }
+    let rows = |verdict: &Verdict| {
+        let tables = verdict.recall.values();
+        tables.fold((0.0, 0.0), |sum, it| (sum.0 + it.untouched_with_notes as f64, sum.1 + it.untouched as f64))
+    };
+    let (noted, untouched): (Vec<f64>, Vec<f64>) = verdicts.iter().map(|(_, verdict)| rows(verdict)).unzip();
+    let noisy = noted.iter().zip(&untouched).filter(|(noted, all)| **noted > NOISY * **all).count();
+    let most = allowed(MOST_NOISY_CASES, verdicts.len());
+    bound(format!("noisy: {noisy} cases (at most {most})"), noisy as f64, most);
+    // Notes come a case at a time, so the allowance for chance is in cases too.
+    let most = allowed(MOST_NOTED_ROWS, verdicts.len()) / verdicts.len().max(1) as f64;
+    let share = noted.iter().sum::<f64>() / untouched.iter().sum::<f64>().max(1.0);
+    bound(format!("untouched rows with a note: {:.2}% (at most {:.2}%)", 100.0 * share, 100.0 * most), share, most);
+    excesses
 }
 
 #[test]
 fn combined_damage_keeps_the_promises() {
-    let (first, count) = (setting("RESCUE_FIRST_SEED").unwrap_or(0), setting("RESCUE_SEEDS").unwrap_or(60));
-    let mut failed = Vec::new();
-    // These once broke a promise, each for a reason of its own.
-    let found_faults = [104, 132, 205];
-    for seed in (first..first + count).chain(found_faults.into_iter().filter(|_| first == 0)) {
-        if let Err(failure) = catch_unwind(|| check(seed)).unwrap_or_else(|_| Err("panicked".to_owned())) {
-            eprintln!("seed {seed}: {failure}");
-            failed.push(seed);
-        }
-    }
+    let (first, count) = (setting("RESCUE_FIRST_SEED"), setting("RESCUE_SEEDS"));
+    let range = first.unwrap_or(0)..first.unwrap_or(0) + count.unwrap_or(DEFAULT_SEEDS);
+    let known = KNOWN_SEEDS.iter().copied().filter(|_| first.is_none() || count.is_none());
+    let results = check_all(&Vec::from_iter(range.clone().chain(known).collect::<BTreeSet<_>>()));
+    // The known seeds are no fair sample, so they stay out of the shares.
+    let sample: Vec<_> = results.range(range).map(|(&seed, (_, verdict))| (seed, verdict)).collect();
+    let excesses = summarise(&sample);
+    let failed: Vec<_> = results.iter().filter(|(_, (failed, _))| *failed).map(|(seed, _)| seed).collect();
+    eprintln!("{} of {} seeds fail", failed.len(), results.len());
     assert!(failed.is_empty(), "seeds {failed:?} fail; run one with RESCUE_FIRST_SEED=N RESCUE_SEEDS=1");
+    assert!(excesses.is_empty(), "too many: {excesses:#?}");
 }

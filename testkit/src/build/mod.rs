@@ -1,11 +1,13 @@
 //! Healthy databases, written by real SQLite.
 
 mod chat;
+mod moment;
 mod prose;
 mod random;
 mod settings;
 mod truth;
 
+pub(crate) use moment::Moment;
 pub use settings::{Encoding, Settings, Vacuum};
 pub use truth::{Ending, Truth, Versions};
 

@@ -50,6 +50,8 @@ struct Table {
     generated: Option<&'static str>,
     /// Rows ever inserted.
     written: usize,
+    /// The most rows that one statement inserts.
+    batch: usize,
 }
 
 impl Table {
@@ -71,7 +73,7 @@ impl Table {
         let last = kinds.len() - 1;
         kinds.swap(0, choices.within(0..=last));
         let generated = choices.among(&[None, None, None, Some("VIRTUAL"), Some("STORED")]);
-        Self { name, keying, kinds, generated, written: 0 }
+        Self { name, keying, kinds, generated, written: 0, batch: usize::MAX }
     }
 
     fn create(&self) -> String {
@@ -162,6 +164,10 @@ impl Author<'_> {
 
     fn insert(&mut self, index: usize, count: usize) -> String {
         let table = self.tables[index].clone();
+        let count = count.min(table.batch);
+        if count == 0 {
+            return String::new();
+        }
         self.tables[index].written += count;
         let columns: String = (0..table.kinds.len()).map(|column| format!(", c{column}")).collect();
         let row = |ordinal| {
@@ -255,10 +261,28 @@ impl Script {
         if choices.one_in(3) {
             tables.push(Table { name: names[count], ..tables[0].clone() });
         }
+        Self::with_tables(settings, tables, &[0, 1, 2], choices)
+    }
+
+    /// Two to five tables that are empty or have a few leaves at most. Many are alike, and few have an index.
+    pub fn small(choices: &mut Choices) -> Self {
+        let (settings, count) = (Settings::random(choices), choices.within(2..=5));
+        let mut tables: Vec<Table> = Vec::new();
+        for name in choices.several(count, TABLE_NAMES) {
+            let model = choices.pick(tables.clone()).filter(|_| choices.one_in(2));
+            // A row has about a hundred bytes, and a table gets three to five batches.
+            let batch = choices.among(&[0, 1, 1, settings.page_size / 400, settings.page_size / 170]);
+            tables.push(Table { name, batch, ..model.unwrap_or_else(|| Table::random(name, choices)) });
+        }
+        Self::with_tables(settings, tables, &[0, 0, 0, 1], choices)
+    }
+
+    /// Each table gets one of `index_counts` indexes.
+    fn with_tables(settings: Settings, tables: Vec<Table>, index_counts: &[usize], choices: &mut Choices) -> Self {
         let mut schema = String::new();
         for table in &tables {
             schema += &table.create();
-            schema.extend((0..choices.below(3)).map(|number| table.index(number, choices)));
+            schema.extend((0..choices.among(index_counts)).map(|number| table.index(number, choices)));
         }
         let mut author = Author { data: choices.fork(), choices, page_size: settings.page_size, tables };
         let (extra, end_of_extra) = author.extra();

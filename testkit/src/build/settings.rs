@@ -22,6 +22,17 @@ impl Encoding {
             Self::Utf16be => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
         }
     }
+
+    /// `None` if the bytes are not valid text.
+    pub(crate) fn decode(self, bytes: &[u8]) -> Option<String> {
+        let unit = match self {
+            Self::Utf8 => return String::from_utf8(bytes.to_vec()).ok(),
+            Self::Utf16le => u16::from_le_bytes,
+            Self::Utf16be => u16::from_be_bytes,
+        };
+        let (pairs, []) = bytes.as_chunks() else { return None };
+        char::decode_utf16(pairs.iter().copied().map(unit)).map(|decoded| decoded.ok()).collect()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

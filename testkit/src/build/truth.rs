@@ -5,7 +5,7 @@ use std::path::Path;
 
 use rusqlite::{Connection, Result};
 
-use super::{Script, Settings};
+use super::{Moment, Script, Settings};
 use crate::contents::{Contents, Role, Row, read_tables};
 use crate::{Files, Layout, layout, logs};
 
@@ -76,6 +76,8 @@ pub struct Truth {
     pub versions: Versions,
     /// The rows as the unfinished transaction saw them.
     pub uncommitted: Versions,
+    /// The state after each step, the unfinished one included.
+    pub(crate) moments: Vec<Moment>,
 }
 
 impl Truth {
@@ -86,8 +88,12 @@ impl Truth {
 
     /// The same script always gives the same bytes. Panics if its SQL fails.
     pub fn build(script: &Script, ending: Ending) -> Self {
+        Self::try_build(script, ending).unwrap_or_else(|error| panic!("the script failed: {error}"))
+    }
+
+    pub(crate) fn try_build(script: &Script, ending: Ending) -> Result<Self> {
         let folder = tempfile::tempdir().expect("there is room for a temporary folder");
-        Self::play(script, ending, folder.path()).unwrap_or_else(|error| panic!("the script failed: {error}"))
+        Self::play(script, ending, folder.path())
     }
 
     fn play(script: &Script, ending: Ending, folder: &Path) -> Result<Self> {
@@ -103,6 +109,7 @@ impl Truth {
             Ending::PendingWal | Ending::HotJournal => {
                 player.begin(&script.unfinished)?;
                 uncommitted.record(&player.connection)?;
+                player.moments.push(Moment::unfinished(&player.connection));
             }
             Ending::Checkpointed => player.run("PRAGMA wal_checkpoint(TRUNCATE)")?,
             _ => {}
@@ -112,8 +119,8 @@ impl Truth {
         let ((contents, roots), settled) = files.with_sqlite(|copy| (Contents::read(copy), layout::roots(copy)));
         let image = settled.main.unwrap_or_default();
         let layout = Layout::with_roots(&image, roots);
-        let (settings, contents, versions) = (script.settings, contents?, player.versions);
-        Ok(Self { settings, ending, files, image, contents, layout, older, stale_log, versions, uncommitted })
+        let (settings, contents, versions, moments) = (script.settings, contents?, player.versions, player.moments);
+        Ok(Self { settings, ending, files, image, contents, layout, older, stale_log, versions, uncommitted, moments })
     }
 }
 
@@ -122,6 +129,7 @@ struct Player<'a> {
     folder: &'a Path,
     page_size: usize,
     versions: Versions,
+    moments: Vec<Moment>,
 }
 
 impl<'a> Player<'a> {
@@ -129,7 +137,13 @@ impl<'a> Player<'a> {
         let connection = crate::open(&Files::main_path(folder))?;
         settings.apply(&connection)?;
         connection.pragma_update(None, "journal_mode", if ending.uses_wal() { "wal" } else { "delete" })?;
-        Ok(Self { connection, folder, page_size: settings.page_size, versions: Versions::default() })
+        Ok(Self {
+            connection,
+            folder,
+            page_size: settings.page_size,
+            versions: Versions::default(),
+            moments: Vec::new(),
+        })
     }
 
     fn run(&self, sql: &str) -> Result<()> {
@@ -144,6 +158,9 @@ impl<'a> Player<'a> {
         } else {
             self.run(&format!("BEGIN; {step}\n; COMMIT"))?
         }
+        let Files { main, wal, .. } = Files::read(self.folder);
+        let image = logs::checkpointed(main.unwrap_or_default(), &wal.unwrap_or_default(), self.page_size);
+        self.moments.push(Moment::committed(&self.connection, image));
         self.versions.record(&self.connection)
     }
 

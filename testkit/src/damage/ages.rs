@@ -1,6 +1,6 @@
 //! Pages from the older copy among the current ones.
 
-use super::site::Site;
+use super::site::{Site, Splice};
 use crate::{Layout, Page};
 
 impl Site<'_> {
@@ -26,5 +26,16 @@ impl Site<'_> {
         let pages = older.len() / size;
         let copied = self.choices.within(pages / 4..=pages * 3 / 4);
         self.put(0, &older[..copied * size])
+    }
+
+    pub fn tear_tail(&mut self) -> Option<()> {
+        let (older, size) = (&self.truth.older, self.truth.layout.page_size);
+        let pages = older.len() / size;
+        let start = self.choices.within((pages / 4).max(1)..=pages * 3 / 4) * size;
+        self.put(start, older.get(start..)?)?;
+        if older.len() < self.main.len() && self.choices.one_in(2) {
+            self.splices.push(Splice { removed: older.len()..self.main.len(), inserted: Vec::new() });
+        }
+        Some(())
     }
 }

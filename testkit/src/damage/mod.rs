@@ -5,11 +5,14 @@ mod fill;
 mod logs;
 mod moves;
 mod pages;
+mod remains;
 mod schema;
+mod second_writer;
 mod site;
 mod wreck;
 
 pub use fill::Fill;
+pub(crate) use remains::Remains;
 pub use wreck::Wreck;
 
 use crate::{Choices, Ending};
@@ -108,6 +111,8 @@ pub enum Damage {
     },
     /// A leaf is overwritten by a copy of another.
     PageCopy,
+    /// A page in use, of any kind, is also written over another.
+    MisdirectedWrite,
     /// The roots of two tables of different shapes change places.
     SwappedRoots,
     /// Leaves keep their bytes from the older copy.
@@ -116,6 +121,10 @@ pub enum Damage {
     },
     /// The first part of the file is from the older copy.
     TornCopy,
+    /// The last part of the file is from the older copy, and may end where that did.
+    NewHead,
+    /// A second process goes on from the older copy, and its checkpoint falls among those of the first.
+    TwoWriters,
     /// The leaves of an index keep their bytes from the older copy.
     StaleIndex,
     /// The leaves of a full-text index keep their bytes from the older copy.
@@ -165,12 +174,8 @@ pub enum Damage {
 /// What a kind of damage means for a salvage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Traits {
-    /// It never changes a value inside a cell that still looks sound, so it can always be noticed.
-    pub structure_only: bool,
     /// The bytes of every row survive.
     pub lossless: bool,
-    /// It brings in pages from another moment.
-    pub mixes_ages: bool,
     /// On its own, it leaves the evidence that nothing was lost, so a salvage must be complete.
     pub provable: bool,
 }
@@ -178,7 +183,7 @@ pub struct Traits {
 impl Damage {
     pub fn traits(&self) -> Traits {
         use Damage::*;
-        let lossy = Traits { structure_only: true, lossless: false, mixes_ages: false, provable: false };
+        let lossy = Traits { lossless: false, provable: false };
         let lossless = Traits { lossless: true, ..lossy };
         match self {
             Header(_)
@@ -202,12 +207,23 @@ impl Damage {
             | WalSupersededFrame => Traits { provable: true, ..lossless },
             FirstPage(_) | FirstPageReplaced | SchemaLeaf(_) | SchemaText | SchemaRoot | PageHeader(_)
             | CellPointers(_) | SwappedRoots | ForeignWal | ForeignJournal | JournalHeader => lossless,
-            StaleIndex | StaleSearch | StaleWal | StaleJournal => Traits { mixes_ages: true, ..lossless },
-            Leaves { .. } | OverflowLink | PageCopy | Truncation { .. } | Encrypted | MissingMain | EmptyMain => lossy,
-            LostWrites { .. } | TornCopy | WalFrame(_) | WalCut | JournalRecord(_) => {
-                Traits { mixes_ages: true, ..lossy }
-            }
-            FileStart { .. }
+            StaleIndex | StaleSearch | StaleWal | StaleJournal => lossless,
+            Leaves { .. }
+            | OverflowLink
+            | PageCopy
+            | MisdirectedWrite
+            | Truncation { .. }
+            | Encrypted
+            | MissingMain
+            | EmptyMain
+            | LostWrites { .. }
+            | TornCopy
+            | NewHead
+            | TwoWriters
+            | WalFrame(_)
+            | WalCut
+            | JournalRecord(_)
+            | FileStart { .. }
             | TornSector(_)
             | OverflowPage(_)
             | BitFlip
@@ -215,7 +231,7 @@ impl Damage {
             | StrayWrite { .. }
             | InsertedBytes { .. }
             | RemovedBytes { .. }
-            | CrlfToLf => Traits { structure_only: false, ..lossy },
+            | CrlfToLf => lossy,
         }
     }
 
@@ -226,7 +242,7 @@ impl Damage {
             WalHeader(_) | WalChecksum | WalSupersededFrame | WalFrame(_) | WalCut | MissingMain | EmptyMain => {
                 Some(Ending::PendingWal)
             }
-            StaleWal | ForeignWal => Some(Ending::Checkpointed),
+            StaleWal | ForeignWal | TwoWriters => Some(Ending::Checkpointed),
             JournalHeader | JournalRecord(_) => Some(Ending::HotJournal),
             StaleJournal | ForeignJournal => Some(Ending::Closed),
             _ => None,
@@ -240,6 +256,15 @@ impl Damage {
 
     /// One of every kind that leaves something to salvage, with parameters drawn from `choices`.
     pub fn catalogue(choices: &mut Choices) -> Vec<Self> {
+        [&Self::basic_kinds(choices)[..], &Self::misplaced_pages()].concat()
+    }
+
+    /// Kinds that leave only sound pages, and so are the hardest to notice. [`crate::Scenario`] draws them more often.
+    pub fn misplaced_pages() -> [Self; 3] {
+        [Self::MisdirectedWrite, Self::NewHead, Self::TwoWriters]
+    }
+
+    fn basic_kinds(choices: &mut Choices) -> Vec<Self> {
         use self::{HeaderField as Field, Pointer as To};
         use Damage::*;
         let fill = choices.among(&[Fill::Zeros, Fill::Zeros, Fill::Noise, Fill::Noise, Fill::Ones, Fill::LogText]);
@@ -302,9 +327,9 @@ impl Damage {
         ]
     }
 
-    /// Up to `count` different kinds, and an ending under which they can all happen.
+    /// Up to `count` different kinds other than [`Self::misplaced_pages`], and an ending under which they can all happen.
     pub fn random(count: usize, choices: &mut Choices) -> (Vec<Self>, Ending) {
-        let catalogue = Self::catalogue(choices);
+        let catalogue = Self::basic_kinds(choices);
         let mut kinds = choices.several(count, catalogue);
         let ending = kinds.iter().find_map(Self::needs).unwrap_or_else(|| choices.among(&Ending::ALL));
         kinds.retain(|kind| kind.needs().is_none_or(|needed| needed == ending));

@@ -128,6 +128,12 @@ impl<'a> Site<'a> {
         self.put(truth.layout.span(target).start, &truth.image[truth.layout.span(leaves.first()?.number)])
     }
 
+    pub fn misdirect_write(&mut self) -> Option<()> {
+        let (truth, in_use) = (self.truth, self.pages(|page| page.kind != PageKind::FreelistLeaf));
+        let [source, target] = self.choices.several(2, in_use)[..] else { return None };
+        self.put(truth.layout.span(target.number).start, &truth.image[truth.layout.span(source.number)])
+    }
+
     pub fn swap_roots(&mut self) -> Option<()> {
         let truth = self.truth;
         let width = |page: &Page| page.owner.as_ref().map(|owner| truth.contents.tables[owner].columns.len());

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::{Damage, Fill};
+use crate::build::Moment;
 use crate::{Choices, Ending, Page, PageKind, Role, Truth, logs};
 
 /// Where the committed bytes of a page start.
@@ -36,6 +37,7 @@ pub(super) struct Site<'a> {
     pub removal: Option<Damage>,
     /// Schema rows that are changed, but can be mended from what is left.
     pub mendable: BTreeSet<usize>,
+    pub second_writer: Vec<Moment>,
 }
 
 impl<'a> Site<'a> {
@@ -61,6 +63,7 @@ impl<'a> Site<'a> {
             conversion: None,
             removal: None,
             mendable: BTreeSet::new(),
+            second_writer: Vec::new(),
         }
     }
 
@@ -105,9 +108,12 @@ impl<'a> Site<'a> {
             DeadRun { pages, fill } => self.ruin_any_run(pages, fill),
             StrayWrite { offset, len, fill } => self.write_astray(offset, len, fill),
             PageCopy => self.copy_leaf_over(None),
+            MisdirectedWrite => self.misdirect_write(),
             SwappedRoots => self.swap_roots(),
             LostWrites { count } => self.revert(count, |site, page| site.role(page) == Some(Role::Data)),
             TornCopy => self.tear_copy(),
+            NewHead => self.tear_tail(),
+            TwoWriters => self.interleave_writers(),
             StaleIndex => self.revert(usize::MAX, Self::is_index),
             StaleSearch => self.revert(usize::MAX, |site, page| site.role(page) == Some(Role::SearchIndex)),
             Truncation { percent, mid_page } => self.truncate(percent, mid_page),

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::site::{Home, Site};
-use super::{Damage, Traits};
+use super::{Damage, Remains, Traits};
+use crate::build::Moment;
 use crate::layout::SCHEMA;
 use crate::{Choices, Files, RowPlace, Truth};
 
@@ -21,6 +22,11 @@ pub struct Wreck {
     pub changed_definitions: BTreeSet<String>,
     /// The committed header is unchanged.
     pub header_survives: bool,
+    pub(crate) remains: Remains,
+    /// What a reader gets who takes a stale log for a pending one.
+    pub(crate) under_stale_log: Option<Remains>,
+    /// The states that a second writer committed.
+    pub(crate) second_writer: Vec<Moment>,
 }
 
 impl Wreck {
@@ -36,13 +42,17 @@ impl Wreck {
         let changed: Vec<_> =
             (0..truth.contents.schema.len()).filter(|&index| !intact(&truth.layout.rows[SCHEMA][index])).collect();
         let name = |&index: &usize| truth.contents.schema[index].0.clone();
+        let remains = Remains::of(&site);
         Self {
             applied,
+            under_stale_log: remains.under_stale_log(&site),
+            remains,
             survives,
             lost_definitions: changed.iter().filter(|index| !site.mendable.contains(index)).map(name).collect(),
             changed_definitions: changed.iter().map(name).collect(),
             header_survives: is_intact(&site, &broken, &(16..100)),
             files: Files { main: site.moved_main(), wal: site.wal, journal: site.journal },
+            second_writer: site.second_writer,
         }
     }
 
@@ -54,9 +64,7 @@ impl Wreck {
     pub fn traits(&self) -> Traits {
         let all = |has: fn(Traits) -> bool| self.applied.iter().all(|damage| has(damage.traits()));
         Traits {
-            structure_only: all(|traits| traits.structure_only),
             lossless: all(|traits| traits.lossless),
-            mixes_ages: !all(|traits| !traits.mixes_ages),
             provable: all(|traits| traits.provable) && self.applied.len() <= 1,
         }
     }

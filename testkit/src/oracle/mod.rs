@@ -1,8 +1,17 @@
 //! Holds a salvage's output and report against the truth.
 
+mod cells;
 mod claims;
+mod consistent;
+mod evidence;
+mod excuse;
+mod mixing;
+mod places;
+mod reading;
 mod rows;
+mod shapes;
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
@@ -10,9 +19,11 @@ use std::path::Path;
 use rusqlite::Connection;
 use serde_json::Value as Json;
 
+use self::evidence::{Evidence, Output};
+pub use self::excuse::Excuse;
 use crate::files::number_at;
 use crate::sqlite::query;
-use crate::{Contents, Files, Key, Role, Truth, Wreck};
+use crate::{Contents, Files, Key, Role, Truth, Wreck, layout};
 
 /// What a salvage promises.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,6 +38,8 @@ pub enum Promise {
     LossIsNamed,
     /// No row without a note lies in a skipped range.
     RangesHoldOnlyLoss,
+    /// Every surviving row whose table's definition survives is in that table, exactly.
+    SurvivorsReturn,
     /// SQLite can read the output, and its checks pass.
     SoundOutput,
     SameSchema,
@@ -50,16 +63,20 @@ pub struct Recall {
     pub surviving: usize,
     /// Those that are in the output exactly, though their bytes did not survive.
     pub restored: usize,
-    /// Surviving rows that are not in the output exactly.
+    /// Surviving rows that are not in the output exactly, and have no excuse.
     pub missing: Vec<Key>,
+    /// Rows that came back exactly, from a page that is unchanged.
+    pub untouched: usize,
+    /// Those of them that have a note all the same.
+    pub untouched_with_notes: usize,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Verdict {
     pub recall: BTreeMap<String, Recall>,
     pub broken: Vec<Breach>,
-    /// Breaches that this damage can make undetectable, as the format has no checksums or timestamps.
-    pub excused: Vec<Breach>,
+    /// Breaches that no tool could have avoided, as the format has no checksums or timestamps.
+    pub excused: Vec<(Excuse, Breach)>,
 }
 
 impl Verdict {
@@ -68,19 +85,17 @@ impl Verdict {
         self.recall.values().map(|recall| recall.missing.len()).sum()
     }
 
-    /// The share of surviving rows that are in their table, from 0 to 1.
-    pub fn share_placed(&self) -> f64 {
-        let surviving: usize = self.recall.values().map(|recall| recall.surviving).sum();
-        1.0 - self.missing_rows() as f64 / surviving.max(1) as f64
-    }
-
-    fn add(&mut self, promise: Promise, excused: bool, detail: String) {
-        if excused { &mut self.excused } else { &mut self.broken }.push(Breach { promise, detail });
+    fn add(&mut self, promise: Promise, excuse: Option<Excuse>, detail: String) {
+        let breach = Breach { promise, detail };
+        match excuse {
+            Some(excuse) => self.excused.push((excuse, breach)),
+            None => self.broken.push(breach),
+        }
     }
 
     fn require(&mut self, holds: bool, promise: Promise, detail: impl FnOnce() -> String) {
         if !holds {
-            self.add(promise, false, detail());
+            self.add(promise, None, detail());
         }
     }
 }
@@ -111,17 +126,32 @@ struct Case<'a> {
     wreck: &'a Wreck,
     report: &'a Json,
     connection: &'a Connection,
-    output: Contents,
+    output: &'a Output<'a>,
+    /// These two are worked out only once something needs an excuse.
+    is_what_sqlite_reads: OnceCell<bool>,
+    evidence: OnceCell<Evidence<'a>>,
 }
 
-impl Case<'_> {
+impl<'a> Case<'a> {
     fn complete(&self) -> bool {
         self.report["complete"] == true
     }
 
-    /// Whether rows of another moment may have taken the place of current ones without a trace.
-    fn ages_excuse(&self) -> bool {
-        self.wreck.applied.iter().any(|damage| damage.traits().mixes_ages && !damage.traits().lossless)
+    fn evidence(&self) -> &Evidence<'a> {
+        self.evidence.get_or_init(|| Evidence::new(self.truth, self.wreck, self.output))
+    }
+
+    /// The excuse for one difference from the truth.
+    fn excuse(&self, decide: impl FnOnce(&Evidence) -> Option<Excuse>) -> Option<Excuse> {
+        let check = || consistent::is_what_sqlite_reads(self.truth, self.wreck, self.output.contents);
+        if *self.is_what_sqlite_reads.get_or_init(check) {
+            return Some(Excuse::ConsistentDatabase);
+        }
+        decide(self.evidence())
+    }
+
+    fn covers_verdict(&self, excuse: Excuse) -> bool {
+        excuse == Excuse::ConsistentDatabase || self.evidence().covers_verdict(excuse)
     }
 }
 
@@ -130,24 +160,34 @@ pub fn judge(truth: &Truth, wreck: &Wreck, output: &Path, report: &Json) -> Verd
     let mut verdict = Verdict::default();
     let bytes = std::fs::read(output).unwrap_or_default();
     if bytes.len() < 100 {
-        verdict.add(Promise::SoundOutput, false, "there is no output".to_owned());
+        verdict.add(Promise::SoundOutput, None, "there is no output".to_owned());
         return verdict;
     }
     check_settings(truth, wreck, &bytes, &mut verdict);
     let (checked, _) = Files::single(&bytes).with_sqlite(|connection| {
-        let case = Case { truth, wreck, report, connection, output: Contents::read(connection)? };
-        check_schema(&case, &mut verdict);
-        check_report(&case, &mut verdict);
-        for (name, table) in truth.contents.data_tables() {
-            rows::check(&case, name, table, &mut verdict)?;
-        }
-        check_other_tables(&case, &mut verdict);
         let complaints: Vec<String> = query(connection, "PRAGMA integrity_check", |row| row.get(0))?;
         verdict.require(complaints == ["ok"], Promise::SoundOutput, || format!("integrity_check says {complaints:?}"));
+        let contents = &Contents::read(connection)?;
+        let set_aside = report["lost_and_found_table"].as_str().and_then(|name| contents.tables.get(name));
+        let output = &Output {
+            bytes: &bytes,
+            contents,
+            roots: if complaints == ["ok"] { layout::roots(connection) } else { BTreeMap::new() },
+            lost_and_found: set_aside.map_or(&[], |table| &table.rows),
+        };
+        let (is_what_sqlite_reads, evidence) = Default::default();
+        let case = Case { truth, wreck, report, connection, output, is_what_sqlite_reads, evidence };
+        check_schema(&case, &mut verdict);
+        check_report(&case, &mut verdict);
+        let mut excused = BTreeMap::new();
+        for (name, table) in truth.contents.data_tables() {
+            excused.extend(rows::check(&case, name, table, &mut verdict)?.map(|excuse| (name, excuse)));
+        }
+        check_other_tables(&case, &excused, &mut verdict);
         Ok::<_, rusqlite::Error>(())
     });
     if let Err(error) = checked {
-        verdict.add(Promise::SoundOutput, false, format!("SQLite cannot read the output: {error}"));
+        verdict.add(Promise::SoundOutput, None, format!("SQLite cannot read the output: {error}"));
     }
     verdict
 }
@@ -174,7 +214,11 @@ fn check_settings(truth: &Truth, wreck: &Wreck, output: &[u8], verdict: &mut Ver
 }
 
 fn check_schema(case: &Case, verdict: &mut Verdict) {
-    let (expected, found) = (&case.truth.contents.schema, &case.output.schema);
+    let (expected, found) = (&case.truth.contents.schema, &case.output.contents.schema);
+    let excuse = |name: &str| {
+        let sql = found.iter().find(|(other, _)| other == name).and_then(|(_, sql)| sql.as_deref());
+        case.excuse(|evidence| evidence.wrong_definition(name, sql).filter(|&it| evidence.covers_verdict(it)))
+    };
     // An index or trigger cannot be kept without its table, nor a virtual table without its shadows.
     let all_knowable = case.wreck.lost_definitions.is_empty();
     for (name, sql) in expected {
@@ -187,15 +231,11 @@ fn check_schema(case: &Case, verdict: &mut Verdict) {
             None if !case.complete() && (changed || !(all_knowable || is_plain_table)) => continue,
             None => format!("{name} is missing"),
         };
-        verdict.add(
-            Promise::SameSchema,
-            changed && (case.ages_excuse() || !case.wreck.traits().structure_only),
-            detail,
-        );
+        verdict.add(Promise::SameSchema, excuse(name), detail);
     }
     let known: BTreeSet<_> = expected.iter().map(|(name, _)| name).collect();
     for (name, _) in found.iter().filter(|(name, _)| case.complete() && !known.contains(name)) {
-        verdict.add(Promise::SameSchema, case.ages_excuse(), format!("a complete output has the extra object {name}"));
+        verdict.add(Promise::SameSchema, excuse(name), format!("a complete output has the extra object {name}"));
     }
 }
 
@@ -216,14 +256,20 @@ fn check_report(case: &Case, verdict: &mut Verdict) {
 }
 
 /// Virtual tables and `sqlite_sequence` have no rows of their own to follow, but a complete output has the same.
-fn check_other_tables(case: &Case, verdict: &mut Verdict) {
+///
+/// `excused` has the tables whose differences are all excused.
+fn check_other_tables(case: &Case, excused: &BTreeMap<&str, Excuse>, verdict: &mut Verdict) {
     let values = |table: &crate::Table| table.rows.iter().map(|row| row.values.clone()).collect::<BTreeSet<_>>();
     let others =
         case.truth.contents.tables.iter().filter(|(_, table)| matches!(table.role, Role::Virtual | Role::Sequence));
     for (name, table) in others.filter(|_| case.complete()) {
-        if case.output.tables.get(name).map(values) != Some(values(table)) {
-            let excused = case.ages_excuse() || !case.wreck.traits().structure_only;
-            verdict.add(Promise::TrueVerdict, excused, format!("the salvage is called complete, but {name} differs"));
+        if case.output.contents.tables.get(name).map(values) != Some(values(table)) {
+            let excuse = case.excuse(|evidence| {
+                let stored = || evidence.wrong_table(name).or_else(|| evidence.wrong_table(&format!("{name}_node")));
+                let of_content = excused.get(format!("{name}_content").as_str()).copied();
+                of_content.or_else(stored).filter(|&it| evidence.covers_verdict(it))
+            });
+            verdict.add(Promise::TrueVerdict, excuse, format!("the salvage is called complete, but {name} differs"));
         }
     }
 }

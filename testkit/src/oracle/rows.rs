@@ -1,78 +1,64 @@
 //! Follows every row of one table.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rusqlite::Result;
 
 use super::claims::{Ranges, noted_keys};
-use super::{Case, Promise, Recall, Verdict};
-use crate::{Row, Table, Value};
+use super::evidence::TrueRow;
+use super::{Case, Excuse, Promise, Recall, Verdict};
+use crate::{Key, Row, Table};
 
-pub(super) fn check(case: &Case, name: &str, table: &Table, verdict: &mut Verdict) -> Result<()> {
+/// One table, in the truth and in the output.
+struct Comparison<'a, 'c> {
+    case: &'a Case<'c>,
+    name: &'a str,
+    expected: BTreeMap<&'a Key, TrueRow<'a>>,
+    found: BTreeMap<&'a Key, &'a Row>,
+    noted: BTreeSet<Key>,
+    ranges: Ranges<'a>,
+}
+
+/// Returns what excuses the table's differences as a whole, if it has some and they are all excused.
+pub(super) fn check(case: &Case, name: &str, table: &Table, verdict: &mut Verdict) -> Result<Option<Excuse>> {
     let reported = &case.report["tables"][name];
-    let output = case.output.tables.get(name).map_or(&[][..], |table| &table.rows);
-    let found: BTreeMap<_, _> = output.iter().map(|row| (&row.key, row)).collect();
-    let expected: BTreeMap<_, _> =
-        table.rows.iter().zip(&case.wreck.survives[name]).map(|entry| (&entry.0.key, entry)).collect();
-    let (noted, ranges) = (noted_keys(case, name)?, Ranges::new(case, reported, table));
-    let values_changed = !case.wreck.traits().structure_only && expected.values().any(|(_, survives)| !**survives);
-    let broken_before = verdict.broken.len();
-
-    let mut keys_changed = false;
-    for row in output.iter().filter(|row| !noted.contains(&row.key)) {
-        let key = &row.key;
-        verdict.require(!ranges.surely_hold(key), Promise::RangesHoldOnlyLoss, || {
-            format!("{name} {key:?} came back without a note")
-        });
-        let original = expected.get(key);
-        if original.is_some_and(|(original, _)| *original == row) {
-            continue;
-        }
-        if case.truth.versions.contains(name, row) || case.truth.uncommitted.contains(name, row) {
-            verdict.add(Promise::NoResurrectedRow, case.ages_excuse(), format!("{name} {row:?} is not a current row"));
-            continue;
-        }
-        let unnoticeable =
-            values_changed && original.is_none_or(|(original, survives)| !**survives && !turned_to_junk(original, row));
-        keys_changed |= unnoticeable && original.is_none();
-        let spliced = case.ages_excuse() && original.is_none_or(|(_, survives)| !**survives);
-        let detail = format!("{name} {row:?} should be {:?}", original.map(|(original, _)| &original.values));
-        // A like table's leaf with the very same rowids fits its place, and no row of it stands out.
-        let copied = case.wreck.applied.contains(&crate::Damage::PageCopy)
-            && original.is_some_and(|(_, survives)| !**survives)
-            && reported["status"] != "complete";
-        verdict.add(Promise::NoWrongRow, unnoticeable || spliced || copied, detail);
-    }
-
-    let mut recall = Recall { rows: table.rows.len(), surviving: case.wreck.surviving_rows(name), ..Recall::default() };
+    let output = case.output.contents.tables.get(name).map_or(&[][..], |table| &table.rows);
+    let places = case.truth.layout.rows[name].iter().zip(&case.wreck.survives[name]);
+    let expected = table.rows.iter().zip(places);
+    let comparison = Comparison {
+        case,
+        name,
+        expected: expected
+            .map(|(row, (place, &survives))| (&row.key, TrueRow { row, page: place.page, survives }))
+            .collect(),
+        found: output.iter().map(|row| (&row.key, row)).collect(),
+        noted: noted_keys(case, name)?,
+        ranges: Ranges::new(case, reported, table),
+    };
+    comparison.check_recall(verdict);
+    let mut differences = comparison.check_output_rows(verdict);
     // A table whose very name is lost cannot have ranges.
-    let is_undefined = case.wreck.lost_definitions.contains(name) || case.wreck.changed_definitions.contains(name);
-    let nameless = reported.is_null() && is_undefined && !case.complete();
-    for (key, &(row, &survives)) in &expected {
-        match (found.get(key) == Some(&row), survives) {
-            (false, true) => recall.missing.push(row.key.clone()),
-            (true, false) => recall.restored += 1,
-            _ => {}
-        }
-        if !found.contains_key(key) && !ranges.may_hold(key) && !nameless {
-            // Between the rows of an older page, nothing marks the place of a newer row.
-            let says_mixed = case.ages_excuse()
-                && case.report["findings"].as_array().into_iter().flatten().any(|it| it["code"] == "mixed-ages");
-            let excused = says_mixed || (!survives && (case.ages_excuse() || keys_changed));
-            verdict.add(Promise::LossIsNamed, excused, format!("{name} {key:?} is lost outside every skipped range"));
-        }
+    if reported.is_null() && case.wreck.changed_definitions.contains(name) && !case.complete() {
+        return Ok(None);
     }
-    verdict.recall.insert(name.to_owned(), recall);
+    differences.extend(comparison.check_lost_rows(verdict));
+    let all_excused = differences.into_iter().map(|it| it.filter(|&it| case.covers_verdict(it))).min().flatten();
 
     let called_complete = case.complete() || reported["status"] == "complete";
     if called_complete && output != table.rows {
-        let excused = verdict.broken.len() == broken_before && (case.ages_excuse() || values_changed);
-        verdict.add(Promise::TrueVerdict, excused, format!("{name} is called complete, but differs"));
+        let excuse = case.excuse(|_| all_excused);
+        verdict.add(Promise::TrueVerdict, excuse, format!("{name} is called complete, but differs"));
     }
-    if nameless {
-        return Ok(());
+    if let Some(count) = reported["expected_rows"].as_u64().filter(|&count| count != table.rows.len() as u64) {
+        let follows = all_excused.filter(|_| count == output.len() as u64);
+        let excuse = case.excuse(|evidence| follows.or_else(|| evidence.wrong_count(name, count)));
+        verdict.add(
+            Promise::TrueCounts,
+            excuse,
+            format!("{name} reports expected_rows {count}, but had {}", table.rows.len()),
+        );
     }
-    let with_notes = output.iter().filter(|row| noted.contains(&row.key)).count();
+    let with_notes = output.iter().filter(|row| comparison.noted.contains(&row.key)).count();
     let mut count = |field: &str, holds: bool, actual: usize| {
         verdict.require(holds, Promise::TrueCounts, || {
             format!("{name} reports {field} {}, but has {actual}", reported[field])
@@ -81,23 +67,77 @@ pub(super) fn check(case: &Case, name: &str, table: &Table, verdict: &mut Verdic
     count("rows", reported["rows"] == output.len(), output.len());
     // The note of a rejected row can name the key of the row that won.
     count("noted_rows", reported["noted_rows"] == with_notes || reported["rejected_rows"] != 0, with_notes);
-    let proven = &reported["expected_rows"];
-    count("expected_rows", proven.is_null() || *proven == table.rows.len() || case.ages_excuse(), table.rows.len());
-    verdict.require(!called_complete || (ranges.is_empty() && with_notes == 0), Promise::TrueCounts, || {
+    verdict.require(!called_complete || (comparison.ranges.is_empty() && with_notes == 0), Promise::TrueCounts, || {
         format!("{name} is called complete, but has notes or skipped ranges")
     });
-    Ok(())
+    Ok(all_excused)
 }
 
-/// Whether a text that was clean has become something that anyone would see is damaged.
-fn turned_to_junk(original: &Row, found: &Row) -> bool {
-    let junk = |text: &[u8]| {
-        let invalid: usize = text.utf8_chunks().map(|chunk| chunk.invalid().len()).sum();
-        invalid + text.iter().filter(|&&byte| byte == 0).count()
-    };
-    original
-        .values
-        .iter()
-        .zip(&found.values)
-        .any(|pair| matches!(pair, (Value::Text(was), Value::Text(is)) if junk(was) == 0 && junk(is) >= 16))
+impl Comparison<'_, '_> {
+    /// Returns the excuse, or the lack of one, of each row without a note that is not the true one.
+    fn check_output_rows(&self, verdict: &mut Verdict) -> Vec<Option<Excuse>> {
+        let Self { case, name, .. } = *self;
+        let mut excuses = Vec::new();
+        for (&key, &row) in self.found.iter().filter(|(key, _)| !self.noted.contains(key)) {
+            verdict.require(!self.ranges.surely_hold(key), Promise::RangesHoldOnlyLoss, || {
+                format!("{name} {key:?} came back without a note")
+            });
+            let original = self.expected.get(key).copied();
+            if original.is_some_and(|original| original.row == row) {
+                continue;
+            }
+            let excuse = case.excuse(|evidence| evidence.wrong_row(name, row, original));
+            if case.truth.versions.contains(name, row) || case.truth.uncommitted.contains(name, row) {
+                verdict.add(Promise::NoResurrectedRow, excuse, format!("{name} {row:?} is not a current row"));
+            } else {
+                let detail = format!("{name} {row:?} should be {:?}", original.map(|it| &it.row.values));
+                verdict.add(Promise::NoWrongRow, excuse, detail);
+            }
+            excuses.push(excuse);
+        }
+        excuses
+    }
+
+    /// Returns the excuse, or the lack of one, of each lost row that no range names.
+    fn check_lost_rows(&self, verdict: &mut Verdict) -> Vec<Option<Excuse>> {
+        let Self { case, name, .. } = *self;
+        let unnamed =
+            self.expected.iter().filter(|(key, _)| !self.found.contains_key(*key) && !self.ranges.may_hold(key));
+        let check = |(key, &lost): (&&Key, &TrueRow)| {
+            let excuse = case.excuse(|evidence| evidence.unnamed_loss(name, lost));
+            let detail = format!("{name} {key:?} of page {} is lost outside every skipped range", lost.page);
+            verdict.add(Promise::LossIsNamed, excuse, detail);
+            excuse
+        };
+        unnamed.map(check).collect()
+    }
+
+    fn check_recall(&self, verdict: &mut Verdict) {
+        let Self { case, name, .. } = *self;
+        // The content of a full-text table means nothing without that table.
+        let names = [name, name.strip_suffix("_content").unwrap_or(name)];
+        let is_defined = names.iter().all(|name| !case.wreck.lost_definitions.contains(*name));
+        let mut recall = Recall { rows: self.expected.len(), ..Recall::default() };
+        for (&key, &original) in &self.expected {
+            let found = self.found.get(key).copied();
+            recall.surviving += usize::from(original.survives);
+            if found == Some(original.row) {
+                recall.restored += usize::from(!original.survives);
+                let on_page = case.truth.image.get(case.truth.layout.span(original.page));
+                if original.survives && case.wreck.remains.page(original.page) == on_page {
+                    recall.untouched += 1;
+                    recall.untouched_with_notes += usize::from(self.noted.contains(key));
+                }
+            } else if original.survives {
+                let excuse = case.excuse(|evidence| evidence.missing_survivor(name, original, found));
+                recall.missing.extend(excuse.is_none().then(|| key.clone()));
+                if is_defined {
+                    let how = if found.is_some() { "differs" } else { "is missing" };
+                    let detail = format!("{name} {key:?} survives on page {}, but {how}", original.page);
+                    verdict.add(Promise::SurvivorsReturn, excuse, detail);
+                }
+            }
+        }
+        verdict.recall.insert(name.to_owned(), recall);
+    }
 }

@@ -13,8 +13,11 @@ pub fn promises(bytes: &[u8]) {
         0 => (Vec::new(), choices.among(&Ending::ALL)),
         count => Damage::random(count, &mut choices),
     };
+    let misplaced = choices.one_in(4).then(|| choices.among(&Damage::misplaced_pages()));
+    let damage: Vec<_> = misplaced.into_iter().chain(damage).collect();
     let mut aim = choices.fork();
-    let truth = Truth::build(&Script::random(&mut choices), ending);
+    let script = if choices.one_in(3) { Script::small(&mut choices) } else { Script::random(&mut choices) };
+    let truth = Truth::build(&script, ending);
     let wreck = Wreck::new(&truth, &damage, &mut aim);
     if let Some(folder) = std::env::var_os("RESCUE_KEEP").map(PathBuf::from) {
         wreck.files.write(&folder);
@@ -25,9 +28,8 @@ pub fn promises(bytes: &[u8]) {
         return assert!(wreck.survives.values().flatten().all(|survives| !survives), "{context}: refused");
     };
     let verdict = judge(&truth, &wreck, &harness.output(), &serde_json::to_value(&report).unwrap());
-    let is_noticeable = wreck.applied.iter().map(Damage::traits).all(|it| it.structure_only && !it.mixes_ages);
     let sqlite_objects = verdict.broken.iter().any(|breach| breach.promise == Promise::SoundOutput);
     assert!(!(report.verified && sqlite_objects), "{context}: verified, but {verdict}");
-    assert!(!(report.complete && is_noticeable) || verdict.broken.is_empty(), "{context}: complete, but {verdict}");
+    assert!(!report.complete || verdict.broken.is_empty(), "{context}: complete, but {verdict}");
     assert!(report.complete || !wreck.applied.is_empty(), "{context}: undamaged, but not complete");
 }

@@ -1,0 +1,53 @@
+//! Whether a wreck shows that its pages are from different moments.
+
+use super::reading::Reading;
+
+impl Reading<'_> {
+    /// Each sign is a disagreement between pages that are sound in themselves, or a gap in the log.
+    pub fn shows_mixed_moments(&self) -> bool {
+        self.remains.log_has_gap
+            || self.sound_child_misfits()
+            || self.page_is_used_twice()
+            || self.page_is_unused()
+            || self.an_index_disagrees()
+    }
+
+    fn sound_child_misfits(&self) -> bool {
+        self.trees.values().flat_map(|tree| &tree.holes).any(|hole| {
+            self.nodes.contains_key(&hole.page)
+                && self.is_as_written(hole.page)
+                && hole.parent.is_some_and(|parent| self.is_as_written(parent))
+        })
+    }
+
+    fn page_is_used_twice(&self) -> bool {
+        let is_free = |page: &u32| self.free.get(page).is_some_and(|&lister| self.is_as_written(lister));
+        let mut in_trees = self.trees.values().flat_map(|tree| tree.pages.keys());
+        self.freelist_is_whole
+            && in_trees.any(|page| {
+                is_free(page) || self.rows_on(*page).iter().any(|cell| cell.intact && cell.overflow.iter().any(is_free))
+            })
+    }
+
+    fn page_is_unused(&self) -> bool {
+        let is_unused = |&page: &u32| !self.free.contains_key(&page) && self.holders(page).is_empty();
+        self.freelist_is_whole
+            && self.trees.values().all(|tree| tree.is_whole)
+            && self.nodes.keys().any(|page| self.is_as_written(*page) && is_unused(page))
+    }
+
+    fn an_index_disagrees(&self) -> bool {
+        self.shapes.iter().filter(|(_, shape)| shape.is_index).any(|(name, index)| {
+            let (entries, rows, table) = (&self.trees[name], &self.trees[&index.table], &self.shapes[&index.table]);
+            let entry_is_wrong = |key| match self.cells(&index.table, key).first() {
+                Some(&(page, cell)) => {
+                    let differs = self.cells(name, key).iter().any(|(_, entry)| !index.agrees(entry, table, cell));
+                    differs && cell.intact && self.is_as_written(page)
+                }
+                None => self.leaf_without(&index.table, key).is_some_and(|page| self.is_as_written(page)),
+            };
+            let lacks_entries = || rows.cells.keys().any(|key| !entries.cells.contains_key(key));
+            entries.cells.keys().any(entry_is_wrong) || (entries.is_whole && !index.is_partial && lacks_entries())
+        })
+    }
+}

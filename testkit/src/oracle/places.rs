@@ -1,0 +1,82 @@
+//! Whether a page, and a row on it, lies where a healthy file could have it.
+
+use super::Excuse;
+use super::cells::Cell;
+use super::reading::Reading;
+use super::shapes::key_values;
+use crate::{Key, Row};
+
+impl Reading<'_> {
+    /// The page hangs in the table's tree alone, or it has lost its parent and fits a hole in that tree.
+    pub fn is_in_place(&self, table: &str, page: u32) -> bool {
+        let holders = self.holders(page);
+        if !holders.is_empty() {
+            return holders == [table];
+        }
+        let (shape, Some(node)) = (&self.shapes[table], self.nodes.get(&page)) else { return false };
+        let is_the_tables =
+            self.truth.layout.pages.get(page as usize - 1).and_then(|it| it.owner.as_deref()) == Some(table);
+        // Without a whole freelist, anyone can see that a page without a parent may have been freed.
+        let surely_in_use = self.freelist_is_whole && self.was_written_for(table, page) && !self.is_uncommitted(page);
+        (is_the_tables || surely_in_use)
+            && !self.free.contains_key(&page)
+            && self.could_be_of(table, page)
+            && self.trees[table].holes.iter().any(|hole| hole.bounds.fit(shape, node))
+    }
+
+    fn is_uncommitted(&self, page: u32) -> bool {
+        let mut written = self.moments.iter().filter(|moment| self.is_as_at(moment, page)).peekable();
+        written.peek().is_some() && written.all(|moment| !moment.committed)
+    }
+
+    /// The sound cells that hold this row, on any page.
+    pub fn copies(&self, table: &str, row: &Row) -> Vec<(u32, &Cell)> {
+        let cells = self.nodes.keys().flat_map(|&page| self.rows_on(page).iter().map(move |cell| (page, cell)));
+        cells.filter(|(_, cell)| self.shapes[table].holds(cell, row)).collect()
+    }
+
+    /// Whether the cell's overflow pages serve nothing else.
+    pub fn owns_its_overflow(&self, cell: &Cell) -> bool {
+        let in_trees = || self.trees.values().flat_map(|tree| tree.pages.keys()).flat_map(|&page| self.rows_on(page));
+        cell.overflow.iter().all(|page| {
+            let shares = |other: &Cell| other.intact && other.overflow.contains(page) && other.span != cell.span;
+            !self.free.contains_key(page) && self.holders(*page).is_empty() && !in_trees().any(shares)
+        })
+    }
+
+    /// The leaf to which the tree leads for this key, if it plainly has no such row.
+    pub fn leaf_without(&self, table: &str, key: &Key) -> Option<u32> {
+        let (tree, shape, sought) = (&self.trees[table], &self.shapes[table], key_values(key));
+        let mut leaves = tree.pages.iter().filter(|(page, _)| self.nodes[page].children.is_empty());
+        let (&leaf, _) = leaves.find(|(_, bounds)| bounds.allow(shape, &sought))?;
+        (!tree.cells.contains_key(key) && self.lacks(table, leaf, key)).then_some(leaf)
+    }
+
+    /// Whether the page has no cell for the key, and no unreadable cell where that would be.
+    pub fn lacks(&self, table: &str, page: u32, key: &Key) -> bool {
+        let (shape, cells, sought) = (&self.shapes[table], self.rows_on(page), key_values(key));
+        let Some(keys) = cells.iter().map(|cell| shape.sort_key(cell)).collect::<Option<Vec<_>>>() else {
+            return false;
+        };
+        let at = keys.partition_point(|other| shape.compare(other, &sought).is_some_and(|order| order.is_lt()));
+        let mut neighbours = cells.iter().take(at + 1).skip(at.saturating_sub(1));
+        !keys.contains(&sought) && (!self.torn.contains(&page) || neighbours.all(|cell| cell.intact))
+    }
+
+    /// How a page that is in place, with these overflow pages, comes to differ from the truth.
+    pub fn cause(&self, table: &str, page: u32, overflow: &[u32]) -> Excuse {
+        let has_current_cells = || {
+            let (now, head) = (self.truth.image.get(self.truth.layout.span(page)), self.nodes[&page].head.clone());
+            now.map(|now| &now[head.clone()]) == self.pages.image(page).map(|image| &image[head])
+        };
+        if !self.was_written_for(table, page) {
+            Excuse::LikeTablePage
+        } else if overflow.iter().all(|&page| self.is_as_written(page))
+            && (self.is_as_written(page) || self.torn.contains(&page) || !has_current_cells())
+        {
+            Excuse::OtherMoment
+        } else {
+            Excuse::ChangedValue
+        }
+    }
+}
