@@ -40,6 +40,7 @@ fn most_cases(excuse: Excuse) -> f64 {
         Excuse::LikeTablePage => 0.005,
         Excuse::UnknownTable => 0.02,
         Excuse::OnFreePage => 0.02,
+        Excuse::BeforeShift => 0.02,
         Excuse::RivalVersion => 0.03,
         Excuse::OtherCount => 0.01,
     }

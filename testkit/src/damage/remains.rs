@@ -13,6 +13,8 @@ pub(crate) struct Remains {
     pub pages: Vec<Vec<u8>>,
     /// Pages that gained or lost bytes in the files, so that a reader may not get these images back.
     pub shifted: BTreeSet<u32>,
+    /// Where in the healthy file bytes were inserted or removed. A cut at the end is not among them.
+    pub shifts: Vec<usize>,
     /// A committed frame is gone from the WAL, with the number of its page.
     pub log_has_gap: bool,
 }
@@ -22,8 +24,9 @@ impl Remains {
     pub(super) fn of(site: &Site) -> Self {
         let size = site.truth.layout.page_size;
         let pages = site.main.chunks_exact(size).map(<[u8]>::to_vec).collect();
-        let mut remains = Self { pages, shifted: BTreeSet::new(), log_has_gap: false };
+        let mut remains = Self { pages, shifted: BTreeSet::new(), shifts: Vec::new(), log_has_gap: false };
         for range in site.broken_ranges() {
+            remains.shifts.extend((range.end < site.main.len()).then_some(range.start));
             let touched = range.start / size..range.end.div_ceil(size).max(range.start / size + 1);
             for index in touched.take_while(|&index| index < site.main.len() / size) {
                 remains.shifted.insert(index as u32 + 1);

@@ -11,8 +11,8 @@ impl<'a> Site<'a> {
         self.ruin_some(self.table_pages(Some(SCHEMA), |page| page.kind.is_leaf() && page.number != 1), 1, fill)
     }
 
-    /// The schema rows of users' tables that lie in the main file, with their positions.
-    fn definitions(&self) -> Vec<(usize, &'a RowPlace)> {
+    /// The schema rows of users' tables that lie in the main file.
+    fn definitions(&self) -> Vec<&'a RowPlace> {
         let truth = self.truth;
         let is_users = |index: usize| {
             let name = &truth.contents.schema[index].0;
@@ -22,6 +22,7 @@ impl<'a> Site<'a> {
             .iter()
             .enumerate()
             .filter(|&(index, row)| is_users(index) && self.page(row.page).is_some())
+            .map(|(_, row)| row)
             .collect()
     }
 
@@ -37,23 +38,23 @@ impl<'a> Site<'a> {
 
     pub fn garble_keyword(&mut self) -> Option<()> {
         let encoding = self.truth.settings.encoding;
-        let (index, row) = self.choices.pick(self.definitions())?;
+        let row = self.choices.pick(self.definitions())?;
         let garbled = encoding.encode(self.choices.among(&["CREATE TA#LE", "CR\0\0\0\0 TABLE", "XREATE TABLE"]));
         let sql = Some(self.root_and_sql(row).1).filter(|sql| sql + garbled.len() <= row.local.end)?;
-        self.mendable.insert(index);
+        self.mendable.push(sql..sql + garbled.len());
         self.put(sql, &garbled)
     }
 
     pub fn falsify_root(&mut self) -> Option<()> {
-        let (index, row) = self.choices.pick(self.definitions())?;
+        let row = self.choices.pick(self.definitions())?;
         let (root, sql) = Some(self.root_and_sql(row)).filter(|&(_, sql)| sql <= row.local.end)?;
-        self.mendable.insert(index);
+        self.mendable.push(root..sql);
         self.overwrite(root..sql, Fill::Zeros)
     }
 
     pub fn duplicate_schema_row(&mut self) -> Option<()> {
-        let whole = self.definitions().into_iter().filter(|(_, row)| row.overflow.is_empty());
-        let (_, shortest) = whole.min_by_key(|(_, row)| row.local.len())?;
+        let whole = self.definitions().into_iter().filter(|row| row.overflow.is_empty());
+        let shortest = whole.min_by_key(|row| row.local.len())?;
         self.append_schema_row(&self.truth.image[shortest.local.clone()])
     }
 

@@ -1,6 +1,5 @@
 //! A database while it is being damaged.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::{Damage, Fill};
@@ -35,8 +34,8 @@ pub(super) struct Site<'a> {
     pub conversion: Option<Damage>,
     /// `MissingMain` or `EmptyMain`, which comes last.
     pub removal: Option<Damage>,
-    /// Schema rows that are changed, but can be mended from what is left.
-    pub mendable: BTreeSet<usize>,
+    /// Bytes of schema rows that are changed, but can be mended from the rest of their row.
+    pub mendable: Vec<Range<usize>>,
     pub second_writer: Vec<Moment>,
 }
 
@@ -62,7 +61,7 @@ impl<'a> Site<'a> {
             splices: Vec::new(),
             conversion: None,
             removal: None,
-            mendable: BTreeSet::new(),
+            mendable: Vec::new(),
             second_writer: Vec::new(),
         }
     }

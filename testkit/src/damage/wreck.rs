@@ -41,6 +41,14 @@ impl Wreck {
             tables.map(|(name, _)| (name.to_owned(), truth.layout.rows[name].iter().map(intact).collect())).collect();
         let changed: Vec<_> =
             (0..truth.contents.schema.len()).filter(|&index| !intact(&truth.layout.rows[SCHEMA][index])).collect();
+        let is_mendable = |row: &RowPlace| {
+            // Bytes are taken in pairs, so that an insertion between two is seen.
+            let mut pairs = row.spans.iter().flat_map(|span| span.start..span.end - 1).map(|at| at..at + 2);
+            pairs.all(|pair| {
+                let is_spared = site.mendable.iter().any(|it| it.start < pair.end && pair.start < it.end);
+                is_spared || is_intact(&site, &broken, &pair)
+            })
+        };
         let name = |&index: &usize| truth.contents.schema[index].0.clone();
         let remains = Remains::of(&site);
         Self {
@@ -48,7 +56,11 @@ impl Wreck {
             under_stale_log: remains.under_stale_log(&site),
             remains,
             survives,
-            lost_definitions: changed.iter().filter(|index| !site.mendable.contains(index)).map(name).collect(),
+            lost_definitions: changed
+                .iter()
+                .filter(|index| !is_mendable(&truth.layout.rows[SCHEMA][**index]))
+                .map(name)
+                .collect(),
             changed_definitions: changed.iter().map(name).collect(),
             header_survives: is_intact(&site, &broken, &(16..100)),
             files: Files { main: site.moved_main(), wal: site.wal, journal: site.journal },

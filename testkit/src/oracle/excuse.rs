@@ -23,12 +23,16 @@ pub enum Excuse {
     /// The row, or the lack of it, is what a page of a like table holds, which lies in this table's tree, fits its
     /// bounds and hangs nowhere else. No surviving index shows otherwise. One table could have been copied from the other.
     LikeTablePage,
-    /// A surviving row is in `lost_and_found` or in a like table. That table has room for it, and neither a pointer
-    /// nor an index says whose it is. It could have been that table's.
+    /// A surviving row is in `lost_and_found` or in a like table. Neither a pointer nor an index says whose it is, and
+    /// the like table may be missing a page too. It could have been that table's.
     UnknownTable,
-    /// A surviving row lies on a page that the freelist lists, that is not in its tree and that no index entry leads
-    /// to. A deleted row looks the same.
+    /// A surviving row lies on a page that is not in its tree, and no index entry leads to it. The freelist lists that
+    /// page, or is broken while the tree has no hole for the row. A deleted row looks the same.
     OnFreePage,
+    /// A surviving row came back with other values, and bytes were inserted or removed after it, before the next
+    /// header of a cell or page. Only headers show where a shift begins, so it could have begun inside the row. This
+    /// does not excuse the lack of a note.
+    BeforeShift,
     /// A surviving row lost to another with the same key, which also lies on a page that may be in use. Pages carry no
     /// dates, so either could be the later. This excuses the choice, but not the lack of a note.
     RivalVersion,
@@ -38,7 +42,7 @@ pub enum Excuse {
 }
 
 impl Excuse {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::ConsistentDatabase,
         Self::StaleLogFits,
         Self::ChangedValue,
@@ -46,6 +50,7 @@ impl Excuse {
         Self::LikeTablePage,
         Self::UnknownTable,
         Self::OnFreePage,
+        Self::BeforeShift,
         Self::RivalVersion,
         Self::OtherCount,
     ];

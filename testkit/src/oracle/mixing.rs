@@ -30,7 +30,11 @@ impl Reading<'_> {
     }
 
     fn page_is_unused(&self) -> bool {
-        let is_unused = |&page: &u32| !self.free.contains_key(&page) && self.holders(page).is_empty();
+        let is_unused = |&page: &u32| {
+            // An older schema may have tables that were dropped since, whose trees are not walked.
+            let is_of_known_tree = self.trees.keys().any(|name| self.was_written_for(name, page));
+            is_of_known_tree && !self.free.contains_key(&page) && self.holders(page).is_empty()
+        };
         self.freelist_is_whole
             && self.trees.values().all(|tree| tree.is_whole)
             && self.nodes.keys().any(|page| self.is_as_written(*page) && is_unused(page))
@@ -49,5 +53,42 @@ impl Reading<'_> {
             let lacks_entries = || rows.cells.keys().any(|key| !entries.cells.contains_key(key));
             entries.cells.keys().any(entry_is_wrong) || (entries.is_whole && !index.is_partial && lacks_entries())
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::oracle::shapes;
+    use crate::{Damage, Files, Fill, Pointer, Scenario};
+
+    /// Whether every tree and the freelist are whole, and whether moments are mixed.
+    fn read(seed: u64, damage: &[Damage]) -> (bool, bool) {
+        let scenario = Scenario { damage: damage.to_vec(), ..Scenario::seeded(seed) };
+        let truth = scenario.truth().unwrap();
+        let wreck = scenario.wreck(&truth);
+        let shapes = Files::single(&truth.image).with_sqlite(|db| shapes::read(db, &truth)).0.unwrap();
+        let reading = Reading::new(&truth, &wreck, &wreck.remains, shapes);
+        (reading.freelist_is_whole && reading.trees.values().all(|tree| tree.is_whole), reading.shows_mixed_moments())
+    }
+
+    #[test]
+    fn healthy_files_are_whole_and_of_one_moment() {
+        for seed in 0..60 {
+            assert_eq!(read(seed, &[]), (true, false), "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn overwritten_pages_are_no_sign_of_other_moments() {
+        let damage = [
+            Damage::Leaves { table: None, count: 2, fill: Fill::Noise },
+            Damage::ChildPointer(Pointer::Zero),
+            Damage::TornSector(Fill::Zeros),
+            Damage::FreelistTrunk(Fill::Zeros),
+        ];
+        for seed in 0..30 {
+            assert!(!read(seed, &damage).1, "seed {seed}");
+        }
     }
 }

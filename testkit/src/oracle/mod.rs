@@ -19,7 +19,7 @@ use std::path::Path;
 use rusqlite::Connection;
 use serde_json::Value as Json;
 
-use self::evidence::{Evidence, Output};
+use self::evidence::{Evidence, Output, Ruling};
 pub use self::excuse::Excuse;
 use crate::files::number_at;
 use crate::sqlite::query;
@@ -93,6 +93,14 @@ impl Verdict {
         }
     }
 
+    /// Returns the excuse.
+    fn add_ruled(&mut self, promise: Promise, ruling: Ruling, subject: String, detail: String) -> Option<Excuse> {
+        let reason = ruling.as_ref().err().map(|reason| format!(" ({reason})")).unwrap_or_default();
+        let excuse = ruling.ok();
+        self.add(promise, excuse, format!("{subject}{reason} {detail}"));
+        excuse
+    }
+
     fn require(&mut self, holds: bool, promise: Promise, detail: impl FnOnce() -> String) {
         if !holds {
             self.add(promise, None, detail());
@@ -141,13 +149,17 @@ impl<'a> Case<'a> {
         self.evidence.get_or_init(|| Evidence::new(self.truth, self.wreck, self.output))
     }
 
-    /// The excuse for one difference from the truth.
-    fn excuse(&self, decide: impl FnOnce(&Evidence) -> Option<Excuse>) -> Option<Excuse> {
+    /// The ruling on one difference from the truth.
+    fn rule(&self, decide: impl FnOnce(&Evidence) -> Ruling) -> Ruling {
         let check = || consistent::is_what_sqlite_reads(self.truth, self.wreck, self.output.contents);
         if *self.is_what_sqlite_reads.get_or_init(check) {
-            return Some(Excuse::ConsistentDatabase);
+            return Ok(Excuse::ConsistentDatabase);
         }
         decide(self.evidence())
+    }
+
+    fn excuse(&self, decide: impl FnOnce(&Evidence) -> Option<Excuse>) -> Option<Excuse> {
+        self.rule(|evidence| decide(evidence).ok_or_else(String::new)).ok()
     }
 
     fn covers_verdict(&self, excuse: Excuse) -> bool {
@@ -217,7 +229,9 @@ fn check_schema(case: &Case, verdict: &mut Verdict) {
     let (expected, found) = (&case.truth.contents.schema, &case.output.contents.schema);
     let excuse = |name: &str| {
         let sql = found.iter().find(|(other, _)| other == name).and_then(|(_, sql)| sql.as_deref());
-        case.excuse(|evidence| evidence.wrong_definition(name, sql).filter(|&it| evidence.covers_verdict(it)))
+        case.excuse(|evidence| {
+            evidence.wrong_definition(name, sql).filter(|&it| !case.complete() || evidence.covers_verdict(it))
+        })
     };
     // An index or trigger cannot be kept without its table, nor a virtual table without its shadows.
     let all_knowable = case.wreck.lost_definitions.is_empty();

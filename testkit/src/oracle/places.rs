@@ -2,26 +2,33 @@
 
 use super::Excuse;
 use super::cells::Cell;
-use super::reading::Reading;
+use super::evidence::TrueRow;
+use super::reading::{Hole, Reading};
 use super::shapes::key_values;
 use crate::{Key, Row};
 
 impl Reading<'_> {
-    /// The page hangs in the table's tree alone, or it has lost its parent and fits a hole in that tree.
-    pub fn is_in_place(&self, table: &str, page: u32) -> bool {
-        let holders = self.holders(page);
-        if !holders.is_empty() {
-            return holders == [table];
-        }
-        let (shape, Some(node)) = (&self.shapes[table], self.nodes.get(&page)) else { return false };
-        let is_the_tables =
-            self.truth.layout.pages.get(page as usize - 1).and_then(|it| it.owner.as_deref()) == Some(table);
-        // Without a whole freelist, anyone can see that a page without a parent may have been freed.
-        let surely_in_use = self.freelist_is_whole && self.was_written_for(table, page) && !self.is_uncommitted(page);
-        (is_the_tables || surely_in_use)
-            && !self.free.contains_key(&page)
-            && self.could_be_of(table, page)
-            && self.trees[table].holes.iter().any(|hole| hole.bounds.fit(shape, node))
+    /// Why the page is out of place, unless it hangs in the table's tree alone, or has lost its parent and fits a hole.
+    pub fn misplacement(&self, table: &str, page: u32) -> Option<&'static str> {
+        let (shape, tree) = (&self.shapes[table], &self.trees[table]);
+        let owner = self.truth.layout.pages.get(page as usize - 1).and_then(|it| it.owner.as_deref());
+        let fits = |hole: &Hole| self.nodes.get(&page).is_some_and(|node| hole.bounds.fit(shape, node));
+        Some(match self.holders(page)[..] {
+            [holder] if holder == table => return None,
+            [_, ..] => "hangs in another tree",
+            _ if !self.could_be_of(table, page) => "is not like the table's pages",
+            _ if self.free.contains_key(&page) => "is free",
+            _ if tree.holes.iter().any(|hole| hole.page == page) => "breaks the bounds of its parent",
+            _ if !tree.holes.iter().any(fits) => "has no parent and fits no hole",
+            _ if owner == Some(table) => return None,
+            _ if !self.freelist_is_whole => "has no parent and may have been freed",
+            _ if !self.was_written_for(table, page) || self.is_uncommitted(page) => "was never committed to the table",
+            _ => return None,
+        })
+    }
+
+    fn is_in_place(&self, table: &str, page: u32) -> bool {
+        self.misplacement(table, page).is_none()
     }
 
     fn is_uncommitted(&self, page: u32) -> bool {
@@ -44,6 +51,20 @@ impl Reading<'_> {
         })
     }
 
+    /// A page in its proper place that would hold the row, and plainly does not.
+    pub fn page_without(&self, table: &str, lost: TrueRow) -> Option<u32> {
+        let key = &lost.row.key;
+        if let Some(leaf) = self.leaf_without(table, key) {
+            return self.is_in_place(table, leaf).then_some(leaf);
+        }
+        // A hole shows a loss, unless it was an interior page and the leaves that have lost their parent fill it.
+        let (shape, sought) = (&self.shapes[table], key_values(key));
+        let hole = self.trees[table].holes.iter().find(|hole| hole.bounds.allow(shape, &sought))?;
+        let was_a_leaf = self.truth.layout.pages.iter().any(|page| page.number == hole.page && page.kind.is_leaf());
+        (!was_a_leaf && self.is_in_place(table, lost.place.page) && self.lacks(table, lost.place.page, key))
+            .then_some(lost.place.page)
+    }
+
     /// The leaf to which the tree leads for this key, if it plainly has no such row.
     pub fn leaf_without(&self, table: &str, key: &Key) -> Option<u32> {
         let (tree, shape, sought) = (&self.trees[table], &self.shapes[table], key_values(key));
@@ -53,7 +74,7 @@ impl Reading<'_> {
     }
 
     /// Whether the page has no cell for the key, and no unreadable cell where that would be.
-    pub fn lacks(&self, table: &str, page: u32, key: &Key) -> bool {
+    fn lacks(&self, table: &str, page: u32, key: &Key) -> bool {
         let (shape, cells, sought) = (&self.shapes[table], self.rows_on(page), key_values(key));
         let Some(keys) = cells.iter().map(|cell| shape.sort_key(cell)).collect::<Option<Vec<_>>>() else {
             return false;

@@ -138,7 +138,8 @@ impl<'a> Reading<'a> {
             self.free.extend(leaves.chunks(4).map(|leaf| (number_at(leaf, 0, 4) as u32, trunk)));
             (trunk, lister) = (number_at(page, 0, 4) as u32, trunk);
         }
-        (self.free.len() == number_at(header, 36, 4) && self.is_as_written(1)).then_some(())
+        let was_written = self.moments.iter().any(|moment| moment.image.get(32..40) == Some(&header[32..40]));
+        (was_written && self.free.len() == number_at(header, 36, 4)).then_some(())
     }
 
     fn walk(&self, name: &str, root: u32) -> Tree {

@@ -28,9 +28,7 @@ pub(super) fn check(case: &Case, name: &str, table: &Table, verdict: &mut Verdic
     let comparison = Comparison {
         case,
         name,
-        expected: expected
-            .map(|(row, (place, &survives))| (&row.key, TrueRow { row, page: place.page, survives }))
-            .collect(),
+        expected: expected.map(|(row, (place, &survives))| (&row.key, TrueRow { row, place, survives })).collect(),
         found: output.iter().map(|row| (&row.key, row)).collect(),
         noted: noted_keys(case, name)?,
         ranges: Ranges::new(case, reported, table),
@@ -86,14 +84,11 @@ impl Comparison<'_, '_> {
             if original.is_some_and(|original| original.row == row) {
                 continue;
             }
-            let excuse = case.excuse(|evidence| evidence.wrong_row(name, row, original));
-            if case.truth.versions.contains(name, row) || case.truth.uncommitted.contains(name, row) {
-                verdict.add(Promise::NoResurrectedRow, excuse, format!("{name} {row:?} is not a current row"));
-            } else {
-                let detail = format!("{name} {row:?} should be {:?}", original.map(|it| &it.row.values));
-                verdict.add(Promise::NoWrongRow, excuse, detail);
-            }
-            excuses.push(excuse);
+            let ruling = case.rule(|evidence| evidence.wrong_row(name, row, original));
+            let was_written = case.truth.versions.contains(name, row) || case.truth.uncommitted.contains(name, row);
+            let promise = if was_written { Promise::NoResurrectedRow } else { Promise::NoWrongRow };
+            let detail = format!("is {:?}, not {:?}", row.values, original.map(|it| &it.row.values));
+            excuses.push(verdict.add_ruled(promise, ruling, format!("{name} {key:?}"), detail));
         }
         excuses
     }
@@ -104,10 +99,9 @@ impl Comparison<'_, '_> {
         let unnamed =
             self.expected.iter().filter(|(key, _)| !self.found.contains_key(*key) && !self.ranges.may_hold(key));
         let check = |(key, &lost): (&&Key, &TrueRow)| {
-            let excuse = case.excuse(|evidence| evidence.unnamed_loss(name, lost));
-            let detail = format!("{name} {key:?} of page {} is lost outside every skipped range", lost.page);
-            verdict.add(Promise::LossIsNamed, excuse, detail);
-            excuse
+            let ruling = case.rule(|evidence| evidence.unnamed_loss(name, lost));
+            let detail = format!("of page {} is lost outside every skipped range", lost.place.page);
+            verdict.add_ruled(Promise::LossIsNamed, ruling, format!("{name} {key:?}"), detail)
         };
         unnamed.map(check).collect()
     }
@@ -123,8 +117,8 @@ impl Comparison<'_, '_> {
             recall.surviving += usize::from(original.survives);
             if found == Some(original.row) {
                 recall.restored += usize::from(!original.survives);
-                let on_page = case.truth.image.get(case.truth.layout.span(original.page));
-                if original.survives && case.wreck.remains.page(original.page) == on_page {
+                let on_page = case.truth.image.get(case.truth.layout.span(original.place.page));
+                if original.survives && case.wreck.remains.page(original.place.page) == on_page {
                     recall.untouched += 1;
                     recall.untouched_with_notes += usize::from(self.noted.contains(key));
                 }
@@ -133,7 +127,7 @@ impl Comparison<'_, '_> {
                 recall.missing.extend(excuse.is_none().then(|| key.clone()));
                 if is_defined {
                     let how = if found.is_some() { "differs" } else { "is missing" };
-                    let detail = format!("{name} {key:?} survives on page {}, but {how}", original.page);
+                    let detail = format!("{name} {key:?} survives on page {}, but {how}", original.place.page);
                     verdict.add(Promise::SurvivorsReturn, excuse, detail);
                 }
             }

@@ -138,6 +138,12 @@ impl Shape {
         self.has_rowids && !self.is_index
     }
 
+    /// Whether the index has a WHERE clause or an expression.
+    pub fn needs_sql(&self) -> bool {
+        self.is_partial
+            || self.fields.iter().filter(|field| field.column.is_none()).count() > usize::from(self.has_rowids)
+    }
+
     /// The key of the row that a cell holds, or is an entry for.
     pub fn key(&self, cell: &Cell) -> Option<Key> {
         let values: Vec<_> = self.key_fields.iter().map(|&at| cell.fields.get(at).cloned()).collect::<Option<_>>()?;
