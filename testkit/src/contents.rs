@@ -1,6 +1,6 @@
 //! What a database holds, according to SQLite.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Result};
@@ -104,6 +104,11 @@ impl Table {
             }
         }
         hex::encode(hash.finalize())
+    }
+
+    /// The rows without their keys or order.
+    pub(crate) fn values(&self) -> BTreeSet<&[Value]> {
+        self.rows.iter().map(|row| &row.values[..]).collect()
     }
 
     fn read(connection: &Connection, name: &str, role: Role, without_rowid: bool) -> Result<Self> {

@@ -2,8 +2,8 @@
 //!
 //! | Variable | Meaning |
 //! |---|---|
-//! | `RESCUE_SEEDS`, `RESCUE_FIRST_SEED` | How many seeds run, and where they start. Without both, known seeds run too |
-//! | `RESCUE_SHRINK` | How many salvages may go into making each failure smaller; 0 for none |
+//! | `RESCUE_SEEDS`, `RESCUE_FIRST_SEED` | How many seeds run, and where they start. The known seeds run too, unless both are set |
+//! | `RESCUE_SHRINK` | How many salvages may go into making a failure smaller; 0 for none |
 //! | `RESCUE_KEEP` | A folder that gets the wreck, `truth.db`, the output and the report of each failure |
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,10 +19,12 @@ use crate::common::{Outcome, keep, rescue_with, setting};
 
 const DEFAULT_SEEDS: u64 = 60;
 const DEFAULT_SHRINK: u64 = 300;
+/// Shrinking costs hundreds of salvages, and a few small cases are enough to start on.
+const SHRUNK_FAILURES: usize = 3;
 /// This plus N is the seed of `Scenario::basic(N)`.
 const BASIC: u64 = 1_000_000_000;
-/// These have broken a promise.
-const KNOWN_SEEDS: &[u64] = &[BASIC + 104, BASIC + 132, BASIC + 205];
+/// Every seed that has broken a promise.
+const KNOWN_SEEDS: &str = include_str!("property_seeds.txt");
 
 /// A case is noisy if more than this share of its untouched rows have a note.
 const NOISY: f64 = 0.25;
@@ -112,8 +114,9 @@ fn check(seed: u64) -> (bool, Verdict) {
 }
 
 fn shrink(seed: u64, scenario: Scenario, promise: Option<Promise>, kept: Option<&Path>) {
+    static SHRUNK: AtomicUsize = AtomicUsize::new(0);
     let budget = setting("RESCUE_SHRINK").unwrap_or(DEFAULT_SHRINK) as usize;
-    if budget == 0 {
+    if budget == 0 || SHRUNK.fetch_add(1, Ordering::Relaxed) >= SHRUNK_FAILURES {
         return;
     }
     let fails = |truth: &Truth, wreck: &Wreck| Trial::run(truth, wreck).failure().is_some_and(|it| it.0 == promise);
@@ -179,7 +182,8 @@ fn summarise(verdicts: &[(u64, &Verdict)]) -> Vec<String> {
 fn combined_damage_keeps_the_promises() {
     let (first, count) = (setting("RESCUE_FIRST_SEED"), setting("RESCUE_SEEDS"));
     let range = first.unwrap_or(0)..first.unwrap_or(0) + count.unwrap_or(DEFAULT_SEEDS);
-    let known = KNOWN_SEEDS.iter().copied().filter(|_| first.is_none() || count.is_none());
+    let known =
+        KNOWN_SEEDS.split_whitespace().map(|seed| seed.parse().unwrap()).filter(|_| first.is_none() || count.is_none());
     let results = check_all(&Vec::from_iter(range.clone().chain(known).collect::<BTreeSet<_>>()));
     // The known seeds are no fair sample, so they stay out of the shares.
     let sample: Vec<_> = results.range(range).map(|(&seed, (_, verdict))| (seed, verdict)).collect();

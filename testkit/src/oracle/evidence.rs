@@ -5,13 +5,10 @@ use std::collections::BTreeMap;
 use super::Excuse;
 use super::cells::{Cell, Pages};
 use super::reading::Reading;
-use super::shapes::{self, all_same, key_values, same};
+use super::shapes::{self, all_same, key_values};
 use crate::files::number_at;
 use crate::layout::SCHEMA;
-use crate::{Contents, Files, Key, PageKind, Row, RowPlace, Truth, Value, Wreck};
-
-/// The bytes at the start of a cell or page that must be in place to show that no shift came before them.
-const TELLING_BYTES: usize = 8;
+use crate::{Contents, Files, Key, Row, RowPlace, Truth, Value, Wreck};
 
 /// The database that a salvage wrote.
 pub(super) struct Output<'a> {
@@ -23,13 +20,13 @@ pub(super) struct Output<'a> {
 }
 
 pub(super) struct Evidence<'a> {
-    reading: Reading<'a>,
-    shows_mixed_moments: bool,
+    pub reading: Reading<'a>,
+    pub sign_of_mixed_moments: Option<&'static str>,
     /// The reading with a stale log applied, if nothing speaks against it.
-    under_stale_log: Option<Reading<'a>>,
-    output: &'a Output<'a>,
+    pub under_stale_log: Option<Reading<'a>>,
+    pub output: &'a Output<'a>,
     /// The entry that each row of the output has in each index. SQLite has worked out the expressions for us.
-    output_entries: BTreeMap<String, BTreeMap<Key, Cell>>,
+    pub output_entries: BTreeMap<String, BTreeMap<Key, Cell>>,
 }
 
 /// An excuse, or what in the wreck would have told a tool better.
@@ -56,9 +53,16 @@ impl<'a> Evidence<'a> {
         });
         let output_entries = output_entries.collect();
         let read = |remains| Reading::new(truth, wreck, remains, shapes.clone());
-        let under_stale_log = wreck.under_stale_log.as_ref().map(read).filter(|it| !it.shows_mixed_moments());
+        let under_stale_log =
+            wreck.under_stale_log.as_ref().map(read).filter(|it| it.sign_of_mixed_moments().is_none());
         let reading = read(&wreck.remains);
-        Self { shows_mixed_moments: reading.shows_mixed_moments(), reading, under_stale_log, output, output_entries }
+        Self {
+            sign_of_mixed_moments: reading.sign_of_mixed_moments(),
+            reading,
+            under_stale_log,
+            output,
+            output_entries,
+        }
     }
 
     fn in_either_reading<E>(&self, decide: impl Fn(&Reading) -> Result<Excuse, E>) -> Result<Excuse, E> {
@@ -72,7 +76,7 @@ impl<'a> Evidence<'a> {
 
     /// Whether a difference with this excuse also excuses calling the result complete.
     pub fn covers_verdict(&self, excuse: Excuse) -> bool {
-        excuse != Excuse::OtherMoment || !self.shows_mixed_moments
+        excuse == Excuse::StaleLogFits || self.sign_of_mixed_moments.is_none()
     }
 
     /// For a row without a note that is not the true one.
@@ -118,101 +122,6 @@ impl<'a> Evidence<'a> {
         in_use.map_or(Ok(()), |it| Err(format!("the true row is on page {}", it.place.page)))
     }
 
-    /// For a surviving row that is not in its table exactly. `found` has its key.
-    pub fn missing_survivor(&self, table: &str, lost: TrueRow, found: Option<&Row>) -> Option<Excuse> {
-        let hidden_by_log = || {
-            let reading = self.under_stale_log.as_ref()?;
-            (!is_in_use(reading, table, lost)).then_some(Excuse::StaleLogFits)
-        };
-        self.on_free_page(table, lost)
-            .or_else(|| self.rival_version(table, lost, found))
-            .or_else(|| self.unknown_table(table, lost))
-            .or_else(|| found.and_then(|_| self.before_shift(lost)))
-            .or_else(hidden_by_log)
-    }
-
-    fn before_shift(&self, lost: TrueRow) -> Option<Excuse> {
-        let layout = &self.reading.truth.layout;
-        let cells = layout.rows.values().flatten().map(|row| row.spans[0].start);
-        let in_trees = layout.pages.iter().filter(|page| page.owner.is_some() && page.kind != PageKind::Overflow);
-        let headers: Vec<_> = cells.chain(in_trees.map(|page| layout.header_offset(page.number))).collect();
-        let follows = |end: usize, shift: usize| {
-            end <= shift && !headers.iter().any(|&header| end <= header && header + TELLING_BYTES <= shift)
-        };
-        let mut shifts = self.reading.remains.shifts.iter();
-        shifts.any(|&shift| lost.place.spans.iter().any(|span| follows(span.end, shift))).then_some(Excuse::BeforeShift)
-    }
-
-    fn on_free_page(&self, table: &str, lost: TrueRow) -> Option<Excuse> {
-        let reading = &self.reading;
-        let looks_freed = may_be_free(reading, table, lost);
-        let holds_a_copy =
-            reading.cells(table, &lost.row.key).iter().any(|it| reading.shapes[table].holds(it.1, lost.row));
-        (looks_freed && !holds_a_copy && self.objecting_index(reading, table, &lost.row.key).is_none())
-            .then_some(Excuse::OnFreePage)
-    }
-
-    fn rival_version(&self, table: &str, lost: TrueRow, found: Option<&Row>) -> Option<Excuse> {
-        let reading = &self.reading;
-        let is_mixed = reading.nodes.keys().any(|&page| reading.is_of_another_moment(page));
-        let is_vouched_for = reading.trees[table].pages.contains_key(&lost.place.page)
-            || self.objecting_index(reading, table, &lost.row.key).is_some();
-        let may_be_in_use = |&(page, cell): &(u32, &Cell)| {
-            let is_detached = reading.holders(page).is_empty() && !reading.free.contains_key(&page);
-            !cell.junk && (reading.trees[table].pages.contains_key(&page) || is_detached)
-        };
-        let mut rivals = found.into_iter().chain(self.rows_with_same_unique_key(table, lost));
-        let has_rival = rivals.any(|rival| reading.copies(table, rival).iter().any(may_be_in_use));
-        (has_rival && (is_mixed || !is_vouched_for)).then_some(Excuse::RivalVersion)
-    }
-
-    /// The rows of the output that a unique index would not allow beside this one.
-    fn rows_with_same_unique_key(&self, table: &str, lost: TrueRow) -> Vec<&Row> {
-        let reading = &self.reading;
-        let Some(&(_, cell)) = reading.copies(table, lost.row).first() else { return Vec::new() };
-        let unique = reading.indexes(table).filter(|(_, index)| index.unique.is_some());
-        let keys: Vec<_> = unique
-            .flat_map(|(name, index)| {
-                let entries = self.output_entries.get(name).into_iter().flatten();
-                entries.filter(move |(_, entry)| {
-                    let fields = entry.fields.iter().take(index.unique.unwrap_or(0)).cloned().collect();
-                    index.agrees(&Cell { fields, ..Cell::default() }, &reading.shapes[table], cell)
-                })
-            })
-            .map(|(key, _)| key)
-            .collect();
-        self.output_rows(table).iter().filter(|row| keys.contains(&&row.key)).collect()
-    }
-
-    fn unknown_table(&self, table: &str, lost: TrueRow) -> Option<Excuse> {
-        let reading = &self.reading;
-        let copies = reading.copies(table, lost.row);
-        let &(page, cell) = copies.iter().find(|(page, _)| *page == lost.place.page).or(copies.first())?;
-        let is_indexed = |owner: &str, (name, index): (&str, &shapes::Shape)| {
-            let entries = reading.shapes[owner].key(cell).map(|key| reading.cells(name, &key)).unwrap_or_default();
-            entries.iter().any(|(_, entry)| index.agrees(entry, &reading.shapes[owner], cell))
-        };
-        if reading.holders(page) == [table] || reading.indexes(table).any(|index| is_indexed(table, index)) {
-            return None;
-        }
-        let is_set_aside = self.output.lost_and_found.iter().any(|row| is_record_of(row, cell));
-        let could_own = |(other, shape): (&String, &shapes::Shape)| {
-            let (tree, Some(key)) = (&reading.trees[other], shape.sort_key(cell)) else { return false };
-            let denies = |index: (&str, &shapes::Shape)| {
-                reading.trees[index.0].is_whole && !index.1.is_partial && !is_indexed(other, index)
-            };
-            let has_room =
-                tree.pages.contains_key(&page) || tree.holes.iter().any(|hole| hole.bounds.allow(shape, &key));
-            other != table
-                && !shape.is_index
-                && shape.admits(cell)
-                // Where moments are mixed, a tree or index that lacks the row may only be older than it.
- && (self.shows_mixed_moments || (has_room && !reading.indexes(other).any(denies)))
-                && (is_set_aside || self.output_rows(other).iter().any(|row| shape.holds(cell, row)))
-        };
-        reading.shapes.iter().any(could_own).then_some(Excuse::UnknownTable)
-    }
-
     /// For an `expected_rows` that is not the true count.
     pub fn wrong_count(&self, table: &str, count: u64) -> Option<Excuse> {
         self.granted_in_either_reading(|reading| {
@@ -249,12 +158,12 @@ impl<'a> Evidence<'a> {
         })
     }
 
-    fn output_rows(&self, table: &str) -> &[Row] {
+    pub fn output_rows(&self, table: &str) -> &[Row] {
         self.output.contents.tables.get(table).map_or(&[], |table| &table.rows)
     }
 
     /// A surviving index that has an entry for this key which the output would not have, or is whole and lacks one.
-    fn objecting_index<'r>(&self, reading: &'r Reading, table: &'r str, key: &Key) -> Option<&'r str> {
+    pub fn objecting_index<'r>(&self, reading: &'r Reading, table: &'r str, key: &Key) -> Option<&'r str> {
         let mut indexes: Vec<_> = reading.indexes(table).collect();
         indexes.sort_by_key(|(_, index)| index.needs_sql());
         indexes.into_iter().map(|(name, _)| name).find(|&name| {
@@ -270,28 +179,16 @@ impl<'a> Evidence<'a> {
 }
 
 /// Whether the true row lies on its page, and that page neither looks freed nor hangs in another table's tree.
-fn is_in_use(reading: &Reading, table: &str, it: TrueRow) -> bool {
+pub(super) fn is_in_use(reading: &Reading, table: &str, it: TrueRow) -> bool {
     let holders = reading.holders(it.place.page);
     (holders.contains(&table) || (holders.is_empty() && !may_be_free(reading, table, it)))
         && reading.rows_on(it.place.page).iter().any(|cell| reading.shapes[table].holds(cell, it.row))
 }
 
 /// Whether the row's page is outside its tree, and is listed as free or would be taken for a page of a broken freelist.
-fn may_be_free(reading: &Reading, table: &str, it: TrueRow) -> bool {
+pub(super) fn may_be_free(reading: &Reading, table: &str, it: TrueRow) -> bool {
     let (tree, key) = (&reading.trees[table], key_values(&it.row.key));
     let has_hole = tree.holes.iter().any(|hole| hole.bounds.allow(&reading.shapes[table], &key));
     !tree.pages.contains_key(&it.place.page)
         && (reading.free.contains_key(&it.place.page) || !(reading.freelist_is_whole || has_hole))
-}
-
-/// Whether a row of `lost_and_found` is this cell.
-fn is_record_of(row: &Row, cell: &Cell) -> bool {
-    let [_, _, _, id, values @ ..] = &row.values[..] else { return false };
-    *id == cell.rowid.map_or(Value::Null, Value::Integer)
-        && cell.fields.len() <= values.len()
-        && cell
-            .fields
-            .iter()
-            .zip(values)
-            .all(|(field, value)| same(field, value) || (*field == Value::Null && value == id))
 }

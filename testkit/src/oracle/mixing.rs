@@ -4,12 +4,15 @@ use super::reading::Reading;
 
 impl Reading<'_> {
     /// Each sign is a disagreement between pages that are sound in themselves, or a gap in the log.
-    pub fn shows_mixed_moments(&self) -> bool {
-        self.remains.log_has_gap
-            || self.sound_child_misfits()
-            || self.page_is_used_twice()
-            || self.page_is_unused()
-            || self.an_index_disagrees()
+    pub fn sign_of_mixed_moments(&self) -> Option<&'static str> {
+        let signs = [
+            (self.remains.log_has_gap, "the WAL has a gap"),
+            (self.sound_child_misfits(), "a sound page does not fit its parent"),
+            (self.page_is_used_twice(), "a page is both in use and free"),
+            (self.page_is_unused(), "a page is neither in use nor free"),
+            (self.an_index_disagrees(), "an index disagrees with its table"),
+        ];
+        signs.into_iter().find_map(|(shows, sign)| shows.then_some(sign))
     }
 
     fn sound_child_misfits(&self) -> bool {
@@ -69,7 +72,10 @@ mod tests {
         let wreck = scenario.wreck(&truth);
         let shapes = Files::single(&truth.image).with_sqlite(|db| shapes::read(db, &truth)).0.unwrap();
         let reading = Reading::new(&truth, &wreck, &wreck.remains, shapes);
-        (reading.freelist_is_whole && reading.trees.values().all(|tree| tree.is_whole), reading.shows_mixed_moments())
+        (
+            reading.freelist_is_whole && reading.trees.values().all(|tree| tree.is_whole),
+            reading.sign_of_mixed_moments().is_some(),
+        )
     }
 
     #[test]

@@ -10,6 +10,7 @@ mod places;
 mod reading;
 mod rows;
 mod shapes;
+mod survivors;
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,7 +24,7 @@ use self::evidence::{Evidence, Output, Ruling};
 pub use self::excuse::Excuse;
 use crate::files::number_at;
 use crate::sqlite::query;
-use crate::{Contents, Files, Key, Role, Truth, Wreck, layout};
+use crate::{Contents, Files, Key, Role, Table, Truth, Wreck, layout};
 
 /// What a salvage promises.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -151,7 +152,7 @@ impl<'a> Case<'a> {
 
     /// The ruling on one difference from the truth.
     fn rule(&self, decide: impl FnOnce(&Evidence) -> Ruling) -> Ruling {
-        let check = || consistent::is_what_sqlite_reads(self.truth, self.wreck, self.output.contents);
+        let check = || consistent::is_what_sqlite_reads(self.truth, self.wreck, self.output.contents, self.complete());
         if *self.is_what_sqlite_reads.get_or_init(check) {
             return Ok(Excuse::ConsistentDatabase);
         }
@@ -273,11 +274,10 @@ fn check_report(case: &Case, verdict: &mut Verdict) {
 ///
 /// `excused` has the tables whose differences are all excused.
 fn check_other_tables(case: &Case, excused: &BTreeMap<&str, Excuse>, verdict: &mut Verdict) {
-    let values = |table: &crate::Table| table.rows.iter().map(|row| row.values.clone()).collect::<BTreeSet<_>>();
     let others =
         case.truth.contents.tables.iter().filter(|(_, table)| matches!(table.role, Role::Virtual | Role::Sequence));
     for (name, table) in others.filter(|_| case.complete()) {
-        if case.output.contents.tables.get(name).map(values) != Some(values(table)) {
+        if case.output.contents.tables.get(name).map(Table::values) != Some(table.values()) {
             let excuse = case.excuse(|evidence| {
                 let stored = || evidence.wrong_table(name).or_else(|| evidence.wrong_table(&format!("{name}_node")));
                 let of_content = excused.get(format!("{name}_content").as_str()).copied();

@@ -44,12 +44,13 @@ pub(super) fn check(case: &Case, name: &str, table: &Table, verdict: &mut Verdic
 
     let called_complete = case.complete() || reported["status"] == "complete";
     if called_complete && output != table.rows {
-        let excuse = case.excuse(|_| all_excused);
-        verdict.add(Promise::TrueVerdict, excuse, format!("{name} is called complete, but differs"));
+        let reason = |sign: Option<&str>| sign.unwrap_or("a difference has no excuse").to_owned();
+        let ruling = case.rule(|evidence| all_excused.ok_or_else(|| reason(evidence.sign_of_mixed_moments)));
+        verdict.add_ruled(Promise::TrueVerdict, ruling, name.to_owned(), "is called complete, but differs".to_owned());
     }
     if let Some(count) = reported["expected_rows"].as_u64().filter(|&count| count != table.rows.len() as u64) {
         let follows = all_excused.filter(|_| count == output.len() as u64);
-        let excuse = case.excuse(|evidence| follows.or_else(|| evidence.wrong_count(name, count)));
+        let excuse = follows.or_else(|| case.evidence().wrong_count(name, count));
         verdict.add(
             Promise::TrueCounts,
             excuse,

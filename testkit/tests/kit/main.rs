@@ -2,7 +2,9 @@
 
 mod building;
 mod damage;
+mod excuses;
 mod oracle;
+mod scenarios;
 
 use sqlite_rescue_testkit::{Choices, Ending, Script, Settings, Truth};
 

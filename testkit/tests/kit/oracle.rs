@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value as Json, json};
 use sqlite_rescue_testkit::Promise::*;
-use sqlite_rescue_testkit::{Choices, Damage, Ending, Files, Promise, Script, Settings, Truth, Verdict, Wreck, judge};
+use sqlite_rescue_testkit::{Choices, Ending, Files, Promise, Script, Settings, Truth, Verdict, Wreck, judge};
 
 const NOTES: &str = "CREATE TABLE salvage_notes(table_name, row_id, row_key, kind, columns, page, detail);";
 
@@ -16,7 +16,7 @@ fn truth() -> Truth {
 }
 
 /// Judges the healthy database after `sql`, with a true report of it after `edit`.
-fn verdict(damage: &[Damage], sql: &str, edit: impl FnOnce(&mut Json)) -> Verdict {
+fn verdict(sql: &str, edit: impl FnOnce(&mut Json)) -> Verdict {
     let truth = truth();
     let table = json!({"status": "complete", "rows": 3, "expected_rows": 3, "noted_rows": 0, "rejected_rows": 0, "skipped_ranges": []});
     let mut report =
@@ -27,11 +27,13 @@ fn verdict(damage: &[Damage], sql: &str, edit: impl FnOnce(&mut Json)) -> Verdic
         .with_sqlite(|connection| connection.execute_batch(sql).unwrap())
         .1
         .write(folder.path());
-    judge(&truth, &Wreck::new(&truth, damage, &mut Choices::seeded(0)), &output, &report)
+    judge(&truth, &Wreck::new(&truth, &[], &mut Choices::seeded(0)), &output, &report)
 }
 
 fn broken(sql: &str, edit: impl FnOnce(&mut Json)) -> Vec<Promise> {
-    verdict(&[], sql, edit).broken.iter().map(|breach| breach.promise).collect::<BTreeSet<_>>().into_iter().collect()
+    let promises: BTreeSet<_> = verdict(sql, edit).broken.iter().map(|breach| breach.promise).collect();
+    // Nothing is damaged here, so every row that is not back breaks that one too.
+    promises.into_iter().filter(|&promise| promise != SurvivorsReturn).collect()
 }
 
 fn partial(table: &'static str, rows: usize, ranges: Json) -> impl FnOnce(&mut Json) {
@@ -44,8 +46,8 @@ fn partial(table: &'static str, rows: usize, ranges: Json) -> impl FnOnce(&mut J
 
 #[test]
 fn a_faithful_copy_passes() {
-    let verdict = verdict(&[], "", |_| {});
-    assert_eq!((verdict.broken.len(), verdict.excused.len(), verdict.share_placed()), (0, 0, 1.0));
+    let verdict = verdict("", |_| {});
+    assert_eq!((verdict.broken.len(), verdict.excused.len(), verdict.missing_rows()), (0, 0, 0));
 }
 
 #[test]
@@ -53,15 +55,22 @@ fn wrong_and_resurrected_rows_need_a_note() {
     let change = "UPDATE t SET body = CAST(body AS BLOB) WHERE id = 2;";
     assert_eq!(broken(change, |_| {}), [NoWrongRow, TrueVerdict]);
     assert_eq!(broken("INSERT INTO t VALUES (4, 'four')", partial("t", 4, json!([]))), [NoResurrectedRow]);
-    let noted = verdict(
-        &[],
-        &format!("{change} {NOTES} INSERT INTO salvage_notes(table_name, row_id) VALUES ('t', 2)"),
-        |report| {
+    let noted =
+        verdict(&format!("{change} {NOTES} INSERT INTO salvage_notes(table_name, row_id) VALUES ('t', 2)"), |report| {
             partial("t", 3, json!([]))(report);
             (report["notes_table"], report["tables"]["t"]["noted_rows"]) = (json!("salvage_notes"), json!(1));
-        },
-    );
-    assert_eq!((noted.broken.len(), noted.missing_rows()), (0, 1));
+        });
+    let promises: Vec<_> = noted.broken.iter().map(|breach| breach.promise).collect();
+    assert_eq!((promises, noted.missing_rows()), (vec![SurvivorsReturn], 1));
+}
+
+#[test]
+fn needless_notes_are_counted() {
+    let noted = verdict(&format!("{NOTES} INSERT INTO salvage_notes(table_name, row_id) VALUES ('t', 2)"), |report| {
+        partial("t", 3, json!([]))(report);
+        (report["notes_table"], report["tables"]["t"]["noted_rows"]) = (json!("salvage_notes"), json!(1));
+    });
+    assert_eq!((noted.broken.len(), noted.recall["t"].untouched, noted.recall["t"].untouched_with_notes), (0, 3, 1));
 }
 
 #[test]
@@ -88,11 +97,4 @@ fn schema_settings_soundness_and_counts_are_checked() {
         assert_eq!(broken("", |report| report["tables"]["t"][field] = json!(7)), [TrueCounts]);
     }
     assert_eq!(broken("", |report| report["loss_detected"] = json!(true)), [TrueCounts]);
-}
-
-#[test]
-fn only_what_the_damage_hides_is_excused() {
-    let resurrect = |damage| verdict(&[damage], "INSERT INTO t VALUES (4, 'four')", partial("t", 4, json!([])));
-    let (hidden, plain) = (resurrect(Damage::LostWrites { count: 1 }), resurrect(Damage::StaleIndex));
-    assert_eq!((hidden.broken.len(), hidden.excused.len(), plain.broken.len()), (0, 1, 1));
 }
