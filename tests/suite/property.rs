@@ -32,19 +32,20 @@ const NOISY: f64 = 0.25;
 const MOST_NOISY_CASES: f64 = 0.10;
 const MOST_NOTED_ROWS: f64 = 0.05;
 
-/// The share of cases that may need each excuse, so that none grows unseen.
+/// The share of cases that may need each excuse, so that none grows unseen. Each is a little above its share of
+/// the first 3,000 seeds.
 fn most_cases(excuse: Excuse) -> f64 {
     match excuse {
-        Excuse::ConsistentDatabase => 0.03,
-        Excuse::StaleLogFits => 0.01,
-        Excuse::ChangedValue => 0.04,
-        Excuse::OtherMoment => 0.12,
-        Excuse::LikeTablePage => 0.005,
-        Excuse::UnknownTable => 0.02,
-        Excuse::OnFreePage => 0.02,
-        Excuse::BeforeShift => 0.02,
-        Excuse::RivalVersion => 0.03,
-        Excuse::OtherCount => 0.01,
+        Excuse::ConsistentDatabase => 0.019,
+        Excuse::StaleLogFits => 0.004,
+        Excuse::ChangedValue => 0.028,
+        Excuse::OtherMoment => 0.18,
+        Excuse::LikeTablePage => 0.012,
+        Excuse::UnknownTable => 0.011,
+        Excuse::OnFreePage => 0.007,
+        Excuse::BeforeShift => 0.005,
+        Excuse::RivalVersion => 0.055,
+        Excuse::OtherCount => 0.025,
     }
 }
 

@@ -13,10 +13,11 @@ pub fn promises(bytes: &[u8]) {
         0 => (Vec::new(), choices.among(&Ending::ALL)),
         count => Damage::random(count, &mut choices),
     };
+    let (mut aim, script) = (choices.fork(), Script::random(&mut choices));
+    // These choices come last, so that they leave the meaning of the earlier bytes alone.
+    let script = if choices.one_in(3) { Script::small(&mut choices) } else { script };
     let misplaced = choices.one_in(4).then(|| choices.among(&Damage::misplaced_pages()));
     let damage: Vec<_> = misplaced.into_iter().chain(damage).collect();
-    let mut aim = choices.fork();
-    let script = if choices.one_in(3) { Script::small(&mut choices) } else { Script::random(&mut choices) };
     let truth = Truth::build(&script, ending);
     let wreck = Wreck::new(&truth, &damage, &mut aim);
     if let Some(folder) = std::env::var_os("RESCUE_KEEP").map(PathBuf::from) {
