@@ -3,6 +3,7 @@
 //! | Variable | Meaning |
 //! |---|---|
 //! | `RESCUE_SEEDS`, `RESCUE_FIRST_SEED` | How many seeds run, and where they start. The known seeds run too, unless both are set |
+//! | `RESCUE_SEED_LIST` | Seeds to run in place of all those, with spaces between them |
 //! | `RESCUE_SHRINK` | How many salvages may go into making a failure smaller; 0 for none |
 //! | `RESCUE_KEEP` | A folder that gets the wreck, `truth.db`, the output and the report of each failure |
 
@@ -182,15 +183,16 @@ fn summarise(verdicts: &[(u64, &Verdict)]) -> Vec<String> {
 #[test]
 fn combined_damage_keeps_the_promises() {
     let (first, count) = (setting("RESCUE_FIRST_SEED"), setting("RESCUE_SEEDS"));
-    let range = first.unwrap_or(0)..first.unwrap_or(0) + count.unwrap_or(DEFAULT_SEEDS);
-    let known =
-        KNOWN_SEEDS.split_whitespace().map(|seed| seed.parse().unwrap()).filter(|_| first.is_none() || count.is_none());
+    let (start, list) = (first.unwrap_or(0), std::env::var("RESCUE_SEED_LIST").ok());
+    let range = start..start + if list.is_some() { 0 } else { count.unwrap_or(DEFAULT_SEEDS) };
+    let known = list.as_deref().unwrap_or(if first.is_some() && count.is_some() { "" } else { KNOWN_SEEDS });
+    let known = known.split_whitespace().map(|seed| seed.parse().unwrap());
     let results = check_all(&Vec::from_iter(range.clone().chain(known).collect::<BTreeSet<_>>()));
     // The known seeds are no fair sample, so they stay out of the shares.
     let sample: Vec<_> = results.range(range).map(|(&seed, (_, verdict))| (seed, verdict)).collect();
     let excesses = summarise(&sample);
     let failed: Vec<_> = results.iter().filter(|(_, (failed, _))| *failed).map(|(seed, _)| seed).collect();
     eprintln!("{} of {} seeds fail", failed.len(), results.len());
-    assert!(failed.is_empty(), "seeds {failed:?} fail; run one with RESCUE_FIRST_SEED=N RESCUE_SEEDS=1");
+    assert!(failed.is_empty(), "seeds {failed:?} fail; run some with RESCUE_SEED_LIST");
     assert!(excesses.is_empty(), "too many: {excesses:#?}");
 }
