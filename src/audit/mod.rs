@@ -25,7 +25,7 @@ use self::table::Checked;
 use crate::finding::{Code, Finding, Findings, Severity};
 use crate::progress::{Progress, Stage};
 use crate::schema::ObjectId;
-use crate::survey::Survey;
+use crate::survey::{Pins, Survey};
 
 /// Losses that can reach any row of any table.
 const OF_THE_WHOLE_FILE: [Code; 13] = [
@@ -52,6 +52,15 @@ impl RowCheck {
     pub fn contradictions(&self) -> usize {
         self.0.iter().map(|table| table.contradictions).sum()
     }
+
+    /// What another survey would have to allow for, if only the rows show that the pages are of two moments.
+    pub fn pins(&self, survey: &Survey) -> Option<Pins> {
+        let mut tables =
+            self.0.iter().filter(|table| table.rows_of_another_moment > 1 && survey.holds_data(table.id()));
+        let page = tables.find_map(|table| survey.trees.get(table.id())?.top(&survey.pages));
+        let is_news = page.is_some() && !survey.pins.mixes_moments();
+        is_news.then(|| Pins { of_another_moment: page, ..survey.pins.clone() })
+    }
 }
 
 pub fn check_rows(survey: &Survey, pages: &PageAudit, progress: &dyn Progress) -> RowCheck {
@@ -69,12 +78,12 @@ pub fn conclude(
     findings: &mut Findings,
 ) -> BTreeMap<ObjectId, TableRows> {
     let is_contradicted = pages.contradictions + rows.contradictions() > 0;
-    let sign = match rows.0.iter().find(|table| table.is_of_another_moment) {
+    let sign = match rows.0.iter().find(|table| table.rows_of_another_moment > 0 && survey.holds_data(table.id())) {
         _ if findings.count(Code::MixedAges) > 0 => None,
-        Some(table) if survey.holds_data(table.id()) => {
+        Some(table) => {
             Some(format!("table {} and an index on it were not written at one moment", survey.schema.name(table.id())))
         }
-        _ => (pages.has_outgrown_header && (is_contradicted || pages.has_stray_pages)).then(|| {
+        None => (pages.has_outgrown_header && (is_contradicted || pages.has_stray_pages)).then(|| {
             "the file has grown past its header and its pages do not fit together, as in an unfinished transaction"
                 .into()
         }),

@@ -5,12 +5,26 @@ use rayon::prelude::*;
 
 use crate::btree::PageKind;
 use crate::format::PageNo;
-use crate::survey::{Fit, Fragment, IndexView, Look, Placement, Sample, Survey, Tree, UNPLACED_TREE, Use, samples};
+use crate::survey::{
+    Fit, Fragment, Gap, IndexView, Key, Look, Placement, Sample, Survey, Tree, UNPLACED_TREE, Use, samples,
+};
 use crate::thresholds::{COMPARED_RECORDS, MOST_EXAMINED};
 
 /// A live page for which the pointers have no place.
 pub fn page_of_another_moment(survey: &Survey) -> Option<PageNo> {
     [overlap, unexplained_orphan, reused_free_page, outgrown_pointer].into_iter().find_map(|sign| sign(survey))
+}
+
+/// In a file that mixes moments, the pages whose rows may be a table's although no table took them.
+pub fn left_over_pages(survey: &Survey) -> Vec<PageNo> {
+    let pages = &survey.pages;
+    let is_left_over = |&page: &PageNo| {
+        let owned = pages.ownership(page);
+        let is_named = |id| id != UNPLACED_TREE && !survey.leftovers.unnamed.contains_key(&id);
+        let is_spare = owned.listed_free || survey.weighings.copies.contains_key(&page);
+        !is_spare && !owned.owner().is_some_and(is_named) && pages.kind(page).is_some_and(|kind| kind.has_records())
+    };
+    pages.all().filter(|_| survey.pins.mixes_moments()).filter(is_left_over).take(MOST_EXAMINED).collect()
 }
 
 /// A page whose keys run into those of the page before it, although both must be live.
@@ -33,18 +47,31 @@ fn overlap(survey: &Survey) -> Option<PageNo> {
     })
 }
 
-/// A sound page whose keys have left its pointer's range, in a file whose trees have outgrown its header.
+/// A sound page whose keys have left its pointer's range: in part, or wholly in a file that has outgrown its header.
 fn outgrown_pointer(survey: &Survey) -> Option<PageNo> {
-    let header = survey.pages.header.page_count().filter(|_| survey.pages.pager.logged_size().is_none())?;
-    let has_grown = survey.pages.all().skip(header as usize).any(|page| survey.pages.usage(page) == Use::Tree);
-    let tables = survey.trees.iter().filter(|tree| has_grown && survey.holds_data(tree.id));
-    let mut gaps = tables.flat_map(|tree| &tree.gaps).filter(|gap| gap.out_of_order);
-    // A pointer to a root, or to a page that another pointer has, is simply wrong.
-    let is_spare = |page: &PageNo| {
-        let is_root = survey.pages.ownership(*page).owner().and_then(|id| survey.trees.get(id)?.root) == Some(*page);
-        !is_root && survey.pages.ownership(*page).parent.is_none() && !survey.weighings.copies.contains_key(page)
+    let pages = &survey.pages;
+    let header = pages.header.page_count().filter(|_| pages.pager.logged_size().is_none());
+    let has_grown = header.is_some_and(|count| pages.all().skip(count as usize).any(|it| pages.usage(it) == Use::Tree));
+    let moved_page = |tree: &Tree, gap: &Gap| {
+        let page = gap.target.filter(|_| gap.out_of_order)?;
+        // A pointer to a root, or to a page that another pointer has, is simply wrong.
+        let is_root = pages.ownership(page).owner().and_then(|id| survey.trees.get(id)?.root) == Some(page);
+        let is_spare =
+            !is_root && pages.ownership(page).parent.is_none() && !survey.weighings.copies.contains_key(&page);
+        let (first, last) = tree.page_span(pages, page)?;
+        let has_moved = gap.bounds.overlaps(&first, &last) && !meets_both_neighbours(survey, tree, &first, &last);
+        (is_spare && (has_grown || (has_moved && !pages.ownership(page).listed_free))).then_some(page)
     };
-    gaps.find_map(|gap| gap.target.filter(is_spare))
+    let mut tables = survey.trees.iter().filter(|tree| survey.holds_data(tree.id));
+    tables.find_map(|tree| tree.gaps.iter().find_map(|gap| moved_page(tree, gap)))
+}
+
+/// Whether the rowids run on from the leaf before to the leaf after, so that only a key in the parent can be wrong.
+fn meets_both_neighbours(survey: &Survey, tree: &Tree, first: &Key, last: &Key) -> bool {
+    let next = tree.units_up_to(&survey.pages, first);
+    let span = |at: usize| tree.span(&survey.pages, tree.units.get(at)?);
+    next.checked_sub(2).and_then(span).is_none_or(|(_, end)| end.abuts(first))
+        && span(next).is_none_or(|(start, _)| last.abuts(&start))
 }
 
 fn unexplained_orphan(survey: &Survey) -> Option<PageNo> {
@@ -110,7 +137,8 @@ fn reused_free_page(survey: &Survey) -> Option<PageNo> {
     )
 }
 
-/// The first fragment with a row that this table lacks and that its indexes do not rule out.
+/// The first fragment with a row that this table does not have as it is. Unless a whole freelist shows the fragment to be
+/// in use, that must be a row which the table lacks and its indexes do not rule out.
 fn first_with_new_rows(survey: &Survey, tree: &Tree, fragments: &[Fragment]) -> Option<PageNo> {
     let table = survey.schema.table(tree.id).filter(|_| tree.is_ordered())?;
     let highest = tree.units.last().and_then(|unit| tree.span(&survey.pages, unit)).map(|(_, last)| last);
@@ -119,12 +147,19 @@ fn first_with_new_rows(survey: &Survey, tree: &Tree, fragments: &[Fragment]) -> 
             survey.trees.iter().filter(|other| !survey.holds_data(other.id) && (!other.is_table || !other.is_whole()));
         derived.any(|other| other.expected.fit_shape(&fragment.shape) >= tree.expected.fit_shape(&fragment.shape))
     };
+    let is_new = |page: PageNo| survey.pages.stated_count.is_some_and(|stated| page.get() > stated);
     let mut new_rows: Vec<(PageNo, bool, Sample)> = Vec::new();
     for fragment in fragments.iter().filter(|it| tree.expected.fit_shape(&it.shape) > Fit::OddTypes && !is_derived(it))
     {
-        for sample in samples(&survey.pages, fragment.top, COMPARED_RECORDS) {
-            if let Some(key) = sample.key(tree).filter(|key| tree.find(&survey.pages, key).is_none()) {
-                new_rows.push((fragment.top, Some(key) > highest, sample));
+        let is_in_use = survey.should_be_live(fragment.top) && !is_new(fragment.top);
+        for sample in samples(&survey.pages, fragment.top, if is_in_use { usize::MAX } else { COMPARED_RECORDS }) {
+            let Some(key) = sample.key(tree) else { continue };
+            match tree.sample(&survey.pages, &key) {
+                own if is_in_use && own.as_ref().is_none_or(|own| own.values != sample.values) => {
+                    return Some(fragment.top);
+                }
+                None => new_rows.push((fragment.top, Some(key) > highest, sample)),
+                Some(_) => {}
             }
         }
     }
@@ -137,9 +172,9 @@ fn first_with_new_rows(survey: &Survey, tree: &Tree, fragments: &[Fragment]) -> 
             &new_rows.iter().filter_map(|(_, _, sample)| hash(sample)).collect(),
         );
         // An index as old as the table cannot know the rows that came after its last.
-        let grew = |page: PageNo| survey.pages.stated_count.is_some_and(|stated| page.get() > stated);
+
         new_rows.retain(|(page, is_later, sample)| {
-            (*is_later && grew(*page)) || hash(sample).is_none_or(|hash| listed.contains(&hash))
+            (*is_later && is_new(*page)) || hash(sample).is_none_or(|hash| listed.contains(&hash))
         });
     }
     new_rows.first().map(|&(page, _, _)| page)

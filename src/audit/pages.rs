@@ -18,6 +18,8 @@ pub struct PageAudit {
     pub knows_free_pages: bool,
     /// Leaves that are the same as one of another tree, and that one.
     pub twins: HashMap<PageNo, PageNo>,
+    /// Pages with records that no table took and that are not free, in a file that mixes moments.
+    pub left_over: Vec<PageNo>,
     /// Places where sound pages contradict each other, as opposed to being absent.
     pub contradictions: usize,
     /// Pages are in use past the end that the header gives.
@@ -70,7 +72,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
         Some(at_page(Finding::new(Code::PagesUnowned, message), *pages.first()?))
     };
     let other_moment = survey.pins.of_another_moment.map(|page| {
-        let message = "the pointers have no place for this page's rows, so the two were not written at one moment";
+        let message = "this page and the pointers or index entries for its rows were not written at one moment";
         at_page(Finding::new(Code::MixedAges, message), page)
     });
     let freelist = survey.freelist.finding(knows_free_pages);
@@ -90,6 +92,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
         gaps,
         knows_free_pages,
         twins,
+        left_over: moments::left_over_pages(survey),
         contradictions: misplaced
             + usize::from(survey.freelist.is_contradicted())
             + usize::from(survey.pins.mixes_moments()),

@@ -15,10 +15,6 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    pub fn new(survey: Survey, pages: PageAudit) -> Self {
-        Self { survey, pages, rows: OnceCell::new() }
-    }
-
     /// Whether both have tables of their own, and none by the same name.
     pub fn shares_no_table_with(&self, other: &Self) -> bool {
         let [a, b] = [self, other].map(|it| &it.survey.catalog);
@@ -38,8 +34,8 @@ impl<'a> Attempts<'a> {
         Self { made: Vec::new(), progress }
     }
 
-    pub fn add(&mut self, attempt: Attempt) {
-        self.made.push(attempt);
+    pub fn add(&mut self, (survey, pages): (Survey, PageAudit)) {
+        self.made.push(Attempt { survey, pages, rows: OnceCell::new() });
     }
 
     /// The error asks for this reading to be tried.

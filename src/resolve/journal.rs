@@ -40,7 +40,8 @@ pub fn by_its_fit(
         attempts.contradictions(other) == 0
             && attempts.contradictions(this) > usize::from(this.survey.freelist.is_contradicted())
     };
-    let is_its_own = commits_since(main, journal).is_some_and(|commits| commits <= 1) && attempts.flaws(this) == 0;
+    let is_its_own =
+        commits_since(main, journal).is_some_and(|commits| (0..=1).contains(&commits)) && attempts.flaws(this) == 0;
     Ok(if replay.journal && !is_its_own && this.shares_no_table_with(other) {
         (other_way, Some(Objection::NO_TABLE_IN_COMMON))
     } else if attempts.is_worse(this, other) && (replay.journal || only_rollback_fits()) {
@@ -64,10 +65,10 @@ fn journaled_first_page<'a>(main: &'a Pager, journal: &Journal) -> Option<Image<
     main.image(PageNo::FIRST, Place::JournalRecord(at as u32))
 }
 
-/// How many commits the main file is ahead of the page 1 in the journal.
-fn commits_since(main: &Pager, journal: &Journal) -> Option<u32> {
+/// How many commits the main file is ahead of the page 1 in the journal. A copy can have a page 1 that is behind it.
+fn commits_since(main: &Pager, journal: &Journal) -> Option<i32> {
     let before = Header::new(&journaled_first_page(main, journal)?.bytes);
-    Some(sound_first_page(main)?.1.change_counter().wrapping_sub(before.change_counter()))
+    Some(sound_first_page(main)?.1.change_counter().wrapping_sub(before.change_counter()).cast_signed())
 }
 
 /// Whether a journal without a usable header provably holds a transaction that never reached its commit.
@@ -75,7 +76,7 @@ pub fn is_unfinished(main: &Pager, journal: &Journal) -> bool {
     // A commit syncs the last segment, journals page 1 and then counts itself there.
     let mut later = journal.segments.iter().skip(1).filter(|segment| segment.newest);
     match commits_since(main, journal) {
-        Some(commits) => commits == 0 && journal.records.iter().any(|it| it.sound),
+        Some(commits) => commits <= 0 && journal.records.iter().any(|it| it.sound),
         None => journal.state == JournalState::HeaderDamaged || later.any(|it| it.header == SegmentHeader::Unsynced),
     }
 }

@@ -1,4 +1,4 @@
-//! The only loop: it proposes a reading of the logs and pins on pages, until the audit has nothing to add.
+//! The driver: it proposes a reading of the logs and pins on pages, until the audit has nothing to add.
 //!
 //! Every command reads the [`Resolved`] that comes out, so none can disagree with another about a log or an owner.
 
@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 pub use hints::read_hints;
 
-use self::attempt::{Attempt, Attempts};
+use self::attempt::Attempts;
 use self::logs::LogChoice;
 use crate::audit::{self, PageAudit, RowCheck, TableRows, check_pages, check_rows};
 use crate::error::Result;
@@ -24,7 +24,7 @@ use crate::pager::{Pager, Replay};
 use crate::progress::Progress;
 use crate::schema::ObjectId;
 use crate::source::{ReadOptions, Source};
-use crate::survey::{Hints, Pins, Survey, View, assign, catalog};
+use crate::survey::{Catalog, Hints, Pins, Survey, View, assign, catalog};
 use crate::thresholds::MOST_ROUNDS;
 
 /// One reading of a source, with every page given out and accounted for.
@@ -33,6 +33,8 @@ pub struct Resolved {
     pub pages: PageAudit,
     /// All that needs no reading of rows, but for those of the tables' gaps and of the source's files.
     pub findings: Findings,
+    /// Those of them that are about the file's layout and logs, and so hold whoever gets which page.
+    file_findings: Findings,
     /// If the choice of logs has needed it.
     rows: Option<RowCheck>,
 }
@@ -45,9 +47,7 @@ pub fn resolve(
 ) -> Result<Resolved> {
     let mut findings = Findings::default();
     let (main, summaries) = find_pages(source, options.page_size, &mut findings, progress)?;
-    let mut resolved = settle(&main, summaries, hints, |attempts| logs::choose(&main, options, attempts), progress);
-    resolved.findings.merge(findings);
-    Ok(resolved)
+    Ok(settle(&main, summaries, hints, findings, |attempts| logs::choose(&main, options, attempts), progress))
 }
 
 /// `choose` either decides about the logs, or names a reading of them that it needs to see first.
@@ -55,6 +55,7 @@ fn settle(
     main: &Pager,
     summaries: Vec<Summary>,
     hints: &Hints,
+    mut file_findings: Findings,
     choose: impl Fn(&Attempts<'_>) -> Result<LogChoice, Replay>,
     progress: &dyn Progress,
 ) -> Resolved {
@@ -66,38 +67,44 @@ fn settle(
             if is_unchanged { summaries.clone() } else { Arc::new(rescan_logged(&pager, summaries.to_vec())) };
         Arc::new(catalog(&View::new(pager, summaries), hints))
     };
-    let mut proposal = None;
     let choice = loop {
-        let (catalog, pins, round) = match proposal.take() {
-            Some(proposal) => proposal,
-            None => match choose(&attempts) {
-                Ok(choice) => break choice,
-                Err(replay) => (read_schema(replay), Pins::default(), 1),
-            },
-        };
-        let survey = assign(&catalog, &pins);
-        let pages = check_pages(&survey);
-        if pages.pins != pins && round < MOST_ROUNDS {
-            proposal = Some((catalog, pages.pins, round + 1));
-        } else {
-            attempts.add(Attempt::new(survey, pages));
+        match choose(&attempts) {
+            Ok(choice) => break choice,
+            Err(replay) => attempts.add(give_out(&read_schema(replay), Pins::default())),
         }
     };
-
-    let (mut survey, mut pages, rows) = attempts.take(choice.replay);
-    let mut findings = std::mem::take(&mut pages.findings);
-    if pages.pins != survey.pins {
-        findings
-            .push(Finding::new(Code::Unsettled, format!("pages were still in conflict after {MOST_ROUNDS} rounds")));
-    }
+    let (mut survey, pages, rows) = attempts.take(choice.replay);
     if choice.has_foreign_log() {
         survey.pages.pager = survey.pages.pager.replaying(Replay { foreign: true, ..choice.replay });
     }
-    log_findings::report(&survey.pages.pager, &choice, &mut findings);
-    Resolved { survey, pages, findings, rows }
+    log_findings::report(&survey.pages.pager, &choice, &mut file_findings);
+    Resolved::new(survey, pages, file_findings, rows)
+}
+
+/// Gives out the pages again and again, until the audit asks for no new pin.
+fn give_out(catalog: &Arc<Catalog>, mut pins: Pins) -> (Survey, PageAudit) {
+    let mut rounds = 1..MOST_ROUNDS;
+    loop {
+        let survey = assign(catalog, &pins);
+        let pages = check_pages(&survey);
+        if pages.pins == pins || rounds.next().is_none() {
+            return (survey, pages);
+        }
+        pins = pages.pins;
+    }
 }
 
 impl Resolved {
+    fn new(survey: Survey, mut pages: PageAudit, file_findings: Findings, rows: Option<RowCheck>) -> Self {
+        let mut findings = std::mem::take(&mut pages.findings);
+        if pages.pins != survey.pins {
+            let message = format!("pages were still in conflict after {MOST_ROUNDS} rounds");
+            findings.push(Finding::new(Code::Unsettled, message));
+        }
+        findings.merge(file_findings.clone());
+        Self { survey, pages, findings, file_findings, rows }
+    }
+
     /// For a command that needs no rows, and takes its hints from `--schema` alone.
     pub fn of(source: &Arc<Source>, options: &ReadOptions, progress: &dyn Progress) -> Result<Self> {
         resolve(source, options, &read_hints(options)?, progress)
@@ -112,6 +119,7 @@ impl Resolved {
             &main,
             crate::layout::scan(&main, &()),
             hints,
+            Findings::default(),
             |attempts| attempts.get(choice().replay).map(|_| choice()),
             &(),
         )
@@ -119,7 +127,14 @@ impl Resolved {
 
     /// Reads every row, and gives each table its proof or its holes. The findings then include those of the files.
     pub fn read_rows(&mut self, progress: &dyn Progress) -> BTreeMap<ObjectId, TableRows> {
-        let rows = self.rows.take().unwrap_or_else(|| check_rows(&self.survey, &self.pages, progress));
+        let mut rows = self.rows.take().unwrap_or_else(|| check_rows(&self.survey, &self.pages, progress));
+        if let Some(pins) = rows.pins(&self.survey) {
+            drop(rows);
+            let (mut survey, pages) = give_out(&self.survey.catalog, pins);
+            survey.pages.pager = survey.pages.pager.replaying(self.survey.pages.pager.replay());
+            *self = Self::new(survey, pages, std::mem::take(&mut self.file_findings), None);
+            rows = check_rows(&self.survey, &self.pages, progress);
+        }
         self.findings.merge(self.survey.pages.pager.source.findings());
         audit::conclude(&self.survey, &self.pages, rows, &mut self.findings)
     }

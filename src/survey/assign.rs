@@ -81,7 +81,10 @@ fn return_cut_off_pages(survey: &mut Survey) {
     if survey.pages.orphans().is_empty() && named.is_empty() && !survey.pins.mixes_moments() {
         return;
     }
-    survey.freelist.search(&mut survey.pages);
+    // Beside a whole freelist, a trunk of another moment says nothing about which pages are free now.
+    if !survey.pins.mixes_moments() {
+        survey.freelist.search(&mut survey.pages);
+    }
     let pages = &survey.pages;
     // A pointer that fits outweighs the freelist, even if it has to be weighed against another.
     let questioned = survey.pins.questioned.iter().copied();

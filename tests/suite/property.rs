@@ -47,6 +47,7 @@ fn most_cases(excuse: Excuse) -> f64 {
         Excuse::BeforeShift => 0.005,
         Excuse::RivalVersion => 0.055,
         Excuse::OtherCount => 0.025,
+        Excuse::OnlySqlTells => 0.025,
     }
 }
 

@@ -82,7 +82,10 @@ impl PageRows {
                     let waiting = read.dropped.iter_mut().rev().take_while(|bounds| bounds.high.is_none());
                     waiting.for_each(|bounds| bounds.high = Some(key.clone()));
                     let indexed = table.entries.values(reader, &key);
-                    let is_listed = indexed.as_ref().map(|it| it.is_split || it.matches(|field| reading.known(field)));
+                    let is_listed = indexed.as_ref().map(|it| match it.is_split {
+                        true => !reader.survey.pins.mixes_moments(),
+                        false => it.matches(|field| reading.known(field)),
+                    });
                     let is_covered = indexed.is_some_and(|it| reader.fields().all(|field| it.value(field).is_some()));
                     let (hash, certainty) =
                         (reading.values.iter().fold(0, mix), found.map_or(Certainty::Listed, |it| it.certainty));

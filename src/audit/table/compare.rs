@@ -5,29 +5,51 @@
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::TableRows;
 use super::indexes::{IndexAudit, entry_hash};
 use super::totals::BATCH;
 use crate::finding::{Code, Finding};
-use crate::format::limits;
+use crate::format::{PageNo, limits};
 use crate::rows::RowReader;
-use crate::survey::{IndexView, Key, KeyRanges, Placement, Sample, Scratch, Unit, find_copies, whole_record};
+use crate::survey::{
+    IndexView, Key, KeyRanges, Placement, Sample, Scratch, Survey, Tree, Unit, find_copies, whole_record,
+};
+
+pub const DISPUTED: &str = "an index does not list it as it is, so the row or the index is out of date";
+const RIVALLED: &str = "a page that no tree took has a row with this key, so either may be out of date";
 
 #[derive(Default)]
 pub struct Disputes {
     /// Positions of the settled units that hold a disputed row, or the place of an absent one.
     pub units: HashSet<usize>,
-    /// Rows that an index does not list as they are.
-    pub keys: HashSet<Key>,
+    /// Rows against which an index or another page speaks, and the note for each.
+    pub rows: HashMap<Key, &'static str>,
     /// Rows that only an index has, in order.
     pub absent: Vec<Key>,
-    pub shows_another_moment: bool,
+    pub rows_of_another_moment: usize,
     /// How many indexes differ from the table, stale or not.
     pub differing: usize,
     pub findings: Vec<Finding>,
+}
+
+impl Disputes {
+    /// Disputes each key that is also on one of these pages, if that page could be the table's.
+    pub fn add_rivals(&mut self, survey: &Survey, table: &Tree, left_over: &[PageNo]) {
+        let pages = &survey.pages;
+        let is_like = |&&page: &&PageNo| {
+            let is_of_kind = pages.kind(page).is_some_and(|kind| kind.tree() == table.kind());
+            is_of_kind && table.is_ordered() && survey.holds_data(table.id) && table.suits(pages, page)
+        };
+        for (image, cells) in left_over.iter().filter(is_like).filter_map(|&page| pages.cells(page)) {
+            for key in cells.iter().filter_map(|cell| table.cell_key(pages, &image.bytes, cell)) {
+                self.units.extend(table.position(pages, &key).map(|(unit, ..)| unit));
+                self.rows.entry(key).or_insert(RIVALLED);
+            }
+        }
+    }
 }
 
 /// How one index differs from the settled rows.
@@ -73,11 +95,13 @@ pub fn disputes(
         disputes.findings.push(finding(message).loss_if(!is_stale));
         if !is_stale {
             // A changed byte spoils one row, or moves it to another key.
-            disputes.shows_another_moment |= rows.max(entries) > 1 || rows != entries;
+            if (rows, entries) != (1, 1) {
+                disputes.rows_of_another_moment += rows.max(entries);
+            }
             let place = |key: &Key| table.settled.units_up_to(&survey.pages, key).checked_sub(1);
             disputes.units.extend(absent.iter().filter(|key| key.rowid().is_none()).filter_map(place));
             disputes.units.extend(changed.iter().chain(&unlisted).map(|&(unit, _)| unit));
-            disputes.keys.extend(changed.into_iter().chain(unlisted).map(|(_, key)| key));
+            disputes.rows.extend(changed.into_iter().chain(unlisted).map(|(_, key)| (key, DISPUTED)));
             disputes.absent.extend(absent);
         }
     }
@@ -99,21 +123,21 @@ fn is_stale(
     let has_rowids = reader.table.key.is_none();
     // Rowids grow, so of the two the one with the higher rowids is the newer.
     let last_row = tree.units.last().and_then(|unit| tree.span(pages, unit)).map(|(_, last)| last);
-    if has_rowids && difference.absent.iter().max() > last_row.as_ref() {
+    if reader.survey.pins.mixes_moments() || (has_rowids && difference.absent.iter().max() > last_row.as_ref()) {
         return false;
     }
     let is_cleared = indexes.iter().zip(&reader.views).any(|(other, theirs)| {
         let covers = || view.slots.iter().all(|(_, slot)| theirs.slots.iter().any(|(_, other)| other == slot));
         other.knows_every_row() && (difference.changed.is_empty() || covers())
     });
-    let is_behind = difference.changed.is_empty()
-        && difference.unlisted.iter().any(|(_, key)| Some(key) > difference.highest_entry.as_ref());
+    let is_behind = difference.unlisted.iter().any(|(_, key)| Some(key) > difference.highest_entry.as_ref());
     let are_own_pages = || {
         let units = || difference.unlisted.iter().map(|&(at, _)| tree.units[at]);
         units().all(|unit| unit.placement == Placement::Attached)
             && find_copies(pages, &units().map(|unit| unit.page).collect(), pages.all()).is_empty()
     };
-    is_cleared || (has_rowids && is_behind && are_own_pages()) || (has_rowids && index.is_disordered)
+    is_cleared
+        || (has_rowids && difference.changed.is_empty() && (index.is_disordered || (is_behind && are_own_pages())))
 }
 
 /// Looks up the row of each entry. Which rows a partial or damaged index ought to list cannot be said.

@@ -11,6 +11,7 @@ use crate::audit::PageAudit;
 use crate::btree::{Cell, Certainty};
 use crate::format::{PageNo, Value, limits};
 use crate::rows::{RowReader, same_value};
+use crate::schema::ObjectId;
 use crate::survey::{IndexView, Key, KeyRanges, Sample, Scratch, Slot, Survey, Tree, Unit, whole_record};
 
 struct Entry {
@@ -36,6 +37,8 @@ pub struct Entries {
     taken: u64,
     /// A key that has no entry belongs to no row.
     pub is_exhaustive: bool,
+    /// The indexes that have all their pages and list every row, if they are up to date.
+    whole: Vec<ObjectId>,
     /// There were too many to keep.
     pub overflowed: bool,
 }
@@ -95,6 +98,8 @@ impl Entries {
         for index in indexes.iter().filter(|index| index.is_discredited && !mixes_moments) {
             self.sorted.retain(|entry| survey.pages.ownership(entry.page).owner() != Some(index.id));
         }
+        let is_whole = |index: &&IndexAudit| index.is_total && index.is_whole && !self.overflowed;
+        self.whole = indexes.iter().filter(is_whole).map(|index| index.id).collect();
         self.sorted.shrink_to_fit();
         self.sorted.par_sort_unstable_by(|a, b| (&a.key, a.page, a.offset).cmp(&(&b.key, b.page, b.offset)));
         self.is_exhaustive &= !mixes_moments && indexes.iter().any(IndexAudit::knows_every_row);
@@ -108,6 +113,14 @@ impl Entries {
 
     pub fn has(&self, key: &Key) -> bool {
         self.position(key).is_some()
+    }
+
+    /// Whether every whole index has an entry for this key.
+    pub fn all_list(&self, reader: &RowReader<'_>, key: &Key) -> bool {
+        let from = self.position(key).unwrap_or(self.sorted.len());
+        let own = self.sorted[from..].iter().take_while(|entry| entry.key == *key);
+        let lists = |id| own.clone().any(|entry| reader.survey.pages.ownership(entry.page).owner() == Some(id));
+        !reader.tree.is_ordered() || self.whole.iter().copied().all(lists)
     }
 
     /// Whether the indexes prove that no row has this key.

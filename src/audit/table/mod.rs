@@ -119,8 +119,8 @@ pub struct Checked {
     pub absent: Vec<Key>,
     /// A whole index lists exactly the rows of its pages.
     pub index_agrees: bool,
-    /// It lacks rows that an index has or the reverse, and nothing shows that only the index is out of date.
-    pub is_of_another_moment: bool,
+    /// The rows on which it and an index differ, unless a changed byte or a stale index explains them.
+    pub rows_of_another_moment: usize,
     /// How many of its indexes hold other rows than it does.
     pub contradictions: usize,
 }
@@ -181,7 +181,8 @@ impl Checked {
 
         let unsettled = ranges::unsettled(survey, &table.settled, &doubtful, open.iter().map(|page| &page.unit));
         let entries = Entries::collect(&reader, pages, &table, &mut indexes, &unsettled);
-        let disputes = compare::disputes(&reader, &table, &mut indexes, &unsettled);
+        let mut disputes = compare::disputes(&reader, &table, &mut indexes, &unsettled);
+        disputes.add_rivals(survey, &table.settled, &pages.left_over);
         table.entries = entries.of_credible(survey, &indexes);
         table.indexes = indexes;
         table.findings.extend(disputes.findings);
@@ -194,7 +195,7 @@ impl Checked {
             is_disputed(at).then_some(OpenPage { unit, trust: Trust::Own, is_plain: false })
         }));
 
-        let chosen = versions::choose(&reader, &table, open, &doubtful, &disputes.keys);
+        let chosen = versions::choose(&reader, &table, open, &doubtful, &disputes.rows);
         doubtful.extend(chosen.dropped);
         let is_own = |reject: &&Reject| reject.page.is_some_and(|page| reader.tree.suits(&survey.pages, page));
         table.rejected_rowids = chosen.rejects.iter().filter(is_own).filter_map(|reject| reject.rowid).collect();
@@ -206,7 +207,7 @@ impl Checked {
         let pieces = survey.leftovers.unnamed.get(&table.id()).into_iter().flatten();
         table.totals.rows += pieces.flat_map(|it| &it.units).map(|unit| survey.pages.records_in(unit)).sum::<u64>();
 
-        let Disputes { absent, shows_another_moment: is_of_another_moment, differing: contradictions, .. } = disputes;
+        let Disputes { absent, rows_of_another_moment, differing: contradictions, .. } = disputes;
         Some(Self {
             table,
             doubted: chosen.doubted,
@@ -214,7 +215,7 @@ impl Checked {
             covered: chosen.covered,
             absent,
             index_agrees,
-            is_of_another_moment,
+            rows_of_another_moment,
             contradictions,
         })
     }

@@ -91,10 +91,6 @@ pub fn doubtful_pages(
         let parent = pages.ownership(unit.page).parent.filter(|_| unit.cell().is_none());
         parent.is_some_and(|parent| pages.with_btree(parent, |page| page.header.right_child) == Some(unit.page.get()))
     };
-    // A piece that lies among attached pages, and not beyond them, may have been freed whole.
-    let is_attached = |unit: &Unit| unit.placement == Placement::Attached;
-    let among_attached =
-        tree.units.iter().position(is_attached).unwrap_or(0)..tree.units.iter().rposition(is_attached).unwrap_or(0);
     let live = if audit.knows_free_pages { Vec::new() } else { shown_live(survey, tree, overlapping) };
     let is_cold = pages.pager.logs.journal.as_ref().is_some_and(|journal| journal.state == JournalState::Cold);
     let is_before_last_commit = is_cold && pages.pager.replay().journal && pages.pager.main().size() == 0;
@@ -102,10 +98,8 @@ pub fn doubtful_pages(
         let has_parent = pages.ownership(unit.page).parent.is_some() || unit.cell().is_some();
         match unit.placement {
             _ if is_before_last_commit => true,
-            Placement::Freed if mixes_moments => true,
             Placement::Attached if mixes_moments => is_last_child(unit),
-            Placement::Displaced if mixes_moments && among_attached.contains(&at) => true,
-            _ if mixes_moments => !has_parent || is_last_child(unit),
+            _ if mixes_moments => true,
             _ if !agreeing.is_empty() => false,
             Placement::Attached | Placement::Grafted => false,
             Placement::Adopted | Placement::Guessed => live.get(at) == Some(&false),

@@ -5,10 +5,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::cells::{Candidate, OpenPage, PageRows};
+use super::compare::DISPUTED;
 use super::trust::Trust;
 use super::{DoubtfulKeys, TableRows};
 use crate::btree::Certainty;
@@ -21,7 +22,8 @@ use crate::thresholds::LISTED_ON_A_LIVE_PAGE;
 const MAY_BE_FREED: &str = "its page may have been freed, so the row may be deleted or out of date";
 const MAY_BE_DELETED: &str = "no cell pointer leads to it, so it may be a deleted row";
 const MAY_BE_ANOTHERS: &str = "its page would suit another table as well, so the row may be another's";
-const DISPUTED: &str = "an index does not list it as it is, so the row or the index is out of date";
+const MISPLACED: &str =
+    "no pointer leads to its page, in a file of two moments, so the row may be deleted or out of date";
 
 #[derive(Default)]
 pub struct Chosen {
@@ -63,7 +65,7 @@ struct Judge<'a> {
     reader: &'a RowReader<'a>,
     table: &'a TableRows,
     mixes_moments: bool,
-    disputed: &'a HashSet<Key>,
+    disputed: &'a HashMap<Key, &'static str>,
     /// The keys of which the pointers say nothing.
     in_gaps: KeyRanges,
     /// The highest key on a page that is not on the freelist.
@@ -83,7 +85,7 @@ pub fn choose(
     table: &TableRows,
     open: Vec<OpenPage>,
     doubtful: &[DoubtfulKeys],
-    disputed: &HashSet<Key>,
+    disputed: &HashMap<Key, &'static str>,
 ) -> Chosen {
     let (pages, tree) = (&reader.survey.pages, &table.settled);
     let span = |page: &OpenPage| tree.span(pages, &page.unit).filter(|_| tree.is_ordered());
@@ -192,10 +194,13 @@ impl Judge<'_> {
                     is_confirmed(&it) && (it.is_covered || fits_exactly)
                 }
             };
-            it.row.doubt = it.row.doubt.or(match trust {
-                _ if self.disputed.contains(&it.key) || is_deleted => Some(DISPUTED),
-                _ if it.is_listed == Some(false) && !self.mixes_moments => Some("an index has other values for it"),
-                Trust::MayBeAnothers if !(is_vouched && self.mixes_moments) => Some(MAY_BE_ANOTHERS),
+            it.row.doubt = it.row.doubt.or(self.disputed.get(&it.key).copied()).or(match trust {
+                _ if is_deleted || (self.mixes_moments && !table.entries.all_list(self.reader, &it.key)) => {
+                    Some(DISPUTED)
+                }
+                _ if it.is_listed == Some(false) => Some("an index has other values for it"),
+                Trust::MayBeAnothers => Some(MAY_BE_ANOTHERS),
+                _ if self.mixes_moments && unit.placement != Placement::Attached => Some(MISPLACED),
                 Trust::MayBeFreed { .. } if !is_vouched => Some(MAY_BE_FREED),
                 _ if it.certainty == Certainty::Loose && (read.has_damage || !is_confirmed(&it)) => {
                     Some(MAY_BE_DELETED)
@@ -217,7 +222,7 @@ impl Judge<'_> {
         let Some(Version { candidate: mut best, is_sure, .. }) = versions.pop() else { return };
         let (mut is_repeated, mut has_rival) = (false, false);
         for Version { candidate: Candidate { key, row, hash, .. }, is_sure: is_as_sure, .. } in versions {
-            let differs = hash != best.hash && row.unknown.is_empty();
+            let differs = hash != best.hash && (row.unknown.is_empty() || self.mixes_moments);
             is_repeated |= hash == best.hash && row.is_exact();
             if differs && (self.mixes_moments || is_as_sure || !is_sure) {
                 let (values, reason) =

@@ -94,32 +94,42 @@ impl<'a> Evidence<'a> {
                 }
             });
             let excuse = rulings.min().unwrap_or_else(|| Err("no sound cell holds it".to_owned()))?;
-            self.nothing_objects(reading, table, &row.key, original).map(|()| excuse)
+            self.unless_objected_to(excuse, reading, table, &row.key, original)
         })
     }
 
     /// For a row that is neither in the output nor in a skipped range.
     pub fn unnamed_loss(&self, table: &str, lost: TrueRow) -> Ruling {
         self.in_either_reading(|reading| {
-            self.nothing_objects(reading, table, &lost.row.key, Some(lost))?;
             let page = reading.page_without(table, lost).ok_or("the tree has a hole or a cell there")?;
-            Ok(reading.cause(table, page, &[]))
+            self.unless_objected_to(reading.cause(table, page, &[]), reading, table, &lost.row.key, Some(lost))
         })
     }
 
-    fn nothing_objects(
+    fn unless_objected_to(
         &self,
+        excuse: Excuse,
         reading: &Reading,
         table: &str,
         key: &Key,
         original: Option<TrueRow>,
-    ) -> Result<(), String> {
-        if let Some(index) = self.objecting_index(reading, table, key) {
-            let how = if reading.shapes[index].needs_sql() { "through SQL" } else { "otherwise" };
-            return Err(format!("index {index} shows {how}"));
+    ) -> Ruling {
+        let objector = self.objecting_index(reading, table, key);
+        if let Some(index) = objector.filter(|index| !self.objects_through_sql(reading, index, key)) {
+            return Err(format!("index {index} shows otherwise"));
         }
-        let in_use = original.filter(|&it| is_in_use(reading, table, it));
-        in_use.map_or(Ok(()), |it| Err(format!("the true row is on page {}", it.place.page)))
+        match original.filter(|&it| is_in_use(reading, table, it)) {
+            Some(it) => Err(format!("the true row is on page {}", it.place.page)),
+            None => Ok(if objector.is_some() { Excuse::OnlySqlTells } else { excuse }),
+        }
+    }
+
+    /// Whether the index's entries for a row of the output have its stored columns, and there is one unless it is partial.
+    fn objects_through_sql(&self, reading: &Reading, name: &str, key: &Key) -> bool {
+        let (index, entries) = (&reading.shapes[name], reading.cells(name, key));
+        let row = self.output_rows(&index.table).iter().find(|row| row.key == *key);
+        let has_entry = index.is_partial || !entries.is_empty();
+        row.is_some_and(|row| has_entry && entries.iter().all(|(_, entry)| index.has_columns_of(entry, row)))
     }
 
     /// For an `expected_rows` that is not the true count.
@@ -165,7 +175,7 @@ impl<'a> Evidence<'a> {
     /// A surviving index that has an entry for this key which the output would not have, or is whole and lacks one.
     pub fn objecting_index<'r>(&self, reading: &'r Reading, table: &'r str, key: &Key) -> Option<&'r str> {
         let mut indexes: Vec<_> = reading.indexes(table).collect();
-        indexes.sort_by_key(|(_, index)| index.needs_sql());
+        indexes.sort_by_key(|(name, _)| self.objects_through_sql(reading, name, key));
         indexes.into_iter().map(|(name, _)| name).find(|&name| {
             let Some(expected) = self.output_entries.get(name).map(|entries| entries.get(key)) else { return false };
             let found = reading.cells(name, key);

@@ -39,10 +39,13 @@ pub enum Excuse {
     /// `expected_rows` is the count on which every whole tree of the table agrees, though one is from another moment.
     /// The table could have had that many rows.
     OtherCount,
+    /// The one excuse where the bytes could tell: the row would have another, but for an index whose objection shows only
+    /// when its expression or WHERE clause is worked out. A salvage does not run a source's SQL to judge its rows.
+    OnlySqlTells,
 }
 
 impl Excuse {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::ConsistentDatabase,
         Self::StaleLogFits,
         Self::ChangedValue,
@@ -53,5 +56,6 @@ impl Excuse {
         Self::BeforeShift,
         Self::RivalVersion,
         Self::OtherCount,
+        Self::OnlySqlTells,
     ];
 }

@@ -138,10 +138,13 @@ impl Shape {
         self.has_rowids && !self.is_index
     }
 
-    /// Whether the index has a WHERE clause or an expression.
-    pub fn needs_sql(&self) -> bool {
-        self.is_partial
-            || self.fields.iter().filter(|field| field.column.is_none()).count() > usize::from(self.has_rowids)
+    /// Whether an entry of this index has the row's value in each field that is a column.
+    pub fn has_columns_of(&self, entry: &Cell, row: &Row) -> bool {
+        let value = |field: &Field| row.values.get(field.column?);
+        self.fields
+            .iter()
+            .zip(&entry.fields)
+            .all(|(field, stored)| value(field).is_none_or(|value| same(stored, value)))
     }
 
     /// The key of the row that a cell holds, or is an entry for.
