@@ -74,6 +74,9 @@ pub const FAULTS_IN_NOISE: usize = 4;
 /// Identical leaves with which one table is plainly a copy of another. A write goes astray one page at a time.
 pub const LEAVES_OF_A_COPIED_TABLE: usize = 2;
 
+/// Open gaps that must lead to other sound pages before that is more than one of several kinds of damage.
+pub const GAPS_IN_CONFLICT: Share = Share(1, 2);
+
 // Logs and backups.
 
 /// How many times the contradictions of another reading of the logs make a reading the worse. Damage elsewhere adds

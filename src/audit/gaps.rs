@@ -12,6 +12,8 @@ pub struct JudgedGap {
     pub reason: Code,
     /// Rows may be missing here.
     pub is_open: bool,
+    /// As far as [`Tree::pages_returned_to`] counts them.
+    pub pages_returned: usize,
 }
 
 impl JudgedGap {
@@ -50,7 +52,7 @@ impl JudgedGap {
                 was_interior && tree.kind() == TreeKind::Table && all_explained
             }
         };
-        Self { gap: gap.clone(), reason, is_open: !is_closed }
+        Self { gap: gap.clone(), reason, is_open: !is_closed, pages_returned: returned }
     }
 
     /// Whether sound pages contradict each other here, as opposed to being absent.

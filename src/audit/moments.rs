@@ -12,7 +12,9 @@ use crate::thresholds::{COMPARED_RECORDS, MOST_EXAMINED};
 
 /// A live page for which the pointers have no place.
 pub fn page_of_another_moment(survey: &Survey) -> Option<PageNo> {
-    [overlap, unexplained_orphan, reused_free_page, outgrown_pointer].into_iter().find_map(|sign| sign(survey))
+    [overlap, unexplained_orphan, reused_free_page, outgrown_pointer, used_and_free]
+        .into_iter()
+        .find_map(|sign| sign(survey))
 }
 
 /// In a file that mixes moments, the pages whose rows may be a table's although no table took them.
@@ -47,7 +49,7 @@ fn overlap(survey: &Survey) -> Option<PageNo> {
     })
 }
 
-/// A sound page whose keys have left its pointer's range: in part, or wholly in a file that has outgrown its header.
+/// A sound page whose keys have left its pointer's range, unless the pointer or the key beside it can be the one at fault.
 fn outgrown_pointer(survey: &Survey) -> Option<PageNo> {
     let pages = &survey.pages;
     let header = pages.header.page_count().filter(|_| pages.pager.logged_size().is_none());
@@ -59,7 +61,9 @@ fn outgrown_pointer(survey: &Survey) -> Option<PageNo> {
         let is_spare =
             !is_root && pages.ownership(page).parent.is_none() && !survey.weighings.copies.contains_key(&page);
         let (first, last) = tree.page_span(pages, page)?;
-        let has_moved = gap.bounds.overlaps(&first, &last) && !meets_both_neighbours(survey, tree, &first, &last);
+        let has_no_place = pages.usage(page) == Use::Stale && survey.should_be_live(page);
+        let is_near = gap.bounds.overlaps(&first, &last) && !meets_both_neighbours(survey, tree, gap, (&first, &last));
+        let has_moved = has_no_place || is_near;
         (is_spare && (has_grown || (has_moved && !pages.ownership(page).listed_free))).then_some(page)
     };
     let mut tables = survey.trees.iter().filter(|tree| survey.holds_data(tree.id));
@@ -67,11 +71,25 @@ fn outgrown_pointer(survey: &Survey) -> Option<PageNo> {
 }
 
 /// Whether the rowids run on from the leaf before to the leaf after, so that only a key in the parent can be wrong.
-fn meets_both_neighbours(survey: &Survey, tree: &Tree, first: &Key, last: &Key) -> bool {
+fn meets_both_neighbours(survey: &Survey, tree: &Tree, gap: &Gap, (first, last): (&Key, &Key)) -> bool {
     let next = tree.units_up_to(&survey.pages, first);
     let span = |at: usize| tree.span(&survey.pages, tree.units.get(at)?);
-    next.checked_sub(2).and_then(span).is_none_or(|(_, end)| end.abuts(first))
-        && span(next).is_none_or(|(start, _)| last.abuts(&start))
+    next.checked_sub(2).and_then(span).map_or(gap.bounds.low.is_none(), |(_, end)| end.abuts(first))
+        && span(next).map_or(gap.bounds.high.is_none(), |(start, _)| last.abuts(&start))
+}
+
+/// A page in use that is on a freelist of the right length. One damaged entry would not be such a sign, and would leave
+/// the page that it named unowned.
+fn used_and_free(survey: &Survey) -> Option<PageNo> {
+    let pages = &survey.pages;
+    let trunks = || survey.freelist.trunks.iter().filter(|found| !found.by_shape);
+    let listed = || trunks().flat_map(|found| found.trunk.leaves.iter().chain([&found.page]));
+    let ends = trunks().next_back().is_some_and(|found| found.trunk.next.is_none());
+    let is_counted = ends && listed().count() == pages.header.free_pages() as usize;
+    let mut used = listed().filter(|&&page| is_counted && pages.ownership(page).is_live());
+    let is_unowned =
+        |page| !pages.ownership(page).listed_free && matches!(pages.usage(page), Use::Unowned | Use::Stale);
+    used.next().copied().filter(|_| used.next().is_some() || !pages.all().any(is_unowned))
 }
 
 fn unexplained_orphan(survey: &Survey) -> Option<PageNo> {

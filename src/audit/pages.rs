@@ -8,6 +8,7 @@ use crate::format::{ByteSource, PageNo};
 use crate::pager::MapEntry;
 use crate::schema::ObjectId;
 use crate::survey::{Look, Pages, Pins, Placement, SCHEMA_TREE, Survey, Tree, Use, header_findings};
+use crate::thresholds::GAPS_IN_CONFLICT;
 use crate::words::counted;
 
 pub struct PageAudit {
@@ -78,7 +79,12 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     let freelist = survey.freelist.finding(knows_free_pages);
     let has_stray_pages = freelist.is_some() || !unreadable.is_empty() || !outdated.is_empty();
     let unowned = [unowned(&unreadable, "that no tree can read"), unowned(&outdated, "of outdated or derived records")];
-    findings.extend([size, other_moment, freelist].into_iter().chain(unowned).flatten());
+    let conflict = open_conflict(survey, &gaps).filter(|_| other_moment.is_none()).map(|page| {
+        let message =
+            "a pointer here leads to another's page, and its own is nowhere, so any table may have missed writes";
+        at_page(Finding::new(Code::Unsettled, message), page)
+    });
+    findings.extend([size, other_moment, conflict, freelist].into_iter().chain(unowned).flatten());
     header_findings(pages, survey.schema.objects().any(|(_, it)| !it.entry.borrowed), &mut findings);
     for tree in survey.all_trees() {
         findings.extend(tree_findings(survey, tree, gaps.get(&tree.id).map_or(&[], Vec::as_slice)));
@@ -110,6 +116,18 @@ fn pins(survey: &Survey) -> Pins {
         pins.of_another_moment = moments::page_of_another_moment(survey);
     }
     if pins == survey.pins { roots::check_against_indexes(survey) } else { pins }
+}
+
+/// The parent of a gap in a table that leads to some other sound page, if destroyed pages do not account for most gaps.
+/// A pointer that is merely damaged leaves its page behind, and that page closes the gap.
+fn open_conflict(survey: &Survey, gaps: &HashMap<ObjectId, Vec<JudgedGap>>) -> Option<PageNo> {
+    let of_tables =
+        gaps.iter().filter(|(id, _)| **id != SCHEMA_TREE && survey.holds_data(**id)).flat_map(|(_, gaps)| gaps);
+    let open: Vec<_> = of_tables.filter(|gap| gap.is_open).collect();
+    let is_conflict = |gap: &&&JudgedGap| gap.reason != Code::PageCopy && gap.is_contradiction(survey);
+    let is_empty = |gap: &&&JudgedGap| gap.pages_returned == 0;
+    let parents: Vec<_> = open.iter().filter(is_conflict).filter(is_empty).filter_map(|gap| gap.gap.parent).collect();
+    parents.iter().min().copied().filter(|_| GAPS_IN_CONFLICT.is_reached(parents.len(), open.len()))
 }
 
 /// Whether each page of a tree is surely its own, and has no bytes that could have been another table's rows.

@@ -144,7 +144,7 @@ impl<'a> Walk<'a> {
         Node::Page { depth, entry: self.facts.entry(page), overflow_pages }
     }
 
-    fn gap(&self, depth: usize, JudgedGap { gap, reason, is_open }: &JudgedGap) -> Node<'a> {
+    fn gap(&self, depth: usize, JudgedGap { gap, reason, is_open, .. }: &JudgedGap) -> Node<'a> {
         Node::Gap {
             depth,
             owner: self.facts.survey.name(self.tree.id),

@@ -57,7 +57,7 @@ fn report_wal(pager: &Pager, objection: Option<Objection>, findings: &mut Findin
             format!("applied {} in {}", counted(commits as u64, "commit"), counted(applied as u64, "WAL frame")),
         ));
     }
-    let pending = wal.frames.iter().filter(|frame| frame.is_current() && !frame.committed).count();
+    let pending = wal.frames.iter().filter(|frame| frame.abandoned || (frame.is_current() && !frame.committed)).count();
     if pending > 0 {
         findings.push(Finding::new(
             Code::WalUncommitted,

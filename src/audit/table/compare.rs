@@ -149,7 +149,9 @@ fn compare(
     unsettled: &KeyRanges,
 ) -> Difference {
     let (pages, tree) = (&reader.survey.pages, &table.settled);
-    let lists_all = index.is_whole && index.is_total;
+    // An index whose own pages are of two moments has dropped entries that moved between them.
+    let lists_all =
+        index.is_total && if reader.survey.pins.mixes_moments() { index.is_pristine } else { index.is_whole };
     // One bit for each settled row, set once an entry is found for it.
     let counts = tree.units.iter().filter(|_| lists_all).map(|unit| pages.records_in(unit) as usize);
     let starts: Vec<_> = counts.scan(0, |next, count| Some(std::mem::replace(next, *next + count))).collect();

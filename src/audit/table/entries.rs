@@ -98,7 +98,7 @@ impl Entries {
         for index in indexes.iter().filter(|index| index.is_discredited && !mixes_moments) {
             self.sorted.retain(|entry| survey.pages.ownership(entry.page).owner() != Some(index.id));
         }
-        let is_whole = |index: &&IndexAudit| index.is_total && index.is_whole && !self.overflowed;
+        let is_whole = |index: &&IndexAudit| index.is_total && index.is_pristine && !self.overflowed;
         self.whole = indexes.iter().filter(is_whole).map(|index| index.id).collect();
         self.sorted.shrink_to_fit();
         self.sorted.par_sort_unstable_by(|a, b| (&a.key, a.page, a.offset).cmp(&(&b.key, b.page, b.offset)));

@@ -19,6 +19,8 @@ pub enum Trust {
         seamless: bool,
     },
     MayBeAnothers,
+    /// No pointer leads to it in a file that mixes moments, and nothing shows that the pointers are the older.
+    MayBeOlder,
 }
 
 /// The tree with its units in order, and a warning if that order is a guess.
@@ -91,6 +93,10 @@ pub fn doubtful_pages(
         let parent = pages.ownership(unit.page).parent.filter(|_| unit.cell().is_none());
         parent.is_some_and(|parent| pages.with_btree(parent, |page| page.header.right_child) == Some(unit.page.get()))
     };
+    // A piece that lies among attached pages, and not beyond them, may have been freed whole.
+    let is_attached = |unit: &Unit| unit.placement == Placement::Attached;
+    let among_attached =
+        tree.units.iter().position(is_attached).unwrap_or(0)..tree.units.iter().rposition(is_attached).unwrap_or(0);
     let live = if audit.knows_free_pages { Vec::new() } else { shown_live(survey, tree, overlapping) };
     let is_cold = pages.pager.logs.journal.as_ref().is_some_and(|journal| journal.state == JournalState::Cold);
     let is_before_last_commit = is_cold && pages.pager.replay().journal && pages.pager.main().size() == 0;
@@ -99,7 +105,9 @@ pub fn doubtful_pages(
         match unit.placement {
             _ if is_before_last_commit => true,
             Placement::Attached if mixes_moments => is_last_child(unit),
-            _ if mixes_moments => true,
+            Placement::Freed if mixes_moments => true,
+            Placement::Displaced if mixes_moments && among_attached.contains(&at) => true,
+            _ if mixes_moments => !has_parent || is_last_child(unit),
             _ if !agreeing.is_empty() => false,
             Placement::Attached | Placement::Grafted => false,
             Placement::Adopted | Placement::Guessed => live.get(at) == Some(&false),
@@ -109,7 +117,9 @@ pub fn doubtful_pages(
     let trust = |(at, unit): (usize, &Unit)| {
         let is_seamless = || meets(pages, tree, at) != Some(false) && meets(pages, tree, at + 1) != Some(false);
         let freed = || may_be_freed(at, unit).then(|| Trust::MayBeFreed { seamless: is_seamless() });
-        Some((at, may_be_anothers(unit).then_some(Trust::MayBeAnothers).or_else(freed)?))
+        let is_older = mixes_moments && !audit.has_outgrown_header && !is_attached(unit);
+        let older = is_older.then_some(Trust::MayBeOlder);
+        Some((at, may_be_anothers(unit).then_some(Trust::MayBeAnothers).or(older).or_else(freed)?))
     };
     tree.units.iter().enumerate().filter_map(trust).collect()
 }

@@ -152,7 +152,9 @@ impl Judge<'_> {
     fn answers_for_its_keys(&self, read: &PageRows) -> bool {
         let is_trusted = match read.page.trust {
             Trust::Own => true,
-            Trust::MayBeFreed { .. } => self.mixes_moments && read.page.unit.placement != Placement::Freed,
+            Trust::MayBeFreed { .. } | Trust::MayBeOlder => {
+                self.mixes_moments && read.page.unit.placement != Placement::Freed
+            }
             Trust::MayBeAnothers => false,
         };
         is_trusted && read.is_sound && read.dropped.is_empty()
@@ -200,7 +202,7 @@ impl Judge<'_> {
                 }
                 _ if it.is_listed == Some(false) => Some("an index has other values for it"),
                 Trust::MayBeAnothers => Some(MAY_BE_ANOTHERS),
-                _ if self.mixes_moments && unit.placement != Placement::Attached => Some(MISPLACED),
+                Trust::MayBeOlder => Some(MISPLACED),
                 Trust::MayBeFreed { .. } if !is_vouched => Some(MAY_BE_FREED),
                 _ if it.certainty == Certainty::Loose && (read.has_damage || !is_confirmed(&it)) => {
                     Some(MAY_BE_DELETED)

@@ -118,7 +118,12 @@ impl<'a> Evidence<'a> {
         if let Some(index) = objector.filter(|index| !self.objects_through_sql(reading, index, key)) {
             return Err(format!("index {index} shows otherwise"));
         }
-        match original.filter(|&it| is_in_use(reading, table, it)) {
+        // A record that lacks the last columns stands for either row, and so does not tell them apart.
+        let holds_output = |it: TrueRow| {
+            let row = self.output_rows(table).iter().find(|row| row.key == *key);
+            row.is_some_and(|row| reading.copies(table, row).iter().any(|(page, _)| *page == it.place.page))
+        };
+        match original.filter(|&it| is_in_use(reading, table, it) && !holds_output(it)) {
             Some(it) => Err(format!("the true row is on page {}", it.place.page)),
             None => Ok(if objector.is_some() { Excuse::OnlySqlTells } else { excuse }),
         }

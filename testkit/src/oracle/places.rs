@@ -5,6 +5,7 @@ use super::cells::Cell;
 use super::evidence::TrueRow;
 use super::reading::{Hole, Reading};
 use super::shapes::key_values;
+use crate::files::number_at;
 use crate::{Key, Row};
 
 impl Reading<'_> {
@@ -17,6 +18,7 @@ impl Reading<'_> {
             [holder] if holder == table => return None,
             [_, ..] => "hangs in another tree",
             _ if !self.could_be_of(table, page) => "is not like the table's pages",
+            _ if self.is_newer_than_header(table, page) => return None,
             _ if self.free.contains_key(&page) => "is free",
             _ if tree.holes.iter().any(|hole| hole.page == page) => "breaks the bounds of its parent",
             _ if !tree.holes.iter().any(fits) => "has no parent and fits no hole",
@@ -25,6 +27,17 @@ impl Reading<'_> {
             _ if !self.was_written_for(table, page) || self.is_uncommitted(page) => "was never committed to the table",
             _ => return None,
         })
+    }
+
+    /// Whether the file has outgrown its header, and a second writer committed this page to the table. The newest pages
+    /// of a slow copy have no place among the pointers either.
+    fn is_newer_than_header(&self, table: &str, page: u32) -> bool {
+        let stated = self.pages.image(1).map_or(u32::MAX, |header| number_at(header, 28, 4) as u32);
+        let is_first_writers = self.truth.moments.iter().any(|moment| self.is_as_at(moment, page));
+        self.nodes.keys().any(|&other| other > stated && self.is_as_written(other))
+            && self.was_written_for(table, page)
+            && self.is_as_written(page)
+            && !is_first_writers
     }
 
     fn is_in_place(&self, table: &str, page: u32) -> bool {

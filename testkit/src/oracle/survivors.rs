@@ -50,7 +50,9 @@ impl Evidence<'_> {
         let is_vouched_for = reading.trees[table].pages.contains_key(&lost.place.page)
             || self.objecting_index(reading, table, &lost.row.key).is_some();
         let may_be_in_use = |&(page, cell): &(u32, &Cell)| {
-            let is_detached = reading.holders(page).is_empty() && !reading.free.contains_key(&page);
+            // Where moments are seen to be mixed, the freelist may be of the older one.
+            let is_free = reading.free.contains_key(&page) && self.sign_of_mixed_moments.is_none();
+            let is_detached = reading.holders(page).is_empty() && !is_free;
             !cell.junk && (reading.trees[table].pages.contains_key(&page) || is_detached)
         };
         let mut rivals = found.into_iter().chain(self.rows_with_same_unique_key(table, lost));
