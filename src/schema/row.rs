@@ -180,10 +180,11 @@ impl Row {
         for kind in Kind::ALL.into_iter().filter(|kind| kind.row_type() == self.entry.kind && is_clean(name)) {
             let prefix = kind.prefix();
             let old_name = skip_chars(sql, prefix.len());
-            for quotes in [0, 2] {
+            for quotes in quote_counts(name) {
                 let rest = skip_chars(old_name, name.chars().count() + quotes);
                 let old_name = &old_name[..old_name.len() - rest.len()];
-                let cleanly_misnamed = is_clean(old_name) && !resembles(old_name.trim_matches(QUOTES), name);
+                let cleanly_misnamed =
+                    is_clean(old_name) && !resembles(&old_name.replace(QUOTES, ""), &name.replace(QUOTES, ""));
                 if rest.starts_with(|c: char| c == '(' || c.is_ascii_whitespace()) && !cleanly_misnamed {
                     let spelling = spelled_like(name, if quotes == 0 { "" } else { old_name });
                     guesses.push(format!("{prefix}{spelling}{rest}"));
@@ -200,7 +201,12 @@ impl Row {
         (self.entry.kind == "table" && is_clean(&self.entry.name) && !is_virtual).then_some(())?;
         let rest = skip_chars(sql, Kind::Table.prefix().len() + self.entry.name.chars().count());
         // Quotes and a space may lie between the name's end and the parenthesis.
-        Some(rest.char_indices().take(4).find(|&(_, c)| c == '(').map_or(rest, |(at, _)| &rest[at..]))
+        Some(
+            rest.char_indices()
+                .take(4 + self.entry.name.matches(QUOTES).count())
+                .find(|&(_, c)| c == '(')
+                .map_or(rest, |(at, _)| &rest[at..]),
+        )
     }
 
     fn adopt(&mut self, mut statement: Statement, encoding: Encoding) {
@@ -233,6 +239,13 @@ impl Row {
 }
 
 const QUOTES: [char; 5] = ['"', '\'', '`', '[', ']'];
+
+/// How many characters quoting can add to a name: none, or a pair and one for each such quote within it.
+fn quote_counts(name: &str) -> Vec<usize> {
+    let mut counts = vec![0, 2];
+    counts.extend(['"', '\'', '`'].map(|quote| 2 + name.matches(quote).count()).into_iter().filter(|&count| count > 2));
+    counts
+}
 
 fn is_clean(name: &str) -> bool {
     !name.is_empty() && !name.contains(is_junk)
