@@ -2,10 +2,12 @@
 
 use std::cell::OnceCell;
 
+use foldhash::HashSet;
+
 use crate::audit::{PageAudit, RowCheck, check_rows};
-use crate::pager::Replay;
+use crate::pager::{Place, Replay};
 use crate::progress::Progress;
-use crate::survey::Survey;
+use crate::survey::{Fit, Fragment, Survey, Tree};
 use crate::thresholds::WORSE_READING;
 
 pub struct Attempt {
@@ -15,12 +17,63 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    /// Whether both have tables of their own, and none by the same name.
+    /// Whether both have tables, and none in common. One without a definition is known by the look of its records.
     pub fn shares_no_table_with(&self, other: &Self) -> bool {
-        let [a, b] = [self, other].map(|it| &it.survey.catalog);
-        let has_own = [a, b].map(|it| it.schema.tables().any(|(id, _)| !it.schema.object(id).entry.borrowed));
-        let mut names = a.schema.tables().map(|(id, _)| a.schema.name(id)).filter(|name| !name.starts_with("sqlite_"));
-        has_own == [true; 2] && (a.is_whole || b.is_whole) && names.all(|name| b.schema.find(name).is_none())
+        let [a, b] = [self, other].map(Self::tables);
+        let names: HashSet<_> = a.iter().filter_map(|table| table.name.as_ref()).collect();
+        let resembles_one_of = |ours: &[FoundTable<'_>], theirs: &[FoundTable<'_>]| {
+            let mut unnamed = ours.iter().filter(|it| it.name.is_none()).flat_map(|it| &it.records);
+            unnamed.any(|records| theirs.iter().any(|table| table.could_hold(records)))
+        };
+        (self.survey.catalog.is_whole || other.survey.catalog.is_whole)
+            && !(a.is_empty() || b.is_empty())
+            && !b.iter().flat_map(|table| &table.name).any(|name| names.contains(name))
+            && !(resembles_one_of(&a, &b) || resembles_one_of(&b, &a))
+    }
+
+    /// The tables that this reading defines or has rows of.
+    fn tables(&self) -> Vec<FoundTable<'_>> {
+        let Survey { trees, pages, schema, leftovers, .. } = &self.survey;
+        let tables = trees.iter().filter(|tree| tree.is_table && !(tree.borrowed && tree.units.is_empty()));
+        let found = tables.filter(|tree| !schema.name(tree.id).starts_with("sqlite_")).map(|tree| {
+            let pieces = leftovers.unnamed.get(&tree.id);
+            let top = pieces.into_iter().flatten().chain([tree]).find_map(|tree| tree.top(pages));
+            FoundTable {
+                tree,
+                name: pieces.is_none().then(|| schema.name(tree.id).to_ascii_lowercase()),
+                records: top.and_then(|top| Fragment::at(pages, top)),
+            }
+        });
+        found.collect()
+    }
+
+    /// Whether any rows are read from the main file, and not from a log.
+    pub fn has_rows_in_main(&self) -> bool {
+        let mut units = self.survey.trees.iter().flat_map(|tree| &tree.units);
+        units.any(|unit| self.survey.pages.pager.place(unit.page) == Place::Main)
+    }
+
+    /// The pointers that lead to a copy of another page.
+    pub fn pointers_to_copies(&self) -> usize {
+        let copies: HashSet<_> = self.survey.weighings.copies.iter().flat_map(|(a, b)| [a, b]).collect();
+        self.survey.trees.named_pages().filter(|page| copies.contains(page)).count()
+    }
+}
+
+struct FoundTable<'a> {
+    tree: &'a Tree,
+    /// In lower case. `None` if its definition is lost.
+    name: Option<String>,
+    records: Option<Fragment>,
+}
+
+impl FoundTable<'_> {
+    /// A definition without types suits any records, so it is asked only if the table has none of its own.
+    fn could_hold(&self, other: &Fragment) -> bool {
+        match &self.records {
+            Some(own) => own.shape.resembles(&other.shape),
+            None => self.tree.expected.fit_shape(&other.shape) >= Fit::Short,
+        }
     }
 }
 
@@ -41,6 +94,12 @@ impl<'a> Attempts<'a> {
     /// The error asks for this reading to be tried.
     pub fn get(&self, replay: Replay) -> Result<&Attempt, Replay> {
         self.made.iter().find(|it| it.survey.pages.pager.replay() == replay).ok_or(replay)
+    }
+
+    /// As [`Self::get`], but with no lost definition taken from a log that is not replayed.
+    pub fn get_unaided(&self, replay: Replay) -> Result<&Attempt, Replay> {
+        let attempt = self.get(replay)?;
+        if attempt.survey.catalog.is_whole { Ok(attempt) } else { self.get(Replay { foreign: true, ..replay }) }
     }
 
     /// The attempt with this reading, which must have been made.

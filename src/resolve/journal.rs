@@ -35,14 +35,17 @@ pub fn by_its_fit(
         return Ok((replay, None));
     }
     let other = attempts.get(other_way)?;
-    // A freelist can be damaged by itself, so it is no reason to undo a transaction that seems to have committed.
+    // A bad freelist or a misdirected write is no reason to undo a transaction that seems to have committed.
     let only_rollback_fits = || {
         attempts.contradictions(other) == 0
-            && attempts.contradictions(this) > usize::from(this.survey.freelist.is_contradicted())
+            && attempts.contradictions(this)
+                > usize::from(this.survey.freelist.is_contradicted()) + this.pointers_to_copies()
     };
-    let is_its_own =
-        commits_since(main, journal).is_some_and(|commits| (0..=1).contains(&commits)) && attempts.flaws(this) == 0;
-    Ok(if replay.journal && !is_its_own && this.shares_no_table_with(other) {
+    // One transaction can replace every table. It then counts itself in page 1, and keeps the file's settings.
+    let [before, after] = [this, other].map(|it| it.survey.catalog.settings.geometry);
+    let is_next = commits_since(main, journal) == Some(1) && before == after;
+    let is_its_own = (is_next || this.has_rows_in_main()) && attempts.flaws(this) == 0;
+    Ok(if replay.journal && !is_its_own && this.shares_no_table_with(attempts.get_unaided(other_way)?) {
         (other_way, Some(Objection::NO_TABLE_IN_COMMON))
     } else if attempts.is_worse(this, other) && (replay.journal || only_rollback_fits()) {
         (other_way, replay.journal.then_some(Objection::MISFIT))

@@ -17,12 +17,6 @@ pub struct LogChoice {
     pub against_journal: Option<Objection>,
 }
 
-impl LogChoice {
-    pub fn has_foreign_log(&self) -> bool {
-        self.against_wal.iter().chain(&self.against_journal).any(|objection| objection.is_foreign)
-    }
-}
-
 /// Why a log is set aside.
 #[derive(Clone, Copy)]
 pub struct Objection {
@@ -55,6 +49,8 @@ pub fn choose(main: &Pager, options: &ReadOptions, attempts: &Attempts<'_>) -> R
         None if !(rolls_back && journal_is_named) => journal::by_its_fit(main, replay, attempts)?,
         objection => (replay, objection),
     };
+    let foreign = against_wal.iter().chain(&against_journal).any(|objection| objection.is_foreign);
+    let replay = Replay { foreign, ..replay };
     attempts.get(replay).map(|_| LogChoice { replay, against_wal, against_journal })
 }
 

@@ -73,10 +73,7 @@ fn settle(
             Err(replay) => attempts.add(give_out(&read_schema(replay), Pins::default())),
         }
     };
-    let (mut survey, pages, rows) = attempts.take(choice.replay);
-    if choice.has_foreign_log() {
-        survey.pages.pager = survey.pages.pager.replaying(Replay { foreign: true, ..choice.replay });
-    }
+    let (survey, pages, rows) = attempts.take(choice.replay);
     log_findings::report(&survey.pages.pager, &choice, &mut file_findings);
     Resolved::new(survey, pages, file_findings, rows)
 }
@@ -130,8 +127,7 @@ impl Resolved {
         let mut rows = self.rows.take().unwrap_or_else(|| check_rows(&self.survey, &self.pages, progress));
         if let Some(pins) = rows.pins(&self.survey) {
             drop(rows);
-            let (mut survey, pages) = give_out(&self.survey.catalog, pins);
-            survey.pages.pager = survey.pages.pager.replaying(self.survey.pages.pager.replay());
+            let (survey, pages) = give_out(&self.survey.catalog, pins);
             *self = Self::new(survey, pages, std::mem::take(&mut self.file_findings), None);
             rows = check_rows(&self.survey, &self.pages, progress);
         }

@@ -29,7 +29,7 @@ pub fn choose(
     let with = Replay { wal_frames: wal.frames.len(), ..without };
     let objection = match () {
         () if wal.page_size != main.geometry.page_size => Some(Objection::OTHER_PAGE_SIZE),
-        () if is_named => None,
+        () if is_named || main.page_count() == 0 => None,
         () => objection(main, wal, [with, without], attempts)?,
     };
     Ok((if objection.is_some() { without } else { with }, objection))
@@ -42,16 +42,18 @@ fn objection(
     attempts: &Attempts<'_>,
 ) -> Result<Option<Objection>, Replay> {
     let (headers, with) = (compare_headers(main, wal), attempts.get(readings[0])?);
-    let schema_changed =
-        sound_first_page(main).is_none_or(|(_, it)| it.schema_cookie() != with.survey.pages.header.schema_cookie());
+    let cookie = sound_first_page(main).map(|(_, header)| header.schema_cookie());
+    let schema_changed = cookie != Some(with.survey.pages.header.schema_cookie());
+    // A WAL that holds a whole database fits any file, so it takes a header or rows there to tie the two.
+    let is_tied = cookie.is_some() || with.has_rows_in_main();
     if matches!(headers, Headers::Agree)
         && attempts.contradictions(with) == 0
-        && (!schema_changed || attempts.flaws(with) == 0)
+        && (!schema_changed || (is_tied && attempts.flaws(with) == 0))
     {
         return Ok(None);
     }
     let without = attempts.get(readings[1])?;
-    let is_foreign = with.shares_no_table_with(without);
+    let is_foreign = with.shares_no_table_with(attempts.get_unaided(readings[1])?);
     // A frame that is lost also leaves contradictions, so the frames before it must show the misfit by themselves.
     let misfits_before_damage = || match undamaged_prefix(wal) {
         0 => Ok(false),
