@@ -43,6 +43,8 @@ pub const MOST_SAMPLES: Share = Share(1, 2);
 pub const INDEX_AT_ODDS: Share = Share(3, 4);
 /// Pages that make their lost parent an interior page. A single one could be the parent's own older copy.
 pub const CHILDREN_OF_AN_INTERIOR_PAGE: usize = 2;
+/// Children that must be free, or in use elsewhere, for their parent to count as freed. Damage spoils only a few.
+pub const CHILDREN_OF_A_FREED_PAGE: Share = Share(1, 2);
 /// Noise makes a record with fewer fields than this too easily, so such a record needs the usual types.
 pub const FIELDS_THAT_NOISE_LACKS: usize = 3;
 /// Bytes of records that noise does not form by chance, and that two tables do not share by chance.

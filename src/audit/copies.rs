@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::format::{PageNo, TreeKind};
-use crate::schema::{Affinity, KeySource, ObjectId};
+use crate::schema::{Affinity, KeySource, ObjectId, Role};
 use crate::survey::{Survey, Tree, find_copies};
 use crate::thresholds::{LEAVES_OF_A_COPIED_TABLE, TELLING_BYTES};
 
@@ -24,7 +24,7 @@ pub fn unexplained_twins(survey: &Survey) -> HashMap<PageNo, PageNo> {
     for (copy, original) in find_copies(pages, &alike, alike.iter().copied()) {
         let Some((a, b)) = owner(copy).zip(owner(original)).filter(|(a, b)| a.id != b.id) else { continue };
         let bytes: usize = pages.cells(copy).iter().flat_map(|(_, cells)| cells).map(|cell| cell.local_len).sum();
-        if bytes >= TELLING_BYTES && !have_like_columns(survey, a, b) {
+        if (bytes >= TELLING_BYTES && !have_like_columns(survey, a, b)) || serve_one_module(survey, a, b) {
             by_trees.entry((a.id.min(b.id), a.id.max(b.id))).or_default().push((copy, original));
         }
     }
@@ -43,6 +43,15 @@ fn mark(survey: &Survey, page: PageNo) -> u32 {
     }
     let end = survey.pages.pager.geometry.usable();
     survey.pages.pager.page(page).map_or(0, |image| crc32fast::hash(&image.bytes[end - 2 * TELLING_BYTES..end]))
+}
+
+/// Whether both are tables of one virtual table. Each of those holds something else.
+fn serve_one_module(survey: &Survey, a: &Tree, b: &Tree) -> bool {
+    let [a, b] = [a, b].map(|tree| match survey.schema.table(tree.id)?.role {
+        Role::Shadow(module) | Role::Derived(module) => Some(module),
+        _ => None,
+    });
+    a.is_some() && a == b
 }
 
 /// Whether one tree could have been filled from the other, and perhaps given more columns since.

@@ -9,19 +9,26 @@ const MOST_SUSPECTS: usize = 64;
 /// The survey's pins, and those for each root or borrowed definition that its indexes speak against.
 pub fn check_against_indexes(survey: &Survey) -> Pins {
     let (mut pins, pages) = (survey.pins.clone(), &survey.pages);
-    let tables = || survey.trees.iter().filter(|tree| tree.is_table && !tree.units.is_empty());
+    let tables = || survey.trees.iter().filter(|tree| tree.is_table && (tree.is_whole() || !tree.units.is_empty()));
     let suspects = tables().map(|tree| (tree, ask_indexes(survey, tree, tree)));
     let suspects = suspects.filter(|(tree, tally)| tree.borrowed || is_at_odds(tally));
     for (tree, tally) in suspects.take(if survey.catalog.is_whole { MOST_SUSPECTS } else { usize::MAX }) {
-        let Some(fragment) = tree.top(pages).and_then(|top| Fragment::at(pages, top)) else { continue };
+        let fragment = tree.top(pages).and_then(|top| Fragment::at(pages, top));
         let holds_its_rows = |other: &&Tree| {
-            let alike = other.id != tree.id && other.expected.fit_shape(&fragment.shape) != Fit::No;
+            let alike = other.id != tree.id && fragment.iter().all(|it| other.expected.fit_shape(&it.shape) != Fit::No);
             alike && ask_indexes(survey, tree, other).confirmed > tally.confirmed
         };
-        if let Some(other) = is_at_odds(&tally).then(|| tables().find(holds_its_rows)).flatten() {
+        // If that table's own root is destroyed, only the shape of the records can show that they are its.
+        let lacks_these_rows = |other: &&Tree| {
+            let suits_better = |it: &Fragment| other.expected.fit_shape(&it.shape) > tree.expected.fit_shape(&it.shape);
+            let is_bare = other.is_table && !other.is_whole() && other.units.is_empty();
+            is_bare && !tree.borrowed && fragment.as_ref().is_some_and(suits_better)
+        };
+        let find_other = || tables().find(holds_its_rows).or_else(|| survey.trees.iter().find(lacks_these_rows));
+        if let Some(other) = is_at_odds(&tally).then(find_other).flatten() {
             pins.questioned.extend([tree, other].into_iter().filter_map(|tree| tree.root));
             pins.misled.extend([tree.id, other.id]);
-        } else if tree.borrowed {
+        } else if let Some(fragment) = fragment.filter(|_| tree.borrowed) {
             let reordered = is_at_odds(&tally) && tally.different > tally.absent;
             pins.barred.extend((reordered || tree.expected.fits_better_reordered(&fragment.shape)).then_some(tree.id));
         }

@@ -16,6 +16,10 @@ use super::table::parse_table;
 use crate::format::{PageNo, Value, limits, quote_identifier};
 
 impl Schema {
+    pub fn set_root(&mut self, id: ObjectId, root: PageNo) {
+        self.objects[id.0 as usize].entry.root = Some(root);
+    }
+
     /// Adds untyped columns to a table whose damaged SQL hid some, until its records may have `fields` fields.
     /// They go at the end, unless the SQL has its end and a hole further up: then later columns move.
     pub fn widen(&mut self, table: ObjectId, fields: usize) {

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::claims::Fragment;
 use super::pages::TakenPages;
 use super::schema_rows::SchemaRows;
-use super::{ExpectedShape, Fit, Freelist, Pages, SCHEMA_TREE, Survey, Tree, View, header, nocase};
+use super::{ExpectedShape, Fit, Freelist, Pages, SCHEMA_TREE, Survey, Tree, Trees, View, header, nocase, roots};
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{FileSettings, Header};
 use crate::schema::{Entry, FlawKind, Schema};
@@ -19,6 +19,8 @@ pub struct Catalog {
     pub tree: Tree,
     /// No definition can be missing.
     pub is_whole: bool,
+    /// Some definitions seem to be lost, and no other file has supplied any.
+    pub lacks_definitions: bool,
     pub findings: Findings,
     pub warnings: Vec<String>,
     view: View,
@@ -55,14 +57,26 @@ pub fn catalog(view: &View, hints: &Hints) -> Catalog {
     if nocase::is_overridden(&pages, &schema, &settings) {
         schema.override_nocase();
     }
+    exchange_roots(&pages, &mut schema, &settings, &mut findings);
     let mut warnings = header::lost_settings(&pages, hints.header.as_ref(), &settings);
     if schema.tables().any(|(id, _)| schema.object(id).entry.borrowed) {
         let warning = "Some definitions are from another file. Where no index can tell, the order of like columns, \
                        and of like tables, was taken on trust; look at a few rows.";
         warnings.push(warning.to_owned());
     }
+    let lacks_definitions = hints.entries.is_empty() && rows.lacks_a_leaf(&pages);
     let taken = pages.taken_by(SCHEMA_TREE);
-    Catalog { schema: Arc::new(schema), settings, tree: rows.tree, is_whole, findings, warnings, view, taken }
+    Catalog {
+        schema: Arc::new(schema),
+        settings,
+        tree: rows.tree,
+        is_whole,
+        lacks_definitions,
+        findings,
+        warnings,
+        view,
+        taken,
+    }
 }
 
 impl Catalog {
@@ -117,6 +131,18 @@ fn definitions(rows: &SchemaRows, pages: &Pages, borrowed: &[Entry], findings: &
     }
     let lacks_table = flaws.iter().any(|flaw| matches!(flaw.kind, FlawKind::Unreadable | FlawKind::Dangling));
     (schema, !rows.has_gaps() && !lacks_table)
+}
+
+/// Points each table whose root has changed places with another's to where it now lies.
+fn exchange_roots(pages: &Pages, schema: &mut Schema, settings: &FileSettings, findings: &mut Findings) {
+    for [a, b] in roots::exchanged(pages, schema, &Trees::of(schema, settings)) {
+        for [(table, found_at), (_, named)] in [[a, b], [b, a]] {
+            let message = format!("this root page has changed places with page {found_at}");
+            let finding = Finding::new(Code::PageMisplaced, message).page(named).offset(pages.pager.offset(named));
+            findings.push(finding.owner(schema.name(table)));
+            schema.set_root(table, found_at);
+        }
+    }
 }
 
 /// Gives a table whose SQL was cut short, or is from an older copy, as many columns as its records have.

@@ -16,6 +16,7 @@ mod leftovers;
 mod nocase;
 mod pages;
 mod records;
+mod roots;
 mod schema_rows;
 mod shape;
 mod tree;

@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::chains::Linker;
-use super::key::Bounds;
+use super::key::{Bounds, Key};
 use super::pages::{Pages, SCHEMA_TREE, Use};
 use super::records::Payload;
 use super::shape::Fit;
@@ -112,6 +112,14 @@ impl SchemaRows {
     /// Whether rows may be missing.
     pub fn has_gaps(&self) -> bool {
         self.unreadable || !self.tree.gaps.is_empty()
+    }
+
+    /// Whether a leaf of rows seems lost, and not just the pointers to the leaves.
+    pub fn lacks_a_leaf(&self, pages: &Pages) -> bool {
+        let spans = self.tree.units.iter().filter_map(|unit| self.tree.span(pages, unit));
+        let mut reached = Key::Rowid(0);
+        let mut breaks = spans.filter(|(first, last)| !std::mem::replace(&mut reached, last.clone()).abuts(first));
+        self.tree.gaps.iter().any(|gap| gap.was_leaf) || (self.has_gaps() && breaks.next().is_some())
     }
 
     /// The rows in their order, without the outdated ones that scanning turns up.

@@ -7,7 +7,7 @@ use crate::format::PageNo;
 use crate::survey::Pages;
 
 /// For each of the `suspects` that repeats one of the pages `among`, that page. Of identical suspects the first counts
-/// as the original.
+/// as the original, unless it lies in the place of page 1.
 pub fn find_copies(
     pages: &Pages,
     suspects: &HashSet<PageNo>,
@@ -18,7 +18,7 @@ pub fn find_copies(
         let summary = pages.summary(*page);
         (summary.first, summary.last, summary.link, summary.cells)
     };
-    alike.par_sort_unstable_by_key(|page| (summary(page), suspects.contains(page), *page));
+    alike.par_sort_unstable_by_key(|page| (summary(page), suspects.contains(page), *page == PageNo::FIRST, *page));
     let bytes = |page| pages.pager.page(page).map(|image| image.bytes);
     let copies_in = |run: &[PageNo]| {
         let mut originals = HashMap::default();

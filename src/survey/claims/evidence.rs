@@ -42,6 +42,7 @@ evidence! {
     Copy -2 "another tree has the very same page";
     LeafDestroyed -6 "the leaf that had these keys in this tree is destroyed, not cut off";
     Misfit -10 "its records do not fit the definition";
+    UnknownRoot -12 "the pointer map leads to a root whose definition is lost";
     Refuted -12 "this table and its index disagree on these rows";
     Overlaps -12 "this table has other rows with these keys";
 }
@@ -96,13 +97,19 @@ impl Claim {
         all.iter().any(is_overruled) && !self.has(Evidence::SeveralIndexes) && !self.has(Evidence::PointerMap)
     }
 
+    /// Whether it rests on the records' shape alone, which is not even this table's own.
+    pub(super) fn is_unsupported(&self) -> bool {
+        let is_distinct = self.fit() == Fit::Good && !self.has(Evidence::Twin);
+        !is_distinct && self.evidence().all(|evidence| evidence.weight() < WINNING_LEAD)
+    }
+
     /// Whether an index must be asked even without a rival.
     pub(super) fn may_be_anothers(&self) -> bool {
         self.has(Evidence::Copy) || (self.has(Evidence::Twin) && !self.has(Evidence::Pointer))
     }
 
     pub(super) fn is_refuted(&self) -> bool {
-        self.has(Evidence::Refuted) && !self.has(Evidence::PointerMap)
+        (self.has(Evidence::Refuted) || self.has(Evidence::UnknownRoot)) && !self.has(Evidence::PointerMap)
     }
 }
 

@@ -18,8 +18,9 @@ use self::case::{Case, ClaimLists, Decision};
 use self::evidence::{Claim, Evidence, clear_winner};
 use self::openings::Openings;
 use super::walk::Walker;
-use super::{Placement, Survey, Use};
+use super::{Pages, Placement, Survey, Use};
 use crate::format::{PageNo, limits};
+use crate::thresholds::CHILDREN_OF_A_FREED_PAGE;
 
 /// Fragments that are looked at together.
 const BATCH: usize = 1 << 14;
@@ -118,9 +119,13 @@ fn place(survey: &mut Survey, decisions: Vec<Decision>, openings: &Openings) {
         let gap = openings.own_gap(pages, tree, top).filter(|_| claim.has(Evidence::InGap));
         let placement = match () {
             () if is_guess || claim.is_outweighed() => Placement::Guessed,
+            // Only a misdirected write puts rows there, and a gap that it fits need not be where it was meant for.
+            () if top == PageNo::FIRST && claim.may_be_anothers() => Placement::Guessed,
             () if gap.is_some() && !claim.is_refuted() => Placement::Attached,
             () if !tree.borrowed && claim.overrules_a_pointer(&case.claims) => Placement::Guessed,
+            () if survey.catalog.lacks_definitions && tree.is_table && claim.is_unsupported() => Placement::Guessed,
             () if pages.usage(top) == Use::Free => Placement::Freed,
+            () if tree.is_table && !survey.pins.mixes_moments() && is_freed_parent(pages, top) => Placement::Guessed,
             () if pages.ownership(top).listed_free => Placement::Displaced,
             () if claim.has(Evidence::InGap) || claim.has(Evidence::Pointer) => Placement::Adopted,
             () => Placement::Displaced,
@@ -139,4 +144,12 @@ fn place(survey: &mut Survey, decisions: Vec<Decision>, openings: &Openings) {
         tree.gaps.retain(|gap| closed.get(&(tree.id, gap.target, gap.parent)) != Some(&&gap.bounds));
         tree.sort_units(&survey.pages);
     });
+}
+
+/// Whether an interior page of a table without rowids looks freed: its children are free too, or have other parents.
+/// It has rows of its own, which may be deleted, or those of any like table.
+fn is_freed_parent(pages: &Pages, page: PageNo) -> bool {
+    let children = if pages.kind(page).is_some_and(|kind| kind.has_records()) { pages.children(page) } else { vec![] };
+    let owners = children.iter().map(|&child| pages.ownership(child));
+    CHILDREN_OF_A_FREED_PAGE.is_passed(owners.filter(|it| it.is_live() || it.listed_free).count(), children.len())
 }

@@ -146,6 +146,10 @@ impl Openings {
         claim.set(Evidence::InGap, in_gap);
         claim.set(Evidence::Pointer, near && (in_gap || !self.anywhere));
         claim.set(Evidence::Twin, self.shared.contains(&fragment.shape) && tree.is_table);
+        let is_unknown = |root| !self.roots.contains_key(&root);
+        let is_rooted_elsewhere = !survey.catalog.is_whole && !tree.borrowed && tree.root.is_some() && !near;
+        claim
+            .set(Evidence::UnknownRoot, is_rooted_elsewhere && mapped_root(&survey.pages, top).is_some_and(is_unknown));
         claim.set(Evidence::PointerMap, mapped == Some(tree.id));
         claim.set(
             Evidence::EndsAtKey,
@@ -177,6 +181,16 @@ impl Openings {
         }
         None
     }
+}
+
+/// The root above a page, according to the pointer map.
+fn mapped_root(pages: &Pages, page: PageNo) -> Option<PageNo> {
+    let parent = |&page: &PageNo| match pages.pager.map_entry(page)? {
+        MapEntry::Child(parent) => Some(parent),
+        _ => None,
+    };
+    let mut upward = std::iter::successors(Some(page), parent).take(limits::TREE_DEPTH);
+    upward.find(|&page| pages.pager.map_entry(page) == Some(MapEntry::Root))
 }
 
 /// The pages that a gap's damaged interior page still names.
