@@ -5,7 +5,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::pages::{Pages, Use};
-use crate::btree::Cell;
+use crate::btree::{Cell, Class, parse_fields};
 use crate::format::PageNo;
 use crate::layout::Look;
 use crate::pager::MapEntry;
@@ -120,6 +120,10 @@ impl Linker {
         if chain.pages.len() == spill.needed && ends_in_wiped_page(pages, spill, &chain.pages) {
             chain.fault_at = chain.pages.pop().flatten();
         }
+        if chain.pages.len() == spill.needed && ends_in_anothers_page(pages, spill, &chain) == Some(true) {
+            chain.fault_at = chain.pages.last().copied().flatten();
+            chain.doubt = Some("its last overflow page holds the end of a shorter record");
+        }
         if chain.doubt.is_some() || chain.pages.len() < spill.needed {
             pages.chains.insert(spill.id(), chain);
         }
@@ -219,6 +223,18 @@ fn bytes_before(pages: &Pages, spill: &Spill, chain: &[Option<PageNo>], at: usiz
 fn ends_in_wiped_page(pages: &Pages, spill: &Spill, chain: &[Option<PageNo>]) -> bool {
     let zeroed = chain.last().copied().flatten().is_some_and(|last| pages.summary(last).look == Look::Zeroed);
     zeroed && bytes_before(pages, spill, chain, chain.len() - 1).is_none_or(|before| !before.ends_with(&[0; 3]))
+}
+
+/// The last page of any chain has a valid link too. If its record is shorter, this one ends in unused zeros, and an
+/// integer among them gives that away: SQLite never spends two bytes on a zero.
+fn ends_in_anothers_page(pages: &Pages, spill: &Spill, chain: &Chain) -> Option<bool> {
+    let (cell, last) = (&spill.cell, pages.pager.page((*chain.pages.last()?)?)?);
+    let start = cell.local_len + (spill.needed - 1) * pages.pager.geometry.overflow_capacity();
+    let end = last.bytes.get(4..4 + cell.payload_len.checked_sub(start)?).filter(|end| end.ends_with(&[0; 2]))?;
+    let zeros_from = cell.payload_len - end.iter().rev().take_while(|&&byte| byte == 0).count();
+    let mut fields = Vec::new();
+    parse_fields(cell.local(&pages.pager.page(spill.page)?.bytes), cell.payload_len, &mut fields).then_some(())?;
+    Some(fields.iter().any(|field| field.class() == Class::Integer && field.len > 1 && field.start >= zeros_from))
 }
 
 /// The pages that a chain lacks, if they follow its last one in the file with some destroyed among them. SQLite takes

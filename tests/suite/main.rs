@@ -16,6 +16,7 @@ mod limits;
 mod live;
 mod logs;
 mod older_sqlite;
+mod owners;
 mod postmortem;
 mod property;
 mod redundancy;

@@ -1,0 +1,134 @@
+//! Logs, roots and pages that belong to another database or table than the one they are found with.
+
+use sqlite_rescue::{Code, Report};
+use sqlite_rescue_testkit::{Ending, Files, PageKind, Script, Settings, Truth};
+
+use crate::redundancy::{SERIES, ask, build, salvage, zeroed};
+
+fn has(report: &Report, code: Code) -> bool {
+    report.assessment.findings.iter().any(|finding| finding.code == code)
+}
+
+fn people() -> String {
+    format!(
+        "CREATE TABLE people(id INTEGER PRIMARY KEY, name TEXT, age INT);
+         {SERIES} INSERT INTO people SELECT i, 'name ' || i, i % 90 FROM n;"
+    )
+}
+
+/// The files of a database whose last transactions have rewritten every page.
+fn rewritten(ending: Ending) -> Files {
+    let fill = format!("{SERIES} INSERT INTO readings SELECT i * 0.25, i, x'c0ffee', 'probe', -i FROM n;");
+    let script = Script {
+        settings: Settings::with_page_size(1024),
+        past: vec![format!("CREATE TABLE readings(a, b, c, d, e); {fill}")],
+        recent: vec![format!("UPDATE readings SET b = b + 1000; {fill}")],
+        unfinished: format!("UPDATE readings SET b = -b; {fill}"),
+    };
+    Truth::build(&script, ending).files
+}
+
+#[test]
+fn a_foreign_log_does_not_replace_a_file_that_has_lost_its_schema() {
+    let truth = build(&people());
+    let bare = zeroed(&truth, &[1]);
+    let with_wal = Files { wal: rewritten(Ending::PendingWal).wal, ..bare.clone() };
+    let with_journal = Files { journal: rewritten(Ending::HotJournal).journal, ..bare };
+    for (files, code) in [(with_wal, Code::WalForeign), (with_journal, Code::JournalStale)] {
+        let (report, output) = salvage(&files, |_, _| {});
+        assert!(has(&report, code) && !report.complete);
+        assert_eq!(report.assessment.tables.keys().collect::<Vec<_>>(), ["recovered_1"]);
+        assert_eq!(
+            ask(&output, "SELECT id || c1 || c2 FROM recovered_1"),
+            ask(&truth.image, "SELECT id || name || age FROM people")
+        );
+    }
+}
+
+#[test]
+fn its_own_log_restores_a_file_that_has_lost_its_schema() {
+    for ending in [Ending::PendingWal, Ending::HotJournal] {
+        let mut files = rewritten(ending);
+        files.main.as_mut().unwrap()[..1024].fill(0);
+        let (report, output) = salvage(&files, |_, _| {});
+        assert!(report.complete, "{:?}", report.assessment.findings);
+        assert_eq!(ask(&output, "SELECT count(*) || ' ' || sum(b) FROM readings"), ["600 390300"]);
+    }
+}
+
+fn with_roots_exchanged(truth: &Truth, tables: [&str; 2]) -> Files {
+    let [a, b] = tables.map(|table| truth.layout.span(truth.layout.roots[table]));
+    let mut image = truth.image.clone();
+    image[a.clone()].copy_from_slice(&truth.image[b.clone()]);
+    image[b].copy_from_slice(&truth.image[a]);
+    Files::single(&image)
+}
+
+#[test]
+fn roots_that_changed_places_go_back_although_one_table_could_hold_both() {
+    for rows in [0, 5, 300] {
+        let truth = build(&format!(
+            "{} CREATE TABLE tags(id INTEGER PRIMARY KEY, tag TEXT);
+             {SERIES} INSERT INTO tags SELECT i, 'tag ' || i FROM n WHERE i <= {rows}",
+            people()
+        ));
+        let (report, output) = salvage(&with_roots_exchanged(&truth, ["people", "tags"]), |_, _| {});
+        assert!(report.complete && has(&report, Code::PageMisplaced), "{rows}");
+        for query in ["SELECT id || name || age FROM people", "SELECT id || tag FROM tags"] {
+            assert_eq!(ask(&output, query), ask(&truth.image, query), "{rows}");
+        }
+    }
+}
+
+#[test]
+fn an_index_finds_its_rows_below_the_root_of_an_empty_table() {
+    let truth = build(&format!("{} CREATE INDEX by_name ON people(name); CREATE TABLE spare(a, b, c, d)", people()));
+    let (_, output) = salvage(&with_roots_exchanged(&truth, ["people", "spare"]), |_, _| {});
+    for query in ["SELECT id || name || age FROM people", "SELECT quote(b) FROM spare"] {
+        assert_eq!(ask(&output, query), ask(&truth.image, query));
+    }
+}
+
+#[test]
+fn rows_that_may_be_those_of_a_lost_definition_have_a_note() {
+    let padding = format!("/* {} */", "-".repeat(700));
+    let truth = build(&format!(
+        "CREATE TABLE first(x {padding});
+         CREATE TABLE tags(id INTEGER PRIMARY KEY, tag TEXT {padding});
+         CREATE TABLE people(id INTEGER PRIMARY KEY, name TEXT, age INT {padding});
+         INSERT INTO tags VALUES (1, 'red'), (2, 'green'); INSERT INTO people VALUES (1, 'Ann', 30)"
+    ));
+    let definition = truth.layout.rows["sqlite_schema"][1].page;
+    let (_, output) = salvage(&zeroed(&truth, &[definition, truth.layout.roots["people"]]), |_, _| {});
+    let unnoted =
+        "SELECT name FROM people WHERE id NOT IN (SELECT row_id FROM salvage_notes WHERE table_name = 'people')";
+    assert_eq!(ask(&output, unnoted), [""; 0]);
+}
+
+#[test]
+fn a_damaged_keyword_before_a_name_with_quotes_costs_nothing() {
+    let truth = build(
+        r#"CREATE TABLE "say ""when""" (id INTEGER PRIMARY KEY, word TEXT UNIQUE); INSERT INTO "say ""when""" VALUES (7, 'now')"#,
+    );
+    let mut image = truth.image.clone();
+    let at = image.windows(6).position(|bytes| bytes == b"CREATE").unwrap();
+    image[at] = b'X';
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    let schema = "SELECT name || quote(sql) FROM sqlite_schema";
+    assert!(report.complete);
+    assert_eq!(ask(&output, schema), ask(&truth.image, schema));
+}
+
+#[test]
+fn the_end_of_a_shorter_record_is_not_taken_for_a_rows_own() {
+    let truth = build(
+        "CREATE TABLE t(id INTEGER PRIMARY KEY, body TEXT, size INT);
+         INSERT INTO t VALUES (1, printf('%.1100c', 'a'), 1100), (2, printf('%.1050c', 'b'), 1050)",
+    );
+    let pages = truth.layout.pages_of("t", PageKind::Overflow);
+    let mut image = truth.image.clone();
+    image.copy_within(truth.layout.span(pages[1]), truth.layout.span(pages[0]).start);
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    assert!(!report.complete);
+    assert_eq!(ask(&output, "SELECT '' || row_id FROM salvage_notes"), ["1"]);
+}
