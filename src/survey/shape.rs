@@ -68,10 +68,6 @@ impl ExpectedShape {
     pub fn of_table(table: &Table, open_ended: bool) -> Self {
         let slot = |&column: &usize| match table.columns.get(column) {
             _ if table.rowid_alias == Some(column) => Slot::only(NULL),
-            // A full-text table declares no types for its content, columns c0 and on. Blobs are its other tables'.
-            Some(column) if matches!(table.role, Role::Shadow(_)) && column.name.starts_with('c') => {
-                Slot { possible: ANY, usual: ANY & !BLOB }
-            }
             Some(column) => Slot::of(column, table.strict),
             None => Slot::only(ANY),
         };
