@@ -67,6 +67,8 @@ pub const JUNK_STRETCH: usize = 16;
 
 /// Rows of a page that an index must list for the page to be live. A stale index remembers only a few deleted rows.
 pub const LISTED_ON_A_LIVE_PAGE: Share = Share(1, 3);
+/// Rows that an index of two moments lacks before that shows a leaf of its own overwritten, and not the rows deleted.
+pub const ENTRIES_OF_A_LOST_LEAF: usize = 64;
 /// Texts of a table or column that may be odd before that counts as what the application stores.
 pub const ODD_TEXTS: Share = Share(1, 20);
 /// Odd texts that may meet a sector's edge by chance, in a table full of them.

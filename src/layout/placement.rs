@@ -142,7 +142,10 @@ impl Builder<'_> {
 
     /// Where the cells that end a page begin, at or after `from`.
     fn tail(&self, page: i64, base: i64, from: usize) -> Option<usize> {
-        trailing_cells_start(&self.read(page, base)[..self.geometry.usable()], from, self.geometry)
+        // A run's numbers come from links, so the pages before it can reach far outside the file.
+        let is_in_file = (0..self.file.size() as i64).contains(&(base + page * self.size));
+        is_in_file
+            .then(|| trailing_cells_start(&self.read(page, base)[..self.geometry.usable()], from, self.geometry))?
     }
 
     /// Whether a page plainly starts at `base`, and not at `rival`.

@@ -17,6 +17,7 @@ use crate::rows::RowReader;
 use crate::survey::{
     IndexView, Key, KeyRanges, Placement, Sample, Scratch, Survey, Tree, Unit, find_copies, whole_record,
 };
+use crate::thresholds::ENTRIES_OF_A_LOST_LEAF;
 
 pub const DISPUTED: &str = "an index does not list it as it is, so the row or the index is out of date";
 const RIVALLED: &str = "a page that no tree took has a row with this key, so either may be out of date";
@@ -77,8 +78,14 @@ pub fn disputes(
         let difference = is_wanted.then(|| compare(reader, table, index, view, unsettled))?;
         Some(difference).filter(|it| !(it.absent.is_empty() && it.changed.is_empty() && it.unlisted.is_empty()))
     };
-    let differences: Vec<_> = indexes.iter().zip(&reader.views).map(differ).collect();
-    indexes.iter_mut().zip(&differences).for_each(|(index, difference)| index.is_discredited |= difference.is_some());
+    let mut differences: Vec<_> = indexes.iter().zip(&reader.views).map(differ).collect();
+    for (index, difference) in indexes.iter_mut().zip(&mut differences) {
+        let Some(difference) = difference else { continue };
+        index.is_discredited = true;
+        if survey.pins.mixes_moments() && difference.unlisted.len() >= ENTRIES_OF_A_LOST_LEAF {
+            (index.is_pristine, difference.unlisted) = (false, Vec::new());
+        }
+    }
 
     for ((index, view), difference) in indexes.iter().zip(&reader.views).zip(differences) {
         let finding = |message: String| Finding::new(Code::IndexDisagrees, message).owner(survey.schema.name(index.id));

@@ -219,7 +219,8 @@ impl Judge<'_> {
         versions.sort_by_key(|Version { candidate, unit, is_sure }| {
             let place = Some(Reverse((unit.placement, candidate.certainty))).filter(|_| !self.mixes_moments);
             let is_whole = candidate.row.unknown.is_empty();
-            (*is_sure || self.mixes_moments, is_whole, candidate.is_listed == Some(true), place, unit.page)
+            let is_sure = *is_sure && candidate.is_listed != Some(false);
+            (is_sure || self.mixes_moments, is_whole, candidate.is_listed == Some(true), place, unit.page)
         });
         let Some(Version { candidate: mut best, is_sure, .. }) = versions.pop() else { return };
         let (mut is_repeated, mut has_rival) = (false, false);
