@@ -24,6 +24,8 @@ enum Part {
     Growth,
     /// A 10 GB file, with a leaf and then with every interior page gone. Needs 21 GB of disk.
     LargeFile,
+    /// Files of 1 GB, with half of their pages gone.
+    HalfDestroyed,
     /// One value of 500 MB.
     LargeValue,
     /// A WAL of 2 GB.
@@ -90,6 +92,7 @@ fn main() -> Result<()> {
         Part::Scan => speed::scans(&options),
         Part::Growth => scale::growth(&options),
         Part::LargeFile => scale::large_file(&options),
+        Part::HalfDestroyed => scale::half_destroyed(&options),
         Part::LargeValue => scale::large_value(&options),
         Part::LargeWal => scale::large_wal(&options),
     })

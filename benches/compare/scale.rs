@@ -60,6 +60,18 @@ pub fn large_file(options: &Options) -> Result<()> {
     measure(options, "The same, with every interior page zeroed too", &source, &source, rows)
 }
 
+pub fn half_destroyed(options: &Options) -> Result<()> {
+    print_head(&HEAD);
+    for shape in [shapes::INDEXED, shapes::LIKE_TABLES] {
+        let folder = options.folder()?;
+        let source = folder.path().join("wreck.db");
+        let rows = shape.build(&source, options.scale)?;
+        Victims::half_of_all(&source)?.zero(&source)?;
+        measure(options, &format!("{}, half of all pages zeroed", shape.name), &source, &source, rows / 4)?;
+    }
+    Ok(())
+}
+
 pub fn large_value(options: &Options) -> Result<()> {
     print_head(&HEAD);
     let folder = options.folder()?;

@@ -70,6 +70,27 @@ pub const WIDE: Shape = Shape {
     reindex: "",
 };
 
+/// 1 GB of short rows, with an index that still lists each one that is lost.
+pub const INDEXED: Shape = Shape {
+    name: "Rows of 100 bytes, one index",
+    rows: 8_400_000,
+    schema: "CREATE TABLE t(id INTEGER PRIMARY KEY, account INTEGER, body TEXT); CREATE INDEX t_account ON t(account)",
+    row: |id, choices| vec![(choices.below(100) as i64).into(), format!("entry {id:09} ").repeat(6).into()],
+    reindex: "",
+};
+
+/// 1 GB in two tables that nothing but their pointers tells apart.
+pub const LIKE_TABLES: Shape = Shape {
+    name: "Two like tables, no index",
+    rows: 4_700_000,
+    schema: "CREATE TABLE t(id INTEGER PRIMARY KEY, account INTEGER, body TEXT);
+             CREATE TABLE twin(id INTEGER PRIMARY KEY, account INTEGER, body TEXT);
+             CREATE TRIGGER fill AFTER INSERT ON t BEGIN
+                 INSERT INTO twin VALUES (new.id, new.account + 100, upper(new.body));
+             END",
+    ..INDEXED
+};
+
 impl Shape {
     /// Returns the number of rows.
     pub fn build(&self, path: &Path, scale: f64) -> Result<u64> {
@@ -116,6 +137,12 @@ impl Victims {
         let mut query = db.prepare("SELECT pageno FROM dbstat WHERE pagetype = 'internal' AND pageno > 1")?;
         let pages = query.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?;
         Ok(Self { pages, rows: 0 })
+    }
+
+    /// A random half of all pages but the first.
+    pub fn half_of_all(path: &Path) -> Result<Self> {
+        let (count, mut choices) = ((path.metadata()?.len() / PAGE as u64) as u32, Choices::seeded(1));
+        Ok(Self { pages: (2..=count).filter(|_| choices.one_in(2)).collect(), rows: 0 })
     }
 
     /// Also syncs the file, so that no run pays for writing it.

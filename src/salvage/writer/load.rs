@@ -22,6 +22,8 @@ use crate::words::{counted, size_text};
 
 /// Rows between two reports of progress.
 const PROGRESS_STEP: u64 = 4096;
+/// Rows that are held for their notes while a table is loaded. With more, the table is read a second time.
+const MOST_WAITING: usize = 1 << 16;
 /// Each table that a connection knows makes the next one slower to create.
 const TREES_PER_RESET: usize = 64;
 /// What SQLite's checksum VFS reserves. It would reject pages whose checksums we did not write.
@@ -285,12 +287,13 @@ impl Pass<'_, '_> {
         }
         // Rows that need more than an INSERT wait until the threads are done. Of one that is noted the key will do.
         let (mut seen, mut waiting) = (Seen::default(), Vec::new());
+        // The sizes of the table's own records are known to be small.
+        let fits = |row: &Row<'_>| row.origin == Origin::Table || record_size::fits(row.values);
         let produce = |producer: &mut pipeline::Producer| {
             contents.rows(id, &mut |row| {
                 seen.add(&row);
-                // The sizes of the table's own records are known to be small.
-                let fits = row.origin == Origin::Table || record_size::fits(row.values);
-                if row.note.is_some() || !fits {
+                let fits = fits(&row);
+                if (row.note.is_some() || !fits) && waiting.len() < MOST_WAITING {
                     let needed = if fits { table.key.as_ref().map_or(0, Vec::len) } else { row.values.len() };
                     let values: Vec<_> = row.values.iter().take(needed).map(|it| it.borrowed().into_owned()).collect();
                     waiting.push((fits, row.rowid, values, row.page, row.origin, row.note.cloned()));
@@ -302,9 +305,14 @@ impl Pass<'_, '_> {
             })
         };
         let piped = pipeline::run(loader, produce, |rows| progress.advance(rows))?;
-        for (fits, rowid, values, page, origin, note) in waiting {
-            let row = Row { rowid, values: &values, page, origin, note: note.as_ref() };
-            if fits { self.note(id, table, &row) } else { self.reject(id, &row, TOO_LARGE) }?;
+        let mut finish =
+            |fits, row: Row<'_>| if fits { self.note(id, table, &row) } else { self.reject(id, &row, TOO_LARGE) };
+        if waiting.len() == MOST_WAITING {
+            contents.each_row(id, |row| finish(fits(&row), row))?;
+        } else {
+            for (fits, rowid, values, page, origin, note) in waiting {
+                finish(fits, Row { rowid, values: &values, page, origin, note: note.as_ref() })?;
+            }
         }
         Ok(piped.map(|()| seen))
     }
