@@ -77,7 +77,7 @@ codes! {
     WalApplied "wal-applied" Info "Committed WAL frames were applied.";
     WalUncommitted "wal-uncommitted" Info "WAL frames of a transaction that never committed were left out.";
     WalHeaderDamaged "wal-header-damaged" Damage "The WAL's header is damaged; its frames were found without it.";
-    WalFrameDamaged "wal-frame-damaged" Damage "A WAL frame is damaged; later commits were still applied.";
+    WalFrameDamaged "wal-frame-damaged" Damage "A WAL frame is damaged, or may be; the message says whether later commits were applied.";
     WalUnreadable "wal-unreadable" Loss "The WAL has content, but no frame in it can be read.";
     WalDeleted "wal-deleted" Loss "A process holds a deleted WAL, whose commits the files on disk may lack.";
     WalStale "wal-stale" Damage "The WAL is of another age than the main file, and was set aside.";
@@ -97,7 +97,7 @@ codes! {
     PagesDetached "pages-detached" Damage "Pages cut off from their tree were returned to it.";
     PagesUnowned "pages-unowned" Damage "Pages are neither in a tree nor on the freelist.";
     MixedAges "mixed-ages" Loss "The file holds pages from different moments.";
-    Unsettled "unsettled" Loss "The owners of some pages were still in conflict after the last round of weighing.";
+    Unsettled "unsettled" Loss "Some pages are in conflict, and nothing shows which of them is right.";
     OverflowBroken "overflow-broken" Damage "A row's chain of overflow pages is broken or shared.";
     ValueJunk "value-junk" Loss "Part of a value has turned into zeros or noise.";
     FreelistDamaged "freelist-damaged" Damage "The freelist is broken, miscounted or lists pages that are in use.";

@@ -186,7 +186,7 @@ impl<'a> RowReader<'a> {
             unknown.trusted = bytes_of(&value).map_or(0, <[u8]>::len);
             // Offsets in a blob have a meaning, so one that goes on after a hole keeps its length.
             if let Some((whole, holes)) = payload.with_holes(field.range()).filter(|_| field.class() == Class::Blob) {
-                (value, unknown.zeroed) = (Value::Blob(whole.into()), holes);
+                (value, unknown.zeroed) = (Value::Blob(whole.into()), holes.into());
             }
         }
         if let Value::Text(text) = &value

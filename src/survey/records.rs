@@ -63,7 +63,7 @@ impl Payload {
     }
 
     /// The bytes of a range and the holes among them, if its end is there and something follows the first hole.
-    pub fn with_holes(&self, range: Range<usize>) -> Option<(&[u8], Box<[Range<usize>]>)> {
+    pub fn with_holes(&self, range: Range<usize>) -> Option<(&[u8], Vec<Range<usize>>)> {
         let mut holes: Vec<Range<usize>> = Vec::new();
         for hole in self.holes.iter().filter(|hole| hole.start < range.end && range.start < hole.end) {
             let hole = hole.start.max(range.start) - range.start..hole.end.min(range.end) - range.start;
@@ -72,7 +72,7 @@ impl Payload {
                 None => holes.push(hole),
             }
         }
-        (holes.first()?.end < range.len()).then_some((self.bytes.get(range)?, holes.into()))
+        (holes.first()?.end < range.len()).then_some((self.bytes.get(range)?, holes))
     }
 
     fn push(&mut self, image: Option<&Image<'_>>, range: Range<usize>) {

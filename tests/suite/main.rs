@@ -27,4 +27,5 @@ mod schemas;
 mod shifts;
 mod source_files;
 mod sweep;
+mod verdict;
 mod workdir;

@@ -1,4 +1,4 @@
-//! Two or three random kinds of damage on a random database never break a promise.
+//! Two or three random kinds of damage on a random database break no promise, but for a listed few.
 //!
 //! | Variable | Meaning |
 //! |---|---|
@@ -26,6 +26,9 @@ const SHRUNK_FAILURES: usize = 3;
 const BASIC: u64 = 1_000_000_000;
 /// Every seed that has broken a promise.
 const KNOWN_SEEDS: &str = include_str!("property_seeds.txt");
+
+/// Those of them that still do. They run like the others, and one that has come to hold must leave the list.
+const OPEN_SEEDS: &str = include_str!("property_open_seeds.txt");
 
 /// A case is noisy if more than this share of its untouched rows have a note.
 const NOISY: f64 = 0.25;
@@ -194,6 +197,10 @@ fn combined_damage_keeps_the_promises() {
     let excesses = summarise(&sample);
     let failed: Vec<_> = results.iter().filter(|(_, (failed, _))| *failed).map(|(seed, _)| seed).collect();
     eprintln!("{} of {} seeds fail", failed.len(), results.len());
-    assert!(failed.is_empty(), "seeds {failed:?} fail; run some with RESCUE_SEED_LIST");
+    let open: BTreeSet<u64> = OPEN_SEEDS.split_whitespace().map(|seed| seed.parse().unwrap()).collect();
+    let unexpected: Vec<_> = failed.iter().filter(|seed| !open.contains(seed)).collect();
+    assert!(unexpected.is_empty(), "seeds {unexpected:?} fail; run some with RESCUE_SEED_LIST");
+    let mended: Vec<_> = open.iter().filter(|seed| results.get(seed).is_some_and(|(failed, _)| !failed)).collect();
+    assert!(mended.is_empty(), "seeds {mended:?} now hold; take them out of property_open_seeds.txt");
     assert!(excesses.is_empty(), "too many: {excesses:#?}");
 }

@@ -152,10 +152,8 @@ impl Judge<'_> {
     fn answers_for_its_keys(&self, read: &PageRows) -> bool {
         let is_trusted = match read.page.trust {
             Trust::Own => true,
-            Trust::MayBeFreed { .. } | Trust::MayBeOlder => {
-                self.mixes_moments && read.page.unit.placement != Placement::Freed
-            }
-            Trust::MayBeAnothers => false,
+            Trust::MayBeFreed { .. } => self.mixes_moments && read.page.unit.placement != Placement::Freed,
+            Trust::MayBeAnothers | Trust::MayBeOlder => false,
         };
         is_trusted && read.is_sound && read.dropped.is_empty()
     }

@@ -203,7 +203,8 @@ impl Mirrored {
                 Some(made) => {
                     let (page, seen) = content.singles.get(&key).map_or((None, false), |old| (old.page, old.seen));
                     let values = Data::Values([Value::Null].into_iter().chain(made).collect());
-                    let is_derived = !table.is_noted(&plan.survey, &key);
+                    // Among pages of two moments, a copy that is absent may have been deleted with its row.
+                    let is_derived = !table.is_noted(&plan.survey, &key) && !plan.survey.pins.mixes_moments();
                     content
                         .singles
                         .insert(key, SingleRow { seen, is_derived, ..SingleRow::new(values, page, Origin::Search) });

@@ -1,0 +1,162 @@
+//! What a table's `complete` rests on, what speaks against it, and rows that only a close reading finds.
+
+use sqlite_rescue::{Code, Evidence, Report, TableStatus};
+use sqlite_rescue_testkit::{Ending, Files, PageKind, Script, Settings, Truth};
+
+use crate::redundancy::{SERIES, ask, build, salvage, zeroed};
+
+const ROWS: &str = "SELECT rowid || ' ' || name FROM t ORDER BY rowid";
+const UNNOTED_ROWS: &str = "SELECT rowid || ' ' || name FROM t
+                            WHERE rowid NOT IN (SELECT row_id FROM salvage_notes WHERE table_name = 't')";
+
+fn names(more: &str) -> String {
+    format!("CREATE TABLE t(name TEXT); {SERIES} INSERT INTO t SELECT 'the name of number ' || i FROM n; {more}")
+}
+
+fn has(report: &Report, code: Code) -> bool {
+    report.assessment.findings.iter().any(|finding| finding.code == code)
+}
+
+fn is_skipped(report: &Report, rowid: i64) -> bool {
+    let mut ranges = report.assessment.tables["t"].skipped_ranges.iter();
+    ranges.any(|range| range.first.is_none_or(|first| first <= rowid) && range.last.is_none_or(|last| rowid <= last))
+}
+
+/// Every row is back without a note, or has one, or lies in a skipped range. Returns how many are not back as they were.
+fn assert_loss_is_named(truth: &Truth, report: &Report, output: &[u8]) -> usize {
+    let (expected, found) = (ask(&truth.image, ROWS), ask(output, ROWS));
+    let has_notes = report.assessment.tables["t"].noted_rows > 0;
+    let unnoted = ask(output, if has_notes { UNNOTED_ROWS } else { ROWS });
+    assert_eq!(unnoted.iter().find(|row| !expected.contains(row)), None);
+    let rowid = |row: &String| row.split(' ').next().unwrap().parse::<i64>().unwrap();
+    let lost: Vec<_> = expected.iter().filter(|row| !found.contains(row)).map(rowid).collect();
+    let is_named = |lost: &i64| is_skipped(report, *lost) || found.iter().any(|row| rowid(row) == *lost);
+    assert_eq!(lost.iter().find(|rowid| !is_named(rowid)), None);
+    lost.len()
+}
+
+#[test]
+fn a_complete_table_says_on_what_evidence() {
+    let (plain, indexed) = (build(&names("")), build(&names("CREATE INDEX i ON t(name)")));
+    let cases = [
+        (zeroed(&plain, &[]), vec![Evidence::Pointers]),
+        (zeroed(&indexed, &[]), vec![Evidence::Pointers, Evidence::Index]),
+        (zeroed(&plain, &[plain.layout.roots["t"]]), vec![Evidence::PageAccounting]),
+        (zeroed(&plain, &plain.layout.pages_of("t", PageKind::TableLeaf)[1..2]), vec![]),
+    ];
+    for (files, evidence) in cases {
+        let (report, _) = salvage(&files, |_, _| {});
+        assert_eq!((report.complete, &report.assessment.tables["t"].evidence), (!evidence.is_empty(), &evidence));
+    }
+}
+
+#[test]
+fn a_lost_root_and_a_lost_sector_are_never_complete() {
+    for more in ["", "CREATE INDEX i ON t(name)"] {
+        let truth = build(&names(more));
+        for leaf in truth.layout.pages_of("t", PageKind::TableLeaf) {
+            let mut files = zeroed(&truth, &[truth.layout.roots["t"]]);
+            files.main.as_mut().unwrap()[truth.layout.span(leaf)][512..].fill(0);
+            let (report, output) = salvage(&files, |_, _| {});
+            assert_loss_is_named(&truth, &report, &output);
+            assert!(!report.complete && report.assessment.tables["t"].expected_rows.is_none_or(|rows| rows == 300));
+        }
+    }
+}
+
+#[test]
+fn an_unowned_leaf_whose_first_bytes_are_gone_gives_its_rows() {
+    let truth = build(&names(""));
+    let mut files = zeroed(&truth, &[truth.layout.roots["t"]]);
+    let leaf = truth.layout.pages_of("t", PageKind::TableLeaf)[2];
+    files.main.as_mut().unwrap()[truth.layout.span(leaf)][..4].fill(0);
+    assert_eq!(ask(&salvage(&files, |_, _| {}).1, ROWS), ask(&truth.image, ROWS));
+}
+
+#[test]
+fn a_leaf_that_repeats_an_unlike_tables_is_not_trusted() {
+    let truth = build(
+        "CREATE TABLE t(name TEXT); INSERT INTO t VALUES ('the one true name of this table');
+         CREATE TABLE u(size INTEGER); INSERT INTO u VALUES ('text that an integer column keeps'), ('and more of it');",
+    );
+    let mut image = truth.image.clone();
+    image.copy_within(truth.layout.span(truth.layout.roots["u"]), truth.layout.span(truth.layout.roots["t"]).start);
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!(assert_loss_is_named(&truth, &report, &output), 1);
+    assert!(has(&report, Code::PageCopy) && report.assessment.tables["t"].status != TableStatus::Complete);
+}
+
+#[test]
+fn a_blob_keeps_its_length_and_the_pages_after_a_lost_one() {
+    let truth = build("CREATE TABLE t(content BLOB); INSERT INTO t VALUES (unhex(printf('%.*c', 16000, 'a')))");
+    let lost = truth.layout.rows["t"][0].overflow[2];
+    let (_, output) = salvage(&zeroed(&truth, &[lost]), |_, _| {});
+    let hex = ask(&output, "SELECT hex(content) FROM t").remove(0);
+    assert_eq!((hex.len(), hex.matches("00").count()), (16000, 1020));
+    assert!(hex.starts_with("AA") && hex.ends_with("AA"));
+    assert_eq!(ask(&output, "SELECT kind || ' ' || columns FROM salvage_notes"), ["partial content"]);
+}
+
+#[test]
+fn rare_invalid_text_gets_a_warning_or_beside_damage_a_note() {
+    let truth = build(&names("UPDATE t SET name = CAST(x'6e61ff6d65' AS TEXT) WHERE rowid = 7"));
+    let (report, _) = salvage(&zeroed(&truth, &[]), |_, _| {});
+    assert!(report.complete && report.warnings.iter().any(|it| it.contains("cannot be decoded")));
+    let (_, output) = salvage(&zeroed(&truth, &[truth.layout.roots["t"]]), |_, _| {});
+    assert_eq!(ask(&output, "SELECT row_id || ' ' || kind FROM salvage_notes"), ["7 suspect"]);
+}
+
+fn with_history(indexes: &str, recent: &str, ending: Ending) -> Truth {
+    let script = Script {
+        settings: Settings::with_page_size(1024),
+        past: vec![names(indexes)],
+        recent: vec![recent.to_owned()],
+        unfinished: "UPDATE t SET name = upper(name)".to_owned(),
+    };
+    Truth::build(&script, ending)
+}
+
+/// The file with one leaf of `t` as it was before the recent transaction.
+fn with_old_leaf(truth: &Truth, leaf: usize) -> Files {
+    let (mut image, span) =
+        (truth.image.clone(), truth.layout.span(truth.layout.pages_of("t", PageKind::TableLeaf)[leaf]));
+    image[span.clone()].copy_from_slice(&truth.older[span]);
+    Files::single(&image)
+}
+
+#[test]
+fn an_old_leaf_that_an_index_contradicts_gets_notes() {
+    let changes = ["UPDATE t SET name = upper(name) WHERE rowid IN (3, 5)", "DELETE FROM t WHERE rowid IN (3, 5)"];
+    for change in changes {
+        let truth = with_history("CREATE INDEX i ON t(name)", change, Ending::Closed);
+        let (report, output) = salvage(&with_old_leaf(&truth, 0), |_, _| {});
+        assert_loss_is_named(&truth, &report, &output);
+        assert!(has(&report, Code::MixedAges) && !report.complete);
+    }
+}
+
+#[test]
+fn an_index_that_names_absent_rows_makes_them_a_skipped_range() {
+    let truth = with_history("CREATE INDEX i ON t(name)", "INSERT INTO t VALUES ('a'), ('b')", Ending::Closed);
+    let last = truth.layout.pages_of("t", PageKind::TableLeaf).len() - 1;
+    let (report, _) = salvage(&with_old_leaf(&truth, last), |_, _| {});
+    assert!(is_skipped(&report, 301) && is_skipped(&report, 302) && !report.complete);
+}
+
+#[test]
+fn a_journal_with_a_zeroed_header_is_read_if_it_is_all_there_is() {
+    let truth = with_history("", "UPDATE t SET name = name || '.'", Ending::HotJournal);
+    let mut files = Files { main: Some(Vec::new()), ..truth.files.clone() };
+    files.journal.as_mut().unwrap()[..28].fill(0);
+    let (report, _) = salvage(&files, |_, _| {});
+    let rows: u64 = report.assessment.tables.values().map(|table| table.rows).sum();
+    assert!(rows > 0 && !report.complete);
+}
+
+#[test]
+fn a_hot_journal_is_rolled_back_over_a_first_page_that_is_behind_it() {
+    let truth = with_history("", "UPDATE t SET name = upper(name) WHERE rowid = 1", Ending::HotJournal);
+    let mut files = truth.files.clone();
+    files.main.as_mut().unwrap()[..1024].copy_from_slice(&truth.older[..1024]);
+    assert_eq!(ask(&salvage(&files, |_, _| {}).1, ROWS), ask(&truth.image, ROWS));
+}
