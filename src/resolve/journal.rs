@@ -29,6 +29,11 @@ pub fn by_its_fit(
     let Some(journal) = &main.logs.journal else { return Ok((replay, None)) };
     let lost_records = journal.records_missing || journal.records.iter().any(|it| it.current && !it.sound);
     let (this, other_way) = (attempts.get(replay)?, Replay { journal: !replay.journal, ..replay });
+    // A page 1 that is behind the journal's is a restored backup's, unless the pages show a slow copy.
+    let is_behind = replay.journal && commits_since(main, journal).is_some_and(|commits| commits < 0);
+    if is_behind && attempts.flaws(attempts.get(other_way)?) == 0 {
+        return Ok((other_way, Some(Objection::outdated("the main file is from before it, and is sound without it"))));
+    }
     let cookie = main.image(PageNo::FIRST, Place::Main).map(|image| Header::new(&image.bytes).schema_cookie());
     let schema_changed = replay.journal && cookie != Some(this.survey.pages.header.schema_cookie());
     if (replay.journal && lost_records) || (attempts.contradictions(this) == 0 && !schema_changed) {
@@ -79,7 +84,7 @@ pub fn is_unfinished(main: &Pager, journal: &Journal) -> bool {
     // A commit syncs the last segment, journals page 1 and then counts itself there.
     let mut later = journal.segments.iter().skip(1).filter(|segment| segment.newest);
     match commits_since(main, journal) {
-        Some(commits) => commits <= 0 && journal.records.iter().any(|it| it.sound),
+        Some(commits) => commits == 0 && journal.records.iter().any(|it| it.sound),
         None => journal.state == JournalState::HeaderDamaged || later.any(|it| it.header == SegmentHeader::Unsynced),
     }
 }

@@ -9,7 +9,7 @@ use super::chains::Chain;
 use super::{Unit, header};
 use crate::btree::{BtreePage, Cell, FoundCells, PageKind, header_offset};
 use crate::format::{Header, PageNo};
-use crate::layout::Summary;
+use crate::layout::{Look, Summary};
 use crate::pager::{Image, Pager};
 use crate::schema::ObjectId;
 
@@ -96,7 +96,12 @@ impl Pages {
     pub fn new(view: &View) -> Self {
         let (View { pager, summaries }, header) = (view.clone(), header::read(&view.pager));
         let is_credible = header.has_sound_layout() || header.has_sound_settings();
-        let stated_count = pager.logged_size().or(header.page_count().filter(|_| is_credible));
+        let in_header = header.page_count().filter(|_| is_credible);
+        // A commit's size includes the zeros by which a file is grown in chunks.
+        let is_unused = |count: &u32| summaries.iter().skip(*count as usize).all(|it| it.look == Look::Zeroed);
+        let in_chunks = in_header
+            .filter(|&count| Some(count) < pager.logged_size() && pager.logged_size() <= Some(summaries.len() as u32));
+        let stated_count = in_chunks.filter(is_unused).or(pager.logged_size()).or(in_header);
         let owners = vec![Ownership::default(); summaries.len()];
         Self { pager, header, summaries, owners, damaged: BTreeMap::new(), chains: HashMap::default(), stated_count }
     }

@@ -235,3 +235,15 @@ fn the_pointer_map_of_free_pages_is_no_index_page() {
     dir.run("inspect a.db").exits(0);
     assert_eq!(salvaged(&dir, 0, "SELECT * FROM pragma_auto_vacuum"), "2");
 }
+
+#[test]
+fn a_file_that_grows_in_chunks_is_healthy_under_its_wal() {
+    let dir = Workdir::new();
+    drop(open(&dir, "live.db", "CREATE TABLE t(a); INSERT INTO t VALUES (1)"));
+    edit(&dir, "live.db", |bytes| bytes.resize(64 * bytes.len(), 0));
+    let connection = Connection::open(dir.path("live.db")).unwrap();
+    connection.execute_batch("INSERT INTO t VALUES (2)").unwrap();
+    copy_with_wal(&dir, "live.db", "chunks.db");
+    let inspection = sqlite_rescue::inspect(&dir.path("chunks.db"), &Default::default(), &()).unwrap();
+    assert_eq!((inspection.assessment.damaged, inspection.assessment.tables["t"].rows), (false, 2));
+}

@@ -111,7 +111,7 @@ fn with_history(indexes: &str, recent: &str, ending: Ending) -> Truth {
         settings: Settings::with_page_size(1024),
         past: vec![names(indexes)],
         recent: vec![recent.to_owned()],
-        unfinished: "UPDATE t SET name = upper(name)".to_owned(),
+        unfinished: "UPDATE t SET name = upper(name); INSERT INTO t SELECT name FROM t".to_owned(),
     };
     Truth::build(&script, ending)
 }
@@ -154,9 +154,14 @@ fn a_journal_with_a_zeroed_header_is_read_if_it_is_all_there_is() {
 }
 
 #[test]
-fn a_hot_journal_is_rolled_back_over_a_first_page_that_is_behind_it() {
-    let truth = with_history("", "UPDATE t SET name = upper(name) WHERE rowid = 1", Ending::HotJournal);
+fn a_hot_journal_is_rolled_back_over_a_slow_copy_but_not_over_a_backup() {
+    let recent = "UPDATE t SET name = upper(name) WHERE rowid = 1";
+    let truth = with_history("CREATE INDEX i ON t(name)", recent, Ending::HotJournal);
     let mut files = truth.files.clone();
     files.main.as_mut().unwrap()[..1024].copy_from_slice(&truth.older[..1024]);
     assert_eq!(ask(&salvage(&files, |_, _| {}).1, ROWS), ask(&truth.image, ROWS));
+
+    let (report, output) = salvage(&Files { main: Some(truth.older.clone()), ..files }, |_, _| {});
+    assert_eq!(ask(&output, ROWS), ask(&truth.older, ROWS));
+    assert!(has(&report, Code::JournalStale));
 }

@@ -31,6 +31,18 @@ pub fn promises(bytes: &[u8]) {
     let verdict = judge(&truth, &wreck, &harness.output(), &serde_json::to_value(&report).unwrap());
     let sqlite_objects = verdict.broken.iter().any(|breach| breach.promise == Promise::SoundOutput);
     assert!(!(report.verified && sqlite_objects), "{context}: verified, but {verdict}");
-    assert!(!report.complete || verdict.broken.is_empty(), "{context}: complete, but {verdict}");
+    let is_noticeable = wreck.applied.iter().all(is_to_structure_alone);
+    assert!(!(report.complete && is_noticeable) || verdict.broken.is_empty(), "{context}: complete, but {verdict}");
     assert!(report.complete || !wreck.applied.is_empty(), "{context}: undamaged, but not complete");
+}
+
+/// Whether the damage changes no value and mixes no moments. The property test covers the other kinds.
+fn is_to_structure_alone(damage: &Damage) -> bool {
+    use Damage::*;
+    let is_stale = matches!(damage, StaleIndex | StaleSearch | StaleWal | StaleJournal);
+    let removes_pages = matches!(
+        damage,
+        Leaves { .. } | OverflowLink | PageCopy | Truncation { .. } | Encrypted | MissingMain | EmptyMain
+    );
+    (damage.traits().lossless && !is_stale) || removes_pages
 }
