@@ -1,4 +1,4 @@
-//! Every number that tips a decision about pages, rows or logs, each with its reason.
+//! The numbers that tip a decision about pages, rows or logs, each with its reason.
 //!
 //! The weights of the evidence for a page's owner are in `survey::claims`, and the bounds on hostile input in
 //! `format::limits`.

@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::format::{PageNo, TreeKind};
 use crate::schema::{Affinity, KeySource, ObjectId, Role};
-use crate::survey::{Survey, Tree, find_copies};
+use crate::survey::{Fragment, Survey, Tree, find_copies};
 use crate::thresholds::{LEAVES_OF_A_COPIED_TABLE, TELLING_BYTES};
 
 /// Each leaf of a table that has such a twin in another tree, and that twin, unless the copying of a table explains it.
@@ -24,7 +24,7 @@ pub fn unexplained_twins(survey: &Survey) -> HashMap<PageNo, PageNo> {
     for (copy, original) in find_copies(pages, &alike, alike.iter().copied()) {
         let Some((a, b)) = owner(copy).zip(owner(original)).filter(|(a, b)| a.id != b.id) else { continue };
         let bytes: usize = pages.cells(copy).iter().flat_map(|(_, cells)| cells).map(|cell| cell.local_len).sum();
-        if (bytes >= TELLING_BYTES && !have_like_columns(survey, a, b)) || serve_one_module(survey, a, b) {
+        if (bytes >= TELLING_BYTES && !have_like_columns(survey, a, b, copy)) || serve_one_module(survey, a, b) {
             by_trees.entry((a.id.min(b.id), a.id.max(b.id))).or_default().push((copy, original));
         }
     }
@@ -54,13 +54,20 @@ fn serve_one_module(survey: &Survey, a: &Tree, b: &Tree) -> bool {
     a.is_some() && a == b
 }
 
-/// Whether one tree could have been filled from the other, and perhaps given more columns since.
-fn have_like_columns(survey: &Survey, a: &Tree, b: &Tree) -> bool {
-    let is_alike = |pair: (Option<Affinity>, Option<Affinity>)| match pair {
-        (Some(Affinity::Blob), _) | (_, Some(Affinity::Blob)) | (Some(Affinity::Numeric), Some(_)) => true,
-        (a, b) => a == b || (a.is_some() && b == Some(Affinity::Numeric)),
+/// Whether one tree could have been filled from the other with the records on `page`, and given more columns since.
+fn have_like_columns(survey: &Survey, a: &Tree, b: &Tree, page: PageNo) -> bool {
+    use Affinity::{Blob, Integer, Numeric, Real};
+    // A whole REAL is stored as an integer. That a migration changed the type shows in names such as `t` and `t_new`.
+    let [first, second] = [a, b].map(|tree| survey.schema.name(tree.id).to_ascii_lowercase());
+    let may_be_retyped = first.contains(&second) || second.contains(&first) || a.kind() == TreeKind::Index;
+    let records = Fragment::at(&survey.pages, page);
+    let is_alike = |(field, pair): (usize, (Option<Affinity>, Option<Affinity>))| match pair {
+        (Some(Blob), _) | (_, Some(Blob)) | (Some(Numeric), Some(_)) | (Some(_), Some(Numeric)) => true,
+        (Some(Integer), Some(Real)) | (Some(Real), Some(Integer)) if may_be_retyped => true,
+        (Some(_), Some(_)) if records.as_ref().is_some_and(|it| it.shape.is_always_null(field)) => true,
+        (a, b) => a == b,
     };
-    affinities(survey, a).into_iter().zip(affinities(survey, b)).all(is_alike)
+    affinities(survey, a).into_iter().zip(affinities(survey, b)).enumerate().all(is_alike)
 }
 
 /// Those of the fields of a tree's records; `None` for a rowid alias, which is stored as NULL.

@@ -81,7 +81,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     let unowned = [unowned(&unreadable, "that no tree can read"), unowned(&outdated, "of outdated or derived records")];
     let conflict = open_conflict(survey, &gaps).filter(|_| other_moment.is_none()).map(|page| {
         let message =
-            "a pointer here leads to another's page, and its own is nowhere, so any table may have missed writes";
+            "a pointer here leads to a page that does not fit, and no other page does, so any table may have missed writes";
         at_page(Finding::new(Code::Unsettled, message), page)
     });
     findings.extend([size, other_moment, conflict, freelist].into_iter().chain(unowned).flatten());

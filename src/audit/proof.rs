@@ -72,7 +72,7 @@ pub fn conclude(
     let is_countable = reservation.is_none() && !survey.leftovers.unnamed.contains_key(&id);
     let is_disputed = table.findings.iter().any(|it| it.code == Code::IndexDisagrees && it.is_loss());
     let all_are_there = table.holes.is_empty() && table.doubts.is_empty() && table.rejects.is_empty();
-    let all_are_live = all_are_there && table.singles.values().all(|row| row.doubt.is_none());
+    let all_are_live = all_are_there && table.singles.values().all(|row| !row.may_be_stale);
     let (listed, present) = (index.map(|index| index.totals.count), all_are_live.then(|| table.rows()));
     table.expected_rows = listed.or(present).filter(|_| is_countable && !is_disputed);
     let is_exact = all_are_live && table.singles.values().all(|row| row.is_exact());

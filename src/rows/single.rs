@@ -76,6 +76,8 @@ pub struct SingleRow {
     pub restored: Vec<usize>,
     /// Why the row may be wrong, or may have been deleted.
     pub doubt: Option<&'static str>,
+    /// The doubt is whether it is a row of the table at all, and not only about its values.
+    pub may_be_stale: bool,
     /// It was made from an exact row of another table, as its trigger would, and so needs no note.
     pub is_derived: bool,
 }
@@ -83,7 +85,17 @@ pub struct SingleRow {
 impl SingleRow {
     pub fn new(data: Data, page: Option<PageNo>, origin: Origin) -> Self {
         let seen = origin == Origin::Table;
-        Self { data, page, origin, seen, unknown: Vec::new(), restored: Vec::new(), doubt: None, is_derived: false }
+        Self {
+            data,
+            page,
+            origin,
+            seen,
+            unknown: Vec::new(),
+            restored: Vec::new(),
+            doubt: None,
+            may_be_stale: false,
+            is_derived: false,
+        }
     }
 
     pub fn of(reading: Reading, page: Option<PageNo>, origin: Origin) -> Self {

@@ -87,10 +87,28 @@ fn a_leaf_that_repeats_an_unlike_tables_is_not_trusted() {
 }
 
 #[test]
+fn a_small_table_that_was_copied_with_other_types_is_healthy() {
+    let copies = [
+        "CREATE TABLE prices_new(id INTEGER PRIMARY KEY, name TEXT, price REAL, zip TEXT); INSERT INTO prices_new SELECT * FROM prices",
+        "CREATE TABLE b(id INTEGER PRIMARY KEY, name TEXT, price INT, zip INT); INSERT INTO b SELECT * FROM prices",
+        "CREATE TABLE b(name TEXT PRIMARY KEY, id REAL) WITHOUT ROWID; INSERT INTO b SELECT name, id FROM prices",
+    ];
+    for copy in copies {
+        let truth = build(&format!(
+            "CREATE TABLE prices(id INTEGER PRIMARY KEY, name TEXT UNIQUE, price INT, zip TEXT);
+             {SERIES} INSERT INTO prices SELECT i, 'item ' || (i + 10), i * 5, NULL FROM n WHERE i < 30; {copy}"
+        ));
+        let (report, _) = salvage(&zeroed(&truth, &[]), |_, _| {});
+        assert!(report.complete && !report.assessment.damaged, "{copy}");
+    }
+}
+
+#[test]
 fn a_blob_keeps_its_length_and_the_pages_after_a_lost_one() {
     let truth = build("CREATE TABLE t(content BLOB); INSERT INTO t VALUES (unhex(printf('%.*c', 16000, 'a')))");
     let lost = truth.layout.rows["t"][0].overflow[2];
-    let (_, output) = salvage(&zeroed(&truth, &[lost]), |_, _| {});
+    let (report, output) = salvage(&zeroed(&truth, &[lost]), |_, _| {});
+    assert_eq!(report.assessment.tables["t"].expected_rows, Some(1));
     let hex = ask(&output, "SELECT hex(content) FROM t").remove(0);
     assert_eq!((hex.len(), hex.matches("00").count()), (16000, 1020));
     assert!(hex.starts_with("AA") && hex.ends_with("AA"));

@@ -7,7 +7,7 @@ use super::{DoubtfulKeys, TableRows, ranges};
 use crate::audit::PageAudit;
 use crate::finding::{Code, Finding};
 use crate::format::{ByteSource, PageNo};
-use crate::survey::{IndexView, Key, Pages, Placement, Survey, Tree, Unit};
+use crate::survey::{Gap, IndexView, Key, Pages, Placement, Survey, Tree, Unit};
 use crate::wal::JournalState;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub enum Trust {
         seamless: bool,
     },
     MayBeAnothers,
-    /// No pointer leads to it in a file that mixes moments, and nothing shows that the pointers are the older.
+    /// The pointers have no place for it, and nothing shows that they are the ones out of date.
     MayBeOlder,
 }
 
@@ -114,11 +114,17 @@ pub fn doubtful_pages(
             Placement::Displaced | Placement::Freed => !has_parent,
         }
     };
+    // Either such a page or the key beside its pointer is wrong, and only an index can say which.
+    let overreaches = |gap: &Gap| {
+        let page = gap.target.filter(|_| gap.out_of_order && agreeing.is_empty() && !mixes_moments)?;
+        tree.page_span(pages, page).filter(|(first, last)| gap.bounds.overlaps(first, last)).map(|_| page)
+    };
+    let overreaching: HashSet<_> = audit.open_gaps(tree.id).filter_map(|gap| overreaches(&gap.gap)).collect();
     let trust = |(at, unit): (usize, &Unit)| {
         let is_seamless = || meets(pages, tree, at) != Some(false) && meets(pages, tree, at + 1) != Some(false);
         let freed = || may_be_freed(at, unit).then(|| Trust::MayBeFreed { seamless: is_seamless() });
         let is_older = mixes_moments && !audit.has_outgrown_header && !is_attached(unit);
-        let older = is_older.then_some(Trust::MayBeOlder);
+        let older = (is_older || overreaching.contains(&unit.page)).then_some(Trust::MayBeOlder);
         Some((at, may_be_anothers(unit).then_some(Trust::MayBeAnothers).or(older).or_else(freed)?))
     };
     tree.units.iter().enumerate().filter_map(trust).collect()

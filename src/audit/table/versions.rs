@@ -22,8 +22,7 @@ use crate::thresholds::LISTED_ON_A_LIVE_PAGE;
 const MAY_BE_FREED: &str = "its page may have been freed, so the row may be deleted or out of date";
 const MAY_BE_DELETED: &str = "no cell pointer leads to it, so it may be a deleted row";
 const MAY_BE_ANOTHERS: &str = "its page would suit another table as well, so the row may be another's";
-const MISPLACED: &str =
-    "no pointer leads to its page, in a file of two moments, so the row may be deleted or out of date";
+const MISPLACED: &str = "the pointers have no place for its page, so the row may be deleted or out of date";
 
 #[derive(Default)]
 pub struct Chosen {
@@ -194,7 +193,7 @@ impl Judge<'_> {
                     is_confirmed(&it) && (it.is_covered || fits_exactly)
                 }
             };
-            it.row.doubt = it.row.doubt.or(self.disputed.get(&it.key).copied()).or(match trust {
+            let doubt = self.disputed.get(&it.key).copied().or(match trust {
                 _ if is_deleted || (self.mixes_moments && !table.entries.all_list(self.reader, &it.key)) => {
                     Some(DISPUTED)
                 }
@@ -207,6 +206,7 @@ impl Judge<'_> {
                 }
                 _ => None,
             });
+            (it.row.doubt, it.row.may_be_stale) = (it.row.doubt.or(doubt), doubt.is_some());
             Some(Version { candidate: it, unit, is_sure })
         };
         read.candidates.into_iter().filter_map(judge).collect()
@@ -242,6 +242,7 @@ impl Judge<'_> {
         }
         let rival = has_rival.then_some("another version of it is in lost_and_found");
         best.row.doubt = best.row.doubt.filter(|_| !is_repeated).or(rival);
+        best.row.may_be_stale &= !is_repeated;
         chosen.singles.push((best.key, best.row));
     }
 

@@ -90,7 +90,7 @@ pub fn checks_broken_by_exact_rows(attempt: &Attempt<'_>, id: ObjectId) -> Outco
             };
             warnings.push(format!(
                 "CHECK ({}) fails here for {} of {name}{which}. Such a row came back exactly as stored, so it stays: \
-                 it may have been valid when it was written.",
+                 it may have been valid when it was written, or a changed byte may have damaged it.",
                 check.trim(),
                 counted(count, "row"),
             ));
