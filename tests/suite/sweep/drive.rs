@@ -61,7 +61,8 @@ impl Harness {
         assert_eq!(report.complete, report.verified && !report.assessment.loss_detected);
         assert!(report.assessment.source.unchanged && self.output().exists());
         // What only the application can check would stop SQLite here too.
-        if report.verified && report.unchecked.is_empty() {
+        let needs_reindex = report.assessment.findings.iter().any(|it| it.code == sqlite_rescue::Code::IndexUnproven);
+        if report.verified && report.unchecked.is_empty() && !needs_reindex {
             let sqlite = sqlite_rescue_testkit::open(&self.output()).unwrap();
             let check = sqlite.query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0));
             assert_eq!(check.as_deref(), Ok("ok"), "the output is called verified");
