@@ -24,7 +24,10 @@ pub fn unexplained_twins(survey: &Survey) -> HashMap<PageNo, PageNo> {
     for (copy, original) in find_copies(pages, &alike, alike.iter().copied()) {
         let Some((a, b)) = owner(copy).zip(owner(original)).filter(|(a, b)| a.id != b.id) else { continue };
         let bytes: usize = pages.cells(copy).iter().flat_map(|(_, cells)| cells).map(|cell| cell.local_len).sum();
-        if (bytes >= TELLING_BYTES && !have_like_columns(survey, a, b, copy)) || serve_one_module(survey, a, b) {
+        // Without a pointer to each, both may be one table's, and the other has merely taken the spare one.
+        let is_cut_off = |page, tree: &Tree| pages.ownership(page).parent.is_none() && tree.root != Some(page);
+        let is_explained = have_like_columns(survey, a, b, copy) && !(is_cut_off(copy, a) && is_cut_off(original, b));
+        if (bytes >= TELLING_BYTES && !is_explained) || serve_one_module(survey, a, b) {
             by_trees.entry((a.id.min(b.id), a.id.max(b.id))).or_default().push((copy, original));
         }
     }

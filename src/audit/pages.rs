@@ -137,7 +137,10 @@ fn is_fully_read(survey: &Survey, tree: &Tree) -> bool {
         let is_read =
             pages.damaged.get(&unit.page).is_none_or(|found| found.whole) && pages.pager.is_certain(unit.page);
         let is_known = unit.placement == Placement::Attached && pages.pager.is_numbered_surely(unit.page);
-        let is_copy = survey.weighings.copies.contains_key(&unit.page);
+        // SQLite leaves a page's old place as it was, so a free page can repeat one that has its parent.
+        let has_moved =
+            |from: &PageNo| pages.ownership(*from).listed_free && pages.ownership(unit.page).parent.is_some();
+        let is_copy = survey.weighings.copies.get(&unit.page).is_some_and(|original| !has_moved(original));
         is_known || (is_read && !is_copy && unit.placement != Placement::Guessed)
     })
 }

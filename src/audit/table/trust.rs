@@ -8,6 +8,7 @@ use crate::audit::PageAudit;
 use crate::finding::{Code, Finding};
 use crate::format::{ByteSource, PageNo};
 use crate::survey::{Gap, IndexView, Key, Pages, Placement, Survey, Tree, Unit};
+use crate::thresholds::MOST_EXAMINED;
 use crate::wal::JournalState;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,11 +83,18 @@ pub fn doubtful_pages(
     };
     let is_misnumbered = |page: PageNo| !pages.pager.is_numbered_surely(page);
     let root_may_be_anothers = tree.root.is_some_and(is_misnumbered) && tree.units.first().is_some_and(suits_another);
+    // A like table that holds this one's root by mistake has no gap for its own pages, which then end up here.
+    let others = survey
+        .trees
+        .iter()
+        .filter(|it| !tree.is_whole() && it.id != tree.id && it.is_table && it.kind() == tree.kind());
+    let misrooted: Vec<_> = others.filter(|it| it.root.is_some_and(is_misnumbered)).take(MOST_EXAMINED).collect();
     let may_be_anothers = |unit: &Unit| match unit.placement {
         _ if is_own => false,
         _ if audit.twins.contains_key(&unit.page) => true,
         Placement::Attached => root_may_be_anothers,
-        placement => placement == Placement::Guessed,
+        Placement::Guessed => true,
+        _ => misrooted.iter().any(|other| other.suits(pages, unit.page)),
     };
     // The last child's keys have no upper bound, so whatever was written there since would fit.
     let is_last_child = |unit: &Unit| {

@@ -113,6 +113,8 @@ pub(super) fn choose(db: &Db, contents: &dyn Contents, search: Search<'_>, plan:
         Some(condition) if condition.is_timeless || !is_whole => {
             Some(format!("({listed} OR {rowid} IN ({}))", condition.rowids))
         }
+        // Rows that were put together again may have come into the view, and its triggers expect them in the index.
+        None if is_view && !plan.content_is_exact && search.table.mirror.is_some() => None,
         // A view does its own choosing, and rows past the last one indexed are only newer than the index.
         None if is_whole && is_view && !plan.content_is_exact => {
             Some(format!("({listed} OR {rowid} > (SELECT max(id) FROM temp.salvage_listed))"))
