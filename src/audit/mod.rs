@@ -25,7 +25,7 @@ use self::table::Checked;
 use crate::finding::{Code, Finding, Findings, Severity};
 use crate::progress::{Progress, Stage};
 use crate::schema::ObjectId;
-use crate::survey::{Pins, Survey};
+use crate::survey::{Pins, Placement, Survey, Tree};
 
 /// Losses that can reach any row of any table.
 const OF_THE_WHOLE_FILE: [Code; 13] = [
@@ -57,7 +57,9 @@ impl RowCheck {
     pub fn pins(&self, survey: &Survey) -> Option<Pins> {
         let mut tables =
             self.0.iter().filter(|table| table.rows_of_another_moment > 1 && survey.holds_data(table.id()));
-        let page = tables.find_map(|table| survey.trees.get(table.id())?.top(&survey.pages));
+        // Pages that were cut off may differ from an index because they were freed, or have lost cells.
+        let is_attached = |tree: &&Tree| tree.units.iter().all(|unit| unit.placement == Placement::Attached);
+        let page = tables.find_map(|table| survey.trees.get(table.id()).filter(is_attached)?.top(&survey.pages));
         let is_news = page.is_some() && !survey.pins.mixes_moments();
         is_news.then(|| Pins { of_another_moment: page, ..survey.pins.clone() })
     }

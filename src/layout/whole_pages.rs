@@ -74,6 +74,10 @@ impl Placer<'_> {
                 None => numbering.runs.push(run),
             }
         }
+        // A run that a chance vote started has vanished again, and with it the shift.
+        if numbering.runs.iter().all(|run| run.base == 0) {
+            numbering = Numbering { runs: numbering.runs, ..Numbering::default() };
+        }
         if let Some(stated_size) = stated_size {
             self.try_shift_near_end(&mut numbering, stated_size);
             self.try_shift_in_last_pages(&mut numbering, stated_size);

@@ -65,6 +65,16 @@ fn a_lost_root_and_a_lost_sector_are_never_complete() {
 }
 
 #[test]
+fn the_lowest_rowid_is_no_dispute_with_an_index() {
+    let truth =
+        build(&names("CREATE INDEX i ON t(name); INSERT INTO t(rowid, name) VALUES (-9223372036854775808, 'a')"));
+    let lost = [truth.layout.roots["t"], truth.layout.pages_of("t", PageKind::TableLeaf)[3]];
+    let (report, _) = salvage(&zeroed(&truth, &lost), |_, _| {});
+    assert!(!has(&report, Code::IndexDisagrees));
+    assert_eq!(report.assessment.tables["t"].expected_rows, Some(301));
+}
+
+#[test]
 fn an_unowned_leaf_whose_first_bytes_are_gone_gives_its_rows() {
     let truth = build(&names(""));
     let mut files = zeroed(&truth, &[truth.layout.roots["t"]]);

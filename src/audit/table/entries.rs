@@ -37,6 +37,8 @@ pub struct Entries {
     taken: u64,
     /// A key that has no entry belongs to no row.
     pub is_exhaustive: bool,
+    /// The keys for which entries were collected.
+    pub asked: KeyRanges,
     /// The indexes that have all their pages and list every row, if they are up to date.
     whole: Vec<ObjectId>,
     /// There were too many to keep.
@@ -88,7 +90,7 @@ impl Entries {
             index.is_discredited |=
                 index.is_whole && index.is_total && table.settled.is_ordered() && all != index.totals;
         }
-        Self { is_exhaustive: table.settled.is_ordered() && !entries.overflowed, ..entries }
+        Self { is_exhaustive: table.settled.is_ordered() && !entries.overflowed, asked: unsettled.clone(), ..entries }
     }
 
     /// Those of the indexes that are not discredited. Among pages of two moments every index is partly out of date, and
@@ -120,7 +122,7 @@ impl Entries {
         let from = self.position(key).unwrap_or(self.sorted.len());
         let own = self.sorted[from..].iter().take_while(|entry| entry.key == *key);
         let lists = |id| own.clone().any(|entry| reader.survey.pages.ownership(entry.page).owner() == Some(id));
-        !reader.tree.is_ordered() || self.whole.iter().copied().all(lists)
+        !self.asked.contains(key) || self.whole.iter().copied().all(lists)
     }
 
     /// Whether the indexes prove that no row has this key.

@@ -196,6 +196,7 @@ pub fn unsettled<'a>(
     KeyRanges::new(
         spaces(survey, tree, &wanted)
             .into_iter()
+            .filter(|space| space.before != Some(Key::Rowid(i64::MIN)))
             .map(bounds)
             .filter(|it| it.high.is_none() || it.low < it.high)
             .collect(),

@@ -182,7 +182,9 @@ impl Judge<'_> {
                 false => !is_sure && (group.covered.contains(&it.key) || !has_a_place),
             };
             let is_settled = table.settled.is_ordered() && table.settled.find(&survey.pages, &it.key).is_some();
-            let is_deleted = table.entries.rule_out(&it.key) && trust != Trust::MayBeAnothers;
+            let is_deleted = table.entries.asked.contains(&it.key)
+                && table.entries.rule_out(&it.key)
+                && trust != Trust::MayBeAnothers;
             if is_outdated || is_settled || (is_deleted && !(is_own && it.certainty == Certainty::Listed)) {
                 return None;
             }

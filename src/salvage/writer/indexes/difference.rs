@@ -84,7 +84,8 @@ pub enum CaseDifference {
 impl Substitutions {
     pub fn add(&mut self, entry: &Value<'_>, ours: &Value<'_>) -> CaseDifference {
         let (Value::Text(entry), Value::Text(ours)) = (entry, ours) else { return CaseDifference::Other };
-        if ours.is_ascii() {
+        // Text that is invalid, or in which junk was marked, is not what the entry was made from.
+        if ours.is_ascii() || String::from_utf8_lossy(ours).contains(char::REPLACEMENT_CHARACTER) {
             return CaseDifference::Other;
         }
         let [entry, ours] =
