@@ -150,7 +150,8 @@ impl Checked {
             trust::doubtful_pages(survey, pages, &tree, &overlapping, if index_agrees { &agreeing } else { &[] });
         let troubled = scan.needs_care(&reader.texts);
         // Without an order, single rows have no place among whole pages.
-        let opens_all = !tree.is_ordered() && !(trust.is_empty() && troubled.is_empty());
+        let is_untroubled = trust.is_empty() && troubled.is_empty();
+        let opens_all = !(tree.is_ordered() || is_untroubled);
 
         let mut table = TableRows {
             settled: tree,
