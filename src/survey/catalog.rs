@@ -147,15 +147,17 @@ fn exchange_roots(pages: &Pages, schema: &mut Schema, settings: &FileSettings, f
 
 /// Gives a table whose SQL was cut short, or is from an older copy, as many columns as its records have.
 fn widen_cut_tables(pages: &Pages, schema: &mut Schema) {
-    let cut = schema.tables().map(|(id, _)| (id, &schema.object(id).entry)).filter(|(_, entry)| entry.damaged);
-    let widths: Vec<_> =
-        cut.filter_map(|(id, entry)| Some((id, Fragment::at(pages, entry.root?)?.shape.width()))).collect();
+    let cut = schema.tables().filter(|(id, _)| schema.object(*id).entry.damaged).filter_map(|(id, table)| {
+        // After a shift, another table's root can lie in its place.
+        let shape = Fragment::at(pages, schema.object(id).entry.root?)?.shape;
+        (ExpectedShape::of_table(table, true).fit_shape(&shape) != Fit::No).then_some((id, shape.width()))
+    });
     // A borrowed definition may be from before an ADD COLUMN.
     let outgrown = schema.tables().filter(|(id, _)| schema.object(*id).entry.borrowed).filter_map(|(id, table)| {
         let shape = Fragment::at(pages, schema.object(id).entry.root?)?.shape;
         (shape.width() > table.fields.len() && ExpectedShape::of_table(table, true).fit_shape(&shape) == Fit::Good)
             .then_some((id, shape.width()))
     });
-    let widths: Vec<_> = widths.into_iter().chain(outgrown).collect();
+    let widths: Vec<_> = cut.chain(outgrown).collect();
     widths.into_iter().for_each(|(id, width)| schema.widen(id, width));
 }

@@ -61,7 +61,13 @@ fn commonest_salts(run: &[Link]) -> Option<Salts> {
 /// The earliest frames decide, as an old generation can outnumber the current one.
 fn current_salts(links: &[Link], salts: &[Option<Salts>], header: &WalHeader) -> Salts {
     let Some(&earliest) = salts.iter().flatten().next() else { return header.salts };
-    let header_is_newer = follows(header.salts, earliest) && header.salts.1 != earliest.1;
+    // Junk that runs from the header's salts into the first frame can make them look newer.
+    let first_is_readable = links
+        .iter()
+        .zip(salts)
+        .next()
+        .is_some_and(|(link, salts)| salts.is_some() || link.header.salts == header.salts);
+    let header_is_newer = first_is_readable && follows(header.salts, earliest) && header.salts.1 != earliest.1;
     let mut leading = links.iter().zip(salts).take_while(|(_, salts)| salts.is_none()).map(|(link, _)| link.header);
     let newer = leading.find(|frame| frame.page != 0 && follows(frame.salts, earliest) && frame.salts.1 != earliest.1);
     if header_is_newer { header.salts } else { newer.map_or(earliest, |frame| frame.salts) }
