@@ -3,8 +3,7 @@
 use super::reading::Reading;
 
 impl Reading<'_> {
-    /// Each sign is a disagreement between pages that are sound in themselves, or a gap in the log. An index that has
-    /// missed writes is none, as it is rebuilt and its table loses nothing.
+    /// Each sign is a disagreement between pages that are sound in themselves, or a gap in the log.
     pub fn sign_of_mixed_moments(&self) -> Option<&'static str> {
         let signs = [
             (self.remains.log_has_gap, "the WAL has a gap"),
@@ -17,13 +16,11 @@ impl Reading<'_> {
     }
 
     fn sound_child_misfits(&self) -> bool {
-        self.trees.iter().filter(|(name, _)| !self.shapes[*name].is_index).flat_map(|(_, tree)| &tree.holes).any(
-            |hole| {
-                self.nodes.contains_key(&hole.page)
-                    && self.is_as_written(hole.page)
-                    && hole.parent.is_some_and(|parent| self.is_as_written(parent))
-            },
-        )
+        self.trees.values().flat_map(|tree| &tree.holes).any(|hole| {
+            self.nodes.contains_key(&hole.page)
+                && self.is_as_written(hole.page)
+                && hole.parent.is_some_and(|parent| self.is_as_written(parent))
+        })
     }
 
     fn page_is_used_twice(&self) -> bool {
@@ -52,14 +49,11 @@ impl Reading<'_> {
             let entry_is_wrong = |key| match self.cells(&index.table, key).first() {
                 Some(&(page, cell)) => {
                     let differs = self.cells(name, key).iter().any(|(_, entry)| !index.agrees(entry, table, cell));
-                    differs && cell.intact && self.is_of_another_moment(page)
+                    differs && cell.intact && self.is_as_written(page)
                 }
-                None => self.leaf_without(&index.table, key).is_some_and(|page| self.is_of_another_moment(page)),
+                None => self.leaf_without(&index.table, key).is_some_and(|page| self.is_as_written(page)),
             };
-            let lacks_entries = || {
-                let mut unlisted = rows.cells.iter().filter(|(key, _)| !entries.cells.contains_key(key));
-                unlisted.any(|(_, places)| places.iter().any(|&(page, _)| !self.is_current(page)))
-            };
+            let lacks_entries = || rows.cells.keys().any(|key| !entries.cells.contains_key(key));
             entries.cells.keys().any(entry_is_wrong) || (entries.is_whole && !index.is_partial && lacks_entries())
         })
     }

@@ -23,7 +23,7 @@ use serde_json::Value as Json;
 use self::evidence::{Evidence, Output, Ruling};
 pub use self::excuse::Excuse;
 use crate::files::number_at;
-use crate::sqlite::{identifier, query};
+use crate::sqlite::query;
 use crate::{Contents, Files, Key, Role, Table, Truth, Wreck, layout};
 
 /// What a salvage promises.
@@ -178,13 +178,12 @@ pub fn judge(truth: &Truth, wreck: &Wreck, output: &Path, report: &Json) -> Verd
     }
     check_settings(truth, wreck, &bytes, &mut verdict);
     let (checked, _) = Files::single(&bytes).with_sqlite(|connection| {
-        let bytes = &as_told_to_reindex(connection, report)?.unwrap_or_else(|| bytes.clone());
         let complaints: Vec<String> = query(connection, "PRAGMA integrity_check", |row| row.get(0))?;
         verdict.require(complaints == ["ok"], Promise::SoundOutput, || format!("integrity_check says {complaints:?}"));
         let contents = &Contents::read(connection)?;
         let set_aside = report["lost_and_found_table"].as_str().and_then(|name| contents.tables.get(name));
         let output = &Output {
-            bytes,
+            bytes: &bytes,
             contents,
             roots: if complaints == ["ok"] { layout::roots(connection) } else { BTreeMap::new() },
             lost_and_found: set_aside.map_or(&[], |table| &table.rows),
@@ -204,17 +203,6 @@ pub fn judge(truth: &Truth, wreck: &Wreck, output: &Path, report: &Json) -> Verd
         verdict.add(Promise::SoundOutput, None, format!("SQLite cannot read the output: {error}"));
     }
     verdict
-}
-
-/// Rebuilds the indexes that a report which is not complete leaves to the application. Returns the file, if any was.
-fn as_told_to_reindex(connection: &Connection, report: &Json) -> rusqlite::Result<Option<Vec<u8>>> {
-    let findings = report["findings"].as_array().into_iter().flatten().filter(|_| report["complete"] == false);
-    let owners: Vec<_> =
-        findings.filter(|it| it["code"] == "index-unproven").flat_map(|it| it["owner"].as_str()).collect();
-    for owner in &owners {
-        connection.execute_batch(&format!("REINDEX {}; PRAGMA wal_checkpoint(TRUNCATE)", identifier(owner)))?;
-    }
-    Ok(connection.path().filter(|_| !owners.is_empty()).and_then(|path| std::fs::read(path).ok()))
 }
 
 fn check_settings(truth: &Truth, wreck: &Wreck, output: &[u8], verdict: &mut Verdict) {

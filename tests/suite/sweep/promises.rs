@@ -30,7 +30,8 @@ pub fn promises(bytes: &[u8]) {
     };
     let verdict = judge(&truth, &wreck, &harness.output(), &serde_json::to_value(&report).unwrap());
     let sqlite_objects = verdict.broken.iter().any(|breach| breach.promise == Promise::SoundOutput);
-    assert!(!(report.verified && sqlite_objects), "{context}: verified, but {verdict}");
+    let needs_reindex = report.assessment.findings.iter().any(|it| it.code == sqlite_rescue::Code::IndexUnproven);
+    assert!(!(report.verified && sqlite_objects) || needs_reindex, "{context}: verified, but {verdict}");
     let is_noticeable = wreck.applied.iter().all(is_to_structure_alone);
     assert!(!(report.complete && is_noticeable) || verdict.broken.is_empty(), "{context}: complete, but {verdict}");
     assert!(report.complete || !wreck.applied.is_empty(), "{context}: undamaged, but not complete");
