@@ -43,6 +43,11 @@ pub struct TableState {
     pub largest_record: usize,
 }
 
+impl TableState {
+    /// Of a table that the source does not have.
+    pub const NEW: Self = Self { rows: 0, exact: false, selected: true, largest_record: 0 };
+}
+
 /// How the entries that [`Contents::index_entries`] gives relate to the table's rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IndexState {
@@ -66,6 +71,11 @@ pub trait Contents: Sync {
     /// A table's rows in key order, with no key twice. NOT NULL, affinity and STRICT types hold;
     /// CHECK and UNIQUE may not.
     fn rows(&self, table: ObjectId, sink: &mut dyn FnMut(Row<'_>) -> Result<()>) -> Result<()>;
+
+    /// The rowids of the rows that edits have put into a table, which no index of the source knows.
+    fn new_rowids(&self, _table: ObjectId) -> Vec<i64> {
+        Vec::new()
+    }
 
     fn index_state(&self, index: ObjectId) -> IndexState;
 

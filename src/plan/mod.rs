@@ -4,6 +4,9 @@
 //! so memory grows with the damage and not with the file.
 
 mod contents;
+mod edited;
+mod edited_table;
+mod edits;
 mod fill;
 mod options;
 mod stream;
@@ -13,6 +16,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use contents::{Contents, IndexState, Row, Stray, TableState};
+pub use edited::Edited;
+pub use edits::{AsideRow, Edits, NewRow, TableEdits, key_of};
 pub use options::RecoveryOptions;
 
 use self::fill::Backup;

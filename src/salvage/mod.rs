@@ -15,7 +15,7 @@ mod writer;
 
 pub use options::SalvageOptions;
 pub use plain::PlainTables;
-pub use run::salvage;
+pub use run::{salvage, salvage_edited};
 #[cfg(feature = "cli")]
 pub use sqlite::allow_heap_cap;
 #[cfg(feature = "workloads")]

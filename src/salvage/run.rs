@@ -10,12 +10,12 @@ use super::writer::{self, WriteOptions, Written, while_syncing};
 use super::{SalvageOptions, after};
 use crate::assess::{assessment, describe};
 use crate::error::{Error, ErrorKind, Result};
-use crate::finding::{Code, Severity};
-use crate::plan::{NoteKind, Plan};
+use crate::finding::{Code, Finding, Severity};
+use crate::plan::{Contents, Edited, Edits, NoteKind, Plan, RecoveryOptions};
 use crate::platform::{PendingFile, folder_of, require_space, sync_file};
 use crate::progress::Progress;
 use crate::report::{Assessment, Evidence, REPORT_VERSION, Report, SkippedRange, TableStatus};
-use crate::schema::Role;
+use crate::schema::{Role, Schema};
 use crate::source::{Source, with_threads};
 
 /// Writes the surviving rows of `source` to a new database, verifies it and writes the report.
@@ -24,6 +24,16 @@ use crate::source::{Source, with_threads};
 ///
 /// Do not call it on a [file that your process has open](crate#files-that-your-process-has-open) in SQLite.
 pub fn salvage(source: &Path, options: &SalvageOptions, progress: &dyn Progress) -> Result<Report> {
+    salvage_edited(source, options, progress, |_, _| Ok(Edits::default()))
+}
+
+/// As [`salvage`], with the changes that `edit` makes to the plan. It is given the options that the plan was made with.
+pub fn salvage_edited(
+    source: &Path,
+    options: &SalvageOptions,
+    progress: &dyn Progress,
+    edit: impl FnOnce(&Plan, &RecoveryOptions) -> Result<Edits> + Send,
+) -> Result<Report> {
     let destination = Destination::new(source, options)?;
     let mut recovery = options.recovery.clone();
     recovery.read.work_dir = Some(destination.work_dir.clone());
@@ -35,32 +45,41 @@ pub fn salvage(source: &Path, options: &SalvageOptions, progress: &dyn Progress)
         let source = Arc::new(Source::open(source, &recovery.read)?);
         destination.check([&*source], options)?;
         let plan = Plan::build(source.clone(), &recovery, progress)?;
-        destination.check(plan.sources(), options)?;
+        let edited = Edited::new(&plan, edit(&plan, &recovery)?);
+        destination.check(edited.sources(), options)?;
 
-        let is_wanted = options.allow_partial || plan.findings.worst() < Some(Severity::Loss);
-        let produce = || is_wanted.then(|| Output::produce(&plan, &destination, options, progress)).transpose();
-        let (output, files) = rayon::join(produce, || describe(plan.files()));
+        let is_wanted = options.allow_partial || edited.findings.worst() < Some(Severity::Loss);
+        let produce = || is_wanted.then(|| Output::produce(&edited, &destination, options, progress)).transpose();
+        let (output, files) = rayon::join(produce, || describe(edited.sources().flat_map(Source::files)));
         // Rows that were planned can vanish with the source. That is for the report to say.
         let is_steady = plan.sources().all(Source::unchanged) && plan.has_read_everything();
         let mut output = output
             .or_else(|error| if is_steady || error.kind() != ErrorKind::Output { Err(error) } else { Ok(None) })?;
 
-        let mut findings = plan.findings.clone();
+        let mut findings = edited.findings.clone();
+        let changed = edited.sources().skip(plan.sources().count()).filter(|other| !other.unchanged());
+        findings.extend(changed.map(|other| {
+            Finding::new(
+                Code::SourceChanged,
+                format!("{} changed while it was being read.", other.main.path().display()),
+            )
+        }));
         output.iter_mut().for_each(|output| findings.merge(std::mem::take(&mut output.written.findings)));
         let mut report = Report {
             report_version: REPORT_VERSION,
             tool_version: env!("CARGO_PKG_VERSION").to_owned(),
-            warnings: plan.warnings.clone(),
+            warnings: edited.warnings.clone(),
             assessment: assessment(&plan, &findings, files),
             ..Report::default()
         };
+        edited.adjust(&mut report.assessment.tables);
         report.warnings.extend(crate::layout::wal2_warning(&source).map(str::to_owned));
         if findings.count(Code::LogIgnored) > 0 {
             report
                 .warnings
                 .push("A log was left out on request. Commits that only it holds are not in the output.".to_owned());
         }
-        output.iter().for_each(|output| output.describe(&plan, &mut report));
+        output.iter().for_each(|output| output.describe(edited.schema(), &mut report));
         let (file, script_error) = output.map_or((None, None), |output| (Some(output.file), output.script_error));
         let file = file.filter(|_| report.complete || options.allow_partial);
         if file.is_none() {
@@ -97,11 +116,12 @@ struct Output {
 
 impl Output {
     fn produce(
-        plan: &Plan,
+        edited: &Edited<'_>,
         destination: &Destination,
         options: &SalvageOptions,
         progress: &dyn Progress,
     ) -> Result<Self> {
+        let plan = edited.plan;
         require_space(folder_of(&destination.output), plan.least_output_bytes())?;
         let file = PendingFile::create(&destination.output, Some(plan.survey.pages.pager.source.main.path()))?;
         let (shown_as, threads) = (&destination.output, rayon::current_num_threads());
@@ -113,7 +133,7 @@ impl Output {
             extensions: &options.extensions,
         };
         let (written, synced) =
-            while_syncing(file.path(), || writer::write(plan, file.path(), &write_options, progress));
+            while_syncing(file.path(), || writer::write(edited, file.path(), &write_options, progress));
         let written = written?;
         synced.map_err(|error| Error::io(shown_as, "write", error))?;
         let (script_log, script_error) =
@@ -129,16 +149,15 @@ impl Output {
                 ),
                 other => (other.transpose()?.unwrap_or_default(), None),
             };
-        let verification = verify::verify(file.path(), plan, &written, threads, progress)?;
+        let verification = verify::verify(file.path(), edited, &written, threads, progress)?;
         sync_file(file.path()).map_err(|error| Error::io(shown_as, "write", error))?;
         Ok(Self { file, written, verification, script_log, script_error })
     }
 
-    fn describe(&self, plan: &Plan, report: &mut Report) {
+    fn describe(&self, schema: &Schema, report: &mut Report) {
         let Verification { opens_cleanly, passed, integrity_check, foreign_key_check, unchecked, rows, file } =
             self.verification.clone();
-        self.count_rejections(plan, &mut report.assessment);
-        let schema = &plan.survey.schema;
+        self.count_rejections(schema, &mut report.assessment);
         let is_dropped =
             |name: &String| !rows.contains_key(name) && schema.find(name).is_some_and(|id| schema.table(id).is_some());
         report.assessment.tables.retain(|name, _| self.script_log.is_empty() || !is_dropped(name));
@@ -193,9 +212,9 @@ impl Output {
     }
 
     /// Moves the rows that a constraint refused from their tables' figures to those of `lost_and_found`.
-    fn count_rejections(&self, plan: &Plan, assessment: &mut Assessment) {
+    fn count_rejections(&self, schema: &Schema, assessment: &mut Assessment) {
         for rejected in &self.written.rejected {
-            let Some(table) = assessment.tables.get_mut(plan.survey.schema.name(rejected.table)) else { continue };
+            let Some(table) = assessment.tables.get_mut(schema.name(rejected.table)) else { continue };
             table.rows = table.rows.saturating_sub(1);
             table.rejected_rows += 1;
             table.noted_rows = table.noted_rows.saturating_sub(rejected.note.is_some().into());

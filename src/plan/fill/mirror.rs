@@ -3,10 +3,10 @@
 use crate::audit::{Hole, Proof, TableRows};
 use crate::btree::Class;
 use crate::format::{Encoding, Value};
-use crate::plan::Plan;
+use crate::plan::{NewRow, Plan, TableEdits};
 use crate::report::Origin;
 use crate::rows::{Data, RowReader, SingleRow, Unknown};
-use crate::schema::{Content, ObjectId, Piece, Table};
+use crate::schema::{Content, ObjectId, Piece, Schema, Table};
 use crate::survey::{Key, Sample};
 use crate::thresholds::{SAMPLED_PAGES, SAMPLED_RECORDS};
 
@@ -33,7 +33,12 @@ pub struct Mirrored {
 impl Mirrored {
     /// The mirrors that the triggers describe and that the surviving rows bear out.
     pub fn all(plan: &Plan) -> Vec<Self> {
-        let (schema, encoding) = (&plan.survey.schema, plan.survey.catalog.settings.geometry.encoding);
+        Self::of_schema(&plan.survey.schema).into_iter().filter(|mirror| mirror.holds(plan)).collect()
+    }
+
+    /// The mirrors that the triggers describe.
+    pub fn of_schema(schema: &Schema) -> Vec<Self> {
+        let encoding = schema.encoding();
         let of = |id| {
             let search = schema.virtual_table(id).filter(|search| search.content == Content::Own)?;
             let (mirror, &(_, content)) =
@@ -45,7 +50,7 @@ impl Mirrored {
             let columns: Vec<_> = mirror.columns.iter().map(parts).collect();
             let is_plain = schema.table(content)?.fields.len() == 1 + columns.len();
             Some(Self { table: mirror.table, content, columns, conditional: mirror.conditional, encoding })
-                .filter(|it| is_plain && it.holds(plan))
+                .filter(|_| is_plain)
         };
         schema.objects().filter_map(|(id, _)| of(id)).collect()
     }
@@ -96,6 +101,20 @@ impl Mirrored {
                 Value::Real(_) | Value::Blob(_) => None,
             },
         }
+    }
+
+    /// What the triggers would do to the copies, if the table were edited so.
+    pub fn follow(&self, edits: &TableEdits) -> TableEdits {
+        let copy = |row: &NewRow| {
+            let made = self.render(&Key::Rowid(row.rowid?), &row.values);
+            let values = [Some(Value::Null)].into_iter().chain(made).collect::<Option<_>>()?;
+            Some(NewRow { rowid: row.rowid, values, origin: Origin::Search, note: None })
+        };
+        let rows: Vec<_> = edits.rows.iter().filter(|_| !self.conditional).filter_map(copy).collect();
+        let shortfall = (rows.len() < edits.rows.len())
+            .then(|| "the text that triggers would give it for new rows cannot be computed here".to_owned());
+        let (drops_source_rows, removed) = (edits.drops_source_rows, edits.removed.clone());
+        TableEdits { drops_source_rows, removed, rows, shortfall, ..TableEdits::default() }
     }
 
     /// The full-text table's row, if it is whole.

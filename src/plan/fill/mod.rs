@@ -12,9 +12,10 @@ mod unique;
 
 pub use backup::Backup;
 pub use from_indexes::indexed_row;
+pub use mirror::Mirrored;
 
 use self::images::SpareImages;
-use self::mirror::Mirrored;
+
 use super::Plan;
 use crate::audit::{Hole, TableRows, Taken};
 use crate::finding::Code;

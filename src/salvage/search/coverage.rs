@@ -77,8 +77,27 @@ pub(super) fn covered(draft: &Db, search: Search<'_>) -> Outcome<Option<String>>
     Ok((!is_all).then_some(covered))
 }
 
-/// Decides the scope of a rebuild or a patch, from the rows that were indexed and the trigger that indexes them.
+/// Decides the scope of a rebuild or a patch.
 pub(super) fn choose(db: &Db, contents: &dyn Contents, search: Search<'_>, plan: &SearchPlan) -> Outcome<Scope> {
+    let mut scope = of_source_rows(db, contents, search, plan)?;
+    let new_rowids = plan.new_rowids(contents);
+    let Some((rows, (_, rowid))) = scope.rows.as_mut().zip(external(search)).filter(|_| !new_rowids.is_empty()) else {
+        return Ok(scope);
+    };
+    // No list has a row that edits put in. It is indexed as it would have been if the application had written it.
+    db.run("CREATE TEMP TABLE salvage_added(id INTEGER PRIMARY KEY); BEGIN")?;
+    let mut insert = db.prepare("INSERT OR IGNORE INTO temp.salvage_added VALUES (?)", Encoding::Utf8)?;
+    new_rowids.into_iter().try_for_each(|id| insert.execute(&[Value::Integer(id)]).map(drop))?;
+    db.run("COMMIT")?;
+    let is_new =
+        format!("{} IN temp.salvage_added", if search.has_view_as_content() { &rowid } else { "content._rowid_" });
+    let is_wanted = condition(db, search).map_or("1".to_owned(), |it| format!("{rowid} IN ({})", it.rowids));
+    *rows = format!("iif({is_new}, {is_wanted}, {rows})");
+    Ok(scope)
+}
+
+/// The scope, from the rows that were indexed and the trigger that indexes them.
+fn of_source_rows(db: &Db, contents: &dyn Contents, search: Search<'_>, plan: &SearchPlan) -> Outcome<Scope> {
     let Some((_, rowid)) = external(search) else { return Ok(Scope::default()) };
     if !may_be_partial(search) {
         let mut first = None;

@@ -65,6 +65,11 @@ impl SearchPlan {
         self.action != Action::Keep || !self.config_is_exact
     }
 
+    /// The rows of its content that edits have added or replaced.
+    pub(super) fn new_rowids(&self, contents: &dyn Contents) -> Vec<i64> {
+        self.followed.map(|table| contents.new_rowids(table)).unwrap_or_default()
+    }
+
     pub(super) fn after_failure(&self, reason: String) -> Option<SearchFault> {
         match self.action {
             Action::Patch => Some(SearchFault::Unpatchable),

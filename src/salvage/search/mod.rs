@@ -223,7 +223,8 @@ fn apply(
                 (done.warning, done.rebuilt) = (scope.warning, true);
             } else {
                 let noted = plan.followed.and_then(|table| noted.get(&table)).map_or(&[][..], Vec::as_slice);
-                done.rebuilt = patch::patch(db, search, text.as_ref(), scope.rows.as_deref(), noted)?;
+                let changed = [noted, &plan.new_rowids(contents)].concat();
+                done.rebuilt = patch::patch(db, search, text.as_ref(), scope.rows.as_deref(), &changed)?;
             }
             let state = "was rebuilt, but may be wrong for the application";
             if done.rebuilt && feeds.has_unknown_text {

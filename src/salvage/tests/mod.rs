@@ -3,6 +3,7 @@
 mod application;
 mod constraints;
 mod copies;
+mod edits;
 mod failures;
 mod fixture;
 mod miscounts;
