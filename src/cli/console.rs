@@ -32,6 +32,14 @@ impl Text {
         }
     }
 
+    /// Adds the paragraphs of `other`.
+    pub fn append(&mut self, other: Self) {
+        if !other.0.is_empty() {
+            self.gap();
+            self.0 += &other.0;
+        }
+    }
+
     /// A paragraph that begins with `title`.
     pub fn heading(&mut self, style: Style, title: impl AsRef<str>) {
         self.gap();

@@ -2,10 +2,12 @@
 
 mod damage;
 mod holders;
+mod summary;
 mod tables;
 
 pub use damage::damage;
 pub use holders::{holders, save_deleted_log};
+pub use summary::summary;
 pub use tables::{rows_back, shortfall, tables};
 
 use super::console::Text;
