@@ -43,6 +43,7 @@ struct Fields<'a> {
     unused: &'a [u8],
     /// The change counter at the time when `page_count` was written.
     version_valid_for: u32,
+    sqlite_version: u32,
 }
 
 #[inline]
@@ -53,7 +54,7 @@ fn fields(input: &[u8]) -> IResult<&[u8], Fields<'_>, ()> {
         (be_u32, be_u32, be_u32, be_u32, be_u32, be_u32).parse(input)?;
     let (input, (default_cache_size, largest_root, encoding, user_version, incremental_vacuum, application_id)) =
         (be_i32, be_u32, be_u32, be_i32, be_u32, be_i32).parse(input)?;
-    let (input, (unused, version_valid_for)) = (take(20usize), be_u32).parse(input)?;
+    let (input, (unused, version_valid_for, sqlite_version)) = (take(20usize), be_u32, be_u32).parse(input)?;
     let fields = Fields {
         magic,
         page_size,
@@ -74,6 +75,7 @@ fn fields(input: &[u8]) -> IResult<&[u8], Fields<'_>, ()> {
         application_id,
         unused,
         version_valid_for,
+        sqlite_version,
     };
     Ok((input, fields))
 }
@@ -178,6 +180,10 @@ impl Header {
         self.fields().largest_root
     }
 
+    pub fn sqlite_version(&self) -> u32 {
+        self.fields().sqlite_version
+    }
+
     pub fn user_version(&self) -> i32 {
         self.fields().user_version
     }
@@ -205,4 +211,6 @@ pub struct FileSettings {
     pub wal_mode: bool,
     /// Schema formats below 4 ignore DESC in keys, so such a source's order is not the output's.
     pub ignores_desc: bool,
+    /// The version of SQLite that last wrote the file, as in 3040001; 0 if it is lost.
+    pub sqlite_version: u32,
 }

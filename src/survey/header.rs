@@ -86,6 +86,7 @@ pub fn believe(pages: &Pages, other: Option<&Header>) -> FileSettings {
         user_version: settings.map_or(0, Header::user_version),
         application_id: settings.map_or(0, Header::application_id),
         default_cache_size: settings.map_or(0, Header::default_cache_size),
+        sqlite_version: settings.map_or(0, Header::sqlite_version),
         wal_mode: wal_mode.unwrap_or(pages.pager.source.wal.is_some()),
         ignores_desc: header.has_sound_settings() && (1..4).contains(&header.schema_format()),
     }

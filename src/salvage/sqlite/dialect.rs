@@ -16,6 +16,9 @@ use crate::format::Value;
 /// Significant digits of a real as text: in the bundled SQLite, and up to 3.51.
 const DIGITS: c_int = 17;
 const OLD_DIGITS: c_int = 15;
+const FIRST_WITH_NEW_DIGITS: u32 = 3_052_000;
+/// From here on, the header's number is not that of an SQLite 3.
+const NO_VERSION: u32 = 4_000_000;
 /// Old versions add this share of a number before they round it, so that 2.675 gives 2.68 although it is stored as
 /// 2.67499….
 const ROUNDING_ALLOWANCE: f64 = 3e-16;
@@ -40,6 +43,11 @@ pub struct Dialect {
 impl Dialect {
     pub const OLD_NUMBERS: Self =
         Self { old_numbers: true, unicode_case: false, case_sensitive_like: false, natural_log: false };
+
+    /// That of an application without overrides, going by the version that last wrote its file.
+    pub fn of_version(version: u32) -> Self {
+        if (FIRST_WITH_NEW_DIGITS..NO_VERSION).contains(&version) { Self::default() } else { Self::OLD_NUMBERS }
+    }
 
     /// With the differences of both.
     pub fn union(self, other: Self) -> Self {

@@ -78,6 +78,7 @@ impl Plan {
             application_id: header.application_id(),
             default_cache_size: header.default_cache_size(),
             wal_mode: header.wal_mode(),
+            sqlite_version: 0,
             ignores_desc: header.schema_format() < 4,
         };
         let db = Db::draft(Target::new(path, path, path.parent().unwrap(), &TimeSpent::default())).unwrap();

@@ -88,9 +88,9 @@ pub fn best(
     let outdated: Vec<_> = trials[0].different.iter().filter(is_outdated).copied().collect();
     let least = trials.iter().map(|trial| trial.misfits).min().unwrap_or(0);
     trials.retain(|trial| trial.misfits == least);
-    // Where the survivors cannot tell, the application has no overrides, and an older SQLite than ours.
-    let older = trials[0].dialect.union(Dialect::OLD_NUMBERS);
-    let chosen = trials.remove(trials.iter().position(|trial| trial.dialect == older).unwrap_or(0));
+    // Where the survivors cannot tell, the application has no overrides, and the SQLite that the header names.
+    let likeliest = trials[0].dialect.union(Dialect::of_version(attempt.contents.settings().sqlite_version));
+    let chosen = trials.remove(trials.iter().position(|trial| trial.dialect == likeliest).unwrap_or(0));
     chosen.finish(sql, &outdated, &trials)
 }
 
