@@ -1,6 +1,6 @@
 //! Reading a source's logs, as far as that needs the main file.
 
-use super::wal_break;
+use super::{idle_commit, wal_break};
 use crate::format::{ByteSource, Geometry, HEADER_LEN, Header, PageNo, PageSize};
 use crate::source::{Source, SourceFile};
 use crate::wal::{Journal, JournalState, Wal};
@@ -20,6 +20,7 @@ pub fn read_wal(
 ) -> Option<Wal> {
     let parse = |file: &SourceFile| {
         let mut wal = Wal::parse(file, hint)?;
+        idle_commit::leave_out(&mut wal, file, main);
         let own = || super::geometry::from_wal(file, &wal);
         if !wal.breaks().is_empty() {
             let geometry = geometry.filter(|it| it.page_size == wal.page_size).or_else(own);

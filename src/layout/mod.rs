@@ -2,6 +2,7 @@
 
 mod anchors;
 mod geometry;
+mod idle_commit;
 mod line_ends;
 mod logs;
 mod page_ends;

@@ -21,7 +21,7 @@ from application import Application
 from workload import Workload, random_application
 
 # Seeds that have found a fault, which every run includes. A change to the generator gives them other databases.
-ONCE_FAILED = (13, 33, 80, 82, 171, 394, 485, 1008, 1637, 2043, 2865, 3904, 3923, 4916)
+ONCE_FAILED = (13, 33, 80, 82, 171, 394, 485, 1008, 1637, 2043, 2283, 2865, 3904, 3923, 4916)
 SOUND = ["('ok',)"]
 
 
