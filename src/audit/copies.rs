@@ -26,7 +26,10 @@ pub fn unexplained_twins(survey: &Survey) -> HashMap<PageNo, PageNo> {
         let bytes: usize = pages.cells(copy).iter().flat_map(|(_, cells)| cells).map(|cell| cell.local_len).sum();
         // Without a pointer to each, both may be one table's, and the other has merely taken the spare one.
         let is_cut_off = |page, tree: &Tree| pages.ownership(page).parent.is_none() && tree.root != Some(page);
-        let is_explained = have_like_columns(survey, a, b, copy) && !(is_cut_off(copy, a) && is_cut_off(original, b));
+        let is_wanted_by = |page, tree: &Tree| tree.gaps.iter().any(|gap| gap.target == Some(page));
+        let is_spare =
+            (is_cut_off(copy, a) && is_cut_off(original, b)) || is_wanted_by(copy, b) || is_wanted_by(original, a);
+        let is_explained = have_like_columns(survey, a, b, copy) && !is_spare;
         if (bytes >= TELLING_BYTES && !is_explained) || serve_one_module(survey, a, b) {
             by_trees.entry((a.id.min(b.id), a.id.max(b.id))).or_default().push((copy, original));
         }

@@ -11,6 +11,8 @@ use crate::pager::Image;
 
 /// Header fields that may be read for each byte of the page, which bounds the cost of a hostile one.
 const FIELDS_PER_BYTE: usize = 64;
+/// Candidates inside another that are looked at, for the same reason.
+const CELLS_INSIDE: usize = 16;
 
 /// How sure it is that a cell was live, the surest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,13 +68,17 @@ pub fn find_cells(
     accept: impl Fn(&Cell, &[Field]) -> bool,
 ) -> FoundCells {
     let usable = &image.bytes[..geometry.usable()];
-    let mut candidates = Vec::new();
+    let mut candidates = Vec::<Candidate>::new();
     let (mut fields, mut budget) = (Vec::new(), FIELDS_PER_BYTE * usable.len());
     for at in (header_at + kind.header_len()..usable.len().min(image.present)).rev() {
         let cell = probe_cell(usable, at, kind, geometry, &mut fields);
         if let Some(cell) = cell.filter(|cell| accept(cell, &fields)) {
             let distinctive = fields.len() >= 3 && cell.local_len >= 16;
-            candidates.push(Candidate { cell, listed: false, distinctive, maybe_freed: false });
+            // Had this cell been written over a like one that starts inside it, that one's header would be gone.
+            let mut inside = candidates.iter().rev().take(CELLS_INSIDE).take_while(|it| it.cell.start < cell.end);
+            let is_overwritten = inside.any(|it| it.distinctive && it.width == fields.len() && it.cell.end >= cell.end);
+            let width = fields.len();
+            candidates.push(Candidate { cell, width, listed: false, distinctive, is_overwritten, maybe_freed: false });
         }
         let Some(left) = budget.checked_sub(fields.len()) else { break };
         budget = left;
@@ -91,7 +97,7 @@ pub fn find_cells(
         any || (page.header.cell_count > 0 && PageKind::from_byte(usable[header_at]) == Some(kind))
     });
     let mut free: Vec<_> = page.iter().flat_map(BtreePage::freeblocks).map(|it| it.start..it.end).collect();
-    candidates.retain(|it| it.listed || !covers(&free, it.cell.start));
+    candidates.retain(|it| it.listed || !(it.is_overwritten || covers(&free, it.cell.start)));
     let mut chosen = best_tiling(&candidates, usable.len());
     drop_freed(usable, &mut chosen, &mut free);
     judge(image, usable, kind, page.as_ref(), &chosen, &free)
@@ -100,9 +106,12 @@ pub fn find_cells(
 #[derive(Clone, Copy)]
 struct Candidate {
     cell: Cell,
+    /// Its number of fields.
+    width: usize,
     listed: bool,
     /// Too intricate to be an accident of noise.
     distinctive: bool,
+    is_overwritten: bool,
     maybe_freed: bool,
 }
 

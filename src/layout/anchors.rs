@@ -54,6 +54,8 @@ pub struct Anchor {
     pub is_first: bool,
     /// It tiles.
     pub sound: bool,
+    /// A cell has overflow pages.
+    pub spills: bool,
 }
 
 impl Anchor {
@@ -69,9 +71,10 @@ fn anchor_at(file: &dyn ByteSource, geometry: &Geometry, offset: u64, header_at:
         bytes.to_mut().resize(geometry.usable(), 0);
     }
     let page = BtreePage::parse(&bytes, header_at, geometry).filter(could_start_page)?;
-    let sound = page.tiles(|_| ());
+    let mut spills = false;
+    let sound = page.tiles(|cell| spills |= cell.overflow.is_some());
     let starts_with_cell = page.pointers().any(|pointer| pointer == page.header.content_start);
-    (sound || starts_with_cell).then_some(Anchor { offset, is_first: header_at != 0, sound })
+    (sound || starts_with_cell).then_some(Anchor { offset, is_first: header_at != 0, sound, spills })
 }
 
 /// The pages that start in `range`, in order.

@@ -19,7 +19,7 @@ const POINTERS_PER_PAGE: usize = 4;
 pub const MATCHES: i64 = 2;
 /// A pointer leads to the number, and the page could be what it means.
 pub const SUITS: i64 = 1;
-/// A b-tree page is expected and an overflow page found. A freed parent's pointer does that too.
+/// A b-tree page is found for an overflow page, or the other way round. A freed page's pointer does that too.
 const UNEXPECTED: i64 = -1;
 /// The page cannot be what any pointer to the number means.
 const CONTRADICTS: i64 = -2;
@@ -30,6 +30,8 @@ enum Pointer {
     Root(Option<TreeKind>),
     /// From this position among an interior page's children.
     Child(Anchor, usize),
+    /// From a cell to its first overflow page.
+    Overflow,
 }
 
 /// A value in the order of the default collation.
@@ -51,14 +53,13 @@ impl<'a> Pointers<'a> {
     pub fn collect(file: &'a dyn ByteSource, geometry: &'a Geometry, anchors: &[Anchor]) -> Self {
         let mut pointers = Self { file, geometry, by_target: HashMap::default() };
         for &anchor in anchors.iter().filter(|anchor| anchor.sound) {
-            let type_byte = file.read(anchor.offset + anchor.header_at() as u64, 1).first().copied();
-            if type_byte.and_then(PageKind::from_byte).is_some_and(|kind| !kind.is_leaf()) {
-                let bytes = pointers.read(anchor.offset);
-                let page = BtreePage::parse(&bytes, anchor.header_at(), geometry)
-                    .filter(|page| leading_cells(page, file, geometry).len() == page.header.cell_count);
-                for (at, child) in page.iter().flat_map(BtreePage::children).enumerate() {
-                    pointers.add(child, Pointer::Child(anchor, at));
-                }
+            let bytes = pointers.read(anchor.offset);
+            let Some(page) = BtreePage::parse(&bytes, anchor.header_at(), geometry) else { continue };
+            if !page.kind.is_leaf() && leading_cells(&page, file, geometry).len() == page.header.cell_count {
+                page.children().enumerate().for_each(|(at, child)| pointers.add(child, Pointer::Child(anchor, at)));
+            }
+            if anchor.spills {
+                page.cells().filter_map(|cell| cell.overflow).for_each(|first| pointers.add(first, Pointer::Overflow));
             }
         }
         if let Some(first) = anchors.first().filter(|anchor| anchor.is_first) {
@@ -116,6 +117,7 @@ impl<'a> Pointers<'a> {
             Some(link) if link == number.get() => CONTRADICTS,
             // Zeros and junk say nothing of the page that they replaced.
             Some(link) if u64::from(link) > last_page || bytes.iter().all(|&byte| byte == 0) => 0,
+            _ if pointers.iter().any(|pointer| matches!(pointer, Pointer::Overflow)) => SUITS,
             _ if pointers.is_empty() => 0,
             _ => UNEXPECTED,
         }
@@ -137,6 +139,7 @@ impl<'a> Pointers<'a> {
             Pointer::Root(kind) => {
                 return if kind.is_none_or(|it| it == tree) { SUITS } else { CONTRADICTS };
             }
+            Pointer::Overflow => return UNEXPECTED,
             Pointer::Child(anchor, at) => (anchor, at),
         };
         let bytes = self.read(anchor.offset);

@@ -116,7 +116,7 @@ fn aligned_anchors(pager: &Pager, summaries: &[Summary]) -> Vec<Anchor> {
             BtreePage::parse(&bytes, HEADER_LEN, &pager.geometry).is_some_and(|page| page.tiles(|_| ()))
         };
         let is_first = if sound { index == 0 } else { summary.look == Look::Other && moved_first() };
-        (sound || is_first).then_some(Anchor { offset, is_first, sound: true })
+        (sound || is_first).then_some(Anchor { offset, is_first, sound: true, spills: summary.spills })
     };
     (0..).zip(summaries).filter_map(anchor).collect()
 }

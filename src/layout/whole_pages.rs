@@ -103,6 +103,7 @@ impl Placer<'_> {
                 return self.shift_at(numbering, &places, pages, present / size - pages - 1);
             } else if (is_suggested && pages < 0) || places.gain >= MATCHES {
                 numbering.unsure.push(places.first_best..end);
+                numbering.may_be_cut.push(places.first_best - 1..end - 1);
             }
         }
     }

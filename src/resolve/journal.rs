@@ -41,10 +41,14 @@ pub fn by_its_fit(
     }
     let other = attempts.get(other_way)?;
     // A bad freelist or a misdirected write is no reason to undo a transaction that seems to have committed.
-    let only_rollback_fits = || {
-        attempts.contradictions(other) == 0
-            && attempts.contradictions(this)
-                > usize::from(this.survey.freelist.is_contradicted()) + this.pointers_to_copies()
+    let is_unexplained = || {
+        attempts.contradictions(this) > usize::from(this.survey.freelist.is_contradicted()) + this.pointers_to_copies()
+    };
+    // In a slow copy neither way fits, and its page 1 shows no commit.
+    let is_slow_copy = !replay.journal && commits_since(main, journal).is_none_or(|commits| commits < 0);
+    let fits_other_way = || {
+        (attempts.contradictions(other) <= other.pointers_to_copies() || is_slow_copy)
+            && (replay.journal || is_unexplained())
     };
     // One transaction can replace every table. It then counts itself in page 1, and keeps the file's settings.
     let [before, after] = [this, other].map(|it| it.survey.catalog.settings.geometry);
@@ -52,7 +56,7 @@ pub fn by_its_fit(
     let is_its_own = (is_next || this.has_rows_in_main()) && attempts.flaws(this) == 0;
     Ok(if replay.journal && !is_its_own && this.shares_no_table_with(attempts.get_unaided(other_way)?) {
         (other_way, Some(Objection::NO_TABLE_IN_COMMON))
-    } else if attempts.is_worse(this, other) && (replay.journal || only_rollback_fits()) {
+    } else if attempts.is_worse(this, other) && fits_other_way() {
         (other_way, replay.journal.then_some(Objection::MISFIT))
     } else {
         (replay, None)

@@ -12,6 +12,9 @@ use crate::pager::MapEntry;
 use crate::schema::ObjectId;
 use crate::thresholds::{CHILDREN_OF_AN_INTERIOR_PAGE, FIELDS_THAT_NOISE_LACKS, LIVE_CELL_WORTH, TELLING_BYTES};
 
+/// A page number and a rowid.
+const LONGEST_INTERIOR_CELL: usize = 4 + 9;
+
 /// For each damaged page that a gap names: the tree, the page, its parent, and its cells if it has any.
 pub fn read_named(survey: &Survey) -> Vec<(ObjectId, PageNo, Option<PageNo>, Option<FoundCells>)> {
     let pages = &survey.pages;
@@ -64,10 +67,25 @@ fn read_target(pages: &Pages, tree: &Tree, gap: &Gap, page: PageNo) -> Option<Fo
         TreeKind::Index if was_interior => &[PageKind::IndexInterior],
         TreeKind::Index => &[PageKind::IndexInterior, PageKind::IndexLeaf],
     };
-    read_page(pages, page, kinds, |cell, fields| {
+    let mut found = read_page(pages, page, kinds, |cell, fields| {
         let least = if fields.len() < FIELDS_THAT_NOISE_LACKS { Fit::Short } else { Fit::OddTypes };
         cell.rowid.is_none_or(|rowid| gap.bounds.contains(&Key::Rowid(rowid)))
             && tree.expected.fit_record(fields) >= least
+    })?;
+    // A root that became an interior page keeps the rows of its time as a leaf, and its own cells lie over the last.
+    let is_unlisted = found.cells.iter().all(|it| it.certainty != Certainty::Listed);
+    if tree.kind() == TreeKind::Table && !gap.was_leaf && is_unlisted && ends_as_an_interior_page(pages, page) {
+        found.cells.iter_mut().for_each(|it| it.certainty = Certainty::Loose);
+    }
+    Some(found)
+}
+
+fn ends_as_an_interior_page(pages: &Pages, page: PageNo) -> bool {
+    let (geometry, Some(image)) = (&pages.pager.geometry, pages.pager.page(page)) else { return false };
+    let usable = &image.bytes[..geometry.usable()];
+    let cell_at = |at| Cell::parse(usable, at, PageKind::TableInterior, geometry);
+    (usable.len() - LONGEST_INTERIOR_CELL..usable.len()).filter_map(cell_at).any(|cell| {
+        cell.end == usable.len() && cell.left_child.is_some_and(|child| (2..=pages.horizon()).contains(&child))
     })
 }
 

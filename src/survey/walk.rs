@@ -164,11 +164,7 @@ pub fn sample_leaves(pages: &Pages, top: PageNo) -> Vec<PageNo> {
     for eighths in if kind.is_leaf() { &[0][..] } else { &[0, 4, 8] } {
         let mut page = top;
         for _ in 0..limits::TREE_DEPTH {
-            let mut children = pages.children(page);
-            children.retain(|&child| {
-                let unclaimed = !pages.ownership(child).is_live() || pages.ownership(child).parent == Some(page);
-                unclaimed && pages.summary(child).sound_kind().is_some_and(|child| child.tree() == kind.tree())
-            });
+            let children = likeliest_children(pages, page);
             match children.get(children.len().saturating_sub(1) * eighths / 8) {
                 Some(&child) => page = child,
                 None => break,
@@ -179,6 +175,27 @@ pub fn sample_leaves(pages: &Pages, top: PageNo) -> Vec<PageNo> {
         }
     }
     samples
+}
+
+/// The sound children of a page that no other has, and of those the ones whose rowids suit their pointers best.
+/// A damaged pointer can lead to any table's page, which must not stand for this one.
+fn likeliest_children(pages: &Pages, page: PageNo) -> Vec<PageNo> {
+    let ranked = pages.with_btree(page, |btree| {
+        let keys = || btree.cells().map(|cell| cell.rowid);
+        let bounds = [None].into_iter().chain(keys()).zip(keys().chain([None]));
+        let ranked = btree.children().zip(bounds).filter_map(|(child, (low, high))| {
+            let child = PageNo::new(child)?;
+            let (summary, owned) = (pages.summary(child), pages.ownership(child));
+            summary.sound_kind().filter(|kind| kind.tree() == btree.kind.tree())?;
+            let is_within = Some(summary.first) > low && high.is_none_or(|high| summary.last <= high);
+            let is_tight = Some(summary.last) == high || (low.is_some() && summary.first.checked_sub(1) == low);
+            let rank = if btree.kind.has_records() { (true, true) } else { (is_within, is_within && is_tight) };
+            (!owned.is_live() || owned.parent == Some(page)).then_some((rank, child))
+        });
+        (!btree.kind.is_leaf()).then(|| ranked.collect::<Vec<_>>())
+    });
+    let best = ranked.iter().flatten().map(|&(rank, _)| rank).max();
+    ranked.into_iter().flatten().filter(|&(rank, _)| Some(rank) == best).map(|(_, child)| child).collect()
 }
 
 /// Whether the records below a root could be this tree's, since roots can end up in each other's place.

@@ -193,3 +193,43 @@ fn a_hot_journal_is_rolled_back_over_a_slow_copy_but_not_over_a_backup() {
     assert_eq!(ask(&output, ROWS), ask(&truth.older, ROWS));
     assert!(has(&report, Code::JournalStale));
 }
+
+#[test]
+fn the_rows_that_a_root_held_as_a_leaf_stay_deleted() {
+    let truth = build(&names("DELETE FROM t WHERE rowid BETWEEN 3 AND 9"));
+    let mut files = zeroed(&truth, &truth.layout.pages_of("t", PageKind::TableLeaf)[..1]);
+    files.main.as_mut().unwrap()[truth.layout.span(truth.layout.roots["t"])][..512].fill(0);
+    let (report, output) = salvage(&files, |_, _| {});
+    assert_loss_is_named(&truth, &report, &output);
+}
+
+#[test]
+fn a_leaf_written_over_a_like_tables_is_not_trusted_when_its_parent_is_lost() {
+    let truth = build(&names(&format!(
+        "CREATE TABLE u(name TEXT); {SERIES} INSERT INTO u SELECT 'what others call number ' || i FROM n"
+    )));
+    let [ours, theirs] = ["t", "u"].map(|table| truth.layout.pages_of(table, PageKind::TableLeaf));
+    // Equal first leaves are left out: a table that was copied from the other has those too.
+    for (source, target) in [(theirs[1], ours[4]), (ours[4], theirs[1])] {
+        for root in ["t", "u"] {
+            let mut files = zeroed(&truth, &[truth.layout.roots[root]]);
+            files.main.as_mut().unwrap().copy_within(truth.layout.span(source), truth.layout.span(target).start);
+            let (report, output) = salvage(&files, |_, _| {});
+            assert_loss_is_named(&truth, &report, &output);
+            assert!(!report.complete);
+        }
+    }
+}
+
+#[test]
+fn a_pages_worth_of_bytes_removed_among_overflow_pages_alters_no_row_in_silence() {
+    let truth = build(&format!(
+        "CREATE TABLE t(name TEXT); {SERIES}
+         INSERT INTO t SELECT replace(printf('%.*c', iif(i % 3, 8, 700), '.'), '.', i || ', ') FROM n WHERE i <= 18"
+    ));
+    for at in (2 * 1024 + 300..truth.image.len() - 1024).step_by(1024) {
+        let (report, output) =
+            salvage(&Files::single(&[&truth.image[..at], &truth.image[at + 1024..]].concat()), |_, _| {});
+        assert_loss_is_named(&truth, &report, &output);
+    }
+}

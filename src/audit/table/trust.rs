@@ -7,7 +7,7 @@ use super::{DoubtfulKeys, TableRows, ranges};
 use crate::audit::PageAudit;
 use crate::finding::{Code, Finding};
 use crate::format::{ByteSource, PageNo};
-use crate::survey::{Gap, IndexView, Key, Pages, Placement, Survey, Tree, Unit};
+use crate::survey::{Gap, IndexView, Key, KeyRanges, Pages, Placement, Survey, Tree, Unit};
 use crate::thresholds::MOST_EXAMINED;
 use crate::wal::JournalState;
 
@@ -87,7 +87,7 @@ pub fn doubtful_pages(
     let others = survey
         .trees
         .iter()
-        .filter(|it| !tree.is_whole() && it.id != tree.id && it.is_table && it.kind() == tree.kind());
+        .filter(|it| !audit.gaps(tree.id).is_empty() && it.id != tree.id && it.is_table && it.kind() == tree.kind());
     let misrooted: Vec<_> = others.filter(|it| it.root.is_some_and(is_misnumbered)).take(MOST_EXAMINED).collect();
     let may_be_anothers = |unit: &Unit| match unit.placement {
         _ if is_own => false,
@@ -128,10 +128,18 @@ pub fn doubtful_pages(
         tree.page_span(pages, page).filter(|(first, last)| gap.bounds.overlaps(first, last)).map(|_| page)
     };
     let overreaching: HashSet<_> = audit.open_gaps(tree.id).filter_map(|gap| overreaches(&gap.gap)).collect();
+    let lost_parents = audit.gaps(tree.id).iter().map(|it| &it.gap).filter(|gap| !gap.was_leaf && !gap.out_of_order);
+    let below_lost_parents = KeyRanges::new(lost_parents.map(|gap| gap.bounds.clone()).collect());
+    let has_lost_its_parent = |unit: &Unit| {
+        let span = tree.span(pages, unit).filter(|_| unit.placement == Placement::Adopted && unit.cell().is_none());
+        span.is_some_and(|(first, last)| {
+            below_lost_parents.overlapping(&first, &last).is_some_and(|it| it.contains(&first) && it.contains(&last))
+        })
+    };
     let trust = |(at, unit): (usize, &Unit)| {
         let is_seamless = || meets(pages, tree, at) != Some(false) && meets(pages, tree, at + 1) != Some(false);
         let freed = || may_be_freed(at, unit).then(|| Trust::MayBeFreed { seamless: is_seamless() });
-        let is_older = mixes_moments && !audit.has_outgrown_header && !is_attached(unit);
+        let is_older = mixes_moments && !audit.has_outgrown_header && !is_attached(unit) && !has_lost_its_parent(unit);
         let older = (is_older || overreaching.contains(&unit.page)).then_some(Trust::MayBeOlder);
         Some((at, may_be_anothers(unit).then_some(Trust::MayBeAnothers).or(older).or_else(freed)?))
     };

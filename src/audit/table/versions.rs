@@ -58,6 +58,8 @@ struct Version {
     unit: Unit,
     /// Its page is surely the table's, and a pointer or its place there shows that it was live.
     is_sure: bool,
+    /// Its page looks freed. It never wins, but it may be a second writer's row under the same key.
+    is_outdated: bool,
 }
 
 struct Judge<'a> {
@@ -185,7 +187,8 @@ impl Judge<'_> {
             let is_deleted = table.entries.asked.contains(&it.key)
                 && table.entries.rule_out(&it.key)
                 && trust != Trust::MayBeAnothers;
-            if is_outdated || is_settled || (is_deleted && !(is_own && it.certainty == Certainty::Listed)) {
+            let is_dropped = is_outdated && (!self.mixes_moments || only_on_free_pages(&it));
+            if is_dropped || is_settled || (is_deleted && !(is_own && it.certainty == Certainty::Listed)) {
                 return None;
             }
             let is_vouched = match self.mixes_moments {
@@ -209,24 +212,26 @@ impl Judge<'_> {
                 _ => None,
             });
             (it.row.doubt, it.row.may_be_stale) = (it.row.doubt.or(doubt), doubt.is_some());
-            Some(Version { candidate: it, unit, is_sure })
+            Some(Version { candidate: it, unit, is_sure, is_outdated })
         };
         read.candidates.into_iter().filter_map(judge).collect()
     }
 
     fn keep_best(&self, mut versions: Vec<Version>, chosen: &mut Chosen) {
         // A file is copied from its start, and SQLite moves rows to new pages at its end, so a later page is the newer.
-        versions.sort_by_key(|Version { candidate, unit, is_sure }| {
+        versions.sort_by_key(|Version { candidate, unit, is_sure, is_outdated }| {
             let place = Some(Reverse((unit.placement, candidate.certainty))).filter(|_| !self.mixes_moments);
             let is_whole = candidate.row.unknown.is_empty();
             let is_sure = *is_sure && candidate.is_listed != Some(false);
-            (is_sure || self.mixes_moments, is_whole, candidate.is_listed == Some(true), place, unit.page)
+            (!is_outdated, is_sure || self.mixes_moments, is_whole, candidate.is_listed == Some(true), place, unit.page)
         });
-        let Some(Version { candidate: mut best, is_sure, .. }) = versions.pop() else { return };
+        let Some(Version { candidate: mut best, is_sure, .. }) = versions.pop_if(|best| !best.is_outdated) else {
+            return chosen.stale += versions.len() as u64;
+        };
         let (mut is_repeated, mut has_rival) = (false, false);
-        for Version { candidate: Candidate { key, row, hash, .. }, is_sure: is_as_sure, .. } in versions {
-            let differs = hash != best.hash && (row.unknown.is_empty() || self.mixes_moments);
-            is_repeated |= hash == best.hash && row.is_exact();
+        for Version { candidate: Candidate { key, row, hash, .. }, is_sure: is_as_sure, is_outdated, .. } in versions {
+            let differs = hash != best.hash && (row.unknown.is_empty() || (self.mixes_moments && !is_outdated));
+            is_repeated |= hash == best.hash && row.is_exact() && !is_outdated;
             if differs && (self.mixes_moments || is_as_sure || !is_sure) {
                 let (values, reason) =
                     (self.reader.values_of(&row), "another version of this row was judged newer".into());
@@ -237,7 +242,7 @@ impl Judge<'_> {
                     reason,
                     seen: true,
                 });
-                has_rival = true;
+                has_rival |= !is_outdated;
             } else {
                 chosen.stale += 1;
             }
