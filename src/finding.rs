@@ -87,6 +87,10 @@ codes! {
     JournalDamaged "journal-damaged" Damage "A journal header or record is damaged.";
     JournalStale "journal-stale" Damage "A hot journal does not fit the main file, and was set aside.";
     LogIgnored "log-ignored" Info "A WAL or journal beside the file was left out on request.";
+    AsOf "as-of" Info "The state after an earlier commit was read, on request.";
+    StateOverwritten "state-overwritten" Info "A checkpoint has overwritten pages that an earlier state or commit needs.";
+    CommitUndone "commit-undone" Info "A commit's changes were reversed, on request.";
+    UndoConflict "undo-conflict" Loss "A change could not be reversed, because a later commit builds on it.";
     PageZeroed "page-zeroed" Damage "A page that is in use holds only zeros.";
     PageGarbage "page-garbage" Damage "A page that is in use holds something else than SQLite wrote there.";
     PageMissing "page-missing" Damage "A page that is in use lies past the end of the file.";

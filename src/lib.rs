@@ -59,6 +59,7 @@
 //! | [`inspect`] | Say what is damaged and what a salvage would return |
 //! | [`runbook::snapshot()`], [`runbook::rank()`], [`runbook::install()`] | Preserve, choose among and replace copies |
 //! | [`carve::records`] | Find deleted and superseded records |
+//! | [`undo::history()`], [`undo::undo()`] | List the commits in the log, and take back a mistake |
 //! | [`dump()`] | Show the header, pages, trees and logs |
 //! | [`postmortem()`] | Write one HTML page about the damage |
 //!
@@ -81,6 +82,7 @@ mod format;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
+mod history;
 mod layout;
 mod named;
 mod pager;
@@ -98,6 +100,7 @@ mod source;
 mod survey;
 mod terminal;
 mod thresholds;
+pub mod undo;
 mod wal;
 mod words;
 

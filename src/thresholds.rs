@@ -88,6 +88,8 @@ pub const GAPS_IN_CONFLICT: Share = Share(1, 2);
 pub const WORSE_READING: Share = Share(3, 2);
 /// What must be left of a main file with a damaged header after a log is applied. Only VACUUM cuts off more.
 pub const LEFT_BY_ITS_OWN_LOG: Share = Share(1, 2);
+/// The most of a WAL's pages that can equal the main file's because commits left them as they were. More mean a checkpoint.
+pub const LOGGED_UNCHANGED: Share = Share(1, 2);
 /// Rounds in which pages are given out under one reading of the logs. Each kind of conflict needs one or two.
 pub const MOST_ROUNDS: usize = 6;
 /// Rows that a backup must share with the source before their differences prove anything.

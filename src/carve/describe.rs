@@ -231,7 +231,7 @@ impl Row {
     }
 }
 
-fn convert(value: format::Value<'_>, encoding: Encoding) -> Value {
+pub fn convert(value: format::Value<'_>, encoding: Encoding) -> Value {
     match value {
         format::Value::Null => Value::Null,
         format::Value::Integer(number) => Value::Integer(number),

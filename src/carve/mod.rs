@@ -34,6 +34,9 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+pub(crate) use describe::convert;
+#[cfg(feature = "cli")]
+pub(crate) use output::text::literal;
 pub use output::{Destination, Format, export};
 pub use record::{Confidence, FORMAT_VERSION, Fragment, Record, Region, Status, Summary, Value, WalPosition};
 

@@ -43,6 +43,9 @@ pub struct ReadArgs {
     /// Leave the rollback journal out
     #[arg(long, conflicts_with = "journal", help_heading = READING)]
     no_journal: bool,
+    /// Read the state after this commit, as `history` numbers it; 0 is the state before the first
+    #[arg(long, value_name = "N", help_heading = READING)]
+    as_of: Option<u32>,
     /// The page size, instead of the one inferred
     #[arg(long, value_name = "N", value_parser = page_size, help_heading = READING)]
     page_size: Option<u32>,
@@ -70,6 +73,7 @@ impl ReadArgs {
         ReadOptions {
             wal: sidecar(self.wal, self.no_wal),
             journal: sidecar(self.journal, self.no_journal),
+            as_of: self.as_of,
             page_size: self.page_size,
             schema: self.schema,
             threads: self.threads.map(NonZeroUsize::get),

@@ -59,6 +59,7 @@ impl Invocation {
     /// The flags that give the same rows.
     pub fn recovery(self, options: &RecoveryOptions) -> Self {
         self.logs(&options.read)
+            .option("--as-of", options.read.as_of.map(|commit| commit.to_string()))
             .option("--page-size", options.read.page_size.map(|size| size.to_string()))
             .option("--schema", &options.read.schema)
             .option("--work-dir", &options.read.work_dir)

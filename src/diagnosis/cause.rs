@@ -33,6 +33,8 @@ causes! {
         "A process still has the database open. Other findings may be only the effect of that.";
     TextMode "text-mode" "Converted line ends"
         "The file went through something that took it for text: FTP in ASCII mode, Git's autocrlf or an editor.";
+    Checkpoint "checkpoint" "An earlier state was overwritten"
+        "This is no damage. A checkpoint has copied later commits into the main file, over pages that the earlier state needs.";
     StrayWrite "stray-write" "Another writer's bytes"
         "Most often a descriptor was closed, SQLite was given the same number, and its former user kept writing to it.";
     Encryption "encryption" "Bytes that look encrypted"

@@ -19,6 +19,7 @@ pub fn cause_of(code: Code) -> Option<Cause> {
         Code::MainMissing => Cause::MissingMain,
         Code::BytesShifted => Cause::ShiftedBytes,
         Code::TextMode => Cause::TextMode,
+        Code::StateOverwritten => Cause::Checkpoint,
         Code::WalHeaderDamaged | Code::WalFrameDamaged | Code::WalUnreadable | Code::JournalDamaged => {
             Cause::DamagedLog
         }
@@ -44,7 +45,7 @@ pub fn incidents(survey: &Survey, findings: &Findings, bad_pages: &[BadPage]) ->
         let shifts = groups.remove(&Cause::ShiftedBytes).unwrap_or_default();
         groups.entry(Cause::TextMode).or_default().extend(shifts);
     }
-    if groups.contains_key(&Cause::MissingMain) {
+    if groups.contains_key(&Cause::MissingMain) || groups.contains_key(&Cause::Checkpoint) {
         groups.remove(&Cause::Truncation);
     }
     // Pages that are lost or out of date leave wrong pointers and indexes behind, which are then no news.

@@ -16,6 +16,10 @@ pub const FINDINGS_PER_CODE: usize = 1_000;
 pub const ABSENT_PAGES: u32 = 1 << 20;
 /// Absent pages that are allowed for each page that is there, so that memory stays in proportion to the input.
 pub const ABSENT_PER_PAGE: u32 = 64;
+/// Pages that are read to compare a log's commits, for each page of the files. A real log needs fewer than ten.
+pub const READS_PER_LOGGED_PAGE: u64 = 64;
+/// Pages that may be read for that however small the files are.
+pub const LOGGED_READS: u64 = 1 << 22;
 /// Trees whose claims on one orphan are weighed against each other.
 pub const RIVALS: usize = 64;
 /// Bytes that are read of a `--schema` file of SQL text.

@@ -1,6 +1,6 @@
 //! Where in the main file each page lies.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use crate::format::{PageNo, PageSize};
@@ -69,6 +69,24 @@ impl Grid {
             overlaps
         });
         self
+    }
+
+    /// The same grid, from which these pages are missing.
+    pub fn without(&self, pages: &BTreeSet<PageNo>) -> Self {
+        let mut grid = Self { segments: Vec::new(), ..self.clone() };
+        for &(mut rest) in &self.segments {
+            for page in pages.range(rest.first..) {
+                let count = page.get() - rest.first.get();
+                let Some(left) = rest.count.checked_sub(count + 1) else { break };
+                grid.segments.push(Segment { count, ..rest });
+                let offset = rest.offset + u64::from(count + 1) * u64::from(self.page_size.get());
+                rest = Segment { first: PageNo::from_index(page.index() + 1), count: left, offset };
+            }
+            // Even an empty one keeps the count of pages.
+            grid.segments.push(rest);
+        }
+        grid.patches.retain(|page, _| !pages.contains(page));
+        grid
     }
 
     pub fn is_numbered_surely(&self, page: PageNo) -> bool {

@@ -7,7 +7,7 @@ use crate::format::{PageNo, PageSize};
 use crate::wal::{Frame, Integrity, Journal, JournalRecord, JournalState, Wal};
 
 /// A source's logs, parsed.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Logs {
     pub wal: Option<Wal>,
     pub journal: Option<Journal>,
@@ -38,6 +38,10 @@ impl Logs {
         frames.iter().enumerate().map(|(at, frame)| (at as u32, frame))
     }
 
+    pub(super) fn replayed_frames(&self, replay: Replay, size: PageSize) -> impl Iterator<Item = (u32, &Frame)> {
+        self.frames(size).take(replay.wal_frames).filter(|(_, it)| it.generation == 0 && it.committed)
+    }
+
     fn records(&self, size: PageSize) -> impl Iterator<Item = (u32, &JournalRecord)> {
         (0..).zip(self.journal.iter().filter(move |journal| journal.page_size == size).flat_map(|it| &it.records))
     }
@@ -61,9 +65,7 @@ impl Logs {
             }
             pages = self.journal.as_ref().and_then(|journal| journal.original_pages);
         }
-        for (at, frame) in
-            self.frames(size).take(replay.wal_frames).filter(|(_, it)| it.generation == 0 && it.committed)
-        {
+        for (at, frame) in self.replayed_frames(replay, size) {
             if let Some(page) = frame.page {
                 overlay.insert(page, Place::WalFrame(at));
             }

@@ -1,5 +1,7 @@
 //! Every image of every page, and which one counts.
 
+mod checkpoint;
+mod commits;
 mod freelist;
 mod grid;
 mod logs;
@@ -11,6 +13,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+pub use commits::Commits;
 pub use freelist::Trunk;
 pub use grid::{Grid, Patch, Segment};
 pub use logs::{Logs, Replay};

@@ -14,6 +14,8 @@ use crate::format::{FileSettings, Value};
 use crate::report::{Evidence, TableReport};
 use crate::schema::{Entry, ObjectId, Schema};
 use crate::source::Source;
+use crate::survey::Key;
+use crate::words::counted;
 
 pub struct Edited<'a> {
     pub plan: &'a Plan,
@@ -22,13 +24,14 @@ pub struct Edited<'a> {
     pub warnings: Vec<String>,
     other_sources: Vec<Arc<Source>>,
     schema: Cow<'a, Schema>,
+    settings: Option<FileSettings>,
     /// The tables that are not simply the source's.
     tables: BTreeMap<ObjectId, EditedTable>,
 }
 
 impl<'a> Edited<'a> {
     pub fn new(plan: &'a Plan, edits: Edits) -> Self {
-        let Edits { schema, tables: mut wanted, mut findings, warnings, sources } = edits;
+        let Edits { schema, settings, tables: mut wanted, mut findings, warnings, sources } = edits;
         let schema = schema.map_or(Cow::Borrowed(plan.schema()), |rows| Cow::Owned(build(plan, rows, &mut findings)));
         for mirror in Mirrored::of_schema(&schema) {
             let (table, content) = (schema.name(mirror.table), schema.name(mirror.content));
@@ -51,7 +54,7 @@ impl<'a> Edited<'a> {
         let mut all_findings = plan.findings.clone();
         all_findings.merge(findings);
         let warnings = [plan.warnings.clone(), warnings].concat();
-        Self { plan, findings: all_findings, warnings, other_sources: sources, schema, tables }
+        Self { plan, findings: all_findings, warnings, other_sources: sources, schema, settings, tables }
     }
 
     /// Every source that was read: the plan's, then the edits'.
@@ -71,6 +74,29 @@ impl<'a> Edited<'a> {
             };
             reports.extend(report.map(|report| (name.clone(), report)));
         }
+    }
+
+    /// Where one of these rows was an earlier version, the source's row stays instead. With `whole_tables` so do all
+    /// of that table's, which ends any chain of refusals. Returns whether that changed anything.
+    pub fn keep_source_rows<'k>(
+        &mut self,
+        refused: impl Iterator<Item = (ObjectId, &'k Key)>,
+        whole_tables: bool,
+    ) -> bool {
+        let mut kept = BTreeMap::<_, u64>::new();
+        for (id, key) in refused {
+            let Some(table) = self.tables.get_mut(&id) else { continue };
+            if table.keep_source_row(self.plan, key) {
+                *kept.entry(id).or_default() += 1 + if whole_tables { table.keep_source_rows(self.plan) } else { 0 };
+            }
+        }
+        for (&id, &rows) in &kept {
+            let name = self.schema.name(id);
+            let message =
+                format!("{} of {name} could not be changed back, because of a constraint", counted(rows, "row"));
+            self.findings.push(Finding::new(Code::UndoConflict, message).owner(name));
+        }
+        !kept.is_empty()
     }
 
     fn in_source(&self, id: ObjectId) -> Option<ObjectId> {
@@ -109,7 +135,7 @@ fn build(plan: &Plan, rows: Vec<Entry>, findings: &mut Findings) -> Schema {
 
 impl Contents for Edited<'_> {
     fn settings(&self) -> FileSettings {
-        self.plan.settings()
+        self.settings.unwrap_or_else(|| self.plan.settings())
     }
 
     fn schema(&self) -> &Schema {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::edits::{AsideRow, NewRow, TableEdits, key_order};
-use super::{Contents, NoteKind, Plan, Row, TableState};
+use super::{Contents, Note, NoteKind, Plan, Row, TableState};
 use crate::error::Result;
 use crate::format::Value;
 use crate::report::{Evidence, Origin, TableReport};
@@ -86,6 +86,30 @@ impl EditedTable {
                 self.gone.insert(key, GoneRow { origin: row.origin, note: row.note.map(|it| it.kind), replacement });
             }
         });
+    }
+
+    /// Sets aside the earlier version that was to replace a row of the source, and notes that row. False if there is none.
+    pub fn keep_source_row(&mut self, plan: &Plan, key: &Key) -> bool {
+        let Some(values) = self.source.and_then(|source| plan.row(source, key)) else { return false };
+        let values = self.resized(&values).into_iter().map(Value::into_owned).collect();
+        let Some(gone) = self.gone.get_mut(key) else { return false };
+        let Some(earlier) = gone.replacement.take_if(|row| row.origin == Origin::Log && gone.origin != Origin::Log)
+        else {
+            return false;
+        };
+        let detail = "left as it is today, as a constraint refuses its earlier version or another row's".to_owned();
+        let note = Some(Note { kind: NoteKind::Suspect, columns: Vec::new(), detail });
+        gone.replacement = Some(NewRow { rowid: earlier.rowid, values, origin: gone.origin, note });
+        let reason = "it is an earlier version, for which a constraint leaves no room now".to_owned();
+        self.aside.push(AsideRow { rowid: earlier.rowid, values: earlier.values, reason });
+        self.shortfall.get_or_insert_with(|| "the undo conflicts with later changes".to_owned());
+        true
+    }
+
+    /// [`Self::keep_source_row`] for every row. Returns how many that is.
+    pub fn keep_source_rows(&mut self, plan: &Plan) -> u64 {
+        let keys: Vec<_> = self.gone.keys().cloned().collect();
+        keys.iter().filter(|key| self.keep_source_row(plan, key)).count() as u64
     }
 
     fn key(&self, rowid: Option<i64>, values: &[Value<'_>]) -> Option<Key> {

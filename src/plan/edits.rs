@@ -20,6 +20,8 @@ use crate::survey::{Key, KeyOrder};
 pub struct Edits {
     /// All of the output's schema rows, if they differ from the source's. A table keeps the source's rows of its name.
     pub schema: Option<Vec<Entry>>,
+    /// The output's settings, such as its `user_version`, if they differ from the source's.
+    pub settings: Option<FileSettings>,
     /// By their names in the output.
     pub tables: BTreeMap<String, TableEdits>,
     /// One whose severity is `loss` makes the result partial.

@@ -63,7 +63,7 @@ impl Plan {
     }
 
     /// The planned row with this key.
-    pub(super) fn row(&self, table: ObjectId, key: &Key) -> Option<Vec<Value<'static>>> {
+    pub fn row(&self, table: ObjectId, key: &Key) -> Option<Vec<Value<'static>>> {
         let (reader, table) = (self.reader(table)?, self.tables.get(&table)?);
         let settled = || {
             table

@@ -14,7 +14,7 @@ pub fn report(pager: &Pager, choice: &LogChoice, findings: &mut Findings) {
     report_journal(pager, choice.against_journal, findings);
 }
 
-fn report_wal(pager: &Pager, objection: Option<Objection>, findings: &mut Findings) {
+pub fn report_wal(pager: &Pager, objection: Option<Objection>, findings: &mut Findings) {
     let Some(wal) = &pager.logs.wal else {
         if pager.source.wal.as_ref().is_some_and(|file| file.read(0, 1 << 16).iter().skip(32).any(|&byte| byte != 0)) {
             findings.push(Finding::new(

@@ -2,6 +2,7 @@
 //!
 //! Every command reads the [`Resolved`] that comes out, so none can disagree with another about a log or an owner.
 
+mod as_of;
 mod attempt;
 mod hints;
 mod journal;
@@ -47,7 +48,11 @@ pub fn resolve(
 ) -> Result<Resolved> {
     let mut findings = Findings::default();
     let (main, summaries) = find_pages(source, options.page_size, &mut findings, progress)?;
-    Ok(settle(&main, summaries, hints, findings, |attempts| logs::choose(&main, options, attempts), progress))
+    let last = settle(&main, summaries, hints, findings, |attempts| logs::choose(&main, options, attempts), progress);
+    match options.as_of {
+        Some(commit) => as_of::rewind(last, commit, hints, progress),
+        None => Ok(last),
+    }
 }
 
 /// `choose` either decides about the logs, or names a reading of them that it needs to see first.

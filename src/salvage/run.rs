@@ -17,6 +17,7 @@ use crate::progress::Progress;
 use crate::report::{Assessment, Evidence, REPORT_VERSION, Report, SkippedRange, TableStatus};
 use crate::schema::{Role, Schema};
 use crate::source::{Source, with_threads};
+use crate::thresholds::MOST_ROUNDS;
 
 /// Writes the surviving rows of `source` to a new database, verifies it and writes the report.
 ///
@@ -45,12 +46,15 @@ pub fn salvage_edited(
         let source = Arc::new(Source::open(source, &recovery.read)?);
         destination.check([&*source], options)?;
         let plan = Plan::build(source.clone(), &recovery, progress)?;
-        let edited = Edited::new(&plan, edit(&plan, &recovery)?);
+        let mut edited = Edited::new(&plan, edit(&plan, &recovery)?);
         destination.check(edited.sources(), options)?;
 
         let is_wanted = options.allow_partial || edited.findings.worst() < Some(Severity::Loss);
         let produce = || is_wanted.then(|| Output::produce(&edited, &destination, options, progress)).transpose();
         let (output, files) = rayon::join(produce, || describe(edited.sources().flat_map(Source::files)));
+        let output = output.and_then(|output| {
+            output.map(|it| it.without_refused_changes(&mut edited, &destination, options, progress)).transpose()
+        });
         // Rows that were planned can vanish with the source. That is for the report to say.
         let is_steady = plan.sources().all(Source::unchanged) && plan.has_read_everything();
         let mut output = output
@@ -152,6 +156,26 @@ impl Output {
         let verification = verify::verify(file.path(), edited, &written, threads, progress)?;
         sync_file(file.path()).map_err(|error| Error::io(shown_as, "write", error))?;
         Ok(Self { file, written, verification, script_log, script_error })
+    }
+
+    /// Only SQLite can tell that a partial index, or one on an expression, refuses a row's earlier version. The row must
+    /// then stay as it is, which takes another write, and may in turn leave no room for another row's earlier version.
+    fn without_refused_changes(
+        mut self,
+        edited: &mut Edited<'_>,
+        destination: &Destination,
+        options: &SalvageOptions,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        for round in 1.. {
+            let refused = self.written.rejected.iter().filter_map(|row| Some((row.table, row.key.as_ref()?)));
+            if !edited.keep_source_rows(refused, round >= MOST_ROUNDS) {
+                break;
+            }
+            drop(self);
+            self = Self::produce(edited, destination, options, progress)?;
+        }
+        Ok(self)
     }
 
     fn describe(&self, schema: &Schema, report: &mut Report) {

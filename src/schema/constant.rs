@@ -28,6 +28,11 @@ impl Affinity {
     }
 }
 
+/// A value as a column of this affinity would store it.
+pub fn with_affinity(value: Value<'static>, affinity: Affinity, encoding: Encoding) -> Value<'static> {
+    Evaluator { encoding }.apply(value, affinity)
+}
+
 #[derive(Clone, Copy)]
 pub struct Evaluator {
     pub encoding: Encoding,

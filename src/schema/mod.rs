@@ -18,6 +18,7 @@ mod table;
 mod tests;
 mod text_order;
 
+pub use constant::with_affinity;
 pub use model::*;
 pub use script::entries_from_script;
 pub use sql::lexer::{Token, tokens};

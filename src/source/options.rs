@@ -22,6 +22,8 @@ pub struct ReadOptions {
     pub wal: Sidecar,
     /// The rollback journal.
     pub journal: Sidecar,
+    /// Read the state after this commit of the log, and not the last one. 0 is the state before the first.
+    pub as_of: Option<u32>,
     /// The page size, instead of the one inferred.
     pub page_size: Option<u32>,
     /// SQL text or another database that supplies lost definitions.

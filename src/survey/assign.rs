@@ -22,6 +22,8 @@ pub struct Pins {
     pub barred: HashSet<ObjectId>,
     /// A live page for which the pointers have no place. Neither they nor the freelist then limit where a page belongs.
     pub of_another_moment: Option<PageNo>,
+    /// A checkpoint has taken pages from this state. One that no root reaches may be any like table's, or a free one.
+    pub is_overwritten: bool,
 }
 
 impl Pins {

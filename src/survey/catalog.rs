@@ -48,7 +48,12 @@ pub fn catalog(view: &View, hints: &Hints) -> Catalog {
     Freelist::read(&mut pages);
     let rows = SchemaRows::read(&mut pages);
     let stated = || pages.header.encoding().filter(|_| pages.header.has_sound_settings());
-    let encoding = rows.encoding().or_else(stated).or_else(|| header::encoding_of_text(&pages)).unwrap_or_default();
+    let encoding = rows
+        .encoding()
+        .or_else(stated)
+        .or_else(|| header::encoding_of_text(&pages))
+        .or_else(|| hints.header?.encoding())
+        .unwrap_or_default();
     (pages.pager.geometry.encoding, view.pager.geometry.encoding) = (encoding, encoding);
 
     let (mut schema, is_whole) = definitions(&rows, &pages, &hints.entries, &mut findings);

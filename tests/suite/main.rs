@@ -11,6 +11,7 @@ mod dump;
 mod extensions;
 mod faults;
 mod file_builder;
+mod history;
 mod hostile;
 mod limits;
 mod live;

@@ -21,9 +21,11 @@ fn generate<T: JsonSchema>() -> Json {
     SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<T>().to_value()
 }
 
-fn generated() -> [(&'static str, Json); 8] {
+fn generated() -> [(&'static str, Json); 10] {
     [
         ("carved-record", generate::<carve::Record>()),
+        ("history-commit", generate::<sqlite_rescue::undo::Commit>()),
+        ("history-row", generate::<sqlite_rescue::undo::RowChange>()),
         ("inspection", generate::<Inspection>()),
         ("install", generate::<Installation>()),
         ("rank", generate::<Ranking>()),
@@ -138,6 +140,19 @@ fn each_document_of_the_runbook_fits() {
     assert_fits("report", &dir.run("salvage state.db -o new.db --json").exits(4).json());
     assert_fits("report", &dir.run("salvage state.db -o new.db --json --allow-partial").exits(3).json());
     assert_fits("install", &dir.run("install new.db --over state.db --allow-partial --json").exits(0).json());
+}
+
+#[test]
+fn a_history_and_its_undo_fit_as_do_those_of_version_1() {
+    let dir = Workdir::new();
+    dir.store_with_wal("state.db", 30, 5);
+    assert_fits("history-commit", &dir.run("history state.db --json").exits(0).json());
+    assert_fits("history-row", &dir.run("history state.db --table messages --rowid 31 --json").exits(0).json());
+    assert_fits("report", &dir.run("undo state.db --commit 1 --json").exits(0).json());
+    for name in ["history-commit", "history-row"] {
+        let lines = fs::read_to_string(in_checkout(&format!("tests/released/history-1/{name}.jsonl"))).unwrap();
+        lines.lines().for_each(|line| assert_fits(name, &serde_json::from_str(line).unwrap()));
+    }
 }
 
 #[test]

@@ -94,6 +94,7 @@ pub fn doubtful_pages(
         _ if audit.twins.contains_key(&unit.page) => true,
         Placement::Attached => root_may_be_anothers,
         Placement::Guessed => true,
+        _ if survey.pins.is_overwritten => true,
         _ => misrooted.iter().any(|other| other.suits(pages, unit.page)),
     };
     // The last child's keys have no upper bound, so whatever was written there since would fit.

@@ -2,7 +2,7 @@
 
 mod database;
 mod spreadsheet;
-mod text;
+pub(super) mod text;
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};

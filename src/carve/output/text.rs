@@ -49,7 +49,7 @@ fn origin(record: &Record) -> String {
     parts.join(", ")
 }
 
-fn literal(value: &Value) -> String {
+pub fn literal(value: &Value) -> String {
     let quoted = |mark: &str, text: &str, bytes: usize| match text.char_indices().nth(SHOWN) {
         Some((end, _)) => format!("{mark}'{}'… ({bytes} bytes)", text[..end].replace('\'', "''")),
         None => format!("{mark}'{}'", text.replace('\'', "''")),

@@ -2,6 +2,7 @@
 
 mod carve;
 mod dump;
+mod history;
 mod inspect;
 mod install;
 mod manual;
@@ -9,6 +10,7 @@ mod postmortem;
 mod rank;
 mod salvage;
 mod snapshot;
+mod undo;
 
 use clap::Subcommand;
 
@@ -20,6 +22,8 @@ pub enum Command {
     Salvage(salvage::Salvage),
     Inspect(inspect::Inspect),
     Carve(carve::Carve),
+    History(history::History),
+    Undo(undo::Undo),
     Snapshot(snapshot::Snapshot),
     Rank(rank::Rank),
     Install(install::Install),
@@ -35,6 +39,8 @@ impl Command {
             Self::Salvage(command) => command.run(),
             Self::Inspect(command) => command.run(),
             Self::Carve(command) => command.run(),
+            Self::History(command) => command.run(),
+            Self::Undo(command) => command.run(),
             Self::Snapshot(command) => command.run(),
             Self::Rank(command) => command.run(),
             Self::Install(command) => command.run(),

@@ -77,8 +77,14 @@ fn describe(source: &Path, options: &SnapshotOptions, snapshot: &runbook::Snapsh
     });
     let has_saved_log = matches!(options.read.wal, Sidecar::Path(_));
     let log_in_danger = !has_saved_log && show::save_deleted_log(&mut text, source, &manifest.holders, !health.damaged);
-    if (health.damaged || has_saved_log) && health.error.is_none() && manifest.unchanged && !log_in_danger {
-        let salvage = Invocation::ours("salvage").path(&snapshot.folder).option("--output", [free_output_name()]);
+    let as_of = options.read.as_of.map(|commit| commit.to_string());
+    if as_of.is_some() {
+        text.line("A snapshot keeps every commit. Give --as-of to the command that reads it.");
+    }
+    let needs_salvage = health.damaged || has_saved_log || as_of.is_some();
+    if needs_salvage && health.error.is_none() && manifest.unchanged && !log_in_danger {
+        let salvage = Invocation::ours("salvage").path(&snapshot.folder).option("--as-of", as_of);
+        let salvage = salvage.option("--output", [free_output_name()]);
         text.command("Next:", &salvage.flag_if(health.loss_detected, "--allow-partial"));
     }
     text

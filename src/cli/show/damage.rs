@@ -34,5 +34,5 @@ pub fn damage(text: &mut Text, assessment: &Assessment) {
 
 /// No damage, but it tells which state of the database is being read.
 fn decides_rows(code: Code) -> bool {
-    matches!(code, Code::WalApplied | Code::WalUncommitted | Code::JournalRolledBack | Code::LogIgnored)
+    matches!(code, Code::AsOf | Code::WalApplied | Code::WalUncommitted | Code::JournalRolledBack | Code::LogIgnored)
 }

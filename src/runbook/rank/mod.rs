@@ -122,6 +122,10 @@ pub fn rank(paths: &[PathBuf], options: &RankOptions, progress: &dyn Progress) -
         let next_step = "Take a snapshot of the database with that log, and rank the snapshot.";
         return Err(Error::new(ErrorKind::Usage, first, "one log cannot belong to several copies", next_step));
     }
+    if found.len() > 1 && options.read.as_of.is_some() {
+        let next_step = "Salvage that copy with --as-of, and rank the result with the others.";
+        return Err(Error::new(ErrorKind::Usage, first, "a commit's number holds for one log only", next_step));
+    }
     let (copies, wanted, now) = (probe_all(found, &options.read, progress), Wanted(&options.require), Timestamp::now());
     let verdicts = judge::judge(&copies, wanted);
     let mut judged: Vec<_> = copies.into_iter().zip(verdicts).collect();

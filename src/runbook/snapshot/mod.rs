@@ -79,6 +79,7 @@ pub fn snapshot(source: &Path, dest: &Path, options: &SnapshotOptions, progress:
         let read = ReadOptions {
             wal: Sidecar::Find,
             journal: Sidecar::Find,
+            as_of: None,
             failing_reads: Vec::new(),
             ..options.read.clone()
         };

@@ -339,9 +339,11 @@ impl Pass<'_, '_> {
     }
 
     fn reject(&mut self, table: ObjectId, row: &Row<'_>, reason: &str) -> Outcome<()> {
+        let (definition, settings) = (self.attempt.schema().table(table), self.attempt.contents.settings());
         self.written.rejected.push(Rejected {
             table,
             rowid: row.rowid,
+            key: definition.and_then(|it| crate::plan::key_of(it, &settings, row.rowid, row.values)),
             origin: row.origin,
             note: row.note.map(|note| note.kind),
         });

@@ -35,6 +35,7 @@ use crate::plan::{Contents, NoteKind};
 use crate::progress::Progress;
 use crate::report::Origin;
 use crate::schema::{ObjectId, Schema};
+use crate::survey::Key;
 
 /// Each attempt settles all the faults that it can see, but one fault can hide another.
 const MAX_ATTEMPTS: usize = 6;
@@ -58,10 +59,11 @@ pub struct WriteOptions<'a> {
 }
 
 /// A planned row that went to `lost_and_found` instead of its table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rejected {
     pub table: ObjectId,
     pub rowid: Option<i64>,
+    pub key: Option<Key>,
     pub origin: Origin,
     pub note: Option<NoteKind>,
 }

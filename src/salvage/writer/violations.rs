@@ -7,6 +7,7 @@ use std::rc::Rc;
 use super::Attempt;
 use crate::format::{Value, quote_identifier};
 use crate::plan::Row;
+use crate::report::Origin;
 use crate::salvage::expressions::{bracket, can_evaluate, only_copies, part_sql, rowid_name};
 use crate::salvage::sqlite::{Db, Dialect, Outcome, Statement, Streams, list};
 use crate::salvage::verify::{Exceptions, IndexException, ROW_STEPS_PER_BYTE};
@@ -249,7 +250,12 @@ impl<'a> RowTester<'a> {
             position + 1,
             key.join(", "),
         );
-        let doubt = |row: &Row<'_>| row.note.map_or(0, |note| note.kind as i64 + 1);
+        let doubt = |row: &Row<'_>| match row.note {
+            Some(note) => note.kind as i64 + 1,
+            // An undo has put it back, so it gives way to any of today's rows.
+            None if row.origin == Origin::Log => i64::MAX,
+            None => 0,
+        };
         let parameters = |position, row: &Row<'_>| {
             (!rejected.rejections.contains_key(&position)).then(|| vec![position as i64, doubt(row)])
         };

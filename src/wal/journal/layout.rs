@@ -114,6 +114,10 @@ impl<'a> Reader<'a> {
             readers
                 .into_iter()
                 .find(|reader| reader.sector() + reader.record_len() == end && reader.holds_tree_page(reader.sector()))
+                .or_else(|| {
+                    let reader = with(hint.filter(|_| first.kind == SegmentHeader::Retired)?, USUAL_SECTORS[0]);
+                    reader.holds_tree_page(reader.sector()).then_some(reader)
+                })
         };
         claimed
             .filter(confirmed)

@@ -119,4 +119,18 @@ impl Journal {
         };
         Some(walk::walk(&reader, &first, state))
     }
+
+    /// The records of the newest transaction, ended or not.
+    pub fn newest_records(&self) -> impl Iterator<Item = &JournalRecord> {
+        let newest = self.segments.iter().take_while(|segment| segment.newest).count();
+        self.records.iter().take_while(move |record| record.segment as usize <= newest)
+    }
+
+    /// Whether a file of `size` bytes ends inside what may be a record of the newest transaction.
+    pub fn may_be_cut(&self, size: u64) -> bool {
+        let (page, number) = (self.page_size.bytes() as u64, size_of::<u32>() as u64);
+        let records_end = self.records.last().map_or(0, |last| last.data_offset + page + number);
+        let end = self.segments.last().map_or(0, |last| last.offset).max(records_end);
+        self.segments.iter().all(|segment| segment.newest) && (end + 1..end + page + 2 * number).contains(&size)
+    }
 }

@@ -170,7 +170,9 @@ fn first_run(reader: &Reader, first: &Header) -> Run {
     if confirmed || reader.header(0).is_some() {
         return Run::headed(first, start, true);
     }
-    let lone = record.filter(|_| start + reader.record_len() == reader.end);
+    // Behind a committed transaction of one page lie the records of older ones.
+    let is_committed = first.kind == SegmentHeader::Retired && reader.holds_tree_page(start);
+    let lone = record.filter(|_| is_committed || start + reader.record_len() == reader.end);
     Run::headless(first.kind, start, lone.map(|record| record.nonce), true)
 }
 

@@ -178,6 +178,13 @@ impl Wal {
         (1..=end.unwrap_or(0)).filter(is_break).collect()
     }
 
+    /// Forgets what was written after the first `frames` frames. Older generations stay.
+    pub fn end_after(&mut self, frames: usize) {
+        let mut positions = 0..;
+        self.frames.retain(|frame| positions.next() < Some(frames) || frame.generation > 0);
+        self.ends_in_commit = false;
+    }
+
     /// Ends the current generation before the frame at position `at`.
     pub fn abandon_from(&mut self, at: usize) {
         let committed = self.frames.iter().take(at).rposition(Frame::is_good_commit).map_or(0, |last| last + 1);

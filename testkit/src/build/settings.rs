@@ -90,7 +90,7 @@ impl Settings {
     }
 
     /// The order matters: SQLite ignores a setting that comes too late.
-    pub(super) fn apply(&self, connection: &Connection) -> Result<()> {
+    pub fn apply(&self, connection: &Connection) -> Result<()> {
         let Self { page_size, user_version, application_id, .. } = self;
         let mut reserved = c_int::from(self.reserved);
         // SAFETY: the handle is that of an open connection, and this opcode takes a pointer to one int.

@@ -1,0 +1,135 @@
+//! The schema from commit to commit.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use super::rows::RowChange;
+use super::states::States;
+use crate::format::{Encoding, PageNo, Value};
+use crate::rows::bytes_of;
+use crate::schema::{Entry, Schema, Table};
+
+/// One row of the schema, as it was at some time.
+pub struct Definition {
+    pub entry: Entry,
+    /// What its SQL says, if it is an ordinary table. Its role and indexes are not filled in.
+    pub table: Option<Table>,
+    rowid: i64,
+}
+
+/// An object that was created, altered, renamed or dropped. Automatic indexes are not listed.
+#[derive(Clone)]
+pub struct SchemaChange {
+    pub before: Option<Arc<Definition>>,
+    pub after: Option<Arc<Definition>>,
+}
+
+#[derive(Default)]
+pub(super) struct Definitions {
+    by_rowid: HashMap<i64, Arc<Definition>>,
+    tables_by_root: BTreeMap<PageNo, Arc<Definition>>,
+    /// The rows that cannot be read, or whose table's SQL is not understood.
+    unread: HashSet<i64>,
+}
+
+impl Definition {
+    fn new(rowid: i64, values: &[Value<'_>], encoding: Encoding) -> Option<Self> {
+        let [kind, name, table_name, root, sql] = values else { return None };
+        let text = |value| bytes_of(value).map(|bytes| encoding.decode(bytes).into_owned());
+        let stored = [name, table_name, sql].map(|value| bytes_of(value).unwrap_or_default().to_vec());
+        let is_lossless = stored.iter().all(|bytes| encoding.encode(&encoding.decode(bytes)) == *bytes);
+        let entry = Entry {
+            root: root.whole_number().and_then(|root| PageNo::new(u32::try_from(root).ok()?)),
+            raw: (!is_lossless).then_some(stored),
+            ..Entry::new(&text(kind)?, &text(name)?, &text(table_name)?, text(sql))
+        };
+        let mut definition = Self { entry, table: None, rowid };
+        if definition.has_rows() {
+            let (schema, _) = Schema::build(vec![definition.entry.clone()], encoding);
+            let id = schema.find(&definition.entry.name).filter(|&id| !schema.object(id).entry.damaged)?;
+            (definition.entry, definition.table) = (schema.object(id).entry.clone(), Some(schema.table(id)?.clone()));
+        }
+        Some(definition)
+    }
+
+    fn has_rows(&self) -> bool {
+        self.entry.kind == "table" && self.entry.root.is_some()
+    }
+
+    /// What tells it from the other objects: triggers have names of their own.
+    fn identity(&self) -> (String, String) {
+        (self.entry.kind.clone(), self.entry.name.to_ascii_lowercase())
+    }
+
+    /// RENAME TO rewrites a table's row in place, and keeps its pages and columns.
+    fn may_be_renamed_to(&self, other: &Self) -> bool {
+        let columns =
+            |it: &Self| it.table.iter().flat_map(|it| &it.columns).map(|it| it.name.clone()).collect::<Vec<_>>();
+        [self, other].iter().all(|it| it.entry.kind == "table")
+            && self.entry.root == other.entry.root
+            && columns(self) == columns(other)
+    }
+}
+
+impl SchemaChange {
+    /// The object after the commit, or before it if it was dropped.
+    pub fn object(&self) -> Option<&Definition> {
+        self.after.as_deref().or(self.before.as_deref())
+    }
+
+    /// False if the object has only moved to another root page or row.
+    pub(super) fn changes_sql(&self) -> bool {
+        let [before, after] = [&self.before, &self.after].map(|it| it.as_ref().and_then(|it| it.entry.sql.as_ref()));
+        before != after
+    }
+}
+
+impl Definitions {
+    pub fn has_gaps(&self) -> bool {
+        !self.unread.is_empty()
+    }
+
+    pub fn table_at(&self, root: PageNo) -> Option<&Arc<Definition>> {
+        self.tables_by_root.get(&root)
+    }
+
+    /// Takes in the changed rows of `sqlite_schema`, and says which object each became.
+    pub fn update(&mut self, states: &States, rows: &[RowChange]) -> Vec<SchemaChange> {
+        let mut old: BTreeMap<_, _> = BTreeMap::new();
+        for row in rows.iter().filter_map(|row| self.by_rowid.remove(&row.rowid?)) {
+            row.entry.root.and_then(|root| self.tables_by_root.remove(&root));
+            old.insert(row.rowid, row);
+        }
+        for rowid in rows.iter().filter_map(|row| row.rowid) {
+            self.unread.remove(&rowid);
+        }
+        let mut new = Vec::new();
+        for (rowid, stored) in rows.iter().filter_map(|row| row.rowid.zip(row.after)) {
+            let read = states.values(stored).and_then(|it| Definition::new(rowid, &it, states.geometry().encoding));
+            let Some(definition) = read.map(Arc::new) else {
+                self.unread.insert(rowid);
+                continue;
+            };
+            let root = definition.entry.root.filter(|_| definition.has_rows());
+            self.tables_by_root.extend(root.map(|root| (root, definition.clone())));
+            self.by_rowid.insert(rowid, definition.clone());
+            new.push(definition);
+        }
+
+        let old_names: HashSet<_> = old.values().map(|it| it.identity()).collect();
+        let renamed = |after: Arc<Definition>| {
+            let is_renamed = !old_names.contains(&after.identity())
+                && old.get(&after.rowid).is_some_and(|before| before.may_be_renamed_to(&after));
+            SchemaChange { before: is_renamed.then(|| old.remove(&after.rowid)).flatten(), after: Some(after) }
+        };
+        let mut changes: Vec<_> = new.into_iter().map(renamed).collect();
+        let mut rowids: HashMap<_, _> = old.iter().map(|(&rowid, it)| (it.identity(), rowid)).collect();
+        for change in changes.iter_mut().filter(|change| change.before.is_none()) {
+            change.before = change.after.as_ref().and_then(|after| old.remove(&rowids.remove(&after.identity())?));
+        }
+        let dropped = old.into_values().map(|before| SchemaChange { before: Some(before), after: None });
+        dropped.chain(changes).collect()
+    }
+}

@@ -1,0 +1,109 @@
+//! What each commit in the logs did to the rows and to the schema.
+//!
+//! The tables are walked once, in the state before the first commit, to learn each page's parent. After that a commit
+//! costs only the pages that it wrote or freed, and the pages above them.
+
+mod definitions;
+mod parents;
+mod rows;
+mod states;
+mod step;
+mod walk;
+
+use std::sync::Arc;
+
+pub use definitions::{Definition, SchemaChange};
+pub use rows::{RowChange, is_same_value};
+pub use states::StoredRow;
+
+use self::states::States;
+use self::step::Stepper;
+use crate::format::{Header, Value};
+use crate::pager::Commits;
+use crate::schema::Table;
+use crate::survey::{Survey, default_of};
+
+/// The commits that lead up to a survey's state.
+pub struct History {
+    states: States,
+}
+
+/// What one commit did.
+pub struct Commit {
+    /// From 1. In a WAL it is the [`Frame::transaction`](crate::wal::Frame) of the current generation.
+    pub number: u32,
+    pub schema: Vec<SchemaChange>,
+    /// The tables whose rows it changed, or may have.
+    pub tables: Vec<TableChanges>,
+    /// The header before and after, if it wrote page 1 and both are known.
+    pub headers: Option<[Header; 2]>,
+    /// It wrote the whole file anew.
+    pub is_vacuum: bool,
+    /// False if the schema of that time is lost, so that the tables go by a later one.
+    pub is_schema_known: bool,
+    /// Why it may have changed more than is listed, in any table.
+    pub doubt: Option<&'static str>,
+}
+
+/// The rows that a commit changed in one table.
+pub struct TableChanges {
+    /// `None` if the commit created the table.
+    pub before: Option<Arc<Definition>>,
+    /// `None` if the commit dropped the table.
+    pub after: Option<Arc<Definition>>,
+    /// In key order. Each is sure, even if some are missing.
+    pub rows: Vec<RowChange>,
+    /// False if pages of the table could not be read, so that more rows may have changed.
+    pub is_whole: bool,
+}
+
+impl History {
+    pub fn of(survey: &Survey) -> Self {
+        Self { states: States::new(Commits::of(&survey.pages.pager), survey.catalog.settings) }
+    }
+
+    pub fn log(&self) -> &Commits {
+        &self.states.commits
+    }
+
+    /// Each commit, the oldest first. Its rows are held by their place; [`Self::values`] reads them.
+    pub fn commits(&self) -> impl Iterator<Item = Commit> {
+        let mut stepper = None;
+        (1..=self.log().count())
+            .map(move |number| stepper.get_or_insert_with(|| Stepper::new(&self.states)).step(number))
+    }
+
+    /// How many values its record stores.
+    pub fn width(&self, row: StoredRow) -> Option<usize> {
+        Some(self.states.values(row)?.len())
+    }
+
+    /// One value for each of the table's `fields`, as stored: a rowid alias is NULL. `None` if any of it is lost.
+    pub fn values(&self, row: StoredRow, table: &Table) -> Option<Vec<Value<'static>>> {
+        let mut values = self.states.values(row).filter(|values| values.len() <= table.fields.len())?;
+        for field in values.len()..table.fields.len() {
+            values.push(default_of(table, field)?.into_owned());
+        }
+        Some(values)
+    }
+}
+
+impl Commit {
+    /// Whether it changed nothing but what is listed.
+    pub fn is_whole(&self) -> bool {
+        self.shortfall().is_none()
+    }
+
+    /// Why it may have changed more than is listed.
+    pub fn shortfall(&self) -> Option<&'static str> {
+        let lacks_pages = self.tables.iter().any(|table| !table.is_whole);
+        self.doubt.or(lacks_pages.then_some("pages that it changed are overwritten by a checkpoint, or damaged"))
+    }
+}
+
+impl TableChanges {
+    /// The table's name after the commit, or before it if it was dropped.
+    pub fn name(&self) -> &str {
+        self.after.as_ref().or(self.before.as_ref()).map_or("", |it| &it.entry.name)
+    }
+}

@@ -1,0 +1,98 @@
+//! Which pages of the main file a checkpoint has overwritten with frames of the current WAL.
+//!
+//! Neither file records a checkpoint. It shows only in that a page of the main file equals one of its frames. SQLite also
+//! logs pages that end up as they were, though, so an equal page is no proof. The pages that were *not* copied decide:
+//! a checkpoint that copied one frame would have had to copy certain others as well.
+
+use std::collections::BTreeMap;
+
+use super::commits::Version;
+use super::{Image, Pager};
+use crate::format::{Header, PageNo};
+use crate::thresholds::LOGGED_UNCHANGED;
+
+/// Stands for a commit that never comes.
+const NEVER: u32 = u32::MAX;
+
+/// A frame that may have been copied into the main file.
+struct Match {
+    page: PageNo,
+    commit: u32,
+    /// The next commit that writes its page.
+    replaced_by: u32,
+}
+
+/// For each page that may be overwritten, the last commit whose image of it may lie in the main file.
+/// `sizes` has the database's size after each commit.
+pub(super) fn overwritten_pages(
+    main: &Pager,
+    versions: &BTreeMap<PageNo, Vec<Version>>,
+    sizes: &[u32],
+) -> BTreeMap<PageNo, u32> {
+    let mut least_size_from = sizes.to_vec();
+    (1..sizes.len()).rev().for_each(|at| least_size_from[at - 1] = least_size_from[at - 1].min(least_size_from[at]));
+    // For each commit: up to which later one some page that it wrote, and that was never copied, stays the newest.
+    let mut uncopied_until = vec![0; sizes.len()];
+    // The first commit that wrote a page which was never copied, among the pages seen so far.
+    let mut first_uncopied = NEVER;
+    // The same, of the pages that no later commit wrote. A reader makes a checkpoint pass over the others.
+    let mut first_uncopied_for_good = NEVER;
+    let mut written = vec![0; sizes.len()];
+    versions.values().flatten().for_each(|version| written[version.commit as usize - 1] += 1);
+    // VACUUM logs many pages as they were.
+    let writes_all = |commit: u32| written[commit as usize - 1] + 1 >= sizes[commit as usize - 1];
+    // Pages that a checkpoint can have copied if it was both held back and cut short. That is too rare to go by one.
+    let mut held_back = 0;
+    let (mut matches, mut may_be_interrupted) = (Vec::new(), false);
+    for (&page, versions) in versions {
+        let in_main = main.page(page);
+        let next_commits = versions.iter().skip(1).map(|next| next.commit).chain([NEVER]);
+        let frames = versions.iter().zip(next_commits);
+        let is_copied = |version: &Version| match (&in_main, main.image(page, version.place)) {
+            (Some(ours), Some(logged)) => !logged.is_certain() || ours.bytes == logged.bytes,
+            _ => false,
+        };
+        let known = matches.len();
+        matches.extend(frames.clone().filter(|(version, _)| is_copied(version)).map(|(version, replaced_by)| Match {
+            page,
+            commit: version.commit,
+            replaced_by,
+        }));
+        if let Some(last) = matches[known..].last() {
+            // A checkpoint writes in page order. One that was cut short has copied all the pages below this one.
+            may_be_interrupted |= match &in_main {
+                // Page 1 has none below it and often returns to what it was, so it takes a size that the file lacks.
+                Some(image) if page == PageNo::FIRST => {
+                    Header::new(&image.bytes).page_count() > Some(main.page_count())
+                }
+                _ => first_uncopied > last.commit,
+            };
+            held_back += usize::from(first_uncopied_for_good > last.commit && !writes_all(last.commit));
+        } else if in_main.as_ref().is_none_or(Image::is_certain) {
+            for (version, replaced_by) in frames {
+                let at = version.commit as usize - 1;
+                // A checkpoint leaves out the pages beyond the database's end.
+                if page.get() <= least_size_from[at] {
+                    uncopied_until[at] = uncopied_until[at].max(replaced_by);
+                    first_uncopied = first_uncopied.min(version.commit);
+                    if replaced_by == NEVER {
+                        first_uncopied_for_good = first_uncopied_for_good.min(version.commit);
+                    }
+                }
+            }
+        }
+    }
+    (1..sizes.len()).for_each(|at| uncopied_until[at] = uncopied_until[at].max(uncopied_until[at - 1]));
+    // A reader holds a checkpoint back, which then copies just the pages that no later commit has written. So each page
+    // that was not copied must have been written again before the one that was.
+    let may_be_finished = matches.iter().any(|it| uncopied_until[it.commit as usize - 1] < it.replaced_by);
+    let mut pages: BTreeMap<_, _> = matches.iter().map(|it| (it.page, it.commit)).collect();
+    if !(may_be_finished
+        || may_be_interrupted
+        || held_back > 1
+        || LOGGED_UNCHANGED.is_passed(pages.len(), versions.len()))
+    {
+        pages.clear();
+    }
+    pages
+}

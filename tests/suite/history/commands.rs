@@ -1,0 +1,259 @@
+//! The commands as an operator uses them after a mistake.
+
+use rusqlite::Connection;
+use rusqlite::types::Value;
+use serde_json::{Value as Json, json};
+
+use crate::workdir::Workdir;
+
+const SHOP: &str = "
+    CREATE TABLE customer(id INTEGER PRIMARY KEY, email TEXT UNIQUE, credit REAL);
+    CREATE TABLE line(id INTEGER PRIMARY KEY AUTOINCREMENT, customer INT REFERENCES customer, item TEXT);
+    CREATE INDEX by_customer ON line(customer);
+    WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 20) INSERT INTO customer SELECT i, 'c' || i, i FROM n;
+    WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 500)
+    INSERT INTO line SELECT i, 1 + i % 20, printf('item%d %.40c', i, '.') FROM n;";
+
+/// `state.db` as a killed application leaves it: the shop and `setup` in the main file, and `commits` in its WAL.
+fn killed_after(setup: &str, commits: &[&str]) -> Workdir {
+    let dir = Workdir::new();
+    dir.sql("state.db", &format!("PRAGMA page_size = 1024; PRAGMA journal_mode = WAL; {SHOP} {setup}"));
+    let connection = Connection::open(dir.path("state.db")).unwrap();
+    connection.execute_batch("PRAGMA foreign_keys = OFF; PRAGMA synchronous = OFF").unwrap();
+    for sql in commits {
+        let sql = if sql.contains(';') { format!("BEGIN; {sql}; COMMIT") } else { sql.to_string() };
+        connection.execute_batch(&sql).unwrap();
+    }
+    let files = ["state.db", "state.db-wal"].map(|name| (name, dir.read(name)));
+    drop(connection);
+    files.into_iter().for_each(|(name, bytes)| dir.write(name, bytes));
+    dir
+}
+
+fn emptied() -> Workdir {
+    let sell = "INSERT INTO line(customer, item) VALUES (1, 'new')";
+    killed_after("", &[sell, "DELETE FROM line", sell, "UPDATE customer SET credit = 0.5 WHERE id = 7"])
+}
+
+/// Every value that a query gives, with spaces between them.
+fn ask(dir: &Workdir, name: &str, sql: &str) -> String {
+    let connection = Connection::open(dir.path(name)).unwrap();
+    assert_eq!(connection.query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0)).unwrap(), "ok");
+    let mut statement = connection.prepare(sql).unwrap();
+    let (columns, mut words) = (statement.column_count(), Vec::new());
+    let mut rows = statement.raw_query();
+    while let Some(row) = rows.next().unwrap() {
+        words.extend((0..columns).map(|at| match row.get_unwrap(at) {
+            Value::Integer(number) => number.to_string(),
+            Value::Real(number) => number.to_string(),
+            Value::Text(text) => text,
+            other => format!("{other:?}"),
+        }));
+    }
+    words.join(" ")
+}
+
+fn json_lines(dir: &Workdir, arguments: &str) -> Vec<Json> {
+    dir.run(arguments).exits(0).out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn a_delete_without_where_is_found_undone_and_installed() {
+    let dir = emptied();
+    let before = dir.contents();
+    let listing = dir.run("history state.db").exits(0).says("501");
+    let commits = json_lines(&dir, "history state.db --json");
+    assert_eq!(commits.iter().map(|it| it["commit"].clone()).collect::<Vec<_>>(), [1, 2, 3, 4]);
+    assert_eq!(commits[1]["tables"], json!({"line": {"inserted": 0, "updated": 0, "deleted": 501}}));
+    assert_eq!(dir.contents(), before);
+
+    let undo = dir.paste(&listing.suggestion().replace("--commit N", "--commit 2")).exits(0);
+    dir.paste(undo.says("501 rows put back in line").suggestion()).exits(0);
+    let sql = "SELECT count(*), max(id), (SELECT seq FROM sqlite_sequence), (SELECT credit FROM customer WHERE id = 7)";
+    assert_eq!(ask(&dir, "state.db", &format!("{sql} FROM line")), "502 502 502 0.5");
+}
+
+#[test]
+fn a_row_is_shown_before_and_after() {
+    let dir = emptied();
+    dir.run("history state.db --table customer").exits(0).says("commit 4 updated rowid 7").says("credit = 0.5");
+    let rows = json_lines(&dir, "history state.db --table LINE --rowid 501 --json");
+    let version = json!({"columns": ["id", "customer", "item"], "values": [501, 1, "new"]});
+    let told: Vec<_> = rows.iter().map(|it| json!([it["commit"], it["before"], it["after"]])).collect();
+    assert_eq!(told, [json!([1, null, version]), json!([2, version, null])]);
+    dir.run("history state.db --table lines").exits(2).says("no table named lines");
+}
+
+#[test]
+fn every_command_reads_an_earlier_state() {
+    let dir = emptied();
+    for (commit, rows) in [(0, 500), (1, 501), (2, 0), (3, 1)] {
+        for command in ["inspect", "postmortem --overwrite", "salvage --overwrite"] {
+            let found = dir.run(&format!("{command} state.db --as-of {commit} --json")).exits(0).json();
+            assert_eq!(found["tables"]["line"]["rows"], rows, "{command}");
+        }
+    }
+    assert_eq!(json_lines(&dir, "history state.db --as-of 2 --json").len(), 2);
+    dir.run("dump state.db --tree line --as-of 1").exits(0).says("501");
+    let deleted = |commit| {
+        let records = json_lines(&dir, &format!("carve state.db --table line --as-of {commit} --json"));
+        records.iter().filter(|it| it["status"] == "deleted").count()
+    };
+    assert_eq!([deleted(1), deleted(2)], [0, 501]);
+    dir.run("undo state.db --as-of 2 --commit 2 -o undone.db").exits(0);
+    assert_eq!(ask(&dir, "undone.db", "SELECT count(*) FROM line"), "501");
+
+    dir.run("rank state.db --as-of 1").exits(0).says("521").says("--as-of 1");
+    dir.run("rank state.db undone.db --as-of 1").exits(2).says("one log");
+    let snapshot = dir.run("snapshot state.db --dest kept --as-of 1").exits(0).says("every commit");
+    dir.paste(snapshot.suggestion()).exits(0).says("521 rows");
+}
+
+#[test]
+fn a_commit_that_no_log_has_is_refused() {
+    let dir = emptied();
+    for arguments in ["salvage state.db --as-of 5", "undo state.db --commit 5", "undo state.db --commit 2,0"] {
+        dir.run(arguments).exits(2).says("commits 1 to 4");
+    }
+    dir.run("undo state.db").exits(2);
+    dir.sql("state.db", "SELECT * FROM line");
+    dir.run("history state.db").exits(0).says("No log holds a commit").says("--table");
+    dir.run("salvage state.db --as-of 0").exits(2).says("undo --table");
+    assert_eq!(dir.names(), ["state.db"]);
+}
+
+#[test]
+fn a_checkpoint_after_the_mistake_is_told() {
+    let dir = killed_after("", &["UPDATE line SET item = 'lost'", "PRAGMA wal_checkpoint"]);
+    dir.run("history state.db").exits(0).says("checkpoint");
+    assert_eq!(json_lines(&dir, "history state.db --json")[0]["complete"], false);
+    dir.run("salvage state.db --as-of 0").exits(4).says("checkpoint");
+    dir.run("undo state.db --commit 1").exits(4).says("checkpoint");
+}
+
+#[test]
+fn a_later_change_wins_and_the_old_row_is_kept_aside() {
+    let dir = killed_after(
+        "",
+        &[
+            "UPDATE customer SET credit = 0; DELETE FROM customer WHERE id > 18",
+            "UPDATE customer SET credit = 99 WHERE id = 3",
+            "INSERT INTO customer VALUES (19, 'other', 1), (40, 'c20', 2)",
+        ],
+    );
+    let withheld = dir.run("undo state.db --commit 1 -o out.db").exits(4).says("3 rows of customer");
+    dir.paste(withheld.suggestion()).exits(3);
+    let customers = ask(&dir, "out.db", "SELECT * FROM customer WHERE id IN (2, 3) OR id > 18");
+    assert_eq!(customers, "2 c2 2 3 c3 99 19 other 1 40 c20 2");
+    assert_eq!(ask(&dir, "out.db", "SELECT id, c1, c2 FROM lost_and_found ORDER BY id"), "3 c3 3 19 c19 19 20 c20 20");
+    assert_eq!(ask(&dir, "out.db", "SELECT row_id FROM salvage_notes WHERE table_name = 'customer'"), "3 19");
+    dir.run("install out.db --over state.db").exits(1).says("--allow-partial");
+}
+
+#[test]
+fn a_row_stays_as_it_is_if_a_partial_index_refuses_its_old_version() {
+    let dir = killed_after(
+        "CREATE TABLE seat(id INTEGER PRIMARY KEY, name TEXT, active INT);
+         CREATE UNIQUE INDEX taken ON seat(lower(name)) WHERE active; INSERT INTO seat VALUES (1, 'a', 1), (2, 'b', 1)",
+        &["UPDATE seat SET active = 0", "INSERT INTO seat VALUES (3, 'A', 1)"],
+    );
+    dir.run("undo state.db --commit 1 -o out.db --allow-partial").exits(3);
+    assert_eq!(ask(&dir, "out.db", "SELECT * FROM seat"), "1 a 0 2 b 1 3 A 1");
+    assert_eq!(ask(&dir, "out.db", "SELECT id, c1, c2 FROM lost_and_found"), "1 a 1");
+}
+
+#[test]
+fn triggers_do_not_fire_and_search_tables_end_in_step() {
+    let tables =
+        ["fts5(item)", "fts5(item, content = line, content_rowid = id)", "fts4(item)", "fts4(item, content=line)"];
+    for table in tables {
+        let forget = match table {
+            _ if table.contains("content_rowid") => {
+                "INSERT INTO search(search, rowid, item) VALUES ('delete', old.id, old.item)"
+            }
+            _ => "DELETE FROM search WHERE rowid = old.id",
+        };
+        let setup = format!(
+            "CREATE VIRTUAL TABLE search USING {table}; INSERT INTO search(rowid, item) SELECT id, item FROM line;
+             CREATE TABLE audit(id);
+             CREATE TRIGGER added AFTER INSERT ON line BEGIN
+               INSERT INTO search(rowid, item) VALUES (new.id, new.item); INSERT INTO audit VALUES (new.id); END;
+             CREATE TRIGGER removed BEFORE DELETE ON line BEGIN {forget}; END;"
+        );
+        let dir = killed_after(&setup, &["DELETE FROM line WHERE id < 99", "INSERT INTO line(item) VALUES ('item7')"]);
+        dir.run("undo state.db --commit 1 -o out.db").exits(0);
+        assert_eq!(ask(&dir, "out.db", "SELECT rowid FROM search WHERE search MATCH 'item7'"), "7 501", "{table}");
+        assert_eq!(ask(&dir, "out.db", "SELECT * FROM audit"), "501");
+        dir.run("inspect out.db").exits(0);
+    }
+}
+
+#[test]
+fn an_r_tree_gets_its_rows_back() {
+    let setup = "CREATE VIRTUAL TABLE area USING rtree(id, x0, x1, +label);
+                 INSERT INTO area SELECT id, id, id + 1, item FROM line;";
+    let changes = ["DELETE FROM area WHERE id > 9", "INSERT INTO area VALUES (900, 50, 50, 'new')"];
+    let (dir, sql) = (killed_after(setup, &changes), "SELECT id FROM area WHERE x0 <= 50 AND x1 >= 50 ORDER BY id");
+    dir.run("undo state.db --commit 1 --as-of 1 -o alone.db").exits(0);
+    assert_eq!(ask(&dir, "alone.db", sql), "49 50");
+    dir.run("undo state.db --commit 1 -o out.db --allow-partial").exits(3).says("area");
+    assert_eq!(ask(&dir, "out.db", sql), "900");
+}
+
+#[test]
+fn dropped_objects_come_back_with_their_rows() {
+    let dir = killed_after(
+        "CREATE VIEW items AS SELECT item FROM line; CREATE TRIGGER kept AFTER INSERT ON line BEGIN SELECT 1; END;
+         CREATE VIRTUAL TABLE search USING fts5(item); INSERT INTO search SELECT item FROM line;",
+        &["DROP TABLE line; DROP VIEW items; DROP TABLE search; PRAGMA user_version = 4", "CREATE TABLE later(a)"],
+    );
+    dir.run("history state.db").exits(0).says("dropped table line").says("user_version 0 to 4");
+    dir.run("undo state.db --commit 1 -o out.db").exits(0);
+    let names = "SELECT name FROM sqlite_schema WHERE name NOT GLOB 's*_*' ORDER BY name";
+    assert_eq!(ask(&dir, "out.db", names), "by_customer customer items kept later line search");
+    let sql = "SELECT count(*), (SELECT seq FROM sqlite_sequence), (SELECT rowid FROM search('item7')), user_version";
+    assert_eq!(ask(&dir, "out.db", &format!("{sql} FROM items, pragma_user_version")), "500 500 7 0");
+}
+
+#[test]
+fn a_table_that_the_application_made_again_gets_the_old_rows() {
+    let again = "CREATE TABLE customer(id INTEGER PRIMARY KEY, email TEXT UNIQUE, credit REAL)";
+    let dir = killed_after("", &["DROP TABLE customer", again, "INSERT INTO customer VALUES (77, 'new', 1)"]);
+    dir.run("undo state.db --commit 1 -o out.db").exits(0);
+    assert_eq!(ask(&dir, "out.db", "SELECT count(*), sum(credit) FROM customer"), "21 211");
+}
+
+#[test]
+fn a_migration_that_copies_a_table_is_reversed_under_later_rows() {
+    let migration = "CREATE TABLE new(id INTEGER PRIMARY KEY, email TEXT UNIQUE);
+                     INSERT INTO new SELECT id, email FROM customer WHERE id > 1;
+                     DROP TABLE customer; ALTER TABLE new RENAME TO customer";
+    let dir = killed_after("", &[migration, "INSERT INTO customer VALUES (77, 'new')"]);
+    dir.run("undo state.db --commit 1 -o out.db").exits(0);
+    assert_eq!(ask(&dir, "out.db", "SELECT count(*), sum(credit), max(email) FROM customer"), "21 210 new");
+}
+
+#[test]
+fn a_dropped_value_does_not_go_to_the_next_row_with_that_key() {
+    let later = ["DELETE FROM customer WHERE id = 20", "INSERT INTO customer(email) VALUES ('new')"];
+    let dir = killed_after("", &[&["ALTER TABLE customer DROP credit"], &later[..]].concat());
+    dir.run("undo state.db --commit 1 -o out.db").exits(0);
+    assert_eq!(ask(&dir, "out.db", "SELECT * FROM customer WHERE id > 18"), "19 c19 19 20 new Null");
+}
+
+#[test]
+fn a_definition_that_later_commits_build_on_stays() {
+    let dir = killed_after("", &["ALTER TABLE customer ADD phone", "UPDATE customer SET phone = 5 WHERE id = 1"]);
+    dir.run("undo state.db --commit 1 -o out.db --allow-partial").exits(3).says("later commits have written");
+    assert_eq!(ask(&dir, "out.db", "SELECT sum(phone) FROM customer"), "5");
+    dir.run("undo state.db --commit 1 --commit 2 -o both.db").exits(0);
+    assert_eq!(ask(&dir, "both.db", "SELECT * FROM customer WHERE id = 1"), "1 c1 1");
+}
+
+#[test]
+fn names_and_values_cannot_drive_the_terminal() {
+    let dir = killed_after("", &["CREATE TABLE \"x\u{1b}[2J\"(a); UPDATE customer SET email = char(27, 155) || id"]);
+    for arguments in ["history state.db", "history state.db --table customer", "undo state.db --commit 1"] {
+        assert!(!dir.run(arguments).exits(0).out.contains(['\u{1b}', '\u{9b}']));
+    }
+}
