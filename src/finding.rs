@@ -90,6 +90,8 @@ codes! {
     AsOf "as-of" Info "The state after an earlier commit was read, on request.";
     StateOverwritten "state-overwritten" Info "A checkpoint has overwritten pages that an earlier state or commit needs.";
     CommitUndone "commit-undone" Info "A commit's changes were reversed, on request.";
+    RowsUndeleted "rows-undeleted" Info "Deleted rows, or a dropped table, were put back on request.";
+    RowsLeftOut "rows-left-out" Info "Carved records were not put back, as they are not surely a table's deleted rows.";
     UndoConflict "undo-conflict" Loss "A change could not be reversed, because a later commit builds on it.";
     PageZeroed "page-zeroed" Damage "A page that is in use holds only zeros.";
     PageGarbage "page-garbage" Damage "A page that is in use holds something else than SQLite wrote there.";

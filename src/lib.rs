@@ -112,7 +112,7 @@ pub mod cli;
 pub mod workloads;
 
 pub use assess::inspect;
-pub use dump::{DUMP_VERSION, DumpFormat, DumpOptions, PageImage, View, dump};
+pub use dump::{DUMP_VERSION, DumpFormat, DumpLine, DumpOptions, PageImage, View, dump};
 pub use error::{Error, ErrorKind, Result};
 pub use finding::{Code, Finding, Severity};
 pub use plan::RecoveryOptions;

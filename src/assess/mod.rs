@@ -50,6 +50,11 @@ fn with_backups(mut files: Vec<InputFile>, plan: &Plan) -> Vec<InputFile> {
 }
 
 pub fn assessment(plan: &Plan, findings: &Findings, files: Vec<InputFile>) -> Assessment {
+    assessment_with(plan, findings, &Findings::default(), files)
+}
+
+/// `of_edits` are the findings of an undo or a merge. They can mean loss, but not that the source is damaged.
+pub fn assessment_with(plan: &Plan, findings: &Findings, of_edits: &Findings, files: Vec<InputFile>) -> Assessment {
     let (source, mut findings) = (&plan.survey.pages.pager.source, findings.clone());
     let unchanged = plan.sources().all(Source::unchanged) && plan.has_read_everything();
     if !unchanged && findings.count(Code::SourceChanged) == 0 {
@@ -82,13 +87,16 @@ pub fn assessment(plan: &Plan, findings: &Findings, files: Vec<InputFile>) -> As
             table.expected_rows = None;
         }
     }
+    let (damaged, incidents) =
+        (findings.worst() >= Some(Severity::Damage), diagnosis::incidents(&plan.survey, &findings));
+    findings.merge(of_edits.clone());
     Assessment {
-        damaged: findings.worst() >= Some(Severity::Damage),
+        damaged,
         loss_detected: findings.worst() == Some(Severity::Loss),
         source: SourceReport { files, unchanged },
         tables,
         cells: plan.cell_counts(),
-        incidents: diagnosis::incidents(&plan.survey, &findings),
+        incidents,
         findings: findings.sorted(),
         findings_omitted: findings.omitted(),
         holders,

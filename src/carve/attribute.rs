@@ -1,7 +1,9 @@
 //! Which table a dead record is from.
 
+use std::collections::BTreeMap;
+
 use super::cell_layout::CellLayout;
-use super::scan::Scanner;
+use super::scanner::Scanner;
 use super::table_models::{MANY_SAMPLES, ModelId, TableModel};
 use crate::btree::{Class, Field, PageKind};
 use crate::format::limits;
@@ -19,9 +21,21 @@ impl Scanner<'_> {
         live.into_iter().chain(self.models.dropped_at(page).iter().copied())
     }
 
+    /// The tables whose tree may have had this image.
+    fn former_tables(&self) -> impl Iterator<Item = ModelId> {
+        self.former.into_iter().flat_map(|former| former.tables.iter().copied())
+    }
+
+    pub fn had_page(&self, id: ModelId) -> bool {
+        self.former_tables().any(|former| former == id)
+    }
+
     /// Whether anything ties this page to a table.
     pub fn is_tied_to(&self, id: ModelId) -> bool {
-        self.owner == Some(id) || self.listed_tables.contains(&id) || self.rooted_here().any(|rooted| rooted == id)
+        self.owner == Some(id)
+            || self.had_page(id)
+            || self.listed_tables.contains(&id)
+            || self.rooted_here().any(|rooted| rooted == id)
     }
 
     /// The tables to try on a cell that has lost its header.
@@ -53,13 +67,18 @@ impl Scanner<'_> {
         let mut ids: Vec<_> = rivals.take(limits::RIVALS).collect();
         // The page's own table may hold what its known rows do not: odd types, or fewer fields.
         let lenient = ids.iter().all(|&id| self.models.get(id).name.is_none()) && self.boundaries[layout.cell.end];
-        for id in self.owner.into_iter().chain(self.rooted_here()) {
+        // What another table happens to fit says nothing against the tree that had the page.
+        let is_left_over = self.boundaries[layout.cell.end] && !ids.iter().any(|&id| self.had_page(id));
+        for id in self.owner.into_iter().chain(self.rooted_here()).chain(self.former_tables()) {
             let model = self.models.get(id);
             let (fit, usual_width) = (model.expected.fit_record(fields), model.widths.contains(&fields.len()));
             let fits = match fit {
                 Fit::Good => true,
+                Fit::Short | Fit::OddTypes if is_left_over && self.had_page(id) && self.is_within_former(layout) => {
+                    true
+                }
                 Fit::Short => usual_width || (lenient && model.samples > 0 && fields.len() > 1),
-                Fit::OddTypes => usual_width && lenient && self.models.dropped_at(self.image_ref.number()) == [id],
+                Fit::OddTypes => usual_width && lenient && self.rooted_here().eq([id]),
                 Fit::No => false,
             };
             if fits && model.expected.kind == layout.kind && !ids.contains(&id) {
@@ -69,10 +88,37 @@ impl Scanner<'_> {
         ids
     }
 
+    /// Whether a cell was in use, or could have been, when the former tree had the page.
+    fn is_within_former(&self, layout: &CellLayout) -> bool {
+        self.boundaries[layout.cell.start]
+            || self.former.zip(layout.cell.rowid).is_some_and(|(former, rowid)| former.covers(rowid))
+    }
+
+    /// The listed cells of a page are one table's, so one with an odd type belongs where most others do.
+    pub fn admit_odd_types(&self, cells: &mut [(CellLayout, Vec<ModelId>)]) {
+        let mut votes = BTreeMap::<ModelId, usize>::new();
+        let named = cells.iter().flat_map(|(_, ids)| ids).filter(|&&id| self.models.get(id).name.is_some());
+        named.for_each(|&id| *votes.entry(id).or_default() += 1);
+        let most = votes.values().copied().max().filter(|&most| most < cells.len() && 2 * most > cells.len());
+        for (id, _) in votes.into_iter().filter(|&(_, count)| Some(count) == most) {
+            let model = self.models.get(id);
+            for (layout, ids) in
+                cells.iter_mut().filter(|(it, ids)| model.widths.contains(&it.width) && !ids.contains(&id))
+            {
+                if self.spend(layout.width) && model.expected.fit_record(&layout.fields(self.page)) == Fit::OddTypes {
+                    ids.push(id);
+                }
+            }
+        }
+    }
+
     /// The tables that take every listed cell of a dead page; only one, if that still has a row of them.
     pub fn tables_of_listed(&self, cells: &[(CellLayout, Vec<ModelId>)]) -> Vec<ModelId> {
         let mut ids = cells.first().map(|(_, ids)| ids.clone()).unwrap_or_default();
         ids.retain(|id| cells.iter().all(|(_, fitting)| fitting.contains(id)));
+        if ids.iter().any(|&id| self.had_page(id)) {
+            ids.retain(|&id| self.had_page(id));
+        }
         let pages = &self.survey.pages;
         let has_row = |id: ModelId, layout: &CellLayout| {
             let tree = self.survey.trees.get(self.models.get(id).tree?).filter(|tree| tree.is_ordered())?;
@@ -100,6 +146,8 @@ impl Scanner<'_> {
         };
         let in_live_page = among_cells && self.image_ref.region.is_none() && prefer(&|id| Some(id) == self.owner);
         prefer(&|id| self.models.get(id).name.is_some());
+        let was_in_tree = self.former.is_some() && (among_cells || self.is_within_former(layout));
+        let in_former_tree = was_in_tree && prefer(&|id| self.had_page(id));
         prefer(&|id| among_cells && self.listed_tables.contains(&id));
         let in_root = prefer(&|id| self.rooted_here().any(|rooted| rooted == id));
         if ids.len() > 1 {
@@ -129,7 +177,7 @@ impl Scanner<'_> {
         }
         ids.sort_unstable();
         ids.dedup();
-        let placed = ids.len() == 1 && (in_live_page || (in_root && among_cells));
+        let placed = ids.len() == 1 && (in_live_page || in_former_tree || (in_root && among_cells));
         (ids, placed)
     }
 

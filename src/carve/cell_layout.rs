@@ -6,6 +6,7 @@ use super::record::{Confidence, Region};
 use super::table_models::ModelId;
 use crate::btree::{Cell, Field, serial_len};
 use crate::format::{TreeKind, varint, varint_len};
+use crate::schema::ObjectId;
 
 /// A cell, whether or not its first bytes survive. Offsets count from the start of its page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,9 +83,40 @@ pub struct Hit {
 }
 
 impl Hit {
+    /// Its table, if only one comes into question.
+    pub fn sole_model(&self) -> Option<ModelId> {
+        self.models.first().copied().filter(|_| self.models.len() == 1)
+    }
+
+    /// Whether nothing was written over the end of its cell.
+    pub fn is_uncut(&self) -> bool {
+        self.believed == self.layout.cell.local_len
+    }
+
+    /// Whether this rowid has the size of the one that was overwritten.
+    pub fn has_room_for(&self, rowid: i64) -> bool {
+        let cell = &self.layout.cell;
+        cell.start + varint_len(cell.payload_len as u64) + varint_len(rowid as u64) == cell.local_start
+    }
+
     /// The fields that are known, of a record of which `len` bytes are.
     pub fn known(&self, fields: &[Field], len: usize) -> Range<usize> {
         let first = usize::from(self.layout.first_unknown);
         first..fields.partition_point(|field| field.range().end <= len).max(first)
     }
+}
+
+/// A dead entry of an index.
+#[derive(Clone, Debug)]
+pub struct EntryHit {
+    /// A position in the list of page images.
+    pub image_ref: u32,
+    /// Of its cell.
+    pub span: Range<usize>,
+    /// Their starts count from the start of the page, because the record's own may be overwritten.
+    pub fields: Vec<Field>,
+    /// The indexes that it could be from.
+    pub indexes: Vec<ObjectId>,
+    pub region: Region,
+    pub confidence: Confidence,
 }

@@ -19,7 +19,7 @@ use crate::survey::{Look, Survey, Use};
 /// How many times the number of page images may be followed in all, which bounds what cells with one long chain cost.
 const STEPS_PER_IMAGE: usize = 16;
 
-type Link = (PageNo, Place);
+pub type Link = (PageNo, Place);
 
 /// The believed chains, by the page image and offset of their cell.
 #[derive(Default)]
@@ -88,6 +88,11 @@ impl Chains {
 
     pub fn has(&self, hit: &Hit) -> bool {
         hit.layout.cell.overflow.is_some() && self.0.contains_key(&(hit.image_ref, hit.layout.cell.start))
+    }
+
+    /// The overflow pages of this record, if its chain is believed.
+    pub fn links(&self, hit: &Hit) -> &[Link] {
+        self.0.get(&(hit.image_ref, hit.layout.cell.start)).map_or(&[], |links| links)
     }
 
     /// As much of a record as is believed.

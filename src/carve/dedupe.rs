@@ -4,7 +4,6 @@
 //! fingerprinted in each of the ways in which some record is known.
 
 use std::collections::BTreeSet;
-use std::convert::Infallible;
 use std::hash::BuildHasher;
 use std::ops::Range;
 
@@ -14,14 +13,11 @@ use rayon::prelude::*;
 
 use super::cell_layout::Hit;
 use super::evidence::Evidence;
+use super::live_rows::each_in_unit;
 use super::table_models::ModelId;
-use crate::btree::{Field, parse_fields};
+use crate::btree::Field;
 use crate::format::Value;
 use crate::survey::{Scratch, Tree, Unit, mix};
-
-/// A record without a key is taken for a live row's earlier version if it differs in one field, and the others have
-/// this many values and bytes.
-const NEAR_MATCH: (usize, usize) = (2, 12);
 
 /// What is known of a record.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,46 +67,39 @@ impl Fingerprints {
         let sum = self.sums[parts.end].wrapping_sub(self.sums[parts.first]);
         covered.then(|| FixedState::with_seed(sum).hash_one((self.width(), parts.first, parts.end, rowid, model)))
     }
-
-    fn without(&self, field: usize, model: ModelId) -> u64 {
-        let own = self.sums[field + 1].wrapping_sub(self.sums[field]);
-        FixedState::with_seed(self.sums[self.width()].wrapping_sub(own)).hash_one((field, model))
-    }
 }
 
 /// A record that is neither live nor a repeat.
 pub struct Kept {
     pub hit: Hit,
-    pub copies: u32,
-    /// Exactly one live row differs from it in a single field.
-    pub has_successor: bool,
+    /// The other cells that say the same, or a part of it.
+    pub repeats: Vec<Hit>,
+}
+
+impl Kept {
+    pub fn hits(&self) -> impl Iterator<Item = &Hit> {
+        [&self.hit].into_iter().chain(&self.repeats)
+    }
 }
 
 struct Signature {
     width: usize,
     parts: KnownParts,
     fingerprint: u64,
-    /// The fingerprints that a later version would share.
-    near_matches: Vec<u64>,
 }
 
-/// Returns the records that stay, and how many were copies of live rows.
-pub fn dedupe(evidence: &Evidence, hits: Vec<Hit>) -> (Vec<Kept>, u64) {
+/// Returns the records that stay, and the copies of live rows.
+pub fn dedupe(evidence: &Evidence, hits: Vec<Hit>) -> (Vec<Kept>, Vec<Hit>) {
     let signatures: Vec<_> = hits.par_iter().map(|hit| signature(evidence, hit)).collect();
     let mut parts_by_width: HashMap<usize, BTreeSet<KnownParts>> = HashMap::default();
     for signature in &signatures {
         parts_by_width.entry(signature.width).or_default().insert(signature.parts);
     }
-    let near_matches = signatures.iter().flat_map(|signature| &signature.near_matches).copied().collect();
-    let wanted = Wanted {
-        parts_by_width,
-        fingerprints: signatures.iter().map(|signature| signature.fingerprint).collect(),
-        near_matches,
-    };
+    let wanted =
+        Wanted { parts_by_width, fingerprints: signatures.iter().map(|signature| signature.fingerprint).collect() };
     let live = wanted.among_live_rows(evidence);
 
-    let mut order: Vec<_> = (0..hits.len()).filter(|&at| !live.contains_key(&signatures[at].fingerprint)).collect();
-    let live_copies = (hits.len() - order.len()) as u64;
+    let mut order: Vec<_> = (0..hits.len()).filter(|&at| !live.contains(&signatures[at].fingerprint)).collect();
     order.par_sort_by_key(|&at| {
         let (hit, parts) = (&hits[at], signatures[at].parts);
         // Only its own page's pointers show that a row was part of an open transaction.
@@ -118,65 +107,47 @@ pub fn dedupe(evidence: &Evidence, hits: Vec<Hit>) -> (Vec<Kept>, u64) {
         std::cmp::Reverse((hit.confidence, parts.end - parts.first, parts.rowid, 2 - moment, parts.table, hit.listed))
     });
     let covers: Vec<Vec<_>> = (order.par_iter())
-        .map(|&at| wanted.matches(&fingerprints(evidence, &hits[at], sole_model(&hits[at])).0).collect())
+        .map(|&at| wanted.matches(&fingerprints(evidence, &hits[at], hits[at].sole_model())).collect())
         .collect();
     // The best record that says everything that a fingerprint does.
     let mut best: HashMap<u64, usize> = HashMap::default();
-    let mut copies = vec![0u32; hits.len()];
+    let mut keepers = vec![None; hits.len()];
     for (&at, covered) in order.iter().zip(covers) {
         let keeper = *best.entry(signatures[at].fingerprint).or_insert(at);
-        copies[keeper] += 1;
+        keepers[at] = Some(keeper);
         for fingerprint in covered {
             best.entry(fingerprint).or_insert(keeper);
         }
     }
-    let has_successor =
-        |signature: &Signature| signature.near_matches.iter().filter_map(|it| live.get(it)).sum::<u32>() == 1;
-    let kept = hits.into_iter().zip(&signatures).zip(copies).filter(|&(_, copies)| copies > 0);
-    (
-        kept.map(|((hit, signature), copies)| Kept { hit, copies, has_successor: has_successor(signature) }).collect(),
-        live_copies,
-    )
+    let (mut kept, mut repeats, mut live_copies) = (Vec::new(), HashMap::<_, Vec<_>>::default(), Vec::new());
+    for (at, (hit, keeper)) in hits.into_iter().zip(keepers).enumerate() {
+        match keeper {
+            None => live_copies.push(hit),
+            Some(keeper) if keeper == at => kept.push((at, hit)),
+            Some(keeper) => repeats.entry(keeper).or_default().push(hit),
+        }
+    }
+    let kept = kept.into_iter().map(|(at, hit)| Kept { hit, repeats: repeats.remove(&at).unwrap_or_default() });
+    (kept.collect(), live_copies)
 }
 
-fn sole_model(hit: &Hit) -> Option<ModelId> {
-    hit.models.first().copied().filter(|_| hit.models.len() == 1)
-}
-
-fn fingerprints(evidence: &Evidence, hit: &Hit, model: Option<ModelId>) -> (Fingerprints, Vec<Field>) {
+fn fingerprints(evidence: &Evidence, hit: &Hit, model: Option<ModelId>) -> Fingerprints {
     evidence.with_record(hit, |fields, record| {
-        (Fingerprints::new(&fields, record, hit.known(&fields, record.len()), hit.layout.cell.rowid, model), fields)
+        Fingerprints::new(&fields, record, hit.known(&fields, record.len()), hit.layout.cell.rowid, model)
     })
 }
 
 fn signature(evidence: &Evidence, hit: &Hit) -> Signature {
     // Unless its place proves its table, a record that is live in any table is a copy.
-    let (fingerprints, fields) = fingerprints(evidence, hit, sole_model(hit).filter(|_| hit.placed));
-    let mut near_matches = Vec::new();
-    if let Some(model) =
-        sole_model(hit).filter(|_| fingerprints.rowid.is_none() && fingerprints.known == (0..fields.len()))
-    {
-        let (values, bytes) =
-            (fields.iter().filter(|it| it.len > 0).count(), fields.iter().map(|it| it.len).sum::<usize>());
-        let meaningful =
-            |it: &Field| values - usize::from(it.len > 0) >= NEAR_MATCH.0 && bytes - it.len >= NEAR_MATCH.1;
-        near_matches
-            .extend((0..fields.len()).filter(|&at| meaningful(&fields[at])).map(|at| fingerprints.without(at, model)));
-    }
+    let fingerprints = fingerprints(evidence, hit, hit.sole_model().filter(|_| hit.placed));
     let parts = fingerprints.parts();
-    Signature {
-        width: fingerprints.width(),
-        parts,
-        fingerprint: fingerprints.of_parts(parts).unwrap_or_default(),
-        near_matches,
-    }
+    Signature { width: fingerprints.width(), parts, fingerprint: fingerprints.of_parts(parts).unwrap_or_default() }
 }
 
 struct Wanted {
     /// By the number of fields.
     parts_by_width: HashMap<usize, BTreeSet<KnownParts>>,
     fingerprints: HashSet<u64>,
-    near_matches: HashSet<u64>,
 }
 
 impl Wanted {
@@ -187,8 +158,8 @@ impl Wanted {
             .filter(|fingerprint| self.fingerprints.contains(fingerprint))
     }
 
-    /// How many live rows have each of the wanted fingerprints.
-    fn among_live_rows(&self, evidence: &Evidence) -> HashMap<u64, u32> {
+    /// The wanted fingerprints that live rows have.
+    fn among_live_rows(&self, evidence: &Evidence) -> HashSet<u64> {
         let survey = &evidence.survey;
         let loose = survey.leftovers.trees();
         let trees = survey.trees.iter().filter(|tree| tree.is_table).chain([&survey.catalog.tree]).chain(loose);
@@ -198,47 +169,18 @@ impl Wanted {
         let units: Vec<_> = units.collect();
         let search =
             |scratch: &mut Scratch, &(tree, unit): &(&Tree, &Unit)| self.in_unit(evidence, tree, unit, scratch);
-        let mut counts = HashMap::default();
-        for fingerprint in units.par_iter().map_init(Scratch::default, search).flatten_iter().collect::<Vec<_>>() {
-            counts.entry(fingerprint).and_modify(|count: &mut u32| *count = (*count + 1).min(2)).or_insert(1);
-        }
-        counts
+        units.par_iter().map_init(Scratch::default, search).flatten_iter().collect::<Vec<_>>().into_iter().collect()
     }
 
     fn in_unit(&self, evidence: &Evidence, tree: &Tree, unit: &Unit, scratch: &mut Scratch) -> Vec<u64> {
-        let (pages, model) = (&evidence.survey.pages, evidence.models.of_tree(tree.id));
-        let mut hits = Vec::new();
-        let mut visit = |fields: &[Field], record: &[u8], rowid: Option<i64>| {
-            if self.parts_by_width.contains_key(&fields.len()) {
-                let known = 0..fields.partition_point(|field| field.range().end <= record.len());
-                let row = Fingerprints::new(fields, record, known, rowid, model);
-                hits.extend(self.matches(&row));
-                if let Some(model) = model.filter(|_| !self.near_matches.is_empty()) {
-                    hits.extend(
-                        (0..fields.len()).map(|at| row.without(at, model)).filter(|it| self.near_matches.contains(it)),
-                    );
-                }
-            }
-        };
-        let reach = |fields: &[Field]| if self.parts_by_width.contains_key(&fields.len()) { usize::MAX } else { 0 };
-        let Ok(()) = pages.each_record::<Infallible>(unit, scratch, reach, |record| {
-            let mut fields = Vec::new();
-            let broken = !record.intact && parse_fields(record.bytes, record.cell.payload_len, &mut fields);
-            visit(if broken { &fields } else { record.fields }, record.bytes, record.cell.rowid);
-            Ok(())
+        let (mut hits, model) = (Vec::new(), evidence.models.of_tree(tree.id));
+        let is_wanted = |fields: &[Field]| self.parts_by_width.contains_key(&fields.len());
+        each_in_unit(&evidence.survey.pages, unit, scratch, is_wanted, |fields, record, cell| {
+            let known = 0..fields.partition_point(|field| field.range().end <= record.len());
+            hits.extend(self.matches(&Fingerprints::new(fields, record, known, cell.rowid, model)));
         });
-        if let Some((image, cells)) = pages.damaged.get(&unit.page).and_then(|_| pages.cells(unit.page)) {
-            let mut fields = Vec::new();
-            for cell in &cells {
-                let payload = pages.payload(unit.page, &image, cell);
-                let record = payload.readable(0..cell.payload_len);
-                if parse_fields(record, cell.payload_len, &mut fields) {
-                    visit(&fields, record, cell.rowid);
-                }
-            }
-        }
         hits.sort_unstable();
-        // Two of a kind are enough to show that a near match is not unique.
-        hits.chunk_by(|a, b| a == b).flat_map(|run| run.iter().take(2)).copied().collect()
+        hits.dedup();
+        hits
     }
 }

@@ -2,7 +2,7 @@
 
 use super::cell_layout::CellLayout;
 use super::record::Confidence;
-use super::scan::Scanner;
+use super::scanner::Scanner;
 use super::table_models::ModelId;
 use crate::btree::{Cell, Class, Field, Freeblock, serial_len};
 use crate::format::{FRAGMENT, TreeKind, limits, varint};
@@ -66,7 +66,13 @@ impl Scanner<'_> {
         if reach < body || !self.spend(reach - body) {
             return None;
         }
-        let starts = |at: usize| Freeblock::parse(self.page, at).is_some() || self.is_cut_header(at) == Some(true);
+        // A cell that ends a fragment short of the limit is vouched for too, against a block that ends nowhere.
+        let is_near = (end..=end + FRAGMENT).contains(&limit);
+        let is_block = |block: Freeblock| {
+            !is_near || self.boundaries[block.end..].iter().take(1 + FRAGMENT).any(|&is_boundary| is_boundary)
+        };
+        let starts =
+            |at: usize| Freeblock::parse(self.page, at).is_some_and(is_block) || self.is_cut_header(at) == Some(true);
         if let Some(at) = (body..reach).find(|&at| starts(at)).or((end > limit).then_some(reach)) {
             // Cells that were cut short come in runs, and the one before may be too short to be seen.
             let is_cut_header = at < reach && self.is_cut_header(at) == Some(true);

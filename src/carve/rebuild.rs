@@ -8,7 +8,7 @@ use super::cell_layout::{CellLayout, lay_out};
 use super::ending::Ending;
 use super::profile::TextFlaw;
 use super::record::Confidence;
-use super::scan::Scanner;
+use super::scanner::Scanner;
 use super::table_models::{ModelId, TableModel};
 use crate::btree::{Cell, Class, Field, Freeblock, serial_len};
 use crate::format::{Encoding, TreeKind, Value, limits, u32_at, varint, varint_len};

@@ -1,10 +1,13 @@
 //! What carving returns. These types are also the JSON format.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::format::printable;
 use crate::named::named;
-use crate::report::FileRole;
+use crate::report::{FileRole, InputFile};
 
 /// The version of the `jsonl`, `csv` and `sqlite` formats.
 pub const FORMAT_VERSION: u32 = 1;
@@ -47,6 +50,70 @@ pub struct Record {
     pub wal: Option<WalPosition>,
     /// How many copies were merged into this one, itself included.
     pub copies: u32,
+    /// What it is. Unless it is a row, `table` and `rowid` are null, and `trace` says what it is a trace of.
+    pub kind: Kind,
+    /// Null for a row.
+    pub trace: Option<Trace>,
+    /// The rowid, if the cell has lost it and something else tells.
+    pub found_rowid: Option<FoundRowid>,
+    /// The commit that deleted the row, as `history` numbers them, if the log shows it.
+    pub deleted_by: Option<u32>,
+    /// Every place in which it lies, starting with the one given above.
+    pub places: Vec<Location>,
+    /// The files that its blobs were written to, if that was asked for.
+    pub blob_files: Vec<BlobFile>,
+    /// The version of sqlite-rescue that found it.
+    pub tool_version: String,
+    /// The hash of each file of the source, under the names that `file` has.
+    pub sha256: BTreeMap<String, String>,
+}
+
+/// What a record that is no row was part of.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Trace {
+    /// The table or full-text table, if it is known.
+    pub table: Option<String>,
+    /// The index that held an entry, or several if their entries look alike.
+    pub indexes: Vec<String>,
+    /// The row that it stood for.
+    pub rowid: Option<i64>,
+}
+
+/// A rowid that was not read from the record's own cell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct FoundRowid {
+    /// The rowid.
+    pub rowid: i64,
+    /// What told it.
+    pub from: RowidSource,
+}
+
+/// One place in which a record lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Location {
+    /// The file.
+    pub file: FileRole,
+    /// Null in a log frame whose header is destroyed.
+    pub page: Option<u32>,
+    /// From the start of `file`.
+    pub offset: u64,
+    /// The kind of space.
+    pub region: Region,
+    /// Where in the write-ahead log, if it is there.
+    pub wal: Option<WalPosition>,
+}
+
+/// A blob that was written as a file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct BlobFile {
+    /// A position in [`Record::values`], from 0.
+    pub column: usize,
+    /// The file's name in the folder for blobs: its SHA-256 and an extension.
+    pub name: String,
 }
 
 /// One column's value.
@@ -124,15 +191,39 @@ pub struct WalPosition {
 }
 
 named! {
+    /// What a record is.
+    Kind {
+        /// A table's row.
+        Row = "row",
+        /// An index's entry, whose row is neither live nor among the records.
+        IndexEntry = "index_entry",
+        /// The words that a full-text index still has of a text that is gone.
+        SearchWords = "search_words",
+        /// Freed overflow pages to which no cell leads: the rest of some long value.
+        Overflow = "overflow",
+    }
+}
+
+named! {
+    /// What tells a lost rowid.
+    RowidSource {
+        /// A stale index entry that has the row's values.
+        Index = "index",
+        /// The cells on both sides, whose rowids leave room for exactly the records between them.
+        Neighbours = "neighbours",
+    }
+}
+
+named! {
     /// What became of a row.
     Status {
-        /// No live row is known to be a later version of it.
+        /// The row was deleted, or its table dropped.
         Deleted = "deleted",
         /// An earlier version of a live row.
         Superseded = "superseded",
         /// Written by a transaction that never committed.
         Uncommitted = "uncommitted",
-        /// Its place in the table is damaged, so it may have been live.
+        /// Nothing decides whether the row was deleted or lives on.
         Undetermined = "undetermined",
     }
 }
@@ -176,6 +267,8 @@ named! {
         JournalRecord = "journal_record",
         /// Behind a live value, on its last overflow page.
         OverflowTail = "overflow_tail",
+        /// A cell that is in use. Only the words of a full-text index lie there.
+        LiveCell = "live_cell",
     }
 }
 
@@ -191,8 +284,48 @@ pub struct Summary {
     pub live_copies: u64,
     /// Cells of the tables in which a search index keeps its workings. They are returned only if asked for by name.
     pub index_workings: u64,
-    /// Free pages and freeblocks hold only zeros, as `secure_delete` leaves them.
+    /// Nearly all free pages and freeblocks hold only zeros, as `secure_delete` leaves them.
     pub wiped: bool,
     /// What limits the result.
     pub warnings: Vec<String>,
+    /// The index entries and freed overflow chains that were not asked for.
+    pub other_traces: u64,
+    /// There is a full-text index, and its words were not asked for.
+    pub has_unread_words: bool,
+    /// How much of the space that was searched is accounted for.
+    pub free_space: FreeSpace,
+    /// The version of sqlite-rescue.
+    pub tool_version: String,
+    /// The source's files.
+    pub files: Vec<InputFile>,
+}
+
+impl Summary {
+    /// Which version read which files, for people.
+    pub(crate) fn origin_lines(&self) -> Vec<String> {
+        let files = self.files.iter().map(|file| format!("  {}  {}", file.sha256, printable(&file.path)));
+        [format!("Read by sqlite-rescue {} from (SHA-256):", self.tool_version)].into_iter().chain(files).collect()
+    }
+}
+
+/// The bytes that are in no live cell, in the main file and in the logs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct FreeSpace {
+    /// All of them.
+    pub bytes: u64,
+    /// The zeros outside anything that was recognised.
+    pub zeros: u64,
+    /// Those that are neither zero nor part of anything that was recognised.
+    pub unexplained: u64,
+}
+
+/// The name that the formats have for a file.
+pub(super) fn file_name(role: FileRole) -> &'static str {
+    match role {
+        FileRole::Wal => "wal",
+        FileRole::Wal2 => "wal2",
+        FileRole::Journal => "journal",
+        _ => "main",
+    }
 }

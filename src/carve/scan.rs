@@ -8,12 +8,15 @@ use std::cell::Cell as Counter;
 
 use super::cell_layout::{CellLayout, Hit};
 use super::ending::Ending;
+use super::former_owners::FormerOwner;
 use super::image_refs::{FreeRange, ImageRef, PageLayout};
 use super::profile::TextFlaw;
 use super::record::{Confidence, Region};
+use super::scanner::{ScanResult, Scanner};
 use super::table_models::{ModelId, TableModels};
 use crate::btree::{Cell, Class, Field, Freeblock, PageKind, parse_fields, probe_cell};
-use crate::format::{Geometry, TreeKind, Value, u32_at};
+use crate::format::{TreeKind, Value, u32_at};
+use crate::schema::ObjectId;
 use crate::survey::Survey;
 
 /// How far before some bytes the start of a cell whose header has them is looked for.
@@ -21,43 +24,15 @@ const HEADER_REACH: usize = 16;
 /// A record with one stored value and fewer bytes than this turns up by chance in any binary data.
 const SLIGHT_BYTES: usize = 8;
 
-/// What a page image gave.
-#[derive(Default)]
-pub struct ScanResult {
-    pub hits: Vec<Hit>,
-    /// Its work ran out.
-    pub abandoned: bool,
-    pub spent: usize,
-    /// How many of its freeblocks, or of itself as a free page, hold only zeros, and how many do not.
-    pub blank: u64,
-    pub used: u64,
-}
-
-pub struct Scanner<'a> {
-    pub survey: &'a Survey,
-    pub models: &'a TableModels,
-    pub geometry: &'a Geometry,
-    pub image_ref: &'a ImageRef,
-    /// The page without its reserved end.
-    pub page: &'a [u8],
-    pub page_layout: PageLayout,
-    /// The table that has this page now.
-    pub owner: Option<ModelId>,
-    /// The tables that the page image's listed cells could be from.
-    pub listed_tables: Vec<ModelId>,
-    /// The offsets at which something is known to start.
-    pub boundaries: Vec<bool>,
-    /// The lowest of those that the scan has passed in this free range, or the free range's end.
-    pub limit: usize,
-    pub range_end: usize,
-    index: u32,
-    work: Counter<usize>,
-    scanned: ScanResult,
-}
-
 /// Gives up after looking at `work` fields and bytes.
-pub fn scan(survey: &Survey, models: &TableModels, image_refs: &[ImageRef], index: usize, work: usize) -> ScanResult {
-    let (image_ref, pager) = (&image_refs[index], &survey.pages.pager);
+pub fn scan(
+    survey: &Survey,
+    models: &TableModels,
+    (index, image_ref): (usize, &ImageRef),
+    former: Option<&FormerOwner>,
+    work: usize,
+) -> ScanResult {
+    let pager = &survey.pages.pager;
     let Some(image) = image_ref.image(pager) else { return ScanResult::default() };
     let mut page_layout = PageLayout::of(survey, image_ref, &image);
     let page = &image.bytes[..pager.geometry.usable()];
@@ -69,6 +44,10 @@ pub fn scan(survey: &Survey, models: &TableModels, image_refs: &[ImageRef], inde
     {
         boundaries[start] = true;
     }
+    let tree = survey.pages.ownership(image_ref.number()).owner();
+    let is_index = |&id: &ObjectId| survey.trees.get(id).is_some_and(|tree| !tree.is_table);
+    let page_index = if image_ref.region.is_none() { tree.filter(is_index) } else { former.and_then(|it| it.index) };
+    let pointers = 0..page_layout.pointers_end + 2;
     let mut scanner = Scanner {
         survey,
         models,
@@ -76,7 +55,10 @@ pub fn scan(survey: &Survey, models: &TableModels, image_refs: &[ImageRef], inde
         image_ref,
         page,
         page_layout,
-        owner: survey.pages.ownership(image_ref.number()).owner().and_then(|tree| models.of_tree(tree)),
+        owner: tree.and_then(|tree| models.of_tree(tree)),
+        former,
+        page_index,
+        explained: vec![pointers],
         listed_tables: Vec::new(),
         boundaries,
         limit: page.len(),
@@ -88,6 +70,7 @@ pub fn scan(survey: &Survey, models: &TableModels, image_refs: &[ImageRef], inde
     scanner.read_listed(&listed);
     free_ranges.iter().for_each(|free_range| scanner.read_free_range(free_range));
     scanner.count_blanks(&free_ranges);
+    scanner.measure(&free_ranges, &listed);
     let mut scanned = ScanResult { abandoned: !scanner.spend(0), spent: work - scanner.work.get(), ..scanner.scanned };
     // The sums of an open transaction's frames need not be right.
     for hit in scanned.hits.iter_mut().filter(|it| !image_ref.uncommitted && image.doubts(&it.layout.cell.span())) {
@@ -97,12 +80,6 @@ pub fn scan(survey: &Survey, models: &TableModels, image_refs: &[ImageRef], inde
 }
 
 impl Scanner<'_> {
-    /// Takes from the page's budget of work. False once it is used up.
-    pub fn spend(&self, work: usize) -> bool {
-        self.work.set(self.work.get().saturating_sub(work));
-        self.work.get() > 0
-    }
-
     fn count_blanks(&mut self, free_ranges: &[FreeRange]) {
         let whole = (self.image_ref.region == Some(Region::FreelistLeaf)).then_some(self.page);
         let blocks = free_ranges
@@ -112,6 +89,28 @@ impl Scanner<'_> {
         for bytes in blocks.chain(whole).filter(|bytes| bytes.len() >= 8) {
             let blank = bytes.iter().all(|&byte| byte == 0);
             *if blank { &mut self.scanned.blank } else { &mut self.scanned.used } += 1;
+        }
+    }
+
+    /// Counts the free bytes, and those of them that nothing accounts for.
+    fn measure(&mut self, free_ranges: &[FreeRange], listed: &[Cell]) {
+        let spans = self.scanned.hits.iter().map(|hit| match hit.layout.cell {
+            cell if hit.is_uncut() => cell.span(),
+            cell => cell.start..cell.local_start + hit.believed,
+        });
+        let entries = self.scanned.entries.iter().map(|entry| entry.span.clone());
+        let mut is_explained = vec![false; self.page.len()];
+        for span in spans.chain(entries).chain(self.explained.drain(..)) {
+            is_explained[span.start..span.end.min(self.page.len())].fill(true);
+        }
+        let space = &mut self.scanned.space;
+        space.bytes = listed.iter().map(|cell| cell.span().len() as u64).sum();
+        for FreeRange { range, chained } in free_ranges {
+            space.bytes += range.len() as u64;
+            let rest = range.start + if *chained { 4 } else { 0 }..range.end;
+            for (&byte, _) in self.page[rest.clone()].iter().zip(&is_explained[rest]).filter(|(_, known)| !**known) {
+                *if byte == 0 { &mut space.zeros } else { &mut space.unexplained } += 1;
+            }
         }
     }
 
@@ -125,10 +124,12 @@ impl Scanner<'_> {
                 found.push((layout, self.fitting(&layout, &fields)));
             }
         }
+        self.admit_odd_types(&mut found);
         self.listed_tables = self.tables_of_listed(&found);
         // An index page that is no one table's is an index's.
-        if kind == TreeKind::Index && self.listed_tables.is_empty() {
-            return;
+        let is_tables = self.listed_tables.iter().any(|&id| self.page_index.is_none() || self.had_page(id));
+        if kind == TreeKind::Index && !is_tables {
+            return self.read_listed_entries(cells);
         }
         for (layout, fitting) in found {
             let (models, placed) = self.attribute(&layout, fitting, true);
@@ -145,10 +146,6 @@ impl Scanner<'_> {
                 confidence,
             });
         }
-    }
-
-    fn region(&self, chained: bool) -> Region {
-        self.image_ref.region.unwrap_or(if chained { Region::Freeblock } else { Region::Gap })
     }
 
     fn read_free_range(&mut self, free_range: &FreeRange) {
@@ -175,6 +172,7 @@ impl Scanner<'_> {
                     self.boundaries[self.limit] = false;
                     self.limit = limit;
                     self.scanned.hits.pop_if(|hit| hit.layout.cell.local_start == layout.cell.local_start);
+                    self.scanned.entries.pop_if(|entry| layout.cell.span().contains(&entry.span.start));
                 }
                 if self.read_intact(&layout, &fields, free_range) {
                     self.page_layout.note_rowid(&layout.cell);
@@ -194,6 +192,7 @@ impl Scanner<'_> {
                 last_entry = Some((layout.cell.local_start, self.limit));
                 self.mark(at);
             } else if self.starts_interior_cell(at, &mut fields) {
+                self.explained.push(at..self.limit);
                 self.mark(at);
             }
         }
@@ -241,15 +240,6 @@ impl Scanner<'_> {
         Some(CellLayout::intact(cell.filter(|cell| self.has_sane_link(cell))?, kind, self.page, fields.len()))
     }
 
-    fn is_page_number(&self, number: u32) -> bool {
-        (2..=self.survey.pages.horizon().saturating_mul(4).saturating_add(256)).contains(&number)
-    }
-
-    /// An overflow link that nothing has overwritten must name a page.
-    pub fn has_sane_link(&self, cell: &Cell) -> bool {
-        cell.end > self.limit || cell.overflow.is_none_or(|link| self.is_page_number(link))
-    }
-
     fn starts_interior_cell(&self, at: usize, fields: &mut Vec<Field>) -> bool {
         if self.limit - at > 13 || !u32_at(self.page, at).is_some_and(|child| self.is_page_number(child)) {
             return false;
@@ -274,6 +264,9 @@ impl Scanner<'_> {
         } else if !anchored && fitting.is_empty() {
             // It is too doubtful to be returned, but may be too intricate for an accident.
             return (is_entry && stored >= 2) || (layout.kind == TreeKind::Table && stored >= 3 && record.len() >= 12);
+        }
+        if self.read_intact_entry(layout, fields, free_range.chained, &fitting) {
+            return true;
         }
         let nameless = layout.kind == TreeKind::Table && stored >= 2 && record.len() >= 12;
         let Some(ending) = self.ending(layout, fields).filter(|_| stored > 0 && (nameless || !fitting.is_empty()))
@@ -322,6 +315,9 @@ impl Scanner<'_> {
         let next = Freeblock::parse(self.page, self.limit);
         let nested = self.limit < block.end && next.is_some_and(|next| next.end == block.end);
         let anchored = self.boundaries[block.end] || nested;
+        if anchored && self.read_overwritten_entry(block, free_range.chained) {
+            return true;
+        }
         let Some(rebuilt) = self.rebuild(block, anchored, free_range.chained) else { return anchored };
         let models =
             if free_range.chained { rebuilt.models } else { self.models.with_identical_tables(rebuilt.models) };

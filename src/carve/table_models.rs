@@ -9,7 +9,7 @@ use foldhash::quality::FixedState;
 use super::profile::{Deviation, ValueProfile};
 use crate::btree::{Class, Field};
 use crate::format::{Encoding, PageNo, TreeKind, limits};
-use crate::schema::{Column, ObjectId, Role, Table, parse_table};
+use crate::schema::{Column, Entry, ObjectId, Role, Table, parse_table};
 use crate::survey::{ExpectedShape, Fit, SCHEMA_TREE, Scratch, Survey, Tree};
 
 /// How many pages of a live table are read to learn its usual values, and how many records of each.
@@ -32,6 +32,8 @@ pub struct TableModel {
     /// `None` for a table that is known only by its records.
     pub name: Option<String>,
     pub table: Table,
+    /// Its statement, if it is dropped or altered.
+    pub sql: Option<String>,
     pub expected: ExpectedShape,
     /// Its tree, if it is live.
     pub tree: Option<ObjectId>,
@@ -58,6 +60,7 @@ impl TableModel {
         Self {
             name,
             table,
+            sql: None,
             expected,
             tree,
             root,
@@ -167,15 +170,18 @@ pub struct TableModels {
     by_old_root: HashMap<PageNo, Vec<ModelId>>,
     by_columns: HashMap<u64, Vec<ModelId>>,
     /// The entries of an index can pass for rows of a WITHOUT ROWID table.
-    indexes: HashMap<usize, Vec<ExpectedShape>>,
+    indexes: HashMap<usize, Vec<(ObjectId, ExpectedShape)>>,
     encoding: Encoding,
+    /// The roots that deleted schema rows give to live tables. With auto_vacuum, a root can move.
+    pub moved_roots: Vec<(PageNo, ModelId)>,
 }
 
 impl TableModels {
     pub fn of(survey: &Survey) -> Self {
         let encoding = survey.pages.pager.geometry.encoding;
-        let (all, by_width, by_tree, by_old_root, by_columns, indexes) = Default::default();
-        let mut models = Self { all, live: 0, by_width, by_tree, by_old_root, by_columns, indexes, encoding };
+        let (all, by_width, by_tree, by_old_root, by_columns, indexes, moved_roots) = Default::default();
+        let mut models =
+            Self { all, live: 0, by_width, by_tree, by_old_root, by_columns, indexes, encoding, moved_roots };
         let catalog = parse_table(SCHEMA_SQL, encoding).expect("the schema table's definition is sound");
         let tables = survey.schema.tables().map(|(id, table)| (id, table, survey.trees.get(id)));
         for (id, table, tree) in [(SCHEMA_TREE, &catalog, Some(&survey.catalog.tree))].into_iter().chain(tables) {
@@ -188,7 +194,7 @@ impl TableModels {
         }
         for tree in survey.trees.iter() {
             if let Some(index) = survey.schema.index(tree.id) {
-                models.indexes.entry(index.parts.len()).or_default().push(tree.expected.clone());
+                models.indexes.entry(index.parts.len()).or_default().push((tree.id, tree.expected.clone()));
             }
         }
         models.live = models.all.len();
@@ -242,8 +248,28 @@ impl TableModels {
     }
 
     pub fn could_be_index_entry(&self, fields: &[Field]) -> bool {
-        let shapes = self.indexes.get(&fields.len()).map_or(&[][..], |shapes| shapes);
-        shapes.len() > limits::RIVALS || shapes.iter().any(|expected| expected.fit_record(fields) == Fit::Good)
+        self.indexes.get(&fields.len()).is_some_and(|shapes| shapes.len() > limits::RIVALS)
+            || self.indexes_fitting(fields).next().is_some()
+    }
+
+    /// The indexes whose entries have such types.
+    pub fn indexes_fitting(&self, fields: &[Field]) -> impl Iterator<Item = ObjectId> {
+        let shapes = self.indexes.get(&fields.len()).into_iter().flatten().take(limits::RIVALS);
+        shapes.filter(|(_, expected)| expected.fit_record(fields) == Fit::Good).map(|(id, _)| *id)
+    }
+
+    /// The live table that a table known from a deleted schema row may have become.
+    pub fn successor(&self, id: ModelId, survey: &Survey) -> Option<ModelId> {
+        let old = self.get(id);
+        let by_name = self.of_tree(survey.schema.find(old.name.as_deref()?).unwrap_or(SCHEMA_TREE));
+        let renamed = || {
+            let is_kept = |live: &TableModel| {
+                let has = |name: &str| old.table.columns.iter().any(|it| it.name.eq_ignore_ascii_case(name));
+                2 * live.table.columns.iter().filter(|it| has(&it.name)).count() > live.table.columns.len()
+            };
+            self.iter().take(self.live).find(|(_, live)| old.root.is_some() && live.root == old.root && is_kept(live))
+        };
+        by_name.filter(|&live| live != SCHEMA_MODEL).or_else(|| Some(renamed()?.0))
     }
 
     fn allow_width(&mut self, id: ModelId, width: usize) {
@@ -263,7 +289,8 @@ impl TableModels {
     }
 
     /// Adds the table of a deleted schema row, unless it is a known one before a rename or an added column.
-    pub fn add_definition(&mut self, name: &str, root: Option<PageNo>, table: Table) {
+    pub fn add_definition(&mut self, entry: &Entry, table: Table) {
+        let (name, root) = (entry.name.as_str(), entry.root);
         let grew_into = |later: &Table| {
             let same = |(old, new): (&Column, &Column)| old.name == new.name && old.affinity == new.affinity;
             later.fields.starts_with(&table.fields)
@@ -275,7 +302,9 @@ impl TableModels {
         let known = self.iter().find(|(_, model)| is_same_table(model) && grew_into(&model.table)).map(|(id, _)| id);
         match known {
             Some(id) => self.allow_width(id, table.fields.len()),
-            None => _ = self.push(TableModel::new(Some(name), table, None, root)),
+            None => {
+                _ = self.push(TableModel { sql: entry.sql.clone(), ..TableModel::new(Some(name), table, None, root) })
+            }
         }
     }
 

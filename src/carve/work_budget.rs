@@ -4,7 +4,7 @@
 
 use rayon::prelude::*;
 
-use super::scan::ScanResult;
+use super::scanner::ScanResult;
 use crate::progress::Progress;
 
 /// Work is counted in fields and bytes looked at. These are for each byte of a page.

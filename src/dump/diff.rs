@@ -7,6 +7,7 @@ use std::ops::RangeInclusive;
 
 use foldhash::HashSet;
 use rayon::prelude::*;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::map::{in_batches, name_width};
@@ -17,9 +18,9 @@ use crate::survey::{Survey, Use};
 use crate::terminal::{PLAIN, STRONG};
 use crate::words::{counted, number, span};
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(tag = "type", rename = "page")]
-struct PageLine<'a> {
+pub struct PageLine<'a> {
     page: u32,
     /// Null where that copy ends before this page.
     here: Option<Entry<'a>>,
@@ -27,9 +28,9 @@ struct PageLine<'a> {
     differing_bytes: Option<usize>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, JsonSchema)]
 #[serde(tag = "type", rename = "table")]
-struct TableLine<'a> {
+pub struct TableLine<'a> {
     table: &'a str,
     /// `same`, `changed`, `only_here` or `only_there`.
     definition: &'static str,

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::output::{Output, or_dash};
@@ -14,8 +15,8 @@ use crate::words::{counted, number, runs, span};
 
 const RUNS_PER_LINE: usize = 10;
 
-#[derive(Serialize)]
-struct FreePage<'a> {
+#[derive(Serialize, JsonSchema)]
+pub struct FreePage<'a> {
     page: u32,
     kind: Kind,
     /// The trunk that lists it; null for a trunk, and for a page that only a pointer map calls free.

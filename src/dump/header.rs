@@ -2,19 +2,34 @@
 
 use std::io;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::output::Output;
 use super::page_facts::PageFacts;
 use super::{journal, wal};
-use crate::finding::Code;
+use crate::finding::{Code, Finding};
 use crate::format::{AutoVacuum, ByteSource, MAGIC, PageNo, u32_at};
 use crate::survey::{Survey, Use};
 use crate::terminal::{DOUBTFUL, FAINT, PLAIN, STRONG};
 use crate::words::{counted, number};
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+pub struct HeaderLine<'a> {
+    path: String,
+    bytes: u64,
+    page_size: u32,
+    pages: u32,
+    /// The file that page 1 was read from.
+    origin: Option<&'static str>,
+    fields: &'a [Field],
+    wal: Option<wal::Header>,
+    journal: Option<journal::Header>,
+    findings: &'a [Finding],
+}
+
+#[derive(Serialize, JsonSchema)]
 struct Field {
     offset: usize,
     name: &'static str,
@@ -34,18 +49,17 @@ pub fn write(facts: &PageFacts<'_>, out: &mut Output<'_>) -> io::Result<()> {
     let (survey, pager) = (facts.survey, &facts.survey.pages.pager);
     let (fields, origin) = (fields(survey), facts.entry(PageNo::FIRST).origin);
     let page_size = survey.catalog.settings.geometry.page_size.get();
-    out.object(&json!({
-        "path": pager.source.main.path().to_string_lossy(),
-        "bytes": pager.main().size(),
-        "page_size": page_size,
-        "pages": survey.pages.count(),
-        "origin": origin.origin,
-        "fields": fields,
-        "wal": pager.logs.wal.as_ref().map(wal::Header::of),
-        "journal": pager.logs.journal.as_ref().map(journal::Header::of),
-        "findings": facts.findings,
-    }))?;
-
+    out.object(&HeaderLine {
+        path: pager.source.main.path().to_string_lossy().into_owned(),
+        bytes: pager.main().size(),
+        page_size,
+        pages: survey.pages.count(),
+        origin: origin.origin,
+        fields: &fields,
+        wal: pager.logs.wal.as_ref().map(wal::Header::of),
+        journal: pager.logs.journal.as_ref().map(journal::Header::of),
+        findings: &facts.findings,
+    })?;
     let (path, bytes) = (pager.source.main.path().display(), number(pager.main().size()));
     out.line(
         STRONG,

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::map::name_width;
@@ -14,7 +15,8 @@ use crate::terminal::{BAD, FAINT, PLAIN, STRONG};
 use crate::wal::{Journal, JournalRecord};
 use crate::words::counted;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "JournalHeader")]
 pub struct Header {
     state: &'static str,
     page_size: u32,
@@ -53,8 +55,8 @@ pub fn summary(journal: &Journal) -> String {
     )
 }
 
-#[derive(Serialize)]
-struct RecordLine<'a> {
+#[derive(Serialize, JsonSchema)]
+pub struct RecordLine<'a> {
     record: u32,
     page: Option<u32>,
     owner: Option<&'a str>,

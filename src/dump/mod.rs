@@ -5,7 +5,9 @@ mod diff;
 mod freelist;
 mod header;
 mod journal;
+mod json_schema;
 mod map;
+mod not_there;
 mod options;
 mod output;
 mod page;
@@ -18,18 +20,18 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use commits::{Outcome, Transaction, transactions};
+pub use json_schema::DumpLine;
 pub(crate) use map::in_batches;
 pub use options::{DUMP_VERSION, DumpFormat, DumpOptions, PageImage, View};
 pub(crate) use page::annotated;
 pub(crate) use page_facts::{Entry, Kind, PageFacts, State};
 
 use self::output::Output;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::finding::Findings;
 use crate::progress::Progress;
 use crate::resolve::Resolved;
 use crate::source::{ReadOptions, Source, with_threads};
-use crate::survey::Survey;
 
 /// Writes one view of `source` to `out`, as it is produced.
 ///
@@ -79,9 +81,4 @@ pub(crate) fn dump_source(
 fn resolve_other(path: &Path, options: &ReadOptions, progress: &dyn Progress) -> Result<Resolved> {
     let plain = ReadOptions { no_mmap: options.no_mmap, work_dir: options.work_dir.clone(), ..ReadOptions::default() };
     Resolved::of(&Arc::new(Source::open_backup(path, &plain)?), &plain, progress)
-}
-
-/// The view names something that the source does not have.
-fn not_there(survey: &Survey, cause: String, next_step: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Usage, survey.pages.pager.source.main.path(), cause, next_step)
 }

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use anstyle::Style;
 use serde::Serialize;
 
-use super::{DUMP_VERSION, DumpFormat};
+use super::options::{DUMP_VERSION, DumpFormat};
 use crate::finding::{Finding, Severity};
 use crate::format::printable;
 use crate::terminal::{BAD, DOUBTFUL, PLAIN, STRONG, safe_json};

@@ -1,14 +1,15 @@
 //! What the survey knows of each page, in the words that the views share.
 
 use foldhash::{HashMap, HashSet};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::audit::{JudgedGap, PageAudit};
 use crate::btree::{BtreePage, PageKind, header_offset};
 use crate::finding::{Code, Finding, Findings, Severity};
-use crate::format::{PageNo, limits};
+use crate::format::{PageNo, limits, u32_at};
 use crate::named::named;
-use crate::pager::{Image, Place};
+use crate::pager::{Image, Place, Trunk};
 use crate::resolve::Resolved;
 use crate::schema::ObjectId;
 use crate::survey::{Look, Placement, Survey, Tree, Use};
@@ -61,7 +62,7 @@ named! {
 }
 
 /// One line of the map.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Entry<'a> {
     pub page: u32,
     pub kind: Kind,
@@ -84,7 +85,7 @@ pub struct Entry<'a> {
 }
 
 /// Where an image lies.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Origin {
     pub origin: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -248,10 +249,38 @@ impl<'a> PageFacts<'a> {
             first_rowid: rowids.map(|(first, _)| first),
             last_rowid: rowids.map(|(_, last)| last),
             unused,
-            fill: unused.map(|unused| (usable.saturating_sub(unused) * 100 + usable / 2) / usable),
+            fill: unused.map(|unused| fill(usable, unused)),
             origin: image.as_ref().map(|_| self.origin(page, pages.pager.place(page))).unwrap_or_default(),
             crc32: image.map(|image| crc32fast::hash(&image.bytes[..image.present])),
             findings,
+        }
+    }
+
+    /// As [`Self::entry`], but what the bytes say is taken from the image at `place`.
+    pub fn entry_of_image(&self, page: PageNo, place: Place) -> Entry<'a> {
+        let (entry, pager) = (self.entry(page), &self.survey.pages.pager);
+        let Some(image) = pager.image(page, place).filter(|_| place != pager.place(page)) else { return entry };
+        let (geometry, horizon) = (&pager.geometry, self.survey.pages.horizon());
+        let btree = BtreePage::parse(&image.bytes, header_offset(page), geometry).filter(|it| it.tiles(|_| {}));
+        let kind = match btree {
+            _ if matches!(entry.kind, Kind::PointerMap | Kind::LockByte) => entry.kind,
+            Some(btree) => btree.kind.into(),
+            None if image.bytes.iter().all(|&byte| byte == 0) => Kind::Zeroed,
+            None if Trunk::parse(&image.bytes, geometry, horizon).is_some() => Kind::FreelistTrunk,
+            None if u32_at(&image.bytes, 0).is_some_and(|link| link <= horizon) => Kind::Overflow,
+            None => Kind::Garbage,
+        };
+        let unused = btree.as_ref().map(unused_of_btree);
+        Entry {
+            kind,
+            cells: btree.map(|it| it.header.cell_count),
+            first_rowid: btree.and_then(|it| it.cells().next()?.rowid),
+            last_rowid: btree.and_then(|it| it.cells().next_back()?.rowid),
+            unused,
+            fill: unused.map(|unused| fill(geometry.usable(), unused)),
+            origin: self.origin(page, place),
+            crc32: Some(crc32fast::hash(&image.bytes[..image.present])),
+            ..entry
         }
     }
 
@@ -315,9 +344,7 @@ impl<'a> PageFacts<'a> {
             return self.unused_of_overflow(page);
         }
         pages.summary(page).sound_kind().filter(|_| kind <= Kind::IndexInterior)?;
-        let btree = BtreePage::parse(&image.bytes, header_offset(page), geometry)?;
-        let freed: usize = btree.freeblocks().map(|block| block.end - block.start).sum();
-        Some(btree.header.content_start - btree.pointer_array().end + freed + btree.header.fragments)
+        BtreePage::parse(&image.bytes, header_offset(page), geometry).as_ref().map(unused_of_btree)
     }
 
     /// Only the last page of a chain has room, and only its cell knows how much.
@@ -333,6 +360,16 @@ impl<'a> PageFacts<'a> {
         let capacity = pages.pager.geometry.overflow_capacity();
         Some((capacity - (cell.payload_len - cell.local_len) % capacity) % capacity)
     }
+}
+
+fn unused_of_btree(btree: &BtreePage<'_>) -> usize {
+    let freed: usize = btree.freeblocks().map(|block| block.end - block.start).sum();
+    btree.header.content_start - btree.pointer_array().end + freed + btree.header.fragments
+}
+
+/// In percent.
+fn fill(usable: usize, unused: usize) -> usize {
+    (usable.saturating_sub(unused) * 100 + usable / 2) / usable
 }
 
 /// A finding for each page of the main file whose zeros stand for a read error.

@@ -3,10 +3,11 @@
 use std::io;
 
 use foldhash::{HashMap, HashSet};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::map::style_of;
-use super::not_there;
+use super::not_there::not_there;
 use super::output::{Output, or_dash};
 use super::page_facts::{Entry, PageFacts};
 use crate::audit::JudgedGap;
@@ -38,9 +39,9 @@ pub fn select<'a>(survey: &'a Survey, name: &str) -> Result<Vec<&'a Tree>> {
     Err(not_there(survey, format!("it has no table or index named {name}"), next_step))
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Node<'a> {
+pub enum Node<'a> {
     Page {
         depth: usize,
         #[serde(flatten)]

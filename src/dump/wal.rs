@@ -2,6 +2,7 @@
 
 use std::io;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::commits::{Outcome, Transaction, transactions};
@@ -16,7 +17,8 @@ use crate::wal::{Frame, Wal};
 use crate::words::counted;
 
 /// As found, with what was made of it.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "WalHeader")]
 pub struct Header {
     sound: bool,
     magic: u32,
@@ -60,8 +62,8 @@ pub fn summary(wal: &Wal) -> String {
     format!("WAL: {frames} of {} bytes in {generations}{rest}; {header}", wal.page_size.get())
 }
 
-#[derive(Serialize)]
-struct FrameLine<'a> {
+#[derive(Serialize, JsonSchema)]
+pub struct FrameLine<'a> {
     frame: u32,
     page: Option<u32>,
     owner: Option<&'a str>,

@@ -19,7 +19,7 @@ use crate::words::counted;
 
 pub struct Edited<'a> {
     pub plan: &'a Plan,
-    /// The plan's and the edits'.
+    /// The edits' own. They say nothing of damage to the source.
     pub findings: Findings,
     pub warnings: Vec<String>,
     other_sources: Vec<Arc<Source>>,
@@ -51,10 +51,9 @@ impl<'a> Edited<'a> {
             findings.extend(edited.shortfall.as_ref().map(|reason| Finding::new(Code::RowsLost, reason).owner(name)));
             tables.insert(id, edited);
         }
-        let mut all_findings = plan.findings.clone();
-        all_findings.merge(findings);
+
         let warnings = [plan.warnings.clone(), warnings].concat();
-        Self { plan, findings: all_findings, warnings, other_sources: sources, schema, settings, tables }
+        Self { plan, findings, warnings, other_sources: sources, schema, settings, tables }
     }
 
     /// Every source that was read: the plan's, then the edits'.

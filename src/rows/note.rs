@@ -13,6 +13,7 @@ pub enum NoteKind {
     Rebuilt,
     Suspect,
     Partial,
+    Carved,
     Backup,
     Placeholder,
 }
@@ -23,6 +24,7 @@ impl NoteKind {
             Self::Rebuilt => "rebuilt",
             Self::Suspect => "suspect",
             Self::Partial => "partial",
+            Self::Carved => "carved",
             Self::Backup => "backup",
             Self::Placeholder => "placeholder",
         }

@@ -8,7 +8,7 @@ use super::sqlite::{Application, Db, Failure, Target, TimeSpent};
 use super::verify::{self, Verification};
 use super::writer::{self, WriteOptions, Written, while_syncing};
 use super::{SalvageOptions, after};
-use crate::assess::{assessment, describe};
+use crate::assess::{assessment_with, describe};
 use crate::error::{Error, ErrorKind, Result};
 use crate::finding::{Code, Finding, Severity};
 use crate::plan::{Contents, Edited, Edits, NoteKind, Plan, RecoveryOptions};
@@ -49,7 +49,8 @@ pub fn salvage_edited(
         let mut edited = Edited::new(&plan, edit(&plan, &recovery)?);
         destination.check(edited.sources(), options)?;
 
-        let is_wanted = options.allow_partial || edited.findings.worst() < Some(Severity::Loss);
+        let is_wanted =
+            options.allow_partial || plan.findings.worst().max(edited.findings.worst()) < Some(Severity::Loss);
         let produce = || is_wanted.then(|| Output::produce(&edited, &destination, options, progress)).transpose();
         let (output, files) = rayon::join(produce, || describe(edited.sources().flat_map(Source::files)));
         let output = output.and_then(|output| {
@@ -60,7 +61,7 @@ pub fn salvage_edited(
         let mut output = output
             .or_else(|error| if is_steady || error.kind() != ErrorKind::Output { Err(error) } else { Ok(None) })?;
 
-        let mut findings = edited.findings.clone();
+        let mut findings = plan.findings.clone();
         let changed = edited.sources().skip(plan.sources().count()).filter(|other| !other.unchanged());
         findings.extend(changed.map(|other| {
             Finding::new(
@@ -73,7 +74,7 @@ pub fn salvage_edited(
             report_version: REPORT_VERSION,
             tool_version: env!("CARGO_PKG_VERSION").to_owned(),
             warnings: edited.warnings.clone(),
-            assessment: assessment(&plan, &findings, files),
+            assessment: assessment_with(&plan, &findings, &edited.findings, files),
             ..Report::default()
         };
         edited.adjust(&mut report.assessment.tables);

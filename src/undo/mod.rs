@@ -16,6 +16,7 @@
 
 mod commit;
 mod commit_list;
+mod table;
 
 use std::path::Path;
 
@@ -25,7 +26,7 @@ pub use commit_list::{
 };
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::plan::Edits;
+
 use crate::progress::Progress;
 use crate::report::Report;
 use crate::salvage::{SalvageOptions, salvage_edited};
@@ -51,7 +52,11 @@ pub fn undo(source: &Path, options: &UndoOptions, progress: &dyn Progress) -> Re
         let next_step = "Give --commit for a commit that `history` lists, or else --table.";
         return Err(Error::new(ErrorKind::Usage, source, "an undo takes either commits or tables", next_step));
     }
-    salvage_edited(source, &options.salvage, progress, |plan, _| {
-        if options.commits.is_empty() { Ok(Edits::default()) } else { commit::edits(plan, &options.commits) }
+    salvage_edited(source, &options.salvage, progress, |plan, recovery| {
+        if options.commits.is_empty() {
+            table::edits(plan, &options.tables, recovery, progress)
+        } else {
+            commit::edits(plan, &options.commits)
+        }
     })
 }

@@ -1,6 +1,7 @@
 //! Every integration test, in one binary so that it is linked once.
 
 mod carve;
+mod carve_labels;
 mod cli;
 mod common;
 mod corpus;
@@ -28,5 +29,6 @@ mod schemas;
 mod shifts;
 mod source_files;
 mod sweep;
+mod undelete;
 mod verdict;
 mod workdir;

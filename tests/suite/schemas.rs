@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value as Json, json};
 use sqlite_rescue::runbook::{Installation, Manifest, Ranking, Snapshot, SnapshotCheck};
-use sqlite_rescue::{Inspection, Report, carve};
+use sqlite_rescue::{DumpLine, Inspection, Report, carve};
 
 use crate::workdir::Workdir;
 
@@ -21,11 +21,12 @@ fn generate<T: JsonSchema>() -> Json {
     SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<T>().to_value()
 }
 
-fn generated() -> [(&'static str, Json); 10] {
+fn generated() -> [(&'static str, Json); 11] {
     [
         ("carved-record", generate::<carve::Record>()),
         ("history-commit", generate::<sqlite_rescue::undo::Commit>()),
         ("history-row", generate::<sqlite_rescue::undo::RowChange>()),
+        ("dump-line", generate::<DumpLine>()),
         ("inspection", generate::<Inspection>()),
         ("install", generate::<Installation>()),
         ("rank", generate::<Ranking>()),
@@ -47,6 +48,9 @@ fn validate(root: &Json, schema: &Json, value: &Json) -> Result<(), String> {
         Json::Array(_) => name == "array",
         Json::Object(_) => name == "object",
     };
+    if schema == true {
+        return Ok(());
+    }
     for (keyword, rule) in schema.as_object().unwrap() {
         let list = || rule.as_array().map_or(std::slice::from_ref(rule), Vec::as_slice).iter();
         let fitting = || list().filter(|option| validate(root, option, value).is_ok()).count();
@@ -60,6 +64,8 @@ fn validate(root: &Json, schema: &Json, value: &Json) -> Result<(), String> {
             "anyOf" => fitting() > 0,
             "oneOf" => fitting() == 1,
             "minimum" => !value.is_number() || value.as_f64() >= rule.as_f64(),
+            "minItems" => value.as_array().is_none_or(|items| Some(items.len() as u64) >= rule.as_u64()),
+            "maxItems" => value.as_array().is_none_or(|items| Some(items.len() as u64) <= rule.as_u64()),
             "required" => !value.is_object() || list().all(|name| value.get(name.as_str().unwrap()).is_some()),
             _ => panic!("the keyword {keyword} is not checked"),
         };
@@ -122,6 +128,30 @@ fn what_is_said_of_each_corpus_case_fits() {
         }
     }
     assert!(reports > 20 && records > 20, "{reports} reports, {records} records");
+}
+
+#[test]
+fn each_view_of_dump_fits() {
+    let (dir, schema) = (Workdir::new(), generate::<DumpLine>());
+    dir.store("old.db", 100);
+    dir.store_with_wal("state.db", 300, 20);
+    dir.store("hole.db", 300);
+    dir.zero_messages("hole.db");
+    let in_two_steps = "PRAGMA journal_mode = PERSIST; CREATE TABLE t (a); INSERT INTO t VALUES (zeroblob(9000))";
+    dir.sql("cold.db", &format!("{in_two_steps}; DELETE FROM t"));
+    let views = ["", "--map", "--page 1-4", "--tree messages", "--diff old.db"];
+    let views = views.into_iter().flat_map(|view| ["state.db", "hole.db"].map(|file| format!("{file} {view}")));
+    let others = ["state.db --wal-frames", "cold.db", "cold.db --journal-records", "cold.db --freelist"];
+    for view in views.chain(others.map(str::to_owned)) {
+        let out = dir.run(&format!("dump {view} --json")).exits(0).out;
+        assert!(!out.is_empty(), "{view}");
+        for line in out.lines() {
+            let mut line: Json = serde_json::from_str(line).unwrap();
+            assert_eq!(validate(&schema, &schema, &line), Ok(()), "{view}");
+            line["page"] = json!("seven");
+            assert!(validate(&schema, &schema, &line).is_err(), "{view}");
+        }
+    }
 }
 
 #[test]

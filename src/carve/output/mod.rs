@@ -1,6 +1,8 @@
 //! Writing carved records.
 
+mod blobs;
 mod database;
+mod provenance;
 mod spreadsheet;
 pub(super) mod text;
 
@@ -9,11 +11,13 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Carving, Options, Record, Summary, Value};
+use self::blobs::BlobFolder;
+use super::carving::{Carving, with_carving};
+use super::options::Options;
+use super::record::{Kind, Record, Summary};
 use crate::error::{Error, ErrorKind, Result};
 use crate::platform::{PendingFile, SIDECAR_SUFFIXES, folder_of, with_suffix};
 use crate::progress::Progress;
-use crate::report::FileRole;
 use crate::source::{Inputs, Source};
 use crate::terminal::safe_json;
 
@@ -52,6 +56,12 @@ pub fn export(
     progress: &dyn Progress,
 ) -> Result<Summary> {
     let opened = Arc::new(Source::open(source, &options.read)?);
+    let mut options = options.clone();
+    options.details |= !options.kinds.is_empty() || options.blobs.is_some();
+    if format == Format::Csv && !options.details {
+        // Nothing in its columns would tell another kind from a row.
+        options.kinds = vec![Kind::Row];
+    }
     let (path, overwrite) = match destination {
         Destination::NewFile(path) => (path, false),
         Destination::Overwrite(path) => (path, true),
@@ -60,22 +70,44 @@ pub fn export(
             return Err(Error::new(ErrorKind::Usage, source, cause, "Name a file with --output."));
         }
         Destination::Stream(stream) => {
-            let carving = Carving::new(opened, options, progress)?;
-            write(&carving, format, stream).map_err(|error| Error::io(Path::new("the output"), "write", error))?;
-            return Ok(carving.finish());
+            return with_records(&opened, &options, progress, |carving, records| {
+                let written = write(carving, records, format, options.details, stream);
+                written.map_err(|error| Error::io(Path::new("the output"), "write", error))
+            });
         }
     };
-    check_destination(&opened, options, path, overwrite, format)?;
+    check_destination(&opened, &options, path, overwrite, format)?;
     let file = PendingFile::create(path, Some(opened.main.path()))?;
-    let carving = Carving::new(opened, options, progress)?;
-    if format == Format::Sqlite {
-        database::write(&carving, file.path(), path, options.read.work_dir.as_deref().unwrap_or(folder_of(path)))?;
-    } else {
-        let written = File::create(file.path()).and_then(|mut out| write(&carving, format, &mut out));
-        written.map_err(|error| Error::io(path, "write", error))?;
-    }
+    let summary = with_records(&opened, &options, progress, |carving, records| {
+        if format == Format::Sqlite {
+            let work_dir = options.read.work_dir.as_deref().unwrap_or(folder_of(path));
+            return database::write(carving, records, file.path(), path, work_dir);
+        }
+        let written =
+            File::create(file.path()).and_then(|mut out| write(carving, records, format, options.details, &mut out));
+        written.map_err(|error| Error::io(path, "write", error))
+    })?;
     file.publish(overwrite)?;
-    Ok(carving.finish())
+    Ok(summary)
+}
+
+/// Carves, and gives `write` the records. Their blobs are saved on the way, if that is asked for.
+fn with_records(
+    source: &Arc<Source>,
+    options: &Options,
+    progress: &dyn Progress,
+    write: impl FnOnce(&Carving<'_>, &mut dyn Iterator<Item = Record>) -> Result<()>,
+) -> Result<Summary> {
+    let inputs = Inputs::of([&**source], &options.read.schema);
+    let folder = options.blobs.as_deref().map(|path| BlobFolder::check(path, &inputs)).transpose()?;
+    with_carving(source, options, progress, |carving| {
+        let Some(folder) = folder else { return write(carving, &mut carving.records()) };
+        folder.create()?;
+        let mut failure = None;
+        let saved = |record| folder.save(record).map_err(|error| failure = Some(error)).ok();
+        write(carving, &mut carving.records().map_while(saved).fuse())?;
+        failure.map_or(Ok(()), Err)
+    })
 }
 
 fn check_destination(source: &Source, options: &Options, path: &Path, overwrite: bool, format: Format) -> Result<()> {
@@ -86,70 +118,18 @@ fn check_destination(source: &Source, options: &Options, path: &Path, overwrite:
     Err(Error::new(ErrorKind::Refused, &log, "SQLite would apply this log to the output", next_step))
 }
 
-fn write(carving: &Carving, format: Format, stream: &mut dyn Write) -> io::Result<()> {
+fn write(
+    carving: &Carving,
+    mut records: impl Iterator<Item = Record>,
+    format: Format,
+    details: bool,
+    stream: &mut dyn Write,
+) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, stream);
     match format {
-        Format::Jsonl => {
-            carving.records().try_for_each(|record| writeln!(out, "{}", safe_json(serde_json::to_string(&record)?)))
-        }
-        Format::Csv => spreadsheet::write(carving, &mut out),
-        _ => text::write(carving, &mut out),
+        Format::Jsonl => records.try_for_each(|record| writeln!(out, "{}", safe_json(serde_json::to_string(&record)?))),
+        Format::Csv => spreadsheet::write(records, carving.widest(), details, &mut out),
+        _ => text::write(&carving.summary, records, &mut out),
     }?;
     out.flush()
-}
-
-fn file_name(role: FileRole) -> &'static str {
-    match role {
-        FileRole::Wal => "wal",
-        FileRole::Wal2 => "wal2",
-        FileRole::Journal => "journal",
-        _ => "main",
-    }
-}
-
-/// The columns that `csv` and `sqlite` put beside a record's values.
-const PROVENANCE: [&str; 16] = [
-    "table",
-    "candidates",
-    "table_dropped",
-    "rowid",
-    "status",
-    "confidence",
-    "unknown",
-    "fragments",
-    "file",
-    "page",
-    "offset",
-    "region",
-    "wal_frame",
-    "wal_generation",
-    "wal_commit",
-    "copies",
-];
-
-fn provenance(record: &Record) -> [Value; PROVENANCE.len()] {
-    fn list<T: serde::Serialize>(items: &[T]) -> Value {
-        serde_json::to_string(items).ok().filter(|_| !items.is_empty()).map_or(Value::Null, Value::Text)
-    }
-    let text = |text: &str| Value::Text(text.to_owned());
-    let number = |number: Option<u32>| number.map_or(Value::Null, |number| Value::Integer(number.into()));
-    let unknown: Vec<_> = (0..record.values.len()).filter(|&at| record.values[at] == Value::Unknown).collect();
-    [
-        record.table.as_deref().map_or(Value::Null, text),
-        list(&record.candidates),
-        Value::Integer(record.table_dropped.into()),
-        record.rowid.map_or(Value::Null, Value::Integer),
-        text(record.status.name()),
-        text(record.confidence.name()),
-        list(&unknown),
-        list(&record.fragments),
-        text(file_name(record.file)),
-        number(record.page),
-        Value::Integer(record.offset as i64),
-        text(record.region.name()),
-        number(record.wal.map(|wal| wal.frame)),
-        number(record.wal.map(|wal| wal.generation)),
-        number(record.wal.and_then(|wal| wal.commit)),
-        number(Some(record.copies)),
-    ]
 }

@@ -2,12 +2,17 @@
 
 use std::io::{self, Write};
 
-use super::{PROVENANCE, provenance};
-use crate::carve::{Carving, FORMAT_VERSION, Value};
+use super::provenance::{DETAILS, PROVENANCE, details, provenance};
+use crate::carve::record::{FORMAT_VERSION, Record, Value};
 use crate::format::printable;
 
-pub fn write(carving: &Carving, out: impl Write) -> io::Result<()> {
-    let (mut csv, widest) = (csv::Writer::from_writer(out), carving.widest());
+pub fn write(
+    records: impl Iterator<Item = Record>,
+    widest: usize,
+    has_details: bool,
+    out: impl Write,
+) -> io::Result<()> {
+    let mut csv = csv::Writer::from_writer(out);
     // The writer's own conversion would hide a closed pipe or a full disk.
     let mut row = |cells: Vec<String>| {
         csv.write_record(cells).map_err(|error| match error.into_kind() {
@@ -15,12 +20,14 @@ pub fn write(carving: &Carving, out: impl Write) -> io::Result<()> {
             other => io::Error::other(format!("{other:?}")),
         })
     };
-    let titles = ["version"].into_iter().chain(PROVENANCE).map(str::to_owned);
-    row(titles.chain((0..widest).map(|at| format!("c{at}"))).collect())?;
-    for record in carving.records() {
-        let mut cells = vec![FORMAT_VERSION.to_string()];
-        cells.extend(provenance(&record).iter().chain(&record.values).map(cell));
-        cells.resize(1 + PROVENANCE.len() + widest, String::new());
+    let titles = ["version"].into_iter().chain(PROVENANCE).chain(DETAILS.into_iter().filter(|_| has_details));
+    let titles: Vec<_> = titles.map(str::to_owned).chain((0..widest).map(|at| format!("c{at}"))).collect();
+    let width = titles.len();
+    row(titles)?;
+    for record in records {
+        let (mut cells, details) = (vec![FORMAT_VERSION.to_string()], has_details.then(|| details(&record)));
+        cells.extend(provenance(&record).iter().chain(details.iter().flatten()).chain(&record.values).map(cell));
+        cells.resize(width, String::new());
         row(cells)?;
     }
     csv.flush()

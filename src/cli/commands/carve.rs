@@ -3,11 +3,12 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
-use crate::carve::{self, Confidence, Destination, Format, Options, Summary};
+use crate::carve::{self, Confidence, Destination, Format, Kind, Options, Summary};
 use crate::cli::Status;
 use crate::cli::args::{ReadArgs, SourceArg};
 use crate::cli::bars::Bars;
 use crate::error::Result;
+use crate::words::size_text;
 
 /// Find deleted, superseded and uncommitted records, and say where each one lies
 ///
@@ -28,6 +29,15 @@ pub struct Carve {
     /// Leave out records with less confidence
     #[arg(long, value_name = "LEVEL", default_value = "medium")]
     min_confidence: Level,
+    /// Only records of this kind; repeatable [default: rows, and with --min-confidence low and no --table, all]
+    #[arg(long = "kind", value_name = "KIND")]
+    kinds: Vec<KindArg>,
+    /// Also write each blob as a file, into this new or empty folder
+    #[arg(long, value_name = "DIR")]
+    blobs: Option<PathBuf>,
+    /// Add to a CSV the columns for kind, deleting commit, all places and the source's hashes
+    #[arg(long)]
+    details: bool,
     /// How the records are written
     #[arg(long, default_value = "text")]
     format: FormatArg,
@@ -55,6 +65,20 @@ enum Level {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
+enum KindArg {
+    /// Rows of tables
+    Row,
+    /// Index entries whose row is gone
+    #[value(alias = "index_entry")]
+    IndexEntry,
+    /// The words of deleted texts that a full-text index still has
+    #[value(alias = "search_words")]
+    SearchWords,
+    /// Freed overflow pages whose cell is gone
+    Overflow,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
 enum FormatArg {
     /// For people; long values are shortened
     Text,
@@ -79,7 +103,15 @@ impl Carve {
             FormatArg::Csv => Format::Csv,
             FormatArg::Sqlite => Format::Sqlite,
         };
-        let options = Options { read: self.read.options(), tables: self.tables, min_confidence };
+        let kinds = self.kinds.iter().map(|kind| match kind {
+            KindArg::Row => Kind::Row,
+            KindArg::IndexEntry => Kind::IndexEntry,
+            KindArg::SearchWords => Kind::SearchWords,
+            KindArg::Overflow => Kind::Overflow,
+        });
+        let (read, kinds) = (self.read.options(), kinds.collect());
+        let options =
+            Options { read, tables: self.tables, min_confidence, kinds, blobs: self.blobs, details: self.details };
         let mut stdout = io::stdout().lock();
         // A bar would be drawn among records that go to the terminal.
         let bars = Bars::shown_if(self.output.is_some() || !io::IsTerminal::is_terminal(&stdout));
@@ -90,12 +122,13 @@ impl Carve {
         };
         let summary = carve::export(&self.source.path(), &options, format, destination, &bars)?;
         drop(bars);
-        let _ = writeln!(io::stderr(), "{}", conclusion(summary).join("\n"));
+        let _ = writeln!(io::stderr(), "{}", conclusion(summary, format == Format::Text).join("\n"));
         Ok(Status::Done)
     }
 }
 
-fn conclusion(summary: Summary) -> Vec<String> {
+/// `is_text` says that the records, if there are any, were followed by the source's hashes already.
+fn conclusion(summary: Summary, is_text: bool) -> Vec<String> {
     let mut lines = vec![format!("Records found: {}.", summary.records)];
     if summary.live_copies > 0 {
         lines.push(format!("Stale copies of live rows left out: {}.", summary.live_copies));
@@ -108,8 +141,21 @@ fn conclusion(summary: Summary) -> Vec<String> {
         let count = summary.below_confidence;
         lines.push(format!("Less certain records left out: {count}. To see them, use --min-confidence low."));
     }
+    if summary.other_traces > 0 {
+        let count = summary.other_traces;
+        lines.push(format!("Other traces left out: {count}. To see them, use --kind index-entry --kind overflow."));
+    }
+    if summary.has_unread_words {
+        lines.push("A full-text index may still have deleted words. To see them, use --kind search-words.".to_owned());
+    }
+    let [bytes, zeros, unexplained] =
+        [summary.free_space.bytes, summary.free_space.zeros, summary.free_space.unexplained].map(size_text);
+    lines.push(format!("Free space searched: {bytes}. Zeros: {zeros}. Unexplained: {unexplained}."));
     if summary.wiped {
-        lines.push("The free space is zeroed: secure_delete seems to have been on, and left nothing there.".to_owned());
+        lines.push("Nearly all freed space is zeroed: secure_delete seems to have been on.".to_owned());
+    }
+    if !is_text || summary.records == 0 {
+        lines.extend(summary.origin_lines());
     }
     lines.extend(summary.warnings);
     lines

@@ -57,7 +57,9 @@ impl Undo {
 
 fn details(report: &Report) -> Text {
     let mut text = Text::default();
-    let mut undone = report.assessment.findings.iter().filter(|it| it.code == Code::CommitUndone).peekable();
+    let told = [Code::CommitUndone, Code::RowsUndeleted, Code::RowsLeftOut];
+    let mut undone =
+        told.iter().flat_map(|&code| report.assessment.findings.iter().filter(move |it| it.code == code)).peekable();
     if undone.peek().is_some() {
         text.heading(PLAIN, "Undone");
     }

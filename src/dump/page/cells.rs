@@ -1,9 +1,10 @@
 //! A cell's parts and its columns, named where the page's owner is known.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
-use super::regions::{Part, Region};
+use super::region::{Part, Region};
 use crate::btree::{Cell, Certainty, Class, Field, parse_fields};
 use crate::dump::page_facts::PageFacts;
 use crate::format::{Encoding, PageNo, Value, printable, varint};
@@ -17,7 +18,7 @@ const FOLLOWED_BYTES: usize = 1 << 16;
 /// Characters of a value in a label. Its bytes stand beside it.
 const LABEL_CHARS: usize = 40;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct CellView<'a> {
     /// Its place in the pointer array; null if no pointer leads to it.
     pub index: Option<usize>,
@@ -32,7 +33,7 @@ pub struct CellView<'a> {
     columns: Vec<ColumnView<'a>>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct ColumnView<'a> {
     name: Option<&'a str>,
     serial_type: u64,

@@ -1,5 +1,6 @@
 //! Who wants a page, and who got it.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::dump::page_facts::PageFacts;
@@ -7,7 +8,7 @@ use crate::format::PageNo;
 use crate::pager::MapEntry;
 use crate::survey::Use;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct ClaimView<'a> {
     /// A tree's name, `the freelist` or `the pointer map`.
     pub claimant: &'a str,

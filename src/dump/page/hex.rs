@@ -4,7 +4,7 @@ use std::io;
 
 use anstyle::{AnsiColor, Style};
 
-use super::regions::{Part, Region};
+use super::region::{Part, Region};
 use crate::dump::output::Output;
 use crate::terminal::{FAINT, PLAIN};
 use crate::words::counted;

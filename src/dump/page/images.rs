@@ -1,13 +1,14 @@
 //! Every image that the files hold of a page, committed or not.
 
 use foldhash::HashMap;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::dump::page_facts::{Origin, PageFacts};
 use crate::format::PageNo;
 use crate::pager::Place;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct ImageView {
     #[serde(flatten)]
     pub origin: Origin,

@@ -4,21 +4,25 @@ mod cells;
 mod claims;
 mod hex;
 mod images;
+mod region;
 mod regions;
 
 use std::io;
 use std::ops::RangeInclusive;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use self::cells::CellView;
 use self::claims::ClaimView;
 use self::images::{ImageView, Images};
-use self::regions::{PageRegions, Region};
+use self::region::Region;
+use self::regions::PageRegions;
 use super::map::style_of;
+use super::not_there::not_there;
+use super::options::{DumpFormat, PageImage};
 use super::output::{Output, or_dash};
 use super::page_facts::{Entry, PageFacts};
-use super::{DumpFormat, PageImage, not_there};
 use crate::error::Result;
 use crate::finding::Finding;
 use crate::format::PageNo;
@@ -79,8 +83,8 @@ pub fn write_raw(facts: &PageFacts<'_>, selection: Selection, out: &mut Output<'
         .try_for_each(|(page, place)| out.bytes(pager.image(page, place).as_ref().map_or(&zeros, |it| &it.bytes)))
 }
 
-#[derive(Serialize)]
-struct PageView<'a> {
+#[derive(Serialize, JsonSchema)]
+pub struct PageView<'a> {
     #[serde(flatten)]
     entry: Entry<'a>,
     details: &'a [Finding],
@@ -96,7 +100,7 @@ pub fn write(facts: &PageFacts<'_>, selection: Selection, out: &mut Output<'_>) 
         let image = facts.survey.pages.pager.image(page, place);
         let page_regions = image.as_ref().map(|image| PageRegions::of(facts, page, place, image)).unwrap_or_default();
         let view = PageView {
-            entry: facts.entry(page),
+            entry: facts.entry_of_image(page, place),
             details: facts.findings_on(page),
             claims: claims::on(facts, page),
             images: images.describe(page, place),

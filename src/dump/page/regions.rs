@@ -2,36 +2,14 @@
 
 use std::ops::Range;
 
-use serde::Serialize;
-
 use super::cells::{CellView, Reader};
+use super::region::{Part, Region};
 use crate::btree::{BtreePage, Cell, Certainty, header_offset};
 use crate::dump::page_facts::{Kind, PageFacts};
 use crate::format::{HEADER_LEN, PageNo, u32_at};
 use crate::pager::{Image, Place, Trunk};
 use crate::survey::{Look, Use};
 use crate::words::counted;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Part {
-    Header,
-    Pointer,
-    Cell,
-    Value,
-    Freeblock,
-    Gap,
-    Reserved,
-    Unknown,
-}
-
-#[derive(Serialize)]
-pub struct Region {
-    pub start: usize,
-    pub end: usize,
-    pub part: Part,
-    pub label: String,
-}
 
 #[derive(Default)]
 pub struct PageRegions<'a> {

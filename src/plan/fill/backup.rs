@@ -172,6 +172,12 @@ fn match_tables(own: &Table, table: ObjectId, theirs: &Table, same_encoding: boo
 }
 
 impl Plan {
+    /// The plans of the backups, the newest first, without those in which this table's keys name other rows.
+    pub fn backups_of(&self, table: Option<ObjectId>) -> impl Iterator<Item = &Plan> {
+        let is_usable = move |it: &&Backup| it.is_a_file() && table.is_none_or(|table| it.matches.contains_key(&table));
+        self.backups.iter().filter(is_usable).map(|backup| &backup.plan)
+    }
+
     /// Takes a backup on, or refuses one of another database.
     pub(in crate::plan) fn admit(&mut self, mut backup: Backup) -> Result<()> {
         let (own, theirs) = (&self.survey, &backup.plan.survey);
@@ -194,7 +200,9 @@ impl Plan {
             });
         backup.matches = matched.collect();
         let is_users = |id: &ObjectId| own.schema.table(*id).is_some_and(|table| table.role == Role::User);
-        if !backup.matches.keys().any(is_users) {
+        // A source whose only table was dropped has none that could be in common.
+        let is_bare = !own.schema.tables().any(|(id, _)| is_users(&id)) && own.catalog.tree.is_whole();
+        if !is_bare && !backup.matches.keys().any(is_users) {
             return Err(backup.refusal("they have no table in common"));
         }
 
