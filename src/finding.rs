@@ -122,6 +122,7 @@ codes! {
     RowsRejected "rows-rejected" Loss "Rows that break a constraint or lost a conflict went to `lost_and_found`.";
     RowsUnplaced "rows-unplaced" Loss "Records with no provable table went to `lost_and_found`.";
     RowsExcluded "rows-excluded" Info "A table was left empty on request.";
+    InputUnused "input-unused" Info "Something that was given had no effect: a backup, a filler, a statement of `--schema`.";
     LimitReached "limit-reached" Loss "The file is past a documented limit, and the excess was left out.";
 }
 

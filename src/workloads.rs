@@ -68,7 +68,8 @@ impl Subject {
     /// Writes and checks an output in the empty file at `path`. Returns the number of rows.
     pub fn write(&self, path: &Path) -> Result<u64> {
         let (work_dir, threads) = (crate::platform::folder_of(path), rayon::current_num_threads());
-        let options = WriteOptions { shown_as: path, chunk_size: None, work_dir, threads, extensions: &[] };
+        let options =
+            WriteOptions { shown_as: path, chunk_size: None, work_dir, threads, extensions: &[], orphans_aside: false };
         Ok(write(&self.plan, path, &options, &())?.rows.values().sum())
     }
 }

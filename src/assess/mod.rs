@@ -79,6 +79,8 @@ pub fn assessment_with(plan: &Plan, findings: &Findings, of_edits: &Findings, fi
         );
         findings.push(Finding::new(Code::WalDeleted, message));
     }
+    let backups = plan.backup_uses();
+    findings.extend(backups.iter().filter_map(|backup| backup.finding()));
     let mut tables = plan.table_reports();
     // These can show after the audit, and no table is safe from them.
     if findings.count(Code::SourceChanged) + findings.count(Code::WalDeleted) > 0 {
@@ -101,5 +103,6 @@ pub fn assessment_with(plan: &Plan, findings: &Findings, of_edits: &Findings, fi
         findings_omitted: findings.omitted(),
         holders,
         holders_checked,
+        backups,
     }
 }

@@ -98,15 +98,23 @@ pub struct RecoveryArgs {
     /// Make up noted parent rows for rows whose parent is lost
     #[arg(long, help_heading = ROWS)]
     placeholders: bool,
+    /// What stands in for this column's lost values: an SQL literal or plain text; repeatable
+    #[arg(long = "fill", value_name = "TABLE.COLUMN=VALUE", value_parser = filler, help_heading = ROWS)]
+    fillers: Vec<(String, String)>,
     #[command(flatten)]
     read: ReadArgs,
 }
 
 impl RecoveryArgs {
     pub fn options(self) -> RecoveryOptions {
-        let Self { backups, tables, exclude_tables, placeholders, read } = self;
-        RecoveryOptions { read: read.options(), backups, tables, exclude_tables, placeholders }
+        let Self { backups, tables, exclude_tables, placeholders, fillers, read } = self;
+        RecoveryOptions { read: read.options(), backups, tables, exclude_tables, placeholders, fillers }
     }
+}
+
+fn filler(text: &str) -> Result<(String, String), &'static str> {
+    let parts = text.split_once('=').filter(|(name, _)| name.contains('.'));
+    parts.map(|(name, value)| (name.into(), value.into())).ok_or("write it as table.column=VALUE")
 }
 
 fn page_size(text: &str) -> Result<u32, &'static str> {

@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 
 use super::console::{self, Text};
 use super::{Status, show};
@@ -35,9 +35,20 @@ pub struct OutputArgs {
     /// Load your own SQLite extension, for the output's collations, functions, tokenizers and modules; repeatable
     #[arg(long, value_name = "PATH")]
     load_extension: Vec<PathBuf>,
+    /// What becomes of rows whose parent is missing
+    #[arg(long, value_name = "HOW", default_value = "keep")]
+    orphans: Orphans,
     /// Print the report as one JSON document
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Orphans {
+    /// They stay in their table, and the report lists them as violations
+    Keep,
+    /// They move to lost_and_found, and so do their own children
+    Aside,
 }
 
 impl OutputArgs {
@@ -51,6 +62,7 @@ impl OutputArgs {
             chunk_size: self.chunk_size.map(NonZeroU64::get),
             after: self.after.clone(),
             extensions: self.load_extension.clone(),
+            orphans_aside: self.orphans == Orphans::Aside,
         }
     }
 

@@ -66,6 +66,7 @@ impl Invocation {
             .option("--backup", &options.backups)
             .option("--table", &options.tables)
             .option("--exclude-table", &options.exclude_tables)
+            .option("--fill", options.fillers.iter().map(|(name, value)| format!("{name}={value}")))
             .flag_if(options.placeholders, "--placeholders")
     }
 }

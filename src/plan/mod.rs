@@ -4,13 +4,16 @@
 //! so memory grows with the damage and not with the file.
 
 mod contents;
+mod difference;
 mod edited;
 mod edited_table;
 mod edits;
 mod fill;
 mod options;
+mod references;
 mod stream;
 mod summary;
+mod unused;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -18,7 +21,9 @@ use std::sync::Arc;
 pub use contents::{Contents, IndexState, Row, Stray, TableState};
 pub use edited::Edited;
 pub use edits::{AsideRow, Edits, NewRow, TableEdits, key_of};
+pub use fill::{FilledRow, is_unique};
 pub use options::RecoveryOptions;
+pub use references::Reference;
 
 use self::fill::Backup;
 use crate::audit::{PageAudit, TableRows};
@@ -26,6 +31,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::finding::Findings;
 use crate::progress::Progress;
 use crate::resolve::{Resolved, read_hints, resolve};
+use crate::rows::TableFillers;
 pub use crate::rows::{Note, NoteKind};
 use crate::schema::{Content, ObjectId, Role, Schema};
 use crate::source::{Source, SourceFile};
@@ -39,6 +45,7 @@ pub struct Plan {
     pub warnings: Vec<String>,
     backups: Vec<Backup>,
     tables: BTreeMap<ObjectId, TableRows>,
+    fillers: BTreeMap<ObjectId, TableFillers>,
     /// Tables whose rows are not wanted.
     excluded: BTreeSet<ObjectId>,
     /// Indexes that have an entry for each planned row, and no other.
@@ -89,7 +96,9 @@ impl Plan {
             plan.admit(main).ok();
         }
         backups.into_iter().try_for_each(|backup| plan.admit(backup))?;
+        plan.give_fillers(&options.fillers)?;
         plan.fill(options.placeholders);
+        plan.note_unused_options(options);
         plan.collect_findings();
         Ok(plan)
     }
@@ -98,7 +107,8 @@ impl Plan {
     fn of(mut resolved: Resolved, progress: &dyn Progress) -> Self {
         let (tables, Resolved { survey, pages, findings, .. }) = (resolved.read_rows(progress), resolved);
         let (warnings, backups) = (survey.catalog.warnings.clone(), Vec::new());
-        Self { survey, pages, findings, warnings, backups, tables, excluded: BTreeSet::new(), in_step: BTreeSet::new() }
+        let (fillers, excluded, in_step) = Default::default();
+        Self { survey, pages, findings, warnings, backups, tables, fillers, excluded, in_step }
     }
 
     /// Every file that was read for rows: the source's, then the backups'.

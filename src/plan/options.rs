@@ -16,6 +16,9 @@ pub struct RecoveryOptions {
     pub exclude_tables: Vec<String>,
     /// Make up noted parents for rows whose parent is lost.
     pub placeholders: bool,
+    /// What stands in for a column's lost values: its name as `table.column`, and an SQL literal or plain text.
+    /// In text, `{n}` becomes a number that differs from row to row.
+    pub fillers: Vec<(String, String)>,
 }
 
 impl RecoveryOptions {

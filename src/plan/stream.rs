@@ -58,7 +58,7 @@ impl Plan {
             }
             _ => reader.values_of(row),
         };
-        let note = row.finish(reader, key, &mut values);
+        let note = row.finish(reader, key, &mut values, self.fillers.get(&reader.tree.id));
         (values, note)
     }
 

@@ -89,6 +89,21 @@ pub struct Assessment {
     pub holders: Vec<Holder>,
     /// False where this platform or user cannot see every process's files.
     pub holders_checked: bool,
+    /// What each backup gave. In JSON it is left out if there was none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub backups: Vec<BackupUse>,
+}
+
+/// What one backup gave.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct BackupUse {
+    /// As given.
+    pub path: String,
+    /// The rows that came from it, wholly or in part.
+    pub rows_taken: u64,
+    /// If it gave none, how many rows it has that the result lacks; else null.
+    pub rows_left: Option<u64>,
 }
 
 /// The files that were read.

@@ -1,9 +1,8 @@
 //! The note on a row that may not be exact, and the fillers for the values that it lacks.
 
-use super::{RowReader, SingleRow};
+use super::{Filler, RowReader, SingleRow, TableFillers};
 use crate::format::Value;
 use crate::report::Origin;
-use crate::schema::{Affinity, KeySource};
 use crate::survey::Key;
 use crate::words::listed;
 
@@ -51,18 +50,28 @@ impl SingleRow {
     }
 
     /// Puts fillers among this row's `values` where a value must be, and words its note.
-    pub fn finish(&self, reader: &RowReader<'_>, key: &Key, values: &mut [Value<'static>]) -> Option<Note> {
+    pub fn finish(
+        &self,
+        reader: &RowReader<'_>,
+        key: &Key,
+        values: &mut [Value<'static>],
+        chosen: Option<&TableFillers>,
+    ) -> Option<Note> {
         let (kind, table) = (self.note_kind()?, reader.table);
-        let (mut names, mut fillers) = (Vec::new(), Vec::new());
+        let (mut names, mut fillers, mut remains) = (Vec::new(), Vec::new(), Vec::new());
         for unknown in &self.unknown {
             let Some((&at, value)) = table.fields.get(unknown.field).zip(values.get_mut(unknown.field)) else {
                 continue;
             };
             let column = &table.columns[at];
-            let is_cut_choice = !column.choices.is_empty() && !value.is_null() && !column.choices.contains(value);
-            if (value.is_null() && column.not_null) || is_cut_choice {
-                *value = filler(reader, at, key);
-                fillers.push(format!("{} = {}", column.name, value.literal(reader.encoding)));
+            if let Some(filler) = filler(reader, chosen, key, unknown.field, value) {
+                fillers.push(format!("{} = {}", column.name, filler.literal(reader.encoding)));
+                let survivor = match std::mem::replace(value, filler) {
+                    Value::Text(text) if unknown.trusted > 0 => Some(reader.encoding.decode(&text).into_owned()),
+                    Value::Blob(blob) if unknown.trusted > 0 => Some(format!("x'{}'", hex::encode(blob))),
+                    _ => None,
+                };
+                remains.extend(survivor.map(|it| format!("what survives of {}: {it}", column.name)));
             }
             let zeroed = listed(unknown.zeroed.iter().map(|bytes| format!("{} to {}", bytes.start, bytes.end - 1)));
             let zeroed = if zeroed.is_empty() { zeroed } else { format!(" (lost and set to zero: bytes {zeroed})") };
@@ -84,22 +93,32 @@ impl SingleRow {
         let names_lost = !names.is_empty() && kind != NoteKind::Placeholder;
         let lost = names_lost.then(|| format!("not known in full: {}", names.join(", ")));
         let fillers = (!fillers.is_empty()).then(|| format!("fillers: {}", fillers.join(", ")));
-        let parts: Vec<_> = [self.doubt, source, lost.as_deref(), fillers.as_deref()].into_iter().flatten().collect();
+        let parts = [self.doubt, source, lost.as_deref(), fillers.as_deref()].into_iter().flatten();
+        let parts: Vec<_> = parts.chain(remains.iter().map(String::as_str)).collect();
         Some(Note { kind, columns, detail: parts.join("; ") })
     }
 }
 
-/// A neutral value that the column accepts. In a unique key it names the row, so that two fillers do not collide.
-fn filler(reader: &RowReader<'_>, at: usize, key: &Key) -> Value<'static> {
-    let (table, column) = (reader.table, &reader.table.columns[at]);
-    let mut unique = table.indexes.iter().filter_map(|&id| reader.survey.schema.index(id)).filter(|it| it.unique);
-    let is_key = table.primary_key.contains(&at)
-        || unique.any(|it| it.key_len == 1 && it.parts[0].source == KeySource::Column(at));
-    let default = column.default.iter().find(|default| !default.is_null() && !is_key);
-    let label = key.rowid().filter(|_| is_key).map(|rowid| format!("lost-{rowid}")).unwrap_or_default();
-    default.or(column.choices.first()).cloned().unwrap_or_else(|| match column.affinity {
-        Affinity::Text => Value::Text(reader.encoding.encode(&label).into()),
-        Affinity::Blob => Value::Blob(label.into_bytes().into()),
-        Affinity::Numeric | Affinity::Integer | Affinity::Real => Value::Integer(0),
+/// What takes the place of `value`, which is what survives of an unknown field. `None` if it can stay.
+fn filler(
+    reader: &RowReader<'_>,
+    chosen: Option<&TableFillers>,
+    key: &Key,
+    field: usize,
+    value: &Value<'_>,
+) -> Option<Value<'static>> {
+    let for_row = chosen.and_then(|chosen| chosen.rows.get(key)?.iter().find(|(at, _)| *at == field));
+    if let Some((_, filler)) = for_row {
+        return Some(filler.clone());
+    }
+    let column = &reader.table.columns[reader.table.fields[field]];
+    let is_wanted = match value {
+        Value::Null => column.not_null || chosen.is_some_and(|chosen| chosen.given.contains(&field)),
+        cut => !column.choices.is_empty() && !column.choices.contains(cut),
+    };
+    is_wanted.then(|| {
+        let neutral = Filler::neutral(column, reader.encoding);
+        let filler = chosen.and_then(|chosen| chosen.columns.get(&field)).unwrap_or(&neutral);
+        column.affinity.apply(filler.value(key, reader.encoding), reader.encoding)
     })
 }

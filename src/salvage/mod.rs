@@ -3,6 +3,7 @@
 mod after;
 mod destination;
 mod expressions;
+mod fillers;
 mod options;
 mod plain;
 mod run;

@@ -24,6 +24,8 @@ pub struct SalvageOptions {
     /// SQLite extensions of your own that supply the output's collations, functions, tokenizers and modules.
     /// Their code runs in this process, and the SQL in the source can call what they define.
     pub extensions: Vec<PathBuf>,
+    /// Move each row whose parent is missing to `lost_and_found`, and then its own children.
+    pub orphans_aside: bool,
 }
 
 impl SalvageOptions {

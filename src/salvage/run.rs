@@ -4,10 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::destination::Destination;
-use super::sqlite::{Application, Db, Failure, Target, TimeSpent};
+use super::sqlite::{Application, Db, Failure, Outcome, Target, TimeSpent};
 use super::verify::{self, Verification};
 use super::writer::{self, WriteOptions, Written, while_syncing};
-use super::{SalvageOptions, after};
+use super::{SalvageOptions, after, fillers};
 use crate::assess::{assessment_with, describe};
 use crate::error::{Error, ErrorKind, Result};
 use crate::finding::{Code, Finding, Severity};
@@ -41,11 +41,13 @@ pub fn salvage_edited(
     if let Some(script) = &options.after {
         std::fs::File::open(script).map_err(|error| Error::io(script, "read", error))?;
     }
-    try_extensions(&destination, options)?;
+    // Before any work is done, in case an extension does not load.
+    on_scratch(&destination, options, |target| Db::scratch(target).map(drop))?;
     with_threads(&recovery.read, || {
         let source = Arc::new(Source::open(source, &recovery.read)?);
         destination.check([&*source], options)?;
-        let plan = Plan::build(source.clone(), &recovery, progress)?;
+        let mut plan = Plan::build(source.clone(), &recovery, progress)?;
+        on_scratch(&destination, options, |target| fillers::meet_constraints(&mut plan, target))?;
         let mut edited = Edited::new(&plan, edit(&plan, &recovery)?);
         destination.check(edited.sources(), options)?;
 
@@ -101,12 +103,16 @@ pub fn salvage_edited(
     })
 }
 
-/// Fails before any work is done if an extension does not load.
-fn try_extensions(destination: &Destination, options: &SalvageOptions) -> Result<()> {
+/// Gives `work` what it needs to open a scratch database with the user's extensions.
+fn on_scratch(
+    destination: &Destination,
+    options: &SalvageOptions,
+    work: impl FnOnce(Target<'_>) -> Outcome<()>,
+) -> Result<()> {
     let application = Application { extensions: options.extensions.clone(), ..Application::default() };
     let time_spent = TimeSpent::default();
     let target = Target::new(Path::new(""), &destination.output, &destination.work_dir, &time_spent);
-    Db::scratch(target.for_application(&application)).map(drop).map_err(Failure::into_error)
+    work(target.for_application(&application)).map_err(Failure::into_error)
 }
 
 /// A database that is written and checked, but not yet in its place.
@@ -136,6 +142,7 @@ impl Output {
             work_dir: &destination.work_dir,
             threads,
             extensions: &options.extensions,
+            orphans_aside: options.orphans_aside,
         };
         let (written, synced) =
             while_syncing(file.path(), || writer::write(edited, file.path(), &write_options, progress));

@@ -28,11 +28,6 @@ impl Affinity {
     }
 }
 
-/// A value as a column of this affinity would store it.
-pub fn with_affinity(value: Value<'static>, affinity: Affinity, encoding: Encoding) -> Value<'static> {
-    Evaluator { encoding }.apply(value, affinity)
-}
-
 #[derive(Clone, Copy)]
 pub struct Evaluator {
     pub encoding: Encoding,
@@ -112,7 +107,7 @@ impl Evaluator {
         leading_number(&text).0
     }
 
-    fn apply(self, value: Constant, affinity: Affinity) -> Constant {
+    pub fn apply(self, value: Constant, affinity: Affinity) -> Constant {
         match (value, affinity) {
             (value, Affinity::Blob) => value,
             (Value::Integer(number), Affinity::Text) => self.text(&number.to_string()),

@@ -1,6 +1,7 @@
 //! Schema rows and their SQL, read without SQLite.
 
 mod build;
+mod condition;
 mod constant;
 mod edit;
 mod feed;
@@ -18,7 +19,7 @@ mod table;
 mod tests;
 mod text_order;
 
-pub use constant::with_affinity;
+pub use condition::{conjuncts, constants, mentions};
 pub use model::*;
 pub use script::entries_from_script;
 pub use sql::lexer::{Token, tokens};

@@ -20,7 +20,7 @@ use crate::thresholds::{
 };
 
 pub struct Backup {
-    path: PathBuf,
+    pub path: PathBuf,
     pub plan: Plan,
     origin: Origin,
     /// By the source's tables.
@@ -119,12 +119,6 @@ impl Backup {
         let (mut common, mut alike) = (0, 0);
         for sample in units.flat_map(|unit| Sample::spread(&plan.survey.pages, unit.page, SAMPLED_RECORDS)) {
             let Some(older) = sample.key(&table.settled).and_then(|key| self.row(&reader, &key)) else { continue };
-            let is_telling = |value: &Value<'_>| match value {
-                Value::Integer(number) => number.unsigned_abs() >= TELLING_NUMBER,
-                value => {
-                    matches!(value, Value::Real(_)) || bytes_of(value).is_some_and(|bytes| bytes.len() >= TELLING_TEXT)
-                }
-            };
             let telling: Vec<_> = sample
                 .values
                 .iter()
@@ -138,6 +132,14 @@ impl Backup {
             alike += usize::from(!telling.is_empty() && SAME_IN_A_BACKUP.is_reached(same, telling.len()));
         }
         Some((common, alike))
+    }
+}
+
+/// Whether two rows that share this value are likely to be one row.
+pub fn is_telling(value: &Value<'_>) -> bool {
+    match value {
+        Value::Integer(number) => number.unsigned_abs() >= TELLING_NUMBER,
+        value => matches!(value, Value::Real(_)) || bytes_of(value).is_some_and(|bytes| bytes.len() >= TELLING_TEXT),
     }
 }
 
@@ -226,7 +228,10 @@ impl Plan {
             |(common, alike): (usize, usize)| common >= TELLING_ROWS && !ALIKE_IN_A_BACKUP.is_reached(alike, common);
         let (common, alike) = compared.iter().fold((0, 0), |sum, (_, (common, alike))| (sum.0 + common, sum.1 + alike));
         if is_unlike((common, alike)) {
-            return Err(backup.refusal(format!("of {common} sampled rows that both have, only {alike} are alike")));
+            let next_step = "Name another file with --backup. If the application has started again on a new file, \
+                             join the two with `sqlite-rescue merge CURRENT OTHER`.";
+            let cause = format!("of {common} sampled rows that both have, only {alike} are alike");
+            return Err(Error::new(ErrorKind::Refused, &backup.path, backup.refusal(cause).cause(), next_step));
         }
         for (id, _) in compared.into_iter().filter(|&(_, counts)| is_unlike(counts)) {
             backup.matches.remove(&id);

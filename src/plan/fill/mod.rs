@@ -4,13 +4,15 @@
 //! stale copies on free pages, backups.
 
 mod backup;
+mod fillers;
 mod from_indexes;
 mod images;
 mod mirror;
 mod placeholders;
 mod unique;
 
-pub use backup::Backup;
+pub use backup::{Backup, is_telling};
+pub use fillers::{FilledRow, is_unique};
 pub use from_indexes::indexed_row;
 pub use mirror::Mirrored;
 
@@ -58,6 +60,7 @@ impl Plan {
                 mirrors().for_each(|mirror| mirror.restore(plan, reader, table));
             });
         }
+        self.choose_all_fillers();
         unproved.into_iter().filter(is_no_copy).for_each(|id| self.with_table(id, Self::tidy));
         for mirror in &mirrors {
             self.with_table(mirror.content, |plan, reader, content| {

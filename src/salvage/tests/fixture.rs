@@ -131,6 +131,7 @@ impl Plan {
             work_dir: path.parent().unwrap(),
             threads: 2,
             extensions: &[],
+            orphans_aside: false,
         };
         write(self, path, &options, &())
     }

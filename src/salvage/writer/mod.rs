@@ -9,6 +9,7 @@ mod catalog;
 mod exceptions;
 mod indexes;
 mod load;
+mod orphans;
 mod pipeline;
 mod record_size;
 mod table_loader;
@@ -56,6 +57,8 @@ pub struct WriteOptions<'a> {
     pub threads: usize,
     /// The user's own SQLite extensions.
     pub extensions: &'a [PathBuf],
+    /// Rows whose parent is missing go to `lost_and_found`.
+    pub orphans_aside: bool,
 }
 
 /// A planned row that went to `lost_and_found` instead of its table.
@@ -169,6 +172,9 @@ fn write_until_sound(
     let target = Target::new(path, options.shown_as, options.work_dir, &time_spent).for_application(&application);
     let catalog = Catalog::try_rows(contents.schema(), contents.settings().geometry.encoding, target)?;
     let mut corrections = Corrections::default();
+    if options.orphans_aside {
+        orphans::find(contents, &mut corrections.rejections)?;
+    }
     let mut attempts = 1;
     loop {
         lift_heap_cap();
@@ -300,6 +306,9 @@ impl<'a> Attempt<'a> {
             violations::find(self, table, exceptions, new.rejections.entry(table).or_default())?;
         }
         new.rejections.retain(|_, rejections| !rejections.is_empty());
+        if self.options.orphans_aside && new.rejections != old.rejections {
+            orphans::find(self.contents, &mut new.rejections)?;
+        }
         for index in faults.indexes.into_iter().filter(|&index| new.not_copied.insert(index)) {
             // A sound index that disagrees with rows which came back exactly may be the one that is right.
             let is_exact = schema.index(index).is_some_and(|index| {

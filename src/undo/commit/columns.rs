@@ -4,7 +4,7 @@ use crate::format::{Encoding, Value};
 use crate::history::is_same_value;
 use crate::plan::{NewRow, Note, NoteKind};
 use crate::report::Origin;
-use crate::schema::{Affinity, Generated, Table, with_affinity};
+use crate::schema::{Affinity, Generated, Table};
 use crate::survey::Slot;
 use crate::words::listed;
 
@@ -97,9 +97,9 @@ impl<'a> Conversion<'a> {
             Some(match (value, self.to.columns[column].affinity) {
                 (value, new) if new == old => value,
                 (Value::Integer(whole), new) if old == Affinity::Real => {
-                    with_affinity(Value::Real(whole as f64), new, self.encoding)
+                    new.apply(Value::Real(whole as f64), self.encoding)
                 }
-                (value, new) => with_affinity(value, new, self.encoding),
+                (value, new) => new.apply(value, self.encoding),
             })
         };
         let rowid = self.to.rowid_alias.and_then(value).map_or(row.rowid, |value| value.whole_number());

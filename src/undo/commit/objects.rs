@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use crate::history::{Definition, SchemaChange};
-use crate::schema::{Entry, Schema, tokens};
+use crate::schema::{self, Entry, Schema};
 
 pub struct Objects {
     pub entries: Vec<Entry>,
@@ -30,7 +30,7 @@ pub fn describe(entry: &Entry) -> String {
 }
 
 fn mentions(entry: &Entry, name: &str) -> bool {
-    tokens(entry.sql.as_deref().unwrap_or_default()).any(|token| token.unquoted().eq_ignore_ascii_case(name))
+    schema::mentions(entry.sql.as_deref().unwrap_or_default(), name)
 }
 
 impl Name {
