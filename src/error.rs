@@ -36,6 +36,7 @@ pub struct Error {
     path: PathBuf,
     cause: String,
     next_step: String,
+    choices: Box<[PathBuf]>,
     #[source]
     source: Option<io::Error>,
 }
@@ -43,7 +44,12 @@ pub struct Error {
 impl Error {
     /// `cause` is a clause without a full stop; `next_step` is a whole sentence.
     pub(crate) fn new(kind: ErrorKind, path: &Path, cause: impl Into<String>, next_step: impl Into<String>) -> Self {
-        Self { kind, path: path.to_owned(), cause: cause.into(), next_step: next_step.into(), source: None }
+        let (cause, next_step) = (cause.into(), next_step.into());
+        Self { kind, path: path.to_owned(), cause, next_step, choices: Box::default(), source: None }
+    }
+
+    pub(crate) fn with_choices(self, choices: Vec<PathBuf>) -> Self {
+        Self { choices: choices.into(), ..self }
     }
 
     /// A failed system call; `action` completes "cannot …".
@@ -75,6 +81,11 @@ impl Error {
     /// The cause alone, without the file or the next step.
     pub fn cause(&self) -> &str {
         &self.cause
+    }
+
+    /// The paths of the databases in an archive, if one of them has to be named.
+    pub fn choices(&self) -> &[PathBuf] {
+        &self.choices
     }
 
     /// The reader of our output went away, as `head` does.

@@ -66,7 +66,7 @@ codes! {
     SourceUnreadable "source-unreadable" Damage "A range of the file could not be read, and counts as zeros.";
     SourceChanged "source-changed" Loss "The file changed while it was being read.";
     SnapshotAltered "snapshot-altered" Loss "A file of a snapshot is missing, or no longer has the hash in its manifest.";
-    ArchiveCut "archive-cut" Damage "A compressed source ends early or is corrupt; what came before that was used.";
+    ArchiveCut "archive-cut" Damage "An archive or compressed file ends early or is damaged; what it still gives was used.";
     MainMissing "main-missing" Damage "The main file is empty or missing, so only its log supplies pages.";
     HeaderDamaged "header-damaged" Damage "The header is not one that SQLite would write.";
     HeaderWrong "header-wrong" Damage "A header field looks valid but the pages contradict it.";
@@ -124,6 +124,7 @@ codes! {
     RowsExcluded "rows-excluded" Info "A table was left empty on request.";
     InputUnused "input-unused" Info "Something that was given had no effect: a backup, a filler, a statement of `--schema`.";
     LimitReached "limit-reached" Loss "The file is past a documented limit, and the excess was left out.";
+    LogUnpaired "log-unpaired" Loss "A log in a raw image may be the database's, or goes on elsewhere, and was not applied in full.";
 }
 
 /// One thing that was noticed in a source.

@@ -120,8 +120,9 @@ pub use platform::clean_up_on_signals;
 pub use postmortem::{PostmortemOptions, postmortem};
 pub use progress::{Progress, Stage};
 pub use report::{
-    Assessment, BackupUse, CellCounts, Evidence, FileRole, ForeignKeyViolation, Holder, Incident, InputFile,
-    Inspection, Origin, OutputFile, REPORT_VERSION, Report, SkippedRange, SourceReport, TableReport, TableStatus,
+    Assessment, BackupUse, CellCounts, Evidence, FileRole, ForeignKeyViolation, Holder, Incident, InputArchive,
+    InputFile, Inspection, Origin, OutputFile, REPORT_VERSION, Report, SkippedRange, SourceReport, TableReport,
+    TableStatus,
 };
 pub use salvage::{SalvageOptions, salvage};
 pub use source::{ReadOptions, Sidecar};

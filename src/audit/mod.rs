@@ -28,13 +28,14 @@ use crate::schema::ObjectId;
 use crate::survey::{Pins, Placement, Survey, Tree};
 
 /// Losses that can reach any row of any table.
-const OF_THE_WHOLE_FILE: [Code; 13] = [
+const OF_THE_WHOLE_FILE: [Code; 14] = [
     Code::MixedAges,
     Code::Unsettled,
     Code::WalFrameDamaged,
     Code::WalUnreadable,
     Code::WalStale,
     Code::WalForeign,
+    Code::LogUnpaired,
     Code::JournalDamaged,
     Code::JournalStale,
     Code::JournalRolledBack,

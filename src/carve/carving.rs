@@ -145,6 +145,8 @@ impl<'a> Carving<'a> {
             self.summary.warnings.push("A log that belongs to another database was left out.".to_owned());
         }
         let flaws = pager.source.findings();
+        let doubts = flaws.iter().filter(|it| it.code == Code::LogUnpaired);
+        self.summary.warnings.extend(doubts.map(|it| it.message.clone()));
         let mut gaps = flaws.iter().filter(|it| matches!(it.code, Code::SourceUnreadable | Code::ArchiveCut));
         if let Some(first) = gaps.next() {
             let others = match gaps.count() as u64 {

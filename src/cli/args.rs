@@ -15,7 +15,7 @@ const ROWS: &str = "Choosing rows";
 #[derive(Args)]
 #[group(required = true, multiple = false)]
 pub struct SourceArg {
-    /// The damaged database, a gzip or zstd copy of it, or a snapshot folder
+    /// The damaged database, an archive or image with it, ARCHIVE/inner/path, or a snapshot folder
     #[arg(value_name = "SOURCE")]
     path: Option<PathBuf>,
     /// The same as SOURCE

@@ -7,7 +7,7 @@ use anstyle::Style;
 use comfy_table::{CellAlignment, Table, presets};
 use serde::Serialize;
 
-use super::shell::Invocation;
+use super::shell::{Invocation, path_word};
 use crate::error::{Error, Result};
 use crate::format::printable;
 use crate::terminal::{BAD, PLAIN, STRONG, safe_json};
@@ -111,4 +111,5 @@ pub fn stdout_error(error: io::Error) -> Error {
 pub fn complain(error: &Error) {
     let style = BAD.bold();
     let _ = writeln!(anstream::stderr(), "{style}error:{style:#} {}", printable(&error.to_string()));
+    let _ = error.choices().iter().try_for_each(|path| writeln!(anstream::stderr(), "  {}", path_word(path)));
 }

@@ -41,6 +41,8 @@ causes! {
         "Part of the file may have been encrypted, as ransomware does. Blocks of a compressed file would look the same.";
     Truncation "truncation" "The file was cut short"
         "Usually a copy or download that was interrupted, a full disk, or a crash before the file's new size was stored.";
+    DamagedArchive "damaged-archive" "A cut-off or damaged archive"
+        "The archive was cut off or changed after it was made, usually in a copy or download. It may have held more, such as a log.";
     ShiftedBytes "shifted-bytes" "Bytes inserted or removed"
         "SQLite never moves bytes, so another program rewrote the file: a resumed transfer, a wrapper or an editor.";
     ZeroedRun "zeroed-run" "Zeroed blocks"
@@ -61,6 +63,8 @@ causes! {
         "The WAL or journal was probably cut short or overwritten, by a crash, a copy made too early or failing storage.";
     DeletedLog "deleted-log" "A log deleted while in use"
         "Usually a clean-up script or a restore removed the -wal, or another connection closed without seeing this one's lock.";
+    UnpairedLog "unpaired-log" "A log that may belong to it"
+        "A disk keeps the logs of other databases and of earlier days too, and only its file system knows which file is which.";
     MissingMain "missing-main" "No main file"
         "The database file was deleted or emptied, or only its log was copied.";
     MisplacedPages "misplaced-pages" "Sound pages in the wrong place"

@@ -15,7 +15,9 @@ pub fn cause_of(code: Code) -> Option<Cause> {
     Some(match code {
         Code::SourceUnreadable => Cause::ReadErrors,
         Code::SourceChanged => Cause::ChangedWhileRead,
-        Code::ArchiveCut | Code::FileTruncated => Cause::Truncation,
+        Code::ArchiveCut => Cause::DamagedArchive,
+        Code::LogUnpaired => Cause::UnpairedLog,
+        Code::FileTruncated => Cause::Truncation,
         Code::MainMissing => Cause::MissingMain,
         Code::BytesShifted => Cause::ShiftedBytes,
         Code::TextMode => Cause::TextMode,
@@ -44,6 +46,10 @@ pub fn incidents(survey: &Survey, findings: &Findings, bad_pages: &[BadPage]) ->
     if groups.contains_key(&Cause::TextMode) {
         let shifts = groups.remove(&Cause::ShiftedBytes).unwrap_or_default();
         groups.entry(Cause::TextMode).or_default().extend(shifts);
+    }
+    if groups.contains_key(&Cause::Truncation) && !groups.contains_key(&Cause::MissingMain) {
+        let cuts = groups.remove(&Cause::DamagedArchive).unwrap_or_default();
+        groups.entry(Cause::Truncation).or_default().extend(cuts);
     }
     if groups.contains_key(&Cause::MissingMain) || groups.contains_key(&Cause::Checkpoint) {
         groups.remove(&Cause::Truncation);

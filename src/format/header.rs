@@ -138,6 +138,11 @@ impl Header {
         (page_count != 0 && change_counter == version_valid_for).then_some(page_count)
     }
 
+    /// The size of the file, if the header has an up-to-date page count.
+    pub fn byte_count(&self) -> Option<u64> {
+        Some(u64::from(self.page_count()?) * u64::from(self.page_size()?.get()))
+    }
+
     /// `None` for 0, which a file without a schema may hold, and for anything unknown.
     pub fn encoding(&self) -> Option<Encoding> {
         Encoding::ALL.get(self.fields().encoding.checked_sub(1)? as usize).copied()

@@ -24,6 +24,20 @@ pub const LOGGED_READS: u64 = 1 << 22;
 pub const RIVALS: usize = 64;
 /// Bytes that are read of a `--schema` file of SQL text.
 pub const SCRIPT_BYTES: usize = 1 << 31;
+/// Layers of compression and archives around a database. A `.tar.gz` has two.
+pub const NESTING: usize = 8;
+/// Members of one archive, and the bytes of their names.
+pub const MEMBERS: usize = 2_000_000;
+pub const MEMBER_NAME_BYTES: usize = 256 << 20;
+/// Databases in one raw image, and as many WALs.
+pub const IMAGE_DATABASES: usize = 10_000;
+/// Bytes that are unpacked from any one file, and how many more for each of its own. Real data stays far below that.
+pub const UNPACKED_BYTES: u64 = 1 << 30;
+pub const UNPACKED_RATIO: u64 = 200;
+/// The same ratio for a database whose header states its size. zstd shrinks zeros by a third of this.
+pub const UNPACKED_DATABASE_RATIO: u64 = 100_000;
+/// Bytes that are unpacked from a source that exists only in memory.
+pub const UNPACKED_IN_MEMORY: u64 = 16 << 20;
 /// Columns of a table that is made up for records without a definition: SQLite's usual limit.
 pub const COLUMNS: usize = 2_000;
 /// Lost rows of one table about which an index is asked, and rows on which a table and an index are compared singly.

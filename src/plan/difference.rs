@@ -63,7 +63,7 @@ impl Plan {
                 match counterpart {
                     Some(_) if side == 1 => continue,
                     Some(counterpart) => {
-                        drop(Side::pair([(own, id), (theirs, counterpart)]).map(|it| difference.count(&it)))
+                        Side::pair([(own, id), (theirs, counterpart)]).iter().for_each(|it| difference.count(it))
                     }
                     None => {
                         let is_dropped = theirs.survey.catalog.is_whole;

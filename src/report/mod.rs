@@ -143,6 +143,21 @@ pub struct InputFile {
     pub path: String,
     /// What it is to the database.
     pub role: FileRole,
+    /// Its size on disk, or for a member of an archive when taken out of it.
+    pub bytes: u64,
+    /// Of those bytes, in hexadecimal.
+    pub sha256: String,
+    /// The file on disk that it is a member of. In JSON it is left out if there is none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub archive: Option<InputArchive>,
+}
+
+/// An archive or image from which a file was read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct InputArchive {
+    /// As given.
+    pub path: String,
     /// Its size on disk.
     pub bytes: u64,
     /// Of the bytes on disk, in hexadecimal.

@@ -7,7 +7,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::format::{ByteSource, limits};
 use crate::report::FileRole;
 use crate::schema::entries_from_script;
-use crate::source::{ReadOptions, Source, SourceFile};
+use crate::source::{ReadOptions, Source, open_file};
 use crate::survey::Hints;
 
 pub fn read_hints(options: &ReadOptions) -> Result<Hints> {
@@ -17,7 +17,7 @@ pub fn read_hints(options: &ReadOptions) -> Result<Hints> {
         Ok(other) => hints.add(&other.survey),
         Err(error) if error.kind() != ErrorKind::NotADatabase => return Err(error),
         Err(_) => {
-            let file = SourceFile::open(path, FileRole::Backup, &plain)?;
+            let file = open_file(path, FileRole::Backup, &plain)?;
             hints.entries = entries_from_script(&file.read(0, limits::SCRIPT_BYTES));
         }
     }

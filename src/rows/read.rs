@@ -121,12 +121,6 @@ impl<'a> RowReader<'a> {
         self.alias.and_then(|alias| values.get_mut(alias)).into_iter().for_each(|alias| *alias = Value::Null);
     }
 
-    /// A value as a column would store it.
-    pub fn as_stored(&self, column: usize, value: Value<'_>) -> Value<'static> {
-        let field = self.table.fields.iter().position(|&stored| stored == column);
-        field.and_then(|field| self.converted(field, &value)).unwrap_or_else(|| value.into_owned())
-    }
-
     /// What a field's affinity makes of a value, if it changes it.
     pub fn converted(&self, field: usize, value: &Value<'_>) -> Option<Value<'static>> {
         match value {

@@ -11,11 +11,11 @@ use crate::error::{Error, Result};
 use crate::platform::with_suffix;
 use crate::progress::Progress;
 use crate::report::FileRole;
-use crate::source::{ReadOptions, SourceFile, pieces};
+use crate::source::{ReadOptions, SourceFile, open_to_copy, pieces};
 
 /// Opens a file to be copied or hashed as it is. Plain reads lose the least to a bad sector.
 pub fn open(path: &Path, role: FileRole, options: &ReadOptions) -> Result<SourceFile> {
-    SourceFile::open_packed(path, role, &ReadOptions { no_mmap: true, ..options.clone() })
+    open_to_copy(path, role, &ReadOptions { no_mmap: true, ..options.clone() })
 }
 
 /// Writes the bytes of `file` to `out`, and returns their SHA-256.
@@ -34,7 +34,7 @@ pub fn copy(file: &SourceFile, path: &Path, progress: &dyn Progress) -> Result<S
     let write = || {
         let mut out = File::create(path)?;
         let sha256 = stream(file, &mut out, progress)?;
-        if let Some((Ok(accessed), Ok(modified))) = file.metadata().map(|it| (it.accessed(), it.modified())) {
+        if let Some((Ok(accessed), modified)) = file.metadata().map(|it| it.accessed()).zip(file.modified()) {
             // Some volumes keep no times, and the bytes matter more.
             let _ = out.set_times(FileTimes::new().set_accessed(accessed).set_modified(modified));
         }

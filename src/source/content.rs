@@ -2,9 +2,16 @@
 
 use std::path::Path;
 
+use super::compression::Codec;
 use super::raw::pieces;
+use super::window::is_blank;
 use crate::error::{Error, ErrorKind};
 use crate::format::{ByteSource, MAGIC};
+use crate::wal::JOURNAL_MAGIC;
+
+pub const ZIP_MARK: &[u8] = b"PK\x03\x04";
+pub const TAR_MARK: &[u8] = b"ustar";
+pub const TAR_MARK_AT: usize = 257;
 
 /// The beginnings of the files that we read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,8 +19,9 @@ pub enum Signature {
     Database,
     Wal,
     Journal,
-    Gzip,
-    Zstd,
+    Compressed,
+    Zip,
+    Tar,
 }
 
 impl Signature {
@@ -21,9 +29,11 @@ impl Signature {
         match &*file.read(0, MAGIC.len()) {
             start if start == MAGIC => Some(Self::Database),
             [0x37, 0x7f, 0x06, 0x82 | 0x83, ..] => Some(Self::Wal),
-            [0xd9, 0xd5, 0x05, 0xf9, 0x20, 0xa1, 0x63, 0xd7, ..] => Some(Self::Journal),
-            [0x1f, 0x8b, 0x08, ..] => Some(Self::Gzip),
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            start if start.starts_with(&JOURNAL_MAGIC) => Some(Self::Journal),
+            start if Codec::of(start).is_some() => Some(Self::Compressed),
+            // The second mark starts a zip that was meant to be split, and needed only one part.
+            start if start.strip_prefix(b"PK00").unwrap_or(start).starts_with(ZIP_MARK) => Some(Self::Zip),
+            _ if *file.read(TAR_MARK_AT as u64, TAR_MARK.len()) == *TAR_MARK => Some(Self::Tar),
             _ => None,
         }
     }
@@ -37,20 +47,34 @@ const LEAST_RANDOM_BYTES: usize = 512;
 const EXAMINED_BYTES: usize = 64 << 10;
 
 const UNPACK: &str = "Unpack it and give the database inside.";
+const OTHER_COPY: &str = "Look for another copy of it.";
+const TO_RAW: &str = "Convert it to a raw image, and give that.";
 const WRONG_FILE: &str = "Check that this is the file the application uses.";
 const TRY_BACKUPS: &str = "Nothing can be recovered from it; run `sqlite-rescue rank` on your backups.";
 
 /// Offset, mark, name and next step.
 const OTHER_FORMATS: &[(usize, &[u8], &str, &str)] = &[
-    (0, b"PK\x03\x04", "a zip archive", UNPACK),
-    (257, b"ustar", "a tar archive", UNPACK),
-    (0, b"\xfd7zXZ\0", "an xz archive", UNPACK),
-    (4, b"1AY&SY", "a bzip2 archive", UNPACK),
+    (0, ZIP_MARK, "a zip archive that is cut off or damaged, in which no database was found", OTHER_COPY),
+    (0, b"PK\x05\x06", "an empty zip archive", OTHER_COPY),
+    (0, b"PK\x07\x08", "the first part of a split zip archive", UNPACK),
+    (TAR_MARK_AT, TAR_MARK, "a tar archive that is cut off or damaged, in which no database was found", OTHER_COPY),
+    (0, b"\xfd7zXZ\0", "an xz archive that is corrupt", OTHER_COPY),
+    (4, b"1AY&SY", "a bzip2 archive that is corrupt", OTHER_COPY),
     (0, b"7z\xbc\xaf\x27\x1c", "a 7z archive", UNPACK),
     (0, b"\x04\x22\x4d\x18", "an LZ4 archive", UNPACK),
     (0, b"Rar!\x1a\x07", "a RAR archive", UNPACK),
-    (0, b"\x1f\x8b\x08", "a gzip archive that is corrupt or was packed twice", UNPACK),
-    (0, b"\x28\xb5\x2f\xfd", "a zstd archive that is corrupt or was packed twice", UNPACK),
+    (0, b"\x1f\x8b\x08", "a gzip archive that is corrupt", OTHER_COPY),
+    (0, b"\x28\xb5\x2f\xfd", "a zstd archive that is corrupt", OTHER_COPY),
+    (0, b"LZIP", "an lzip archive", UNPACK),
+    (0, b"\x1f\x9d\x90", "an archive made by `compress`", UNPACK),
+    (0, b"07070", "a cpio archive", UNPACK),
+    (0, b"MSCF", "a cabinet archive", UNPACK),
+    (0, b"ANDROID BACKUP\n", "an Android backup", UNPACK),
+    (0, b"QFI\xfb", "a QCOW disk image", TO_RAW),
+    (0, b"KDMV", "a VMDK disk image", TO_RAW),
+    (0, b"EVF\t\r\n\xff", "an EWF (E01) disk image", TO_RAW),
+    (0, b"LUKS\xba\xbe", "a volume encrypted with LUKS", "Unlock it, and name the unlocked device."),
+    (0, b"\xd0\xcf\x11\xe0", "a Windows compound file, as Thumbs.db is", WRONG_FILE),
     (0, b"** This file contains an SQLite 2", "an SQLite 2 database", "Dump it with the `sqlite` 2.8 shell."),
     (0, b"\x18\xe2\x2d\x00", "the index of a WAL (-shm), which holds no rows", "Give the database itself."),
     (0, b"version https://git-lfs", "a Git LFS pointer", "Fetch the real file with `git lfs pull`."),
@@ -67,18 +91,28 @@ const OTHER_FORMATS: &[(usize, &[u8], &str, &str)] = &[
     (0, b"\x7fELF", "a program", WRONG_FILE),
 ];
 
+/// The name of the format that `start` begins, and what to do about it.
+pub fn other_format(start: &[u8]) -> Option<(&'static str, &'static str)> {
+    let marked = |at: usize, mark: &[u8]| start.get(at..).is_some_and(|rest| rest.starts_with(mark));
+    OTHER_FORMATS.iter().find(|(at, mark, ..)| marked(*at, mark)).map(|&(.., name, next_step)| (name, next_step))
+}
+
+/// Whether `start` begins an archive or disk format that we do not read.
+pub fn is_closed_container(start: &[u8]) -> bool {
+    other_format(start).is_some_and(|(_, next_step)| [UNPACK, TO_RAW].contains(&next_step))
+}
+
 /// Says what a file without any SQLite page is instead.
 pub fn explain(path: &Path, file: &impl ByteSource) -> Error {
     let error = |cause: &str, next_step| Error::new(ErrorKind::NotADatabase, path, cause, next_step);
     let start = file.read(0, EXAMINED_BYTES);
-    let marked = |at: usize, mark: &[u8]| start.get(at..).is_some_and(|rest| rest.starts_with(mark));
     if start.is_empty() {
         error("the file is empty, and no log beside it holds a usable page", TRY_BACKUPS)
-    } else if pieces(file).all(|piece| piece.iter().all(|&byte| byte == 0)) {
+    } else if pieces(file).all(|piece| is_blank(&piece)) {
         error(&format!("the file is all zeros ({} bytes)", file.size()), TRY_BACKUPS)
-    } else if marked(0, MAGIC) {
+    } else if start.starts_with(MAGIC) {
         error("the file begins as an SQLite database, but no page of it is readable", TRY_BACKUPS)
-    } else if let Some((.., name, next_step)) = OTHER_FORMATS.iter().find(|(at, mark, ..)| marked(*at, mark)) {
+    } else if let Some((name, next_step)) = other_format(&start) {
         error(&format!("this is not an SQLite 3 database: it is {name}"), next_step)
     } else if is_text(&start) && is_sql(&start) {
         error("this is SQL text, not an SQLite database", "Load it with `sqlite3 NEW.db < FILE`.")
@@ -94,7 +128,7 @@ pub fn explain(path: &Path, file: &impl ByteSource) -> Error {
     }
 }
 
-fn is_text(bytes: &[u8]) -> bool {
+pub fn is_text(bytes: &[u8]) -> bool {
     let valid = std::str::from_utf8(bytes).map_or_else(|error| error.error_len().is_none(), |_| true);
     valid && bytes.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
 }

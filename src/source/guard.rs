@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{CHECKSUMS, Location, MANIFEST, SnapshotFolder, Source, names};
+use super::{CHECKSUMS, Location, MANIFEST, SnapshotFolder, Source, file_around, names};
 use crate::error::{Error, ErrorKind, Result};
 use crate::platform::{SIDECAR_SUFFIXES, folder_of, holders, same_file, with_suffix};
 
@@ -29,6 +29,9 @@ impl Inputs {
             inputs.files.push(path.clone());
             Location::of(path).iter().for_each(|location| inputs.add_database(&location.main));
         }
+        // A member is written over with its archive.
+        let archives: Vec<_> = inputs.files.iter().filter_map(|file| Some(file_around(file)?.to_owned())).collect();
+        archives.iter().for_each(|archive| inputs.add_database(archive));
         inputs
     }
 

@@ -1,36 +1,46 @@
 //! A source's files, opened read-only and never by SQLite.
 
+mod allowance;
 mod archive;
+mod bytes;
+mod compression;
 mod content;
 mod file;
 mod folder;
 mod guard;
+mod image;
 mod json;
 #[cfg(feature = "cli")]
 pub mod live;
 mod locate;
+mod members;
 pub mod names;
 mod options;
 mod raw;
 mod scratch;
 mod threads;
+mod window;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+pub use archive::{file_around, open_file};
 pub use content::{Signature, looks_random};
 pub use file::SourceFile;
 pub use folder::{CHECKSUMS, MANIFEST, SnapshotFolder, file_named};
 pub use guard::Inputs;
 pub use json::read_json;
-pub use locate::Location;
+pub use locate::{Location, is_same};
+pub use members::{each_archived, open_to_copy};
 pub use options::{ReadOptions, Sidecar};
 pub use raw::pieces;
 pub use threads::with_threads;
+pub use window::Window;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::finding::{Code, Finding, Findings};
 use crate::format::ByteSource;
-use crate::platform::{self, folder_of, same_file};
+use crate::platform::{self, folder_of};
 use crate::report::{FileRole, Holder};
 
 /// A database file with its logs.
@@ -51,15 +61,15 @@ pub struct Source {
 }
 
 impl Source {
-    /// Opens a database file, a snapshot folder, or the database that a sidecar belongs to.
+    /// Opens a database or member, an archive of one database, a snapshot folder, or the database of a sidecar.
     pub fn open(path: &Path, options: &ReadOptions) -> Result<Self> {
-        Self::open_at(Location::of(path)?, options, FileRole::Main)
+        Self::open_at(Location::reach(path, FileRole::Main, options)?, options, FileRole::Main)
     }
 
     /// Opens an older copy, with the logs beside it whatever `options` says of the source's.
     pub fn open_backup(path: &Path, options: &ReadOptions) -> Result<Self> {
         let options = ReadOptions { wal: Sidecar::Find, journal: Sidecar::Find, ..options.clone() };
-        let mut source = Self::open_at(Location::of(path)?, &options, FileRole::Backup)?;
+        let mut source = Self::open_at(Location::reach(path, FileRole::Backup, &options)?, &options, FileRole::Backup)?;
         [&mut source.wal, &mut source.wal2, &mut source.journal]
             .into_iter()
             .flatten()
@@ -67,24 +77,26 @@ impl Source {
         Ok(source)
     }
 
-    fn open_at(location: Location, options: &ReadOptions, role: FileRole) -> Result<Self> {
+    fn open_at(mut location: Location, options: &ReadOptions, role: FileRole) -> Result<Self> {
+        let main = location.open_main(role, options)?;
         let (mut absent, mut ignored) = (Vec::new(), Vec::new());
         let mut open_log = |role| {
             let chosen = location.choose(role, options)?;
             match location.find(role) {
                 None => absent.push(role),
-                Some(found) if chosen.as_ref().is_some_and(|chosen| same_file(chosen, &found)) => {}
+                Some(found) if chosen.as_ref().is_some_and(|chosen| is_same(chosen, &found)) => {}
                 Some(found) => ignored.push(found),
             }
-            chosen.map(|path| SourceFile::open(&path, role, options)).transpose()
+            chosen.map(|path| open_file(&path, role, options)).transpose()
         };
-        let mut wal = open_log(FileRole::Wal)?;
-        let mut wal2 = open_log(FileRole::Wal2)?;
-        let mut journal = open_log(FileRole::Journal)?;
+        let wal = open_log(FileRole::Wal)?;
+        let wal2 = open_log(FileRole::Wal2)?;
+        let journal = open_log(FileRole::Journal)?;
         let has_log = wal.iter().chain(&wal2).chain(&journal).any(|log| log.size() > 0);
-        let mut main = match location.main.try_exists() {
-            Ok(false) if has_log => SourceFile::missing(&location.main, role, options),
-            _ => SourceFile::open(&location.main, role, options)?,
+        let main = match main {
+            Some(main) => main,
+            None if has_log => SourceFile::missing(&location.main, role, options),
+            None => open_file(&location.main, role, options)?,
         };
         if main.size() == 0 && !has_log {
             let packed = main.metadata().is_some_and(|metadata| metadata.len() > 0);
@@ -92,13 +104,7 @@ impl Source {
             let next_step = "It holds nothing to recover; run `sqlite-rescue rank` on your backups.";
             return Err(Error::new(ErrorKind::NotADatabase, &location.main, cause, next_step));
         }
-        let snapshot = SnapshotFolder::read(folder_of(&location.main));
-        if let Some(snapshot) = &snapshot {
-            for file in [&mut main].into_iter().chain(&mut wal).chain(&mut wal2).chain(&mut journal) {
-                let path = file.path().to_owned();
-                file.set_zero_filled(snapshot.zero_filled(&path));
-            }
-        }
+        let snapshot = SnapshotFolder::read(folder_of(main.on_disk().path()));
         Ok(Self { main, wal, wal2, journal, location: Some(location), absent, ignored, snapshot })
     }
 
@@ -144,7 +150,10 @@ impl Source {
     pub fn findings(&self) -> Findings {
         let mut findings = Findings::default();
         let of_logs = self.logs().flat_map(|log| log.findings(true));
-        self.main.findings(false).into_iter().chain(of_logs).for_each(|finding| findings.push(finding));
+        // The members of one archive share its faults.
+        let mut seen = BTreeSet::new();
+        let of_files = self.main.findings(false).into_iter().chain(of_logs);
+        of_files.filter(|finding| seen.insert(finding.clone())).for_each(|finding| findings.push(finding));
         let mut note =
             |code, path: &Path, what| findings.push(Finding::new(code, format!("{} {what}.", path.display())));
         if self.main.size() == 0 {
@@ -153,11 +162,14 @@ impl Source {
         if self.snapshot.as_ref().is_some_and(|snapshot| snapshot.unchanged == Some(false)) {
             note(Code::MixedAges, self.main.path(), "was copied while it was being written to");
         }
+        let on_disk = self.main.on_disk().path();
         let is_its_snapshot = |it: &&SnapshotFolder| {
-            it.main(folder_of(self.main.path())).is_some_and(|main| main.file_name() == self.main.path().file_name())
+            it.main(folder_of(on_disk)).is_some_and(|main| main.file_name() == on_disk.file_name())
         };
         if let Some(snapshot) = self.snapshot.as_ref().filter(is_its_snapshot) {
-            for path in snapshot.tampered(folder_of(self.main.path()), &self.files().collect::<Vec<_>>()) {
+            for path in
+                snapshot.tampered(folder_of(on_disk), &self.files().map(SourceFile::on_disk).collect::<Vec<_>>())
+            {
                 note(Code::SnapshotAltered, &path, "is missing or has changed since the snapshot was taken");
             }
         }
@@ -171,7 +183,7 @@ impl Source {
         if self.location.is_none() {
             return (Vec::new(), true);
         }
-        platform::holders(self.main.path(), &self.logs().map(SourceFile::path).collect::<Vec<_>>())
+        platform::holders(self.main.on_disk().path(), &self.logs().map(|log| log.on_disk().path()).collect::<Vec<_>>())
     }
 
     /// Says what the source is instead, once no SQLite page has been found in it.

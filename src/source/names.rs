@@ -10,7 +10,10 @@ pub const LOGS: [FileRole; 3] = [FileRole::Wal, FileRole::Wal2, FileRole::Journa
 pub const SIDECARS: [FileRole; 4] = [FileRole::Wal, FileRole::Wal2, FileRole::Journal, FileRole::Shm];
 
 /// The empty one is last, as every name ends with it.
-const PACKED: [&str; 5] = [".gz", ".zst", ".gzip", ".zstd", ""];
+const PACKED: [&str; 8] = [".gz", ".zst", ".gzip", ".zstd", ".xz", ".bz2", ".zip", ""];
+
+/// Says whether a file is at a path: on disk, or in an archive.
+pub type IsFile<'a> = &'a dyn Fn(&Path) -> bool;
 
 /// What SQLite appends to the database's name.
 pub fn suffix(role: FileRole) -> &'static str {
@@ -41,16 +44,16 @@ fn is_tagged(original: &[u8], tag: &[u8]) -> bool {
 /// Every place where this sidecar of `main` may be, the likeliest first.
 pub fn places(main: &Path, role: FileRole) -> Vec<PathBuf> {
     // SQLite follows a link, and keeps the sidecars beside the real file.
-    let mut places = if main.is_symlink() { places_beside(&resolve(main), role) } else { Vec::new() };
-    places.extend(places_beside(main, role));
+    let mut places = if main.is_symlink() { places_beside(&resolve(main), role, &Path::exists) } else { Vec::new() };
+    places.extend(places_beside(main, role, &Path::exists));
     places
 }
 
-fn places_beside(main: &Path, role: FileRole) -> Vec<PathBuf> {
+fn places_beside(main: &Path, role: FileRole, exists: IsFile<'_>) -> Vec<PathBuf> {
     let ((stem, own), suffix) = (split(main), suffix(role).as_bytes());
     let mut places = vec![sibling(main, &[stem, own.as_bytes(), suffix])];
     // With `state.db` and `state.db.gz` side by side, neither gets the other's log.
-    let unclaimed = |packed: &&str| *packed != own && !sibling(main, &[stem, packed.as_bytes()]).exists();
+    let unclaimed = |packed: &&str| *packed != own && !exists(&sibling(main, &[stem, packed.as_bytes()]));
     for packed in [own].into_iter().chain(PACKED.into_iter().filter(unclaimed)) {
         let cuts = (1..=stem.len()).rev().map(|at| stem.split_at(at)).filter(|(head, tag)| is_tagged(head, tag));
         places.extend(cuts.map(|(head, tag)| sibling(main, &[head, suffix, tag, packed.as_bytes()])));
@@ -64,14 +67,24 @@ pub fn find(main: &Path, role: FileRole) -> Option<PathBuf> {
     places(main, role).into_iter().find(|place| place.is_file())
 }
 
+/// As [`find`], in an archive.
+pub fn find_among(main: &Path, role: FileRole, is_file: IsFile<'_>) -> Option<PathBuf> {
+    places_beside(main, role, is_file).into_iter().find(|place| is_file(place))
+}
+
 /// If `path` is named as a sidecar: of which kind, and of which main file. That file need not exist.
 pub fn main_of(path: &Path) -> Option<(FileRole, PathBuf)> {
+    main_among(path, &Path::is_file)
+}
+
+/// As [`main_of`], in an archive.
+pub fn main_among(path: &Path, is_file: IsFile<'_>) -> Option<(FileRole, PathBuf)> {
     let (stem, own) = split(path);
     SIDECARS.into_iter().find_map(|role| {
         let at = memchr::memmem::rfind(stem, suffix(role).as_bytes()).filter(|&at| at > 0)?;
         let (head, tag) = (&stem[..at], &stem[at + suffix(role).len()..]);
         let main = |packed: &str| sibling(path, &[head, tag, packed.as_bytes()]);
-        let existing = || [own].into_iter().chain(PACKED).map(main).find(|main| main.is_file());
+        let existing = || [own].into_iter().chain(PACKED).map(main).find(|main| is_file(main));
         is_tagged(head, tag).then(|| (role, existing().unwrap_or_else(|| main(own))))
     })
 }

@@ -37,6 +37,12 @@ impl RawFile {
         merged(self.map.as_ref().map_or_else(failed, Map::faults))
     }
 
+    /// As [`ByteSource::read`], but past the map wherever that works.
+    pub fn read_once(&self, offset: u64, len: usize) -> Vec<u8> {
+        let mut bytes = vec![0; self.size.saturating_sub(offset).min(len as u64) as usize];
+        if self.map.is_some() && self.try_read(&mut bytes, offset) { bytes } else { self.read(offset, len).into() }
+    }
+
     fn failed(&self) -> MutexGuard<'_, BTreeMap<u64, u64>> {
         self.failed.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -102,6 +108,12 @@ pub fn merged(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
         touches
     });
     ranges
+}
+
+/// What `ranges` have in common with `part`, counted from its start.
+pub fn ranges_within(ranges: &[Range<u64>], part: &Range<u64>) -> Vec<Range<u64>> {
+    let within = |offset: u64| offset.clamp(part.start, part.end) - part.start;
+    ranges.iter().map(|range| within(range.start)..within(range.end)).filter(|range| !range.is_empty()).collect()
 }
 
 /// All of `source`, a piece at a time.

@@ -1,11 +1,12 @@
 //! Nameless files that vanish with the process, and never fill their volume.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Seek, Write};
 use std::path::PathBuf;
 
 use super::ReadOptions;
 use super::raw::RawFile;
+use super::window::is_blank;
 use crate::error::{Error, ErrorKind, Result};
 use crate::platform;
 
@@ -33,10 +34,12 @@ impl Scratch {
 
     fn write_at_most(&self, room: u64, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<RawFile> {
         let write = || {
-            let mut out =
-                Bounded { file: BufWriter::with_capacity(BUFFER, tempfile::tempfile_in(&self.folder)?), room };
+            let file = Sparse(tempfile::tempfile_in(&self.folder)?);
+            let mut out = Bounded { file: BufWriter::with_capacity(BUFFER, file), room };
             fill(&mut out)?;
-            RawFile::new(out.file.into_inner()?, self.no_mmap, &[])
+            let Sparse(mut file) = out.file.into_inner().map_err(io::IntoInnerError::into_error)?;
+            file.stream_position().and_then(|size| file.set_len(size))?;
+            RawFile::new(file, self.no_mmap, &[])
         };
         write().map_err(|error| {
             let error = Error::io(&self.folder, "write an unpacked copy of the source", error);
@@ -46,8 +49,25 @@ impl Scratch {
     }
 }
 
+/// Leaves holes for zeros, which most of an unpacked disk image consists of.
+struct Sparse(File);
+
+impl Write for Sparse {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if is_blank(bytes) {
+            self.0.seek_relative(bytes.len() as i64).map(|()| bytes.len())
+        } else {
+            self.0.write(bytes)
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
 struct Bounded {
-    file: BufWriter<File>,
+    file: BufWriter<Sparse>,
     room: u64,
 }
 

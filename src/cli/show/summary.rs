@@ -7,7 +7,7 @@ use crate::cli::shell::Invocation;
 use crate::cli::show;
 use crate::report::Report;
 use crate::salvage::SalvageOptions;
-use crate::source::SnapshotFolder;
+use crate::source::{SnapshotFolder, file_around};
 use crate::terminal::{BAD, DOUBTFUL, GOOD};
 
 pub fn summary(source: &Path, options: &SalvageOptions, report: &Report, details: Text) -> Text {
@@ -96,11 +96,12 @@ fn likely_target(source: &Path, report: &Report) -> Option<PathBuf> {
         Some(snapshot) => snapshot.source?,
         None => report.assessment.source.files.first()?.path.clone(),
     };
-    (!looks_like_copy(&main)).then(|| main.into())
+    (!looks_like_copy(&main) && file_around(main.as_ref()).is_none()).then(|| main.into())
 }
 
 fn looks_like_copy(path: &str) -> bool {
-    let marks = ["bak", "backup", "backups", "copy", "corrupt", "snapshot", "snapshots", "old", "gz", "zst"];
+    let marks =
+        ["bak", "backup", "backups", "copy", "corrupt", "snapshot", "snapshots", "old", "gz", "zst", "xz", "bz"];
     let is_special = path.starts_with("/proc/") || path.starts_with("/dev/") || path.contains('\u{fffd}');
     is_special || path.to_lowercase().split(|c: char| !c.is_alphabetic()).any(|word| marks.contains(&word))
 }

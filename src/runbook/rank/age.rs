@@ -1,6 +1,7 @@
 //! How old a copy's content is.
 
 use std::path::Path;
+use std::time::SystemTime;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -50,6 +51,10 @@ impl Moment {
             [FileRole::Wal, FileRole::Wal2].into_iter().filter_map(|role| names::find(main, role)?.metadata().ok());
         let wal = wals.filter(|wal| wal.len() > 0);
         let written = main.metadata().into_iter().chain(wal).filter_map(|file| file.modified().ok()).max()?;
+        Self::written_at(written, main)
+    }
+
+    pub fn written_at(written: SystemTime, main: &Path) -> Option<Self> {
         let modified = Timestamp::try_from(written).ok()?;
         let named = main.ancestors().take(2).find_map(|path| time_in(&path.file_name()?.to_string_lossy()));
         Some(Self { time: named.map_or(modified, |named| named.min(modified)), modified })

@@ -1,10 +1,12 @@
 //! Choosing which of several copies to recover from.
 
 mod age;
+mod copies;
 mod discover;
 mod judge;
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -16,7 +18,6 @@ use serde::{Deserialize, Serialize};
 
 pub use age::{Age, AgeOrigin};
 
-use self::age::Moment;
 use self::discover::Found;
 use self::judge::{Probed, Wanted};
 use super::{Health, json_path};
@@ -157,9 +158,8 @@ fn probe_all(found: Vec<Found>, read: &ReadOptions, progress: &dyn Progress) -> 
     let queue = Mutex::new(found.into_iter().enumerate());
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
     let work = || {
-        let probed = std::iter::from_fn(next).map(|(at, found)| {
-            (at, Probed { moment: Moment::of(&found.main), health: probe(&found.path, None, &read), found })
-        });
+        let probed = std::iter::from_fn(next)
+            .map(|(at, found)| (at, copies::probe_copies(found, &read, |path| probe(path, None, &read))));
         probed.inspect(|_| progress.advance(1)).collect::<Vec<_>>()
     };
     let mut probed: Vec<_> = thread::scope(|scope| {
@@ -167,7 +167,9 @@ fn probe_all(found: Vec<Found>, read: &ReadOptions, progress: &dyn Progress) -> 
         workers.into_iter().flat_map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
     });
     probed.sort_by_key(|(at, _)| *at);
-    probed.into_iter().map(|(_, copy)| copy).collect()
+    // A member may have been named beside its archive.
+    let mut seen = BTreeSet::new();
+    probed.into_iter().flat_map(|(_, copies)| copies).filter(|copy| seen.insert(copy.found.path.clone())).collect()
 }
 
 fn probe(path: &Path, backup: Option<&Path>, read: &ReadOptions) -> Health {

@@ -24,7 +24,7 @@ use crate::plan::RecoveryOptions;
 use crate::platform::{self, with_suffix};
 use crate::progress::{Progress, Stage};
 use crate::report::FileRole;
-use crate::source::{CHECKSUMS, Location, MANIFEST, ReadOptions, Sidecar, SourceFile, names};
+use crate::source::{CHECKSUMS, Location, MANIFEST, ReadOptions, Sidecar, SourceFile, is_same, names};
 
 /// Ends the folder's name until everything in it is on disk.
 pub(super) const UNFINISHED: &str = ".unfinished";
@@ -59,7 +59,7 @@ struct Original {
 ///
 /// Read errors and a source that changes do not stop it: see [`Manifest::is_exact`].
 pub fn snapshot(source: &Path, dest: &Path, options: &SnapshotOptions, progress: &dyn Progress) -> Result<Snapshot> {
-    let location = Location::of(source)?;
+    let location = Location::reach(source, FileRole::Main, &options.read)?;
     let originals = open_originals(&location, &options.read)?;
     let bytes = originals.iter().map(|original| original.file.size()).fold(0, u64::saturating_add);
     fs::create_dir_all(dest).map_err(|error| Error::io(dest, "create the folder", error))?;
@@ -104,15 +104,15 @@ fn open_originals(location: &Location, options: &ReadOptions) -> Result<Vec<Orig
     for role in names::SIDECARS {
         let Some(chosen) = location.choose(role, options)? else { continue };
         // A log that was passed over for another is evidence too.
-        let other = location.find(role).filter(|found| !platform::same_file(found, &chosen));
+        let other = location.find(role).filter(|found| !is_same(found, &chosen));
         for (path, tag) in [(chosen, "")].into_iter().chain(other.map(|path| (path, ".unused"))) {
             let name = with_suffix(name.as_ref(), [names::suffix(role), tag].concat()).into();
             originals.push(Original { file: files::open(&path, role, options)?, name });
         }
     }
     let has_log = originals.iter().any(|original| original.file.role() != FileRole::Shm);
-    let file = match location.main.try_exists() {
-        Ok(false) if has_log => SourceFile::missing(&location.main, FileRole::Main, options),
+    let file = match location.has_main() {
+        false if has_log => SourceFile::missing(&location.main, FileRole::Main, options),
         _ => files::open(&location.main, FileRole::Main, options)?,
     };
     originals.insert(0, Original { file, name });
@@ -162,7 +162,7 @@ fn describe(Original { file, name }: &Original, sha256: Option<String>) -> Snaps
         Some(_) if unreadable.is_empty() => CopyStatus::Copied,
         Some(_) => CopyStatus::ZeroFilled,
     };
-    let modified = file.metadata().and_then(|metadata| Timestamp::try_from(metadata.modified().ok()?).ok());
+    let modified = file.modified().and_then(|time| Timestamp::try_from(time).ok());
     SnapshotFile {
         name: name.to_string_lossy().into_owned(),
         role: file.role(),

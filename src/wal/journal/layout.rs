@@ -8,7 +8,7 @@ use super::SegmentHeader;
 use crate::format::{ByteSource, MAGIC as DATABASE_MAGIC, PageSize, u32_at};
 use crate::wal::{ORDINARY_PAGES, sizes_to_try};
 
-const MAGIC: [u8; 8] = [0xd9, 0xd5, 0x05, 0xf9, 0x20, 0xa1, 0x63, 0xd7];
+pub const MAGIC: [u8; 8] = [0xd9, 0xd5, 0x05, 0xf9, 0x20, 0xa1, 0x63, 0xd7];
 const HEADER_LEN: usize = 28;
 /// Where in a header the page size lies.
 const PAGE_SIZE_AT: usize = 24;
@@ -64,6 +64,11 @@ fn record(input: &[u8], page_size: PageSize) -> IResult<&[u8], Record, ()> {
 impl Header {
     pub fn read(source: &dyn ByteSource, offset: u64) -> Option<Self> {
         Self::of(&source.read(offset, HEADER_LEN))
+    }
+
+    /// The page size and sector size that it states, if both are possible.
+    pub fn sizes(&self) -> Option<(PageSize, u32)> {
+        PageSize::new(self.page_size).zip(is_sector_size(self.sector_size).then_some(self.sector_size))
     }
 
     fn of(bytes: &[u8]) -> Option<Self> {

@@ -1,11 +1,14 @@
 //! The rollback journal, which holds pages as they were before a transaction.
 
 mod layout;
+mod outline;
 #[cfg(test)]
 mod tests;
 mod walk;
 
+pub use layout::MAGIC as JOURNAL_MAGIC;
 use layout::{Header, Reader};
+pub use outline::JournalOutline;
 
 use crate::format::{ByteSource, PageNo, PageSize};
 

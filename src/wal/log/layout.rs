@@ -9,8 +9,8 @@ use super::{Checksum, Salts, WordOrder};
 use crate::format::{ByteSource, PageSize};
 use crate::wal::sizes_to_try;
 
-const HEADER_LEN: usize = 32;
-const FRAME_HEADER_LEN: usize = 24;
+pub const HEADER_LEN: usize = 32;
+pub const FRAME_HEADER_LEN: usize = 24;
 /// Of a frame's header, the checksum covers only the page number and the commit size.
 const SUMMED_HEADER_LEN: usize = 8;
 const VERSION: u32 = 3_007_000;
