@@ -7,7 +7,7 @@ use crate::btree::{BtreePage, Datum, PageKind, find_cells, parse_fields, read_da
 use crate::format::{ByteSource, Encoding, Geometry, HEADER_LEN, PageSize, printable, varint, varint_len};
 use crate::pager::{Image, Trunk, looks_like_pointer_map};
 use crate::resolve::Resolved;
-use crate::schema::{Entry, Schema, entries_from_script, tokens};
+use crate::schema::{Entry, Schema, read_script, tokens};
 use crate::source::{ReadOptions, Source};
 use crate::survey::Survey;
 use crate::wal::{Journal, Wal};
@@ -94,7 +94,7 @@ pub fn schema(bytes: &[u8]) {
         let [kind, name, table] = [(); 3].map(|()| texts.next().unwrap_or_default());
         Entry { damaged: line.ends_with('?'), ..Entry::new(kind, name, table, texts.next().map(str::to_owned)) }
     };
-    for entries in [entries_from_script(bytes), text.lines().map(row).collect()] {
+    for entries in [read_script(&crate::source::script_text(bytes)).entries, text.lines().map(row).collect()] {
         let (mut schema, _) = Schema::build(entries, Encoding::ALL[bytes.len() % 3]);
         for id in schema.tables().map(|(id, _)| id).collect::<Vec<_>>() {
             assert_eq!(schema.find(schema.name(id)), Some(id));

@@ -60,6 +60,7 @@
 //! | [`runbook::snapshot()`], [`runbook::rank()`], [`runbook::install()`] | Preserve, choose among and replace copies |
 //! | [`carve::records`] | Find deleted and superseded records |
 //! | [`undo::history()`], [`undo::undo()`] | List the commits in the log, and take back a mistake |
+//! | [`merge()`] | Join two copies that each have rows of their own |
 //! | [`dump()`] | Show the header, pages, trees and logs |
 //! | [`postmortem()`] | Write one HTML page about the damage |
 //!
@@ -84,6 +85,7 @@ mod format;
 pub mod fuzzing;
 mod history;
 mod layout;
+mod merge;
 mod named;
 mod pager;
 mod plan;
@@ -115,14 +117,15 @@ pub use assess::inspect;
 pub use dump::{DUMP_VERSION, DumpFormat, DumpLine, DumpOptions, PageImage, View, dump};
 pub use error::{Error, ErrorKind, Result};
 pub use finding::{Code, Finding, Severity};
+pub use merge::{Link, MergeOptions, merge};
 pub use plan::RecoveryOptions;
 pub use platform::clean_up_on_signals;
 pub use postmortem::{PostmortemOptions, postmortem};
 pub use progress::{Progress, Stage};
 pub use report::{
     Assessment, BackupUse, CellCounts, Evidence, FileRole, ForeignKeyViolation, Holder, Incident, InputArchive,
-    InputFile, Inspection, Origin, OutputFile, REPORT_VERSION, Report, SkippedRange, SourceReport, TableReport,
-    TableStatus,
+    InputFile, Inspection, KeyRun, MergedTable, Origin, OutputFile, REPORT_VERSION, Report, SkippedRange, SourceReport,
+    TableReport, TableStatus,
 };
 pub use salvage::{SalvageOptions, salvage};
 pub use source::{ReadOptions, Sidecar};

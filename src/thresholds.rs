@@ -110,3 +110,8 @@ pub const PAIRS_PER_UNEXPLAINED: u64 = 4;
 pub const LEAST_LOCALE_PAIRS: u64 = 8;
 /// On pages that no tree reaches, which may be another index's and agree by chance.
 pub const LEAST_ORPHAN_PAIRS: u64 = 3;
+
+// Merging.
+
+/// Rows from which a table shows which of its columns vary, and a base shows whether a file descends from it.
+pub const ROWS_THAT_SHOW_DESCENT: usize = 8;

@@ -9,7 +9,7 @@ use crate::format::{Encoding, Geometry, PageNo, PageSize};
 use crate::plan::{Plan, RecoveryOptions};
 use crate::resolve::Resolved;
 use crate::salvage::{WriteOptions, write};
-use crate::schema::{Schema, entries_from_script};
+use crate::schema::{Schema, read_script};
 use crate::source::{ReadOptions, Source};
 use crate::wal::{Journal, Wal};
 
@@ -40,7 +40,7 @@ pub fn parse_journal(bytes: &Vec<u8>) -> usize {
 
 /// Returns the number of objects.
 pub fn parse_schema(script: &str) -> usize {
-    Schema::build(entries_from_script(script.as_bytes()), Encoding::Utf8).0.objects().count()
+    Schema::build(read_script(script).entries, Encoding::Utf8).0.objects().count()
 }
 
 /// A database in memory, with its plan.

@@ -98,17 +98,23 @@ pub struct RecoveryArgs {
     /// Make up noted parent rows for rows whose parent is lost
     #[arg(long, help_heading = ROWS)]
     placeholders: bool,
-    /// What stands in for this column's lost values: an SQL literal or plain text; repeatable
-    #[arg(long = "fill", value_name = "TABLE.COLUMN=VALUE", value_parser = filler, help_heading = ROWS)]
-    fillers: Vec<(String, String)>,
+    #[command(flatten)]
+    fill: FillArgs,
     #[command(flatten)]
     read: ReadArgs,
 }
 
+#[derive(Args)]
+pub struct FillArgs {
+    /// What stands in for this column's lost values: an SQL literal or plain text; repeatable
+    #[arg(long = "fill", value_name = "TABLE.COLUMN=VALUE", value_parser = filler, help_heading = ROWS)]
+    pub fillers: Vec<(String, String)>,
+}
+
 impl RecoveryArgs {
     pub fn options(self) -> RecoveryOptions {
-        let Self { backups, tables, exclude_tables, placeholders, fillers, read } = self;
-        RecoveryOptions { read: read.options(), backups, tables, exclude_tables, placeholders, fillers }
+        let Self { backups, tables, exclude_tables, placeholders, fill: FillArgs { fillers }, read } = self;
+        RecoveryOptions { read: read.options(), backups, tables, exclude_tables, placeholders, fillers, relative: None }
     }
 }
 

@@ -108,6 +108,13 @@ pub fn stdout_error(error: io::Error) -> Error {
     Error::io(Path::new("standard output"), "write", error)
 }
 
+/// Asks on the terminal. Anything but a yes is a no.
+pub fn confirm(question: &str) -> bool {
+    let (style, mut answer) = (BAD.bold(), String::new());
+    let _ = write!(anstream::stderr(), "{style}{}{style:#} [y/N] ", printable(question));
+    io::stdin().read_line(&mut answer).is_ok() && ["y", "yes"].contains(&&*answer.trim().to_lowercase())
+}
+
 pub fn complain(error: &Error) {
     let style = BAD.bold();
     let _ = writeln!(anstream::stderr(), "{style}error:{style:#} {}", printable(&error.to_string()));

@@ -14,6 +14,14 @@ pub enum Value<'a> {
 }
 
 impl Value<'_> {
+    /// This value of a file in the encoding `from`, for one in the encoding `to`.
+    pub fn recoded(self, from: Encoding, to: Encoding) -> Self {
+        match self {
+            Self::Text(text) if from != to => Self::Text(to.encode(&from.decode(&text)).into()),
+            value => value,
+        }
+    }
+
     pub fn into_owned(self) -> Value<'static> {
         match self {
             Self::Null => Value::Null,

@@ -51,6 +51,10 @@ impl Plan {
         schema.tables().filter(move |(id, table)| is_own(*id, table.role)).map(|(id, _)| (id, schema.name(id)))
     }
 
+    pub fn last_rowid(&self, table: ObjectId) -> Option<i64> {
+        self.tables.get(&table)?.last_key(&self.survey)?.rowid()
+    }
+
     /// The tables whose rows differ from those of `other`. Columns are matched by name, and those that only one
     /// copy has do not count.
     pub fn differences(&self, other: &Self) -> Vec<Difference> {

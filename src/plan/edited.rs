@@ -11,7 +11,7 @@ use super::{Contents, IndexState, Plan, Row, Stray, TableState};
 use crate::error::Result;
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{FileSettings, Value};
-use crate::report::{Evidence, TableReport};
+use crate::report::{Evidence, MergedTable, TableReport};
 use crate::schema::{Entry, ObjectId, Schema};
 use crate::source::Source;
 use crate::survey::Key;
@@ -22,6 +22,7 @@ pub struct Edited<'a> {
     /// The edits' own. They say nothing of damage to the source.
     pub findings: Findings,
     pub warnings: Vec<String>,
+    pub merged: BTreeMap<String, MergedTable>,
     other_sources: Vec<Arc<Source>>,
     schema: Cow<'a, Schema>,
     settings: Option<FileSettings>,
@@ -31,7 +32,7 @@ pub struct Edited<'a> {
 
 impl<'a> Edited<'a> {
     pub fn new(plan: &'a Plan, edits: Edits) -> Self {
-        let Edits { schema, settings, tables: mut wanted, mut findings, warnings, sources } = edits;
+        let Edits { schema, settings, tables: mut wanted, mut findings, warnings, merged, sources } = edits;
         let schema = schema.map_or(Cow::Borrowed(plan.schema()), |rows| Cow::Owned(build(plan, rows, &mut findings)));
         for mirror in Mirrored::of_schema(&schema) {
             let (table, content) = (schema.name(mirror.table), schema.name(mirror.content));
@@ -53,7 +54,7 @@ impl<'a> Edited<'a> {
         }
 
         let warnings = [plan.warnings.clone(), warnings].concat();
-        Self { plan, findings, warnings, other_sources: sources, schema, settings, tables }
+        Self { plan, findings, warnings, merged, other_sources: sources, schema, settings, tables }
     }
 
     /// Every source that was read: the plan's, then the edits'.

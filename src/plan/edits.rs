@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::finding::Findings;
 use crate::format::{FileSettings, Value};
-use crate::report::Origin;
+use crate::report::{MergedTable, Origin};
 use crate::rows::Note;
 use crate::schema::{Entry, Table};
 use crate::source::Source;
@@ -27,6 +27,8 @@ pub struct Edits {
     /// One whose severity is `loss` makes the result partial.
     pub findings: Findings,
     pub warnings: Vec<String>,
+    /// For the report of a merge.
+    pub merged: BTreeMap<String, MergedTable>,
     /// The other files that were read. They are listed in the report, and no output may replace them.
     pub sources: Vec<Arc<Source>>,
 }

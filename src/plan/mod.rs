@@ -16,9 +16,11 @@ mod summary;
 mod unused;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::Arc;
 
 pub use contents::{Contents, IndexState, Row, Stray, TableState};
+pub use difference::Difference;
 pub use edited::Edited;
 pub use edits::{AsideRow, Edits, NewRow, TableEdits, key_of};
 pub use fill::{FilledRow, is_unique};
@@ -34,8 +36,8 @@ use crate::resolve::{Resolved, read_hints, resolve};
 use crate::rows::TableFillers;
 pub use crate::rows::{Note, NoteKind};
 use crate::schema::{Content, ObjectId, Role, Schema};
-use crate::source::{Source, SourceFile};
-use crate::survey::Survey;
+use crate::source::{ReadOptions, Source, SourceFile};
+use crate::survey::{Hints, Survey};
 
 pub struct Plan {
     pub survey: Survey,
@@ -61,6 +63,15 @@ impl Plan {
         // A bad sector shows only once it is touched, so touch them all, and doubt whatever lies on one.
         source.main.describe();
         Self::attempt(source, options, progress)
+    }
+
+    /// The plan of another copy of this database, which takes its lost definitions from this one.
+    pub fn of_relative(&self, path: &Path, options: &ReadOptions) -> Result<Self> {
+        let mut hints = Hints::default();
+        hints.add(&self.survey);
+        let mut plan = Backup::open(path, options, &hints)?.plan;
+        plan.collect_findings();
+        Ok(plan)
     }
 
     /// False once a read has failed that the plan does not allow for.
@@ -89,7 +100,12 @@ impl Plan {
             options.backups.iter().map(|path| Backup::open(path, &options.read, &hints)).collect::<Result<_>>()?;
         backups.iter().for_each(|backup| hints.add(&backup.plan.survey));
 
-        let mut plan = Self::of(resolve(&source, &options.read, &hints, progress)?, progress);
+        let mut resolved = resolve(&source, &options.read, &hints, progress)?;
+        if let Some(path) = options.relative.as_ref().filter(|_| !resolved.survey.catalog.is_whole) {
+            hints.add(&Backup::open(path, &options.read, &hints)?.plan.survey);
+            resolved = resolve(&source, &options.read, &hints, progress)?;
+        }
+        let mut plan = Self::of(resolved, progress);
         plan.excluded = excluded_tables(&plan.survey, options)?;
         if let Some(main) = Backup::under_wal(&plan, &hints) {
             // It is refused only if it has nothing to give.

@@ -19,6 +19,8 @@ pub struct RecoveryOptions {
     /// What stands in for a column's lost values: its name as `table.column`, and an SQL literal or plain text.
     /// In text, `{n}` becomes a number that differs from row to row.
     pub fillers: Vec<(String, String)>,
+    /// Another copy, which is asked only if the source has lost definitions.
+    pub(crate) relative: Option<PathBuf>,
 }
 
 impl RecoveryOptions {

@@ -41,7 +41,7 @@ impl TableRows {
 }
 
 impl Plan {
-    pub(super) fn reader(&self, table: ObjectId) -> Option<RowReader<'_>> {
+    pub fn reader(&self, table: ObjectId) -> Option<RowReader<'_>> {
         self.tables.get(&table)?.reader(&self.survey)
     }
 

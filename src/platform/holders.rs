@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 use super::{FileId, SIDECAR_SUFFIXES, name_from_bytes, os, resolve, with_suffix};
 use crate::report::Holder;
 
+/// The number that Linux gives the namespace of processes in which it starts.
+const FIRST_NAMESPACE: &str = "pid:[4026531836]";
+
 /// The other processes that hold `main`, a sidecar of it (even a deleted one) or one of `more`,
 /// and whether every process could be looked at.
 pub fn holders(main: &Path, more: &[&Path]) -> (Vec<Holder>, bool) {
@@ -32,12 +35,20 @@ fn search_proc(wanted: &[(Option<FileId>, PathBuf)]) -> (Vec<Holder>, bool) {
     let (Ok(processes), Ok(own)) = (fs::read_dir("/proc"), fs::read_link("/proc/self")) else {
         return (Vec::new(), false);
     };
-    let (mut found, mut checked) = (Vec::new(), true);
+    let file = wanted.first().and_then(|(_, main)| main.metadata().ok());
+    // Only the first namespace shows every process, and `hidepid` takes even process 1 out of the list.
+    let is_outermost = fs::read_link("/proc/self/ns/pid").ok().is_none_or(|it| it == Path::new(FIRST_NAMESPACE));
+    let (mut found, mut checked) = (Vec::new(), is_outermost && Path::new("/proc/1").exists());
     for process in processes.flatten().filter(|process| process.file_name() != own) {
         let Some(pid) = process.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
         match open_files(&process.path()) {
             Ok(files) => found.extend(held(pid, &files, wanted)),
-            Err(error) => checked &= error.kind() != std::io::ErrorKind::PermissionDenied,
+            // Some process is closed to every user. It matters only if it runs as one who would be writing the file.
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied && pid != 1 => {
+                checked &=
+                    !process.metadata().is_ok_and(|it| file.as_ref().is_some_and(|file| os::is_writer_of(&it, file)));
+            }
+            Err(_) => {}
         }
     }
     (found, checked)

@@ -101,6 +101,7 @@ fn provenance(origin: Origin) -> &'static str {
         Origin::Log => "from earlier images in a log",
         Origin::FreePage => "from free pages",
         Origin::Backup => "from a backup",
+        Origin::Other => "from the other file of a merge",
         Origin::Placeholder => "made up as parents",
     }
 }

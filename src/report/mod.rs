@@ -1,5 +1,6 @@
 //! The JSON documents that `salvage` and `inspect` produce.
 
+mod merged;
 mod tables;
 
 use std::collections::BTreeMap;
@@ -7,6 +8,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use merged::{KeyRun, MergedTable};
 pub(crate) use tables::is_zero;
 pub use tables::{CellCounts, Evidence, Origin, SkippedRange, TableReport, TableStatus};
 
@@ -47,6 +49,9 @@ pub struct Report {
     pub notes_table: Option<String>,
     /// The name of the table of unplaced and rejected records, if the output has one.
     pub lost_and_found_table: Option<String>,
+    /// For a merge, what became of each table's rows. In JSON it is otherwise left out.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub merged: BTreeMap<String, MergedTable>,
     /// What was found in the source and what came back.
     #[serde(flatten)]
     pub assessment: Assessment,

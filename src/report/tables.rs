@@ -50,6 +50,8 @@ pub enum Origin {
     Backup,
     /// Made up, on request, as the parent of surviving rows.
     Placeholder,
+    /// The other file of a merge.
+    Other,
 }
 
 impl Origin {
@@ -63,6 +65,7 @@ impl Origin {
             Self::FreePage => "free_page",
             Self::Backup => "backup",
             Self::Placeholder => "placeholder",
+            Self::Other => "other",
         }
     }
 }

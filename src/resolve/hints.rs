@@ -6,8 +6,8 @@ use super::resolve;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::{ByteSource, limits};
 use crate::report::FileRole;
-use crate::schema::entries_from_script;
-use crate::source::{ReadOptions, Source, open_file};
+use crate::schema::{Script, read_script};
+use crate::source::{ReadOptions, Source, not_text, open_file, script_text};
 use crate::survey::Hints;
 
 pub fn read_hints(options: &ReadOptions) -> Result<Hints> {
@@ -18,12 +18,19 @@ pub fn read_hints(options: &ReadOptions) -> Result<Hints> {
         Err(error) if error.kind() != ErrorKind::NotADatabase => return Err(error),
         Err(_) => {
             let file = open_file(path, FileRole::Backup, &plain)?;
-            hints.entries = entries_from_script(&file.read(0, limits::SCRIPT_BYTES));
+            let text = script_text(&file.read(0, limits::SCRIPT_BYTES));
+            let Script { entries, unread } = read_script(&text);
+            if entries.is_empty() && text.contains('\0') {
+                return Err(not_text(path));
+            }
+            hints.entries = entries;
+            hints.unread = unread.iter().map(|it| format!("--schema {}, {it}", path.display())).collect();
         }
     }
     if hints.entries.is_empty() {
         let next_step = "Give --schema a file of CREATE statements, or a database with the same tables.";
-        return Err(Error::new(ErrorKind::Usage, path, "it defines no table", next_step));
+        let why = hints.unread.first().map(|it| format!(" ({it})")).unwrap_or_default();
+        return Err(Error::new(ErrorKind::Usage, path, format!("it defines no table{why}"), next_step));
     }
     Ok(hints)
 }

@@ -78,7 +78,7 @@ impl SingleRow {
             names.push(format!("{}{zeroed}", column.name));
         }
         let source = match self.origin {
-            Origin::Table => None,
+            Origin::Table | Origin::Other => None,
             Origin::Index => Some("rebuilt from the table's indexes"),
             Origin::Search => Some("restored through the full-text table's triggers"),
             Origin::Log => Some("taken from an earlier image of its page, so it may be out of date"),

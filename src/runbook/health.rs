@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::report::{Inspection, TableReport, TableStatus, is_zero};
+use crate::report::{Assessment, TableReport, TableStatus, is_zero};
 
 /// The state of one copy of a database.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -38,9 +38,9 @@ pub struct TableHealth {
 }
 
 impl Health {
-    pub(super) fn new(inspection: Result<Inspection>) -> Self {
-        let found = match inspection {
-            Ok(inspection) => inspection.assessment,
+    pub(super) fn new(assessment: Result<Assessment>) -> Self {
+        let found = match assessment {
+            Ok(assessment) => assessment,
             Err(error) => {
                 let error = Some(error.cause().to_owned());
                 return Self { damaged: true, loss_detected: true, error, tables: BTreeMap::new() };

@@ -21,8 +21,10 @@ mod rank;
 mod snapshot;
 
 pub use health::{Health, TableHealth};
-pub use install::{INSTALL_VERSION, InstallOptions, InstallStep, Installation, install};
-pub use rank::{Age, AgeOrigin, Candidate, RANK_VERSION, RankOptions, Ranking, Recommendation, Verdict, rank};
+pub use install::{GivenUp, INSTALL_VERSION, InstallOptions, InstallStep, Installation, install};
+pub use rank::{
+    Age, AgeOrigin, Candidate, MergeAdvice, RANK_VERSION, RankOptions, Ranking, Recommendation, Verdict, rank,
+};
 pub use snapshot::{
     CheckStatus, CopyStatus, FileCheck, Manifest, SNAPSHOT_VERSION, Snapshot, SnapshotCheck, SnapshotFile,
     SnapshotOptions, snapshot, verify_snapshot,

@@ -6,40 +6,54 @@ use std::sync::mpsc;
 use rusqlite::config::DbConfig;
 use rusqlite::hooks::{AuthAction, TransactionOperation};
 
-use super::sqlite::{Db, Failure, Outcome, Statement, Target, TimeSpent, header, lift_heap_cap};
+use super::sqlite::{Db, Failure, Outcome, Statement, Target, TimeSpent, header, lift_heap_cap, quote_text};
 use super::writer::Written;
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::Encoding;
+use crate::format::{Encoding, Value, quote_identifier};
+use crate::schema::tokens;
+use crate::source::{not_text, script_text};
+use crate::words::counted;
 
 /// Characters of a statement that a message quotes.
 const QUOTED: usize = 80;
+/// The settings that outlast a connection.
+const KEPT_IN_THE_FILE: [&str; 8] = [
+    "application_id",
+    "auto_vacuum",
+    "default_cache_size",
+    "encoding",
+    "journal_mode",
+    "page_size",
+    "schema_version",
+    "user_version",
+];
 
 /// Runs a script in one transaction, with triggers on, and returns a line about each statement.
 /// If one fails, the output stays as it was.
 pub fn run(path: &Path, script_path: &Path, written: &Written) -> Result<Vec<String>> {
     let bytes = std::fs::read(script_path).map_err(|error| Error::io(script_path, "read", error))?;
-    let script = match bytes.as_slice() {
-        [0xff, 0xfe, rest @ ..] => Encoding::Utf16Le.decode(rest).into_owned().into_bytes(),
-        [0xfe, 0xff, rest @ ..] => Encoding::Utf16Be.decode(rest).into_owned().into_bytes(),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => rest.to_vec(),
-    };
-    if script.contains(&0) {
-        return Err(Error::new(
-            ErrorKind::Usage,
-            script_path,
-            "it is not SQL text",
-            "Check the path given to --after.",
-        ));
+    let script = script_text(&bytes);
+    if script.contains('\0') || (script.contains('\u{fffd}') && std::str::from_utf8(&bytes).is_err()) {
+        return Err(not_text(script_path));
     }
     let failed = |error| Error::io(path, "write", error);
-    let wal_mode = header::read(path).map_err(failed)?.wal_mode();
+    let mut wal_mode = header::read(path).map_err(failed)?.wal_mode();
     header::set_wal_mode(path, false).map_err(failed)?;
-    let result = transact(path, script_path, &script, written).map_err(Failure::into_error);
+    let result = transact(path, script_path, script.as_bytes(), written).map_err(Failure::into_error);
+    wal_mode = result.as_ref().ok().and_then(|run| run.wal_mode).unwrap_or(wal_mode);
     header::set_wal_mode(path, wal_mode).map_err(failed)?;
-    result
+    let nothing = || vec![format!("ran nothing: {} has no statement", script_path.display())];
+    result.map(|run| if run.log.is_empty() { nothing() } else { run.log })
 }
 
-fn transact(path: &Path, script_path: &Path, script: &[u8], written: &Written) -> Outcome<Vec<String>> {
+#[derive(Default)]
+struct Run {
+    log: Vec<String>,
+    /// The journal mode that the script asked for. It cannot change inside the transaction.
+    wal_mode: Option<bool>,
+}
+
+fn transact(path: &Path, script_path: &Path, script: &[u8], written: &Written) -> Outcome<Run> {
     lift_heap_cap();
     let work_dir = path.parent().unwrap_or(Path::new("."));
     let time_spent = TimeSpent::default();
@@ -57,7 +71,7 @@ fn transact(path: &Path, script_path: &Path, script: &[u8], written: &Written) -
         !matches!(action, AuthAction::Pragma { pragma_name, .. } if pragma_name.eq_ignore_ascii_case("journal_mode"))
     })?;
 
-    let (mut log, mut rest, mut line) = (Vec::new(), script, 1);
+    let (mut run, mut rest, mut line) = (Run::default(), script, 1);
     let mut nested = false;
     loop {
         let blank = rest.len() - skip_blanks(rest).len();
@@ -83,11 +97,19 @@ fn transact(path: &Path, script_path: &Path, script: &[u8], written: &Written) -
         let outcome = match controls.try_iter().last() {
             Some(control) => nest(&db, control, &mut nested),
             None => execute(&db, statement).map(|changed| {
-                log.push(format!(
-                    "line {line}: {} ({changed} {} changed)",
-                    excerpt(sql),
-                    if changed == 1 { "row" } else { "rows" }
-                ))
+                let sql = String::from_utf8_lossy(sql);
+                let effect = match assignment(&sql) {
+                    Some((name, mode)) if name == "journal_mode" && ["wal", "delete"].contains(&&*mode) => {
+                        run.wal_mode = Some(mode == "wal");
+                        "done"
+                    }
+                    Some((name, value)) if !has_taken(&db, &name, &value) => {
+                        return run.log.push(format!("had no effect in line {line}: {}", excerpt(sql.as_bytes())));
+                    }
+                    Some((name, _)) if !KEPT_IN_THE_FILE.contains(&&*name) => "for this script only",
+                    _ => &format!("{} changed", counted(changed, "row")),
+                };
+                run.log.push(format!("ran line {line}: {} ({effect})", excerpt(sql.as_bytes())));
             }),
         };
         outcome.map_err(|failure| failed(failure, sql))?;
@@ -95,7 +117,35 @@ fn transact(path: &Path, script_path: &Path, script: &[u8], written: &Written) -
         rest = tail;
     }
     db.run("COMMIT")?;
-    Ok(log)
+    Ok(run)
+}
+
+/// The name and the value in `PRAGMA name = value`, in lower case.
+fn assignment(sql: &str) -> Option<(String, String)> {
+    let words: Vec<_> = tokens(sql).filter(|token| !token.is_any(&[";", ")"])).collect();
+    let at = words.iter().position(|word| word.is_any(&["=", "("])).filter(|_| words[0].is("PRAGMA"))?;
+    let name = words[at - 1].unquoted().to_ascii_lowercase();
+    let value = words[at + 1..].iter().map(|word| word.unquoted().to_ascii_lowercase()).collect();
+    (words[at].is("=") || KEPT_IN_THE_FILE.contains(&&*name)).then_some((name, value))
+}
+
+/// Whether a setting now has this value. SQLite passes over unknown ones, and those that it cannot change just now.
+fn has_taken(db: &Db, name: &str, value: &str) -> bool {
+    let wanted = match value {
+        "off" | "false" | "no" | "none" => "0",
+        "on" | "true" | "yes" | "full" => "1",
+        "incremental" => "2",
+        other => other,
+    };
+    let mut is_taken = db
+        .count(&format!("SELECT count(*) FROM pragma_pragma_list WHERE name = {}", quote_text(name)))
+        .is_ok_and(|known| known > 0);
+    let read_back = db.each_values(&format!("PRAGMA {}", quote_identifier(name)), |row| match row {
+        [Value::Integer(now)] => is_taken = wanted.parse().ok().is_none_or(|wanted: i64| wanted == *now),
+        [Value::Text(now)] => is_taken = now.eq_ignore_ascii_case(value.as_bytes()),
+        _ => {}
+    });
+    is_taken && read_back.is_ok() && name != "journal_mode"
 }
 
 fn execute(db: &Db, mut statement: Statement<'_>) -> Outcome<u64> {

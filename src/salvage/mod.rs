@@ -1,6 +1,7 @@
 //! From a plan to a verified database and its report. The only module that uses SQLite.
 
 mod after;
+mod calculator;
 mod destination;
 mod expressions;
 mod fillers;
@@ -14,9 +15,12 @@ mod tests;
 mod verify;
 mod writer;
 
+pub use calculator::{Calculator, Formula, Workplace};
+pub use expressions::bracket;
 pub use options::SalvageOptions;
 pub use plain::PlainTables;
 pub use run::{salvage, salvage_edited};
+pub use search::{each_box, tables_of_boxes};
 #[cfg(feature = "cli")]
 pub use sqlite::allow_heap_cap;
 #[cfg(feature = "workloads")]

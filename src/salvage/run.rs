@@ -76,6 +76,7 @@ pub fn salvage_edited(
             report_version: REPORT_VERSION,
             tool_version: env!("CARGO_PKG_VERSION").to_owned(),
             warnings: edited.warnings.clone(),
+            merged: edited.merged.clone(),
             assessment: assessment_with(&plan, &findings, &edited.findings, files),
             ..Report::default()
         };
@@ -228,7 +229,7 @@ impl Output {
         let all_counted =
             cells.seen == cells.written + cells.noted + cells.lost_and_found + cells.stale + cells.skipped;
         report.warnings.extend(self.written.warnings.iter().cloned());
-        report.warnings.extend(self.script_log.iter().map(|line| format!("--after ran {line}")));
+        report.warnings.extend(self.script_log.iter().map(|line| format!("--after {line}")));
         report.warnings.extend(self.script_error.iter().map(|error| format!("--after was undone: {}.", error.cause())));
         report.warnings.extend(
             (!all_counted).then(|| "Not every cell that was seen is accounted for. Please report this.".to_owned()),

@@ -1,7 +1,7 @@
 //! What can be told of a constraint's SQL without evaluating it.
 
 use super::constant::Evaluator;
-use super::model::Affinity;
+use super::model::{Affinity, Table};
 use super::sql::cursor::{nesting, span, unwrapped};
 use super::sql::lexer::{TokenKind, tokens};
 use crate::format::{Encoding, Value};
@@ -10,6 +10,20 @@ use crate::format::{Encoding, Value};
 pub fn mentions(sql: &str, name: &str) -> bool {
     tokens(sql)
         .any(|it| matches!(it.kind, TokenKind::Word | TokenKind::Quoted) && it.unquoted().eq_ignore_ascii_case(name))
+}
+
+/// The columns that an expression reads, itself or through generated columns, in order.
+pub fn columns_read_by<'a>(table: &'a Table, expressions: impl IntoIterator<Item = &'a String>) -> Vec<usize> {
+    let (mut pending, mut read) = (Vec::from_iter(expressions), vec![false; table.columns.len()]);
+    while let Some(sql) = pending.pop() {
+        for (column, is_read) in
+            table.columns.iter().zip(&mut read).filter(|(it, read)| !**read && mentions(sql, &it.name))
+        {
+            *is_read = true;
+            pending.extend(&column.expression);
+        }
+    }
+    (0..read.len()).filter(|&at| read[at]).collect()
 }
 
 /// The numbers and strings in an expression, with text in UTF-8.

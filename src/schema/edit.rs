@@ -148,6 +148,7 @@ fn plain_table(columns: Vec<(String, &str)>) -> Table {
         collation: Collation::Binary,
         not_null: false,
         generated: Generated::No,
+        expression: None,
         default: Some(Value::Null),
         default_varies: false,
         choices: Vec::new(),

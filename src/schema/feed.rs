@@ -56,9 +56,7 @@ pub fn dropping_rows(schema: &Schema, triggers: impl Iterator<Item = ObjectId>) 
 
 fn insert(schema: &Schema, sql: &str, statement: Phrase, table: ObjectId) -> Option<(ObjectId, Feed)> {
     let mut cursor = Cursor::new(statement);
-    cursor.eat_any(&["INSERT OR REPLACE", "INSERT OR IGNORE", "INSERT", "REPLACE"]).then_some(())?;
-    cursor.expect("INTO")?;
-    let id = schema.find(&cursor.name()?.unquoted())?;
+    let id = super::mirror::inserted_into(schema, &mut cursor)?;
     let target = schema.virtual_table(id)?;
     let Content::External { table: content, .. } = &target.content else { return None };
     let names: Vec<_> = match cursor.group() {

@@ -16,16 +16,13 @@ pub fn inserts(schema: &Schema, sql: &str, table: ObjectId, layout: &Layout) -> 
     let Some(trigger) = trigger.filter(|trigger| trigger.after_insert) else { return Vec::new() };
     let read = |statement: &Phrase| {
         let mut cursor = Cursor::new(statement);
-        cursor.eat_any(&["INSERT OR REPLACE", "INSERT OR IGNORE", "INSERT", "REPLACE"]).then_some(())?;
-        cursor.expect("INTO")?;
-        let name = cursor.name()?.unquoted();
-        let id = schema.find(&name)?;
+        let id = inserted_into(schema, &mut cursor)?;
         let target = schema.virtual_table(id).filter(|target| target.content != Content::None)?;
         matches!(target.module, Module::Fts3 | Module::Fts4 | Module::Fts5).then_some(())?;
         let names = split(cursor.group().unwrap_or_default(), ",").filter_map(<[_]>::first);
         let names: Vec<_> = names.map(|name| name.unquoted().to_ascii_lowercase()).collect();
         // A value for the table's own name is a command, not a row.
-        (!names.contains(&name.to_ascii_lowercase())).then_some(())?;
+        (!names.contains(&schema.name(id).to_ascii_lowercase())).then_some(())?;
         let mirror = row_values(cursor).and_then(|(values, filtered)| {
             (values.len() == names.len()).then_some(())?;
             let values: HashMap<_, _> = names.into_iter().zip(values).collect();
@@ -40,6 +37,43 @@ pub fn inserts(schema: &Schema, sql: &str, table: ObjectId, layout: &Layout) -> 
         Some((id, mirror))
     };
     trigger.statements.iter().filter_map(read).collect()
+}
+
+/// A column of a virtual table into which a trigger copies a column of its own table's new row.
+pub struct CopiedColumn {
+    pub target: ObjectId,
+    pub target_column: String,
+    pub table: String,
+    pub column: String,
+}
+
+pub fn copied_columns(schema: &Schema) -> Vec<CopiedColumn> {
+    let mut copied = Vec::new();
+    for entry in schema.objects().map(|(_, object)| &object.entry).filter(|entry| entry.kind == "trigger") {
+        let tokens: Vec<_> = tokens(entry.sql.as_deref().unwrap_or_default()).collect();
+        let trigger = Create::parse(&tokens).and_then(|create| TriggerSyntax::parse(create.body));
+        for statement in trigger.iter().flat_map(|trigger| &trigger.statements) {
+            let mut cursor = Cursor::new(statement);
+            let Some(target) = inserted_into(schema, &mut cursor).filter(|&id| schema.virtual_table(id).is_some())
+            else {
+                continue;
+            };
+            let names = split(cursor.group().unwrap_or_default(), ",").filter_map(<[_]>::first);
+            let values = row_values(cursor).map(|(values, _)| values).unwrap_or_default();
+            copied.extend(names.zip(values).filter_map(|(name, value)| {
+                let [target_column, column] = [name, new_name(value)?].map(|name| name.unquoted().into_owned());
+                Some(CopiedColumn { target, target_column, table: entry.table_name.clone(), column })
+            }));
+        }
+    }
+    copied
+}
+
+/// Steps over the start of an INSERT, and returns its table.
+pub(super) fn inserted_into(schema: &Schema, cursor: &mut Cursor<'_>) -> Option<ObjectId> {
+    cursor.eat_any(&["INSERT OR REPLACE", "INSERT OR IGNORE", "INSERT", "REPLACE"]).then_some(())?;
+    cursor.expect("INTO")?;
+    schema.find(&cursor.name()?.unquoted())
 }
 
 /// The values of the one row that an INSERT gives, and whether a WHERE may withhold it.

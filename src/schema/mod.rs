@@ -19,9 +19,10 @@ mod table;
 mod tests;
 mod text_order;
 
-pub use condition::{conjuncts, constants, mentions};
+pub use condition::{columns_read_by, conjuncts, constants, mentions};
+pub use mirror::copied_columns;
 pub use model::*;
-pub use script::entries_from_script;
+pub use script::{Script, read_script};
 pub use sql::lexer::{Token, tokens};
 pub use table::parse_table;
 pub use text_order::{TextOrder, step};

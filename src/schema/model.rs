@@ -81,6 +81,8 @@ pub struct Column {
     /// Declared, or implied by the key of a WITHOUT ROWID or STRICT table.
     pub not_null: bool,
     pub generated: Generated,
+    /// What a generated column is computed from, as SQL text.
+    pub expression: Option<String>,
     /// What a record too short to hold this column reads as, with affinity applied and text in the database's
     /// encoding. `None` if the default is not a constant.
     pub default: Option<Value<'static>>,

@@ -9,34 +9,45 @@ use super::sql::lexer::{Token, TokenKind, Tokens, tokens};
 use super::sql::statement::{Create, Kind};
 use super::sql::table::{ColumnSyntax, TableSyntax};
 use super::table::is_one_of;
-use crate::format::{Encoding, limits, quote_identifier};
+use crate::format::{limits, quote_identifier};
 
-/// The schema rows that running the CREATE statements in a file of SQL text would leave. Rows that others imply, such
-/// as automatic indexes, are left to [`Schema::build`](super::Schema::build).
-pub fn entries_from_script(bytes: &[u8]) -> Vec<Entry> {
-    let text = decode(bytes);
-    let mut catalog = Catalog::default();
-    let mut lexer = tokens(&text);
-    while let Some(statement) = next_statement(&mut lexer) {
-        catalog.run(&statement, &text);
-    }
-    catalog.entries.into_iter().flatten().collect()
+/// What a file of SQL text defines.
+#[derive(Default)]
+pub struct Script {
+    /// The schema rows that running it would leave. Rows that others imply, such as automatic indexes, are left to
+    /// [`Schema::build`](super::Schema::build).
+    pub entries: Vec<Entry>,
+    /// For each CREATE or ALTER that could not be read, its line and what is wrong.
+    pub unread: Vec<String>,
 }
 
-fn decode(bytes: &[u8]) -> String {
-    // Without a byte order mark, UTF-16 shows in the zero bytes of its ASCII characters.
-    let sample = &bytes[..bytes.len().min(1024)];
-    let zeros = |first: usize| sample.iter().skip(first).step_by(2).filter(|&&byte| byte == 0).count();
-    let encoding = match bytes {
-        [0xff, 0xfe, ..] => Encoding::Utf16Le,
-        [0xfe, 0xff, ..] => Encoding::Utf16Be,
-        _ if zeros(1) > zeros(0) + sample.len() / 8 => Encoding::Utf16Le,
-        _ if zeros(0) > zeros(1) + sample.len() / 8 => Encoding::Utf16Be,
-        _ => Encoding::Utf8,
+pub fn read_script(text: &str) -> Script {
+    let (mut catalog, mut unread) = (Catalog::default(), Vec::new());
+    let (mut lexer, mut line, mut counted_to) = (tokens(text), 1, 0);
+    while let Some(statement) = next_statement(&mut lexer) {
+        let (is_applied, bytes) = (catalog.run(&statement, text).is_some(), span(&statement));
+        line += text[counted_to..bytes.start].matches('\n').count();
+        counted_to = bytes.start;
+        let objection = objection(&statement, &text[bytes], is_applied);
+        unread.extend(objection.map(|why| format!("line {line}: {why}")));
+    }
+    Script { entries: catalog.entries.into_iter().flatten().collect(), unread }
+}
+
+/// Why a statement that was meant to define something did not.
+fn objection(statement: Phrase, sql: &str, is_applied: bool) -> Option<&'static str> {
+    let starts_with = |word: &str| sql.trim_start().get(..word.len()).is_some_and(|it| it.eq_ignore_ascii_case(word));
+    let create = Create::parse(statement);
+    let why = match create.as_ref().map(|create| (create.kind, create.body)) {
+        Some((Kind::Table, body)) if Cursor::new(body).sees("AS") => {
+            "only SQLite can tell the columns of CREATE TABLE … AS"
+        }
+        Some((Kind::Table, body)) if TableSyntax::parse(body).is_none() => "this CREATE TABLE is not valid SQL",
+        None if starts_with("CREATE") => "this CREATE is not valid SQL",
+        None if starts_with("ALTER") && !is_applied => "this ALTER TABLE does not fit the statements before it",
+        _ => return None,
     };
-    let text = encoding.decode(bytes);
-    let line_end = if text.contains('\n') { "\r\n" } else { "\r" };
-    text.trim_end_matches(['\0', '\x1a']).replace(line_end, "\n")
+    Some(if sql.contains('\u{a0}') { "it has no-break spaces, as text from a web page does" } else { why })
 }
 
 /// The next statement's tokens. Of one that cannot change the schema, only the first few are kept.

@@ -184,6 +184,7 @@ impl<'a> Resolver<'a> {
             collation: Collation::Binary,
             not_null: false,
             generated: Generated::No,
+            expression: None,
             default: Some(Value::Null),
             default_varies: false,
             choices: Vec::new(),
@@ -196,7 +197,8 @@ impl<'a> Resolver<'a> {
                     column.default = self.evaluator.default_value(value, affinity);
                     column.default_varies = !reads_alike_in_every_version(value, affinity);
                 }
-                ClauseKind::Generated { stored, .. } => {
+                ClauseKind::Generated { stored, ref expression } => {
+                    column.expression = Some(self.sql[span(expression.tokens)].to_owned());
                     column.generated = if stored { Generated::Stored } else { Generated::Virtual };
                     column.default = None;
                 }

@@ -18,6 +18,7 @@ pub mod names;
 mod options;
 mod raw;
 mod scratch;
+mod script;
 mod threads;
 mod window;
 
@@ -34,6 +35,7 @@ pub use locate::{Location, is_same};
 pub use members::{each_archived, open_to_copy};
 pub use options::{ReadOptions, Sidecar};
 pub use raw::pieces;
+pub use script::{not_text, script_text};
 pub use threads::with_threads;
 pub use window::Window;
 

@@ -32,6 +32,8 @@ pub struct Catalog {
 pub struct Hints {
     pub entries: Vec<Entry>,
     pub header: Option<Header>,
+    /// The statements of a script that could not be read.
+    pub unread: Vec<String>,
 }
 
 impl Hints {
@@ -45,6 +47,7 @@ impl Hints {
 
 pub fn catalog(view: &View, hints: &Hints) -> Catalog {
     let (mut pages, mut view, mut findings) = (Pages::new(view), view.clone(), Findings::default());
+    findings.extend(hints.unread.iter().map(|why| Finding::new(Code::InputUnused, format!("{why}."))));
     Freelist::read(&mut pages);
     let rows = SchemaRows::read(&mut pages);
     let stated = || pages.header.encoding().filter(|_| pages.header.has_sound_settings());

@@ -30,7 +30,7 @@ pub use claims::{Fragment, Weighings, find_copies, samples};
 pub use entries::{IndexView, Mix, Sample, Slot, Tally, default_of, look_up, mix};
 pub use free::Freelist;
 pub use header::header_findings;
-pub use key::{Ascent, Bounds, Key, KeyOrder, KeyRanges};
+pub use key::{Ascent, Bounds, Key, KeyOrder, KeyRanges, encode_value};
 pub use leftovers::Leftovers;
 pub use pages::{Pages, SCHEMA_TREE, UNPLACED_TREE, Use, View};
 pub use records::{Payload, Record, Scratch, recycle, whole_record};

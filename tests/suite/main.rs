@@ -1,7 +1,9 @@
 //! Every integration test, in one binary so that it is linked once.
 
+mod archives;
 mod carve;
 mod carve_labels;
+mod choices;
 mod cli;
 mod common;
 mod corpus;
@@ -17,6 +19,7 @@ mod hostile;
 mod limits;
 mod live;
 mod logs;
+mod merge;
 mod older_sqlite;
 mod owners;
 mod postmortem;

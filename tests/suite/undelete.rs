@@ -49,7 +49,8 @@ fn nearly_all_rows_of_an_emptied_or_dropped_table_return() {
             let truth: BTreeMap<_, _> = before.tables["t"].rows.iter().map(|row| (&row.key, row)).collect();
             let rows = &found.tables["t"].rows;
             let exact = rows.iter().filter(|row| truth.get(&row.key) == Some(row)).count();
-            older += rows.iter().filter(|row| truth.get(&row.key).is_some_and(|last| last != row)).count();
+            let differing = rows.iter().filter(|row| truth.get(&row.key).is_some_and(|last| last != row)).count();
+            older += differing.saturating_sub(told.partial_rows as usize);
             assert!(
                 exact * 100 >= truth.len() * 95,
                 "seed {seed}: {exact} of {} {:?}",
@@ -63,11 +64,6 @@ fn nearly_all_rows_of_an_emptied_or_dropped_table_return() {
     }
 }
 
-fn ask(dir: &Workdir, sql: &str) -> String {
-    let connection = open(&dir.path("out.db")).unwrap();
-    connection.query_row(&format!("SELECT group_concat(it, ' ') FROM ({sql})"), [], |row| row.get(0)).unwrap()
-}
-
 #[test]
 fn a_parent_gets_its_rowid_back_so_that_its_children_rejoin() {
     let dir = Workdir::new();
@@ -75,8 +71,8 @@ fn a_parent_gets_its_rowid_back_so_that_its_children_rejoin() {
     dir.sql("state.db", "PRAGMA foreign_keys = OFF; DELETE FROM sessions WHERE id = 7");
     let withheld = dir.run("undo state.db --table sessions -o out.db").exits(4).says("1 deleted row went back");
     dir.paste(withheld.suggestion()).exits(3);
-    assert_eq!(ask(&dir, "SELECT count(*) AS it FROM messages JOIN sessions ON sessions.id = session"), "100");
-    assert_eq!(ask(&dir, "SELECT row_id || kind AS it FROM salvage_notes"), "7carved");
+    assert_eq!(dir.ask("out.db", "SELECT count(*) FROM messages JOIN sessions ON sessions.id = session"), "100");
+    assert_eq!(dir.ask("out.db", "SELECT row_id || kind FROM salvage_notes"), "7carved");
 }
 
 #[test]
@@ -89,9 +85,9 @@ fn an_old_version_of_a_live_row_stays_out() {
          UPDATE t SET body = 'a second text, which is longer' WHERE id = 5; DELETE FROM t WHERE id = 12",
     );
     dir.run("undo state.db --table t -o out.db --allow-partial").exits(3).says("earlier version of a live row");
-    assert_eq!(ask(&dir, "SELECT count(*) AS it FROM t"), "20");
+    assert_eq!(dir.ask("out.db", "SELECT count(*) FROM t"), "20");
     assert_eq!(
-        ask(&dir, "SELECT body AS it FROM t WHERE id IN (5, 12)"),
+        dir.ask("out.db", "SELECT body FROM t WHERE id IN (5, 12)"),
         "a second text, which is longer first text 12"
     );
 }
@@ -105,5 +101,5 @@ fn a_backup_supplies_the_rows_and_the_definition_that_were_wiped() {
     dir.run("undo state.db --table messages -o out.db --allow-partial").exits(2).says("--backup");
     dir.run("undo state.db --table messages --backup old.db -o out.db --allow-partial").exits(3).says("by_session");
     assert_eq!(dir.messages("out.db"), 100);
-    assert_eq!(ask(&dir, "SELECT DISTINCT kind AS it FROM salvage_notes"), "backup");
+    assert_eq!(dir.ask("out.db", "SELECT DISTINCT kind FROM salvage_notes"), "backup");
 }

@@ -9,6 +9,7 @@ use std::process::{Child, ChildStderr, Command, Stdio};
 use std::time::{Duration, SystemTime};
 
 use rusqlite::Connection;
+use rusqlite::types::Value;
 use serde_json::Value as Json;
 
 const PAGE: usize = 1024;
@@ -100,6 +101,25 @@ impl Workdir {
         Connection::open(self.path(name)).unwrap().execute_batch(sql).unwrap();
     }
 
+    /// Every value that a query gives, with spaces between them. The file must be sound.
+    #[track_caller]
+    pub fn ask(&self, name: &str, sql: &str) -> String {
+        let connection = Connection::open(self.path(name)).unwrap();
+        assert_eq!(connection.query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0)).unwrap(), "ok");
+        let mut statement = connection.prepare(sql).unwrap();
+        let (columns, mut words) = (statement.column_count(), Vec::new());
+        let mut rows = statement.raw_query();
+        while let Some(row) = rows.next().unwrap() {
+            words.extend((0..columns).map(|at| match row.get_unwrap(at) {
+                Value::Integer(number) => number.to_string(),
+                Value::Real(number) => number.to_string(),
+                Value::Text(text) => text,
+                other => format!("{other:?}"),
+            }));
+        }
+        words.join(" ")
+    }
+
     /// A closed database in WAL mode, with 20 sessions.
     pub fn store(&self, name: &str, messages: usize) {
         let schema = format!(
@@ -125,7 +145,7 @@ impl Workdir {
     }
 
     /// Zeroes a page of a closed store, and returns how many cells it had.
-    fn zero_page(&self, name: &str, which: &str) -> u64 {
+    pub fn zero_page(&self, name: &str, which: &str) -> u64 {
         let sql = format!("SELECT pageno, ncell FROM dbstat WHERE {which}");
         let find = |row: &rusqlite::Row| Ok((row.get(0)?, row.get(1)?));
         let (page, cells): (u32, u32) = Connection::open(self.path(name)).unwrap().query_row(&sql, [], find).unwrap();

@@ -1,3 +1,4 @@
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -6,10 +7,10 @@ use crate::cli::bars::Bars;
 use crate::cli::console::{self, Text};
 use crate::cli::shell::path_word;
 use crate::cli::{Status, show};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::platform::with_suffix;
-use crate::runbook::{self, InstallOptions, InstallStep, Installation};
-use crate::terminal::{GOOD, PLAIN};
+use crate::runbook::{self, GivenUp, InstallOptions, InstallStep, Installation};
+use crate::terminal::{BAD, GOOD, PLAIN};
 
 /// Put a verified result in place, keeping what it replaces
 ///
@@ -44,6 +45,13 @@ pub struct Install {
 impl Install {
     pub(super) fn run(self) -> Result<Status> {
         let options = InstallOptions { report: self.report, allow_partial: self.allow_partial, dry_run: self.dry_run };
+        if !self.dry_run && io::stdin().is_terminal() && io::stderr().is_terminal() {
+            let trial = InstallOptions { dry_run: true, ..options.clone() };
+            let alarm = runbook::install(&self.recovered, &self.over, &trial, &Bars::new())?.alarm;
+            if alarm.is_some_and(|alarm| !console::confirm(&format!("{alarm} Install it anyway?"))) {
+                return Err(Error::new(ErrorKind::Refused, &self.over, "nothing was installed", "It is as it was."));
+            }
+        }
         let done = runbook::install(&self.recovered, &self.over, &options, &Bars::new())?;
         if self.json { console::print_json(&done) } else { describe(&self.recovered, &done).print() }?;
         Ok(Status::Done)
@@ -56,6 +64,7 @@ fn describe(recovered: &Path, done: &Installation) -> Text {
         text.heading(GOOD, format!("{target} already is {recovered}; there is nothing to do."));
         return text;
     }
+    done.alarm.iter().for_each(|alarm| text.heading(BAD, alarm));
     text.heading(PLAIN, if done.dry_run { "Plan" } else { "Done" });
     for step in &done.steps {
         match step {
@@ -65,7 +74,11 @@ fn describe(recovered: &Path, done: &Installation) -> Text {
         }
     }
     show::list(&mut text, "Accepted with --allow-partial", &done.accepted);
-    show::list(&mut text, "Warnings", &done.warnings);
+    show::list(&mut text, "Only in the old file", done.given_up.iter().map(given_up));
+    if done.given_up.iter().any(|table| table.rows > 0) {
+        text.line("  If you need those rows too, `sqlite-rescue merge` joins the two files.");
+    }
+    show::list(&mut text, "Warnings", done.warnings.iter().filter(|it| Some(*it) != done.alarm.as_ref()));
     show::statements(&mut text, "For the application's own SQLite to run, before it uses the file", &done.reindex);
     if done.dry_run {
         text.heading(GOOD, "Every check passes. Nothing was changed; run this without --dry-run to install.");
@@ -82,4 +95,12 @@ fn describe(recovered: &Path, done: &Installation) -> Text {
         text.line("  done");
     }
     text
+}
+
+fn given_up(table: &GivenUp) -> String {
+    let counts = [
+        (table.rows, show::counted(table.rows, "row")),
+        (table.changed, format!("its version of {}", show::counted(table.changed, "row"))),
+    ];
+    format!("{}: {}", table.table, crate::words::listed(counts.iter().filter(|it| it.0 > 0).map(|it| &it.1)))
 }

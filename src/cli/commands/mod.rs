@@ -6,6 +6,7 @@ mod history;
 mod inspect;
 mod install;
 mod manual;
+mod merge;
 mod postmortem;
 mod rank;
 mod salvage;
@@ -24,6 +25,7 @@ pub enum Command {
     Carve(carve::Carve),
     History(history::History),
     Undo(undo::Undo),
+    Merge(merge::Merge),
     Snapshot(snapshot::Snapshot),
     Rank(rank::Rank),
     Install(install::Install),
@@ -41,6 +43,7 @@ impl Command {
             Self::Carve(command) => command.run(),
             Self::History(command) => command.run(),
             Self::Undo(command) => command.run(),
+            Self::Merge(command) => command.run(),
             Self::Snapshot(command) => command.run(),
             Self::Rank(command) => command.run(),
             Self::Install(command) => command.run(),

@@ -12,7 +12,7 @@ use crate::cli::{Status, show};
 use crate::error::Result;
 use crate::plan::RecoveryOptions;
 use crate::report::TableStatus;
-use crate::runbook::{self, Age, AgeOrigin, Candidate, RankOptions, Ranking, Verdict};
+use crate::runbook::{self, Age, AgeOrigin, Candidate, MergeAdvice, RankOptions, Ranking, Verdict};
 use crate::terminal::{BAD, DOUBTFUL, GOOD, PLAIN};
 
 /// Tables that get a column of their own.
@@ -64,13 +64,48 @@ fn describe(ranking: &Ranking, options: RankOptions) -> Text {
         Some(choice) => text.heading(GOOD, format!("The newest whole copy is {}.", choice.display())),
         None => text.heading(BAD, "No copy is whole."),
     }
+    if let Some(merge) = ranking.merge.as_ref().filter(|merge| merge.parted) {
+        let is_partial =
+            |copy: &&Candidate| copy.health.loss_detected && [&merge.current, &merge.other].contains(&&copy.path);
+        advise_merge(&mut text, merge, copies.iter().any(is_partial));
+        text.gap();
+        text.line("Or keep one copy alone, and give up the other's rows.");
+    }
+    advise_salvage(&mut text, ranking, &copies, &options);
+    if let Some(merge) = ranking.merge.as_ref().filter(|merge| !merge.parted) {
+        text.gap();
+        advise_merge(&mut text, merge, true);
+    }
+    text
+}
+
+fn advise_merge(text: &mut Text, merge: &MergeAdvice, allow_partial: bool) {
+    let (current, other) = (merge.current.display(), merge.other.display());
+    text.line(format!(
+        "{current} has {} that {other} lacks, and lacks {} of its rows.",
+        counted(merge.only_current, "row"),
+        number(merge.only_other)
+    ));
+    let command =
+        Invocation::ours("merge").path(&merge.current).path(&merge.other).option("--output", [free_output_name()]);
+    let purpose = if merge.parted {
+        "Each was written to after they parted. To keep the rows of both:"
+    } else {
+        "Unless those were deleted on purpose, keep the rows of both:"
+    };
+    text.command(purpose, &command.flag_if(allow_partial, "--allow-partial"));
+}
+
+fn advise_salvage(text: &mut Text, ranking: &Ranking, copies: &[&Candidate], options: &RankOptions) {
     let salvage = |source: &PathBuf, backup: &Option<PathBuf>, allow_partial| {
         let backups = backup.iter().cloned().collect();
-        let recovery = RecoveryOptions { read: options.read.clone(), backups, ..Default::default() };
+        let mut recovery = RecoveryOptions { read: options.read.clone(), backups, ..Default::default() };
+        let donor = copies.iter().find(|copy| copy.path == *source).and_then(|copy| copy.schema.clone());
+        recovery.read.schema = donor.or(recovery.read.schema);
         let command = Invocation::ours("salvage").path(source).recovery(&recovery);
         command.option("--output", [free_output_name()]).flag_if(allow_partial, "--allow-partial")
     };
-    let Some(best) = &ranking.recommendation else { return text };
+    let Some(best) = &ranking.recommendation else { return };
     let (source, rows) = (best.source.display(), counted(best.rows, "row"));
     let filled =
         best.backup.as_ref().map(|it| format!(", with its gaps filled from {},", it.display())).unwrap_or_default();
@@ -87,7 +122,6 @@ fn describe(ranking: &Ranking, options: RankOptions) -> Text {
         }
         None => text.command(format!("{source}{filled} gives the most, {rows}:"), &command),
     }
-    text
 }
 
 /// The required tables; or else those with loss somewhere, and then the largest.
@@ -112,7 +146,11 @@ fn row(copy: &Candidate, tables: &[&str]) -> (anstyle::Style, Vec<String>) {
         Verdict::Empty => (DOUBTFUL, "empty"),
         Verdict::Unrelated | Verdict::Unreadable => (BAD, "unusable"),
     };
-    let origin = copy.age.as_ref().map_or("", |age| if age.origin == AgeOrigin::Name { "name" } else { "mtime" });
+    let origin = copy.age.as_ref().map_or("", |age| match age.origin {
+        AgeOrigin::Name => "name",
+        AgeOrigin::Mtime => "mtime",
+        AgeOrigin::Content => "content",
+    });
     let age = copy.age.as_ref().map(age).unwrap_or_default();
     let mut cells = vec![copy.path.display().to_string(), age, origin.into(), number(copy.rows)];
     cells.extend(tables.iter().map(|&name| match copy.health.tables.get(name) {
@@ -120,7 +158,8 @@ fn row(copy: &Candidate, tables: &[&str]) -> (anstyle::Style, Vec<String>) {
         Some(table) => format!("{} {}", table.status.name(), number(table.rows)),
         None => "-".into(),
     }));
-    cells.push(format!("{verdict} ({})", copy.reason));
+    let donor = copy.schema.as_ref().map(|it| format!(", with the schema of {}", it.display())).unwrap_or_default();
+    cells.push(format!("{verdict} ({}{donor})", copy.reason));
     (style, cells)
 }
 

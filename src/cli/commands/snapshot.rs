@@ -75,7 +75,14 @@ fn describe(source: &Path, options: &SnapshotOptions, snapshot: &runbook::Snapsh
         (_, _, false) => "The database in it is damaged, but a salvage returns everything.".into(),
         _ => "The database in it is damaged, and rows are or may be lost.".into(),
     });
-    let has_saved_log = matches!(options.read.wal, Sidecar::Path(_));
+    let is_deleted = |file: &&SnapshotFile| {
+        manifest.holders.iter().any(|it| it.deleted && it.descriptor.as_ref() == Some(&file.source))
+    };
+    let deleted_log = manifest.files.iter().find(is_deleted).map(|file| snapshot.folder.join(&file.name));
+    if let Some(log) = &deleted_log {
+        text.line(format!("A process is still using a deleted WAL. That log is saved too, as {}", log.display()));
+    }
+    let has_saved_log = deleted_log.is_some() || matches!(options.read.wal, Sidecar::Path(_));
     let log_in_danger = !has_saved_log && show::save_deleted_log(&mut text, source, &manifest.holders, !health.damaged);
     let as_of = options.read.as_of.map(|commit| commit.to_string());
     if as_of.is_some() {
@@ -84,6 +91,7 @@ fn describe(source: &Path, options: &SnapshotOptions, snapshot: &runbook::Snapsh
     let needs_salvage = health.damaged || has_saved_log || as_of.is_some();
     if needs_salvage && health.error.is_none() && manifest.unchanged && !log_in_danger {
         let salvage = Invocation::ours("salvage").path(&snapshot.folder).option("--as-of", as_of);
+        let salvage = salvage.option("--wal", deleted_log.filter(|log| log.extension() == Some("deleted".as_ref())));
         let salvage = salvage.option("--output", [free_output_name()]);
         text.command("Next:", &salvage.flag_if(health.loss_detected, "--allow-partial"));
     }

@@ -30,6 +30,8 @@ pub fn damage(text: &mut Text, assessment: &Assessment) {
         format!("{owner}{} ({}{more})", first.message, first.code.name())
     };
     list(text, "Findings", firsts.map(line));
+    let unused = assessment.findings.iter().filter(|finding| finding.code == Code::InputUnused);
+    list(text, "Given, but of no use", unused.map(|finding| &finding.message));
 }
 
 /// No damage, but it tells which state of the database is being read.

@@ -21,7 +21,9 @@ pub fn holders(text: &mut Text, holders: &[Holder], checked: bool) {
     }
     if !checked {
         text.gap();
-        text.line("Not every process could be checked for having the file open: the system hides some from this user.");
+        text.line(
+            "Not every process could be checked for having the file open: this is a container, or some are hidden.",
+        );
     }
 }
 

@@ -8,7 +8,7 @@ mod tables;
 pub use damage::damage;
 pub use holders::{holders, save_deleted_log};
 pub use summary::summary;
-pub use tables::{rows_back, shortfall, tables};
+pub use tables::{has_named_rows, rows_back, shortfall, tables};
 
 use super::console::Text;
 use crate::report::ForeignKeyViolation;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::cli::console::Text;
-use crate::cli::shell::Invocation;
+use crate::cli::shell::{Invocation, free_output_name};
 use crate::cli::show;
 use crate::report::Report;
 use crate::salvage::SalvageOptions;
@@ -21,7 +21,7 @@ pub fn summary(source: &Path, options: &SalvageOptions, report: &Report, details
     show::list(&mut text, "Warnings", &report.warnings);
     show::statements(&mut text, "For the application's own SQLite to run, before it uses the file", &report.reindex);
     show::holders(&mut text, &found.holders, found.holders_checked);
-    verdict(&mut text, &options.output_path(source), report);
+    text.gap();
     if report.output.is_some() {
         let extra = [
             (&report.notes_table, "the rows that may be inexact"),
@@ -32,10 +32,10 @@ pub fn summary(source: &Path, options: &SalvageOptions, report: &Report, details
         }
     }
     text.line(format!("Report: {}", options.report_path(source).display()));
+    verdict(&mut text, &options.output_path(source), report);
     let log_in_danger = !matches!(options.recovery.read.wal, crate::Sidecar::Path(_))
         && show::save_deleted_log(&mut text, source, &found.holders, show::is_sound_on_disk(found));
     if !log_in_danger {
-        text.gap();
         next_step(&mut text, source, options, report);
     }
     text
@@ -67,26 +67,61 @@ fn next_step(text: &mut Text, source: &Path, options: &SalvageOptions, report: &
     let found = &report.assessment;
     if !found.source.unchanged {
         text.line("Stop the processes that write to the source, then run this again.");
+    } else if !show::has_named_rows(found)
+        && found.tables.values().all(|table| !table.excluded)
+        && (found.damaged || found.tables.is_empty())
+    {
+        without_rows(text, source, options, report);
+    } else if let Some(backup) =
+        found.backups.iter().find(|it| it.rows_left > Some(0) && report.complete && report.merged.is_empty())
+    {
+        let merge = Invocation::ours("merge").path(source).path(&backup.path).option("--output", [free_output_name()]);
+        text.command(
+            "The backup has rows that this result lacks. Unless they were deleted on purpose, keep those of both:",
+            &merge,
+        );
+        advise_install(text, "Or else, with the application stopped, install this result:", source, options, report);
     } else if report.output.is_none() {
         text.command("To write what survives:", &Invocation::again_with("--allow-partial"));
-        if options.recovery.backups.is_empty() {
+        if options.recovery.backups.is_empty() && report.merged.is_empty() {
             text.line("If you have an older copy, add --backup FILE to fill the gaps from it.");
         }
     } else if report.verified {
-        let target = likely_target(source, report);
-        let install = Invocation::ours("install")
-            .path(options.output_path(source))
-            .option("--over", [target.as_deref().unwrap_or("PATH/TO/THE/LIVE.db".as_ref())])
-            .option("--report", &options.report)
-            .flag_if(
-                !report.complete
-                    || !report.foreign_key_check.is_empty()
-                    || found.tables.values().any(|table| table.excluded),
-                "--allow-partial",
-            );
-        text.command("With the application stopped, put it in place of the file that the application uses:", &install);
+        let purpose = "With the application stopped, put it in place of the file that the application uses:";
+        advise_install(text, purpose, source, options, report);
     } else {
         text.line("Keep the source. The output can be read to copy rows from, and the report says what failed.");
+    }
+}
+
+fn advise_install(text: &mut Text, purpose: &str, source: &Path, options: &SalvageOptions, report: &Report) {
+    let has_excluded = report.assessment.tables.values().any(|table| table.excluded);
+    let install = Invocation::ours("install")
+        .path(options.output_path(source))
+        .option("--over", [likely_target(source, report).unwrap_or_else(|| "PATH/TO/THE/LIVE.db".into())])
+        .option("--report", &options.report)
+        .flag_if(!report.complete || !report.foreign_key_check.is_empty() || has_excluded, "--allow-partial");
+    text.command(purpose, &install);
+}
+
+/// The next thing to try when no row has come back to a table of the application's.
+fn without_rows(text: &mut Text, source: &Path, options: &SalvageOptions, report: &Report) {
+    let found = &report.assessment;
+    let has_records =
+        found.cells.lost_and_found > 0 || found.tables.values().any(|table| !table.sample_rows.is_empty());
+    if has_records {
+        let again =
+            Invocation::ours("salvage").path(source).recovery(&options.recovery).option("--schema", ["FRESH.db"]);
+        text.line("Do not install this: rows survive, but their tables' definitions are lost.");
+        let purpose = "Let the application make an empty database somewhere else, and give that as the schema:";
+        text.command(purpose, &again.option("--output", [free_output_name()]).flag_if(true, "--allow-partial"));
+    } else {
+        text.line("Do not install this: it has no rows.");
+        text.command(
+            "Look for a better copy among your backups:",
+            &Invocation::ours("rank").path(source).path("BACKUPS"),
+        );
+        text.command("Or search this file's free space:", &Invocation::ours("carve").path(source));
     }
 }
 

@@ -1,13 +1,18 @@
 //! What comes back of each table.
 
+use std::collections::BTreeMap;
+
 use super::{counted, list, number};
 use crate::cli::console::Column::{Left, Right};
 use crate::cli::console::Text;
 use crate::report::{Assessment, Origin, SkippedRange, TableReport, TableStatus};
 use crate::terminal::{BAD, DOUBTFUL, PLAIN};
+use crate::words::listed;
 
 /// With more tables than this, the complete ones are only counted.
 const TABLES_SHOWN: usize = 40;
+/// With more tables than this in doubt for one reason, they share a line.
+const ALIKE_SHOWN: usize = 5;
 const RANGES_SHOWN: usize = 4;
 const SAMPLE_WIDTH: usize = 24;
 const SAMPLE_COLUMNS: usize = 8;
@@ -19,6 +24,29 @@ pub fn tables(text: &mut Text, assessment: &Assessment) {
     if own > TABLES_SHOWN {
         shown.retain(|(_, table)| !sound(table));
     }
+    let hidden = own - shown.len();
+    // Tables that show no damage of their own, and are doubted for one reason that concerns them all.
+    let reason = |table: &TableReport| match &table.skipped_ranges[..] {
+        [first, rest @ ..]
+            if table.rows_lost().is_none()
+                && table.noted_rows + table.rejected_rows == 0
+                && table.sample_rows.is_empty()
+                && !table.excluded =>
+        {
+            rest.iter()
+                .chain([first])
+                .all(|it| it.reason == first.reason && it.pages.is_empty())
+                .then_some(first.reason)
+        }
+        _ => None,
+    };
+    let mut alike = BTreeMap::<_, Vec<_>>::new();
+    shown
+        .iter()
+        .filter_map(|it| Some((reason(it.1)?, *it)))
+        .for_each(|(reason, table)| alike.entry(reason).or_default().push(table));
+    alike.retain(|_, tables| tables.len() > ALIKE_SHOWN);
+    shown.retain(|(_, table)| reason(table).is_none_or(|reason| !alike.contains_key(&reason)));
     text.gap();
     if !shown.is_empty() {
         let columns = [
@@ -32,13 +60,30 @@ pub fn tables(text: &mut Text, assessment: &Assessment) {
         ];
         text.table(&columns, &shown.iter().map(|(name, table)| row(name, table)).collect::<Vec<_>>());
     }
-    for (count, noun) in [(own - shown.len(), "other table"), (internal, "internal table")] {
+    for (reason, tables) in &alike {
+        let (count, rows) =
+            (counted(tables.len() as u64, "table"), counted(tables.iter().map(|it| it.1.rows).sum(), "row"));
+        let names = listed(tables.iter().map(|it| it.0));
+        text.styled(
+            DOUBTFUL,
+            format!("  {count} with {rows} may lack some, for one reason ({}): {names}", reason.name()),
+        );
+    }
+    for (count, noun) in [(hidden, "other table"), (internal, "internal table")] {
         if count > 0 {
             text.line(format!("  ({}: complete)", counted(count as u64, noun)));
         }
     }
-    let gaps = shown.iter().filter(|(_, table)| !table.skipped_ranges.is_empty() && !table.excluded);
-    list(text, "Where rows are or may be missing", gaps.map(|(name, table)| format!("{name}: {}", ranges(table))));
+    let mut gaps = BTreeMap::<_, Vec<_>>::new();
+    let may_lack_rows =
+        |table: &TableReport| !table.skipped_ranges.is_empty() && !table.excluded && table.rows_lost() != Some(0);
+    shown
+        .iter()
+        .filter(|(_, table)| may_lack_rows(table))
+        .for_each(|(name, table)| gaps.entry(ranges(table)).or_default().push(name));
+    let mut gaps: Vec<_> = gaps.into_iter().map(|(ranges, names)| format!("{}: {ranges}", listed(names))).collect();
+    gaps.sort();
+    list(text, "Where rows are or may be missing", gaps);
     for (name, table) in shown.iter().filter(|(_, table)| !table.sample_rows.is_empty()).take(TABLES_SHOWN) {
         text.heading(PLAIN, format!("First rows of {name}, whose definition is lost (--schema can supply it)"));
         table.sample_rows.iter().for_each(|row| text.line(format!("  {}", sample(row))));
@@ -98,6 +143,11 @@ fn counted_tables(assessment: &Assessment) -> impl Iterator<Item = &TableReport>
     assessment.tables.values().filter(|table| !table.internal && !table.derived && !table.excluded)
 }
 
+/// Whether any row is back in a table that has its own name.
+pub fn has_named_rows(assessment: &Assessment) -> bool {
+    counted_tables(assessment).any(|table| table.rows > 0 && table.sample_rows.is_empty())
+}
+
 /// "1,200 rows in 3 tables".
 pub fn rows_back(assessment: &Assessment) -> String {
     let rows = counted_tables(assessment).map(|table| table.rows).sum();
@@ -121,5 +171,12 @@ pub fn shortfall(assessment: &Assessment) -> String {
         (unproven, format!("{indexes} for the application to rebuild")),
     ];
     let parts: Vec<_> = parts.into_iter().filter(|(count, _)| *count > 0).map(|(_, part)| part).collect();
-    if parts.is_empty() { "no proof that nothing is lost".into() } else { parts.join(", ") }
+    let has_rejected = counted_tables(assessment).any(|table| table.rejected_rows > 0);
+    if parts.is_empty() && has_rejected {
+        "rows set aside".into()
+    } else if parts.is_empty() {
+        "no proof that nothing is lost".into()
+    } else {
+        parts.join(", ")
+    }
 }

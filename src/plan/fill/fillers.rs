@@ -123,8 +123,13 @@ impl Plan {
 
     /// Gives each column of a table its filler, unless it has one.
     pub(super) fn choose_fillers(&mut self, id: ObjectId) {
-        let (Some(reader), Some(table)) = (self.reader(id), self.tables.get(&id)) else { return };
+        self.fillers.insert(id, self.fillers_for(id));
+    }
+
+    /// The filler of each column that needs one.
+    pub fn fillers_for(&self, id: ObjectId) -> TableFillers {
         let mut fillers = self.fillers.get(&id).cloned().unwrap_or_default();
+        let (Some(reader), Some(table)) = (self.reader(id), self.tables.get(&id)) else { return fillers };
         let samples = self.sample_values(&reader, table);
         for field in reader.fields() {
             let texts = texts_of(&reader, &samples[field]);
@@ -135,8 +140,7 @@ impl Plan {
                 fillers.columns.entry(field).or_insert_with(|| self.filler(&reader, field, &samples[field]));
             }
         }
-        drop(reader);
-        self.fillers.insert(id, fillers);
+        fillers
     }
 
     /// For each field, the values that the first rows have there, but for NULL and what is not known.

@@ -71,6 +71,11 @@ pub fn mode(metadata: &Metadata) -> Option<u32> {
     Some(metadata.mode() & 0o777)
 }
 
+/// Whether the modes of `file` let the owner of `process` write to it.
+pub fn is_writer_of(process: &Metadata, file: &Metadata) -> bool {
+    process.uid() == file.uid() || (process.gid() == file.gid() && file.mode() & 0o020 != 0) || file.mode() & 0o002 != 0
+}
+
 /// Creates a file that is no more open than `like`, nor than the `ordinary` new file that shows the umask.
 pub fn create_like(path: &Path, like: Option<&Path>, ordinary: &File) -> io::Result<()> {
     let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;

@@ -1,6 +1,7 @@
 //! Putting a verified result in the place of the damaged database.
 
 mod checks;
+mod given_up;
 mod steps;
 
 use std::fs::{self, File, TryLockError};
@@ -10,6 +11,7 @@ use std::time::SystemTime;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use given_up::GivenUp;
 pub use steps::InstallStep;
 
 use self::checks::refusal;
@@ -59,6 +61,12 @@ pub struct Installation {
     /// Statements for the application's own SQLite to run before it uses the file, as the report lists them.
     #[serde(default)]
     pub reindex: Vec<String>,
+    /// For each table, the rows that the target has and the result lacks.
+    #[serde(default)]
+    pub given_up: Vec<GivenUp>,
+    /// Why the result is probably not what the application needs: it has no tables, or none of the target's.
+    #[serde(default)]
+    pub alarm: Option<String>,
 }
 
 /// Puts a copy of `recovered` in the place of `target`, and keeps the old files as `<target>.corrupt-<time>`.
@@ -84,10 +92,13 @@ pub fn install(
     let hashes = checks::target_hashes(&target);
     let in_place = !target.is_symlink() && hashes == [recovered.describe().sha256];
     let (steps, kept) = if in_place { (Vec::new(), None) } else { steps::plan(&target) };
-    let warnings = if in_place { Vec::new() } else { warnings(&report, &hashes, holders_checked) };
+    let mut warnings = if in_place { Vec::new() } else { warnings(&report, &hashes, holders_checked) };
+    let mut comparison = given_up::Comparison::default();
     if !in_place {
         checks::require_no_newer_rows(&report, &target, &hashes, options)?;
         platform::require_space(folder_of(&target), recovered.size())?;
+        comparison = given_up::compare(recovered.path(), &target, progress);
+        warnings.splice(..0, comparison.alarm.clone());
     }
     if !in_place && !options.dry_run {
         let staged = stage(&recovered, &target, progress)?;
@@ -108,6 +119,8 @@ pub fn install(
         accepted,
         warnings,
         reindex: report.reindex,
+        given_up: comparison.given_up,
+        alarm: comparison.alarm,
     })
 }
 

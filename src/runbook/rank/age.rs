@@ -34,6 +34,8 @@ pub enum AgeOrigin {
     Mtime,
     /// A date in the name of the file or of its folder.
     Name,
+    /// Its rows: another copy descends from it, so it is no newer than that one.
+    Content,
 }
 
 /// Ordered from old to new.
@@ -41,6 +43,7 @@ pub enum AgeOrigin {
 pub struct Moment {
     time: Timestamp,
     modified: Timestamp,
+    is_by_content: bool,
 }
 
 impl Moment {
@@ -57,11 +60,20 @@ impl Moment {
     pub fn written_at(written: SystemTime, main: &Path) -> Option<Self> {
         let modified = Timestamp::try_from(written).ok()?;
         let named = main.ancestors().take(2).find_map(|path| time_in(&path.file_name()?.to_string_lossy()));
-        Some(Self { time: named.map_or(modified, |named| named.min(modified)), modified })
+        Some(Self { time: named.map_or(modified, |named| named.min(modified)), modified, is_by_content: false })
+    }
+
+    pub fn just_before(self) -> Self {
+        let time = self.time.saturating_sub(jiff::SignedDuration::from_nanos(1)).unwrap_or(self.time);
+        Self { time, is_by_content: true, ..self }
     }
 
     pub fn age(self, now: Timestamp) -> Age {
-        let origin = if self.time == self.modified { AgeOrigin::Mtime } else { AgeOrigin::Name };
+        let origin = match self.time == self.modified {
+            _ if self.is_by_content => AgeOrigin::Content,
+            true => AgeOrigin::Mtime,
+            false => AgeOrigin::Name,
+        };
         Age { time: files::time_text(self.time), seconds: now.as_second() - self.time.as_second(), origin }
     }
 }

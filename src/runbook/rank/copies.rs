@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::age::Moment;
+use super::content::Marks;
 use super::discover::Found;
 use super::judge::Probed;
 use crate::platform::with_suffix;
@@ -11,22 +12,28 @@ use crate::runbook::Health;
 use crate::source::{ReadOptions, Window, each_archived, open_file};
 
 /// Members are probed as they are met, so that only one archive is unpacked at a time.
-pub fn probe_copies(found: Found, read: &ReadOptions, probe: impl Fn(&Path) -> Health) -> Vec<Probed> {
+pub fn probe_copies(found: Found, read: &ReadOptions, probe: impl Fn(&Path) -> (Health, Marks)) -> Vec<Probed> {
     let mut copies = Vec::new();
     let listed = each_archived(&found.path, read, &mut |member| {
         let moment = member.modified.and_then(|written| Moment::written_at(written, &member.path));
         let is_partial_output = member.path != found.path && is_partial_output(&member.path, read);
         let (path, named) = (member.path, found.named);
-        let health = probe(&path);
-        copies.push(Probed { moment, health, found: Found { main: path.clone(), path, named, is_partial_output } });
+        let (health, marks) = probe(&path);
+        copies.push(Probed {
+            moment,
+            health,
+            marks,
+            schema: None,
+            found: Found { main: path.clone(), path, named, is_partial_output },
+        });
     });
     // An archive that could not be read to its end may hold the best copy, so it gets a row that says why.
-    let health = match listed {
+    let (health, marks) = match listed {
         _ if copies.is_empty() => probe(&found.path),
-        Err(error) => Health::new(Err(error)),
+        Err(error) => (Health::new(Err(error)), Marks::default()),
         Ok(()) => return copies,
     };
-    copies.push(Probed { moment: Moment::of(&found.main), health, found });
+    copies.push(Probed { moment: Moment::of(&found.main), health, marks, schema: None, found });
     copies
 }
 

@@ -1,12 +1,16 @@
 //! Which copies are whole, going by their content alone.
 
 use std::cmp::Reverse;
+use std::path::PathBuf;
 
 use super::age::Moment;
+use super::content::Marks;
 use super::discover::Found;
 use super::{Health, Verdict};
+use crate::plan::RecoveryOptions;
 use crate::report::TableStatus;
 use crate::runbook::TableHealth;
+use crate::source::ReadOptions;
 
 /// A database that has shrunk to less than this part of an older copy was more likely made anew than cleaned up.
 const SHRUNK: u64 = 10;
@@ -17,6 +21,16 @@ pub struct Probed {
     pub found: Found,
     pub moment: Option<Moment>,
     pub health: Health,
+    pub marks: Marks,
+    /// The copy that supplies its lost definitions.
+    pub schema: Option<PathBuf>,
+}
+
+impl Probed {
+    pub fn options(&self, read: &ReadOptions) -> RecoveryOptions {
+        let read = ReadOptions { schema: self.schema.clone().or_else(|| read.schema.clone()), ..read.clone() };
+        RecoveryOptions { read, ..RecoveryOptions::default() }
+    }
 }
 
 /// The tables that decide: those required, or else all.
@@ -94,7 +108,7 @@ fn emptied<'a>(copy: &Probed, relatives: &[&'a Probed], wanted: Wanted) -> Optio
 
 /// Which copies are of the database in question: those with the required tables, or else those like the first
 /// that was named, or else the largest group of like ones.
-fn family(copies: &[Probed], wanted: Wanted) -> Vec<bool> {
+pub fn family(copies: &[Probed], wanted: Wanted) -> Vec<bool> {
     if !wanted.0.is_empty() {
         return copies.iter().map(|copy| wanted.missing(&copy.health).is_none()).collect();
     }

@@ -1,6 +1,7 @@
 //! Choosing which of several copies to recover from.
 
 mod age;
+mod content;
 mod copies;
 mod discover;
 mod judge;
@@ -18,9 +19,11 @@ use serde::{Deserialize, Serialize};
 
 pub use age::{Age, AgeOrigin};
 
+use self::content::{Marks, with_plan};
 use self::discover::Found;
 use self::judge::{Probed, Wanted};
 use super::{Health, json_path};
+use crate::assess::assessment;
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::RecoveryOptions;
 use crate::progress::{Progress, Stage};
@@ -55,6 +58,27 @@ pub struct Ranking {
     pub recommendation: Option<Recommendation>,
     /// The best first.
     pub candidates: Vec<Candidate>,
+    /// Two copies that each have rows which the other lacks; null if none were found.
+    #[serde(default)]
+    pub merge: Option<MergeAdvice>,
+}
+
+/// A merge to run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct MergeAdvice {
+    /// The newer copy.
+    #[serde(serialize_with = "json_path::one")]
+    pub current: PathBuf,
+    /// The older one.
+    #[serde(serialize_with = "json_path::one")]
+    pub other: PathBuf,
+    /// Rows that only the newer has.
+    pub only_current: u64,
+    /// Rows that only the older has.
+    pub only_other: u64,
+    /// Each was written to after they parted. Otherwise the older one's rows may simply have been deleted since.
+    pub parted: bool,
 }
 
 /// One copy.
@@ -74,7 +98,10 @@ pub struct Candidate {
     pub age: Option<Age>,
     /// The rows that come back of the wanted tables.
     pub rows: u64,
-    /// What a salvage of it alone would return.
+    /// The copy that supplies its lost definitions, as `--schema`; null if it needs none.
+    #[serde(default, serialize_with = "json_path::optional")]
+    pub schema: Option<PathBuf>,
+    /// What a salvage of it would return, without a backup.
     #[serde(flatten)]
     pub health: Health,
 }
@@ -106,6 +133,9 @@ pub struct Recommendation {
     /// An older copy that fills its gaps.
     #[serde(serialize_with = "json_path::optional")]
     pub backup: Option<PathBuf>,
+    /// A copy that supplies its lost definitions.
+    #[serde(default, serialize_with = "json_path::optional")]
+    pub schema: Option<PathBuf>,
     /// The result will not be complete.
     pub allow_partial: bool,
     /// The rows that it returns of the wanted tables.
@@ -127,7 +157,11 @@ pub fn rank(paths: &[PathBuf], options: &RankOptions, progress: &dyn Progress) -
         let next_step = "Salvage that copy with --as-of, and rank the result with the others.";
         return Err(Error::new(ErrorKind::Usage, first, "a commit's number holds for one log only", next_step));
     }
-    let (copies, wanted, now) = (probe_all(found, &options.read, progress), Wanted(&options.require), Timestamp::now());
+    let (mut copies, wanted, now) =
+        (probe_all(found, &options.read, progress), Wanted(&options.require), Timestamp::now());
+    supply_definitions(&mut copies, &options.read);
+    let related = judge::family(&copies, wanted);
+    content::order(&mut copies, &related, &options.read);
     let verdicts = judge::judge(&copies, wanted);
     let mut judged: Vec<_> = copies.into_iter().zip(verdicts).collect();
     judged.sort_by_key(|(copy, (verdict, _))| (*verdict, Reverse((copy.moment, wanted.rows(&copy.health)))));
@@ -135,6 +169,10 @@ pub fn rank(paths: &[PathBuf], options: &RankOptions, progress: &dyn Progress) -
     let having = |it| judged.iter().filter(move |(_, (verdict, _))| *verdict == it).map(|(copy, _)| copy);
     let choice = having(Verdict::Whole).next();
     let recommendation = recommend(choice, &having(Verdict::Partial).collect::<Vec<_>>(), options);
+    let mut usable: Vec<_> = [Verdict::Whole, Verdict::Partial, Verdict::Empty].into_iter().flat_map(having).collect();
+    usable.sort_by_key(|copy| Reverse(copy.moment));
+    let best = recommendation.as_ref().and_then(|it| usable.iter().find(|copy| copy.found.path == it.source));
+    let merge = best.and_then(|best| content::merge_advice(best, &usable, &options.read));
     let choice = choice.map(|copy| copy.found.path.clone());
     let candidate = |(copy, (verdict, reason)): (Probed, _)| Candidate {
         path: copy.found.path,
@@ -143,10 +181,11 @@ pub fn rank(paths: &[PathBuf], options: &RankOptions, progress: &dyn Progress) -
         reason,
         age: copy.moment.map(|moment| moment.age(now)),
         rows: wanted.rows(&copy.health),
+        schema: copy.schema,
         health: copy.health,
     };
     let candidates = judged.into_iter().map(candidate).collect();
-    Ok(Ranking { rank_version: RANK_VERSION, choice, recommendation, candidates })
+    Ok(Ranking { rank_version: RANK_VERSION, choice, recommendation, candidates, merge })
 }
 
 /// Threads of our own, not rayon's: one that waits there takes up more work, and each copy may need unpacking.
@@ -158,8 +197,14 @@ fn probe_all(found: Vec<Found>, read: &ReadOptions, progress: &dyn Progress) -> 
     let queue = Mutex::new(found.into_iter().enumerate());
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
     let work = || {
-        let probed = std::iter::from_fn(next)
-            .map(|(at, found)| (at, copies::probe_copies(found, &read, |path| probe(path, None, &read))));
+        let probed = std::iter::from_fn(next).map(|(at, found)| {
+            (
+                at,
+                copies::probe_copies(found, &read, |path| {
+                    probe(path, &RecoveryOptions { read: read.clone(), ..Default::default() })
+                }),
+            )
+        });
         probed.inspect(|_| progress.advance(1)).collect::<Vec<_>>()
     };
     let mut probed: Vec<_> = thread::scope(|scope| {
@@ -172,17 +217,43 @@ fn probe_all(found: Vec<Found>, read: &ReadOptions, progress: &dyn Progress) -> 
     probed.into_iter().flat_map(|(_, copies)| copies).filter(|copy| seen.insert(copy.found.path.clone())).collect()
 }
 
-fn probe(path: &Path, backup: Option<&Path>, read: &ReadOptions) -> Health {
-    let backups = backup.map(Path::to_owned).into_iter().collect();
-    Health::new(crate::inspect(path, &RecoveryOptions { read: read.clone(), backups, ..Default::default() }, &()))
+fn probe(path: &Path, options: &RecoveryOptions) -> (Health, Marks) {
+    match with_plan(path, options, |plan| (assessment(plan, &plan.findings, Vec::new()), Marks::of(plan))) {
+        Ok((found, marks)) => (Health::new(Ok(found)), marks),
+        Err(error) => (Health::new(Err(error)), Marks::default()),
+    }
+}
+
+/// Reads each copy that has lost definitions again, with those of the newest copy that gives its rows a table.
+fn supply_definitions(copies: &mut [Probed], read: &ReadOptions) {
+    let is_nameless =
+        |name: &String| name.strip_prefix("recovered_").is_some_and(|number| number.parse::<u32>().is_ok());
+    let nameless_rows =
+        |health: &Health| health.tables.iter().filter(|it| is_nameless(it.0)).map(|it| it.1.rows).sum::<u64>();
+    let mut donors: Vec<_> =
+        copies.iter().filter(|it| !it.health.tables.is_empty() && nameless_rows(&it.health) == 0).collect();
+    donors.sort_by_key(|copy| Reverse((copy.found.named, copy.moment)));
+    let donors: Vec<_> = donors.into_iter().take(COMBINATIONS).map(|copy| copy.found.path.clone()).collect();
+    for copy in copies.iter_mut().filter(|copy| read.schema.is_none() && copy.health.loss_detected) {
+        for donor in donors.iter().filter(|donor| **donor != copy.found.path) {
+            let before = nameless_rows(&copy.health);
+            let read = ReadOptions { schema: Some(donor.clone()), ..read.clone() };
+            let found = (before > 0).then(|| probe(&copy.found.path, &RecoveryOptions { read, ..Default::default() }));
+            if let Some(found) = found.filter(|(health, _)| health.error.is_none() && nameless_rows(health) < before) {
+                ((copy.health, copy.marks), copy.schema) = (found, Some(donor.clone()));
+            }
+        }
+    }
 }
 
 /// The `choice`, unless a newer one of the `partial` copies (newest first) gives more, alone or with an older copy.
 fn recommend(choice: Option<&Probed>, partial: &[&Probed], options: &RankOptions) -> Option<Recommendation> {
     let wanted = Wanted(&options.require);
     let plan = |source: &Probed, backup: Option<&Probed>, health: &Health| {
-        let (source, backup) = (source.found.path.clone(), backup.map(|backup| backup.found.path.clone()));
-        let plan = Recommendation { source, backup, allow_partial: health.loss_detected, rows: wanted.rows(health) };
+        let (schema, backup) = (source.schema.clone(), backup.map(|backup| backup.found.path.clone()));
+        let source = source.found.path.clone();
+        let plan =
+            Recommendation { source, backup, schema, allow_partial: health.loss_detected, rows: wanted.rows(health) };
         (plan, wanted.partial_rows(health))
     };
     let mut plans: Vec<_> = choice.map(|choice| plan(choice, None, &choice.health)).into_iter().collect();
@@ -190,7 +261,8 @@ fn recommend(choice: Option<&Probed>, partial: &[&Probed], options: &RankOptions
     for (at, copy) in newer.enumerate().take(COMBINATIONS) {
         plans.push(plan(copy, None, &copy.health));
         if let Some(older) = choice.or(partial.get(at + 1).copied()) {
-            plans.push(plan(copy, Some(older), &probe(&copy.found.path, Some(&older.found.path), &options.read)));
+            let filled = RecoveryOptions { backups: vec![older.found.path.clone()], ..copy.options(&options.read) };
+            plans.push(plan(copy, Some(older), &probe(&copy.found.path, &filled).0));
         }
     }
     // Of equals the first wins: a whole copy before a damaged one, and one file before two.

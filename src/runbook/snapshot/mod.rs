@@ -67,9 +67,17 @@ pub fn snapshot(source: &Path, dest: &Path, options: &SnapshotOptions, progress:
 
     let now = Timestamp::now();
     let taken = |folder: &Path| files::is_taken(folder) || files::is_taken(&with_suffix(folder, UNFINISHED));
-    let folder = files::dated_name(&dest.join(&originals[0].name), now, taken);
-    let unfinished = with_suffix(&folder, UNFINISHED);
-    platform::create_private_folder(&unfinished).map_err(|error| Error::io(dest, "create a folder there", error))?;
+    let (folder, unfinished) = loop {
+        let folder = files::dated_name(&dest.join(&originals[0].name), now, taken);
+        let unfinished = with_suffix(&folder, UNFINISHED);
+        match platform::create_private_folder(&unfinished) {
+            // Another snapshot of this second was quicker, and may even have finished.
+            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
+            Ok(()) if files::is_taken(&folder) => drop(fs::remove_dir(&unfinished)),
+            created => break created.map(|()| (folder, unfinished)),
+        }
+    }
+    .map_err(|error| Error::io(dest, "create a folder there", error))?;
 
     progress.begin(Stage::Copy, bytes);
     let finish = || {
@@ -84,7 +92,7 @@ pub fn snapshot(source: &Path, dest: &Path, options: &SnapshotOptions, progress:
             ..options.read.clone()
         };
         let inspection = crate::inspect(&unfinished, &RecoveryOptions { read, ..Default::default() }, progress);
-        manifest.health = Some(Health::new(inspection));
+        manifest.health = Some(Health::new(inspection.map(|found| found.assessment)));
         write_manifest(&unfinished, &manifest, &originals)?;
         let renamed = platform::sync_folder(&unfinished).and_then(|()| fs::rename(&unfinished, &folder));
         renamed.and_then(|()| platform::sync_folder(dest)).map_err(|error| Error::io(&folder, "finish it", error))?;
@@ -110,6 +118,13 @@ fn open_originals(location: &Location, options: &ReadOptions) -> Result<Vec<Orig
             originals.push(Original { file: files::open(&path, role, options)?, name });
         }
     }
+    if let Some(deleted) = deleted_wal(location).filter(|_| options.wal == Sidecar::Find) {
+        // Each may have commits that the other lacks. The one that SQLite would read now keeps the name.
+        originals.retain(|it| it.file.role() != FileRole::Wal || it.file.size() > 0);
+        let tag = if originals.iter().any(|it| it.file.role() == FileRole::Wal) { "-wal.deleted" } else { "-wal" };
+        let name = with_suffix(name.as_ref(), tag).into();
+        originals.extend(files::open(&deleted, FileRole::Wal, options).ok().map(|file| Original { file, name }));
+    }
     let has_log = originals.iter().any(|original| original.file.role() != FileRole::Shm);
     let file = match location.has_main() {
         false if has_log => SourceFile::missing(&location.main, FileRole::Main, options),
@@ -117,6 +132,12 @@ fn open_originals(location: &Location, options: &ReadOptions) -> Result<Vec<Orig
     };
     originals.insert(0, Original { file, name });
     Ok(originals)
+}
+
+/// A path to a WAL that was deleted, and that a process still has open.
+fn deleted_wal(location: &Location) -> Option<PathBuf> {
+    let holders = platform::holders(&location.main, &[]).0.into_iter();
+    holders.filter(|it| it.deleted && it.path.ends_with("-wal")).find_map(|it| it.descriptor).map(PathBuf::from)
 }
 
 fn copy_all(

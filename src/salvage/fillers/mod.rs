@@ -5,13 +5,14 @@ mod candidates;
 
 use std::collections::BTreeSet;
 
+use super::calculator::bare_column;
 use super::expressions::bracket;
 use super::sqlite::{Db, Outcome, Statement, Target, lift_heap_cap, list};
 use crate::finding::{Code, Finding};
 use crate::format::{Encoding, Value, quote_identifier};
 use crate::plan::{FilledRow, Plan, is_unique};
 use crate::rows::Filler;
-use crate::schema::{Affinity, Collation, KeySource, ObjectId, Schema, Table, conjuncts, mentions};
+use crate::schema::{KeySource, ObjectId, Schema, Table, conjuncts, mentions};
 
 /// Sets of values that are tried for one condition of one row.
 const MOST_TRIES: usize = 4_000;
@@ -84,18 +85,7 @@ struct Trial<'a> {
 impl<'a> Trial<'a> {
     fn new(db: &'a Db, schema: &'a Schema, id: ObjectId, table: &'a Table, broken_if: &'a [String]) -> Outcome<Self> {
         let (name, encoding) = (quote_identifier(schema.name(id)), schema.encoding());
-        let columns = list(&table.fields, |&at| {
-            let column = &table.columns[at];
-            let declared = match column.affinity {
-                Affinity::Blob => "BLOB",
-                Affinity::Text => "TEXT",
-                Affinity::Real => "REAL",
-                Affinity::Numeric | Affinity::Integer => "NUMERIC",
-            };
-            let collation =
-                if matches!(column.collation, Collation::Custom(_)) { "BINARY" } else { column.collation.name() };
-            format!("{} {declared} COLLATE {collation}", quote_identifier(&column.name))
-        });
+        let columns = list(&table.fields, |&at| bare_column(&table.columns[at]));
         db.run(&format!("CREATE TABLE {name}({columns}); INSERT INTO {name} DEFAULT VALUES"))?;
         let name_of = |column: usize| table.columns[column].name.as_str();
         let assignments = list(table.fields.iter().zip(1..), |(&at, number)| {

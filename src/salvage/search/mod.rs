@@ -15,6 +15,7 @@ use std::collections::BTreeMap;
 pub use check::{CheckResult, check};
 use decide::Action;
 pub use decide::{RowAction, SearchFault, SearchPlan, SearchPlans};
+pub use rtree::{each_box, tables_of_boxes};
 use text::{Feeds, Text};
 
 use super::sqlite::{Db, OVER_BUDGET, Outcome, text_value};

@@ -1,15 +1,16 @@
 //! Rebuilds an R-tree from the leaves among its surviving nodes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use byteorder::{BigEndian, ByteOrder};
 
 use super::Search;
 use crate::finding::{Code, Finding};
 use crate::format::{Value, u16_at};
-use crate::plan::{Contents, Row};
-use crate::salvage::sqlite::{Db, Outcome, Streams, list};
-use crate::schema::Module;
+use crate::plan::{Contents, NewRow, Row, TableEdits};
+use crate::report::Origin;
+use crate::salvage::sqlite::{Db, Failure, Outcome, Streams, list};
+use crate::schema::{Module, ObjectId, Schema};
 
 const ROOT: i64 = 1;
 const NODE_HEADER: usize = 4;
@@ -122,6 +123,65 @@ impl<'a> Tree<'a> {
             _ => Value::Real(BigEndian::read_f32(bytes).into()),
         }
     }
+}
+
+/// Visits each entry of an R-tree in the order of their ids. Its values are NULL for the id, and then its other columns.
+pub fn each_box(contents: &dyn Contents, id: ObjectId, visit: &mut dyn FnMut(i64, &[Value<'_>])) -> crate::Result<()> {
+    let Some(tree) = Search::new(contents.schema(), id).map(|search| Tree::new(contents, search)) else {
+        return Ok(());
+    };
+    let mut boxes = BTreeMap::<_, Vec<_>>::new();
+    let mut read = || {
+        let leaves = tree.leaves()?;
+        tree.nodes(|number, bytes, is_exact| {
+            for (id, bounds) in tree.cells(bytes).filter(|_| is_exact && leaves.contains(&number)) {
+                let bounds = bounds.chunks_exact(4).map(|bytes| tree.coordinate(bytes));
+                boxes.insert(id, [Value::Null].into_iter().chain(bounds).collect());
+            }
+            Ok(())
+        })?;
+        tree.rows("rowid", |row| {
+            let auxiliary = row.values.iter().skip(2).map(|value| value.clone().into_owned());
+            row.rowid
+                .and_then(|id| boxes.get_mut(&id))
+                .into_iter()
+                .zip([auxiliary])
+                .for_each(|(it, more)| it.extend(more));
+            Ok(())
+        })
+    };
+    read().map_err(Failure::into_error)?;
+    boxes.iter().for_each(|(&id, values)| visit(id, values));
+    Ok(())
+}
+
+/// Edits that leave an R-tree with these entries, as [`each_box`] gives them: leaves without a root, from which the
+/// writer builds the tree.
+pub fn tables_of_boxes(schema: &Schema, id: ObjectId, boxes: &[NewRow]) -> Vec<(String, TableEdits)> {
+    let Some(search) = Search::new(schema, id) else { return Vec::new() };
+    let coordinates = search.table.arguments.iter().skip(1).filter(|it| !it.trim_start().starts_with('+')).count();
+    let row = |rowid, values| NewRow { rowid, values, origin: Origin::Other, note: None };
+    let (mut nodes, mut map) = (Vec::new(), Vec::new());
+    for (leaf, number) in boxes.chunks(MAX_CELLS).zip(ROOT + 1..) {
+        let mut bytes = (leaf.len() as u32).to_be_bytes().to_vec();
+        for entry in leaf {
+            bytes.extend(entry.rowid.unwrap_or(0).to_be_bytes());
+            bytes.extend(entry.values.iter().skip(1).take(coordinates).flat_map(|value| {
+                match (value, &search.table.module) {
+                    (Value::Real(real), Module::RTree) => (*real as f32).to_be_bytes(),
+                    (whole, Module::RTree) => (whole.whole_number().unwrap_or(0) as f32).to_be_bytes(),
+                    (whole, _) => (whole.whole_number().unwrap_or(0) as i32).to_be_bytes(),
+                }
+            }));
+            let auxiliary = entry.values.iter().skip(1 + coordinates).cloned();
+            map.push(row(entry.rowid, [Value::Null, Value::Integer(number)].into_iter().chain(auxiliary).collect()));
+        }
+        nodes.push(row(Some(number), vec![Value::Null, Value::Blob(bytes.into())]));
+    }
+    let edits = |(suffix, rows)| {
+        (format!("{}_{suffix}", search.name), TableEdits { drops_source_rows: true, rows, ..TableEdits::default() })
+    };
+    [("node", nodes), ("rowid", map), ("parent", Vec::new())].map(edits).into()
 }
 
 /// Gives an R-tree without nodes its empty root, of the size that SQLite would choose.

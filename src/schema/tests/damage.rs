@@ -159,7 +159,7 @@ fn damage_anywhere_leaves_a_consistent_schema() {
                 }
             }
         }
-        damaged.extend(entries_from_script(mutated(&script, &mut random).as_bytes()));
+        damaged.extend(read_script(&mutated(&script, &mut random)).entries);
         let (schema, _) = build(damaged);
         let (again, flaws) = build(kept(&schema));
         assert_eq!(flaws, []);

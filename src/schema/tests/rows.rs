@@ -57,7 +57,7 @@ fn duplicate_and_dangling_rows_are_dropped() {
 #[test]
 fn a_supplied_row_replaces_only_a_damaged_one() {
     let rows = entries(&database(SMALL));
-    let supplied = entries_from_script(SMALL.as_bytes());
+    let supplied = read_script(SMALL).entries;
     let (schema, flaws) = build([&supplied[..], &rows].concat());
     assert_eq!((schema.object(ObjectId(0)).entry.clone(), flaws), (rows[0].clone(), vec![]));
     for sql in ["CREATE TABLE people(id INTEGER, na", "\0\0"] {

@@ -11,7 +11,7 @@ fn texts(rows: Vec<Entry>) -> Vec<[String; 4]> {
 }
 
 fn assert_same(saved: &[u8], script: &str) {
-    let (schema, flaws) = build(entries_from_script(saved));
+    let (schema, flaws) = build(read_script(&crate::source::script_text(saved)).entries);
     assert_eq!(flaws, []);
     assert!(kept(&schema).iter().all(|entry| entry.borrowed && entry.root.is_none()));
     let (ours, expected) = (texts(kept(&schema)), texts(entries(&database(script))));
@@ -23,7 +23,9 @@ fn assert_same(saved: &[u8], script: &str) {
 fn every_way_of_saving_gives_the_same_rows() {
     let script = format!("{AWKWARD}{MODULES}").replace(" -- why\n", "");
     for encoding in Encoding::ALL {
-        for mark in ["", "\u{feff}"] {
+        // UTF-16 is known by its byte order mark.
+        let marks: &[&str] = if encoding == Encoding::Utf8 { &["", "\u{feff}"] } else { &["\u{feff}"] };
+        for mark in marks {
             for line_end in ["\n", "\r\n", "\r"] {
                 assert_same(&encoding.encode(&format!("{mark}{}", script.replace('\n', line_end))), &script);
             }

@@ -7,9 +7,10 @@ use crate::carve::{Confidence, DeadRow, Recency, RowidSource, Status};
 use crate::format::Value;
 use crate::plan::{NewRow, Note, NoteKind};
 use crate::report::{FileRole, Origin};
-use crate::rows::same_value;
+use crate::rows::{Filler, same_value};
 use crate::schema::{Affinity, Generated, Table};
-use crate::survey::{default_of, mix};
+use crate::survey::{Key, default_of, mix};
+use crate::words::listed;
 
 pub struct Candidate {
     pub rowid: Option<i64>,
@@ -76,18 +77,40 @@ impl Candidate {
         known.all(|(a, b)| same_value(a, b))
     }
 
-    pub fn into_row(self) -> NewRow {
+    pub fn into_row(self, target: &Target) -> NewRow {
+        let (table, encoding) = (&target.table, target.settings.geometry.encoding);
         let kind = if self.origin == Origin::Backup { NoteKind::Backup } else { NoteKind::Carved };
-        let note = Note { kind, columns: Vec::new(), detail: self.detail };
-        let values = self.values.into_iter().map(Option::unwrap_or_default).collect();
+        let mut note = Note { kind, columns: Vec::new(), detail: self.detail };
+        let value = |(field, value): (usize, Option<Value<'static>>)| {
+            value.unwrap_or_else(|| {
+                let (at, key) = (table.fields[field], Key::Rowid(self.rowid.unwrap_or(0)));
+                let (column, neutral) = (&table.columns[at], Filler::neutral(&table.columns[at], encoding));
+                let filler = target.fillers.columns.get(&field).unwrap_or(&neutral).value(&key, encoding);
+                note.columns.push(at);
+                if column.not_null { column.affinity.apply(filler, encoding) } else { Value::Null }
+            })
+        };
+        let values = self.values.into_iter().enumerate().map(value).collect();
+        if !note.columns.is_empty() {
+            let names = listed(note.columns.iter().map(|&at| &table.columns[at].name));
+            (note.kind, note.detail) =
+                (NoteKind::Partial, format!("{}; lost, and NULL or a filler: {names}", note.detail));
+        }
         NewRow { rowid: self.rowid, values, origin: self.origin, note: Some(note) }
     }
 
-    pub fn into_row_with_new(self, rowid: i64, table: &Table) -> NewRow {
-        let own = self.rowid.map_or("is lost".to_owned(), |own| format!("was {own}, which another row has now"));
-        let detail = format!("{}; its rowid {own}, so it was given a new one", self.detail);
-        let note = Note { kind: NoteKind::Partial, columns: Vec::from_iter(table.rowid_alias), detail };
-        NewRow { rowid: Some(rowid), note: Some(note), ..self.into_row() }
+    pub fn into_row_with_new(mut self, rowid: i64, target: &Target) -> NewRow {
+        let own = self
+            .rowid
+            .replace(rowid)
+            .map_or("is lost".to_owned(), |own| format!("was {own}, which another row has now"));
+        self.detail += &format!("; its rowid {own}, so it was given a new one");
+        let mut row = self.into_row(target);
+        if let Some(note) = &mut row.note {
+            note.kind = NoteKind::Partial;
+            note.columns.extend(target.table.rowid_alias);
+        }
+        row
     }
 }
 

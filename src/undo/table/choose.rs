@@ -28,14 +28,14 @@ pub fn rows(target: &Target, mut today: Today<'_>, candidates: Vec<Candidate>, l
     // The lost rowids may lie above the known ones. A new one must not be among them, or it would adopt children.
     let mut new_rowids = today.highest.saturating_add(unnumbered.len() as i64 + 1)..i64::MAX;
 
-    let chosen = keyed.into_iter().rev().filter_map(|(key, rows)| Some((key, last_version(rows, left_out)?)));
+    let chosen = keyed.into_iter().rev().filter_map(|(key, rows)| Some((key, last_version(target, rows, left_out)?)));
     let mut chosen: Vec<_> = chosen.collect();
     chosen.sort_by_key(|(_, row)| Reverse(row.rank));
     let (mut rows, mut to_renumber) = (Vec::new(), Vec::new());
     let may_renumber = target.table.rowid_alias.is_none() && target.table.key.is_none();
     for (key, row) in chosen {
         match today.has(&key) {
-            false if today.claim(&row) => rows.push(row.into_row()),
+            false if today.claim(&row) => rows.push(row.into_row(target)),
             true if may_renumber && today.claim(&row) => to_renumber.push(row),
             _ => left_out.set_aside(Reason::KeyTaken, row.rowid, row.values),
         }
@@ -54,21 +54,23 @@ pub fn rows(target: &Target, mut today: Today<'_>, candidates: Vec<Candidate>, l
     }
     for row in to_renumber {
         match new_rowids.next() {
-            Some(rowid) => rows.push(row.into_row_with_new(rowid, &target.table)),
+            Some(rowid) => rows.push(row.into_row_with_new(rowid, target)),
             None => left_out.set_aside(Reason::KeyTaken, row.rowid, row.values),
         }
     }
     rows
 }
 
-/// Of the records that have one key, a whole one that agrees with the most recent; or else a backup's.
-fn last_version(mut versions: Vec<Candidate>, left_out: &mut LeftOut) -> Option<Candidate> {
+/// Of the records that have one key, a whole one that agrees with the most recent; or else a backup's;
+/// or else the most recent itself, if it has its unique keys.
+fn last_version(target: &Target, mut versions: Vec<Candidate>, left_out: &mut LeftOut) -> Option<Candidate> {
     versions.sort_by_key(|row| Reverse(row.rank));
     let best = versions.first()?.rank;
     let tied = if best.is_some() { versions.partition_point(|row| row.rank == best) } else { 1 };
     let agrees = |row: &Candidate| row.is_whole() && versions[..tied].iter().all(|best| best.agrees_with(row));
     let at =
         versions.iter().position(agrees).or_else(|| versions.iter().position(|it| it.rank.is_none() && it.is_whole()));
+    let at = at.or((tied == 1 && target.knows_keys_of(&versions[0].values)).then_some(0));
     let chosen = at.map(|at| versions.remove(at));
     for (at, row) in versions.into_iter().enumerate() {
         match &chosen {

@@ -58,11 +58,12 @@ fn restore(plan: &Plan, target: &Target, dead: &DeadRows<'_>) -> Result<(Vec<New
 
 fn put_back(target: &Target, rows: &[NewRow]) -> String {
     let from_backups = rows.iter().filter(|row| row.origin == Origin::Backup).count() as u64;
-    let is_renumbered = |row: &&NewRow| row.note.as_ref().is_some_and(|note| note.kind == NoteKind::Partial);
+    let is_partial = |row: &&NewRow| row.note.as_ref().is_some_and(|note| note.kind == NoteKind::Partial);
     let mut message = format!("{} went back into {}", counted(rows.len() as u64, "deleted row"), target.name);
-    for (count, what) in
-        [(from_backups, "from a backup"), (rows.iter().filter(is_renumbered).count() as u64, "under a new rowid")]
-    {
+    for (count, what) in [
+        (from_backups, "from a backup"),
+        (rows.iter().filter(is_partial).count() as u64, "without a value or under a new rowid"),
+    ] {
         if count > 0 {
             message += &format!(", {} of them {what}", number(count));
         }

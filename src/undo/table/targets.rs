@@ -8,6 +8,7 @@ use crate::finding::{Code, Finding};
 use crate::format::{FileSettings, Value};
 use crate::plan::{Contents, Edits, Plan, RecoveryOptions, key_of};
 use crate::resolve::read_hints;
+use crate::rows::TableFillers;
 use crate::schema::{Entry, ObjectId, Role, Schema, Table};
 use crate::survey::{ExpectedShape, Key, KeyOrder};
 
@@ -19,6 +20,7 @@ pub struct Target {
     pub live: Option<ObjectId>,
     pub expected: ExpectedShape,
     pub settings: FileSettings,
+    pub fillers: TableFillers,
     unique: Vec<(KeyOrder, Vec<usize>)>,
 }
 
@@ -26,6 +28,17 @@ impl Target {
     pub fn key(&self, rowid: Option<i64>, values: &[Option<Value<'_>>]) -> Option<Key> {
         let known: Vec<_> = values.iter().map_while(|value| value.as_ref().map(Value::borrowed)).collect();
         key_of(&self.table, &self.settings, rowid, &known)
+    }
+
+    /// Whether a row has the values that tell it from the live rows, and those that join it to its parents.
+    pub fn knows_keys_of(&self, values: &[Option<Value<'_>>]) -> bool {
+        let refers =
+            |field: usize| self.table.foreign_keys.iter().any(|key| key.columns.contains(&self.table.fields[field]));
+        let is_key = |&field: &usize| {
+            let is_generated = self.table.columns[self.table.fields[field]].expression.is_some();
+            is_generated || refers(field) || self.unique.iter().any(|(_, fields)| fields.contains(&field))
+        };
+        (0..values.len()).filter(is_key).all(|field| values[field].is_some())
     }
 
     /// The entry that a row has in each unique index. `value` gives its fields.
@@ -95,7 +108,16 @@ pub fn find(
         if targets.iter().all(|target| target.name != name) {
             edits.findings.extend(live.is_none().then(|| recreated(schema, &name)));
             let (expected, unique) = (ExpectedShape::of_table(table, false), unique_keys(schema, table));
-            targets.push(Target { name, table: table.clone(), live, expected, settings: plan.settings(), unique });
+            let fillers = live.map(|id| plan.fillers_for(id)).unwrap_or_default();
+            targets.push(Target {
+                name,
+                table: table.clone(),
+                live,
+                expected,
+                settings: plan.settings(),
+                fillers,
+                unique,
+            });
         }
     }
     edits.schema = with_dropped.as_ref().map(entries);

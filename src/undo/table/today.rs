@@ -71,10 +71,7 @@ impl<'a> Today<'a> {
             let is_unknown =
                 row.note.is_some_and(|it| it.kind == NoteKind::Partial && it.columns.contains(&table.fields[field]));
             let stored = row.values.get(field).map(Value::borrowed).or_else(|| default_of(table, field));
-            stored.filter(|_| !is_unknown).map(|value| match value {
-                Value::Text(text) if theirs != ours => Value::Text(ours.encode(&theirs.decode(&text)).into()),
-                value => value.into_owned(),
-            })
+            stored.filter(|_| !is_unknown).map(|value| value.recoded(theirs, ours).into_owned())
         };
         let (mut lacking, mut has_changed) = (Vec::new(), false);
         backup.rows(id, &mut |row| {

@@ -1,7 +1,7 @@
 //! The commands as an operator uses them after a mistake.
 
 use rusqlite::Connection;
-use rusqlite::types::Value;
+
 use serde_json::{Value as Json, json};
 
 use crate::workdir::Workdir;
@@ -35,24 +35,6 @@ fn emptied() -> Workdir {
     killed_after("", &[sell, "DELETE FROM line", sell, "UPDATE customer SET credit = 0.5 WHERE id = 7"])
 }
 
-/// Every value that a query gives, with spaces between them.
-fn ask(dir: &Workdir, name: &str, sql: &str) -> String {
-    let connection = Connection::open(dir.path(name)).unwrap();
-    assert_eq!(connection.query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0)).unwrap(), "ok");
-    let mut statement = connection.prepare(sql).unwrap();
-    let (columns, mut words) = (statement.column_count(), Vec::new());
-    let mut rows = statement.raw_query();
-    while let Some(row) = rows.next().unwrap() {
-        words.extend((0..columns).map(|at| match row.get_unwrap(at) {
-            Value::Integer(number) => number.to_string(),
-            Value::Real(number) => number.to_string(),
-            Value::Text(text) => text,
-            other => format!("{other:?}"),
-        }));
-    }
-    words.join(" ")
-}
-
 fn json_lines(dir: &Workdir, arguments: &str) -> Vec<Json> {
     dir.run(arguments).exits(0).out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
@@ -70,7 +52,7 @@ fn a_delete_without_where_is_found_undone_and_installed() {
     let undo = dir.paste(&listing.suggestion().replace("--commit N", "--commit 2")).exits(0);
     dir.paste(undo.says("501 rows put back in line").suggestion()).exits(0);
     let sql = "SELECT count(*), max(id), (SELECT seq FROM sqlite_sequence), (SELECT credit FROM customer WHERE id = 7)";
-    assert_eq!(ask(&dir, "state.db", &format!("{sql} FROM line")), "502 502 502 0.5");
+    assert_eq!(dir.ask("state.db", &format!("{sql} FROM line")), "502 502 502 0.5");
 }
 
 #[test]
@@ -101,7 +83,7 @@ fn every_command_reads_an_earlier_state() {
     };
     assert_eq!([deleted(1), deleted(2)], [0, 501]);
     dir.run("undo state.db --as-of 2 --commit 2 -o undone.db").exits(0);
-    assert_eq!(ask(&dir, "undone.db", "SELECT count(*) FROM line"), "501");
+    assert_eq!(dir.ask("undone.db", "SELECT count(*) FROM line"), "501");
 
     dir.run("rank state.db --as-of 1").exits(0).says("521").says("--as-of 1");
     dir.run("rank state.db undone.db --as-of 1").exits(2).says("one log");
@@ -143,10 +125,10 @@ fn a_later_change_wins_and_the_old_row_is_kept_aside() {
     );
     let withheld = dir.run("undo state.db --commit 1 -o out.db").exits(4).says("3 rows of customer");
     dir.paste(withheld.suggestion()).exits(3);
-    let customers = ask(&dir, "out.db", "SELECT * FROM customer WHERE id IN (2, 3) OR id > 18");
+    let customers = dir.ask("out.db", "SELECT * FROM customer WHERE id IN (2, 3) OR id > 18");
     assert_eq!(customers, "2 c2 2 3 c3 99 19 other 1 40 c20 2");
-    assert_eq!(ask(&dir, "out.db", "SELECT id, c1, c2 FROM lost_and_found ORDER BY id"), "3 c3 3 19 c19 19 20 c20 20");
-    assert_eq!(ask(&dir, "out.db", "SELECT row_id FROM salvage_notes WHERE table_name = 'customer'"), "3 19");
+    assert_eq!(dir.ask("out.db", "SELECT id, c1, c2 FROM lost_and_found ORDER BY id"), "3 c3 3 19 c19 19 20 c20 20");
+    assert_eq!(dir.ask("out.db", "SELECT row_id FROM salvage_notes WHERE table_name = 'customer'"), "3 19");
     dir.run("install out.db --over state.db").exits(1).says("--allow-partial");
 }
 
@@ -158,8 +140,8 @@ fn a_row_stays_as_it_is_if_a_partial_index_refuses_its_old_version() {
         &["UPDATE seat SET active = 0", "INSERT INTO seat VALUES (3, 'A', 1)"],
     );
     dir.run("undo state.db --commit 1 -o out.db --allow-partial").exits(3);
-    assert_eq!(ask(&dir, "out.db", "SELECT * FROM seat"), "1 a 0 2 b 1 3 A 1");
-    assert_eq!(ask(&dir, "out.db", "SELECT id, c1, c2 FROM lost_and_found"), "1 a 1");
+    assert_eq!(dir.ask("out.db", "SELECT * FROM seat"), "1 a 0 2 b 1 3 A 1");
+    assert_eq!(dir.ask("out.db", "SELECT id, c1, c2 FROM lost_and_found"), "1 a 1");
 }
 
 #[test]
@@ -182,8 +164,8 @@ fn triggers_do_not_fire_and_search_tables_end_in_step() {
         );
         let dir = killed_after(&setup, &["DELETE FROM line WHERE id < 99", "INSERT INTO line(item) VALUES ('item7')"]);
         dir.run("undo state.db --commit 1 -o out.db").exits(0);
-        assert_eq!(ask(&dir, "out.db", "SELECT rowid FROM search WHERE search MATCH 'item7'"), "7 501", "{table}");
-        assert_eq!(ask(&dir, "out.db", "SELECT * FROM audit"), "501");
+        assert_eq!(dir.ask("out.db", "SELECT rowid FROM search WHERE search MATCH 'item7'"), "7 501", "{table}");
+        assert_eq!(dir.ask("out.db", "SELECT * FROM audit"), "501");
         dir.run("inspect out.db").exits(0);
     }
 }
@@ -195,9 +177,9 @@ fn an_r_tree_gets_its_rows_back() {
     let changes = ["DELETE FROM area WHERE id > 9", "INSERT INTO area VALUES (900, 50, 50, 'new')"];
     let (dir, sql) = (killed_after(setup, &changes), "SELECT id FROM area WHERE x0 <= 50 AND x1 >= 50 ORDER BY id");
     dir.run("undo state.db --commit 1 --as-of 1 -o alone.db").exits(0);
-    assert_eq!(ask(&dir, "alone.db", sql), "49 50");
+    assert_eq!(dir.ask("alone.db", sql), "49 50");
     dir.run("undo state.db --commit 1 -o out.db --allow-partial").exits(3).says("area");
-    assert_eq!(ask(&dir, "out.db", sql), "900");
+    assert_eq!(dir.ask("out.db", sql), "900");
 }
 
 #[test]
@@ -210,9 +192,9 @@ fn dropped_objects_come_back_with_their_rows() {
     dir.run("history state.db").exits(0).says("dropped table line").says("user_version 0 to 4");
     dir.run("undo state.db --commit 1 -o out.db").exits(0);
     let names = "SELECT name FROM sqlite_schema WHERE name NOT GLOB 's*_*' ORDER BY name";
-    assert_eq!(ask(&dir, "out.db", names), "by_customer customer items kept later line search");
+    assert_eq!(dir.ask("out.db", names), "by_customer customer items kept later line search");
     let sql = "SELECT count(*), (SELECT seq FROM sqlite_sequence), (SELECT rowid FROM search('item7')), user_version";
-    assert_eq!(ask(&dir, "out.db", &format!("{sql} FROM items, pragma_user_version")), "500 500 7 0");
+    assert_eq!(dir.ask("out.db", &format!("{sql} FROM items, pragma_user_version")), "500 500 7 0");
 }
 
 #[test]
@@ -220,7 +202,7 @@ fn a_table_that_the_application_made_again_gets_the_old_rows() {
     let again = "CREATE TABLE customer(id INTEGER PRIMARY KEY, email TEXT UNIQUE, credit REAL)";
     let dir = killed_after("", &["DROP TABLE customer", again, "INSERT INTO customer VALUES (77, 'new', 1)"]);
     dir.run("undo state.db --commit 1 -o out.db").exits(0);
-    assert_eq!(ask(&dir, "out.db", "SELECT count(*), sum(credit) FROM customer"), "21 211");
+    assert_eq!(dir.ask("out.db", "SELECT count(*), sum(credit) FROM customer"), "21 211");
 }
 
 #[test]
@@ -230,7 +212,7 @@ fn a_migration_that_copies_a_table_is_reversed_under_later_rows() {
                      DROP TABLE customer; ALTER TABLE new RENAME TO customer";
     let dir = killed_after("", &[migration, "INSERT INTO customer VALUES (77, 'new')"]);
     dir.run("undo state.db --commit 1 -o out.db").exits(0);
-    assert_eq!(ask(&dir, "out.db", "SELECT count(*), sum(credit), max(email) FROM customer"), "21 210 new");
+    assert_eq!(dir.ask("out.db", "SELECT count(*), sum(credit), max(email) FROM customer"), "21 210 new");
 }
 
 #[test]
@@ -238,16 +220,16 @@ fn a_dropped_value_does_not_go_to_the_next_row_with_that_key() {
     let later = ["DELETE FROM customer WHERE id = 20", "INSERT INTO customer(email) VALUES ('new')"];
     let dir = killed_after("", &[&["ALTER TABLE customer DROP credit"], &later[..]].concat());
     dir.run("undo state.db --commit 1 -o out.db").exits(0);
-    assert_eq!(ask(&dir, "out.db", "SELECT * FROM customer WHERE id > 18"), "19 c19 19 20 new Null");
+    assert_eq!(dir.ask("out.db", "SELECT * FROM customer WHERE id > 18"), "19 c19 19 20 new Null");
 }
 
 #[test]
 fn a_definition_that_later_commits_build_on_stays() {
     let dir = killed_after("", &["ALTER TABLE customer ADD phone", "UPDATE customer SET phone = 5 WHERE id = 1"]);
     dir.run("undo state.db --commit 1 -o out.db --allow-partial").exits(3).says("later commits have written");
-    assert_eq!(ask(&dir, "out.db", "SELECT sum(phone) FROM customer"), "5");
+    assert_eq!(dir.ask("out.db", "SELECT sum(phone) FROM customer"), "5");
     dir.run("undo state.db --commit 1 --commit 2 -o both.db").exits(0);
-    assert_eq!(ask(&dir, "both.db", "SELECT * FROM customer WHERE id = 1"), "1 c1 1");
+    assert_eq!(dir.ask("both.db", "SELECT * FROM customer WHERE id = 1"), "1 c1 1");
 }
 
 #[test]
