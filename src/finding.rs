@@ -99,6 +99,8 @@ codes! {
     PageGarbage "page-garbage" Damage "A page that is in use holds something else than SQLite wrote there.";
     PageMissing "page-missing" Damage "A page that is in use lies past the end of the file.";
     PageDamaged "page-damaged" Damage "Part of a page is damaged; the cells around the damage were kept.";
+    PageCheckFailed "page-check-failed" Damage "A page fails its checksum or HMAC, so any of its bytes may be wrong.";
+    PageMended "page-mended" Damage "A page failed its checksum or HMAC, and was put right so that the check vouches for it.";
     PageCopy "page-copy" Damage "A page is a copy of another page.";
     PageMisplaced "page-misplaced" Damage "A sound page does not fit the place that points to it.";
     PointerInvalid "pointer-invalid" Damage "A child pointer is zero, out of range, cyclic or leads into another tree.";

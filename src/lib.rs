@@ -75,6 +75,7 @@ mod assess;
 mod audit;
 mod btree;
 pub mod carve;
+mod codec;
 mod diagnosis;
 mod dump;
 mod error;
@@ -114,6 +115,7 @@ pub mod cli;
 pub mod workloads;
 
 pub use assess::inspect;
+pub use codec::{CipherSettings, Key};
 pub use dump::{DUMP_VERSION, DumpFormat, DumpLine, DumpOptions, PageImage, View, dump};
 pub use error::{Error, ErrorKind, Result};
 pub use finding::{Code, Finding, Severity};
@@ -123,9 +125,9 @@ pub use platform::clean_up_on_signals;
 pub use postmortem::{PostmortemOptions, postmortem};
 pub use progress::{Progress, Stage};
 pub use report::{
-    Assessment, BackupUse, CellCounts, Evidence, FileRole, ForeignKeyViolation, Holder, Incident, InputArchive,
-    InputFile, Inspection, KeyRun, MergedTable, Origin, OutputFile, REPORT_VERSION, Report, SkippedRange, SourceReport,
-    TableReport, TableStatus,
+    Assessment, BackupUse, CellCounts, CheckMethod, Encryption, Evidence, FileRole, ForeignKeyViolation, Holder,
+    Incident, InputArchive, InputFile, Inspection, KeyRun, MergedTable, Origin, OutputFile, PageChecks, REPORT_VERSION,
+    Report, SkippedRange, SourceReport, TableReport, TableStatus,
 };
 pub use salvage::{SalvageOptions, salvage};
 pub use source::{ReadOptions, Sidecar};

@@ -1,5 +1,6 @@
 //! What is wrong with a source and what comes back from it: the part that a report and an inspection share.
 
+mod checks;
 #[cfg(feature = "cli")]
 pub mod modes;
 
@@ -81,7 +82,8 @@ pub fn assessment_with(plan: &Plan, findings: &Findings, of_edits: &Findings, fi
     }
     let backups = plan.backup_uses();
     findings.extend(backups.iter().filter_map(|backup| backup.finding()));
-    let mut tables = plan.table_reports();
+    let (pager, mut tables) = (&plan.survey.pages.pager, plan.table_reports());
+    checks::withhold_values(pager, &mut tables);
     // These can show after the audit, and no table is safe from them.
     if findings.count(Code::SourceChanged) + findings.count(Code::WalDeleted) > 0 {
         for table in tables.values_mut() {
@@ -95,7 +97,12 @@ pub fn assessment_with(plan: &Plan, findings: &Findings, of_edits: &Findings, fi
     Assessment {
         damaged,
         loss_detected: findings.worst() == Some(Severity::Loss),
-        source: SourceReport { files, unchanged },
+        source: SourceReport {
+            files,
+            unchanged,
+            page_checks: checks::page_checks(pager, &findings),
+            encryption: checks::encryption(pager),
+        },
         tables,
         cells: plan.cell_counts(),
         incidents,

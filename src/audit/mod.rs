@@ -3,6 +3,7 @@
 //! [`check_pages`] needs no rows: it accounts for every page, and finds the conflicts that call for another survey.
 //! [`check_rows`] reads every row and index entry once, and gives each table a [`Proof`] or the ranges of keys in doubt.
 
+mod checks;
 mod copies;
 mod gaps;
 mod moments;

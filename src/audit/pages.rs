@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::{JudgedGap, copies, moments, roots};
+use super::{JudgedGap, checks, copies, moments, roots};
 use crate::finding::{Code, Finding, Findings, Severity};
 use crate::format::{ByteSource, PageNo};
 use crate::pager::MapEntry;
@@ -85,6 +85,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
         at_page(Finding::new(Code::Unsettled, message), page)
     });
     findings.extend([size, other_moment, conflict, freelist].into_iter().chain(unowned).flatten());
+    findings.extend(checks::findings(survey, last_page));
     header_findings(pages, survey.schema.objects().any(|(_, it)| !it.entry.borrowed), &mut findings);
     for tree in survey.all_trees() {
         findings.extend(tree_findings(survey, tree, gaps.get(&tree.id).map_or(&[], Vec::as_slice)));

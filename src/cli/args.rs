@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::key::KeyArgs;
 use crate::format::PageSize;
 use crate::plan::RecoveryOptions;
 use crate::source::{ReadOptions, Sidecar};
@@ -61,6 +62,8 @@ pub struct ReadArgs {
     /// Where scratch files go, such as an unpacked source [default: beside the output, or the temporary folder]
     #[arg(long, value_name = "DIR", help_heading = READING)]
     work_dir: Option<PathBuf>,
+    #[command(flatten)]
+    key: KeyArgs,
 }
 
 impl ReadArgs {
@@ -79,7 +82,7 @@ impl ReadArgs {
             threads: self.threads.map(NonZeroUsize::get),
             no_mmap: self.no_mmap,
             work_dir: self.work_dir,
-            ..ReadOptions::default()
+            ..self.key.options()
         }
     }
 }

@@ -1,8 +1,19 @@
 //! Progress on stderr, if that is a terminal.
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use std::sync::{Mutex, PoisonError};
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle, WeakProgressBar};
 
 use crate::progress::{Progress, Stage};
+
+/// The newest bar.
+static SHOWN: Mutex<Option<WeakProgressBar>> = Mutex::new(None);
+
+/// Keeps the bar from drawing over a question.
+pub fn while_hidden<T>(ask: impl FnOnce() -> T) -> T {
+    let bar = SHOWN.lock().unwrap_or_else(PoisonError::into_inner).as_ref().and_then(WeakProgressBar::upgrade);
+    bar.unwrap_or_else(ProgressBar::hidden).suspend(ask)
+}
 
 /// One bar that shows each stage in turn, and is gone once dropped.
 pub struct Bars(ProgressBar);
@@ -14,7 +25,9 @@ impl Bars {
 
     pub fn shown_if(shown: bool) -> Self {
         let target = if shown { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
-        Self(ProgressBar::with_draw_target(None, target))
+        let bar = ProgressBar::with_draw_target(None, target);
+        *SHOWN.lock().unwrap_or_else(PoisonError::into_inner) = Some(bar.downgrade());
+        Self(bar)
     }
 }
 

@@ -4,6 +4,7 @@ mod args;
 mod bars;
 mod commands;
 mod console;
+mod key;
 mod output;
 mod shell;
 mod show;

@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::Path;
 
+use crate::codec::Key;
 use crate::format::printable;
 use crate::plan::RecoveryOptions;
 use crate::source::{ReadOptions, Sidecar};
@@ -56,10 +57,16 @@ impl Invocation {
         })
     }
 
+    /// The flags that open the same encrypted file. They name the key's file, and never hold the key.
+    pub fn key(self, read: &ReadOptions) -> Self {
+        self.option("--key-file", read.key.iter().filter_map(Key::file)).option("--cipher", read.cipher.given())
+    }
+
     /// The flags that give the same rows.
     pub fn recovery(self, options: &RecoveryOptions) -> Self {
         self.logs(&options.read)
             .option("--as-of", options.read.as_of.map(|commit| commit.to_string()))
+            .key(&options.read)
             .option("--page-size", options.read.page_size.map(|size| size.to_string()))
             .option("--schema", &options.read.schema)
             .option("--work-dir", &options.read.work_dir)

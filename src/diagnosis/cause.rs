@@ -47,6 +47,8 @@ causes! {
         "SQLite never moves bytes, so another program rewrote the file: a resumed transfer, a wrapper or an editor.";
     ZeroedRun "zeroed-run" "Zeroed blocks"
         "Usually blocks that never reached the disk before a crash, a file-system repair, or a copy that skipped unreadable blocks.";
+    FailedChecks "failed-checks" "Pages that fail their checks"
+        "Bytes changed after the page was written. Failing storage or faulty memory are the usual causes.";
     Overwritten "overwritten" "Overwritten bytes"
         "The bytes do not show who wrote them. Failing storage, faulty memory or another program's write could each do this.";
     PageCopy "page-copy" "A page written to the wrong place"

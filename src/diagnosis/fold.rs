@@ -30,6 +30,7 @@ pub fn cause_of(code: Code) -> Option<Cause> {
         Code::WalForeign => Cause::ForeignWal,
         Code::JournalStale => Cause::StaleJournal,
         Code::PageCopy => Cause::PageCopy,
+        Code::PageCheckFailed | Code::PageMended => Cause::FailedChecks,
         Code::MixedAges => Cause::MixedAges,
         _ => return None,
     })
@@ -116,6 +117,7 @@ fn draft(survey: &Survey, findings: &Findings, cause: Cause, group: &[&Finding])
         Cause::ShiftedBytes => format!("Bytes were inserted or removed in {}.", counted(group.len() as u64, "place")),
         Cause::PageCopy => format!("Another page's bytes were written over {}.", page_list(&pages)),
         Cause::MixedAges => "The file holds pages from different moments.".to_owned(),
+        Cause::FailedChecks => format!("The check on each page shows changed bytes on {}.", page_list(&pages)),
         Cause::ForeignWal => "The WAL belongs to another database.".to_owned(),
         Cause::StaleWal => "The WAL is of another age than the main file.".to_owned(),
         Cause::StaleJournal => "The journal does not belong to this state of the file.".to_owned(),

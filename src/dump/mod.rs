@@ -79,6 +79,6 @@ pub(crate) fn dump_source(
 }
 
 fn resolve_other(path: &Path, options: &ReadOptions, progress: &dyn Progress) -> Result<Resolved> {
-    let plain = ReadOptions { no_mmap: options.no_mmap, work_dir: options.work_dir.clone(), ..ReadOptions::default() };
+    let plain = options.for_another_file();
     Resolved::of(&Arc::new(Source::open_backup(path, &plain)?), &plain, progress)
 }

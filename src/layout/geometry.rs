@@ -92,6 +92,11 @@ fn sample_anywhere(main: &dyn ByteSource, forced: Option<PageSize>, reserved: u8
     votes
 }
 
+/// Whether pages lie in their places. One is not enough, as SQLCipher can leave all of page 1 unencrypted.
+pub fn shows_pages(main: &dyn ByteSource) -> bool {
+    sample_aligned(main, Header::new(&main.read(0, HEADER_LEN)).reserved(), None, 0).count > 1
+}
+
 /// How many sound pages lie in these bytes, at any offset.
 pub fn sound_pages(bytes: &dyn ByteSource, forced: Option<PageSize>) -> u64 {
     sample_anywhere(bytes, forced, Header::new(&bytes.read(0, HEADER_LEN)).reserved(), u64::MAX).count

@@ -31,6 +31,11 @@ pub fn undo_crlf(main: &SourceFile, forced: Option<PageSize>) -> Result<Option<S
     main.rewritten(|out| write_without_cr(main, out)).map(Some)
 }
 
+/// The same for ciphertext, which has no pages to try it on, and no CRLF of its own to speak of.
+pub fn without_cr(main: &SourceFile) -> Result<Option<SourceFile>> {
+    mostly_crlf(main).then(|| main.rewritten(|out| write_without_cr(main, out))).transpose()
+}
+
 /// In other binary data one LF in 256 follows a CR.
 fn mostly_crlf(main: &dyn ByteSource) -> bool {
     let start = main.read(0, CHUNK);

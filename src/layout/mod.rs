@@ -1,6 +1,8 @@
 //! Finding the pages: their size, and where in the file each one lies.
 
 mod anchors;
+mod checked;
+mod encrypted;
 mod geometry;
 mod idle_commit;
 mod line_ends;
@@ -12,6 +14,7 @@ mod regrid;
 mod runs;
 mod scan;
 mod splice;
+mod summed;
 #[cfg(test)]
 mod tests;
 mod wal_break;
@@ -19,6 +22,7 @@ mod whole_pages;
 
 use std::sync::Arc;
 
+pub use self::checked::find_checked_pages;
 pub use self::logs::wal2_warning;
 pub use self::scan::{Look, Summary, rescan_logged, scan};
 use crate::error::{Error, ErrorKind, Result};
@@ -30,7 +34,7 @@ use crate::source::Source;
 use crate::wal::Journal;
 
 /// The main file's pages, found and summarised, with the logs parsed but not yet replayed.
-pub fn find_pages(
+fn find_pages(
     source: &Arc<Source>,
     page_size: Option<u32>,
     findings: &mut Findings,

@@ -53,6 +53,9 @@ pub fn merge(current: &Path, other: &Path, options: &MergeOptions, progress: &dy
     salvage_edited(current, &salvage, progress, |current, recovery| {
         let other = current.of_relative(other, &recovery.read)?;
         let base = options.base.as_ref().map(|path| current.of_relative(path, &recovery.read)).transpose()?;
+        for plan in [&other].into_iter().chain(&base) {
+            current.survey.pages.pager.admit_values_of(&plan.survey.pages.pager)?;
+        }
         edits(&Files { current, other: &other, base: base.as_ref() }, options, recovery, progress)
     })
 }

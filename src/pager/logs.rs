@@ -33,7 +33,7 @@ impl Logs {
         self.journal.as_ref()?.records.get(at as usize)
     }
 
-    fn frames(&self, size: PageSize) -> impl DoubleEndedIterator<Item = (u32, &Frame)> {
+    pub fn frames(&self, size: PageSize) -> impl DoubleEndedIterator<Item = (u32, &Frame)> {
         let frames = self.wal.as_ref().filter(|wal| wal.page_size == size).map_or(&[][..], |wal| &wal.frames);
         frames.iter().enumerate().map(|(at, frame)| (at as u32, frame))
     }
@@ -42,7 +42,7 @@ impl Logs {
         self.frames(size).take(replay.wal_frames).filter(|(_, it)| it.generation == 0 && it.committed)
     }
 
-    fn records(&self, size: PageSize) -> impl Iterator<Item = (u32, &JournalRecord)> {
+    pub fn records(&self, size: PageSize) -> impl Iterator<Item = (u32, &JournalRecord)> {
         (0..).zip(self.journal.iter().filter(move |journal| journal.page_size == size).flat_map(|it| &it.records))
     }
 

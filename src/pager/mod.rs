@@ -1,6 +1,7 @@
 //! Every image of every page, and which one counts.
 
 mod checkpoint;
+mod checks;
 mod commits;
 mod freelist;
 mod grid;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+pub use checks::{Checks, Flaw, Flaws};
 pub use commits::Commits;
 pub use freelist::Trunk;
 pub use grid::{Grid, Patch, Segment};
@@ -62,6 +64,8 @@ pub struct Pager {
     restored: Option<Arc<SourceFile>>,
     /// The ranges of the main file that are known to be unreadable, in order.
     unreadable: Arc<[Range<u64>]>,
+    /// `None` if its pages are plain and have no checks.
+    checks: Option<Arc<Checks>>,
     replay: Replay,
     overlay: HashMap<PageNo, Place>,
     logged_size: Option<u32>,
@@ -79,7 +83,8 @@ impl Pager {
     ) -> Self {
         let (page_count, overlay, replay) = (grid.page_count(), HashMap::default(), Replay::default());
         let (grid, unreadable) = (Arc::new(grid), restored.as_deref().unwrap_or(&source.main).unreadable().into());
-        Self { source, logs, geometry, grid, restored, unreadable, replay, overlay, logged_size: None, page_count }
+        let (checks, logged_size) = (None, None);
+        Self { source, logs, geometry, grid, restored, unreadable, checks, replay, overlay, logged_size, page_count }
     }
 
     /// The same files with these logs replayed.
@@ -138,6 +143,8 @@ impl Pager {
     /// Whether the image that counts is all there and beyond doubt. It is not read for that.
     pub fn is_certain(&self, page: PageNo) -> bool {
         match self.place(page) {
+            _ if self.fails_check(page) => false,
+            Place::Main if self.flaw(page).is_some() => true,
             Place::Main if !self.grid.doubt(page).is_empty() => false,
             Place::Main if self.grid.patch(page).is_some() => true,
             Place::Main => self.grid.offset(page).is_some_and(|at| {
@@ -207,7 +214,14 @@ impl Pager {
         self.locate(page, self.place(page)).map(|(_, offset)| offset)
     }
 
+    /// An image as SQLite saw it.
     pub fn image(&self, page: PageNo, place: Place) -> Option<Image<'_>> {
+        let stored = self.stored_image(page, place);
+        let Some(checks) = &self.checks else { return stored };
+        stored.map(|stored| checks.decode(page, place, stored))
+    }
+
+    fn stored_image(&self, page: PageNo, place: Place) -> Option<Image<'_>> {
         let size = self.geometry.page_size.bytes();
         if let Some(patch) = self.grid.patch(page).filter(|_| place == Place::Main) {
             return Some(Image { bytes: Cow::Borrowed(&patch.bytes), doubt: self.grid.doubt(page), present: size });

@@ -1,5 +1,6 @@
 //! What a plan hands to whoever writes it out.
 
+use crate::codec::Storage;
 use crate::error::Result;
 use crate::format::{FileSettings, Value};
 use crate::report::Origin;
@@ -63,6 +64,9 @@ pub enum IndexState {
 /// Everything that goes into an output. Each stream can be run any number of times, from any thread.
 pub trait Contents: Sync {
     fn settings(&self) -> FileSettings;
+
+    /// The reserved bytes of each page, and any encryption or sums.
+    fn storage(&self) -> Result<Storage>;
 
     fn schema(&self) -> &Schema;
 

@@ -8,6 +8,7 @@ use super::edited_table::EditedTable;
 use super::edits::{Edits, TableEdits};
 use super::fill::Mirrored;
 use super::{Contents, IndexState, Plan, Row, Stray, TableState};
+use crate::codec::Storage;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{FileSettings, Value};
@@ -136,6 +137,10 @@ fn build(plan: &Plan, rows: Vec<Entry>, findings: &mut Findings) -> Schema {
 impl Contents for Edited<'_> {
     fn settings(&self) -> FileSettings {
         self.settings.unwrap_or_else(|| self.plan.settings())
+    }
+
+    fn storage(&self) -> Result<Storage> {
+        self.plan.storage()
     }
 
     fn schema(&self) -> &Schema {

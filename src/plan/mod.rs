@@ -122,7 +122,8 @@ impl Plan {
     /// The rows that survive on the source's own pages.
     fn of(mut resolved: Resolved, progress: &dyn Progress) -> Self {
         let (tables, Resolved { survey, pages, findings, .. }) = (resolved.read_rows(progress), resolved);
-        let (warnings, backups) = (survey.catalog.warnings.clone(), Vec::new());
+        let (mut warnings, backups) = (survey.catalog.warnings.clone(), Vec::new());
+        warnings.extend(survey.pages.pager.checks().into_iter().flat_map(|checks| checks.warnings.clone()));
         let (fillers, excluded, in_step) = Default::default();
         Self { survey, pages, findings, warnings, backups, tables, fillers, excluded, in_step }
     }

@@ -26,6 +26,6 @@ pub struct RecoveryOptions {
 impl RecoveryOptions {
     /// The other files that are read.
     pub(crate) fn files(&self) -> impl Iterator<Item = &PathBuf> {
-        self.backups.iter().chain(&self.read.schema)
+        self.backups.iter().chain(self.read.files())
     }
 }

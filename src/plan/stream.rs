@@ -6,6 +6,7 @@ use std::convert::Infallible;
 use super::fill::indexed_row;
 use super::{Contents, IndexState, Plan, Row, Stray, TableState};
 use crate::audit::{Hole, TableRows};
+use crate::codec::Storage;
 use crate::error::Result;
 use crate::format::{FileSettings, PageNo, Value};
 use crate::report::Origin;
@@ -200,6 +201,12 @@ impl Plan {
 impl Contents for Plan {
     fn settings(&self) -> FileSettings {
         self.survey.catalog.settings
+    }
+
+    fn storage(&self) -> Result<Storage> {
+        let pager = &self.survey.pages.pager;
+        self.backups.iter().try_for_each(|backup| pager.admit_values_of(&backup.plan.survey.pages.pager))?;
+        pager.output_storage()
     }
 
     fn schema(&self) -> &Schema {

@@ -62,6 +62,9 @@ pub(crate) fn postmortem_of_source(
     progress: &dyn Progress,
 ) -> Result<Assessment> {
     let plan = Plan::build(source, &options.recovery, progress)?;
+    if options.include_data {
+        plan.survey.pages.pager.require_plain("a page with --include-data")?;
+    }
     let assessment = assess(&plan);
     let html = view::render(&plan, &assessment, options.include_data).map_err(io::Error::other);
     let written = html.and_then(|html| out.write_all(html.as_bytes()));

@@ -1,5 +1,6 @@
 //! The JSON documents that `salvage` and `inspect` produce.
 
+mod checks;
 mod merged;
 mod tables;
 
@@ -8,6 +9,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use checks::{CheckMethod, Encryption, PageChecks};
 pub use merged::{KeyRun, MergedTable};
 pub(crate) use tables::is_zero;
 pub use tables::{CellCounts, Evidence, Origin, SkippedRange, TableReport, TableStatus};
@@ -119,6 +121,12 @@ pub struct SourceReport {
     pub files: Vec<InputFile>,
     /// None of them changed during the run.
     pub unchanged: bool,
+    /// Whether its pages have checksums or HMACs, and what those showed.
+    #[serde(default)]
+    pub page_checks: PageChecks,
+    /// Null unless it is encrypted.
+    #[serde(default)]
+    pub encryption: Option<Encryption>,
 }
 
 /// What a file is to its database.
@@ -179,6 +187,9 @@ pub struct OutputFile {
     pub bytes: u64,
     /// In hexadecimal.
     pub sha256: String,
+    /// It is encrypted, with the source's key and settings.
+    #[serde(default)]
+    pub encrypted: bool,
 }
 
 /// The rows of one table that break one foreign key.

@@ -20,7 +20,7 @@ use self::logs::LogChoice;
 use crate::audit::{self, PageAudit, RowCheck, TableRows, check_pages, check_rows};
 use crate::error::Result;
 use crate::finding::{Code, Finding, Findings};
-use crate::layout::{Summary, find_pages, rescan_logged};
+use crate::layout::{Summary, find_checked_pages, rescan_logged};
 use crate::pager::{Pager, Replay};
 use crate::progress::Progress;
 use crate::schema::ObjectId;
@@ -47,7 +47,7 @@ pub fn resolve(
     progress: &dyn Progress,
 ) -> Result<Resolved> {
     let mut findings = Findings::default();
-    let (main, summaries) = find_pages(source, options.page_size, &mut findings, progress)?;
+    let (main, summaries) = find_checked_pages(source, options, &hints.copies, &mut findings, progress)?;
     let last = settle(&main, summaries, hints, findings, |attempts| logs::choose(&main, options, attempts), progress);
     match options.as_of {
         Some(commit) => as_of::rewind(last, commit, hints, progress),

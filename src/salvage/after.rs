@@ -1,12 +1,10 @@
 //! Runs the user's own SQL on an output.
 
 use std::path::Path;
-use std::sync::mpsc;
 
 use rusqlite::config::DbConfig;
-use rusqlite::hooks::{AuthAction, TransactionOperation};
 
-use super::sqlite::{Db, Failure, Outcome, Statement, Target, TimeSpent, header, lift_heap_cap, quote_text};
+use super::sqlite::{Control, Db, Failure, Outcome, Statement, Target, TimeSpent, header, lift_heap_cap, quote_text};
 use super::writer::Written;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::{Encoding, Value, quote_identifier};
@@ -37,11 +35,12 @@ pub fn run(path: &Path, script_path: &Path, written: &Written) -> Result<Vec<Str
         return Err(not_text(script_path));
     }
     let failed = |error| Error::io(path, "write", error);
-    let mut wal_mode = header::read(path).map_err(failed)?.wal_mode();
-    header::set_wal_mode(path, false).map_err(failed)?;
-    let result = transact(path, script_path, script.as_bytes(), written).map_err(Failure::into_error);
+    let (work_dir, time_spent) = (path.parent().unwrap_or(Path::new(".")), TimeSpent::default());
+    let target = Target::new(path, path, work_dir, &time_spent).stored_by(written.codec.as_ref());
+    let mut wal_mode = header::read(target).map_err(failed)?.wal_mode();
+    let result = transact(target, script_path, script.as_bytes(), written).map_err(Failure::into_error);
     wal_mode = result.as_ref().ok().and_then(|run| run.wal_mode).unwrap_or(wal_mode);
-    header::set_wal_mode(path, wal_mode).map_err(failed)?;
+    header::set_wal_mode(target, wal_mode).map_err(failed)?;
     let nothing = || vec![format!("ran nothing: {} has no statement", script_path.display())];
     result.map(|run| if run.log.is_empty() { nothing() } else { run.log })
 }
@@ -53,23 +52,16 @@ struct Run {
     wal_mode: Option<bool>,
 }
 
-fn transact(path: &Path, script_path: &Path, script: &[u8], written: &Written) -> Outcome<Run> {
+fn transact(target: Target<'_>, script_path: &Path, script: &[u8], written: &Written) -> Outcome<Run> {
     lift_heap_cap();
-    let work_dir = path.parent().unwrap_or(Path::new("."));
-    let time_spent = TimeSpent::default();
     // The script must find and make index entries as the application does.
-    let target = Target::new(path, path, work_dir, &time_spent).for_application(&written.application);
-    let mut db = Db::open(target.in_dialect(written.exceptions.dialect()))?;
+    let target = target.for_application(&written.application);
+    let db = Db::open(target.in_dialect(written.exceptions.dialect()))?;
     db.configure(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, true)?;
     db.run("BEGIN IMMEDIATE")?;
-    let (sender, controls) = mpsc::channel();
-    db.authorize(move |action| {
-        if let AuthAction::Transaction { operation } = action {
-            sender.send(*operation).ok();
-        }
-        // The script must not turn off the journal that undoes it.
-        !matches!(action, AuthAction::Pragma { pragma_name, .. } if pragma_name.eq_ignore_ascii_case("journal_mode"))
-    })?;
+    db.take_control();
+    // The script must not turn off the journal that undoes it.
+    db.keep_journal_mode();
 
     let (mut run, mut rest, mut line) = (Run::default(), script, 1);
     let mut nested = false;
@@ -94,7 +86,7 @@ fn transact(path: &Path, script_path: &Path, script: &[u8], written: &Written) -
         let (statement, len) =
             Statement::first_of(&db, rest, Encoding::Utf8).map_err(|f| failed(f, up_to_semicolon))?;
         let (sql, tail) = rest.split_at(len.clamp(1, rest.len()));
-        let outcome = match controls.try_iter().last() {
+        let outcome = match db.take_control() {
             Some(control) => nest(&db, control, &mut nested),
             None => execute(&db, statement).map(|changed| {
                 let sql = String::from_utf8_lossy(sql);
@@ -156,13 +148,13 @@ fn execute(db: &Db, mut statement: Statement<'_>) -> Outcome<u64> {
 }
 
 /// The script's own transactions become savepoints within ours.
-fn nest(db: &Db, control: TransactionOperation, nested: &mut bool) -> Outcome<()> {
-    let was_nested = std::mem::replace(nested, control == TransactionOperation::Begin);
+fn nest(db: &Db, control: Control, nested: &mut bool) -> Outcome<()> {
+    let was_nested = std::mem::replace(nested, control == Control::Begin);
     match control {
-        TransactionOperation::Begin => db.run("SAVEPOINT script"),
-        TransactionOperation::Rollback => db.run("ROLLBACK TO script; RELEASE script"),
-        _ if was_nested => db.run("RELEASE script"),
-        _ => Ok(()),
+        Control::Begin => db.run("SAVEPOINT script"),
+        Control::Rollback => db.run("ROLLBACK TO script; RELEASE script"),
+        Control::Commit if was_nested => db.run("RELEASE script"),
+        Control::Commit => Ok(()),
     }
 }
 

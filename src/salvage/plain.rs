@@ -5,6 +5,7 @@ use std::path::Path;
 use foldhash::HashSet;
 
 use super::sqlite::{self, Db, Failure, Target, TimeSpent};
+use crate::codec::Storage;
 use crate::error::Result;
 use crate::format::{Encoding, Value, quote_identifier};
 
@@ -22,8 +23,14 @@ impl PlainTables {
     pub const MAX_COLUMNS: usize = sqlite::MAX_COLUMNS;
 
     /// Starts a database in the empty file at `path`, with `version` as its `user_version`.
-    pub fn create(path: &Path, shown_as: &Path, work_dir: &Path, version: u32) -> Result<Self> {
-        let db = Db::open(Target::new(path, shown_as, work_dir, &TimeSpent::default())).map_err(Failure::into_error)?;
+    pub fn create(path: &Path, shown_as: &Path, work_dir: &Path, version: u32, storage: &Storage) -> Result<Self> {
+        let (time_spent, codec) = (TimeSpent::default(), storage.codec.as_ref());
+        let db = Db::open(Target::new(path, shown_as, work_dir, &time_spent).stored_by(codec))
+            .map_err(Failure::into_error)?;
+        if let Some(size) = codec.map(|codec| codec.page_size().get()) {
+            let sized = db.reserve(storage.reserved).and_then(|()| db.run(&format!("PRAGMA page_size = {size}")));
+            sized.map_err(Failure::into_error)?;
+        }
         db.run(&format!("PRAGMA user_version = {version}; BEGIN")).map_err(Failure::into_error)?;
         Ok(Self { db, names: HashSet::default() })
     }

@@ -121,11 +121,16 @@ pub fn explain(path: &Path, file: &impl ByteSource) -> Error {
     } else if looks_random(&start) {
         error(
             "the file looks encrypted, or was overwritten with random bytes: it has no SQLite page",
-            "If the application encrypts it (as SQLCipher does), decrypt it with its key first.",
+            "If the application uses SQLCipher, give its key with --key-file FILE or in SQLITE_RESCUE_KEY.",
         )
     } else {
         error("this is not an SQLite database: it has no SQLite header and no SQLite page", WRONG_FILE)
     }
+}
+
+/// Whether a file starts as one of the formats that [`explain`] names.
+pub fn is_another_format(file: &impl ByteSource) -> bool {
+    OTHER_FORMATS.iter().any(|&(at, mark, ..)| *file.read(at as u64, mark.len()) == *mark)
 }
 
 pub fn is_text(bytes: &[u8]) -> bool {

@@ -1,6 +1,8 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
+use crate::codec::{CipherSettings, Key};
+
 /// Which WAL or journal goes with a source.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -34,14 +36,27 @@ pub struct ReadOptions {
     pub no_mmap: bool,
     /// Where scratch files go.
     pub work_dir: Option<PathBuf>,
+    /// The key of an SQLCipher database. It also serves for backups and other files. Plain files are read as they are.
+    pub key: Option<Key>,
+    /// The SQLCipher settings that differ from those of its versions 1 to 4.
+    pub cipher: CipherSettings,
+    /// Write an encrypted source's outputs unencrypted, and allow its values in reports. Otherwise a database
+    /// gets the source's key and settings.
+    pub decrypt: bool,
     /// For tests: reads of the main file that touch these bytes fail, as on a bad disk.
     #[doc(hidden)]
     pub failing_reads: Vec<Range<u64>>,
 }
 
 impl ReadOptions {
+    /// The other files that are read.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.schema.iter().chain(self.key.iter().filter_map(Key::file))
+    }
+
     /// The options for a backup or a `--schema` file, which has logs and a page size of its own.
     pub(crate) fn for_another_file(&self) -> Self {
-        Self { no_mmap: self.no_mmap, work_dir: self.work_dir.clone(), ..Self::default() }
+        let Self { no_mmap, work_dir, key, cipher, decrypt, .. } = self.clone();
+        Self { no_mmap, work_dir, key, cipher, decrypt, ..Self::default() }
     }
 }

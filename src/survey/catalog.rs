@@ -10,6 +10,7 @@ use super::schema_rows::SchemaRows;
 use super::{ExpectedShape, Fit, Freelist, Pages, SCHEMA_TREE, Survey, Tree, Trees, View, header, nocase, roots};
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{FileSettings, Header};
+use crate::pager::Pager;
 use crate::schema::{Entry, FlawKind, Schema};
 
 pub struct Catalog {
@@ -34,6 +35,8 @@ pub struct Hints {
     pub header: Option<Header>,
     /// The statements of a script that could not be read.
     pub unread: Vec<String>,
+    /// Their pages. They may have its salt, and what was on its pages that fail their checks.
+    pub copies: Vec<Pager>,
 }
 
 impl Hints {
@@ -42,6 +45,7 @@ impl Hints {
         let entries = other.catalog.schema.objects().map(|(_, object)| object.entry.clone());
         self.entries.extend(entries.map(|entry| Entry { borrowed: true, ..entry }));
         self.header = self.header.or(Some(other.pages.header).filter(Header::has_sound_settings));
+        self.copies.push(other.pages.pager.clone());
     }
 }
 

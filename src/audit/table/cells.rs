@@ -154,6 +154,7 @@ fn doubt(survey: &Survey, page: PageNo, cell: &Cell, reading: &Reading, at_edge:
     let chain = survey.pages.chains.get(&(page, cell.start)).filter(|chain| !is_cut || chain.is_shared);
     let may_be_reused = survey.pins.mixes_moments() && cell.overflow.is_some();
     (reading.doubt.or(chain.and_then(|chain| chain.doubt)))
+        .or(survey.pages.pager.fails_check(page).then_some("no check vouches for its page"))
         .or((at_edge && !is_cut).then_some("it lies at the edge of damage on its page"))
         .or(may_be_reused.then_some("its overflow pages may be of another moment"))
 }

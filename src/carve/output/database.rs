@@ -25,7 +25,9 @@ pub fn write(
     shown_as: &Path,
     work_dir: &Path,
 ) -> Result<()> {
-    let mut output = PlainTables::create(path, shown_as, work_dir, FORMAT_VERSION)?;
+    let pager = &carving.evidence.survey.pages.pager;
+    let storage = pager.is_secret().then(|| pager.output_storage()).transpose()?.unwrap_or_default();
+    let mut output = PlainTables::create(path, shown_as, work_dir, FORMAT_VERSION, &storage)?;
     let (mut tables, widest) = (HashMap::default(), carving.widest());
     let mut records = records.peekable();
     while let Some(first) = records.peek() {

@@ -83,6 +83,7 @@ pub fn export(
             let work_dir = options.read.work_dir.as_deref().unwrap_or(folder_of(path));
             return database::write(carving, records, file.path(), path, work_dir);
         }
+        carving.evidence.survey.pages.pager.require_plain("a file in any format but sqlite")?;
         let written =
             File::create(file.path()).and_then(|mut out| write(carving, records, format, options.details, &mut out));
         written.map_err(|error| Error::io(path, "write", error))
@@ -102,6 +103,7 @@ fn with_records(
     let folder = options.blobs.as_deref().map(|path| BlobFolder::check(path, &inputs)).transpose()?;
     with_carving(source, options, progress, |carving| {
         let Some(folder) = folder else { return write(carving, &mut carving.records()) };
+        carving.evidence.survey.pages.pager.require_plain("a folder of blobs")?;
         folder.create()?;
         let mut failure = None;
         let saved = |record| folder.save(record).map_err(|error| failure = Some(error)).ok();
@@ -111,7 +113,7 @@ fn with_records(
 }
 
 fn check_destination(source: &Source, options: &Options, path: &Path, overwrite: bool, format: Format) -> Result<()> {
-    Inputs::of([source], &options.read.schema).check_output(path, "--output", overwrite)?;
+    Inputs::of([source], options.read.files()).check_output(path, "--output", overwrite)?;
     let mut logs = SIDECAR_SUFFIXES.into_iter().map(|suffix| with_suffix(path, suffix));
     let Some(log) = logs.find(|log| format == Format::Sqlite && log.exists()) else { return Ok(()) };
     let next_step = "Move it away, or choose another --output.";

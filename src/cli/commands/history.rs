@@ -123,12 +123,12 @@ fn describe(source: &Path, read: &ReadOptions, found: &undo::History) -> Text {
         text.line(format!("Commit{} {numbers}: {}", if alike.len() == 1 { "" } else { "s" }, sentence(alike[0].0)));
     }
     text.gap();
-    let undo = || Invocation::ours("undo").path(source).logs(read);
+    let undo = || Invocation::ours("undo").path(source).logs(read).key(read);
     if found.commits.is_empty() {
         text.line("No log holds a commit. SQLite removes the WAL when the last connection closes.");
     } else {
         text.command("To take back commit N and keep the later ones:", &undo().option("--commit", ["N"]));
-        let earlier = Invocation::ours("salvage").path(source).logs(read).option("--as-of", ["N"]);
+        let earlier = Invocation::ours("salvage").path(source).logs(read).key(read).option("--as-of", ["N"]);
         text.command("To get the whole database as it was after commit N:", &earlier);
     }
     if found.commits.is_empty() || !doubts.is_empty() {

@@ -5,11 +5,13 @@ use clap::Args;
 
 use crate::cli::bars::Bars;
 use crate::cli::console::{self, Text};
+use crate::cli::key::KeyArgs;
 use crate::cli::shell::path_word;
 use crate::cli::{Status, show};
 use crate::error::{Error, ErrorKind, Result};
 use crate::platform::with_suffix;
 use crate::runbook::{self, GivenUp, InstallOptions, InstallStep, Installation};
+use crate::source::ReadOptions;
 use crate::terminal::{BAD, GOOD, PLAIN};
 
 /// Put a verified result in place, keeping what it replaces
@@ -40,11 +42,20 @@ pub struct Install {
     /// Print the result as one JSON document
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    key: KeyArgs,
 }
 
 impl Install {
     pub(super) fn run(self) -> Result<Status> {
-        let options = InstallOptions { report: self.report, allow_partial: self.allow_partial, dry_run: self.dry_run };
+        let ReadOptions { key, cipher, .. } = self.key.options();
+        let options = InstallOptions {
+            report: self.report,
+            allow_partial: self.allow_partial,
+            dry_run: self.dry_run,
+            key,
+            cipher,
+        };
         if !self.dry_run && io::stdin().is_terminal() && io::stderr().is_terminal() {
             let trial = InstallOptions { dry_run: true, ..options.clone() };
             let alarm = runbook::install(&self.recovered, &self.over, &trial, &Bars::new())?.alarm;

@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::plan::RecoveryOptions;
 use crate::report::TableStatus;
 use crate::runbook::{self, Age, AgeOrigin, Candidate, MergeAdvice, RankOptions, Ranking, Verdict};
+use crate::source::ReadOptions;
 use crate::terminal::{BAD, DOUBTFUL, GOOD, PLAIN};
 
 /// Tables that get a column of their own.
@@ -67,27 +68,30 @@ fn describe(ranking: &Ranking, options: RankOptions) -> Text {
     if let Some(merge) = ranking.merge.as_ref().filter(|merge| merge.parted) {
         let is_partial =
             |copy: &&Candidate| copy.health.loss_detected && [&merge.current, &merge.other].contains(&&copy.path);
-        advise_merge(&mut text, merge, copies.iter().any(is_partial));
+        advise_merge(&mut text, merge, &options.read, copies.iter().any(is_partial));
         text.gap();
         text.line("Or keep one copy alone, and give up the other's rows.");
     }
     advise_salvage(&mut text, ranking, &copies, &options);
     if let Some(merge) = ranking.merge.as_ref().filter(|merge| !merge.parted) {
         text.gap();
-        advise_merge(&mut text, merge, true);
+        advise_merge(&mut text, merge, &options.read, true);
     }
     text
 }
 
-fn advise_merge(text: &mut Text, merge: &MergeAdvice, allow_partial: bool) {
+fn advise_merge(text: &mut Text, merge: &MergeAdvice, read: &ReadOptions, allow_partial: bool) {
     let (current, other) = (merge.current.display(), merge.other.display());
     text.line(format!(
         "{current} has {} that {other} lacks, and lacks {} of its rows.",
         counted(merge.only_current, "row"),
         number(merge.only_other)
     ));
-    let command =
-        Invocation::ours("merge").path(&merge.current).path(&merge.other).option("--output", [free_output_name()]);
+    let command = Invocation::ours("merge")
+        .path(&merge.current)
+        .path(&merge.other)
+        .key(read)
+        .option("--output", [free_output_name()]);
     let purpose = if merge.parted {
         "Each was written to after they parted. To keep the rows of both:"
     } else {

@@ -90,7 +90,7 @@ fn describe(source: &Path, options: &SnapshotOptions, snapshot: &runbook::Snapsh
     }
     let needs_salvage = health.damaged || has_saved_log || as_of.is_some();
     if needs_salvage && health.error.is_none() && manifest.unchanged && !log_in_danger {
-        let salvage = Invocation::ours("salvage").path(&snapshot.folder).option("--as-of", as_of);
+        let salvage = Invocation::ours("salvage").path(&snapshot.folder).key(&options.read).option("--as-of", as_of);
         let salvage = salvage.option("--wal", deleted_log.filter(|log| log.extension() == Some("deleted".as_ref())));
         let salvage = salvage.option("--output", [free_output_name()]);
         text.command("Next:", &salvage.flag_if(health.loss_detected, "--allow-partial"));

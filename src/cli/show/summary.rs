@@ -75,7 +75,11 @@ fn next_step(text: &mut Text, source: &Path, options: &SalvageOptions, report: &
     } else if let Some(backup) =
         found.backups.iter().find(|it| it.rows_left > Some(0) && report.complete && report.merged.is_empty())
     {
-        let merge = Invocation::ours("merge").path(source).path(&backup.path).option("--output", [free_output_name()]);
+        let merge = Invocation::ours("merge")
+            .path(source)
+            .path(&backup.path)
+            .key(&options.recovery.read)
+            .option("--output", [free_output_name()]);
         text.command(
             "The backup has rows that this result lacks. Unless they were deleted on purpose, keep those of both:",
             &merge,
@@ -100,6 +104,7 @@ fn advise_install(text: &mut Text, purpose: &str, source: &Path, options: &Salva
         .path(options.output_path(source))
         .option("--over", [likely_target(source, report).unwrap_or_else(|| "PATH/TO/THE/LIVE.db".into())])
         .option("--report", &options.report)
+        .key(&options.recovery.read)
         .flag_if(!report.complete || !report.foreign_key_check.is_empty() || has_excluded, "--allow-partial");
     text.command(purpose, &install);
 }
@@ -119,9 +124,12 @@ fn without_rows(text: &mut Text, source: &Path, options: &SalvageOptions, report
         text.line("Do not install this: it has no rows.");
         text.command(
             "Look for a better copy among your backups:",
-            &Invocation::ours("rank").path(source).path("BACKUPS"),
+            &Invocation::ours("rank").path(source).path("BACKUPS").key(&options.recovery.read),
         );
-        text.command("Or search this file's free space:", &Invocation::ours("carve").path(source));
+        text.command(
+            "Or search this file's free space:",
+            &Invocation::ours("carve").path(source).key(&options.recovery.read),
+        );
     }
 }
 

@@ -16,6 +16,7 @@ pub use steps::InstallStep;
 
 use self::checks::refusal;
 use super::{files, json_path};
+use crate::codec::{CipherSettings, Key};
 use crate::error::{Error, Result};
 use crate::format::ByteSource;
 use crate::platform::{self, PendingFile, folder_of};
@@ -36,6 +37,10 @@ pub struct InstallOptions {
     pub allow_partial: bool,
     /// Check and plan, but change nothing.
     pub dry_run: bool,
+    /// The key of encrypted files. It is only needed to say which rows would be given up.
+    pub key: Option<Key>,
+    /// Their settings.
+    pub cipher: CipherSettings,
 }
 
 /// What an installation did, or would do.
@@ -97,7 +102,10 @@ pub fn install(
     if !in_place {
         checks::require_no_newer_rows(&report, &target, &hashes, options)?;
         platform::require_space(folder_of(&target), recovered.size())?;
-        comparison = given_up::compare(recovered.path(), &target, progress);
+        let read = ReadOptions { key: options.key.clone(), cipher: options.cipher.clone(), ..ReadOptions::default() };
+        comparison = given_up::compare(recovered.path(), &target, read, progress);
+        let uncompared = "The result is encrypted. Without its key, its rows were not compared with the target's.";
+        warnings.extend(comparison.lacks_key.then(|| uncompared.to_owned()));
         warnings.splice(..0, comparison.alarm.clone());
     }
     if !in_place && !options.dry_run {

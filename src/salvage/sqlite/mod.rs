@@ -1,9 +1,11 @@
 //! Connections to an output, set up so that the SQL in it can reach nothing else and cannot run for ever.
 
 mod application;
+mod authorizer;
 mod budget;
 mod collations;
 mod dialect;
+mod encrypted_scratch;
 mod failure;
 mod functions;
 pub mod header;
@@ -19,7 +21,7 @@ mod text;
 mod vfs;
 
 use std::cell::{Cell, OnceCell};
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::CStr;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::path::Path;
 use std::sync::Arc;
@@ -27,6 +29,8 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 pub use application::Application;
+use authorizer::Authorizer;
+pub use authorizer::Control;
 pub use budget::TimeSpent;
 use budget::{Meter, STEPS_PER_TICK};
 pub use collations::{FIRST, LAST, collation_of};
@@ -38,7 +42,6 @@ pub use limits::allow_heap_cap;
 pub use limits::{MAX_VALUE_BYTES, lift_heap_cap};
 use rusqlite::config::DbConfig;
 use rusqlite::functions::FunctionFlags;
-use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::limits::Limit;
 use rusqlite::types::{FromSql, Null, ValueRef};
 use rusqlite::{Connection, OpenFlags, Row, ffi};
@@ -48,12 +51,15 @@ pub use streams::Streams;
 pub use text::{exact_literal, list, lossy_text, quote_text, text_value};
 use vfs::Vfs;
 
+use crate::codec::Codec;
 use crate::format::{Encoding, Value, quote_identifier};
 
 /// The most columns that the bundled SQLite allows in a table or an index.
 pub const MAX_COLUMNS: usize = 2000;
 /// Holds the interior pages of a draft, and the leaves that look-ups keep coming back to.
 const DRAFT_CACHE_KIB: u32 = 12_000;
+/// An encrypted draft cannot be mapped, and a page that has left its cache must be decrypted again.
+const ENCRYPTED_DRAFT_CACHE_KIB: u32 = 64_000;
 
 /// Where an output is, and what connections to it should be like.
 #[derive(Clone, Copy)]
@@ -66,17 +72,27 @@ pub struct Target<'a> {
     pub time_spent: &'a TimeSpent,
     pub application: &'a Application,
     pub dialect: Dialect,
+    /// How its pages are stored, if not as SQLite writes them.
+    pub codec: Option<&'a Codec>,
 }
 
 impl<'a> Target<'a> {
     /// For the bundled SQLite as it is.
     pub fn new(path: &'a Path, shown_as: &'a Path, work_dir: &'a Path, time_spent: &'a TimeSpent) -> Self {
         static UNKNOWN: Application = Application { extensions: Vec::new(), overrides_nocase: false };
-        Self { path, shown_as, work_dir, time_spent, application: &UNKNOWN, dialect: Dialect::default() }
+        Self { path, shown_as, work_dir, time_spent, application: &UNKNOWN, dialect: Dialect::default(), codec: None }
     }
 
     pub fn for_application(self, application: &'a Application) -> Self {
         Self { application, ..self }
+    }
+
+    pub fn stored_by(self, codec: Option<&'a Codec>) -> Self {
+        Self { codec, ..self }
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        self.codec.and_then(Codec::cipher).is_some()
     }
 
     pub fn in_dialect(self, dialect: Dialect) -> Self {
@@ -86,8 +102,9 @@ impl<'a> Target<'a> {
 
 /// A connection in which triggers do not fire and foreign keys are not enforced.
 pub struct Db {
-    // Declared before the file system that it uses, so that it closes first.
+    // Declared before the file system and the authorizer that it uses, so that it closes first.
     connection: Connection,
+    authorizer: Box<Authorizer>,
     vfs: Box<Vfs>,
     shown_as: Arc<Path>,
     meter: Meter,
@@ -104,48 +121,48 @@ pub struct Db {
 impl Db {
     /// Opens the output for writing. Nothing is synced: whoever publishes the file does that once.
     pub fn open(target: Target<'_>) -> Outcome<Self> {
-        // A relative name that starts with "file:" would be read as a URI.
-        let path = std::path::absolute(target.path).map_err(|error| Failure::io(target.shown_as, &error))?;
-        let db = Self::connect(target, &path, None)?;
-        db.run("PRAGMA synchronous = OFF")?;
-        Ok(db)
+        let store = Store::writable(target.path, target.codec).map_err(|error| Failure::io(target.shown_as, &error))?;
+        Self::connect(target, Some(store))
     }
 
     /// Opens the output for one long write without a journal. No other connection may be open meanwhile.
     pub fn load(target: Target<'_>) -> Outcome<Self> {
-        let store = Store::writable(target.path).map_err(|error| Failure::io(target.shown_as, &error))?;
         // Imposter tables need nothing of the application's.
         let plain = Target::new(target.path, target.shown_as, target.work_dir, target.time_spent);
-        let db = Self::connect(plain, Path::new("output"), Some(store))?;
+        let db = Self::open(plain.stored_by(target.codec))?;
         db.run("PRAGMA journal_mode = OFF; PRAGMA locking_mode = EXCLUSIVE")?;
         Ok(db)
     }
 
     /// Opens a draft of the output: it can be changed freely, but no change reaches the file and no lock is taken.
     pub fn draft(target: Target<'_>) -> Outcome<Self> {
-        let store = Store::read_only(target.path).map_err(|error| Failure::io(target.shown_as, &error))?;
-        let db = Self::connect(target, Path::new("draft"), Some(store))?;
-        db.run(&format!("PRAGMA cache_size = -{DRAFT_CACHE_KIB}"))?;
+        let store =
+            Store::read_only(target.path, target.codec).map_err(|error| Failure::io(target.shown_as, &error))?;
+        let db = Self::connect(target, Some(store))?;
+        let cache = if target.is_encrypted() { ENCRYPTED_DRAFT_CACHE_KIB } else { DRAFT_CACHE_KIB };
+        db.run(&format!("PRAGMA cache_size = -{cache}"))?;
         db.run("PRAGMA journal_mode = MEMORY; PRAGMA cache_spill = OFF; PRAGMA mmap_size = 2000000000; BEGIN")?;
         Ok(db)
     }
 
     /// Opens an empty database in memory.
     pub fn scratch(target: Target<'_>) -> Outcome<Self> {
-        Self::connect(target, Path::new(":memory:"), None)
+        Self::connect(target, None)
     }
 
-    fn connect(target: Target<'_>, path: &Path, store: Option<Store>) -> Outcome<Self> {
-        let vfs = Vfs::register(target.work_dir, store);
+    fn connect(target: Target<'_>, store: Option<Store>) -> Outcome<Self> {
+        let path = Path::new(if store.is_some() { "output" } else { ":memory:" });
+        let vfs = Vfs::register(target.work_dir, store, target.codec.and_then(Codec::cipher));
         let shown_as = Arc::from(target.shown_as);
         let file_bytes = target.path.metadata().map_or(0, |metadata| metadata.len());
-        let encoding = header::read(target.path).ok().and_then(|header| header.encoding()).unwrap_or_default();
+        let encoding = header::read(target).ok().and_then(|header| header.encoding()).unwrap_or_default();
         let meter = Meter::new(target.time_spent);
         let connection = guarded(path, &vfs, meter.clone()).map_err(|error| Failure::new(&shown_as, error, 0))?;
         let (dialect, has_guards, real_collations) = (target.dialect, Cell::new(false), OnceCell::new());
         let has_extensions = !target.application.extensions.is_empty();
         let db = Self {
             connection,
+            authorizer: Box::default(),
             vfs,
             shown_as,
             meter,
@@ -159,8 +176,7 @@ impl Db {
         db.apply_dialect()?;
         // Before the rules apply, since an extension may register its tokenizer through `fts3_tokenizer`.
         db.set_up_for(target.application)?;
-        // SAFETY: the connection is open, and the callback uses no state.
-        unsafe { ffi::sqlite3_set_authorizer(db.handle(), Some(confine_any_names), std::ptr::null_mut()) };
+        db.confine();
         Ok(db)
     }
 
@@ -267,14 +283,6 @@ impl Db {
         self.connection.set_db_config(option, on).map(drop).map_err(|error| self.failure(error))
     }
 
-    /// Adds to the rules that every connection has: an action that `wanted` declines is skipped without an error.
-    pub fn authorize(&mut self, mut wanted: impl FnMut(&AuthAction<'_>) -> bool + Send + 'static) -> Outcome<()> {
-        let result = self.connection.authorizer(Some(move |context: AuthContext<'_>| {
-            if wanted(&context.action) { confine(context) } else { Authorization::Ignore }
-        }));
-        result.map_err(|error| self.failure(error))
-    }
-
     /// Allows work in proportion to the file's size from now on; past that, statements are interrupted.
     pub fn budget(&self, steps_per_byte: u64) -> Outcome<()> {
         self.guard_quadratic_functions()?;
@@ -364,33 +372,4 @@ fn guarded(path: &Path, vfs: &Vfs, meter: Meter) -> rusqlite::Result<Connection>
     }
     connection.progress_handler(STEPS_PER_TICK as i32, Some(move || !meter.affords(STEPS_PER_TICK, Duration::ZERO)))?;
     Ok(connection)
-}
-
-/// Refuses the ways in which SQL can reach another file or foreign code.
-fn confine(context: AuthContext<'_>) -> Authorization {
-    match context.action {
-        AuthAction::Attach { .. } | AuthAction::Unknown { code: ffi::SQLITE_ATTACH, .. } => Authorization::Deny,
-        AuthAction::Function { function_name } if reaches_out(function_name.as_bytes()) => Authorization::Deny,
-        _ => Authorization::Allow,
-    }
-}
-
-fn reaches_out(function: &[u8]) -> bool {
-    matches!(function, b"load_extension" | b"fts3_tokenizer")
-}
-
-/// [`confine`] on SQLite's own interface, because rusqlite's panics on a name that is not UTF-8.
-unsafe extern "C" fn confine_any_names(
-    _: *mut c_void,
-    action: c_int,
-    _: *const c_char,
-    function: *const c_char,
-    _: *const c_char,
-    _: *const c_char,
-) -> c_int {
-    let is_call = action == ffi::SQLITE_FUNCTION && !function.is_null();
-    // SAFETY: for a call, SQLite passes the function's name as a C string.
-    let denied =
-        action == ffi::SQLITE_ATTACH || (is_call && reaches_out(unsafe { CStr::from_ptr(function) }.to_bytes()));
-    if denied { ffi::SQLITE_DENY } else { ffi::SQLITE_OK }
 }

@@ -1,42 +1,48 @@
-//! A cap on the size of SQLite's temporary files, which a view that sorts without end would otherwise fill a disk with.
+//! One of SQLite's temporary files. Its size is capped, as a view that sorts without end would otherwise fill a disk.
 
-use std::ffi::{c_int, c_void};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use rusqlite::ffi::{self, sqlite3_file, sqlite3_io_methods};
+use super::store_file::Backing;
 
-/// A file's methods, with another for writing.
-#[repr(C)]
-pub struct Capped {
-    /// First, so that SQLite's pointer to it is a pointer to the whole.
-    methods: sqlite3_io_methods,
-    real: sqlite3_io_methods,
+pub struct Scratch {
+    file: File,
+    len: u64,
     most_bytes: Arc<AtomicU64>,
 }
 
-impl Capped {
-    /// # Safety
-    /// `file` is open, and the result is kept until it is closed.
-    pub unsafe fn install(file: *mut sqlite3_file, most_bytes: Arc<AtomicU64>) -> Arc<Self> {
-        // SAFETY: an open file has methods.
-        unsafe {
-            let real = *(*file).pMethods;
-            let capped =
-                Arc::new(Self { methods: sqlite3_io_methods { xWrite: Some(write), ..real }, real, most_bytes });
-            (*file).pMethods = Arc::as_ptr(&capped).cast();
-            capped
-        }
+impl Scratch {
+    /// The file has no name, and is gone once it is dropped.
+    pub fn new(folder: &Path, most_bytes: Arc<AtomicU64>) -> io::Result<Self> {
+        Ok(Self { file: tempfile::tempfile_in(folder)?, len: 0, most_bytes })
     }
 }
 
-unsafe extern "C" fn write(file: *mut sqlite3_file, bytes: *const c_void, len: c_int, offset: i64) -> c_int {
-    // SAFETY: only the methods of a `Capped` lead here, and the arguments are passed on as they came.
-    unsafe {
-        let capped = &*(*file).pMethods.cast::<Capped>();
-        match capped.real.xWrite {
-            Some(write) if offset as u64 <= capped.most_bytes.load(Relaxed) => write(file, bytes, len, offset),
-            _ => ffi::SQLITE_INTERRUPT,
+impl Backing for Scratch {
+    fn len(&self) -> u64 {
+        self.len
+    }
+
+    fn read(&mut self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.present(offset, buffer.len());
+        self.file.seek(SeekFrom::Start(offset))?;
+        self.file.read_exact(&mut buffer[..len]).map(|()| len)
+    }
+
+    fn write(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        if offset > self.most_bytes.load(Relaxed) {
+            return Err(io::ErrorKind::Interrupted.into());
         }
+        self.file.seek(SeekFrom::Start(offset))?;
+        self.file.write_all(bytes)?;
+        self.len = self.len.max(offset + bytes.len() as u64);
+        Ok(())
+    }
+
+    fn truncate(&mut self, len: u64) -> io::Result<()> {
+        self.file.set_len(len).map(|()| self.len = len)
     }
 }

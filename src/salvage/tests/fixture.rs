@@ -8,6 +8,7 @@ use rusqlite::functions::FunctionFlags;
 use rusqlite::types::ValueRef;
 use tempfile::TempDir;
 
+use crate::codec::Storage;
 use crate::error::Result;
 use crate::finding::Code;
 use crate::format::{AutoVacuum, FileSettings, Geometry, PageNo, Value, quote_identifier};
@@ -64,7 +65,7 @@ impl Plan {
     }
 
     pub fn read(path: &Path) -> Self {
-        let header = header::read(path).unwrap();
+        let header = header::read(Target::new(path, path, path, &TimeSpent::default())).unwrap();
         let mut geometry = Geometry::new(header.page_size().unwrap(), header.reserved()).unwrap();
         geometry.encoding = header.encoding().unwrap_or_default();
         let settings = FileSettings {
@@ -216,6 +217,10 @@ impl Plan {
 impl Contents for Plan {
     fn settings(&self) -> FileSettings {
         self.settings
+    }
+
+    fn storage(&self) -> Result<Storage> {
+        Ok(Storage { reserved: self.settings.geometry.reserved(), codec: None })
     }
 
     fn schema(&self) -> &Schema {

@@ -97,7 +97,7 @@ type Stamp = (Header, u64, Option<SystemTime>);
 fn stamp(target: Target<'_>) -> Result<Stamp> {
     let read = || {
         let metadata = target.path.metadata()?;
-        Ok((header::read(target.path)?, metadata.len(), metadata.modified().ok()))
+        Ok((header::read(target)?, metadata.len(), metadata.modified().ok()))
     };
     read().map_err(|error| Error::io(target.shown_as, "read", error))
 }
@@ -114,6 +114,7 @@ pub fn verify(
     let time_spent = TimeSpent::default();
     let target =
         Target::new(path, &written.shown_as, &written.work_dir, &time_spent).for_application(&written.application);
+    let target = target.stored_by(written.codec.as_ref());
     let is_current = written.checks.stamp == Some(stamp(target)?);
     let mut checks = if is_current {
         written.checks.clone()
@@ -143,7 +144,8 @@ pub fn verify(
 
 fn hash(target: Target<'_>) -> Result<OutputFile> {
     let hashed = SourceFile::open_packed(target.path, FileRole::Main, &ReadOptions::default())?.describe();
-    Ok(OutputFile { path: target.shown_as.to_string_lossy().into_owned(), bytes: hashed.bytes, sha256: hashed.sha256 })
+    let path = target.shown_as.to_string_lossy().into_owned();
+    Ok(OutputFile { path, bytes: hashed.bytes, sha256: hashed.sha256, encrypted: target.is_encrypted() })
 }
 
 #[derive(Clone, Copy)]

@@ -26,8 +26,6 @@ const PROGRESS_STEP: u64 = 4096;
 const MOST_WAITING: usize = 1 << 16;
 /// Each table that a connection knows makes the next one slower to create.
 const TREES_PER_RESET: usize = 64;
-/// What SQLite's checksum VFS reserves. It would reject pages whose checksums we did not write.
-const CHECKSUM_BYTES: u8 = 8;
 
 const TOO_LARGE: &str = "it is larger than this SQLite can store";
 const REPEATED_KEY: &str = "another row has the same key";
@@ -69,14 +67,7 @@ pub fn load(attempt: &Attempt<'_>, search_plans: &SearchPlans, written: &mut Wri
     // An old schema format is kept where it decides the order of a key.
     db.configure(DbConfig::SQLITE_DBCONFIG_LEGACY_FILE_FORMAT, settings.ignores_desc && has_descending_key(attempt))?;
     let trees = Trees::new(&db, &settings, attempt.options.chunk_size);
-    let mut reserved = settings.geometry.reserved();
-    if reserved == CHECKSUM_BYTES {
-        reserved = 0;
-        written
-            .warnings
-            .push("The source reserves 8 bytes of each page, as page checksums do. The output has none.".into());
-    }
-    trees.begin(&settings, reserved)?;
+    trees.begin(&settings, attempt.storage.reserved)?;
 
     let mut pass = Pass {
         attempt,

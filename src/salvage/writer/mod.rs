@@ -29,6 +29,7 @@ pub use writeback::while_syncing;
 use super::search::{self, SearchFault, SearchPlans};
 use super::sqlite::{Application, Db, Dialect, Failure, Outcome, Target, TimeSpent, header, lift_heap_cap};
 use super::verify::{self, Checks, Exceptions};
+use crate::codec::{Codec, Storage};
 use crate::error::{Error, Result};
 use crate::finding::{Code, Finding, Findings};
 use crate::format::Encoding;
@@ -93,6 +94,7 @@ pub struct Written {
     pub(super) checks: Checks,
     pub(super) exceptions: Exceptions,
     pub(super) application: Application,
+    pub(super) codec: Option<Codec>,
     pub(super) shown_as: PathBuf,
     pub(super) work_dir: PathBuf,
 }
@@ -144,6 +146,7 @@ struct Faults {
 struct Attempt<'a> {
     contents: &'a dyn Contents,
     target: Target<'a>,
+    storage: &'a Storage,
     options: &'a WriteOptions<'a>,
     catalog: &'a Catalog,
     corrections: &'a Corrections,
@@ -168,8 +171,9 @@ fn write_until_sound(
 ) -> Outcome<Written> {
     let application =
         Application { extensions: options.extensions.to_vec(), overrides_nocase: contents.schema().overrides_nocase() };
-    let time_spent = TimeSpent::default();
+    let (time_spent, storage) = (TimeSpent::default(), &contents.storage()?);
     let target = Target::new(path, options.shown_as, options.work_dir, &time_spent).for_application(&application);
+    let target = target.stored_by(storage.codec.as_ref());
     let catalog = Catalog::try_rows(contents.schema(), contents.settings().geometry.encoding, target)?;
     let mut corrections = Corrections::default();
     if options.orphans_aside {
@@ -178,7 +182,8 @@ fn write_until_sound(
     let mut attempts = 1;
     loop {
         lift_heap_cap();
-        let attempt = Attempt { contents, target, options, catalog: &catalog, corrections: &corrections, progress };
+        let attempt =
+            Attempt { contents, target, storage, options, catalog: &catalog, corrections: &corrections, progress };
         let (mut written, faults) = attempt.run()?;
         match attempt.correct(faults, &written.exceptions)? {
             Some(corrected) if attempts < MAX_ATTEMPTS => corrections = corrected,
@@ -206,9 +211,9 @@ impl<'a> Attempt<'a> {
 
     fn run(&self) -> Outcome<(Written, Faults)> {
         let (shown_as, work_dir) = (self.target.shown_as.to_owned(), self.target.work_dir.to_owned());
-        let application = self.target.application.clone();
+        let (application, codec) = (self.target.application.clone(), self.storage.codec.clone());
         let (mut written, mut faults) =
-            (Written { application, shown_as, work_dir, ..Written::default() }, Faults::default());
+            (Written { application, codec, shown_as, work_dir, ..Written::default() }, Faults::default());
         let search_plans = SearchPlans::decide(
             self.contents,
             &self.corrections.search_faults,
@@ -222,9 +227,9 @@ impl<'a> Attempt<'a> {
         if faults.tables.is_empty() {
             self.refresh_searches(&search_plans, &loaded, &mut written, &mut faults)?;
         }
-        let (path, settings) = (self.target.path, self.contents.settings());
-        header::set_wal_mode(path, settings.wal_mode)
-            .and_then(|()| header::set_default_cache_size(path, settings.default_cache_size))
+        let settings = self.contents.settings();
+        header::set_wal_mode(self.target, settings.wal_mode)
+            .and_then(|()| header::set_default_cache_size(self.target, settings.default_cache_size))
             .map_err(|error| Error::io(self.target.shown_as, "write", error))?;
 
         // A failed rebuild is fault enough. If no correction helps, `verify` will run the checks.
