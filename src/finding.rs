@@ -73,7 +73,7 @@ codes! {
     FileTruncated "file-truncated" Damage "The file ends before its last page does.";
     TrailingBytes "trailing-bytes" Info "Bytes follow the last page of the database.";
     BytesShifted "bytes-shifted" Damage "Bytes were inserted or removed, which moved the pages after them.";
-    TextMode "text-mode" Damage "Line ends were converted, as a transfer in text mode does.";
+    TextMode "text-mode" Damage "The file was converted as if it were text: its line ends, its character set or single bytes.";
     WalApplied "wal-applied" Info "Committed WAL frames were applied.";
     WalUncommitted "wal-uncommitted" Info "WAL frames of a transaction that never committed were left out.";
     WalHeaderDamaged "wal-header-damaged" Damage "The WAL's header is damaged; its frames were found without it.";

@@ -35,7 +35,7 @@ pub fn page(bytes: &[u8]) {
     padded.resize(size.bytes(), 0);
     let geometry = Geometry::new(size, bytes.get(7).map_or(0, |byte| byte / 8)).unwrap_or(Geometry::plain(size));
     let header_at = if bytes.starts_with(b"S") { HEADER_LEN } else { 0 };
-    let image = Image { bytes: padded.as_slice().into(), doubt: 0..0, present: bytes.len() };
+    let image = Image { bytes: padded.as_slice().into(), doubt: 0..0, unknown: &[], present: bytes.len() };
     for kind in [PageKind::TableLeaf, PageKind::TableInterior, PageKind::IndexLeaf, PageKind::IndexInterior] {
         if let Some(page) = BtreePage::parse_as(kind, &padded, header_at, &geometry) {
             for cell in page.cells() {

@@ -102,6 +102,7 @@ mod schema;
 mod source;
 mod survey;
 mod terminal;
+mod text_mode;
 mod thresholds;
 pub mod undo;
 mod wal;

@@ -31,8 +31,8 @@ causes! {
         "The disk or the connection to it is probably failing. Copy the file off it before anything else.";
     ChangedWhileRead "changed-while-read" "The file is being written to"
         "A process still has the database open. Other findings may be only the effect of that.";
-    TextMode "text-mode" "Converted line ends"
-        "The file went through something that took it for text: FTP in ASCII mode, Git's autocrlf or an editor.";
+    TextMode "text-mode" "Saved as text"
+        "It went through an editor, a script, FTP in ASCII mode or Git's autocrlf. Copy databases as binary files, and mark them `binary` in .gitattributes.";
     Checkpoint "checkpoint" "An earlier state was overwritten"
         "This is no damage. A checkpoint has copied later commits into the main file, over pages that the earlier state needs.";
     StrayWrite "stray-write" "Another writer's bytes"

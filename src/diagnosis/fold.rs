@@ -47,6 +47,10 @@ pub fn incidents(survey: &Survey, findings: &Findings, bad_pages: &[BadPage]) ->
     if groups.contains_key(&Cause::TextMode) {
         let shifts = groups.remove(&Cause::ShiftedBytes).unwrap_or_default();
         groups.entry(Cause::TextMode).or_default().extend(shifts);
+        // A page that was solved wrongly looks like one of another age, or like a copy.
+        if groups[&Cause::TextMode].iter().any(|it| it.code == Code::TextMode && it.is_loss()) {
+            groups.retain(|cause, _| !matches!(cause, Cause::MixedAges | Cause::PageCopy));
+        }
     }
     if groups.contains_key(&Cause::Truncation) && !groups.contains_key(&Cause::MissingMain) {
         let cuts = groups.remove(&Cause::DamagedArchive).unwrap_or_default();
@@ -112,7 +116,7 @@ fn draft(survey: &Survey, findings: &Findings, cause: Cause, group: &[&Finding])
     let owners = listed(group.iter().filter_map(|it| it.owner.as_deref()).collect::<BTreeSet<_>>());
     let summary = match cause {
         Cause::ReadErrors => format!("{} of the source could not be read.", counted(group.len() as u64, "range")),
-        Cause::TextMode => "Line ends were converted throughout the file.".to_owned(),
+        Cause::TextMode => "A program took the file for text and converted it.".to_owned(),
         Cause::Truncation => truncation(survey),
         Cause::ShiftedBytes => format!("Bytes were inserted or removed in {}.", counted(group.len() as u64, "place")),
         Cause::PageCopy => format!("Another page's bytes were written over {}.", page_list(&pages)),

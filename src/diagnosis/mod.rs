@@ -38,6 +38,10 @@ pub fn incidents(survey: &Survey, findings: &Findings) -> Vec<Incident> {
     if [Code::MixedAges, Code::TextMode, Code::BytesShifted].into_iter().any(|code| findings.count(code) > 0) {
         bad_pages.retain(|bad_page| bad_page.pattern != BytePattern::Unknown);
     }
+    // After a lossy conversion, the pages are the ones that were solved for and not the ones that were found.
+    if findings.iter().any(|it| it.code == Code::TextMode && it.is_loss()) {
+        bad_pages.clear();
+    }
     let mut drafts = bad_pages::incidents(survey, &bad_pages);
     drafts.extend(fold::incidents(survey, findings, &bad_pages));
     let losses: Vec<_> = findings.iter().filter(|it| it.severity == Severity::Loss).collect();

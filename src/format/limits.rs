@@ -42,3 +42,5 @@ pub const UNPACKED_IN_MEMORY: u64 = 16 << 20;
 pub const COLUMNS: usize = 2_000;
 /// Lost rows of one table about which an index is asked, and rows on which a table and an index are compared singly.
 pub const INDEXED_ROWS: usize = 2_000_000;
+/// Bytes of a file that a lossy conversion to text has changed. Solving it takes about six times as much memory.
+pub const LOSSY_TEXT_BYTES: u64 = 512 << 20;

@@ -5,7 +5,6 @@ mod checked;
 mod encrypted;
 mod geometry;
 mod idle_commit;
-mod line_ends;
 mod logs;
 mod page_ends;
 mod placement;
@@ -26,11 +25,12 @@ pub use self::checked::find_checked_pages;
 pub use self::logs::wal2_warning;
 pub use self::scan::{Look, Summary, rescan_logged, scan};
 use crate::error::{Error, ErrorKind, Result};
-use crate::finding::{Code, Finding, Findings};
+use crate::finding::Findings;
 use crate::format::{ByteSource, HEADER_LEN, Header, PageSize};
 use crate::pager::{Grid, Logs, Pager};
 use crate::progress::Progress;
 use crate::source::Source;
+use crate::text_mode::{self, Restored};
 use crate::wal::Journal;
 
 /// The main file's pages, found and summarised, with the logs parsed but not yet replayed.
@@ -41,10 +41,13 @@ fn find_pages(
     progress: &dyn Progress,
 ) -> Result<(Pager, Vec<Summary>)> {
     let forced = page_size.map(|size| forced_size(source, size)).transpose()?;
-    let restored = line_ends::undo_crlf(&source.main, forced)?.map(Arc::new);
-    if restored.is_some() {
-        findings.push(Finding::new(Code::TextMode, "every LF had become CRLF; that was undone"));
-    }
+    let (restored, unknown) = match text_mode::undo(&source.main, |bytes| geometry::sound_pages(bytes, forced))? {
+        Some(Restored { file, unknown, findings: conversions }) => {
+            findings.extend(conversions);
+            (Some(Arc::new(file)), unknown)
+        }
+        None => (None, Vec::new()),
+    };
     let main = restored.as_deref().unwrap_or(&source.main);
     let header = Header::new(&main.read(0, HEADER_LEN));
     let from_main = geometry::from_main(main, &header, forced);
@@ -67,11 +70,11 @@ fn find_pages(
         _ => source.explain_foreign_content(),
     })?;
 
-    let grid = Grid::regular(geometry.page_size, main.size());
+    let grid = Grid::regular(geometry.page_size, main.size()).with_unknown(&unknown);
     let pager = Pager::new(source.clone(), restored, Arc::new(logs), geometry, grid);
     let summaries = scan(&pager, progress);
-    // Pages of two sizes would look like pages that have moved.
-    if before_vacuum.is_some() {
+    // Pages of two sizes would look like pages that have moved. Unknown bytes have their places on this grid.
+    if before_vacuum.is_some() || !unknown.is_empty() {
         return Ok((pager, summaries));
     }
     let (pager, summaries, shifts) = regrid::regrid(pager, summaries);

@@ -30,6 +30,8 @@ pub struct Grid {
     doubts: BTreeMap<PageNo, Range<usize>>,
     /// Pages that may have another number, in order and without overlaps.
     unsure: Vec<Range<PageNo>>,
+    /// For each page up to the last that has any, the bytes that are only guesses.
+    unknown: Vec<Vec<Range<usize>>>,
 }
 
 /// The shortest range that covers both.
@@ -56,7 +58,7 @@ impl Grid {
         patches: BTreeMap<PageNo, Patch>,
         doubts: BTreeMap<PageNo, Range<usize>>,
     ) -> Self {
-        Self { page_size, segments, patches, doubts, unsure: Vec::new() }
+        Self { page_size, segments, patches, doubts, unsure: Vec::new(), unknown: Vec::new() }
     }
 
     /// The same grid, on which these pages may have other numbers.
@@ -87,6 +89,25 @@ impl Grid {
         }
         grid.patches.retain(|page, _| !pages.contains(page));
         grid
+    }
+
+    /// The same regular grid, on which these ranges of the file, which are in order, hold only guesses.
+    pub fn with_unknown(mut self, ranges: &[Range<usize>]) -> Self {
+        let size = self.page_size.bytes();
+        self.unknown.resize(ranges.last().map_or(0, |last| last.end.div_ceil(size)), Vec::new());
+        for range in ranges {
+            for index in range.start / size..range.end.div_ceil(size) {
+                let start = index * size;
+                self.unknown[index].push(range.start.saturating_sub(start)..(range.end - start).min(size));
+            }
+        }
+        self
+    }
+
+    /// The bytes of a page that are only guesses, in order.
+    #[inline]
+    pub fn unknown(&self, page: PageNo) -> &[Range<usize>] {
+        self.unknown.get(page.index()).map_or(&[], Vec::as_slice)
     }
 
     pub fn is_numbered_surely(&self, page: PageNo) -> bool {

@@ -39,18 +39,40 @@ pub struct Image<'a> {
     pub bytes: Cow<'a, [u8]>,
     /// Bytes that may not be what SQLite wrote. Usually empty.
     pub doubt: Range<usize>,
+    /// Bytes that are known to be only guesses, in order. Unlike a doubt, they say nothing against their neighbours.
+    pub unknown: &'a [Range<usize>],
     /// How many bytes are really there; the rest is padding.
     pub present: usize,
 }
 
 impl Image<'_> {
     pub fn is_certain(&self) -> bool {
-        self.doubt.is_empty() && self.present == self.bytes.len()
+        self.doubt.is_empty() && self.unknown.is_empty() && self.present == self.bytes.len()
     }
 
+    /// Whether any of these bytes may be wrong, for either reason.
     pub fn doubts(&self, range: &Range<usize>) -> bool {
+        self.is_damaged_at(range) || self.unknown_in(range.clone()).next().is_some()
+    }
+
+    /// Whether `doubt` reaches into these bytes.
+    pub fn is_damaged_at(&self, range: &Range<usize>) -> bool {
         !self.doubt.is_empty() && range.start < self.doubt.end && self.doubt.start < range.end
     }
+
+    /// The parts of `range` that are only guesses, counted from its start.
+    pub fn unknown_in(&self, range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        parts_within(self.unknown, range)
+    }
+}
+
+/// The parts of `range` that lie in `spans`, counted from its start. The spans are in order and do not overlap.
+pub fn parts_within(spans: &[Range<usize>], range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let Range { start, end } = range;
+    let later = spans[spans.partition_point(|span| span.end <= start)..].iter();
+    later
+        .map(move |span| span.start.max(start) - start..span.end.min(end).saturating_sub(start))
+        .take_while(|part| !part.is_empty())
 }
 
 /// The database as of its last commit: the main file, with a journal rolled back and a WAL laid over it.
@@ -60,7 +82,7 @@ pub struct Pager {
     pub logs: Arc<Logs>,
     pub geometry: Geometry,
     pub grid: Arc<Grid>,
-    /// The main file with its line ends put right, if they had been converted.
+    /// The main file as it was before a conversion to text, if it has been through one.
     restored: Option<Arc<SourceFile>>,
     /// The ranges of the main file that are known to be unreadable, in order.
     unreadable: Arc<[Range<u64>]>,
@@ -145,7 +167,7 @@ impl Pager {
         match self.place(page) {
             _ if self.fails_check(page) => false,
             Place::Main if self.flaw(page).is_some() => true,
-            Place::Main if !self.grid.doubt(page).is_empty() => false,
+            Place::Main if !self.grid.doubt(page).is_empty() || !self.grid.unknown(page).is_empty() => false,
             Place::Main if self.grid.patch(page).is_some() => true,
             Place::Main => self.grid.offset(page).is_some_and(|at| {
                 at + self.geometry.usable() as u64 <= self.main().size() && self.unreadable_part(at).is_empty()
@@ -224,7 +246,12 @@ impl Pager {
     fn stored_image(&self, page: PageNo, place: Place) -> Option<Image<'_>> {
         let size = self.geometry.page_size.bytes();
         if let Some(patch) = self.grid.patch(page).filter(|_| place == Place::Main) {
-            return Some(Image { bytes: Cow::Borrowed(&patch.bytes), doubt: self.grid.doubt(page), present: size });
+            return Some(Image {
+                bytes: Cow::Borrowed(&patch.bytes),
+                doubt: self.grid.doubt(page),
+                unknown: &[],
+                present: size,
+            });
         }
         let (file, offset) = self.locate(page, place)?;
         let mut bytes = file.read(offset, size);
@@ -237,7 +264,8 @@ impl Pager {
             _ if self.is_sound(place) => 0..0,
             _ => 0..size,
         };
-        (present > 0).then_some(Image { bytes, doubt, present })
+        let unknown = if place == Place::Main { self.grid.unknown(page) } else { &[] };
+        (present > 0).then_some(Image { bytes, doubt, unknown, present })
     }
 
     /// Committed images that a later one has replaced or that a set-aside log holds, by page, the newest first.

@@ -1,6 +1,7 @@
 //! From records to rows: what a table can hold, what is known of a damaged row, and the note that says so.
 
 mod filler;
+mod guesses;
 mod junk;
 mod note;
 mod read;

@@ -1,5 +1,6 @@
 //! From a record to a row that its table can hold.
 
+use super::guesses;
 use super::junk::{self, Oddity, TextRules};
 use super::{Data, SingleRow, Unknown, bytes_of};
 use crate::btree::{Cell, Class, Field, leading_values, parse_fields};
@@ -215,6 +216,8 @@ impl<'a> RowReader<'a> {
         let (mut fields, mut reading) = (Vec::new(), Reading::new(Vec::new(), Vec::new()));
         parse_fields(payload.readable(0..cell.payload_len), cell.payload_len, &mut fields).then_some(())?;
         fields.iter().for_each(|field| self.read_field(cell, payload, field, near_damage, &mut reading));
+        guesses::mark(payload, &fields, self.alias, &mut reading.values, &mut reading.unknown);
+        reading.doubt = guesses::doubt(payload).or(reading.doubt);
         if fields.len() > self.table.fields.len() {
             reading.breach =
                 Some(format!("its record has {} fields, and the table only {}", fields.len(), self.table.fields.len()));
@@ -279,5 +282,7 @@ pub fn stored_values(cell: &Cell, payload: &Payload) -> Vec<Value<'static>> {
         bytes if bytes.len() < field.len && field.serial < 12 => Value::Null,
         bytes => field.decode(bytes).into_owned(),
     };
-    fields.iter().map(value).collect()
+    let mut values: Vec<_> = fields.iter().map(value).collect();
+    guesses::mark(payload, &fields, None, &mut values, &mut Vec::new());
+    values
 }

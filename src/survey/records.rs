@@ -50,6 +50,10 @@ pub struct Payload {
     /// From the record's start to the last byte that is known, with zeros in the holes.
     pub bytes: Vec<u8>,
     pub holes: Vec<Range<usize>>,
+    /// The bytes that are only guesses, in order.
+    pub unknown: Vec<Range<usize>>,
+    /// So is the cell's rowid, or its place in its tree.
+    pub has_unknown_key: bool,
     /// For each piece: where it starts in the record, and in its page.
     pub pieces: Vec<(usize, usize)>,
 }
@@ -75,11 +79,17 @@ impl Payload {
         (holes.first()?.end < range.len()).then_some((self.bytes.get(range)?, holes))
     }
 
+    pub fn has_unknown(&self) -> bool {
+        self.has_unknown_key || !self.unknown.is_empty()
+    }
+
     fn push(&mut self, image: Option<&Image<'_>>, range: Range<usize>) {
         let present =
             image.and_then(|image| image.bytes.get(range.start..range.end.min(image.present))).unwrap_or_default();
         let (start, end) = (self.bytes.len(), self.bytes.len() + range.len());
         self.pieces.push((start, range.start));
+        let unknown = image.into_iter().flat_map(|image| image.unknown_in(range.clone()));
+        self.unknown.extend(unknown.map(|part| start + part.start..start + part.end));
         self.bytes.extend_from_slice(present);
         if self.bytes.len() < end {
             self.holes.push(self.bytes.len()..end);
@@ -185,7 +195,8 @@ impl Pages {
         cell: &Cell,
         chain: impl Iterator<Item = Option<(PageNo, Place)>>,
     ) -> Payload {
-        let mut payload = Payload::default();
+        let key = cell.start + if cell.left_child.is_some() { size_of::<u32>() } else { 0 }..cell.local_start;
+        let mut payload = Payload { has_unknown_key: image.unknown_in(key).next().is_some(), ..Payload::default() };
         payload.push(Some(image), cell.local_start..cell.local_start + cell.local_len);
         for link in chain {
             let len = self.pager.geometry.overflow_capacity().min(cell.payload_len - payload.bytes.len());

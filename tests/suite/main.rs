@@ -32,6 +32,7 @@ mod schemas;
 mod shifts;
 mod source_files;
 mod sweep;
+mod text_mode;
 mod undelete;
 mod verdict;
 mod workdir;

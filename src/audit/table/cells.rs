@@ -66,9 +66,10 @@ impl PageRows {
         for (index, cell) in unit.among(&cells).iter().enumerate() {
             let found = damaged
                 .and_then(|it| it.cells.get(it.cells.binary_search_by_key(&cell.start, |it| it.cell.start).ok()?));
-            let at_edge = image.doubts(&cell.span()) || found.is_some_and(|found| found.near_damage);
+            let at_edge = image.is_damaged_at(&cell.span()) || found.is_some_and(|found| found.near_damage);
             let near_damage = at_edge || pages.chains.contains_key(&(unit.page, cell.start));
-            let reading = reader.read(cell, &pages.payload(unit.page, &image, cell), near_damage);
+            let payload = pages.payload(unit.page, &image, cell);
+            let reading = reader.read(cell, &payload, near_damage);
             let key = reading.as_ref().and_then(|it| {
                 let key_len = tree.order.as_ref().map_or(0, |order| order.width());
                 let key =
@@ -89,7 +90,9 @@ impl PageRows {
                     let is_covered = indexed.is_some_and(|it| reader.fields().all(|field| it.value(field).is_some()));
                     let (hash, certainty) =
                         (reading.values.iter().fold(0, mix), found.map_or(Certainty::Listed, |it| it.certainty));
-                    read.findings.extend(finding(reader.survey, unit.page, cell, &reading));
+                    // Whatever left bytes unknown has a finding of its own.
+                    read.findings
+                        .extend(finding(reader.survey, unit.page, cell, &reading).filter(|_| !payload.has_unknown()));
                     let doubt = doubt(reader.survey, unit.page, cell, &reading, at_edge);
                     let row = SingleRow::new(
                         Data::Cell { offset: cell.start as u16, near_damage },

@@ -17,13 +17,14 @@ use std::sync::Arc;
 pub use self::looks::{has_only_a_plain_header, looks_encrypted};
 use self::mend::Mender;
 use self::samples::Samples;
-use super::{Summary, geometry, line_ends, scan};
+use super::{Summary, geometry, scan};
 use crate::codec::{Codec, Material};
 use crate::error::{Error, ErrorKind, Result};
-use crate::finding::{Code, Finding, Findings};
+use crate::finding::Findings;
 use crate::pager::{Checks, Pager};
 use crate::progress::Progress;
 use crate::source::{ReadOptions, Source};
+use crate::text_mode;
 
 const DECRYPTED: &str = "The source is encrypted, but the output is not, as --decrypt asks. An application that gives \
     it a key cannot open it.";
@@ -40,14 +41,13 @@ pub fn find_pages(
     if key.is_empty() || !looks::has_noise(source) || geometry::shows_pages(&source.main) {
         return Ok(None);
     }
-    let restored = line_ends::without_cr(&source.main)?.map(Arc::new);
+    let (restored, conversions) =
+        text_mode::undo_line_ends(&source.main)?.map(|it| (Arc::new(it.file), it.findings)).unzip();
     let main = restored.as_deref().unwrap_or(&source.main);
     let Some(unlocked) = unlock::unlock(&Samples::new(source, main), key, options, copies)? else { return Ok(None) };
     let (cipher, mut warnings) = (Arc::new(unlocked.cipher), unlocked.warnings);
     findings.extend(unlocked.finding);
-    if restored.is_some() {
-        findings.push(Finding::new(Code::TextMode, "every LF had become CRLF; that was undone"));
-    }
+    findings.extend(conversions.into_iter().flatten());
     if options.decrypt {
         warnings = vec![DECRYPTED.to_owned()];
     }

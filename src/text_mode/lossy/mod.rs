@@ -1,0 +1,147 @@
+//! Solving for the original of a file in which a conversion left some bytes, or their number, unknown.
+//!
+//! The file becomes a [`Text`] of symbols, each of which stands for one of a few originals. [`starts`] finds where each
+//! page begins. [`tiling`] finds the cells that fill a page, and [`cell`] what each holds. [`trees`] then settles the
+//! pointers and rowids. A byte counts as known only if every reading that is as good as the best agrees on it.
+
+mod byte;
+mod cell;
+mod chains;
+mod file;
+mod head;
+mod header;
+mod keys;
+mod lattice;
+mod marks;
+mod page;
+mod replaced;
+mod starts;
+mod tiling;
+mod trees;
+mod walk;
+mod window;
+
+use std::io::{self, Write};
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use self::byte::{Number, doubt, guesses};
+use self::cell::Rules;
+use self::chains::Chains;
+use self::file::File;
+use self::head::Head;
+pub use self::marks::Mark;
+use self::marks::Text;
+use self::page::Page;
+use self::starts::Start;
+use crate::format::{Geometry, Header, PageNo};
+
+/// A converted file whose pages have been found.
+pub struct Puzzle {
+    text: Text,
+    rules: Rules,
+    starts: Vec<Start>,
+}
+
+/// The original, as far as it can be known.
+pub struct Solution {
+    file: File,
+    /// What else the user should know, as clauses.
+    pub remarks: Vec<String>,
+}
+
+impl Puzzle {
+    /// One for each geometry that the header allows.
+    pub fn all(bytes: &[u8], marks: &[Mark]) -> impl Iterator<Item = Self> {
+        let start = Text::new(&bytes[..bytes.len().min(crate::format::SECTOR)], marks.to_vec());
+        let header = header::first_reading(&start);
+        let has_constants = Header::new(&guesses(&header)).schema_format() >= 4;
+        header::geometries(&header)
+            .into_iter()
+            .map(move |it| Self::new(Text::new(bytes, marks.to_vec()), it, has_constants))
+    }
+
+    fn new(text: Text, geometry: Geometry, has_constants: bool) -> Self {
+        let mut starts = starts::find(&text, &geometry);
+        let count = starts.len() - 1;
+        let window = window::Window::new(&text, starts[0].point, 0, None);
+        let mut links = std::collections::BTreeMap::new();
+        for (index, start) in starts.iter_mut().enumerate().take(count).skip(1) {
+            start.is_btree = start.is_btree || !Head::read(&window, start.point, geometry.usable()).is_empty();
+            let link = window.number(start.point, 4).next().filter(|_| !start.is_btree);
+            links.extend(link.map(|(link, _): (Number, _)| (index + 1, link)));
+        }
+        let (most_pages, chains) = (starts::most_pages(&text, &geometry), Chains::new(&links, count));
+        Self { text, rules: Rules { geometry, most_pages, has_constants, chains }, starts }
+    }
+
+    pub fn geometry(&self) -> Geometry {
+        self.rules.geometry
+    }
+
+    /// The b-tree pages that have another number of symbols than of bytes.
+    pub fn pages_of_other_length(&self) -> Vec<usize> {
+        let size = self.rules.geometry.page_size.bytes();
+        let differs = |pair: &[Start]| pair[0].is_btree && pair[1].point.symbol - pair[0].point.symbol != size;
+        self.starts.windows(2).enumerate().filter(|(_, pair)| differs(pair)).map(|(index, _)| index).collect()
+    }
+
+    /// How many of these pages, by index, are solved as b-tree pages.
+    pub fn solved_among(&self, pages: impl IntoParallelIterator<Item = usize>) -> usize {
+        pages.into_par_iter().filter(|&index| index + 1 < self.starts.len() && self.btree_page(index).is_some()).count()
+    }
+
+    fn btree_page(&self, index: usize) -> Option<Page> {
+        let (start, end) = (&self.starts[index], &self.starts[index + 1]);
+        let solve = |end| {
+            let window = page::window(&self.text, start.point, end, self.rules.geometry.page_size.bytes());
+            Page::solve(&self.text, &window, PageNo::from_index(index), &self.rules)
+        };
+        start.is_btree.then_some(())?;
+        let may_end_elsewhere = !end.is_btree && self.text.length_step > 0 && index + 2 < self.starts.len();
+        let to_end = end.is_sure().then(|| solve(Some(end.point))).flatten();
+        to_end.or_else(|| may_end_elsewhere.then(|| solve(None))?)
+    }
+
+    fn other_page(&self, index: usize) -> Page {
+        let (start, end, size) = (&self.starts[index], &self.starts[index + 1], self.rules.geometry.page_size.bytes());
+        let window = page::window(&self.text, start.point, None, size);
+        let mut bytes =
+            if end.is_sure() { window.bytes(start.point, end.point.at(size)) } else { window.leading_bytes(size) };
+        // A wrong guess in the header of a cell would move its values.
+        if !start.is_sure() || start.is_btree {
+            doubt(&mut bytes);
+        }
+        Page::unsolved(bytes)
+    }
+
+    pub fn solve(self) -> Solution {
+        let page = |index| self.btree_page(index).unwrap_or_else(|| self.other_page(index));
+        let pages = (0..self.starts.len() - 1).into_par_iter().map(page).collect();
+        let Self { text, rules, .. } = self;
+        drop(text);
+        let mut file = File { pages, rules };
+        let unused = trees::settle_all(&mut file);
+        Solution { remarks: header::finish(&mut file, &unused), file }
+    }
+}
+
+impl Solution {
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.file.pages.iter().try_for_each(|page| out.write_all(&guesses(&page.bytes)))
+    }
+
+    /// The bytes that are only guesses, in order.
+    pub fn unknown(&self) -> Vec<Range<usize>> {
+        let mut ranges: Vec<Range<usize>> = Vec::new();
+        let bytes = self.file.pages.iter().flat_map(|page| &page.bytes).enumerate();
+        for (at, _) in bytes.filter(|(_, byte)| !byte.is_known()) {
+            match ranges.last_mut() {
+                Some(last) if last.end == at => last.end += 1,
+                _ => ranges.push(at..at + 1),
+            }
+        }
+        ranges
+    }
+}

@@ -1,0 +1,103 @@
+//! Where each page starts among the symbols.
+
+use std::ops::RangeInclusive;
+
+use super::head::Head;
+use super::marks::Text;
+use super::window::{Point, Window};
+use crate::format::{Geometry, PageNo};
+
+/// Symbols by which the search is widened after a page that shows no start, in case other damage has moved it.
+const WIDENING: usize = 64;
+
+#[derive(Clone)]
+pub struct Start {
+    /// The likeliest, at offset 0.
+    pub point: Point,
+    /// The symbols at which it can be.
+    symbols: RangeInclusive<usize>,
+    pub is_btree: bool,
+}
+
+impl Start {
+    fn sure(point: Point, is_btree: bool) -> Self {
+        Self { point, symbols: point.symbol..=point.symbol, is_btree }
+    }
+
+    pub fn is_sure(&self) -> bool {
+        self.symbols.start() == self.symbols.end()
+    }
+}
+
+/// The most pages that a text can have had.
+pub fn most_pages(text: &Text, geometry: &Geometry) -> usize {
+    (0..text.len()).map(|symbol| 1 + text.slack(symbol)).sum::<usize>().div_ceil(geometry.page_size.bytes())
+}
+
+/// The start of each page, and last the end of the file.
+pub fn find(text: &Text, geometry: &Geometry) -> Vec<Start> {
+    let (size, most_pages) = (geometry.page_size.bytes(), most_pages(text, geometry));
+    let mut starts = vec![Start::sure(Point::before(0), true)];
+    while let Some(last) = starts.last().filter(|last| last.point.symbol < text.len() && starts.len() <= most_pages) {
+        let next = match text.length_step {
+            0 => Start::sure(Point::before(last.point.symbol + size), false),
+            _ => next_start(text, geometry, last, PageNo::from_index(starts.len()), most_pages),
+        };
+        starts.push(next);
+    }
+    // A page has no more symbols than bytes, and no fewer than its slack allows.
+    for at in (1..starts.len() - 1).rev() {
+        let (own, next) = (starts[at].symbols.clone(), starts[at + 1].symbols.clone());
+        let slack: usize = (*own.start()..*next.end()).map(|symbol| text.slack(symbol)).sum();
+        let symbols = next.start().saturating_sub(size).max(*own.start())
+            ..=(next.end() + slack).saturating_sub(size).min(*own.end());
+        if !symbols.is_empty() {
+            if !symbols.contains(&starts[at].point.symbol) {
+                starts[at].point = Point::before(*symbols.end());
+            }
+            starts[at].symbols = symbols;
+        }
+    }
+    starts
+}
+
+/// A b-tree header or a link to the next page is proof. Any other page starts with a page number, unless it is a map.
+fn next_start(text: &Text, geometry: &Geometry, last: &Start, page: PageNo, most_pages: usize) -> Start {
+    let size = geometry.page_size.bytes();
+    let earliest = if last.is_sure() { last.point } else { Point::before(*last.symbols.start()) };
+    let mut points = Window::new(text, earliest, size, None).skip(earliest, size);
+    let latest = points.first().map_or(text.len(), |point| point.symbol);
+    points.splice(0..0, (latest + 1..=text.len().min(last.symbols.end() + size)).rev().map(Point::before));
+    let points: Vec<_> = points.into_iter().map(|point| point.at(0)).collect();
+    let Some((&latest, &earliest)) = points.first().zip(points.last()).filter(|(it, _)| it.symbol < text.len()) else {
+        return Start::sure(Point::before(text.len()), false);
+    };
+
+    let window = Window::new(text, earliest, 0, None);
+    if let Some(&point) = points.iter().find(|&&point| !Head::read(&window, point, geometry.usable()).is_empty()) {
+        return Start::sure(point, true);
+    }
+    let links_to = |point: &Point, pages: RangeInclusive<usize>| {
+        window.number(*point, 4).any(|(link, _)| link.values(pages.clone()).next().is_some())
+    };
+    let linked: Vec<_> = points.iter().copied().filter(|point| links_to(point, 0..=most_pages)).collect();
+    let following = page.index() + 2;
+    if let [point] = linked.iter().filter(|point| links_to(point, following..=following)).collect::<Vec<_>>()[..] {
+        return Start::sure(*point, false);
+    }
+    let is_map = geometry.pointer_maps && geometry.pointer_map_for(page) == Some(page);
+    let (point, symbols) = match linked.first().zip(linked.last()).filter(|_| !is_map) {
+        Some((&latest, earliest)) => {
+            let ends_chain = linked.iter().copied().find(|point| links_to(point, 0..=0));
+            (ends_chain.unwrap_or(latest), earliest.symbol..=latest.symbol)
+        }
+        None if is_map => (latest, earliest.symbol..=latest.symbol),
+        None => {
+            let point = Point::before(latest.symbol.min(last.point.symbol + size));
+            (point, earliest.symbol.saturating_sub(WIDENING)..=latest.symbol + WIDENING)
+        }
+    };
+    let near =
+        point.symbol.saturating_sub(size / 2).max(*symbols.start())..=(point.symbol + size / 2).min(*symbols.end());
+    Start { point, symbols: near, is_btree: false }
+}

@@ -1,0 +1,97 @@
+//! Databases that a program took for text.
+
+use sqlite_rescue::Report;
+use sqlite_rescue_testkit::{Files, Settings, Truth};
+
+use crate::common::{Scene, contents};
+
+/// Rows of every class, with rowids of one and two bytes, a few that overflow, and free pages.
+const SHOP: &str = "
+    CREATE TABLE product(id INTEGER PRIMARY KEY AUTOINCREMENT, code TEXT NOT NULL UNIQUE, about TEXT, price REAL, stock INT);
+    CREATE TABLE remark(id INTEGER PRIMARY KEY, product INT REFERENCES product, body TEXT NOT NULL, photo BLOB);
+    CREATE INDEX remark_product ON remark(product);
+    CREATE TABLE unused(a, b);
+    CREATE TABLE dropped(a);
+    WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 300)
+    INSERT INTO product SELECT NULL, 'P' || (i * 7919 % 1000),
+        CASE i % 10 WHEN 0 THEN NULL WHEN 1 THEN 'two' || char(13, 10) || 'lines' WHEN 2 THEN 'one' || char(10) || 'feed'
+            WHEN 3 THEN 'größer als ' || i ELSE printf('a thing %.*c of size %d', i % 150, 'x', i) END,
+        i * 1.37, i * 31 % 700 FROM n;
+    WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 400)
+    INSERT INTO remark SELECT i, i * 13 % 300 + 1, printf('remark %d: %.*c!', i, iif(i % 97, i % 40, 2500 + i), 'y'),
+        iif(i % 20, NULL, unhex(printf('%016x', i * 22801763489123))) FROM n;
+    INSERT INTO dropped SELECT 'gone ' || body FROM remark LIMIT 90;
+    DROP TABLE dropped;";
+
+fn shop() -> Truth {
+    Truth::from_sql(Settings::with_page_size(1024), SHOP)
+}
+
+fn replace(bytes: &[u8], from: &[u8], to: &[u8]) -> Vec<u8> {
+    let (mut replaced, mut rest) = (Vec::new(), bytes);
+    while let Some(at) = memchr::memmem::find(rest, from) {
+        replaced.extend([&rest[..at], to].concat());
+        rest = &rest[at + from.len()..];
+    }
+    [&replaced, rest].concat()
+}
+
+fn crlf(bytes: &[u8]) -> Vec<u8> {
+    replace(bytes, b"\n", b"\r\n")
+}
+
+fn latin1(bytes: &[u8]) -> String {
+    bytes.iter().map(|&byte| char::from(byte)).collect()
+}
+
+fn utf16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(order).collect()
+}
+
+/// Salvages a converted file, and checks that the conversion is the one cause and is named with these words.
+#[track_caller]
+fn salvage(converted: &[u8], words: &str) -> (Scene, Report) {
+    let scene = Scene::new(&Files::single(converted));
+    let report = scene.salvage(&scene.options()).unwrap();
+    let incidents = &report.assessment.incidents;
+    let is_named = |it: &sqlite_rescue::Incident| it.cause == "text-mode" && it.evidence.concat().contains(words);
+    assert!(matches!(&incidents[..], [only] if is_named(only)), "{words}: {incidents:#?}");
+    assert!(report.verified, "{words}: {report:#?}");
+    (scene, report)
+}
+
+#[test]
+fn reversible_conversions_are_undone_exactly() {
+    let truth = shop();
+    let image = &truth.image;
+    let read_as = |charset: &'static encoding_rs::Encoding| charset.decode_without_bom_handling(image).0.into_owned();
+    let dos = oem_cp::decode_string_complete_table(&crlf(image), &oem_cp::code_table::DECODING_TABLE_CP437);
+    let cases = [
+        (crlf(image), "LF became CRLF"),
+        (crlf(&crlf(image)), "LF became CRLF"),
+        ([b"\xef\xbb\xbf", &image[..]].concat(), "byte order mark"),
+        (latin1(image).into_bytes(), "Latin-1"),
+        (latin1(latin1(image).as_bytes()).into_bytes(), "Latin-1"),
+        (crlf(format!("\u{feff}{}", read_as(encoding_rs::WINDOWS_1252)).as_bytes()), "windows-1252"),
+        (utf16(&read_as(encoding_rs::WINDOWS_1251), u16::to_be_bytes), "UTF-16BE"),
+        (utf16(&format!("\u{feff}{dos}"), u16::to_le_bytes), "code page 437"),
+    ];
+    for (converted, words) in cases {
+        let (scene, report) = salvage(&converted, words);
+        assert!(report.complete, "{words}");
+        assert!(contents(&scene.output()).tables == truth.contents.tables, "{words}");
+    }
+}
+
+#[test]
+fn a_sound_file_that_looks_like_text_is_left_alone() {
+    let many = |text: &str| format!("replace(printf('%.90c', '-'), '-', {text})");
+    for value in [many("char(13, 10)"), many("'é'"), many("char(65533)"), many("'?'"), many("char(13)"), "1".into()] {
+        let sql = format!("CREATE TABLE t(a); INSERT INTO t VALUES ({value});");
+        let truth = Truth::from_sql(Settings::with_page_size(512), &sql);
+        let scene = Scene::new(&truth.files);
+        let report = scene.salvage(&scene.options()).unwrap();
+        assert!(report.complete && !report.assessment.damaged, "{value}: {:?}", report.assessment.findings);
+        assert!(contents(&scene.output()).tables == truth.contents.tables, "{value}");
+    }
+}
