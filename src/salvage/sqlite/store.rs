@@ -184,6 +184,13 @@ impl Backing for Store {
         Ok(())
     }
 
+    fn catch_up(&mut self) -> io::Result<()> {
+        self.flush()?;
+        self.stored_len = self.file.metadata()?.len();
+        self.len = self.stored_len;
+        Ok(())
+    }
+
     fn truncate(&mut self, len: u64) -> io::Result<()> {
         self.flush()?;
         self.fill_to(len)?;

@@ -6,7 +6,7 @@ use std::{io, ptr, slice};
 
 use rusqlite::ffi::{self, SQLITE_OK, sqlite3_file};
 
-/// A file that nobody else has open. SQLite's sorter uses its files from several threads.
+/// A file that no other process has open. SQLite's sorter uses its files from several threads.
 pub trait Backing: Send {
     fn len(&self) -> u64;
 
@@ -24,6 +24,11 @@ pub trait Backing: Send {
     fn truncate(&mut self, len: u64) -> io::Result<()>;
 
     fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// A transaction starts. Since the last one, another of our connections may have written.
+    fn catch_up(&mut self) -> io::Result<()> {
         Ok(())
     }
 
@@ -53,7 +58,7 @@ static METHODS: ffi::sqlite3_io_methods = ffi::sqlite3_io_methods {
     xTruncate: Some(truncate),
     xSync: Some(ignore),
     xFileSize: Some(size),
-    xLock: Some(ignore),
+    xLock: Some(lock),
     xUnlock: Some(ignore),
     xCheckReservedLock: Some(unlocked),
     xFileControl: Some(control),
@@ -133,6 +138,11 @@ unsafe extern "C" fn size(file: *mut sqlite3_file, size: *mut i64) -> c_int {
     // SAFETY: SQLite passes our file and a number to set.
     unsafe { size.write(store(file).len() as i64) };
     SQLITE_OK
+}
+
+unsafe extern "C" fn lock(file: *mut sqlite3_file, level: c_int) -> c_int {
+    // SAFETY: SQLite passes our file.
+    if level == ffi::SQLITE_LOCK_SHARED { code(unsafe { store(file) }.catch_up()) } else { SQLITE_OK }
 }
 
 unsafe extern "C" fn unlocked(_: *mut sqlite3_file, locked: *mut c_int) -> c_int {
