@@ -10,8 +10,8 @@ use crate::format::{ByteSource, HEADER_LEN, Header, SECTOR};
 
 /// The first pages on which conversions are compared.
 const PAGES_TRIED: usize = 48;
-/// One page that lacks a CR cannot be told from one that lost a byte in another way.
-const FEWEST_SHORT_PAGES: usize = 2;
+/// One page of the wrong length cannot be told from one that lost or gained bytes in another way.
+const FEWEST_CHANGED_PAGES: usize = 2;
 /// A conversion that took each CRLF apart leaves one only where two CRs stood before an LF.
 const CRLF_LEFT: usize = 4;
 
@@ -52,18 +52,18 @@ pub fn has_drifted(file: &dyn ByteSource) -> bool {
 
 /// The conversion that only changed lengths, if one solves every page whose length it has changed.
 pub fn of_lengths(bytes: &[u8]) -> Option<(Puzzle, Vec<Mark>)> {
-    let explains = |mark: Mark, fewest: usize| {
+    let explains = |mark: Mark| {
         let marks = vec![mark];
         let puzzle = Puzzle::all(bytes, &marks).next()?;
         let pages = puzzle.pages_of_other_length();
         let tried = &pages[..pages.len().min(PAGES_TRIED)];
         // A free page need not tile.
-        (pages.len() >= fewest && puzzle.solved_among(tried.to_vec()) >= tried.len() - tried.len() / 8)
+        (pages.len() >= FEWEST_CHANGED_PAGES && puzzle.solved_among(tried.to_vec()) >= tried.len() - tried.len() / 8)
             .then_some((puzzle, marks))
     };
+    let geometry = Puzzle::all(&bytes[..bytes.len().min(SECTOR)], &[]).next()?.geometry();
     let lacks_crlf = memmem::find_iter(bytes, b"\r\n").nth(CRLF_LEFT + (bytes.len() >> 22)).is_none();
-    lacks_crlf.then(|| explains(Mark::lost_carriage_return(), FEWEST_SHORT_PAGES)).flatten().or_else(|| {
-        let geometry = Puzzle::all(&bytes[..bytes.len().min(SECTOR)], &[]).next()?.geometry();
-        explains(Mark::replaced_text(bytes, &geometry)?, 1)
-    })
+    let marks = Mark::replaced_text(bytes, &geometry).into_iter().chain(lacks_crlf.then(Mark::lost_carriage_return));
+    // Of equals the last wins, and line ends are the commoner cause.
+    marks.filter_map(explains).max_by_key(|(puzzle, _)| puzzle.solved_among(0..PAGES_TRIED))
 }

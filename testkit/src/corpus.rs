@@ -6,7 +6,11 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Choices, Damage, Encoding, Ending, Fill, HeaderField, Pointer, Script, Settings, Truth, Vacuum, Wreck};
+use crate::layout::RowPlace;
+use crate::{
+    Choices, Conversion, Damage, Encoding, Ending, Files, Fill, HeaderField, Pointer, Script, Settings, Truth, Vacuum,
+    Wreck,
+};
 
 /// The version of the format of `expected.json`.
 pub const VERSION: u32 = 1;
@@ -52,13 +56,22 @@ pub struct Case {
     ending: Ending,
     damage: Vec<Damage>,
     cause: Option<&'static str>,
+    form: Form,
+}
+
+/// What becomes of the files last.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Form {
+    Plain,
+    TarGz,
+    SavedAsUtf8,
 }
 
 impl Case {
     fn new(name: &'static str, description: &'static str, damage: &[Damage]) -> Self {
         let ending = damage.iter().find_map(Damage::needs).unwrap_or(Ending::Checkpointed);
         let settings = Settings { user_version: 3, ..Settings::with_page_size(1024) };
-        Self { name, description, settings, ending, damage: damage.to_vec(), cause: None }
+        Self { name, description, settings, ending, damage: damage.to_vec(), cause: None, form: Form::Plain }
     }
 
     fn cause(self, cause: &'static str) -> Self {
@@ -73,6 +86,11 @@ impl Case {
         Self { settings, ..self }
     }
 
+    fn form(self, form: Form) -> Self {
+        Self { form, ..self }
+    }
+
+    /// The files as they are before they are packed or saved as text.
     pub fn build(&self) -> (Truth, Wreck) {
         // A WAL holds its pages several times over, so those stores are smaller.
         let with_wal = self.ending == Ending::PendingWal || self.damage.iter().any(|damage| damage.needs().is_some());
@@ -92,16 +110,21 @@ impl Case {
     pub fn write(&self, corpus: &Path) -> io::Result<()> {
         let (truth, wreck) = self.build();
         let tables = truth.contents.data_tables().map(|(name, table)| {
-            let (rows, digest, surviving_rows) = (table.rows.len(), table.digest(), wreck.surviving_rows(name));
+            let is_ascii = |row: &&RowPlace| row.spans.iter().all(|span| truth.image[span.clone()].is_ascii());
+            let surviving_rows = match self.form {
+                Form::SavedAsUtf8 => truth.layout.rows[name].iter().filter(is_ascii).count(),
+                _ => wreck.surviving_rows(name),
+            };
+            let (rows, digest) = (table.rows.len(), table.digest());
             let definition_survives = !wreck.lost_definitions.contains(name);
             (name.to_owned(), ExpectedTable { rows, digest, surviving_rows, definition_survives })
         });
         let expected = Expected {
             version: VERSION,
             description: self.description.to_owned(),
-            damaged: !self.damage.is_empty(),
+            damaged: !self.damage.is_empty() || self.form == Form::SavedAsUtf8,
             refused: self.damage.contains(&Damage::Encrypted),
-            must_be_complete: wreck.traits().provable,
+            must_be_complete: wreck.traits().provable && self.form != Form::SavedAsUtf8,
             cause: self.cause.map(str::to_owned),
             tables: tables.collect(),
         };
@@ -110,7 +133,12 @@ impl Case {
             fs::remove_dir_all(&folder)?;
         }
         fs::create_dir_all(&folder)?;
-        wreck.files.write(&folder);
+        let files = match self.form {
+            Form::Plain => wreck.files.clone(),
+            Form::TarGz => Files::single(&wreck.files.tar_gz()),
+            Form::SavedAsUtf8 => Files::single(&Conversion::SavedAsUtf8.apply(&truth.image)),
+        };
+        files.write(&folder);
         fs::write(folder.join(EXPECTED), serde_json::to_string_pretty(&expected)? + "\n")
     }
 }
@@ -165,6 +193,12 @@ pub fn cases() -> Vec<Case> {
         Case::new("stale-search", "Writes to the full-text index were lost.", &[StaleSearch]).cause("search-drift"),
         Case::new("inserted-bytes", "37 bytes were inserted.", &[InsertedBytes { len: 37 }]).cause("shifted-bytes"),
         Case::new("text-mode", "A transfer turned every LF into CRLF.", &[LfToCrlf]).cause("text-mode"),
+        Case::new("saved-as-utf8", "An editor replaced every byte that is not valid UTF-8.", &[])
+            .form(Form::SavedAsUtf8)
+            .cause("text-mode"),
+        Case::new("tar-gz", "The file is a tar.gz of the database and its WAL.", &[])
+            .ending(Ending::PendingWal)
+            .form(Form::TarGz),
         Case::new("duplicate-schema-row", "The schema defines a table twice.", &[DuplicateSchemaRow]),
         Case::new("headless-wal", "The header of a WAL with commits is zeroed.", &[WalHeader(Zeros)]),
         Case::new("stale-wal", "An old WAL lies beside a newer main file.", &[StaleWal]).cause("stale-wal"),

@@ -1,6 +1,7 @@
 //! A database and its sidecars, in memory.
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
@@ -31,14 +32,35 @@ impl Files {
         Self { main, wal, journal }
     }
 
+    /// The files that exist.
+    pub fn named(&self) -> impl Iterator<Item = (&'static str, &[u8])> {
+        NAMES
+            .into_iter()
+            .zip([&self.main, &self.wal, &self.journal])
+            .filter_map(|(name, it)| Some((name, it.as_deref()?)))
+    }
+
     /// Writes the files into `folder`, and returns the path of the main one.
     pub fn write(&self, folder: &Path) -> PathBuf {
-        for (name, bytes) in NAMES.iter().zip([&self.main, &self.wal, &self.journal]) {
-            if let Some(bytes) = bytes {
-                fs::write(folder.join(name), bytes).expect("the folder is writable");
-            }
-        }
+        self.named().for_each(|(name, bytes)| fs::write(folder.join(name), bytes).expect("the folder is writable"));
         Self::main_path(folder)
+    }
+
+    /// An archive with the files in a folder `data`.
+    pub fn tar(&self) -> Vec<u8> {
+        let mut archive = tar::Builder::new(Vec::new());
+        for (name, bytes) in self.named() {
+            let mut header = tar::Header::new_ustar();
+            header.set_size(bytes.len() as u64);
+            header.set_mode(0o644);
+            archive.append_data(&mut header, format!("data/{name}"), bytes).expect("memory takes it");
+        }
+        archive.into_inner().expect("memory takes it")
+    }
+
+    pub fn tar_gz(&self) -> Vec<u8> {
+        let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+        packed.write_all(&self.tar()).and_then(|()| packed.finish()).expect("memory takes it")
     }
 
     /// Lets SQLite open a copy. Returns what `job` does, and the files that SQLite leaves behind.

@@ -14,6 +14,7 @@
 mod build;
 mod choices;
 mod contents;
+mod conversion;
 pub mod corpus;
 mod damage;
 mod files;
@@ -27,6 +28,7 @@ mod sqlite;
 pub use build::{Encoding, Ending, Script, Settings, Truth, Vacuum, Versions};
 pub use choices::Choices;
 pub use contents::{Contents, Key, Role, Row, Table, Value};
+pub use conversion::{Conversion, replace};
 pub use damage::{Damage, Fill, HeaderField, Pointer, Traits, Wreck};
 pub use files::Files;
 pub use layout::{Layout, Page, PageKind, RowPlace};

@@ -1,7 +1,7 @@
 //! Databases that a program took for text.
 
 use sqlite_rescue::Report;
-use sqlite_rescue_testkit::{Files, Settings, Truth};
+use sqlite_rescue_testkit::{Conversion, Files, Key, Settings, Truth, replace};
 
 use crate::common::{Scene, contents};
 
@@ -27,17 +27,8 @@ fn shop() -> Truth {
     Truth::from_sql(Settings::with_page_size(1024), SHOP)
 }
 
-fn replace(bytes: &[u8], from: &[u8], to: &[u8]) -> Vec<u8> {
-    let (mut replaced, mut rest) = (Vec::new(), bytes);
-    while let Some(at) = memchr::memmem::find(rest, from) {
-        replaced.extend([&rest[..at], to].concat());
-        rest = &rest[at + from.len()..];
-    }
-    [&replaced, rest].concat()
-}
-
 fn crlf(bytes: &[u8]) -> Vec<u8> {
-    replace(bytes, b"\n", b"\r\n")
+    Conversion::LfToCrlf.apply(bytes)
 }
 
 fn latin1(bytes: &[u8]) -> String {
@@ -80,6 +71,58 @@ fn reversible_conversions_are_undone_exactly() {
         let (scene, report) = salvage(&converted, words);
         assert!(report.complete, "{words}");
         assert!(contents(&scene.output()).tables == truth.contents.tables, "{words}");
+    }
+}
+
+/// The share of the rows that are exact. Every row must be in its table, and have a note unless it is exact.
+#[track_caller]
+fn exact_share(truth: &Truth, converted: &[u8], words: &str) -> f64 {
+    let (scene, report) = salvage(converted, words);
+    let (found, sqlite) = (contents(&scene.output()), sqlite_rescue_testkit::open(&scene.output()).unwrap());
+    let (mut exact, mut all) = (0, 0);
+    for name in ["product", "remark"] {
+        let (rows, truth) = (&found.tables[name].rows, &truth.contents.tables[name].rows);
+        assert_eq!(rows.len(), truth.len(), "{words}: {name}");
+        for (row, true_row) in rows.iter().zip(truth) {
+            let (Key::Rowid(rowid), true) = (&row.key, row != true_row) else {
+                exact += 1;
+                continue;
+            };
+            let noted = "SELECT 1 FROM salvage_notes WHERE table_name = ? AND row_id = ?";
+            assert!(sqlite.prepare(noted).unwrap().exists((name, rowid)).unwrap(), "{words}: {row:?} for {true_row:?}");
+        }
+        all += truth.len();
+    }
+    assert!(!report.complete, "{words}");
+    f64::from(exact) / all as f64
+}
+
+#[test]
+fn after_a_lossy_conversion_every_row_is_in_its_table_and_exact_or_noted() {
+    let truth = shop();
+    let once = |conversion: Conversion| conversion.apply(&truth.image);
+    let cases = [
+        (once(Conversion::SavedAsUtf8), "UTF-8", 0.3),
+        (crlf(&once(Conversion::SavedAsUtf8)), "UTF-8", 0.3),
+        (once(Conversion::CrToLf), "CR", 0.8),
+        (once(Conversion::LfToCr), "CR", 0.8),
+        (once(Conversion::CrlfToLf), "CRLF", 0.8),
+        (once(Conversion::NulToSpace), "NUL", 0.5),
+        (once(Conversion::HighBytesToQuestionMarks), "question mark", 0.2),
+    ];
+    for (converted, words, least) in cases {
+        let share = exact_share(&truth, &converted, words);
+        assert!(share >= least, "{words}: {share}");
+    }
+}
+
+#[test]
+fn texts_stay_as_a_search_and_replace_left_them() {
+    for word in ["a cup", "a longer thing"] {
+        let (scene, _) = salvage(&replace(&shop().image, b"a thing", word.as_bytes()), "search and replace");
+        let count = format!("SELECT count(*) FROM product WHERE about LIKE '{word} % of size ' || id");
+        let sqlite = sqlite_rescue_testkit::open(&scene.output()).unwrap();
+        assert_eq!(sqlite.query_row(&count, [], |row| row.get(0)), Ok(180), "{word}");
     }
 }
 

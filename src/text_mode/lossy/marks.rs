@@ -1,5 +1,7 @@
 //! What a lossy conversion left in the place of the bytes that it destroyed, and the file as symbols.
 
+use std::ops::Range;
+
 use memchr::{memchr, memmem};
 
 use super::byte::Byte;
@@ -128,7 +130,15 @@ impl Text {
     }
 
     pub fn is_rare_in_text(&self, symbol: usize) -> bool {
-        let mark = self.symbols.get(symbol).and_then(|&it| self.marks.get(usize::from(it).checked_sub(256)?));
-        mark.is_some_and(|mark| mark.is_rare_in_text)
+        self.mark(symbol).is_some_and(|mark| mark.is_rare_in_text)
+    }
+
+    /// The bytes that these symbols take in the converted file.
+    pub fn saved_len(&self, symbols: Range<usize>) -> usize {
+        symbols.map(|symbol| self.mark(symbol).map_or(1, |mark| mark.stands_in_for().len())).sum()
+    }
+
+    fn mark(&self, symbol: usize) -> Option<&Mark> {
+        self.marks.get(usize::from(*self.symbols.get(symbol)?).checked_sub(256)?)
     }
 }

@@ -80,10 +80,12 @@ impl Puzzle {
         self.rules.geometry
     }
 
-    /// The b-tree pages that have another number of symbols than of bytes.
+    /// The b-tree pages that were saved with another length.
     pub fn pages_of_other_length(&self) -> Vec<usize> {
         let size = self.rules.geometry.page_size.bytes();
-        let differs = |pair: &[Start]| pair[0].is_btree && pair[1].point.symbol - pair[0].point.symbol != size;
+        let differs = |pair: &[Start]| {
+            pair[0].is_btree && self.text.saved_len(pair[0].point.symbol..pair[1].point.symbol) != size
+        };
         self.starts.windows(2).enumerate().filter(|(_, pair)| differs(pair)).map(|(index, _)| index).collect()
     }
 
