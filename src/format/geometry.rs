@@ -98,9 +98,14 @@ impl Geometry {
         if payload <= most {
             return payload;
         }
-        let least = (usable - 12) * 32 / 255 - 23;
+        let least = self.min_local();
         let filling_pages = least + (payload - least) % self.overflow_capacity();
         if filling_pages <= most { filling_pages } else { least }
+    }
+
+    /// The fewest bytes of a payload that overflows which stay in its cell.
+    pub fn min_local(&self) -> usize {
+        (self.usable() - 12) * 32 / 255 - 23
     }
 
     /// The pointer-map page that covers `page`, or is `page`, whether or not this file has maps.

@@ -137,7 +137,8 @@ impl Number {
 
     /// The bits of the digits from `at` on.
     fn bits_from(&self, at: usize) -> u32 {
-        (at..self.len()).map(|at| self.bits(at)).sum()
+        let digits = self.len().saturating_sub(at) as u32;
+        if self.is_varint { 7 * digits + u32::from(digits > 0 && self.len() == LONGEST) } else { 8 * digits }
     }
 
     fn mask_from(&self, at: usize) -> u64 {
@@ -157,11 +158,14 @@ impl Number {
 
     /// The smallest value that it can have from `least` on.
     pub fn at_least(&self, least: u64) -> Option<u64> {
-        self.least_from(0, least)
+        Some(self.least()).filter(|&lowest| lowest >= least).or_else(|| self.least_from(0, least))
     }
 
     /// The largest value that it can have up to `most`.
     pub fn at_most(&self, most: u64) -> Option<u64> {
+        if self.most() <= most {
+            return Some(self.most());
+        }
         let (mut mirrored, all) = (*self, self.mask_from(0));
         for (at, digit) in mirrored.digits.iter_mut().enumerate() {
             *digit = digit.map(|digit| !digit & (u8::MAX >> (8 - self.bits(at))));
@@ -169,16 +173,22 @@ impl Number {
         mirrored.at_least(all - most.min(all)).map(|value| all - value)
     }
 
+    /// The value whose digits `pick` gives.
+    fn with_digits(&self, pick: impl Fn(Byte) -> u8) -> u64 {
+        (0..self.len()).fold(0, |value, at| value << self.bits(at) | u64::from(pick(self.digits[at])))
+    }
+
     pub fn least(&self) -> u64 {
-        self.at_least(0).unwrap_or(0)
+        self.with_digits(|it| if it.low <= it.high { it.low.min(it.guess) } else { it.guess })
     }
 
     pub fn most(&self) -> u64 {
-        self.at_most(u64::MAX).unwrap_or(0)
+        self.with_digits(|it| if it.low <= it.high { it.high.max(it.guess) } else { it.guess })
     }
 
     pub fn can_be(&self, value: usize) -> bool {
-        self.at_least(value as u64) == Some(value as u64)
+        let digit = |at| ((value as u64 & self.mask_from(at)) >> self.bits_from(at + 1)) as u8;
+        value as u64 <= self.mask_from(0) && (0..self.len()).all(|at| self.digits[at].can_be(digit(at)))
     }
 
     /// The values that it can have in `range`, in ascending order.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::byte::{Byte, Number, doubt};
 use super::chains::Chains;
-use super::lattice::Lattice;
+use super::lattice::{Lattice, Spans};
 use super::window::{Point, Window};
 use crate::btree::{PageKind, serial_len};
 use crate::format::{Encoding, Geometry, TreeKind, limits};
@@ -57,10 +57,20 @@ struct Reading {
     controls: usize,
 }
 
+/// Where a cell may end in its page.
+#[derive(Clone, Copy)]
+pub struct Ends<'a> {
+    pub last: usize,
+    pub includes: &'a dyn Fn(usize) -> bool,
+}
+
 pub struct Cells<'a> {
     pub window: &'a Window<'a>,
     pub rules: &'a Rules,
     pub kind: PageKind,
+    /// Only the likely readings of rowids count: the shortest, and on an interior page those that do not lengthen
+    /// towards its end, where SQLite puts the lowest.
+    pub assumes_likely_rowids: bool,
     /// Steps that may still be spent on this page.
     pub budget: &'a Counter<usize>,
 }
@@ -73,8 +83,8 @@ impl Cells<'_> {
     }
 
     /// Where a cell that starts here can end, and with how many flaws.
-    pub fn ends(&self, start: Point, may_end: &dyn Fn(usize) -> bool) -> Vec<(Point, usize)> {
-        let layouts = self.layouts(start, may_end);
+    pub fn ends(&self, start: Point, allowed: Ends<'_>) -> Vec<(Point, usize)> {
+        let layouts = self.layouts(start, allowed);
         let mut ends: Vec<_> = layouts.iter().flat_map(|it| self.lattice(it).ends().collect::<Vec<_>>()).collect();
         ends.sort_unstable();
         ends.dedup_by_key(|end| end.0);
@@ -86,7 +96,7 @@ impl Cells<'_> {
     pub fn read(&self, spans: &[(Point, Point)]) -> Option<Vec<Byte>> {
         let mut readings = Vec::new();
         for &(start, end) in spans {
-            for layout in self.layouts(start, &|offset| offset == end.offset) {
+            for layout in self.layouts(start, Ends { last: end.offset, includes: &|offset| offset == end.offset }) {
                 let cheapest = self.lattice(&layout).cheapest(|point| point == end);
                 readings.extend(cheapest.map(|(flaws, pieces)| (flaws, self.reading(layout, &pieces))));
             }
@@ -107,7 +117,7 @@ impl Cells<'_> {
         Some(best.bytes)
     }
 
-    fn layouts(&self, start: Point, may_end: &dyn Fn(usize) -> bool) -> Vec<Layout> {
+    fn layouts(&self, start: Point, allowed: Ends<'_>) -> Vec<Layout> {
         let (window, mut layouts) = (self.window, Vec::new());
         let varint_if = |is_there: bool, at: Point, longest: usize| match is_there {
             true => window.varint(at, longest),
@@ -118,16 +128,20 @@ impl Cells<'_> {
                 continue;
             }
             for (size, at) in varint_if(self.kind.has_records(), at, SIZE_BYTES) {
-                if size.least() > self.most_bytes() as u64 {
+                let least_local = size.least().min(self.rules.geometry.min_local() as u64);
+                if size.least() > self.most_bytes() as u64 || at.offset as u64 + least_local > allowed.last as u64 {
                     continue;
                 }
-                for (rowid, record) in varint_if(self.kind.tree() == TreeKind::Table, at, 9) {
+                let mut rowids = varint_if(self.kind.tree() == TreeKind::Table, at, 9);
+                let shortest = rowids.iter().map(|(rowid, _)| rowid.len()).min();
+                rowids.retain(|(rowid, _)| !self.assumes_likely_rowids || Some(rowid.len()) == shortest);
+                for (rowid, record) in rowids {
                     let key = |payload: usize| {
                         child.iter().copied().chain(size.bytes_of(payload as u64)).chain(rowid.bytes()).collect()
                     };
                     if self.kind.has_records() {
-                        self.add_records(start, size, record, &key, may_end, &mut layouts);
-                    } else if may_end(record.offset) {
+                        self.add_records(start, size, record, &key, allowed, &mut layouts);
+                    } else if (allowed.includes)(record.offset) {
                         let (lead, types, end) = (key(0), Vec::new(), record.offset);
                         layouts.push(Layout { lead, types, body: record, local: 0, overflow_pages: 0, end });
                     }
@@ -147,11 +161,13 @@ impl Cells<'_> {
         size: Number,
         record: Point,
         key: &dyn Fn(usize) -> Vec<Byte>,
-        may_end: &dyn Fn(usize) -> bool,
+        allowed: Ends<'_>,
         layouts: &mut Vec<Layout>,
     ) {
-        let (geometry, largest) = (&self.rules.geometry, size.at_most(self.most_bytes() as u64).unwrap_or(0) as usize);
-        for (header_size, types, body) in self.headers(record, largest) {
+        let (geometry, room) = (&self.rules.geometry, allowed.last.saturating_sub(record.offset));
+        let most = if room < geometry.min_local() { room } else { self.most_bytes() };
+        let largest = size.at_most(most as u64).unwrap_or(0) as usize;
+        for (header_size, types, body) in self.headers(record, largest, room) {
             let header = body.offset - record.offset;
             let lengths: Vec<_> = types.iter().map(lengths_of).collect();
             let (least, most) = lengths.iter().fold((header, header), |sum, len| (sum.0 + len.0, sum.1 + len.1));
@@ -162,7 +178,7 @@ impl Cells<'_> {
                     (record.offset + local + if local < payload { POINTER } else { 0 }).max(start.offset + POINTER);
                 let has_chain =
                     local == payload || size.known().is_some() || self.rules.chains.has_length(overflow_pages);
-                if local < header || !has_chain || !may_end(end) {
+                if local < header || !has_chain || !(allowed.includes)(end) {
                     continue;
                 }
                 let sharings = self.sharings(&types, &lengths, payload - header);
@@ -181,8 +197,9 @@ impl Cells<'_> {
         }
     }
 
-    /// The readings of the header of a record of up to `largest` bytes: its size, its serial types and its end.
-    fn headers(&self, record: Point, largest: usize) -> Vec<(Number, Vec<Number>, Point)> {
+    /// The readings of the header of a record of up to `largest` bytes, of which up to `room` are in the cell: its size,
+    /// its serial types and its end.
+    fn headers(&self, record: Point, largest: usize, room: usize) -> Vec<(Number, Vec<Number>, Point)> {
         let mut headers = Vec::new();
         for (size, at) in self.window.varint(record, 2) {
             let mut open = vec![(Vec::new(), 0, at)];
@@ -191,7 +208,9 @@ impl Cells<'_> {
                 if !types.is_empty() && size.can_be(header) && self.spend(types.len()) {
                     headers.push((size, types.clone(), at));
                 }
-                let Some(least) = size.at_least(header as u64 + 1).filter(|_| types.len() < limits::COLUMNS) else {
+                let Some(least) =
+                    size.at_least(header as u64 + 1).filter(|&it| it <= room as u64 && types.len() < limits::COLUMNS)
+                else {
                     continue;
                 };
                 let mut next = self.window.varint(at, SIZE_BYTES);
@@ -272,7 +291,7 @@ impl Cells<'_> {
         lattice
     }
 
-    fn reading(&self, layout: Layout, spans: &[Vec<(Point, Point)>]) -> Reading {
+    fn reading(&self, layout: Layout, spans: &[Spans]) -> Reading {
         let (pieces, mut bytes, mut controls) = (self.pieces(&layout), layout.lead, 0);
         let mut start = bytes.len();
         for ((piece, _), spans) in pieces.into_iter().zip(spans) {
@@ -319,6 +338,9 @@ pub fn as_text(text: &mut [Byte]) {
 /// The fewest and the most bytes that a value of this type can take. The fewest are too many if it can be no type.
 fn lengths_of(serial: &Number) -> (usize, usize) {
     const NONE: usize = limits::RECORD_BYTES as usize;
+    if let Some(len) = serial.known().map(serial_len) {
+        return len.map_or((NONE, 0), |len| (len.min(NONE), len.min(NONE)));
+    }
     let small = serial.values(0..=13).map(|serial| serial as u64);
     let all = small.chain(serial.at_least(14)).chain([serial.most()]).filter_map(serial_len);
     all.fold((NONE, 0), |(least, most), len| (least.min(len), most.max(len.min(NONE))))

@@ -2,6 +2,9 @@
 
 use super::window::Point;
 
+/// The places where one piece can lie, each by its start and its end.
+pub type Spans = Vec<(Point, Point)>;
+
 struct Node {
     point: Point,
     cost: usize,
@@ -42,7 +45,7 @@ impl Lattice {
     }
 
     /// The least cost of reaching a wanted end, and for each piece the spans that it has on the ways of that cost.
-    pub fn cheapest(&self, is_wanted: impl Fn(Point) -> bool) -> Option<(usize, Vec<Vec<(Point, Point)>>)> {
+    pub fn cheapest(&self, is_wanted: impl Fn(Point) -> bool) -> Option<(usize, Vec<Spans>)> {
         let cost = self.ends().filter(|&(point, _)| is_wanted(point)).map(|(_, cost)| cost).min()?;
         let ends = self.ends().enumerate().filter(|&(_, end)| is_wanted(end.0) && end.1 == cost);
         let (mut nodes, mut pieces) = (ends.map(|(at, _)| at).collect::<Vec<_>>(), Vec::new());

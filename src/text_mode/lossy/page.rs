@@ -39,8 +39,15 @@ impl Page {
             let mut guesses =
                 head.fragments.values().flat_map(|fragments| head.kinds().map(move |kind| (fragments, kind)));
             let (kind, mut found) = guesses.find_map(|(fragments, kind)| {
-                let cells = Cells { window, rules, kind, budget: &budget };
-                Some((kind, tiling::solve(&cells, &head, fragments.into())?))
+                let solve = |assumes_likely_rowids| {
+                    tiling::solve(
+                        &Cells { window, rules, kind, assumes_likely_rowids, budget: &budget },
+                        &head,
+                        fragments.into(),
+                    )
+                };
+                // A page of a table that has too many readings is tried again with only the likely ones.
+                Some((kind, solve(false).or_else(|| (kind.tree() == TreeKind::Table).then(|| solve(true))?)?))
             })?;
             for cell in found.iter_mut().filter(|cell| !cell.is_sure) {
                 doubt_key(&mut cell.bytes, kind);

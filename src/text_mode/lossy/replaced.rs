@@ -50,7 +50,7 @@ impl Mark {
         let own = |len: usize| saved[..len].iter().map(|&byte| Byte::known(byte)).collect();
         let originals = if is_shorter { vec![own(1), replaced(1 + step)] } else { vec![replaced(1), own(1 + step)] };
         let conversion = format!(
-            "a search and replace made a word {} {}, and texts are kept as it left them",
+            "a search and replace made a word {} {}, and texts are kept as it left them where their page has room",
             crate::words::counted(step as u64, "byte"),
             if is_shorter { "shorter" } else { "longer" },
         );

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::byte::{Byte, Number};
-use super::cell::Cells;
+use super::cell::{Cells, Ends};
 use super::head::Head;
-use super::lattice::Lattice;
+use super::lattice::{Lattice, Spans};
 use super::window::Point;
 
 const FREEBLOCK_HEADER: usize = 4;
@@ -45,7 +45,17 @@ struct Search<'a> {
 
 /// The cells of a page with so many fragmented bytes, by offset.
 pub fn solve(cells: &Cells<'_>, head: &Head, fragments: usize) -> Option<Vec<Found>> {
-    let mut search = Search::new(cells, head, fragments);
+    // An open count leaves the last pointers in doubt, and the search without a hold. Those that still descend are
+    // nearly always in use.
+    let least = head.cell_count.least() as usize;
+    let descending =
+        head.pointers.windows(2).skip(least.max(1) - 1).take_while(|it| it[1].least() < it[0].most()).count();
+    let solve = |used| solve_with(Search::new(cells, head, fragments, used));
+    (descending > 0).then(|| solve(least + descending)).flatten().or_else(|| solve(least))
+}
+
+fn solve_with(mut search: Search<'_>) -> Option<Vec<Found>> {
+    let cells = search.cells;
     search.find_tiles();
     let measure = |tiling: Vec<Tile>| Some((search.spans(&tiling)?, tiling));
     let mut tilings: Vec<_> = search.tilings()?.into_iter().filter_map(measure).collect();
@@ -55,7 +65,11 @@ pub fn solve(cells: &Cells<'_>, head: &Head, fragments: usize) -> Option<Vec<Fou
     let rivals = || others.iter().filter(|((flaws, _), _)| flaws == fewest).map(|(_, tiling)| tiling);
     let read = |(tile, spans): (&Tile, &Vec<_>)| {
         let has_it = |tiling: &Vec<Tile>| tiling.get(tiling.partition_point(|it| it.start < tile.start)) == Some(tile);
-        Some(Found { start: tile.start, bytes: cells.read(spans)?, is_sure: rivals().all(has_it) })
+        Some(Found {
+            start: tile.start,
+            bytes: cells.read(spans)?,
+            is_sure: !cells.assumes_likely_rowids && rivals().all(has_it),
+        })
     };
     let found = best.iter().filter(|tile| tile.link.is_none()).zip(spans).map(read).collect();
     // A search that was cut short has proved nothing.
@@ -88,22 +102,27 @@ pub fn order(
 }
 
 impl<'a> Search<'a> {
-    fn new(cells: &'a Cells<'a>, head: &'a Head, fragments: usize) -> Self {
+    /// The first `used` pointers are taken to be in use.
+    fn new(cells: &'a Cells<'a>, head: &'a Head, fragments: usize, used: usize) -> Self {
         let usable = cells.rules.geometry.usable();
         let (mut may_start_cell, mut may_start_freeblock) = (vec![false; usable + 1], vec![false; usable + 1]);
         head.pointers.iter().flat_map(|it| it.values(0..=usable)).for_each(|offset| may_start_cell[offset] = true);
         head.first_freeblock.values(1..=usable).for_each(|offset| may_start_freeblock[offset] = true);
-        let surely_used = head.pointers.iter().take(head.cell_count.least() as usize);
+        let surely_used = head.pointers.iter().take(used);
         let fixed = surely_used.filter_map(|it| Some(it.known()? as usize)).chain([usable]).collect();
         let (tiles, cell_ends) = Default::default();
         Self { cells, head, fragments, usable, may_start_cell, may_start_freeblock, fixed, tiles, cell_ends }
     }
 
+    /// The last offset at which the tile that covers `inside` can end.
+    fn limit(&self, inside: usize) -> usize {
+        self.fixed.range(inside + 1..).next().copied().unwrap_or(self.usable)
+    }
+
     /// Where the next tile can start, if the one that covers `inside` ends at `end`.
     fn next_starts(&self, inside: usize, end: usize) -> impl Iterator<Item = usize> {
-        let limit = self.fixed.range(inside + 1..).next().copied().unwrap_or(self.usable);
         let may_start = |&at: &usize| at == self.usable || self.may_start_cell[at] || self.may_start_freeblock[at];
-        (end..=limit.min(end + self.fragments)).filter(may_start)
+        (end..=self.limit(inside).min(end + self.fragments)).filter(may_start)
     }
 
     /// Reads a tile at every point that tiles before it lead to.
@@ -115,7 +134,8 @@ impl<'a> Search<'a> {
         while let Some(point) = open.pop_first().filter(|it| it.offset < self.usable && self.cells.spend(1)) {
             let (start, mut ends) = (point.offset, Vec::new());
             if self.may_start_cell[start] {
-                let found = self.cells.ends(point, &|end| self.next_starts(start, end).next().is_some());
+                let includes = &|end| self.next_starts(start, end).next().is_some();
+                let found = self.cells.ends(point, Ends { last: self.limit(start), includes });
                 ends.extend(found.iter().map(|&(end, _)| (end, None)));
                 self.cell_ends.insert(point, found);
             }
@@ -164,13 +184,18 @@ impl<'a> Search<'a> {
                 if next == self.usable && fragments == 0 && link.can_be(0) && self.suits_pointers(&tiling) {
                     tilings.push(tiling.clone());
                 }
-                let fitting =
-                    self.tiles.get(&next).into_iter().flatten().filter(|it| it.link.is_none() || link.can_be(next));
+                let fits = |it: &&Tile| if it.link.is_some() { link.can_be(next) } else { self.may_follow(tile, it) };
+                let fitting = self.tiles.get(&next).into_iter().flatten().filter(fits);
                 open.extend(fitting.map(|&it| (tiling.len(), Some(it), it.end, it.link.unwrap_or(link), fragments)));
             }
             (self.cells.spend(1) && tilings.len() <= TILINGS).then_some(())?;
         }
         Some(tilings)
+    }
+
+    fn may_follow(&self, before: Option<Tile>, cell: &Tile) -> bool {
+        let is_longer = |before: Tile| before.link.is_none() && cell.end - cell.start > before.end - before.start;
+        !(self.cells.assumes_likely_rowids && !self.cells.kind.has_records() && before.is_some_and(is_longer))
     }
 
     fn suits_pointers(&self, tiling: &[Tile]) -> bool {
@@ -181,7 +206,7 @@ impl<'a> Search<'a> {
     }
 
     /// The fewest flaws with which the symbols give this tiling, and the spans that each cell then has.
-    fn spans(&self, tiling: &[Tile]) -> Option<(usize, Vec<Vec<(Point, Point)>>)> {
+    fn spans(&self, tiling: &[Tile]) -> Option<(usize, Vec<Spans>)> {
         let (window, mut lattice) = (self.cells.window, Lattice::new(self.head.start));
         let skip_to =
             |offset: usize| move |from: Point| window.skip(from, offset - from.offset).into_iter().map(|to| (to, 0));
