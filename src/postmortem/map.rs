@@ -1,4 +1,6 @@
-//! The page map's data, as compressed columns. Those that do not fit are left out, the least useful first.
+//! The page map's data, as columns. Those that do not fit are left out, the least useful first.
+//!
+//! A browser inflates only in the background, so the columns that the map is drawn from are stored as runs instead.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -15,7 +17,7 @@ use crate::dump::{Entry, Kind, PageFacts, State, annotated, in_batches};
 use crate::format::PageNo;
 
 /// The version of the data in the page.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// Beyond this many pages, one stands for several.
 const MOST_SLOTS: u32 = 1 << 21;
 /// Larger numbers go as text, so that neither they nor their differences are rounded.
@@ -41,11 +43,14 @@ const COLUMNS: [(&str, bool, Read); 12] = [
     ("crc32", false, |it, _| it.crc32.map(i64::from)),
 ];
 const NEEDED: usize = 4;
+/// So many are stored as runs.
+const DRAWN: usize = 6;
 
 #[derive(Serialize)]
 struct Packed {
     differences: bool,
-    /// A JSON array, deflated and in base64.
+    runs: bool,
+    /// A JSON array. With `runs`, each value is followed by how often it repeats; otherwise it is deflated and in base64.
     data: String,
 }
 
@@ -83,8 +88,10 @@ impl<'a> MapData<'a> {
                 size += data.len();
                 size <= room
             });
-            data.columns =
-                fitting.map(|(&(name, differences, _), data)| (name, Packed { differences, data })).collect();
+            data.columns = fitting
+                .enumerate()
+                .map(|(at, (&(name, differences, _), data))| (name, Packed { differences, runs: at < DRAWN, data }))
+                .collect();
             if data.columns.len() >= NEEDED || data.stride >= data.pages {
                 return Ok(data);
             }
@@ -99,25 +106,56 @@ impl<'a> MapData<'a> {
 }
 
 /// One column as it is being written.
+#[derive(Default)]
 struct Column {
     json: Vec<u8>,
     previous: i64,
+    /// In a column of runs, the last value and how often it has come.
+    run: Option<(Option<i64>, u32)>,
 }
 
 impl Column {
-    fn push(&mut self, value: Option<i64>, differences: bool) -> io::Result<()> {
+    fn push(&mut self, value: Option<i64>, differences: bool, runs: bool) -> io::Result<()> {
+        let is_text = value.is_some_and(|it| it.unsigned_abs() >= EXACT);
+        let value =
+            value.map(|it| if differences && !is_text { it - std::mem::replace(&mut self.previous, it) } else { it });
+        match &mut self.run {
+            Some((last, count)) if *last == value => *count += 1,
+            _ if runs => {
+                self.end_run()?;
+                self.run = Some((value, 1));
+            }
+            _ => self.write(value, is_text)?,
+        }
+        Ok(())
+    }
+
+    fn end_run(&mut self) -> io::Result<()> {
+        self.run
+            .take()
+            .into_iter()
+            .flat_map(|(value, count)| [value, Some(count.into())])
+            .try_for_each(|it| self.write(it, false))
+    }
+
+    fn write(&mut self, value: Option<i64>, as_text: bool) -> io::Result<()> {
         self.json.push(if self.json.is_empty() { b'[' } else { b',' });
         match value {
             None => self.json.write_all(b"null"),
-            Some(value) if value.unsigned_abs() >= EXACT => write!(self.json, "\"{value}\""),
-            Some(value) if differences => write!(self.json, "{}", value - std::mem::replace(&mut self.previous, value)),
+            Some(value) if as_text => write!(self.json, "\"{value}\""),
             Some(value) => write!(self.json, "{value}"),
         }
+    }
+
+    fn finish(mut self, runs: bool) -> io::Result<String> {
+        self.end_run()?;
+        self.json.extend(if self.json.is_empty() { &b"[]"[..] } else { b"]" });
+        if runs { String::from_utf8(self.json).map_err(io::Error::other) } else { pack(&self.json) }
     }
 }
 
 fn columns(facts: &PageFacts<'_>, owners: &Owners, stride: u32) -> io::Result<Vec<String>> {
-    let mut columns = COLUMNS.map(|_| Column { json: Vec::new(), previous: 0 });
+    let mut columns = COLUMNS.map(|_| Column::default());
     let (last, mut worst) = (facts.last_page(), None::<Entry<'_>>);
     let entries =
         |pages: std::ops::RangeInclusive<u32>| pages.filter_map(PageNo::new).map(|it| facts.entry(it)).collect();
@@ -126,18 +164,14 @@ fn columns(facts: &PageFacts<'_>, owners: &Owners, stride: u32) -> io::Result<Ve
             let ends_slot = entry.page % stride == 0 || entry.page == last;
             worst = worst.take().filter(|worst| worst.state >= entry.state).or(Some(entry));
             if let Some(entry) = worst.take_if(|_| ends_slot) {
-                for (column, (_, differences, read)) in columns.iter_mut().zip(COLUMNS) {
-                    column.push(read(&entry, owners), differences)?;
+                for (at, (_, differences, read)) in COLUMNS.into_iter().enumerate() {
+                    columns[at].push(read(&entry, owners), differences, at < DRAWN)?;
                 }
             }
         }
         io::Result::Ok(())
     })?;
-    let close = |Column { mut json, .. }| {
-        json.extend(if json.is_empty() { &b"[]"[..] } else { b"]" });
-        pack(&json)
-    };
-    Vec::from(columns).into_par_iter().map(close).collect()
+    Vec::from(columns).into_par_iter().enumerate().map(|(at, column)| column.finish(at < DRAWN)).collect()
 }
 
 /// The annotated bytes of the damaged pages and then of the others, as far as there is room.
@@ -187,7 +221,7 @@ mod tests {
         let owners = Owners::of(&facts);
         let shape = |room| {
             let data = MapData::new(&facts, &owners, false, room).unwrap();
-            assert!(data.to_script().unwrap().len() <= room + 50 * COLUMNS.len());
+            assert!(data.to_script().unwrap().len() <= room + 64 * COLUMNS.len());
             (data.stride > 1, data.columns.contains_key("owner"), data.columns.contains_key("crc32"))
         };
         assert_eq!(

@@ -2,10 +2,12 @@
 
 use std::error::Error;
 use std::path::Path;
+use std::time::SystemTime;
 
 use askama::Template;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
 use super::budget::{self, PAGE_BYTES};
@@ -42,6 +44,7 @@ struct Page<'a> {
     timeline: Option<Timeline>,
     findings: Vec<Group>,
     files: Vec<FileRow>,
+    made: String,
     include_data: bool,
     script: String,
     script_hash: String,
@@ -68,6 +71,7 @@ struct FileRow {
     path: String,
     role: &'static str,
     bytes: String,
+    modified: String,
     sha256: String,
 }
 
@@ -85,7 +89,8 @@ pub fn render(plan: &Plan, found: &Assessment, include_data: bool) -> Result<Str
         tables,
         timeline: Timeline::of(&facts),
         findings: groups(&found.findings, &plan.findings),
-        files: found.source.files.iter().map(file).collect(),
+        files: found.source.files.iter().map(|it| file(it, plan)).collect(),
+        made: time_text(SystemTime::now()),
         include_data,
         script_hash: STANDARD.encode(Sha256::digest(&script)),
         script,
@@ -150,7 +155,11 @@ fn incident(incident: &Incident) -> IncidentView {
     }
 }
 
-fn file(file: &InputFile) -> FileRow {
+fn time_text(time: SystemTime) -> String {
+    Timestamp::try_from(time).map(|time| time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()).unwrap_or_default()
+}
+
+fn file(file: &InputFile, plan: &Plan) -> FileRow {
     let role = match file.role {
         FileRole::Main => "database",
         FileRole::Wal => "WAL",
@@ -159,5 +168,13 @@ fn file(file: &InputFile) -> FileRow {
         FileRole::Shm => "WAL index",
         FileRole::Backup => "backup",
     };
-    FileRow { path: budget::sentence(&file.path), role, bytes: number(file.bytes), sha256: file.sha256.clone() }
+    let opened = plan.files().find(|it| it.path().to_string_lossy() == file.path);
+    let modified = opened.and_then(|it| it.modified()).map(time_text).unwrap_or_default();
+    FileRow {
+        path: budget::sentence(&file.path),
+        role,
+        bytes: number(file.bytes),
+        modified,
+        sha256: file.sha256.clone(),
+    }
 }

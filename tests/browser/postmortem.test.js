@@ -132,6 +132,15 @@ test("a table named with markup stays text", async (context) => {
   assert.equal(await tab.title(), "Postmortem of markup.db");
 });
 
+test("the map is drawn before anything is inflated", async (context) => {
+  const [tab, stalled] = [await open(context, corpus("zeroed-run")), await browser.newPage()];
+  context.after(() => stalled.close());
+  await stalled.addInitScript(() => (Response.prototype.json = () => new Promise(() => {})));
+  await stalled.goto(tab.url());
+  const isPainted = (it) => it.getContext("2d").getImageData(0, 0, it.width, it.height).data.some(Boolean);
+  assert.ok(await stalled.locator("#part canvas").evaluate(isPainted));
+});
+
 test("the overview of a large file leads to its one lost page", async (context) => {
   const base = 2n ** 62n + 1n;
   const { source, page } = wreck("large", filling("large", 12000, base), "large");

@@ -37,6 +37,18 @@ fn every_stored_case_gets_a_page_that_tells_its_verdict_and_cause() {
 }
 
 #[test]
+fn the_page_says_when_it_was_made_and_when_each_file_was_written() {
+    let scene = Scene::new(&Files::read(Path::new("corpus/lost-root")));
+    let written = std::time::UNIX_EPOCH + std::time::Duration::from_secs(1_000_000_000);
+    fs::File::open(&scene.source).unwrap().set_modified(written).unwrap();
+    let today = || jiff::Timestamp::now().strftime("Written on %Y-%m-%d").to_string();
+    let before = today();
+    postmortem(&scene.source, &scene.path("page.html"), &PostmortemOptions::default(), &()).unwrap();
+    let html = fs::read_to_string(scene.path("page.html")).unwrap();
+    assert!(html.contains("2001-09-09 01:46:40 UTC") && (html.contains(&before) || html.contains(&today())));
+}
+
+#[test]
 fn keys_and_bytes_stay_out_unless_asked_for() {
     let sql = "CREATE TABLE t(k TEXT PRIMARY KEY, v) WITHOUT ROWID;
         WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 200)

@@ -1,7 +1,7 @@
 // The map's data: one slot for each page, or for each few pages of a very large file.
 
 /** @typedef {{ name: string, color: number, is_index: boolean }} Owner */
-/** @typedef {{ differences: boolean, data: string }} Packed */
+/** @typedef {{ differences: boolean, runs: boolean, data: string }} Packed */
 /** @typedef {(number | string | null)[]} Column A number too large to be exact is a string. */
 /**
  * @typedef {object} Stored
@@ -25,26 +25,30 @@ async function unpack(base64) {
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
+/** @param {Column} runs Each value, followed by how often it repeats. */
+function expand(runs) {
+  /** @type {Column} */
+  const column = [];
+  for (let at = 0; at < runs.length; at += 2) {
+    for (let left = Number(runs[at + 1]); left > 0; left--) column.push(runs[at]);
+  }
+  return column;
+}
+
 /**
  * @param {Packed} packed
- * @returns {Promise<Column>}
+ * @param {Column} column
  */
-async function unpackColumn(packed) {
-  const column = /** @type {Column} */ (await unpack(packed.data));
+function summed(packed, column) {
   let sum = 0;
   return packed.differences ? column.map((value) => (typeof value === "number" ? (sum += value) : value)) : column;
 }
 
 export class PageMap {
-  /** @param {Stored} stored */
-  static async load(stored) {
-    const map = new PageMap(stored);
-    for (const [name, packed] of Object.entries(stored.columns)) map.columns[name] = await unpackColumn(packed);
-    if (stored.dumps) map.dumps = /** @type {Record<number, string>} */ (await unpack(stored.dumps));
-    return map;
-  }
-
-  /** @param {Stored} stored */
+  /**
+   * It has at once all that the map is drawn from.
+   * @param {Stored} stored
+   */
   constructor(stored) {
     this.stored = stored;
     this.slots = Math.ceil(stored.pages / stored.stride);
@@ -52,6 +56,17 @@ export class PageMap {
     this.columns = {};
     /** @type {Record<number, string | undefined>} */
     this.dumps = {};
+    for (const [name, packed] of Object.entries(stored.columns)) {
+      if (packed.runs) this.columns[name] = summed(packed, expand(JSON.parse(packed.data)));
+    }
+  }
+
+  /** Inflates what only a page's details show. */
+  async loadDetails() {
+    for (const [name, packed] of Object.entries(this.stored.columns)) {
+      if (!packed.runs) this.columns[name] = summed(packed, /** @type {Column} */ (await unpack(packed.data)));
+    }
+    if (this.stored.dumps) this.dumps = /** @type {Record<number, string>} */ (await unpack(this.stored.dumps));
   }
 
   /**

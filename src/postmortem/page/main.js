@@ -167,9 +167,10 @@ function drawLegend() {
   byId("marks").replaceChildren(...items);
 }
 
-const viewer = new Viewer(await PageMap.load(JSON.parse(byId("data").textContent ?? "")));
+const viewer = new Viewer(new PageMap(JSON.parse(byId("data").textContent ?? "")));
 if (viewer.map.slots > 0) {
-  viewer.listen();
   viewer.layOut();
+  await viewer.map.loadDetails();
+  viewer.listen();
   viewer.follow(location.hash);
 }
