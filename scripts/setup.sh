@@ -38,22 +38,27 @@ install_rust() {
     fi
 }
 
-# The tests use Python's SQLite as an application's, and compile an extension against SQLite's headers.
+# The tests use Python's SQLite and SQLCipher as applications', and compile an extension against SQLite's headers.
 install_test_tools() {
-    if python3 -c 'import sqlite3' 2>/dev/null && cc -E - <<<'#include <sqlite3ext.h>' >/dev/null 2>&1; then
-        return
+    if ! { python3 -c 'import pip, sqlite3' && cc -E - <<<'#include <sqlite3ext.h>'; } >/dev/null 2>&1; then
+        install_python_and_headers
     fi
+    PYTHONPATH=target/python-tests python3 -c 'import sqlcipher3' 2>/dev/null ||
+        python3 -m pip install --quiet --disable-pip-version-check --target target/python-tests sqlcipher3
+}
+
+install_python_and_headers() {
     echo "Installing Python and SQLite's headers." >&2
     if has apt-get; then
-        apt_install python3 libsqlite3-dev
+        apt_install python3 python3-pip libsqlite3-dev
     elif has dnf; then
-        as_root dnf install -y python3 sqlite-devel
+        as_root dnf install -y python3 python3-pip sqlite-devel
     elif has pacman; then
-        as_root pacman -S --needed --noconfirm python sqlite
+        as_root pacman -S --needed --noconfirm python python-pip sqlite
     elif has apk; then
-        as_root apk add python3 sqlite-dev
+        as_root apk add python3 py3-pip sqlite-dev
     else
-        echo "No known package manager. Install Python 3 and SQLite's headers, then run this again." >&2
+        echo "No known package manager. Install Python 3 with pip, and SQLite's headers, then run this again." >&2
         return 1
     fi
 }

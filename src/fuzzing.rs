@@ -4,7 +4,8 @@ use std::hint::black_box;
 use std::sync::Arc;
 
 use crate::btree::{BtreePage, Datum, PageKind, find_cells, parse_fields, read_datums};
-use crate::format::{ByteSource, Encoding, Geometry, HEADER_LEN, PageSize, printable, varint, varint_len};
+use crate::codec::{Cipher, Key, Material, Settings};
+use crate::format::{ByteSource, Encoding, Geometry, HEADER_LEN, PageNo, PageSize, printable, varint, varint_len};
 use crate::pager::{Image, Trunk, looks_like_pointer_map};
 use crate::resolve::Resolved;
 use crate::schema::{Entry, Schema, read_script, tokens};
@@ -125,4 +126,16 @@ pub fn journal(bytes: &[u8]) {
         assert!(journal.records.is_sorted_by(|a, b| a.data_offset + len < b.data_offset));
         assert!(journal.records.iter().all(|record| record.data_offset + len <= bytes.size()));
     }
+}
+
+/// A database as SQLCipher of this `version` stores it under a raw key. The image must have that version's geometry.
+pub fn encrypted(image: &[u8], key: &Key, version: u8) -> Vec<u8> {
+    let readings = key.readings().expect("the key is at hand");
+    let [Material::Raw { key, .. }] = &*readings else { panic!("the key is raw") };
+    let cipher = Settings::of_version(version).and_then(|settings| Cipher::new(settings, key, true));
+    let (cipher, mut stored) = (cipher.expect("there is such a version").salted([0x5a; 16], None), image.to_vec());
+    for (index, page) in stored.chunks_mut(cipher.settings.page_size.bytes()).enumerate() {
+        cipher.encrypt(PageNo::from_index(index), page).expect("the system has random numbers");
+    }
+    stored
 }

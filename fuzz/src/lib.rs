@@ -1,7 +1,9 @@
 //! What the targets do with an input. Those for a single parser are in the library's own `fuzzing` module.
 
+pub mod archive;
 #[path = "../../tests/suite/sweep/bases.rs"]
 mod bases;
+pub mod codec;
 #[path = "../../tests/suite/sweep/drive.rs"]
 mod drive;
 pub mod input;
@@ -13,7 +15,7 @@ pub mod seeds;
 
 use std::sync::LazyLock;
 
-use sqlite_rescue_testkit::{Choices, Files, PageKind, Settings, Truth};
+use sqlite_rescue_testkit::{Choices, Conversion, Files, PageKind, Settings, Truth};
 
 use self::drive::Harness;
 pub use self::promises::promises;
@@ -32,6 +34,13 @@ pub fn dump(bytes: &[u8]) {
 pub fn carve(bytes: &[u8]) {
     let (files, mut choices) = input::unpack(bytes);
     Harness::new(&files).carve(&mut choices);
+}
+
+/// The main file goes through one or two programs that take it for text.
+pub fn text(bytes: &[u8]) {
+    let (files, mut choices) = input::unpack(bytes);
+    let convert = |main: Vec<u8>, _| choices.among(&Conversion::ALL).apply(&main);
+    Harness::new(&Files::single(&(0..=bytes.len() % 2).fold(files.main.unwrap_or_default(), convert))).salvage(false);
 }
 
 /// Rewrites the freelist of a database that has lost a root, so that what is free decides what comes back.

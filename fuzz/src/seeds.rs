@@ -33,6 +33,10 @@ pub fn databases() -> Seeds {
     all().map(|files| input::pack(&files)).collect()
 }
 
+pub fn small_databases() -> Seeds {
+    bases::small().iter().filter(|files| files.named().count() == 1).map(input::pack).collect()
+}
+
 pub fn file_starts() -> Seeds {
     all().filter_map(|files| files.main).map(|main| main[..main.len().min(8192)].to_vec()).collect()
 }

@@ -71,10 +71,13 @@ impl Material {
     }
 }
 
+/// The hash, the number of iterations and the salt.
+type Derivation = (Hash, u32, Salt);
+
 pub struct Passphrase {
     text: Zeroizing<Vec<u8>>,
     /// Deriving is slow on purpose, and a database's copies all need the same key.
-    derived: Mutex<Vec<((Hash, u32, Salt), Secret)>>,
+    derived: Mutex<Vec<(Derivation, Secret)>>,
 }
 
 impl Passphrase {

@@ -28,7 +28,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    fn of_version(version: u8) -> Option<Self> {
+    pub fn of_version(version: u8) -> Option<Self> {
         let (page_size, hash, iterations) = match version {
             1 | 2 => (1024, Hash::Sha1, 4000),
             3 => (1024, Hash::Sha1, 64_000),

@@ -259,7 +259,9 @@ class Commands(unittest.TestCase):
     def test_decrypt_gives_a_plain_file(self):
         store = Store(self, RAW)
         store.run("salvage app.db --decrypt --output plain.db")
-        self.assertEqual(sqlite3.connect(store.folder / "plain.db").execute("SELECT count(*) FROM notes").fetchone(), (ROWS,))
+        self.assertEqual(
+            sqlite3.connect(store.folder / "plain.db").execute("SELECT count(*) FROM notes").fetchone(), (ROWS,)
+        )
 
     def test_the_output_has_fresh_ivs(self):
         store = Store(self, RAW)

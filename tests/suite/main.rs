@@ -3,6 +3,7 @@
 mod archives;
 mod carve;
 mod carve_labels;
+mod checksums;
 mod choices;
 mod cli;
 mod common;

@@ -5,9 +5,12 @@ use std::fs;
 use std::path::Path;
 
 use sqlite_rescue::runbook::{CopyStatus, Manifest};
-use sqlite_rescue::{Code, FileRole, Report, TableStatus};
+use sqlite_rescue::{CheckMethod, Code, FileRole, Report, TableStatus};
 
 use crate::workdir::Workdir;
+
+#[path = "../released/program-1.rs"]
+mod program_1;
 
 /// A folder with a copy of one folder of `tests/released`, under the name `old`.
 fn dir_with(fixture: &str) -> Workdir {
@@ -47,4 +50,28 @@ fn a_version_1_snapshot_is_verified_and_salvaged_with_its_log() {
     dir.run("snapshot --verify old").exits(0);
     dir.run("salvage old --output new.db").exits(0);
     assert_eq!(dir.messages("new.db"), 42);
+}
+
+#[test]
+fn version_1_reports_of_a_merge_and_of_an_encrypted_file_still_vouch_for_their_outputs() {
+    let dir = dir_with("merge-report-1");
+    let report: Report = serde_json::from_slice(&dir.read("old/report.json")).unwrap();
+    let messages = &report.merged["messages"];
+    assert_eq!((messages.shared, messages.added, messages.renumbered), (3, 2, 1));
+    dir.run("install old/recovered.db --report old/report.json --over state.db").exits(0);
+    assert_eq!(dir.messages("state.db"), 6);
+
+    let dir = dir_with("encrypted-report-1");
+    let report: Report = serde_json::from_slice(&dir.read("old/report.json")).unwrap();
+    assert_eq!(report.assessment.source.page_checks.method, CheckMethod::Hmac);
+    dir.run("install old/recovered.db --report old/report.json --over state.db").exits(0);
+    dir.run("salvage state.db --key-file old/key.txt --decrypt --output plain.db").exits(0);
+    assert_eq!(dir.messages("plain.db"), 3);
+}
+
+#[test]
+fn a_program_for_the_first_release_builds_and_runs() {
+    let dir = Workdir::new();
+    dir.write("state.db", include_bytes!("../../corpus/lost-root/state.db"));
+    program_1::run(&dir.path(".")).unwrap();
 }
