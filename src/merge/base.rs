@@ -102,7 +102,7 @@ fn pair_by_number(pairs: &mut Pairs<'_>) {
     }
     for (table, shape) in model.tables.iter().enumerate().filter(|(_, shape)| shape.declared_counter().is_some()) {
         let columns = Columns::new(shape, &base.tables[table], &side.tables[table]);
-        let last_kept = common(table).filter(|&(_, old, row)| columns.differences(old, row).0 == 0).last();
+        let last_kept = common(table).rfind(|&(_, old, row)| columns.differences(old, row).0 == 0);
         let never_reuses = shape.layout.table.autoincrement;
         for (number, old, row) in common(table) {
             let (differing, telling) = columns.differences(old, row);

@@ -4,14 +4,14 @@ mod holders;
 mod paths;
 mod pending;
 
-#[cfg(not(unix))]
-mod portable;
-#[cfg(not(unix))]
-use portable as os;
 #[cfg(unix)]
 mod unix;
 #[cfg(unix)]
 use unix as os;
+#[cfg(windows)]
+mod windows;
+#[cfg(windows)]
+use windows as os;
 
 use std::path::Path;
 
@@ -19,7 +19,7 @@ pub use holders::holders;
 #[cfg(feature = "cli")]
 pub use os::locks;
 pub use os::{
-    FileId, Map, Stamp, copy_access, create_private_folder, is_seekable, mode, name_from_bytes, read_at, symlink,
+    Map, Stamp, copy_access, create_private_folder, is_seekable, mode, name_from_bytes, read_at, suits_a_name, symlink,
     sync_file, sync_folder, thread_time,
 };
 pub use paths::{SIDECAR_SUFFIXES, folder_of, resolve, same_file, with_suffix};
@@ -27,6 +27,10 @@ pub use pending::{PendingFile, clean_up_on_signals};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::words::size_text;
+
+/// Whether commands are printed for PowerShell, and not for a POSIX shell.
+#[cfg(feature = "cli")]
+pub const HAS_POWERSHELL: bool = cfg!(windows);
 
 /// The bytes that this user may still write in `folder`, if the volume tells.
 pub fn free_space(folder: &Path) -> Option<u64> {

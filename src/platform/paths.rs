@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::FileId;
+use super::os::{self, FileId};
 
 /// What SQLite appends to a database's name for the files that it keeps beside it.
 pub const SIDECAR_SUFFIXES: [&str; 4] = ["-wal", "-wal2", "-journal", "-shm"];
@@ -30,9 +30,9 @@ pub fn resolve(path: &Path) -> PathBuf {
         let Ok(target) = fs::read_link(&path) else { break };
         path = folder_of(&path).join(target);
     }
-    match (fs::canonicalize(folder_of(&path)), path.file_name()) {
+    match (os::canonicalize(folder_of(&path)), path.file_name()) {
         (Ok(folder), Some(name)) => folder.join(name),
-        _ => fs::canonicalize(&path).unwrap_or(path),
+        _ => os::canonicalize(&path).unwrap_or(path),
     }
 }
 
@@ -42,7 +42,8 @@ pub fn same_file(a: &Path, b: &Path) -> bool {
         (Some(a), Some(b)) => a == b,
         (None, None) => {
             let (a, b) = (resolve(a), resolve(b));
-            a.file_name() == b.file_name() && FileId::of(folder_of(&a)) == FileId::of(folder_of(&b))
+            os::same_name(a.file_name().unwrap_or_default(), b.file_name().unwrap_or_default())
+                && FileId::of(folder_of(&a)) == FileId::of(folder_of(&b))
         }
         _ => false,
     }

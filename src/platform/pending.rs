@@ -7,7 +7,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tempfile::TempPath;
 
-use super::{SIDECAR_SUFFIXES, folder_of, os, with_suffix};
+use super::os;
+use super::paths::{SIDECAR_SUFFIXES, folder_of, with_suffix};
 use crate::error::{Error, ErrorKind, Result};
 
 /// A run holds a lock on this companion of its pending file, which is how others know that it is alive.
@@ -142,10 +143,13 @@ fn clear_leftovers(folder: &Path, prefix: &str) {
     }
 }
 
-/// The lock goes last, so that a run killed in here still leaves something that the next one clears.
+/// The lock goes last, and stays if the file does, so that the next run clears whatever is left.
 fn remove_with_companions(path: &Path) {
-    for suffix in [""].into_iter().chain(SIDECAR_SUFFIXES).chain([LOCK_SUFFIX]) {
+    for suffix in [""].into_iter().chain(SIDECAR_SUFFIXES) {
         let _ = fs::remove_file(with_suffix(path, suffix));
+    }
+    if !path.exists() {
+        let _ = fs::remove_file(with_suffix(path, LOCK_SUFFIX));
     }
 }
 

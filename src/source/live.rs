@@ -14,7 +14,7 @@ use byteorder::{ByteOrder, NativeEndian};
 use super::{Location, ReadOptions, Sidecar, Source, SourceFile, pieces};
 use crate::error::Result;
 use crate::format::ByteSource;
-use crate::platform::locks::{is_locked, try_read_lock, unlock};
+use crate::platform::locks::{is_in_use, is_locked, try_read_lock, unlock};
 use crate::platform::{read_at, resolve, with_suffix};
 
 /// SQLite's lock bytes in the main file.
@@ -51,7 +51,7 @@ pub struct ReadLock {
 /// Whether a process is connected to the database in WAL mode, where a reader holds up no write.
 pub fn has_wal_connections(path: &Path) -> bool {
     let index = Location::of(path).ok().and_then(|it| File::open(with_suffix(&resolve(&it.main), "-shm")).ok());
-    index.is_some_and(|index| is_locked(&index, CONNECTED))
+    index.is_some_and(|index| is_in_use(&index, CONNECTED))
 }
 
 /// Waits up to `patience` for the lock, and then goes on without. `None` if the files changed while they were copied.
@@ -137,7 +137,7 @@ impl ReadLock {
     fn committed_wal(&self) -> Option<Committed> {
         /// The two copies differ only during a commit's last instructions.
         const TRIES: usize = 100;
-        let index = self.wal_index.as_ref().filter(|index| is_locked(index, CONNECTED))?;
+        let index = self.wal_index.as_ref().filter(|index| is_in_use(index, CONNECTED))?;
         let mut both = [0; 2 * INDEX_HEADER];
         (0..TRIES).find(|_| read_at(index, &mut both, 0).is_ok() && both[..INDEX_HEADER] == both[INDEX_HEADER..])?;
         let is_initialised = both[12] != 0;

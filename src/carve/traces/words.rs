@@ -22,6 +22,9 @@ use crate::format::{Value, limits};
 use crate::schema::{Content, Module, ObjectId, VirtualTable};
 use crate::survey::{Key, Survey, mix};
 
+/// Takes a row's rowid, place, fields and record.
+type RowReader<'a> = dyn FnMut(i64, Location, &[Field], &[u8]) + 'a;
+
 /// The levels of FTS4's prefix indexes and further languages start here.
 const FTS3_LEVELS: i64 = 1024;
 /// The age of the terms in freed blocks.
@@ -191,7 +194,7 @@ impl Search<'_> {
     }
 
     fn read_live(&self, evidence: &Evidence, visit: Visit<'_>) {
-        let each = |suffix, read: &mut dyn FnMut(i64, Location, &[Field], &[u8])| {
+        let each = |suffix, read: &mut RowReader<'_>| {
             let Some(table) = self.shadow(suffix) else { return };
             each_in_table(evidence.survey, table, |fields, record, page, cell| {
                 let place = evidence.survey.pages.pager.place(page);

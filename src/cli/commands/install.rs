@@ -6,7 +6,7 @@ use clap::Args;
 use crate::cli::bars::Bars;
 use crate::cli::console::{self, Text};
 use crate::cli::key::KeyArgs;
-use crate::cli::shell::path_word;
+use crate::cli::shell::swap_back;
 use crate::cli::{Status, show};
 use crate::error::{Error, ErrorKind, Result};
 use crate::platform::with_suffix;
@@ -98,12 +98,10 @@ fn describe(recovered: &Path, done: &Installation) -> Text {
     let next = if done.reindex.is_empty() { "Start" } else { "Run the statements above, then start" };
     text.heading(GOOD, format!("Installed at {target}. {next} the application."));
     if let Some(kept) = &done.kept {
-        let [live, kept, undone] = [&done.target, kept, &with_suffix(kept, ".undone")].map(|path| path_word(path));
         text.line("To undo this, stop the application and swap the files back:");
-        text.line(format!("  [ ! -e {undone} ] && for s in '' -wal -shm -journal; do"));
-        text.line(format!("    [ ! -e {live}$s ] || mv {live}$s {undone}$s"));
-        text.line(format!("    [ ! -e {kept}$s ] || mv {kept}$s {live}$s"));
-        text.line("  done");
+        swap_back(&done.target, kept, &with_suffix(kept, ".undone"))
+            .iter()
+            .for_each(|line| text.line(format!("  {line}")));
     }
     text
 }

@@ -1,13 +1,16 @@
 //! Commands that we suggest, written so that they can be pasted into a shell.
 
+mod posix;
+mod powershell;
+
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::Path;
 
 use crate::codec::Key;
-use crate::format::printable;
 use crate::plan::RecoveryOptions;
+use crate::platform::HAS_POWERSHELL;
 use crate::source::{ReadOptions, Sidecar};
 
 pub struct Invocation(Vec<OsString>);
@@ -80,29 +83,23 @@ impl Invocation {
 
 impl fmt::Display for Invocation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.0.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" "))
+        f.write_str(&if HAS_POWERSHELL { powershell::line(&self.0) } else { posix::line(&self.0) })
     }
 }
 
 /// A path as one word of a command.
 pub fn path_word(path: &Path) -> String {
-    quote(&unlike_a_flag(path))
+    (if HAS_POWERSHELL { powershell::quote } else { posix::quote })(&unlike_a_flag(path))
 }
 
 fn unlike_a_flag(path: &Path) -> OsString {
     if path.as_os_str().as_encoded_bytes().starts_with(b"-") { Path::new(".").join(path).into() } else { path.into() }
 }
 
-fn quote(word: &OsStr) -> String {
-    let bare = |byte: u8| byte.is_ascii_alphanumeric() || b"_-./:,+@".contains(&byte);
-    match word.to_str() {
-        Some(text) if !text.is_empty() && text.bytes().all(bare) => text.to_owned(),
-        Some(text) if printable(text) == text => format!("'{}'", text.replace('\'', r"'\''")),
-        _ => {
-            let escape = |&byte: &u8| if bare(byte) { char::from(byte).into() } else { format!("\\{byte:03o}") };
-            format!("$'{}'", word.as_encoded_bytes().iter().map(escape).collect::<String>())
-        }
-    }
+/// Lines that move the installed file to `undone` and the `kept` one back, with their sidecars. They do so only once.
+pub fn swap_back(live: &Path, kept: &Path, undone: &Path) -> Vec<String> {
+    let paths = [live, kept, undone].map(unlike_a_flag);
+    if HAS_POWERSHELL { powershell::swap_back(&paths) } else { posix::swap_back(&paths) }
 }
 
 /// A name for a suggested salvage's output that nothing in the current folder has.
@@ -116,9 +113,19 @@ mod tests {
     use super::*;
 
     #[test]
+    fn powershell_is_told_to_run_a_quoted_program() {
+        let words = [r"C:\Program Files\x.exe", r"C:\data\a.db", "Ada\u{2019}s", "@1,2"].map(OsString::from);
+        assert_eq!(
+            powershell::line(&words),
+            "& 'C:\\Program Files\\x.exe' C:\\data\\a.db 'Ada\u{2019}\u{2019}s' '@1,2'"
+        );
+    }
+
+    #[test]
     fn words_stay_single_words() {
         let line =
             Invocation(vec!["x".into()]).path("-a.db").path("it's $HOME").path("a\nb").option("--table", ["-t", ""]);
-        assert_eq!(line.to_string(), r"x ./-a.db 'it'\''s $HOME' $'a\012b' '--table=-t' --table ''");
+        assert_eq!(powershell::line(&line.0), r#"x ./-a.db 'it''s $HOME' "a$([char]0xa)b" '--table=-t' --table ''"#);
+        assert_eq!(posix::line(&line.0), r"x ./-a.db 'it'\''s $HOME' $'a\012b' '--table=-t' --table ''");
     }
 }

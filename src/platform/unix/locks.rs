@@ -25,6 +25,11 @@ pub fn is_locked(file: &File, bytes: Range<u32>) -> bool {
     found.is_some_and(|lock| lock.l_type != libc::F_UNLCK as libc::c_short)
 }
 
+/// Whether another process is connected, which it shows by a read lock on these bytes.
+pub fn is_in_use(file: &File, bytes: Range<u32>) -> bool {
+    is_locked(file, bytes)
+}
+
 fn control(file: &File, command: libc::c_int, kind: libc::c_short, bytes: Range<u32>) -> Option<libc::flock> {
     // SAFETY: `flock` is plain data, and zeros in it mean offsets from the start of the file.
     let mut lock: libc::flock = unsafe { std::mem::zeroed() };

@@ -3,6 +3,9 @@
 #[cfg(feature = "cli")]
 pub mod locks;
 mod map;
+#[cfg_attr(target_os = "macos", path = "libproc.rs")]
+#[cfg_attr(not(target_os = "macos"), path = "proc_files.rs")]
+pub mod processes;
 mod signals;
 
 use std::ffi::{OsStr, OsString};
@@ -15,6 +18,7 @@ use std::os::unix::fs::{chown, fchown};
 use std::path::Path;
 use std::time::Duration;
 
+pub use std::fs::canonicalize;
 pub use std::os::unix::fs::symlink;
 
 pub use map::Map;
@@ -66,14 +70,19 @@ pub fn name_from_bytes(bytes: &[u8]) -> OsString {
     OsStr::from_bytes(bytes).to_owned()
 }
 
+/// Whether two names in one folder would be one file. Volumes on macOS usually ignore case.
+pub fn same_name(a: &OsStr, b: &OsStr) -> bool {
+    a == b || (cfg!(target_os = "macos") && a.to_string_lossy().to_lowercase() == b.to_string_lossy().to_lowercase())
+}
+
+/// Whether a byte of an archive member's name can stand in one part of a path.
+pub fn suits_a_name(_byte: u8) -> bool {
+    true
+}
+
 /// The permission bits.
 pub fn mode(metadata: &Metadata) -> Option<u32> {
     Some(metadata.mode() & 0o777)
-}
-
-/// Whether the modes of `file` let the owner of `process` write to it.
-pub fn is_writer_of(process: &Metadata, file: &Metadata) -> bool {
-    process.uid() == file.uid() || (process.gid() == file.gid() && file.mode() & 0o020 != 0) || file.mode() & 0o002 != 0
 }
 
 /// Creates a file that is no more open than `like`, nor than the `ordinary` new file that shows the umask.
@@ -97,7 +106,7 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
 }
 
 /// Gives `path` the owner, group and mode of `model`. False if this user may not give it that owner and group.
-pub fn copy_access(model: &Metadata, path: &Path) -> io::Result<bool> {
+pub fn copy_access(_model_path: &Path, model: &Metadata, path: &Path) -> io::Result<bool> {
     let now = fs::metadata(path)?;
     let owned = (now.uid(), now.gid()) == (model.uid(), model.gid())
         || chown(path, Some(model.uid()), Some(model.gid())).is_ok();

@@ -1,37 +1,20 @@
-//! Which other processes have a database open.
+//! The holders of files as Linux shows them in `/proc`. On a system without it, none is found.
 
-use std::fs;
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{FileId, SIDECAR_SUFFIXES, name_from_bytes, os, resolve, with_suffix};
+use super::{FileId, name_from_bytes};
+use crate::platform::paths::{SIDECAR_SUFFIXES, with_suffix};
 use crate::report::Holder;
 
 /// The number that Linux gives the namespace of processes in which it starts.
 const FIRST_NAMESPACE: &str = "pid:[4026531836]";
 
-/// The other processes that hold `main`, a sidecar of it (even a deleted one) or one of `more`,
-/// and whether every process could be looked at.
-pub fn holders(main: &Path, more: &[&Path]) -> (Vec<Holder>, bool) {
-    let main = resolve(main);
-    let sidecars = SIDECAR_SUFFIXES.map(|suffix| with_suffix(&main, suffix));
-    let paths = [main.clone()].into_iter().chain(sidecars).chain(more.iter().map(|path| resolve(path)));
-    let wanted: Vec<_> = paths.map(|path| (FileId::of(&path), path)).collect();
-    let (mut found, checked) = if cfg!(target_os = "linux") { search_proc(&wanted) } else { (Vec::new(), false) };
-
-    // A lock shows even a process of another user or container, and a connection in WAL mode always has one.
-    if let Some(pid) = os::lock_owner(&main)
-        && !found.iter().any(|holder| holder.pid == pid || (pid == 0 && !holder.deleted))
-    {
-        let path = main.to_string_lossy().into_owned();
-        found.push(Holder { pid, command: command(pid), path, deleted: false, descriptor: None });
-    }
-    found.sort_by(|a, b| (a.pid, &a.path, a.deleted).cmp(&(b.pid, &b.path, b.deleted)));
-    found.dedup_by(|a, b| (a.pid, &a.path, a.deleted) == (b.pid, &b.path, b.deleted));
-    (found, checked)
-}
-
-/// `wanted` begins with the main file.
-fn search_proc(wanted: &[(Option<FileId>, PathBuf)]) -> (Vec<Holder>, bool) {
+/// The other processes that hold one of `paths`, the first of which is the main file, even if it has been deleted; and
+/// whether every process could be looked at.
+pub fn search(paths: &[PathBuf]) -> (Vec<Holder>, bool) {
+    let wanted: &Vec<_> = &paths.iter().map(|path| (FileId::of(path), path.clone())).collect();
     let (Ok(processes), Ok(own)) = (fs::read_dir("/proc"), fs::read_link("/proc/self")) else {
         return (Vec::new(), false);
     };
@@ -46,12 +29,17 @@ fn search_proc(wanted: &[(Option<FileId>, PathBuf)]) -> (Vec<Holder>, bool) {
             // Some process is closed to every user. It matters only if it runs as one who would be writing the file.
             Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied && pid != 1 => {
                 checked &=
-                    !process.metadata().is_ok_and(|it| file.as_ref().is_some_and(|file| os::is_writer_of(&it, file)));
+                    !process.metadata().is_ok_and(|it| file.as_ref().is_some_and(|file| is_writer_of(&it, file)));
             }
             Err(_) => {}
         }
     }
     (found, checked)
+}
+
+/// Whether the modes of `file` let the owner of `process` write to it.
+fn is_writer_of(process: &Metadata, file: &Metadata) -> bool {
+    process.uid() == file.uid() || (process.gid() == file.gid() && file.mode() & 0o020 != 0) || file.mode() & 0o002 != 0
 }
 
 struct OpenFile {
@@ -95,7 +83,7 @@ fn held(pid: u32, files: &[OpenFile], wanted: &[(Option<FileId>, PathBuf)]) -> V
     files.iter().filter_map(holder).collect()
 }
 
-fn command(pid: u32) -> String {
+pub fn command(pid: u32) -> String {
     let name = fs::read(format!("/proc/{pid}/comm"));
     name.map_or_else(|_| "unknown".into(), |name| String::from_utf8_lossy(&name).trim_end().to_owned())
 }

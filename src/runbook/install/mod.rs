@@ -171,7 +171,7 @@ fn stage(recovered: &SourceFile, target: &Path, progress: &dyn Progress) -> Resu
     let finish = || {
         // Backup tools that go by the time must see that the database has changed.
         File::options().write(true).open(staged.path())?.set_modified(SystemTime::now())?;
-        old.map_or(Ok(true), |old| platform::copy_access(&old, staged.path()))
+        old.map_or(Ok(true), |old| platform::copy_access(target, &old, staged.path()))
     };
     if !finish().map_err(|error| Error::io(target, "give the new file its mode", error))? {
         return Err(refusal(

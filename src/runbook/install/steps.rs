@@ -120,7 +120,7 @@ fn keep(path: &Path, to: &Path) -> Result<()> {
         return Err(Error::io(path, "keep a whole copy of it", io::Error::other("parts of it cannot be read")));
     }
     if let Some(metadata) = old.metadata() {
-        platform::copy_access(metadata, copy.path()).map_err(|error| Error::io(to, "set its mode", error))?;
+        platform::copy_access(path, metadata, copy.path()).map_err(|error| Error::io(to, "set its mode", error))?;
     }
     copy.publish(false)
 }

@@ -155,7 +155,7 @@ fn copy_all(
         hashes.push(file.metadata().map(|_| files::copy(file, &path, progress)).transpose()?);
         if let Some(metadata) = file.metadata() {
             // The folder is private, so a volume without modes exposes nothing; the manifest records the mode.
-            let _ = platform::copy_access(metadata, &path);
+            let _ = platform::copy_access(file.path(), metadata, &path);
         }
     }
     // Only now, as a write to the first file while the last was copied parts them too.

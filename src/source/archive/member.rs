@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use super::sparse::SparseMap;
 use super::zip_data::ZipData;
 use crate::format::{ByteSource, limits};
-use crate::platform::name_from_bytes;
+use crate::platform::{name_from_bytes, suits_a_name};
 use crate::report::FileRole;
 use crate::source::compression::Input;
 use crate::source::window::Window;
@@ -42,6 +42,7 @@ pub enum Packing {
 impl Member {
     /// `seconds` count from 1970.
     pub fn new(name: &[u8], range: Range<u64>, packing: Packing, seconds: Option<u64>) -> Self {
+        let name: Vec<_> = name.iter().map(|&byte| if suits_a_name(byte) { byte } else { b'_' }).collect();
         let parts = name.split(|&byte| byte == b'/').filter(|part| !matches!(part, [] | [b'.']));
         let parts: Vec<_> = parts.map(|part| if part == b".." { &b"__"[..] } else { part }).collect();
         let name = name_from_bytes(&if parts.is_empty() { b"_".to_vec() } else { parts.join(&b'/') }).into();

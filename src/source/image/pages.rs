@@ -29,7 +29,7 @@ impl Database {
         let geometry = Geometry::new(header.page_size().filter(|_| header.has_sound_layout())?, header.reserved())?;
         let end = header.byte_count().map_or(u64::MAX, |bytes| offset.saturating_add(bytes)).min(file.size());
         // Logs hold copies of a first page too, but hardly ever at the start of a sector.
-        let is_new = header.page_count() == Some(1) && offset % SECTOR as u64 == 0;
+        let is_new = header.page_count() == Some(1) && offset.is_multiple_of(SECTOR as u64);
         let mut database = Self { range: offset..end, header, geometry, holds_together: false };
         (is_new || database.has_later_page(file)).then_some(())?;
         database.holds_together = database.follow_trees(file).unwrap_or(false);
