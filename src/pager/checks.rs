@@ -77,6 +77,12 @@ impl Pager {
         self.checks()?.codec.cipher()
     }
 
+    /// Whether the header's change counter orders two images of page 1. SQLCipher counts on from the ciphertext that
+    /// it last saw there, so it only tells whether they are of the same commit.
+    pub fn counts_commits(&self) -> bool {
+        self.cipher().is_none()
+    }
+
     /// The flaw of the image that counts.
     #[inline]
     pub fn flaw(&self, page: PageNo) -> Option<&Flaw> {

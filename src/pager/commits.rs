@@ -86,7 +86,7 @@ impl Commits {
         let bytes = |pager: &Pager, page| pager.page(page).map(|image| image.bytes.into_owned());
         let pages: BTreeMap<_, _> = first.overlay.keys().map(|&page| (page, Place::Main)).collect();
         let counter = |pager| Some(Header::new(&bytes(pager, PageNo::FIRST)?).change_counter());
-        let follows = counter(&first).map(|counter| counter.wrapping_add(1)) == counter(last);
+        let follows = !last.counts_commits() || counter(&first).map(|counter| counter.wrapping_add(1)) == counter(last);
         let has_first_page = pages.contains_key(&PageNo::FIRST);
         if (has_first_page && !follows) || pages.keys().all(|&page| bytes(&first, page) == bytes(last, page)) {
             return;
@@ -96,6 +96,7 @@ impl Commits {
             () if journal.newest_records().any(|record| !record.sound) => Some("records of the journal are damaged"),
             () if journal.may_be_cut(size) => Some("the journal seems to be cut short, as journal_size_limit does"),
             () if !has_first_page => Some("the journal lacks page 1, so nothing ties it to the last commit"),
+            () if !last.counts_commits() => Some("nothing ties an encrypted file's journal to the last commit"),
             () => None,
         };
         self.first = first;

@@ -80,7 +80,8 @@ fn journaled_first_page<'a>(main: &'a Pager, journal: &Journal) -> Option<Image<
 /// How many commits the main file is ahead of the page 1 in the journal. A copy can have a page 1 that is behind it.
 fn commits_since(main: &Pager, journal: &Journal) -> Option<i32> {
     let before = Header::new(&journaled_first_page(main, journal)?.bytes);
-    Some(sound_first_page(main)?.1.change_counter().wrapping_sub(before.change_counter()).cast_signed())
+    let commits = sound_first_page(main)?.1.change_counter().wrapping_sub(before.change_counter()).cast_signed();
+    Some(if main.counts_commits() { commits } else { (commits != 0).into() })
 }
 
 /// Whether a journal without a usable header provably holds a transaction that never reached its commit.

@@ -83,7 +83,7 @@ fn compare_headers(main: &Pager, wal: &Wal) -> Headers {
     // Only VACUUM, which changes the schema cookie, and auto-vacuum make a database smaller.
     let may_shrink = ours.largest_root() != 0 || theirs.schema_cookie() != ours.schema_cookie();
     let has_grown = ours.page_count().is_some_and(|count| size < count && count <= main.page_count());
-    if theirs.change_counter() < ours.change_counter() {
+    if main.counts_commits() && theirs.change_counter() < ours.change_counter() {
         Headers::Contradict(Objection::outdated(OLDER))
     } else if has_grown && !may_shrink && !wal.doubtful_tail() {
         Headers::Contradict(Objection::outdated("the main file has grown since its last commit"))

@@ -190,11 +190,28 @@ class Logs(unittest.TestCase):
         return store, db
 
     def test_commits_in_the_wal_come_back(self):
-        store, _ = self.with_wal()
-        store.copy("bad.db")
-        report, lost = store.salvage(rows=ROWS + 50)
-        self.assertEqual((report["complete"], lost), (True, 0))
-        self.assertEqual(store.open("out.db").execute("PRAGMA journal_mode").fetchone(), ("wal",))
+        # SQLCipher's change counter is random, so a WAL's is below the main file's half of the time.
+        for _ in range(8):
+            store, _ = self.with_wal()
+            store.copy("bad.db")
+            report, lost = store.salvage(rows=ROWS + 50)
+            self.assertEqual((report["complete"], lost), (True, 0))
+            self.assertEqual(store.open("out.db").execute("PRAGMA journal_mode").fetchone(), ("wal",))
+
+    def test_a_commit_whose_journal_is_still_hot_is_rolled_back(self):
+        for _ in range(6):
+            store = Store(self, RAW)
+            db = store.open("app.db")
+            db.executescript("PRAGMA journal_mode = PERSIST; PRAGMA cache_size = 2")
+            db.executescript("BEGIN; UPDATE notes SET body = upper(body)")
+            header = (store.folder / "app.db-journal").read_bytes()[:28]
+            db.execute("COMMIT")
+            db.close()
+            store.copy("bad.db")
+            journal = store.folder / "bad.db-journal"
+            journal.write_bytes(header + journal.read_bytes()[28:])
+            report, lost = store.salvage()
+            self.assertEqual((report["complete"], lost), (True, 0))
 
     def test_a_spoiled_frame_is_not_passed_over(self):
         store, _ = self.with_wal()

@@ -34,7 +34,9 @@ fn leads(a: &BTreeMap<String, i64>, b: &BTreeMap<String, i64>) -> [bool; 2] {
 
 impl Marks {
     pub fn of(plan: &Plan) -> Self {
-        let mut marks = Self { commits: plan.survey.pages.header.change_counter(), ..Self::default() };
+        let pages = &plan.survey.pages;
+        let commits = if pages.pager.counts_commits() { pages.header.change_counter() } else { 0 };
+        let mut marks = Self { commits, ..Self::default() };
         for (id, name) in plan.own_tables() {
             let last = plan.last_rowid(id);
             marks.rowids.extend(last.map(|last| (name.to_owned(), last)));
