@@ -38,20 +38,32 @@ pub fn geometries(header: &[Byte]) -> Vec<Geometry> {
     all
 }
 
-/// Writes the header for the file as it now is, and a freelist. Returns the settings that are only guesses.
-pub fn finish(file: &mut File, unused: &Unused) -> Vec<String> {
+fn put(bytes: &mut [Byte], at: usize, new: &[u8]) {
+    bytes[at..].iter_mut().zip(new).for_each(|(byte, new)| *byte = Byte::known(*new));
+}
+
+fn four(number: usize) -> [u8; 4] {
+    (number as u32).to_be_bytes()
+}
+
+/// Writes a new freelist, and the header's counts of pages.
+pub fn write_freelist(file: &mut File, unused: &Unused) {
     let (geometry, page_count) = (file.rules.geometry, file.pages.len());
-    let put = |bytes: &mut [Byte], at: usize, new: &[u8]| {
-        bytes[at..].iter_mut().zip(new).for_each(|(byte, new)| *byte = Byte::known(*new));
-    };
-    let four = |number: usize| (number as u32).to_be_bytes();
     let mut next_trunk = 0;
     for pages in unused.free.chunks(geometry.usable() / 4 - 8) {
         let numbers = [next_trunk, pages.len() - 1].into_iter().chain(pages[1..].iter().map(|page| page.index() + 1));
         put(&mut file.pages[pages[0].index()].bytes, 0, &numbers.flat_map(four).collect::<Vec<_>>());
         next_trunk = pages[0].index() + 1;
     }
+    let header = file.bytes_mut(PageNo::FIRST, 0..HEADER_LEN);
+    put(header, PAGE_COUNT, &four(page_count));
+    put(header, FIRST_TRUNK, &four(next_trunk));
+    put(header, FREE_PAGES, &four(unused.free.len() + unused.unexplained));
+}
 
+/// Settles the rest of the header. Returns the settings that are only guesses.
+pub fn finish(file: &mut File) -> Vec<String> {
+    let geometry = file.rules.geometry;
     let header = file.bytes_mut(PageNo::FIRST, 0..HEADER_LEN);
     let guessed = |&(name, at): &(&str, usize)| {
         let value = i32::from_be_bytes(*guesses(&header[at..]).first_chunk()?);
@@ -66,8 +78,5 @@ pub fn finish(file: &mut File, unused: &Unused) -> Vec<String> {
     put(header, RESERVED, &[geometry.reserved()]);
     put(header, PAYLOAD_FRACTIONS, &[64, 32, 32]);
     put(header, VERSION_VALID_FOR, &plain[CHANGE_COUNTER..CHANGE_COUNTER + 4]);
-    put(header, PAGE_COUNT, &four(page_count));
-    put(header, FIRST_TRUNK, &four(next_trunk));
-    put(header, FREE_PAGES, &four(unused.free.len() + unused.unexplained));
     doubts
 }

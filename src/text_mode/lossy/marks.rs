@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use memchr::{memchr, memmem};
 
-use super::byte::Byte;
+use super::byte::{Byte, all_known};
 use crate::text_mode::step::{REPLACED, Step};
 
 /// Bytes that stand for one of several originals.
@@ -113,6 +113,11 @@ impl Text {
         let lengths = || originals.iter().flatten().map(Vec::len);
         let length_step = lengths().map(|len| len - 1).filter(|&more| more > 0).min().unwrap_or(0);
         Self { symbols, longest: lengths().max().unwrap_or(1), originals, marks, length_step }
+    }
+
+    /// Whether only the places of some bytes are open, and no byte's value.
+    pub fn has_exact_marks(&self) -> bool {
+        self.originals.iter().flatten().all(|original| all_known(original))
     }
 
     pub fn len(&self) -> usize {

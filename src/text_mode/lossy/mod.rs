@@ -112,7 +112,7 @@ impl Puzzle {
         let mut bytes =
             if end.is_sure() { window.bytes(start.point, end.point.at(size)) } else { window.leading_bytes(size) };
         // A wrong guess in the header of a cell would move its values.
-        if !start.is_sure() || start.is_btree {
+        if !start.is_sure() || (start.is_btree && !self.text.has_exact_marks()) {
             doubt(&mut bytes);
         }
         Page::unsolved(bytes)
@@ -122,10 +122,13 @@ impl Puzzle {
         let page = |index| self.btree_page(index).unwrap_or_else(|| self.other_page(index));
         let pages = (0..self.starts.len() - 1).into_par_iter().map(page).collect();
         let Self { text, rules, .. } = self;
+        let keeps_freelist = text.has_exact_marks();
         drop(text);
         let mut file = File { pages, rules };
-        let unused = trees::settle_all(&mut file);
-        Solution { remarks: header::finish(&mut file, &unused), file }
+        if let Some(unused) = trees::settle_all(&mut file, keeps_freelist) {
+            header::write_freelist(&mut file, &unused);
+        }
+        Solution { remarks: header::finish(&mut file), file }
     }
 }
 

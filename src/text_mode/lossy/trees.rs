@@ -9,10 +9,11 @@ use super::file::{File, Record};
 use super::keys;
 use super::walk::{Shape, Tree, Walker, only_page};
 use crate::btree::PageKind;
-use crate::format::{PageNo, TreeKind};
+use crate::format::{Encoding, PageNo, TreeKind};
 use crate::schema::{Entry, KeyPart, KeySource, ObjectId, Role, Schema};
 
 const ROOT_FIELD: usize = 3;
+const KINDS: [&str; 4] = ["table", "index", "view", "trigger"];
 
 /// The pages that no tree has.
 pub struct Unused {
@@ -22,11 +23,16 @@ pub struct Unused {
 }
 
 /// Settles every pointer and rowid, and blanks the indexes that have guesses: they are rebuilt from their tables.
-pub fn settle_all(file: &mut File) -> Unused {
+/// Unless the file `keeps_freelist`, it also blanks and returns the pages for a new one.
+pub fn settle_all(file: &mut File, keeps_freelist: bool) -> Option<Unused> {
     let mut walker = Walker::new(file);
     walker.reserve(PageNo::FIRST, true);
     let schema_tree = walker.walk(PageNo::FIRST, true, &Shape { kind: TreeKind::Table, fields: 5..=5 });
     keys::settle_rowids(walker.file, &schema_tree, u64::MAX);
+    let first_kind = schema_tree.records.first().and_then(|record| walker.file.payload(record).text(0));
+    let spells_kind = |encoding: &Encoding| KINDS.iter().any(|kind| first_kind == Some(encoding.encode(kind)));
+    let encoding = &mut walker.file.rules.geometry.encoding;
+    *encoding = Encoding::ALL.into_iter().find(spells_kind).unwrap_or(*encoding);
     let entries: Vec<_> = schema_tree.records.iter().filter_map(|it| Some((entry(walker.file, it)?, it))).collect();
     let (schema, _) =
         Schema::build(entries.iter().map(|it| it.0.clone()).collect(), walker.file.rules.geometry.encoding);
@@ -44,8 +50,12 @@ pub fn settle_all(file: &mut File) -> Unused {
     take_as_it_stands(file, &schema_tree);
 
     let tables = || schema.tables().map(|(id, table)| (table, trees.get(&id).is_some_and(|tree| tree.is_sure)));
+    let has_root = |entry: &&Entry| entry.root.is_some();
+    let has_unread_tree = entries.len() < schema_tree.records.len()
+        || entries.iter().map(|it| &it.0).filter(has_root).count() > trees.len();
     let is_open = |kind| {
         !schema_tree.is_sure
+            || has_unread_tree
             || tables().any(|(table, is_sure)| !is_sure && table.key.is_some() == (kind == TreeKind::Index))
     };
     let (open_tables, open_indexes) = (is_open(TreeKind::Table), is_open(TreeKind::Index));
@@ -59,14 +69,17 @@ pub fn settle_all(file: &mut File) -> Unused {
             None => open_tables || open_indexes,
         });
     let mut roots = Vec::new();
+    if keeps_freelist {
+        free.clear();
+    }
     for (_, tree) in trees.iter().filter(|(id, tree)| schema.index(**id).is_some() && !is_exact(file, tree)) {
         roots.extend(tree.pages.first());
         free.extend(tree.pages.iter().skip(1).chain(tree.records.iter().flat_map(|record| &record.chain)));
     }
-    for page in free.iter().chain(&roots).chain(&maps) {
+    for page in free.iter().chain(&roots).chain(maps.iter().filter(|_| !keeps_freelist)) {
         file.pages[page.index()].bytes.fill(Byte::ZERO);
     }
-    Unused { free, unexplained: unexplained.len() }
+    (!keeps_freelist).then_some(Unused { free, unexplained: unexplained.len() })
 }
 
 fn entry(file: &File, record: &Record) -> Option<Entry> {
