@@ -1,7 +1,7 @@
 //! What the commits in the logs did to the row that a record is a version of.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::HashMap;
 
@@ -10,10 +10,12 @@ use crate::format::Value;
 use crate::history::{Commit, Definition, History, StoredRow};
 use crate::rows::same_value;
 use crate::schema::Table;
-use crate::survey::{Key, KeyOrder, Survey};
+use crate::survey::{Key, KeyOrder, Survey, mix};
 
 /// How many of the live rows above a row are tried as witnesses that it was not the highest.
 const WITNESSES: usize = 8;
+/// A row with more events has its [`Life`] kept, and only so many are compared with a record that has lost a value.
+const FEW_EVENTS: usize = 16;
 
 /// A record's table.
 pub struct Asked<'a> {
@@ -42,8 +44,22 @@ struct Event {
     after: Option<(Arc<Definition>, StoredRow)>,
 }
 
+/// One row's events by their positions, so that a row with thousands of versions costs no more for each.
+#[derive(Default)]
+struct Life {
+    /// The last event before which the row had values with this hash.
+    versions: HashMap<u64, usize>,
+    deletions: Vec<usize>,
+    /// The updates after which it may be another row.
+    breaks: Vec<usize>,
+}
+
+/// A row's key, and the columns of its table's unique keys.
+type LifeKey = (Key, Vec<String>);
+
 #[derive(Default)]
 struct TableLog {
+    lives: Mutex<HashMap<LifeKey, Arc<Life>>>,
     /// Each in order of their commits.
     events: HashMap<Key, Vec<Event>>,
     /// The last commit that inserted each rowid.
@@ -111,7 +127,7 @@ impl<'a> Log<'a> {
 
     /// `None` if the log does not have this version of the row, or does not settle what became of it.
     pub fn outcome(&self, asked: &Asked<'_>, rowid: Option<i64>, stored: &Stored<'_>) -> Option<Outcome> {
-        let Asked { name, table, unique, live } = asked;
+        let Asked { name, table, unique, .. } = asked;
         let log = self.tables.get(&name.to_ascii_lowercase())?;
         let key = match self.order(table) {
             Some(order) => order.key(&Vec::from_iter((0..order.width()).map_while(|at| stored.value(at))))?,
@@ -124,27 +140,50 @@ impl<'a> Log<'a> {
             let values = self.values(&event.table, event.before).filter(|values| values.len() >= stored.fields.len());
             values.is_some_and(|values| values.iter().enumerate().all(same))
         };
-        let since = &events[events.iter().rposition(is_this_version)?..];
-        if table.key.is_none() && table.rowid_alias.is_none() && self.last_vacuum >= since[0].commit {
+        let life = if events.len() > FEW_EVENTS {
+            let mut lives = log.lives.lock().unwrap_or_else(PoisonError::into_inner);
+            let known = lives.entry((key, unique.iter().map(|&name| name.to_owned()).collect()));
+            known.or_insert_with(|| Arc::new(self.life(asked, log, rowid, events))).clone()
+        } else {
+            Arc::new(self.life(asked, log, rowid, events))
+        };
+        let hash = (0..stored.fields.len()).try_fold(0, |hash, field| Some(mix(hash, &stored.value(field)?)));
+        let mut tried =
+            (0..events.len()).rev().take(FEW_EVENTS).chain(hash.and_then(|it| life.versions.get(&it).copied()));
+        let first = tried.find(|&at| is_this_version(&events[at]))?;
+        if table.key.is_none() && table.rowid_alias.is_none() && self.last_vacuum >= events[first].commit {
             return None;
         }
-        let (updates, deletion) = since.split_at(since.iter().position(|it| it.after.is_none()).unwrap_or(since.len()));
-        let is_known = self.last_doubt.max(log.last_doubt) <= since[0].commit;
-        let above = &live[live.partition_point(|&other| Some(other) <= rowid)..];
-        let keeps_identity = |update: &Event| {
-            // SQLite gives a rowid out again only when no row above it is left.
-            let keeps_key =
-                table.key.is_some() || above.iter().take(WITNESSES).any(|&it| log.stayed(it, update.commit));
-            self.keeps_identity(update, unique, keeps_key) == Some(true)
-        };
-        let is_one_row = is_known && updates.iter().all(keeps_identity);
-        match deletion.first() {
-            Some(deletion) => {
-                let is_last = updates.is_empty();
-                Some(Outcome::Deleted { commit: (is_last || is_one_row).then_some(deletion.commit), is_last })
+        let next = |positions: &[usize]| positions.get(positions.partition_point(|&at| at < first)).copied();
+        let (deletion, is_known) = (next(&life.deletions), self.last_doubt.max(log.last_doubt) <= events[first].commit);
+        let is_one_row = is_known && next(&life.breaks).is_none_or(|at| deletion.is_some_and(|deletion| deletion < at));
+        match deletion {
+            Some(at) => {
+                let is_last = at == first;
+                Some(Outcome::Deleted { commit: (is_last || is_one_row).then_some(events[at].commit), is_last })
             }
             None => is_one_row.then_some(Outcome::Updated),
         }
+    }
+
+    fn life(&self, asked: &Asked<'_>, log: &TableLog, rowid: Option<i64>, events: &[Event]) -> Life {
+        let above = &asked.live[asked.live.partition_point(|&other| Some(other) <= rowid)..];
+        let mut life = Life::default();
+        for (at, event) in events.iter().enumerate() {
+            if at + FEW_EVENTS < events.len() {
+                let values = self.values(&event.table, event.before);
+                life.versions.extend(values.map(|values| (values.iter().fold(0, mix), at)));
+            }
+            // SQLite gives a rowid out again only when no row above it is left.
+            let keeps_key =
+                || asked.table.key.is_some() || above.iter().take(WITNESSES).any(|&it| log.stayed(it, event.commit));
+            if event.after.is_none() {
+                life.deletions.push(at);
+            } else if self.keeps_identity(event, &asked.unique, keeps_key()) != Some(true) {
+                life.breaks.push(at);
+            }
+        }
+        life
     }
 
     fn values(&self, definition: &Definition, row: StoredRow) -> Option<Vec<Value<'static>>> {
