@@ -145,11 +145,13 @@ fn clear_leftovers(folder: &Path, prefix: &str) {
 
 /// The lock goes last, and stays if the file does, so that the next run clears whatever is left.
 fn remove_with_companions(path: &Path) {
-    for suffix in [""].into_iter().chain(SIDECAR_SUFFIXES) {
-        let _ = fs::remove_file(with_suffix(path, suffix));
+    let is_gone =
+        |suffix| fs::remove_file(with_suffix(path, suffix)).err().is_none_or(|it| it.kind() == io::ErrorKind::NotFound);
+    for suffix in SIDECAR_SUFFIXES {
+        is_gone(suffix);
     }
-    if !path.exists() {
-        let _ = fs::remove_file(with_suffix(path, LOCK_SUFFIX));
+    if is_gone("") {
+        is_gone(LOCK_SUFFIX);
     }
 }
 

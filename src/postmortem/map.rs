@@ -225,7 +225,7 @@ mod tests {
             (data.stride > 1, data.columns.contains_key("owner"), data.columns.contains_key("crc32"))
         };
         assert_eq!(
-            [1 << 20, 12_000, 1_200].map(shape),
+            [1 << 20, 20_000, 1_200].map(shape),
             [(false, true, true), (false, true, false), (true, true, false)]
         );
     }
