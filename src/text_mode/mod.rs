@@ -10,7 +10,7 @@ mod step;
 
 use std::ops::Range;
 
-use self::lossy::{Mark, Puzzle};
+use self::lossy::{Mark, Puzzle, Solution};
 use self::stack::Stack;
 use self::step::Step;
 use crate::error::{Error, ErrorKind, Result};
@@ -39,12 +39,16 @@ pub fn undo(main: &SourceFile, sound_pages: impl Fn(&dyn ByteSource) -> u64) -> 
         let file = undone(main, &stack.steps)?;
         let bytes = whole(&file).ok_or_else(|| too_large(main))?;
         let puzzle = Puzzle::all(&bytes, &marks).max_by_key(|it| (it.solved_among(0..2), it.geometry().usable()));
-        return puzzle.map(|puzzle| solved(main, &stack.steps, puzzle, &marks)).transpose();
+        return puzzle.map(|puzzle| solved(main, &stack.steps, &puzzle.solve(), &marks)).transpose();
     }
     let Some((stack, unknown)) = reversible else { return Ok(None) };
     let file = undone(main, &stack.steps)?;
     if let Some((puzzle, marks)) = choice::has_drifted(&file).then(|| choice::of_lengths(&whole(&file)?)).flatten() {
-        return solved(main, &stack.steps, puzzle, &marks).map(Some);
+        // Other damage changes lengths too, and is better dealt with as it lies.
+        let solution = puzzle.solve();
+        if solution.btree_pages() as u64 >= sound_pages(&file) {
+            return solved(main, &stack.steps, &solution, &marks).map(Some);
+        }
     }
     let findings: Vec<_> = findings(&stack.steps).collect();
     Ok((!findings.is_empty()).then_some(Restored { file, unknown, findings }))
@@ -82,8 +86,7 @@ fn lossy_finding(conversion: &str) -> Finding {
     Finding::new(Code::TextMode, format!("{conversion}; the pages were solved for as far as they allow")).loss_if(true)
 }
 
-fn solved(main: &SourceFile, steps: &[Step], puzzle: Puzzle, marks: &[Mark]) -> Result<Restored> {
-    let solution = puzzle.solve();
+fn solved(main: &SourceFile, steps: &[Step], solution: &Solution, marks: &[Mark]) -> Result<Restored> {
     let conversions = marks.iter().filter_map(|mark| mark.conversion.as_deref()).map(lossy_finding);
     let remarks = solution.remarks.iter().map(|remark| Finding::new(Code::TextMode, remark));
     let findings = conversions.chain(findings(steps)).chain(remarks).collect();

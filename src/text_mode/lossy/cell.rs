@@ -95,7 +95,10 @@ impl Cells<'_> {
     /// is a guess.
     pub fn read(&self, spans: &[(Point, Point)]) -> Option<Vec<Byte>> {
         let mut readings = Vec::new();
-        for &(start, end) in spans {
+        // Of equal readings, the one that is nearest to the saved bytes is the guess.
+        let mut spans = spans.to_vec();
+        spans.sort_by_key(|(start, end)| std::cmp::Reverse(end.symbol - start.symbol));
+        for (start, end) in spans {
             for layout in self.layouts(start, Ends { last: end.offset, includes: &|offset| offset == end.offset }) {
                 let cheapest = self.lattice(&layout).cheapest(|point| point == end);
                 readings.extend(cheapest.map(|(flaws, pieces)| (flaws, self.reading(layout, &pieces))));

@@ -133,6 +133,10 @@ impl Puzzle {
 }
 
 impl Solution {
+    pub fn btree_pages(&self) -> usize {
+        self.file.pages.iter().filter(|page| page.kind.is_some()).count()
+    }
+
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         self.file.pages.iter().try_for_each(|page| out.write_all(&guesses(&page.bytes)))
     }
