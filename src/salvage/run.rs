@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::destination::Destination;
 use super::sqlite::{Application, Db, Failure, Outcome, Target, TimeSpent};
-use super::verify::{self, Verification};
+use super::verify::Verification;
 use super::writer::{self, WriteOptions, Written, while_syncing};
 use super::{SalvageOptions, after, fillers};
 use crate::assess::{assessment_with, describe};
@@ -162,7 +162,7 @@ impl Output {
                 ),
                 other => (other.transpose()?.unwrap_or_default(), None),
             };
-        let verification = verify::verify(file.path(), edited, &written, threads, progress)?;
+        let verification = written.verify(file.path(), edited.schema(), threads, progress)?;
         sync_file(file.path()).map_err(|error| Error::io(shown_as, "write", error))?;
         Ok(Self { file, written, verification, script_log, script_error })
     }

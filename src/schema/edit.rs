@@ -6,7 +6,7 @@ use super::Schema;
 use super::model::{
     Affinity, Collation, Column, Definition, Entry, Generated, KeySource, Object, ObjectId, Piece, Role, Table,
 };
-use super::repair::placeholder_name;
+use super::names::{placeholder_name, with_suffix};
 use super::sql::cursor::Cursor;
 use super::sql::expression::type_name;
 use super::sql::lexer::tokens;
@@ -117,17 +117,6 @@ impl Schema {
     pub fn unused_name(&self, wanted: &str) -> String {
         with_suffix(wanted, |name| self.find(name).is_none())
     }
-}
-
-/// The first of `wanted`, `wanted_2`, `wanted_3`, … that is free.
-pub(super) fn with_suffix(wanted: &str, mut is_free: impl FnMut(&str) -> bool) -> String {
-    let mut name = wanted.to_owned();
-    let mut suffix = 1_usize;
-    while !is_free(&name) {
-        suffix += 1;
-        name = format!("{wanted}_{suffix}");
-    }
-    name
 }
 
 /// Whether text is a type, alone or as a primary key.

@@ -9,6 +9,7 @@ mod index;
 mod mirror;
 mod model;
 mod module;
+mod names;
 mod old_keywords;
 mod repair;
 mod row;

@@ -1,7 +1,7 @@
 //! Names that were ordinary when a file was written, and that SQLite has since reserved.
 
-use super::repair::edited;
 use super::sql::lexer::{Token, tokens};
+use super::sql::text::edited;
 
 /// `sql` with each such name in quotes, which every version reads alike. `None` if it has none.
 ///

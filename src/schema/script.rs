@@ -3,11 +3,11 @@
 use foldhash::HashMap;
 
 use super::model::Entry;
-use super::repair::edited;
 use super::sql::cursor::{Cursor, Phrase, span};
 use super::sql::lexer::{Token, TokenKind, Tokens, tokens};
 use super::sql::statement::{Create, Kind};
 use super::sql::table::{ColumnSyntax, TableSyntax};
+use super::sql::text::edited;
 use super::table::is_one_of;
 use crate::format::{limits, quote_identifier};
 

@@ -5,7 +5,6 @@ use std::path::Path;
 use super::fixture::{Plan, series};
 use crate::error::ErrorKind;
 use crate::salvage::sqlite::{Db, Target, TimeSpent};
-use crate::salvage::verify::verify;
 
 #[test]
 fn sql_after_a_definition_is_never_run() {
@@ -58,7 +57,7 @@ fn a_file_that_changed_is_checked_again_and_left_alone() {
     bytes[3 * 4096..4 * 4096].fill(0);
     bytes[27] ^= 1;
     std::fs::write(&output.path, &bytes).unwrap();
-    let verification = verify(&output.path, &plan, &output.written, 1, &()).unwrap();
+    let verification = output.written.verify(&output.path, &plan.schema, 1, &()).unwrap();
     assert!(verification.opens_cleanly && !verification.passed);
     assert!(verification.integrity_check[0].contains("page 4"), "{verification:?}");
     assert!(std::fs::read(&output.path).unwrap() == bytes);

@@ -15,7 +15,7 @@ use crate::format::{AutoVacuum, FileSettings, Geometry, PageNo, Value, quote_ide
 use crate::plan::{Contents, IndexState, Note, NoteKind, Row, Stray, TableState};
 use crate::report::Origin;
 use crate::salvage::sqlite::{Db, Target, TimeSpent, header, list, lossy_text};
-use crate::salvage::verify::{Verification, verify};
+use crate::salvage::verify::Verification;
 use crate::salvage::writer::{WriteOptions, Written, write};
 use crate::schema::{Affinity, Definition, Entry, ObjectId, Schema};
 
@@ -143,7 +143,7 @@ impl Plan {
         let path = folder.path().join("output.db");
         std::fs::write(&path, []).unwrap();
         let written = self.try_write(&path).unwrap();
-        let verification = verify(&path, self, &written, 2, &()).unwrap();
+        let verification = written.verify(&path, &self.schema, 2, &()).unwrap();
         assert!(verification.passed, "{verification:?}");
         assert_eq!(folder.path().read_dir().unwrap().count(), 1, "files were left beside the output");
         Output { _folder: folder, path, written, verification }

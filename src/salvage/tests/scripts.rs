@@ -3,7 +3,6 @@
 use super::fixture::{Output, Plan};
 use crate::error::Result;
 use crate::salvage::after;
-use crate::salvage::verify::verify;
 
 fn plan() -> Plan {
     Plan::of(
@@ -27,7 +26,7 @@ fn a_script_may_have_its_own_transactions() {
                   UPDATE t SET x = 0 WHERE x = 1 /* end";
     let log = run(&output, script).unwrap();
     assert_eq!(log[0], "ran line 3: INSERT INTO t VALUES (2), (';') (2 rows changed)");
-    let verification = verify(&output.path, &plan, &output.written, 2, &()).unwrap();
+    let verification = output.written.verify(&output.path, &plan.schema, 2, &()).unwrap();
     assert_eq!((verification.passed, verification.rows["t"], verification.rows["log"]), (true, 3, 2));
     assert_eq!(output.ask("SELECT x FROM t"), "0 2 ;");
     assert_eq!(output.ask("PRAGMA journal_mode"), "wal");

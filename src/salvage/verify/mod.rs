@@ -5,18 +5,15 @@ mod exceptions;
 mod integrity;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 use std::sync::Mutex;
 use std::time::SystemTime;
 
 pub use exceptions::{Exceptions, IndexException};
 
 use super::search::{self, CheckResult};
-use super::sqlite::{Db, Dialect, Failure, Outcome, Target, TimeSpent, header, lossy_text};
-use super::writer::Written;
+use super::sqlite::{Db, Dialect, Failure, Outcome, Target, header, lossy_text};
 use crate::error::{Error, Result};
 use crate::format::Header;
-use crate::plan::Contents;
 use crate::progress::{Progress, Stage};
 use crate::report::{FileRole, ForeignKeyViolation, OutputFile};
 use crate::schema::{Entry, ObjectId, Schema};
@@ -102,30 +99,25 @@ fn stamp(target: Target<'_>) -> Result<Stamp> {
     read().map_err(|error| Error::io(target.shown_as, "read", error))
 }
 
-/// Gives the verdict on an output. The writer has checked the file as it left it, so the checks run again only
-/// if the file has changed since.
-pub fn verify(
-    path: &Path,
-    contents: &dyn Contents,
-    written: &Written,
+/// Gives the verdict on an output to whose tables so many `rows` were written. The writer has made the `last` checks on
+/// the file as it left it, so they run again only if the file has changed since.
+pub fn verify<'a>(
+    target: Target<'_>,
+    last: &Checks,
+    exceptions: &Exceptions,
+    rows: impl Iterator<Item = (&'a str, u64)>,
     threads: usize,
     progress: &dyn Progress,
 ) -> Result<Verification> {
-    let time_spent = TimeSpent::default();
-    let target =
-        Target::new(path, &written.shown_as, &written.work_dir, &time_spent).for_application(&written.application);
-    let target = target.stored_by(written.codec.as_ref());
-    let is_current = written.checks.stamp == Some(stamp(target)?);
-    let mut checks = if is_current {
-        written.checks.clone()
+    let mut checks = if last.stamp == Some(stamp(target)?) {
+        last.clone()
     } else {
-        run_checks(target, &written.exceptions, threads, progress).map_err(Failure::into_error)?
+        run_checks(target, exceptions, threads, progress).map_err(Failure::into_error)?
     };
 
     // The user's own SQL may add and remove rows, so the counts that must match are those from before it.
-    let counted = if written.checks.stamp.is_some() { written.checks.rows.clone() } else { checks.rows.clone() };
-    for (&id, &expected) in &written.rows {
-        let name = contents.schema().name(id);
+    let counted = if last.stamp.is_some() { last.rows.clone() } else { checks.rows.clone() };
+    for (name, expected) in rows {
         if let Some(found) = counted.get(name).filter(|&&found| found != expected) {
             checks.complain(format!("{name} holds {found} rows, but {expected} were written"));
         }

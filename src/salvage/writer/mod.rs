@@ -16,6 +16,7 @@ mod table_loader;
 mod tree;
 mod violations;
 mod writeback;
+mod written;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -25,19 +26,18 @@ use catalog::Catalog;
 use load::Loaded;
 use violations::Rejections;
 pub use writeback::while_syncing;
+pub use written::{Rejected, Written};
 
 use super::search::{self, SearchFault, SearchPlans};
 use super::sqlite::{Application, Db, Dialect, Failure, Outcome, Target, TimeSpent, header, lift_heap_cap};
 use super::verify::{self, Checks, Exceptions};
-use crate::codec::{Codec, Storage};
+use crate::codec::Storage;
 use crate::error::{Error, Result};
 use crate::finding::{Code, Finding, Findings};
 use crate::format::Encoding;
-use crate::plan::{Contents, NoteKind};
+use crate::plan::Contents;
 use crate::progress::Progress;
-use crate::report::Origin;
 use crate::schema::{ObjectId, Schema};
-use crate::survey::Key;
 
 /// Each attempt settles all the faults that it can see, but one fault can hide another.
 const MAX_ATTEMPTS: usize = 6;
@@ -60,59 +60,6 @@ pub struct WriteOptions<'a> {
     pub extensions: &'a [PathBuf],
     /// Rows whose parent is missing go to `lost_and_found`.
     pub orphans_aside: bool,
-}
-
-/// A planned row that went to `lost_and_found` instead of its table.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Rejected {
-    pub table: ObjectId,
-    pub rowid: Option<i64>,
-    pub key: Option<Key>,
-    pub origin: Origin,
-    pub note: Option<NoteKind>,
-}
-
-/// What an output holds.
-#[derive(Debug, Default)]
-pub struct Written {
-    /// The rows now in each table that is not virtual.
-    pub rows: BTreeMap<ObjectId, u64>,
-    pub rejected: Vec<Rejected>,
-    /// Tables that cannot be called complete, whatever the plan says of them.
-    pub unproven: BTreeSet<ObjectId>,
-    /// The virtual tables whose index was rebuilt, wholly or in part.
-    pub rebuilt: Vec<ObjectId>,
-    /// Indexes and virtual tables that could not be shown to be right for the application.
-    pub unproven_indexes: BTreeSet<ObjectId>,
-    /// The statements with which the application mends those.
-    pub reindex: Vec<String>,
-    pub findings: Findings,
-    pub warnings: Vec<String>,
-    pub notes_table: Option<String>,
-    pub lost_and_found_table: Option<String>,
-    /// What the checks said of the file as it was left, so that they need not run twice.
-    pub(super) checks: Checks,
-    pub(super) exceptions: Exceptions,
-    pub(super) application: Application,
-    pub(super) codec: Option<Codec>,
-    pub(super) shown_as: PathBuf,
-    pub(super) work_dir: PathBuf,
-}
-
-impl Written {
-    /// Records that only the application can make sure of an index, by running `statement`.
-    fn leave_to_application(&mut self, index: ObjectId, name: &str, reason: &str, statement: Option<String>) {
-        self.unproven_indexes.insert(index);
-        self.reindex.extend(statement);
-        let message = format!("the application must rebuild this index: {reason}");
-        self.findings.push(Finding::new(Code::IndexUnproven, message).owner(name));
-    }
-
-    /// Records that a table may lack rows.
-    fn doubt(&mut self, table: ObjectId, name: &str, reason: &str) {
-        self.unproven.insert(table);
-        self.findings.push(Finding::new(Code::RowsLost, reason).owner(name));
-    }
 }
 
 /// What earlier attempts have shown.

@@ -7,32 +7,20 @@ use std::ops::Range;
 
 use foldhash::HashSet;
 
-use self::pieces::{Piece, Pieces};
-use super::edit::with_suffix;
+use self::pieces::{LOST_EXPRESSION, Piece, Pieces};
+use super::names::placeholder_name;
 use super::sql::cursor::span;
 use super::sql::lexer::tokens;
 use super::sql::statement::Create;
 use super::sql::table::{ClauseKind, TableSyntax};
+use super::sql::text::edited;
 use super::table::{Layout, Objection};
 use crate::format::Encoding;
-
-/// Stands in for a lost expression, so that its column still takes no field.
-const LOST_EXPRESSION: &str = "AS (NULL)";
 
 pub struct Repair {
     pub sql: String,
     /// The position at which the damage may hide columns, if not at the end.
     pub gap: Option<usize>,
-}
-
-/// Whether a character is more likely damage than something typed.
-pub fn is_junk(c: char) -> bool {
-    c == char::REPLACEMENT_CHARACTER || c.is_control() && !c.is_ascii_whitespace()
-}
-
-/// A name for the unreadable column at `position`, which is added to the lower-case names in `taken`.
-pub fn placeholder_name(position: usize, taken: &mut HashSet<String>) -> String {
-    with_suffix(&format!("damaged_column_{}", position + 1), |name| taken.insert(name.to_owned()))
 }
 
 /// Repairs the text that follows a table's name. There is no repair if no column can be read.
@@ -106,19 +94,4 @@ fn answer_objections(
         })
     };
     objections.into_iter().map(answer).collect()
-}
-
-/// `text` with each range replaced. An edit that overlaps an earlier one is left out.
-pub fn edited(text: &str, mut edits: Vec<(Range<usize>, String)>) -> String {
-    edits.sort_by_key(|(range, _)| range.start);
-    let mut result = String::with_capacity(text.len());
-    let mut done = 0;
-    for (range, replacement) in edits {
-        if range.start >= done {
-            result.push_str(&text[done..range.start]);
-            result.push_str(&replacement);
-            done = range.end;
-        }
-    }
-    result + &text[done..]
 }

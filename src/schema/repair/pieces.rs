@@ -4,12 +4,14 @@
 use foldhash::HashSet;
 
 use super::spelling::{KEYWORDS, STRAY, is_misspelling, respelled};
-use super::{LOST_EXPRESSION, is_junk};
 use crate::format::limits;
 use crate::schema::sql::cursor::{Cursor, Phrase, nesting, span};
 use crate::schema::sql::lexer::{Token, TokenKind, tokens};
 use crate::schema::sql::table::{CONSTRAINT_WORDS, ColumnSyntax, constraints};
+use crate::schema::sql::text::is_junk;
 
+/// Stands in for a lost expression, so that its column still takes no field.
+pub const LOST_EXPRESSION: &str = "AS (NULL)";
 /// How far one look for a definition's end or for a place to resume may go, in bytes.
 const REACH: usize = 1 << 16;
 /// How many times over the text may be read in all. This keeps the time linear.

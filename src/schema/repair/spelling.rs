@@ -1,8 +1,8 @@
 //! Undoes damage of a character or two, where the text around it leaves one likely reading.
 
-use super::{edited, is_junk};
 use crate::schema::sql::lexer::{TokenKind, is_word_byte, tokens};
 use crate::schema::sql::table::CONSTRAINT_WORDS;
+use crate::schema::sql::text::{edited, is_junk};
 
 /// The longest run of junk that is too short to have been a definition and its comma.
 pub const STRAY: usize = 2;

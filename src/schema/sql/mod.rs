@@ -5,3 +5,4 @@ pub mod expression;
 pub mod lexer;
 pub mod statement;
 pub mod table;
+pub mod text;
