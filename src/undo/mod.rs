@@ -14,6 +14,7 @@
 //!
 //! To read the database as it was after a commit, set [`ReadOptions::as_of`](crate::ReadOptions::as_of) in any call.
 
+mod children;
 mod commit;
 mod commit_list;
 mod table;

@@ -9,6 +9,7 @@ use crate::format::Value;
 use crate::plan::{AsideRow, Contents, NewRow, Note, NoteKind, Plan, Row, TableEdits, key_of};
 use crate::schema::{Collation, ObjectId, Role, Table};
 use crate::survey::{Key, default_of};
+use crate::undo::children::Displaced;
 
 pub struct Draft<'a> {
     plan: &'a Plan,
@@ -28,6 +29,7 @@ pub struct Draft<'a> {
     /// Rows that get a new rowid in the end.
     homeless: Vec<NewRow>,
     aside: Vec<AsideRow>,
+    pub displaced: Vec<Displaced>,
     /// How many rows could not be made what they should be.
     pub conflicts: u64,
     pub shortfall: Option<String>,
@@ -59,6 +61,7 @@ impl<'a> Draft<'a> {
             inserted_since: BTreeSet::new(),
             homeless: Vec::new(),
             aside: Vec::new(),
+            displaced: Vec::new(),
             conflicts: 0,
             shortfall: None,
         }
@@ -141,6 +144,7 @@ impl<'a> Draft<'a> {
             (key, _) => {
                 let detail = format!("it has the key of a row that commit {commit} deleted");
                 key.into_iter().for_each(|key| self.note(&key, &detail));
+                self.displaced.push(Displaced { rowid: row.rowid, values: row.values.clone(), is_sure: true });
                 self.set_aside(row, format!("commit {commit} deleted it, and another row has its key now"));
             }
         }

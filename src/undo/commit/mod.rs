@@ -16,6 +16,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use self::undoing::Undoing;
+use super::children;
 use crate::error::Result;
 use crate::finding::{Code, Finding};
 use crate::history::{Commit, History};
@@ -55,7 +56,7 @@ fn finish(plan: &Plan, undoing: Undoing<'_>) -> Result<Edits> {
     let entries = objects.is_changed.then_some(objects.entries);
     let schema = entries.clone().map_or(Cow::Borrowed(plan.schema()), |it| Cow::Owned(Schema::build(it, encoding).0));
     let mut edits = Edits { schema: entries, findings, settings: Some(settings), ..Edits::default() };
-    let mut conflicted = Vec::new();
+    let (mut conflicted, mut displaced) = (Vec::new(), Vec::new());
     for mut draft in tables.drafts.into_iter().filter(|draft| !draft.is_dropped) {
         let Some(id) = schema.find(&draft.name) else { continue };
         let indexes = schema.table(id).into_iter().flat_map(|table| &table.indexes);
@@ -69,8 +70,10 @@ fn finish(plan: &Plan, undoing: Undoing<'_>) -> Result<Edits> {
             draft.shortfall.get_or_insert_with(|| "the undo conflicts with later changes".to_owned());
             conflicted.push(id);
         }
+        displaced.push((id, std::mem::take(&mut draft.displaced)));
         edits.tables.insert(draft.name.clone(), draft.into_edits());
     }
+    conflicted.extend(children::follow(&schema, &displaced, &mut edits));
     // Rows of a full-text table must not be undone where those of the table that it mirrors were not. Without edits of
     // its own, it follows that table.
     for search in schema.objects().filter_map(|(id, _)| schema.virtual_table(id)) {

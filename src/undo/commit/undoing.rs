@@ -20,6 +20,8 @@ use crate::words::{counted, listed};
 
 const DROPPED_SINCE: &str = "it was dropped since, and today's table of that name may be another";
 const RENUMBERED: &str = "its rowids have changed since, as in a VACUUM";
+const UNMATCHED_COLUMNS: &str =
+    "a later commit made it again with other columns, and values of the old ones stay out; `salvage --as-of` has them";
 const OTHER_COLUMNS: &str = "it was made again with another definition";
 
 /// A table before and after a commit.
@@ -85,7 +87,9 @@ impl<'a> Undoing<'a> {
                 (Some((name, old)), None) => self.tables.successor(name, old, Some(DROPPED_SINCE)),
                 (Some((_, old)), Some((name, new))) => self.tables.place(name).map(|place| Place {
                     columns: chained(&forwards, &place.columns),
-                    doubt: place.doubt.or((old.key.is_some() != new.key.is_some()).then_some(RENUMBERED)),
+                    doubt: (place.doubt)
+                        .or((old.key.is_some() != new.key.is_some()).then_some(RENUMBERED))
+                        .or(may_have_renamed(&pair, &forwards).then_some(UNMATCHED_COLUMNS)),
                     ..place
                 }),
                 (None, _) => None,
@@ -392,6 +396,13 @@ impl<'a> Undoing<'a> {
             self.findings.push(Finding::new(Code::StateOverwritten, message).loss_if(true));
         }
     }
+}
+
+/// Whether a table was copied into one that lacks some of its columns and has new ones, which may be those very columns.
+fn may_have_renamed([before, after]: &Pair, forwards: &Columns) -> bool {
+    let [old_root, new_root] = [before, after].map(|it| it.as_ref()?.entry.root);
+    let width = table_of(before).map_or(0, |(_, old)| old.columns.len());
+    old_root != new_root && forwards.contains(&None) && (0..width).any(|at| !forwards.contains(&Some(at)))
 }
 
 fn is_redefinition([before, after]: &Pair) -> bool {

@@ -37,7 +37,10 @@ pub fn rows(target: &Target, mut today: Today<'_>, candidates: Vec<Candidate>, l
         match today.has(&key) {
             false if today.claim(&row) => rows.push(row.into_row(target)),
             true if may_renumber && today.claim(&row) => to_renumber.push(row),
-            _ => left_out.set_aside(Reason::KeyTaken, row.rowid, row.values),
+            _ => {
+                left_out.displace(row.rowid, &row.values, true);
+                left_out.set_aside(Reason::KeyTaken, row.rowid, row.values);
+            }
         }
     }
     for row in unnumbered {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::finding::{Code, Finding};
 use crate::format::Value;
 use crate::plan::AsideRow;
+use crate::undo::children::Displaced;
 use crate::words::counted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +48,7 @@ pub struct LeftOut {
     /// By reason, and by whether they are set aside.
     counts: BTreeMap<(Reason, bool), u64>,
     pub aside: Vec<AsideRow>,
+    pub displaced: Vec<Displaced>,
 }
 
 impl LeftOut {
@@ -59,6 +61,12 @@ impl LeftOut {
         *self.counts.entry((reason, true)).or_default() += 1;
         let values = values.into_iter().map(Option::unwrap_or_default).collect();
         self.aside.push(AsideRow { rowid, values, reason: reason.clause().to_owned() });
+    }
+
+    /// Records that a live row has this one's key.
+    pub fn displace(&mut self, rowid: Option<i64>, values: &[Option<Value<'static>>], is_sure: bool) {
+        let values = values.iter().map(|value| value.clone().unwrap_or_default()).collect();
+        self.displaced.push(Displaced { rowid, values, is_sure });
     }
 
     pub fn findings(&self, table: &str) -> impl Iterator<Item = Finding> {

@@ -11,12 +11,14 @@ use self::candidate::Candidate;
 use self::left_out::LeftOut;
 use self::targets::Target;
 use self::today::Today;
+use super::children;
 use crate::carve::{DeadRows, SchemaRemains};
 use crate::error::Result;
 use crate::finding::{Code, Finding};
-use crate::plan::{Edits, NewRow, NoteKind, Plan, RecoveryOptions, TableEdits};
+use crate::plan::{Contents, Edits, NewRow, NoteKind, Plan, RecoveryOptions, TableEdits};
 use crate::progress::Progress;
 use crate::report::Origin;
+use crate::schema::Schema;
 use crate::words::{counted, number};
 
 const UNPROVEN: &str = "nothing can show that every deleted row was found";
@@ -30,13 +32,19 @@ pub fn edits(plan: &Plan, names: &[String], options: &RecoveryOptions, progress:
     let targets = targets::find(plan, names, &remains, &supplied, &mut edits)?;
     let dead = remains.rows_of(targets.iter().map(|target| target.name.clone()).collect(), progress)?;
     edits.warnings.extend(dead.warnings().iter().cloned().chain(dead.is_wiped().then(|| WIPED.to_owned())));
+    let mut displaced = Vec::new();
     for target in &targets {
         let (rows, left_out) = restore(plan, target, &dead)?;
         edits.findings.push(Finding::new(Code::RowsUndeleted, put_back(target, &rows)).owner(&target.name));
         edits.findings.extend(left_out.findings(&target.name));
         let shortfall = Some(UNPROVEN.to_owned());
         *edits.table(&target.name) = TableEdits { rows, aside: left_out.aside, shortfall, ..TableEdits::default() };
+        displaced.push((&target.name, left_out.displaced));
     }
+    let built = edits.schema.clone().map(|entries| Schema::build(entries, plan.schema().encoding()).0);
+    let schema = built.as_ref().unwrap_or(plan.schema());
+    let displaced: Vec<_> = displaced.into_iter().filter_map(|(name, rows)| Some((schema.find(name)?, rows))).collect();
+    children::follow(schema, &displaced, &mut edits);
     Ok(edits)
 }
 

@@ -88,6 +88,7 @@ impl<'a> Today<'a> {
                 Some(_) => {
                     has_changed = true;
                     self.earlier_versions.insert(own);
+                    left_out.displace(row.rowid, &candidate.values, false);
                     left_out.count(Reason::ChangedSinceBackup);
                 }
             }

@@ -239,3 +239,22 @@ fn names_and_values_cannot_drive_the_terminal() {
         assert!(!dir.run(arguments).exits(0).out.contains(['\u{1b}', '\u{9b}']));
     }
 }
+
+#[test]
+fn a_row_does_not_go_back_to_a_stranger_who_has_its_parents_key() {
+    let delete = "DELETE FROM line WHERE customer = 20; DELETE FROM customer WHERE id = 20";
+    let dir = killed_after("", &[delete, "INSERT INTO customer(email) VALUES ('stranger')"]);
+    dir.run("undo state.db --commit 1 -o out.db --allow-partial").exits(3);
+    let counts = "SELECT count(*), (SELECT count(*) FROM lost_and_found) FROM line WHERE customer = 20";
+    assert_eq!(dir.ask("out.db", counts), "0 26");
+}
+
+#[test]
+fn values_that_a_later_migration_leaves_no_column_for_cost_the_verdict() {
+    let migrate = "CREATE TABLE new(id INTEGER PRIMARY KEY, name); INSERT INTO new SELECT * FROM person;
+        DROP TABLE person; ALTER TABLE new RENAME TO person";
+    let setup = "CREATE TABLE person(id INTEGER PRIMARY KEY, nm); INSERT INTO person VALUES (1, 'Ada');";
+    for mistake in ["DELETE FROM person", "UPDATE person SET nm = NULL"] {
+        killed_after(setup, &[mistake, migrate]).run("undo state.db --commit 1").exits(4).says("--as-of");
+    }
+}
