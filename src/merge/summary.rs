@@ -66,6 +66,13 @@ pub fn describe(
                 edits.warnings.push(format!(
                     "The current file's {name} has no {columns}, so the other file's values there were left out."
                 ));
+                // The application wants a column that it has dropped no more, but one that it has renamed it does.
+                let is_new = |&at: &usize| reader.columns[at].is_none();
+                if shape.layout.table.fields.iter().any(is_new) {
+                    let message =
+                        format!("the values of {columns} were left out, though it may only have been renamed");
+                    edits.findings.push(Finding::new(Code::MergeConflict, message).owner(name));
+                }
             }
             if !reader.is_exact() {
                 let reason = "the other file is damaged here, so some of its rows may be missing or inexact";
@@ -131,9 +138,9 @@ fn undeclared_references(pairs: &Pairs<'_>, merged: &std::collections::BTreeMap<
     let renumbered: Vec<_> =
         merged.iter().filter(|(_, counts)| !counts.new_keys.is_empty()).map(|(name, _)| name).collect();
     let mut warnings = Vec::new();
-    for shape in
-        pairs.model.tables.iter().filter(|it| merged[&it.layout.name].added + merged[&it.layout.name].updated > 0)
-    {
+    // A row can also pass for one of ours just because its old key is that of our parent.
+    let has_rows = |counts: &MergedTable| counts.added + counts.updated + counts.shared > 0;
+    for shape in pairs.model.tables.iter().filter(|it| has_rows(&merged[&it.layout.name])) {
         let (child, layout) = (&shape.layout.name, &shape.layout);
         let is_unlinked = |&&at: &&usize| shape.key_at(at).is_none() && shape.counter != Some(at);
         for column in shape.compared.iter().filter(is_unlinked).map(|&at| &layout.table.columns[at].name) {

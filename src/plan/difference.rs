@@ -239,8 +239,9 @@ impl Difference {
         // Two copies that both went on have given the same next keys to other rows.
         let (late, early): (Vec<_>, Vec<_>) = changed.into_iter().partition(|&it| Some(it) > extents[0].last_shared);
         self.changed += early.len() as u64;
-        // One value of the last row is more likely an update.
-        let least_differing = if late.len() == 1 { 2 } else { 1 };
+        // One value of the last row is more likely an update, unless the row has no other.
+        let has_more_values = a.fields.len() > 2 || extents.iter().all(|extent| extent.own.is_none());
+        let least_differing = if late.len() == 1 && has_more_values { 2 } else { 1 };
         for rowid in late {
             if a.has_another_row(b, rowid, least_differing) {
                 self.only = self.only.map(|count| count + 1);

@@ -215,3 +215,49 @@ fn files_that_do_not_belong_together_are_refused() {
     dir.run("merge state.db other.db --base base.db").exits(1).says("without --base");
     dir.run("merge state.db other.db -o other.db --overwrite").exits(1);
 }
+
+fn two_files(current: &str, other: &str) -> Workdir {
+    let dir = Workdir::new();
+    dir.sql("current.db", current);
+    dir.sql("other.db", other);
+    dir
+}
+
+#[test]
+fn a_row_that_only_an_undeclared_key_makes_alike_gets_the_warning() {
+    let with = |name| {
+        format!(
+            "CREATE TABLE users(id INTEGER PRIMARY KEY, name); CREATE TABLE roles(user_id INT, role);
+             INSERT INTO users VALUES (1, '{name}'); INSERT INTO roles VALUES (1, 'admin')"
+        )
+    };
+    two_files(&with("Ada"), &with("Bo")).run("merge current.db other.db").exits(0).says("--link roles.user_id=users");
+}
+
+#[test]
+fn a_column_that_may_have_been_renamed_costs_the_verdict_and_a_dropped_one_does_not() {
+    let other = "CREATE TABLE t(id INTEGER PRIMARY KEY, a, old); INSERT INTO t VALUES (1, 2, 3)";
+    for (columns, status) in [("a, new", 4), ("a", 0)] {
+        let dir = two_files(&format!("CREATE TABLE t(id INTEGER PRIMARY KEY, {columns})"), other);
+        dir.run("merge current.db other.db").exits(status).says("has no old");
+    }
+}
+
+#[test]
+fn a_row_that_breaks_a_newer_check_is_set_aside() {
+    let dir = two_files(
+        "CREATE TABLE t(id INTEGER PRIMARY KEY, a CHECK (json_valid(a)))",
+        "CREATE TABLE t(id INTEGER PRIMARY KEY, a); INSERT INTO t VALUES (1, '{}'), (2, 'no JSON')",
+    );
+    dir.run("merge current.db other.db -o out.db --allow-partial").exits(3);
+    assert_eq!(dir.ask("out.db", "SELECT id, (SELECT c1 FROM lost_and_found) FROM t"), "1 no JSON");
+}
+
+#[test]
+fn rank_sees_one_new_row_in_a_restored_backup() {
+    let past = "CREATE TABLE t(id INTEGER PRIMARY KEY, v); INSERT INTO t(v) VALUES ('first row'), ('second row');";
+    let more = |rows| format!("{past} INSERT INTO t(v) VALUES {rows}");
+    let dir = two_files(&more("('written today')"), &more("('of yesterday'), ('and another')"));
+    dir.age("other.db", 24);
+    dir.run("rank current.db other.db").exits(0).says("merge current.db other.db");
+}

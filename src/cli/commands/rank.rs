@@ -115,7 +115,10 @@ fn advise_salvage(text: &mut Text, ranking: &Ranking, copies: &[&Candidate], opt
         best.backup.as_ref().map(|it| format!(", with its gaps filled from {},", it.display())).unwrap_or_default();
     let command = salvage(&best.source, &best.backup, best.allow_partial);
     match copies.first().filter(|first| first.whole) {
-        Some(choice) if choice.path == best.source => text.command("Next:", &command),
+        Some(choice) if choice.path == best.source => {
+            let has_parted = ranking.merge.as_ref().is_some_and(|merge| merge.parted);
+            text.command(if has_parted { "For that:" } else { "Next:" }, &command);
+        }
         Some(choice) => {
             text.command(
                 format!("The newer {source}{filled} gives more: {rows} against {}.", number(choice.rows)),

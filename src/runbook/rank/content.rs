@@ -91,7 +91,9 @@ pub fn order(copies: &mut [Probed], related: &[bool], read: &ReadOptions) {
 pub fn merge_advice(best: &Probed, others: &[&Probed], read: &ReadOptions) -> Option<MergeAdvice> {
     let mut fallback = None;
     for &other in others.iter().filter(|other| other.found.path != best.found.path).take(COMPARED_PAIRS / 2) {
-        let [current, other] = if other.moment > best.moment { [other, best] } else { [best, other] };
+        // The application runs on the one that is not damaged, or else on the newer.
+        let in_use = |copy: &Probed| (!copy.health.damaged, copy.moment);
+        let [current, other] = if in_use(other) > in_use(best) { [other, best] } else { [best, other] };
         let Some(tables) = differences([current, other], read) else { continue };
         let [only_current, only_other] = [0, 1].map(|side| tables.iter().map(|table| table.only[side]).sum());
         let parted = tables.iter().any(|table| table.has_parted)

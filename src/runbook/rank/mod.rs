@@ -67,17 +67,17 @@ pub struct Ranking {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct MergeAdvice {
-    /// The newer copy.
+    /// The copy that the application is likelier to be using: the undamaged one, or else the newer.
     #[serde(serialize_with = "json_path::one")]
     pub current: PathBuf,
-    /// The older one.
+    /// The other one.
     #[serde(serialize_with = "json_path::one")]
     pub other: PathBuf,
-    /// Rows that only the newer has.
+    /// Rows that only `current` has.
     pub only_current: u64,
-    /// Rows that only the older has.
+    /// Rows that only `other` has.
     pub only_other: u64,
-    /// Each was written to after they parted. Otherwise the older one's rows may simply have been deleted since.
+    /// Each was written to after they parted. Otherwise the other one's rows may simply have been deleted since.
     pub parted: bool,
 }
 

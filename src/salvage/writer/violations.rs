@@ -28,7 +28,7 @@ pub fn find(attempt: &Attempt<'_>, id: ObjectId, exceptions: &Exceptions, reject
     let (table, mut rejected) = (tester.table, Rejected { rejections, reasons: HashMap::new() });
     for check in tester.checks() {
         let reason = format!("it breaks CHECK ({})", check.trim());
-        tester.test(&format!("NOT {}", bracket(check)), &reason, |row| row.note.is_some(), &mut rejected)?;
+        tester.test(&format!("NOT {}", bracket(check)), &reason, must_meet_checks, &mut rejected)?;
     }
     for column in table.columns.iter().filter(|column| column.generated == Generated::Virtual) {
         let refused = if column.not_null { "null" } else { "" };
@@ -63,6 +63,11 @@ pub fn find(attempt: &Attempt<'_>, id: ObjectId, exceptions: &Exceptions, reject
     Ok(())
 }
 
+/// Whether nothing shows that a row ever met its table's CHECKs: it is in doubt, or comes from another file's schema.
+fn must_meet_checks(row: &Row<'_>) -> bool {
+    row.note.is_some() || row.origin == Origin::Other
+}
+
 /// A warning for each CHECK that rows without a note break. Those stay: a CHECK holds only at the moment of a write,
 /// and may depend on the time or on the application's settings. Empty while a noted row has yet to be taken out.
 pub fn checks_broken_by_exact_rows(attempt: &Attempt<'_>, id: ObjectId) -> Outcome<Vec<String>> {
@@ -79,7 +84,7 @@ pub fn checks_broken_by_exact_rows(attempt: &Attempt<'_>, id: ObjectId) -> Outco
             &broken,
             |position, _| taken_out.is_none_or(|it| !it.contains_key(&position)),
             |_, row, _| {
-                is_premature |= row.note.is_some();
+                is_premature |= must_meet_checks(row);
                 count += 1;
                 rowids.extend(row.rowid.filter(|_| rowids.len() < NAMED_ROWS));
             },
