@@ -8,6 +8,9 @@ use crate::format::PageNo;
 use crate::pager::{Pager, Place};
 use crate::report::{CheckMethod, Encryption, PageChecks, TableReport};
 
+/// Stands for each value of a sample row, which then shows only how wide its table is.
+const WITHHELD: &str = "(withheld)";
+
 pub fn page_checks(pager: &Pager, findings: &Findings) -> PageChecks {
     let method = match pager.checks().map(|checks| &checks.codec) {
         Some(Codec::Sums(_)) => CheckMethod::Cksumvfs,
@@ -39,7 +42,10 @@ pub fn encryption(pager: &Pager) -> Option<Encryption> {
 
 /// A report is not encrypted, so that of an encrypted source names rowids but no values.
 pub fn withhold_values(pager: &Pager, tables: &mut BTreeMap<String, TableReport>) {
-    for range in tables.values_mut().filter(|_| pager.is_secret()).flat_map(|table| &mut table.skipped_ranges) {
-        (range.first_key, range.last_key, range.lost_keys) = (None, None, Vec::new());
+    for table in tables.values_mut().filter(|_| pager.is_secret()) {
+        table.sample_rows.iter_mut().flatten().for_each(|value| WITHHELD.clone_into(value));
+        for range in &mut table.skipped_ranges {
+            (range.first_key, range.last_key, range.lost_keys) = (None, None, Vec::new());
+        }
     }
 }

@@ -175,6 +175,14 @@ class Damage(unittest.TestCase):
         store = Store(self, RAW)
         self.assertEqual(store.salvage(store.put(0, bytes(16)))[1], 0)
 
+    def test_rows_of_an_unnamed_table_stay_out_of_the_report(self):
+        store = Store(self, RAW)
+        (store.folder / "bad.db").write_bytes(store.bytes[:16] + bytes(store.size - 16) + store.bytes[store.size :])
+        said = store.run("salvage bad.db --output out.db --allow-partial", status=(3,))
+        report = (store.folder / "out.db.recovery.json").read_text()
+        self.assertIn("recovered_1", report)
+        self.assertNotIn(SECRET, said + report)
+
     def test_a_lost_first_page_with_a_backup(self):
         store = Store(self, PASSPHRASE, 3)
         self.assertEqual(store.salvage(store.put(0, bytes(store.size)), "--schema app.db")[1], 0)
