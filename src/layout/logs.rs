@@ -3,7 +3,7 @@
 use super::{idle_commit, wal_break};
 use crate::format::{ByteSource, Geometry, HEADER_LEN, Header, PageNo, PageSize};
 use crate::source::{Source, SourceFile};
-use crate::wal::{Journal, JournalState, Wal};
+use crate::wal::{Integrity, Journal, JournalState, Wal};
 
 /// A WAL's header. A file with nothing but zeros behind it holds no frame.
 const WAL_HEADER_LEN: u64 = 32;
@@ -41,6 +41,14 @@ pub fn read_wal(
     let has_bytes = |file: &SourceFile| file.read(WAL_HEADER_LEN, FIRST_FRAME_LEN).iter().any(|&byte| byte != 0);
     let second_is_junk = second.is_none() && source.wal2.as_ref().is_some_and(has_bytes);
     Wal::of_pair(first, second, second_is_junk)
+}
+
+/// The frames of a WAL, or the records of a journal, that pass their checksums.
+pub fn sound_parts(log: &SourceFile) -> usize {
+    let frames =
+        Wal::parse(log, None).map(|wal| wal.frames.iter().filter(|it| it.integrity == Integrity::Verified).count());
+    let records = Journal::parse(log, None).map(|journal| journal.records.iter().filter(|it| it.sound).count());
+    frames.max(records).unwrap_or(0)
 }
 
 /// The geometry that a rollback restores, if the hot journal is that of a VACUUM which was changing it.

@@ -30,7 +30,7 @@ use crate::format::{ByteSource, HEADER_LEN, Header, PageSize};
 use crate::pager::{Grid, Logs, Pager};
 use crate::progress::Progress;
 use crate::source::Source;
-use crate::text_mode::{self, Restored};
+use crate::text_mode;
 use crate::wal::Journal;
 
 /// The main file's pages, found and summarised, with the logs parsed but not yet replayed.
@@ -41,13 +41,11 @@ fn find_pages(
     progress: &dyn Progress,
 ) -> Result<(Pager, Vec<Summary>)> {
     let forced = page_size.map(|size| forced_size(source, size)).transpose()?;
-    let (restored, unknown) = match text_mode::undo(&source.main, |bytes| geometry::sound_pages(bytes, forced))? {
-        Some(Restored { file, unknown, findings: conversions }) => {
-            findings.extend(conversions);
-            (Some(Arc::new(file)), unknown)
-        }
-        None => (None, Vec::new()),
-    };
+    let restored = text_mode::undo(&source.main, |bytes| geometry::sound_pages(bytes, forced))?;
+    let converted = restored.as_ref().map(|it| source.with_logs(|log| it.log(log, logs::sound_parts)).map(Arc::new));
+    let source = &converted.transpose()?.unwrap_or_else(|| source.clone());
+    findings.extend(restored.iter().flat_map(|it| it.findings.iter().cloned()));
+    let (restored, unknown) = restored.map_or((None, Vec::new()), |it| (Some(Arc::new(it.file)), it.unknown));
     let main = restored.as_deref().unwrap_or(&source.main);
     let header = Header::new(&main.read(0, HEADER_LEN));
     let from_main = geometry::from_main(main, &header, forced);

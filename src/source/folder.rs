@@ -12,7 +12,7 @@ use crate::report::FileRole;
 pub const MANIFEST: &str = "manifest.json";
 pub const CHECKSUMS: &str = "SHA256SUMS.txt";
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct SnapshotFolder {
     #[serde(rename = "snapshot_version")]
     _version: u32,
@@ -24,7 +24,7 @@ pub struct SnapshotFolder {
     files: Vec<Entry>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Entry {
     name: String,
     role: FileRole,

@@ -12,6 +12,7 @@ use crate::platform::same_file;
 use crate::report::FileRole;
 
 /// Where a database's files are. The main file may be missing.
+#[derive(Clone)]
 pub struct Location {
     pub main: PathBuf,
     /// A log that was named in place of the database.

@@ -46,6 +46,7 @@ use crate::platform::{self, folder_of};
 use crate::report::{FileRole, Holder};
 
 /// A database file with its logs.
+#[derive(Clone)]
 pub struct Source {
     /// No bytes if it is missing or empty, which is accepted only where there is a log.
     pub main: SourceFile,
@@ -108,6 +109,17 @@ impl Source {
         }
         let snapshot = SnapshotFolder::read(folder_of(main.on_disk().path()));
         Ok(Self { main, wal, wal2, journal, location: Some(location), absent, ignored, snapshot })
+    }
+
+    /// The same source, with each log read as the file that `change` makes of it.
+    pub fn with_logs(&self, change: impl Fn(&SourceFile) -> Result<SourceFile>) -> Result<Self> {
+        let changed = |log: &Option<SourceFile>| log.as_ref().map(&change).transpose();
+        Ok(Self {
+            wal: changed(&self.wal)?,
+            wal2: changed(&self.wal2)?,
+            journal: changed(&self.journal)?,
+            ..self.clone()
+        })
     }
 
     /// A source that exists only in memory.

@@ -28,6 +28,15 @@ pub struct Restored {
     /// The bytes that are only guesses, in order.
     pub unknown: Vec<Range<usize>>,
     pub findings: Vec<Finding>,
+    steps: Vec<Step>,
+}
+
+impl Restored {
+    /// A log with the same conversions undone, if that gives it more `sound_parts`. It may have been spared them.
+    pub fn log(&self, log: &SourceFile, sound_parts: impl Fn(&SourceFile) -> usize) -> Result<SourceFile> {
+        let restored = undone(log, &self.steps)?;
+        Ok(if sound_parts(&restored) > sound_parts(log) { restored } else { log.clone() })
+    }
 }
 
 /// `None` if the file was not converted. `sound_pages` counts the pages that tile in some bytes, at any offset.
@@ -51,14 +60,19 @@ pub fn undo(main: &SourceFile, sound_pages: impl Fn(&dyn ByteSource) -> u64) -> 
         }
     }
     let findings: Vec<_> = findings(&stack.steps).collect();
-    Ok((!findings.is_empty()).then_some(Restored { file, unknown, findings }))
+    Ok((!findings.is_empty()).then_some(Restored { file, unknown, findings, steps: stack.steps.clone() }))
 }
 
 /// The same for ciphertext, which has no pages to try a conversion on, and no CRLF of its own to speak of.
 pub fn undo_line_ends(main: &SourceFile) -> Result<Option<Restored>> {
     let Some(step) = Step::crlf_if_seen(&main.read(0, SAMPLE_BYTES)) else { return Ok(None) };
     let steps = [step];
-    Ok(Some(Restored { file: undone(main, &steps)?, unknown: Vec::new(), findings: findings(&steps).collect() }))
+    Ok(Some(Restored {
+        file: undone(main, &steps)?,
+        unknown: Vec::new(),
+        findings: findings(&steps).collect(),
+        steps: steps.into(),
+    }))
 }
 
 fn undone(main: &SourceFile, steps: &[Step]) -> Result<SourceFile> {
@@ -90,5 +104,10 @@ fn solved(main: &SourceFile, steps: &[Step], solution: &Solution, marks: &[Mark]
     let conversions = marks.iter().filter_map(|mark| mark.conversion.as_deref()).map(lossy_finding);
     let remarks = solution.remarks.iter().map(|remark| Finding::new(Code::TextMode, remark));
     let findings = conversions.chain(findings(steps)).chain(remarks).collect();
-    Ok(Restored { file: main.rewritten(|out| solution.write(out))?, unknown: solution.unknown(), findings })
+    Ok(Restored {
+        file: main.rewritten(|out| solution.write(out))?,
+        unknown: solution.unknown(),
+        findings,
+        steps: steps.into(),
+    })
 }

@@ -1,7 +1,7 @@
 //! Databases that a program took for text.
 
 use sqlite_rescue::Report;
-use sqlite_rescue_testkit::{Conversion, Files, Key, Settings, Truth, replace};
+use sqlite_rescue_testkit::{Conversion, Ending, Files, Key, Script, Settings, Truth, replace};
 
 use crate::common::{Scene, contents};
 
@@ -71,6 +71,25 @@ fn reversible_conversions_are_undone_exactly() {
         let (scene, report) = salvage(&converted, words);
         assert!(report.complete, "{words}");
         assert!(contents(&scene.output()).tables == truth.contents.tables, "{words}");
+    }
+}
+
+#[test]
+fn logs_that_went_the_same_way_are_restored_and_others_left_alone() {
+    for ending in [Ending::PendingWal, Ending::HotJournal] {
+        let truth = Truth::build(&Script::chat(Settings::with_page_size(1024), 8), ending);
+        for (conversion, converts_logs) in
+            [(Conversion::LfToCrlf, true), (Conversion::Latin1ToUtf8, true), (Conversion::LfToCrlf, false)]
+        {
+            let log = |log: &Option<Vec<u8>>| {
+                log.as_ref().map(|it| if converts_logs { conversion.apply(it) } else { it.clone() })
+            };
+            let main = truth.files.main.as_ref().map(|main| conversion.apply(main));
+            let scene = Scene::new(&Files { main, wal: log(&truth.files.wal), journal: log(&truth.files.journal) });
+            assert!(scene.salvage(&scene.options()).unwrap().complete, "{ending:?}, {conversion:?}");
+            let found = contents(&scene.output());
+            assert!(found.data_tables().eq(truth.contents.data_tables()), "{ending:?}, {conversion:?}");
+        }
     }
 }
 
