@@ -59,9 +59,10 @@ pub fn report_wal(pager: &Pager, objection: Option<Objection>, findings: &mut Fi
     }
     let pending = wal.frames.iter().filter(|frame| frame.abandoned || (frame.is_current() && !frame.committed)).count();
     if pending > 0 {
+        let cut = if wal.trailing_bytes > 0 { ", unless the WAL was cut short: it ends inside a frame" } else { "" };
         findings.push(Finding::new(
             Code::WalUncommitted,
-            format!("left out {} that never committed", counted(pending as u64, "WAL frame")),
+            format!("left out {} that never committed{cut}", counted(pending as u64, "WAL frame")),
         ));
     }
 }

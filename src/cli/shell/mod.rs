@@ -122,6 +122,12 @@ mod tests {
     }
 
     #[test]
+    fn undoing_an_installation_moves_every_sidecar() {
+        let paths = ["a", "b", "c"].map(OsString::from);
+        assert!([posix::swap_back, powershell::swap_back].iter().all(|lines| lines(&paths).concat().contains("-wal2")));
+    }
+
+    #[test]
     fn words_stay_single_words() {
         let line =
             Invocation(vec!["x".into()]).path("-a.db").path("it's $HOME").path("a\nb").option("--table", ["-t", ""]);

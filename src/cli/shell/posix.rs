@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 
 use crate::format::printable;
+use crate::platform::SIDECAR_SUFFIXES;
 
 pub fn line(words: &[OsString]) -> String {
     words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ")
@@ -23,7 +24,7 @@ pub fn quote(word: &OsStr) -> String {
 pub fn swap_back(paths: &[OsString; 3]) -> Vec<String> {
     let [live, kept, undone] = paths.each_ref().map(|path| quote(path));
     vec![
-        format!("[ ! -e {undone} ] && for s in '' -wal -shm -journal; do"),
+        format!("[ ! -e {undone} ] && for s in '' {}; do", SIDECAR_SUFFIXES.join(" ")),
         format!("  [ ! -e {live}$s ] || mv {live}$s {undone}$s"),
         format!("  [ ! -e {kept}$s ] || mv {kept}$s {live}$s"),
         "done".into(),

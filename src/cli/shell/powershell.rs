@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 
 use crate::format::printable;
+use crate::platform::SIDECAR_SUFFIXES;
 
 /// PowerShell takes each of these for an apostrophe.
 const APOSTROPHES: [char; 5] = ['\'', '\u{2018}', '\u{2019}', '\u{201a}', '\u{201b}'];
@@ -45,7 +46,10 @@ pub fn swap_back(paths: &[OsString; 3]) -> Vec<String> {
     };
     vec![
         format!("$live, $kept, $undone = {live}, {kept}, {undone}"),
-        "if (-not (Test-Path -LiteralPath $undone)) { foreach ($s in '', '-wal', '-shm', '-journal') {".into(),
+        format!(
+            "if (-not (Test-Path -LiteralPath $undone)) {{ foreach ($s in '', '{}') {{",
+            SIDECAR_SUFFIXES.join("', '")
+        ),
         step("live", "undone"),
         step("kept", "live"),
         "} }".into(),
