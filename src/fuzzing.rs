@@ -133,7 +133,8 @@ pub fn encrypted(image: &[u8], key: &Key, version: u8) -> Vec<u8> {
     let readings = key.readings().expect("the key is at hand");
     let [Material::Raw { key, .. }] = &*readings else { panic!("the key is raw") };
     let cipher = Settings::of_version(version).and_then(|settings| Cipher::new(settings, key, true));
-    let (cipher, mut stored) = (cipher.expect("there is such a version").salted([0x5a; 16], None), image.to_vec());
+    let (cipher, mut stored) =
+        (cipher.expect("there is such a version").salted(*b"sixteen any byte", None), image.to_vec());
     for (index, page) in stored.chunks_mut(cipher.settings.page_size.bytes()).enumerate() {
         cipher.encrypt(PageNo::from_index(index), page).expect("the system has random numbers");
     }

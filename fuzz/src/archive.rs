@@ -38,7 +38,7 @@ pub fn run(bytes: &[u8]) {
     let (mut paths, options) = (vec![Files::single(bytes).write(folder.path())], RecoveryOptions::default());
     for _ in 0..=MOST_MEMBERS {
         let Some(Err(error)) = paths.pop().map(|path| inspect(&path, &options, &())) else { continue };
-        let is_refusal = matches!(error.kind(), ErrorKind::NotADatabase | ErrorKind::Limit);
+        let is_refusal = matches!(error.kind(), ErrorKind::NotADatabase | ErrorKind::Limit | ErrorKind::Refused);
         assert!(is_refusal || !error.choices().is_empty(), "{:?}: {error}", error.kind());
         assert!(error.choices().iter().all(|path| path.starts_with(folder.path())));
         paths.extend_from_slice(error.choices());

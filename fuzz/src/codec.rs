@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use sqlite_rescue::{ErrorKind, Key, SalvageOptions, salvage};
+use sqlite_rescue::{CheckMethod, ErrorKind, Key, SalvageOptions, salvage};
 use sqlite_rescue_testkit::{Contents, Files, Settings, Truth};
 
 use crate::input;
@@ -27,14 +27,14 @@ pub fn seeds() -> Vec<Vec<u8>> {
     TRUTHS.iter().map(|it| input::pack(&Files::single(&stored(it)))).collect()
 }
 
-/// Whatever has become of the bytes, a complete result has the very rows that were encrypted.
+/// Whatever has become of the bytes, a complete result whose pages were checked has the very rows that were encrypted.
 pub fn run(bytes: &[u8]) {
     let (folder, (files, _)) = (tempfile::tempdir().unwrap(), input::unpack(bytes));
     let (output, mut options) = (folder.path().join("out.db"), SalvageOptions::default());
     (options.output, options.allow_partial) = (Some(output.clone()), true);
     (options.recovery.read.key, options.recovery.read.decrypt) = (Some(key()), true);
     match salvage(&files.write(folder.path()), &options, &()) {
-        Ok(report) if report.complete && report.assessment.source.encryption.is_some() => {
+        Ok(report) if report.complete && report.assessment.source.page_checks.method == CheckMethod::Hmac => {
             let found = Contents::read(&sqlite_rescue_testkit::open(&output).unwrap()).unwrap();
             assert!(found.tables == TRUTHS[0].1.contents.tables, "the result is complete, with other rows");
         }

@@ -21,7 +21,9 @@ pub struct Harness {
 fn answer<T>(result: Result<T>) -> Option<T> {
     result
         .inspect_err(|error| {
-            assert!(matches!(error.kind(), ErrorKind::NotADatabase | ErrorKind::Limit), "{:?}: {error}", error.kind());
+            // A file that holds several databases gets a list of them.
+            let is_refusal = matches!(error.kind(), ErrorKind::NotADatabase | ErrorKind::Limit);
+            assert!(is_refusal || !error.choices().is_empty(), "{:?}: {error}", error.kind());
             assert_harmless(error.to_string().as_bytes());
         })
         .ok()
