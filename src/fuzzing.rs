@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use crate::btree::{BtreePage, Datum, PageKind, find_cells, parse_fields, read_datums};
 use crate::codec::{Cipher, Key, Material, Settings};
-use crate::format::{ByteSource, Encoding, Geometry, HEADER_LEN, PageNo, PageSize, printable, varint, varint_len};
-use crate::pager::{Image, Trunk, looks_like_pointer_map};
+use crate::format::{
+    ByteSource, Encoding, Geometry, HEADER_LEN, Image, PageNo, PageSize, printable, varint, varint_len,
+};
+use crate::pager::{Trunk, looks_like_pointer_map};
 use crate::resolve::Resolved;
 use crate::schema::{Entry, Schema, read_script, tokens};
 use crate::source::{ReadOptions, Source};

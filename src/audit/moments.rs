@@ -1,4 +1,7 @@
 //! Signs that the pointers and the freelist are of another moment than some of the pages.
+//!
+//! These are a live page that has no place among the pointers, a leaf whose keys have moved out of its pointer's range,
+//! pages that are both used and free, and a table and an index that differ in several rows.
 
 use foldhash::HashSet;
 use rayon::prelude::*;

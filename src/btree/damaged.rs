@@ -6,8 +6,7 @@
 use std::ops::Range;
 
 use super::{BtreePage, Cell, Field, Freeblock, PageKind, parse_fields};
-use crate::format::{FRAGMENT, Geometry, u16_at, varint_len};
-use crate::pager::Image;
+use crate::format::{FRAGMENT, Geometry, Image, u16_at, varint_len};
 
 /// Header fields that may be read for each byte of the page, which bounds the cost of a hostile one.
 const FIELDS_PER_BYTE: usize = 64;

@@ -1,13 +1,11 @@
-//! Parsers for b-tree pages, cells, records and overflow chains. They know no schema.
+//! Parsers for b-tree pages, cells and records. They know no schema.
 
 mod cell;
 mod damaged;
-mod overflow;
 mod page;
 mod record;
 
 pub use cell::Cell;
 pub use damaged::{Certainty, FoundCells, find_cells, probe_cell};
-pub use overflow::leading_values;
 pub use page::{BtreePage, Freeblock, PageKind, header_offset};
 pub use record::{Class, Datum, Field, parse_fields, read_datums, serial_len};

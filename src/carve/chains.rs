@@ -12,8 +12,8 @@ use super::image_refs::ImageRef;
 use super::profile::{TextFlaw, ValueProfile};
 use super::table_models::TableModels;
 use crate::btree::{BtreePage, Class};
-use crate::format::{PageNo, u32_at};
-use crate::pager::{Image, Place, Trunk};
+use crate::format::{Image, PageNo, u32_at};
+use crate::pager::{Place, Trunk};
 use crate::survey::{Look, Survey, Use};
 
 /// How many times the number of page images may be followed in all, which bounds what cells with one long chain cost.

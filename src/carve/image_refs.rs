@@ -6,8 +6,8 @@ use foldhash::HashMap;
 
 use super::record::Region;
 use crate::btree::{BtreePage, Cell, PageKind, header_offset};
-use crate::format::{PageNo, TreeKind, u16_at, varint_len};
-use crate::pager::{Image, Pager, Place, Trunk, looks_like_pointer_map};
+use crate::format::{Image, PageNo, TreeKind, u16_at, varint_len};
+use crate::pager::{Pager, Place, Trunk, looks_like_pointer_map};
 use crate::survey::{Look, Survey, Use};
 
 /// Stands in for the number of a logged page whose own is destroyed.

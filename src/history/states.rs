@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use crate::btree::{BtreePage, Cell, header_offset, parse_fields};
-use crate::format::{FileSettings, Geometry, PageNo, Value, u32_at};
-use crate::pager::{Commits, Image};
+use crate::format::{FileSettings, Geometry, Image, PageNo, Value, u32_at};
+use crate::pager::Commits;
 
 /// The database after one commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,8 +4,8 @@ use rayon::prelude::*;
 
 use super::{Summary, scan};
 use crate::codec::{Codec, sums};
-use crate::format::PageNo;
-use crate::pager::{Checks, Flaw, Flaws, Image, Pager, Place};
+use crate::format::{Image, PageNo};
+use crate::pager::{Checks, Flaw, Flaws, Pager, Place};
 
 /// Sound pages whose sums decide whether a file has any.
 const SUMS_TRIED: usize = 64;

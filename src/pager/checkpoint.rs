@@ -6,13 +6,19 @@
 
 use std::collections::BTreeMap;
 
-use super::commits::Version;
-use super::{Image, Pager};
-use crate::format::{Header, PageNo};
+use super::{Pager, Place};
+use crate::format::{Header, Image, PageNo};
 use crate::thresholds::LOGGED_UNCHANGED;
 
 /// Stands for a commit that never comes.
 const NEVER: u32 = u32::MAX;
+
+/// The image that a commit gave a page.
+#[derive(Clone, Copy)]
+pub(super) struct Version {
+    pub commit: u32,
+    pub place: Place,
+}
 
 /// A frame that may have been copied into the main file.
 struct Match {

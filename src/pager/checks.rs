@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Image, Pager, Place};
+use super::{Pager, Place};
 use crate::codec::{BLOCK, Cipher, Codec, Storage};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::PageNo;
+use crate::format::{Image, PageNo};
 
 /// Why an image does not simply pass its check.
 #[derive(Clone, Debug)]

@@ -5,17 +5,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Image, Logs, Pager, Place, Replay, checkpoint};
+use super::checkpoint::{self, Version};
+use super::{Logs, Pager, Place, Replay};
 use crate::error::{Error, ErrorKind};
-use crate::format::{ByteSource, Header, PageNo};
+use crate::format::{ByteSource, Header, Image, PageNo};
 use crate::wal::{Integrity, Journal, JournalState};
-
-/// The image that a commit gave a page.
-#[derive(Clone, Copy)]
-pub(super) struct Version {
-    pub commit: u32,
-    pub place: Place,
-}
 
 struct Written {
     pages: Vec<PageNo>,

@@ -3,14 +3,13 @@
 use std::borrow::Cow;
 use std::convert::Infallible;
 
-use super::fill::indexed_row;
 use super::{Contents, IndexState, Plan, Row, Stray, TableState};
 use crate::audit::{Hole, TableRows};
 use crate::codec::Storage;
 use crate::error::Result;
 use crate::format::{FileSettings, PageNo, Value};
 use crate::report::Origin;
-use crate::rows::{Data, Note, NoteKind, RowReader, SingleRow, stored_values};
+use crate::rows::{Data, Note, NoteKind, Reading, RowReader, SingleRow, Unknown, stored_values};
 use crate::schema::{ObjectId, Schema};
 use crate::survey::{Key, Scratch, Tree, recycle, whole_record};
 
@@ -20,6 +19,18 @@ pub(super) enum Width {
     Full,
     /// A short record stays short if it leaves out a DEFAULT that versions of SQLite read differently.
     AsWritten,
+}
+
+/// The row that the entries with this key make, if they have a value and the table can take it.
+pub(super) fn indexed_row(reader: &RowReader<'_>, table: &TableRows, key: &Key) -> Option<SingleRow> {
+    let indexed = table.entries.values(reader, key).filter(|indexed| !indexed.values.is_empty())?;
+    let unknown = reader.fields().filter(|&field| indexed.value(field).is_none()).map(Unknown::entirely).collect();
+    let values =
+        (0..reader.table.fields.len()).map(|field| indexed.value(field).map(Value::into_owned).unwrap_or_default());
+    let doubt = indexed.is_split.then_some("its indexes disagree on a value");
+    let mut row = Reading { doubt, ..Reading::new(values.collect(), unknown) };
+    reader.conform(&mut row);
+    row.breach.is_none().then(|| SingleRow::of(row, None, Origin::Index))
 }
 
 impl TableRows {

@@ -1,9 +1,13 @@
 //! Whether a journal is rolled back.
+//!
+//! A zeroed header marks a commit. Such a journal is rolled back only if page 1 shows that the commit was never counted,
+//! or if the trees fit together no other way; the latter counts as loss, since the transaction may have committed. A
+//! journal that is ahead of the main file is set aside if that file is sound without it, as a restored backup is.
 
 use super::Attempts;
-use super::logs::{Objection, cuts_off_tables, schemas_differ, sound_first_page};
-use crate::format::{ByteSource, Header, PageNo};
-use crate::pager::{Image, Pager, Place, Replay};
+use super::objection::{Objection, cuts_off_tables, schemas_differ, sound_first_page};
+use crate::format::{ByteSource, Header, Image, PageNo};
+use crate::pager::{Pager, Place, Replay};
 use crate::wal::{Journal, JournalRecord, JournalState, SegmentHeader};
 
 /// Whether it is rolled back unless the pages object, and what its headers and the main file's say against it.

@@ -1,7 +1,8 @@
 //! Saying what became of each log.
 
 use super::journal::is_unfinished;
-use super::logs::{LogChoice, Objection};
+use super::logs::LogChoice;
+use super::objection::Objection;
 use super::wal::{committed, is_damaged};
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{ByteSource, PageNo};

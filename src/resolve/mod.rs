@@ -8,6 +8,7 @@ mod hints;
 mod journal;
 mod log_findings;
 mod logs;
+mod objection;
 mod wal;
 
 use std::collections::BTreeMap;

@@ -1,7 +1,10 @@
 //! Whether a WAL's commits are applied.
+//!
+//! An application can change its schema so that a WAL of its own looks foreign or older. So a WAL is set aside for its
+//! schema only if the pages fit together better without it.
 
 use super::Attempts;
-use super::logs::{Objection, cuts_off_tables, schemas_differ, sound_first_page};
+use super::objection::{Objection, cuts_off_tables, schemas_differ, sound_first_page};
 use crate::format::{Header, PageNo};
 use crate::pager::{Pager, Place, Replay};
 use crate::wal::{Frame, Integrity, Wal};

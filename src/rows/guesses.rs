@@ -2,8 +2,7 @@
 
 use super::Unknown;
 use crate::btree::{Class, Field};
-use crate::format::{Value, varint, varint_len};
-use crate::pager::parts_within;
+use crate::format::{Value, parts_within, varint, varint_len};
 use crate::survey::Payload;
 
 /// Adds each field with a guessed byte to `unknown`. A text or blob keeps its bytes; a number becomes NULL.

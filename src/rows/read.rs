@@ -3,8 +3,9 @@
 use super::guesses;
 use super::junk::{self, Oddity, TextRules};
 use super::{Data, SingleRow, Unknown, bytes_of};
-use crate::btree::{Cell, Class, Field, leading_values, parse_fields};
+use crate::btree::{Cell, Class, Field, parse_fields};
 use crate::format::{Encoding, PageNo, Value};
+use crate::pager::leading_values;
 use crate::schema::{Affinity, Collation, Table};
 use crate::survey::{IndexView, Key, Payload, Survey, Tree, default_of};
 

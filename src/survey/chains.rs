@@ -1,10 +1,12 @@
 //! Giving each overflow page to its cell, and mending the chains that are broken.
 //!
-//! Chains of exactly the right length are given out first, so that a bad link cannot rob a sound row.
+//! Chains of exactly the right length are given out first, so that a bad link cannot rob a sound row. A broken one
+//! is linked again where the pointer map, the next page in the file, or the only unowned piece of the right length says
+//! how. A blob whose chain lay in consecutive pages keeps its length, with zeros for a lost page.
 
 use foldhash::{HashMap, HashSet};
 
-use super::pages::{Pages, Use};
+use super::pages::{Chain, Pages, Use};
 use crate::btree::{Cell, Class, parse_fields};
 use crate::format::PageNo;
 use crate::layout::Look;
@@ -15,19 +17,6 @@ use crate::thresholds::{JUNK_STRETCH, NOISE_SAMPLE, NOISE_VARIETY};
 const UNMEASURED: u32 = 0;
 const ENDLESS: u32 = u32::MAX;
 const RELINKED: Option<&str> = Some("its overflow chain was broken and has been linked again");
-
-/// A chain that cannot simply be followed.
-#[derive(Clone, Debug, Default)]
-pub struct Chain {
-    /// Its pages as far as they are known. `None` stands for one whose bytes are lost.
-    pub pages: Vec<Option<PageNo>>,
-    /// Why the bytes that it does give may be wrong.
-    pub doubt: Option<&'static str>,
-    /// Another cell claims some of its pages.
-    pub is_shared: bool,
-    /// The page at which it goes wrong.
-    pub fault_at: Option<PageNo>,
-}
 
 /// A cell whose record overflows.
 #[derive(Clone, Copy)]

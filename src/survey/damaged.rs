@@ -1,4 +1,7 @@
 //! Reading what is left on damaged pages: those that a gap names, and those that nothing does.
+//!
+//! An unowned page that looks like part of an overflow chain is not searched, because the cells behind a value's end were
+//! deleted long ago. A leaf that has lost its first bytes is told from one by the cell pointers, or the zeros, that follow.
 
 use std::cmp::Reverse;
 

@@ -10,10 +10,14 @@ use rayon::prelude::*;
 use super::key::Key;
 use super::pages::Pages;
 use super::records::Scratch;
-use super::tree::{Tree, Unit};
-use crate::btree::{Cell, Datum, Field, leading_values};
+use super::tree::Tree;
+use super::unit::Unit;
+use super::walk::sample_leaves;
+use crate::btree::{Cell, Datum, Field};
 use crate::format::{PageNo, Value};
+use crate::pager::leading_values;
 use crate::schema::{KeySource, ObjectId, Schema, Table};
+use crate::thresholds::SAMPLED_RECORDS;
 
 /// Where a table keeps a value that an index repeats.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -236,4 +240,25 @@ pub fn look_up(pages: &Pages, view: &IndexView, table: &Table, tree: &Tree, entr
         }
     }
     tally
+}
+
+/// Up to `each` records from each of a few pages at or below `top`.
+pub fn samples(pages: &Pages, top: PageNo, each: usize) -> Vec<Sample> {
+    sample_leaves(pages, top).into_iter().flat_map(|leaf| Sample::spread(pages, leaf, each)).collect()
+}
+
+impl Tree {
+    /// The record with this key, in a table whose units are in order.
+    pub fn sample(&self, pages: &Pages, key: &Key) -> Option<Sample> {
+        let (page, cell) = self.find(pages, key)?;
+        Sample::of(pages, &pages.pager.page(page)?.bytes, &cell)
+    }
+
+    /// Whether this table has one of the rows at or below `top`, which makes that its page from another moment.
+    pub fn repeats_rows(&self, pages: &Pages, top: PageNo) -> bool {
+        let is_repeated = |row: &Sample| {
+            row.key(self).and_then(|key| self.sample(pages, &key)).is_some_and(|own| own.values == row.values)
+        };
+        self.is_table && self.is_ordered() && samples(pages, top, SAMPLED_RECORDS).iter().any(is_repeated)
+    }
 }

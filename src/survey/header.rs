@@ -1,39 +1,12 @@
 //! From the header as found to the settings as believed.
 
-use std::sync::Arc;
-
 use super::pages::Pages;
-use crate::btree::{Class, PageKind, leading_values};
+use crate::btree::{Class, PageKind};
 use crate::finding::{Code, Finding, Findings};
-use crate::format::{AutoVacuum, Encoding, FileSettings, HEADER_LEN, Header, PageNo, Value};
-use crate::layout::{Look, Summary};
-use crate::pager::{Pager, looks_like_pointer_map};
+use crate::format::{AutoVacuum, Encoding, FileSettings, Header, PageNo, Value};
+use crate::layout::Look;
+use crate::pager::leading_values;
 use crate::thresholds::{PAGES_FOR_A_SETTING, ZEROS_IN_UTF16};
-
-pub fn read(pager: &Pager) -> Header {
-    pager.page(PageNo::FIRST).map_or(Header([0; HEADER_LEN]), |image| Header::new(&image.bytes))
-}
-
-/// Decides whether the file has pointer maps, and marks them.
-pub fn find_pointer_maps(pager: &Pager, summaries: &mut Arc<Vec<Summary>>) -> bool {
-    let (geometry, header) = (pager.geometry, read(pager));
-    let places = PageNo::up_to(summaries.len() as u32).filter(|&page| geometry.pointer_map_for(page) == Some(page));
-    let (mut maps, mut others) = (0, 0);
-    for page in places.clone().take(PAGES_FOR_A_SETTING) {
-        if summaries[page.index()].sound_kind().is_some() {
-            others += 1;
-        } else if pager.page(page).is_some_and(|image| looks_like_pointer_map(&image.bytes[..geometry.usable()])) {
-            maps += 1;
-        }
-    }
-    let has_maps = maps > others || (maps == others && header.has_sound_settings() && header.largest_root() != 0);
-    for page in places.filter(|_| has_maps) {
-        if summaries[page.index()].look != Look::Missing {
-            Arc::make_mut(summaries)[page.index()] = Summary { look: Look::PointerMap, ..Summary::default() };
-        }
-    }
-    has_maps
-}
 
 /// The encoding that a sample of the tables' text shows, for a file with no schema row to tell.
 pub fn encoding_of_text(pages: &Pages) -> Option<Encoding> {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::claims::{Fragment, samples, tops};
+use super::claims::{Fragment, tops};
 use super::shape::Shape;
 use super::walk::Walker;
-use super::{Bounds, Fit, Key, Placement, Sample, Survey, Tree, UNPLACED_TREE, Use, mix};
+use super::{Bounds, Fit, Key, Placement, Sample, Survey, Tree, UNPLACED_TREE, Use, mix, samples};
 use crate::format::{PageNo, TreeKind, Value, limits};
 use crate::schema::ObjectId;
 use crate::thresholds::{MOST_EXAMINED, MOST_SAMPLES, SAMPLED_RECORDS};

@@ -20,14 +20,15 @@ mod roots;
 mod schema_rows;
 mod shape;
 mod tree;
+mod unit;
 mod walk;
 
 use std::sync::Arc;
 
 pub use assign::{Pins, assign};
 pub use catalog::{Catalog, Hints, catalog};
-pub use claims::{Fragment, Weighings, find_copies, samples};
-pub use entries::{IndexView, Mix, Sample, Slot, Tally, default_of, look_up, mix};
+pub use claims::{Fragment, Weighings, find_copies};
+pub use entries::{IndexView, Mix, Sample, Slot, Tally, default_of, look_up, mix, samples};
 pub use free::Freelist;
 pub use header::header_findings;
 pub use key::{Ascent, Bounds, Key, KeyOrder, KeyRanges, encode_value};
@@ -35,7 +36,8 @@ pub use leftovers::Leftovers;
 pub use pages::{Pages, SCHEMA_TREE, UNPLACED_TREE, Use, View};
 pub use records::{Payload, Record, Scratch, recycle, whole_record};
 pub use shape::{ExpectedShape, Fit};
-pub use tree::{Gap, Placement, Tree, Trees, Unit};
+pub use tree::{Gap, Tree, Trees};
+pub use unit::{Placement, Unit};
 
 use crate::format::PageNo;
 pub use crate::layout::Look;

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::chains::Chain;
-use super::{Unit, header};
+use super::unit::Unit;
 use crate::btree::{BtreePage, Cell, FoundCells, PageKind, header_offset};
-use crate::format::{Header, PageNo};
+use crate::format::{HEADER_LEN, Header, Image, PageNo};
 use crate::layout::{Look, Summary};
-use crate::pager::{Image, Pager};
+use crate::pager::{Pager, looks_like_pointer_map};
 use crate::schema::ObjectId;
+use crate::thresholds::PAGES_FOR_A_SETTING;
 
 /// Stands for `sqlite_schema`, which has no row of its own.
 pub const SCHEMA_TREE: ObjectId = ObjectId(u32::MAX);
@@ -65,7 +65,7 @@ pub struct View {
 
 impl View {
     pub fn new(mut pager: Pager, mut summaries: Arc<Vec<Summary>>) -> Self {
-        pager.geometry.pointer_maps = header::find_pointer_maps(&pager, &mut summaries);
+        pager.geometry.pointer_maps = find_pointer_maps(&pager, &mut summaries);
         Self { pager, summaries }
     }
 }
@@ -94,7 +94,7 @@ pub struct Pages {
 impl Pages {
     /// No page has an owner yet.
     pub fn new(view: &View) -> Self {
-        let (View { pager, summaries }, header) = (view.clone(), header::read(&view.pager));
+        let (View { pager, summaries }, header) = (view.clone(), read_header(&view.pager));
         let is_credible = header.has_sound_layout() || header.has_sound_settings();
         let in_header = header.page_count().filter(|_| is_credible);
         // A commit's size includes the zeros by which a file is grown in chunks.
@@ -209,4 +209,42 @@ impl Pages {
         let interior = self.summary(page).sound_kind().is_some_and(|kind| !kind.is_leaf());
         interior.then(|| self.with_btree(page, children)).flatten().unwrap_or_default()
     }
+}
+
+/// A chain that cannot simply be followed.
+#[derive(Clone, Debug, Default)]
+pub struct Chain {
+    /// Its pages as far as they are known. `None` stands for one whose bytes are lost.
+    pub pages: Vec<Option<PageNo>>,
+    /// Why the bytes that it does give may be wrong.
+    pub doubt: Option<&'static str>,
+    /// Another cell claims some of its pages.
+    pub is_shared: bool,
+    /// The page at which it goes wrong.
+    pub fault_at: Option<PageNo>,
+}
+
+fn read_header(pager: &Pager) -> Header {
+    pager.page(PageNo::FIRST).map_or(Header([0; HEADER_LEN]), |image| Header::new(&image.bytes))
+}
+
+/// Decides whether the file has pointer maps, and marks them.
+fn find_pointer_maps(pager: &Pager, summaries: &mut Arc<Vec<Summary>>) -> bool {
+    let (geometry, header) = (pager.geometry, read_header(pager));
+    let places = PageNo::up_to(summaries.len() as u32).filter(|&page| geometry.pointer_map_for(page) == Some(page));
+    let (mut maps, mut others) = (0, 0);
+    for page in places.clone().take(PAGES_FOR_A_SETTING) {
+        if summaries[page.index()].sound_kind().is_some() {
+            others += 1;
+        } else if pager.page(page).is_some_and(|image| looks_like_pointer_map(&image.bytes[..geometry.usable()])) {
+            maps += 1;
+        }
+    }
+    let has_maps = maps > others || (maps == others && header.has_sound_settings() && header.largest_root() != 0);
+    for page in places.filter(|_| has_maps) {
+        if summaries[page.index()].look != Look::Missing {
+            Arc::make_mut(summaries)[page.index()] = Summary { look: Look::PointerMap, ..Summary::default() };
+        }
+    }
+    has_maps
 }

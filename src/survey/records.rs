@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use super::pages::Pages;
-use super::tree::Unit;
+use super::unit::Unit;
 use crate::btree::{BtreePage, Cell, Datum, Field, header_offset, parse_fields};
-use crate::format::{PageNo, Value, varint};
-use crate::pager::{Image, Place};
+use crate::format::{Image, PageNo, Value, varint};
+use crate::pager::Place;
 
 /// A record on a sound page.
 pub struct Record<'a> {

@@ -2,63 +2,15 @@
 
 use std::cmp::Ordering;
 
-use super::claims::samples;
-use super::entries::Sample;
 use super::key::{Bounds, Key, KeyOrder};
 use super::pages::{Pages, SCHEMA_TREE, UNPLACED_TREE};
 use super::shape::{ExpectedShape, Fit};
-use crate::btree::{Cell, leading_values};
+use super::unit::{Placement, Unit};
+use crate::btree::Cell;
 use crate::format::{FileSettings, PageNo, TreeKind, limits};
+use crate::pager::leading_values;
 use crate::schema::{Definition, ObjectId, Schema};
-use crate::thresholds::{CHILDREN_OF_AN_INTERIOR_PAGE, SAMPLED_RECORDS};
-
-/// How a page came to be in its tree, the surest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Placement {
-    /// Pointers lead to it from the root.
-    Attached,
-    /// It was cut off with its parent, which points to it.
-    Grafted,
-    /// It was cut off alone, and fills a gap.
-    Adopted,
-    /// Several tables could own it; it resembles this one most.
-    Guessed,
-    /// It fills no gap in a file that mixes moments, or a freelist that is wrong elsewhere lists it.
-    Displaced,
-    /// It is on the freelist, but the file mixes moments, so the freelist may be the stale one.
-    Freed,
-}
-
-/// A page of records, or one record of an interior page of an index-like tree.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Unit {
-    pub page: PageNo,
-    cell: u16,
-    pub placement: Placement,
-}
-
-impl Unit {
-    const WHOLE: u16 = u16::MAX;
-
-    pub fn page(page: PageNo, placement: Placement) -> Self {
-        Self { page, cell: Self::WHOLE, placement }
-    }
-
-    pub fn divider(page: PageNo, cell: usize, placement: Placement) -> Self {
-        Self { page, cell: cell as u16, placement }
-    }
-
-    /// Its share of its page's cells.
-    pub fn among<'a>(&self, cells: &'a [Cell]) -> &'a [Cell] {
-        self.cell().map_or(cells, |at| cells.get(at..=at).unwrap_or_default())
-    }
-
-    /// The one cell, unless the unit is the whole page.
-    #[inline]
-    pub fn cell(&self) -> Option<usize> {
-        (self.cell != Self::WHOLE).then_some(self.cell.into())
-    }
-}
+use crate::thresholds::CHILDREN_OF_AN_INTERIOR_PAGE;
 
 /// A pointer that does not lead to what it should.
 #[derive(Clone, Debug)]
@@ -206,20 +158,6 @@ impl Tree {
         let from = gap.bounds.low.as_ref().map_or(0, |low| self.units_up_to(pages, low));
         let within = |unit: &&Unit| self.span(pages, unit).is_none_or(|(first, _)| gap.bounds.contains(&first));
         self.units[from..].iter().take_while(within).filter(returned).take(enough).count()
-    }
-
-    /// The record with this key, in a table whose units are in order.
-    pub fn sample(&self, pages: &Pages, key: &Key) -> Option<Sample> {
-        let (page, cell) = self.find(pages, key)?;
-        Sample::of(pages, &pages.pager.page(page)?.bytes, &cell)
-    }
-
-    /// Whether this table has one of the rows at or below `top`, which makes that its page from another moment.
-    pub fn repeats_rows(&self, pages: &Pages, top: PageNo) -> bool {
-        let is_repeated = |row: &Sample| {
-            row.key(self).and_then(|key| self.sample(pages, &key)).is_some_and(|own| own.values == row.values)
-        };
-        self.is_table && self.is_ordered() && samples(pages, top, SAMPLED_RECORDS).iter().any(is_repeated)
     }
 
     /// The cell with this key, in a table whose units are in order.

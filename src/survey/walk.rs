@@ -6,7 +6,8 @@ use rayon::prelude::*;
 
 use super::key::Bounds;
 use super::pages::{Pages, Use};
-use super::tree::{Gap, Placement, Tree, Unit};
+use super::tree::{Gap, Tree};
+use super::unit::{Placement, Unit};
 use crate::format::{PageNo, limits};
 
 /// Children of one page that are judged by one thread at a time.

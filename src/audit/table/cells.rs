@@ -1,22 +1,13 @@
 //! Reading the rows of a page that cannot simply be taken whole.
 
-use super::trust::Trust;
+use super::trust::OpenPage;
 use super::{DoubtfulKeys, TableRows, ranges};
 use crate::btree::{Cell, Certainty};
 use crate::finding::{Code, Finding};
 use crate::format::PageNo;
 use crate::report::Origin;
 use crate::rows::{Data, Reading, Reject, RowReader, SingleRow};
-use crate::survey::{Bounds, Key, Survey, Tree, Unit, mix};
-
-/// A unit that is not among the settled ones.
-#[derive(Clone, Copy)]
-pub struct OpenPage {
-    pub unit: Unit,
-    pub trust: Trust,
-    /// Its records are all sound, so it can be settled again if its rows are all judged alike.
-    pub is_plain: bool,
-}
+use crate::survey::{Bounds, Key, Survey, Tree, mix};
 
 /// A row as one page has it.
 pub struct Candidate {

@@ -2,7 +2,6 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::cells::OpenPage;
 use super::{DoubtfulKeys, TableRows, ranges};
 use crate::audit::PageAudit;
 use crate::finding::{Code, Finding};
@@ -22,6 +21,15 @@ pub enum Trust {
     MayBeAnothers,
     /// The pointers have no place for it, and nothing shows that they are the ones out of date.
     MayBeOlder,
+}
+
+/// A unit that is not among the settled ones.
+#[derive(Clone, Copy)]
+pub struct OpenPage {
+    pub unit: Unit,
+    pub trust: Trust,
+    /// Its records are all sound, so it can be settled again if its rows are all judged alike.
+    pub is_plain: bool,
 }
 
 /// The tree with its units in order, and a warning if that order is a guess.

@@ -1,6 +1,10 @@
 //! Which of the rows on open pages are live, and the choice among versions of one row.
 //!
 //! Only pages whose keys overlap are held in memory together. One whose rows are all judged alike stays a page number.
+//!
+//! Of two versions, the one that is whole, that an index lists, or that lies later in the file wins. In a file that mixes
+//! moments, a row is noted if an index contradicts it, another page has its key, or it has overflow pages. So is a row on
+//! a page that no pointer leads to, unless the file has outgrown its header and an index or the page's parent vouches for it.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -8,9 +12,9 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::cells::{Candidate, OpenPage, PageRows};
+use super::cells::{Candidate, PageRows};
 use super::compare::DISPUTED;
-use super::trust::Trust;
+use super::trust::{OpenPage, Trust};
 use super::{DoubtfulKeys, TableRows};
 use crate::btree::Certainty;
 use crate::finding::Findings;

@@ -9,8 +9,7 @@ use std::ops::Range;
 use crate::btree::{BtreePage, Cell, PageKind, header_offset, parse_fields};
 use crate::carve::cell_layout::Hit;
 use crate::carve::evidence::Evidence;
-use crate::format::Value;
-use crate::pager::Image;
+use crate::format::{Image, Value};
 
 /// With this many cells, a column that rises with the rowid does not do so by chance.
 const RISING_CELLS: usize = 3;

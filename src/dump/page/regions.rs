@@ -6,8 +6,8 @@ use super::cells::{CellView, Reader};
 use super::region::{Part, Region};
 use crate::btree::{BtreePage, Cell, Certainty, header_offset};
 use crate::dump::page_facts::{Kind, PageFacts};
-use crate::format::{HEADER_LEN, PageNo, u32_at};
-use crate::pager::{Image, Place, Trunk};
+use crate::format::{HEADER_LEN, Image, PageNo, u32_at};
+use crate::pager::{Place, Trunk};
 use crate::survey::{Look, Use};
 use crate::words::counted;
 

@@ -1,10 +1,9 @@
 //! Rows and values from a table's indexes.
 
 use crate::audit::{TableRows, Taken};
-use crate::format::Value;
+use crate::plan::stream::indexed_row;
 use crate::report::Origin;
-use crate::rows::{Reading, RowReader, SingleRow, Unknown};
-use crate::survey::Key;
+use crate::rows::RowReader;
 
 /// Fills the unknown fields of surviving rows.
 pub fn complete_rows(reader: &RowReader<'_>, table: &mut TableRows) {
@@ -37,16 +36,4 @@ pub fn add_rows(reader: &RowReader<'_>, table: &mut TableRows, wholly: bool, may
             }
         }
     }
-}
-
-/// The row that the entries with this key make, if they have a value and the table can take it.
-pub fn indexed_row(reader: &RowReader<'_>, table: &TableRows, key: &Key) -> Option<SingleRow> {
-    let indexed = table.entries.values(reader, key).filter(|indexed| !indexed.values.is_empty())?;
-    let unknown = reader.fields().filter(|&field| indexed.value(field).is_none()).map(Unknown::entirely).collect();
-    let values =
-        (0..reader.table.fields.len()).map(|field| indexed.value(field).map(Value::into_owned).unwrap_or_default());
-    let doubt = indexed.is_split.then_some("its indexes disagree on a value");
-    let mut row = Reading { doubt, ..Reading::new(values.collect(), unknown) };
-    reader.conform(&mut row);
-    row.breach.is_none().then(|| SingleRow::of(row, None, Origin::Index))
 }

@@ -4,8 +4,8 @@ use foldhash::{HashMap, HashSet};
 
 use crate::audit::{PageAudit, TableRows};
 use crate::btree::{BtreePage, Cell, header_offset};
-use crate::format::{PageNo, u32_at};
-use crate::pager::{Image, Place};
+use crate::format::{Image, PageNo, u32_at};
+use crate::pager::Place;
 use crate::report::Origin;
 use crate::rows::RowReader;
 use crate::survey::{Key, Look, Payload, Survey, Use};

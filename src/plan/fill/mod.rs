@@ -13,7 +13,6 @@ mod unique;
 
 pub use backup::{Backup, is_telling};
 pub use fillers::{FilledRow, is_unique};
-pub use from_indexes::indexed_row;
 pub use mirror::Mirrored;
 
 use self::images::SpareImages;

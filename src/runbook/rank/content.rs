@@ -1,59 +1,16 @@
 //! What the copies' own rows say of their order, and of each other.
 
-use std::cmp::Ordering;
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::MergeAdvice;
 use super::judge::Probed;
-use crate::carve::counter;
 use crate::error::Result;
 use crate::plan::{Difference, Plan, RecoveryOptions};
 use crate::source::{ReadOptions, Source, with_threads};
 
 /// Pairs of copies that are compared row by row, for their order and again for a merge. Each takes a reading of both.
 const COMPARED_PAIRS: usize = 8;
-
-/// The numbers in a database that rise as it is used.
-#[derive(Clone, Default)]
-pub struct Marks {
-    /// AUTOINCREMENT counters, which only a migration lowers.
-    counters: BTreeMap<String, i64>,
-    /// The highest rowids, which fall when the last rows are deleted.
-    rowids: BTreeMap<String, i64>,
-    /// The header's count of commits. It stands still in WAL mode, and a backup may start it afresh.
-    commits: u32,
-}
-
-/// Whether each side is ahead in any table that both have.
-fn leads(a: &BTreeMap<String, i64>, b: &BTreeMap<String, i64>) -> [bool; 2] {
-    let any = |order| a.iter().any(|(table, own)| b.get(table).is_some_and(|theirs| own.cmp(theirs) == order));
-    [any(Ordering::Greater), any(Ordering::Less)]
-}
-
-impl Marks {
-    pub fn of(plan: &Plan) -> Self {
-        let pages = &plan.survey.pages;
-        let commits = if pages.pager.counts_commits() { pages.header.change_counter() } else { 0 };
-        let mut marks = Self { commits, ..Self::default() };
-        for (id, name) in plan.own_tables() {
-            let last = plan.last_rowid(id);
-            marks.rowids.extend(last.map(|last| (name.to_owned(), last)));
-            let counts = plan.survey.schema.table(id).is_some_and(|table| table.autoincrement);
-            let counter = counts.then(|| counter(&plan.survey, name).max(last)).flatten();
-            marks.counters.extend(counter.map(|counter| (name.to_owned(), counter)));
-        }
-        marks
-    }
-
-    fn is_ahead_of(&self, other: &Self) -> bool {
-        match leads(&self.counters, &other.counters) {
-            [false, false] => leads(&self.rowids, &other.rowids) == [true, false] && self.commits >= other.commits,
-            by_counters => by_counters == [true, false],
-        }
-    }
-}
 
 pub fn with_plan<T: Send>(path: &Path, options: &RecoveryOptions, read: impl FnOnce(&Plan) -> T + Send) -> Result<T> {
     with_threads(&options.read, || Ok(read(&Plan::build(Arc::new(Source::open(path, &options.read)?), options, &())?)))
@@ -96,8 +53,8 @@ pub fn merge_advice(best: &Probed, others: &[&Probed], read: &ReadOptions) -> Op
         let [current, other] = if in_use(other) > in_use(best) { [other, best] } else { [best, other] };
         let Some(tables) = differences([current, other], read) else { continue };
         let [only_current, only_other] = [0, 1].map(|side| tables.iter().map(|table| table.only[side]).sum());
-        let parted = tables.iter().any(|table| table.has_parted)
-            || leads(&current.marks.counters, &other.marks.counters) == [true; 2];
+        let parted =
+            tables.iter().any(|table| table.has_parted) || current.marks.counter_leads(&other.marks) == [true; 2];
         let (current, other) = (current.found.path.clone(), other.found.path.clone());
         let advice = Some(MergeAdvice { current, other, only_current, only_other, parted });
         match advice.filter(|_| only_current > 0 && only_other > 0) {

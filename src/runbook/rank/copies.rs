@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::age::Moment;
-use super::content::Marks;
 use super::discover::Found;
 use super::judge::Probed;
+use super::marks::Marks;
 use crate::platform::with_suffix;
 use crate::report::{FileRole, Report};
 use crate::runbook::Health;

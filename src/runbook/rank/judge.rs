@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::path::PathBuf;
 
 use super::age::Moment;
-use super::content::Marks;
 use super::discover::Found;
+use super::marks::Marks;
 use super::{Health, Verdict};
 use crate::plan::RecoveryOptions;
 use crate::report::TableStatus;

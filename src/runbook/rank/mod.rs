@@ -5,6 +5,7 @@ mod content;
 mod copies;
 mod discover;
 mod judge;
+mod marks;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -19,9 +20,10 @@ use serde::{Deserialize, Serialize};
 
 pub use age::{Age, AgeOrigin};
 
-use self::content::{Marks, with_plan};
+use self::content::with_plan;
 use self::discover::Found;
 use self::judge::{Probed, Wanted};
+use self::marks::Marks;
 use super::{Health, json_path};
 use crate::assess::assessment;
 use crate::error::{Error, ErrorKind, Result};

@@ -1,7 +1,7 @@
 //! Looks for the reason why a full-text index fails its check, before it is taken to be out of step: its trigger may
 //! index other text than the content has, and an older SQLite spells reals with fewer digits.
 
-use super::check::{CheckResult, compare_with, read_terms};
+use super::compare::{CheckResult, compare_with, read_terms};
 use super::text::{Feeds, Text, define_unicode_case, spells_reals};
 use super::{Search, VIEW_STEPS_PER_BYTE, coverage, option};
 use crate::format::quote_identifier;

@@ -1,6 +1,7 @@
 //! Full-text and R-tree tables: which can be copied, and how the others are made to agree with their content.
 
 mod check;
+mod compare;
 mod coverage;
 mod decide;
 mod explain;
@@ -12,7 +13,8 @@ mod text;
 
 use std::collections::BTreeMap;
 
-pub use check::{CheckResult, check};
+pub use check::check;
+pub use compare::CheckResult;
 use decide::Action;
 pub use decide::{RowAction, SearchFault, SearchPlan, SearchPlans};
 pub use rtree::{each_box, tables_of_boxes};

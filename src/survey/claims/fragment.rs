@@ -1,8 +1,7 @@
 //! A page that was cut off, with whatever hangs from it.
 
-use crate::btree::leading_values;
 use crate::format::PageNo;
-use crate::survey::entries::Sample;
+use crate::pager::leading_values;
 use crate::survey::pages::Pages;
 use crate::survey::shape::Shape;
 use crate::survey::walk::sample_leaves;
@@ -33,11 +32,6 @@ impl Fragment {
         }
         shape
     }
-}
-
-/// Up to `each` records from each of a few pages at or below `top`.
-pub fn samples(pages: &Pages, top: PageNo, each: usize) -> Vec<Sample> {
-    sample_leaves(pages, top).into_iter().flat_map(|leaf| Sample::spread(pages, leaf, each)).collect()
 }
 
 /// The pages that are no other such page's child.

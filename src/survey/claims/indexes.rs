@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use super::{Case, ClaimLists, Evidence, samples};
+use super::{Case, ClaimLists, Evidence};
 use crate::schema::ObjectId;
 use crate::survey::Survey;
-use crate::survey::entries::{IndexView, look_up};
+use crate::survey::entries::{IndexView, look_up, samples};
 use crate::thresholds::{MOST_SAMPLES, SAMPLED_RECORDS};
 
 /// Each batch reads the indexes once, and takes memory for each of its cases.

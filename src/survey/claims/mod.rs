@@ -12,7 +12,7 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 pub use copies::find_copies;
-pub use fragment::{Fragment, samples, tops};
+pub use fragment::{Fragment, tops};
 
 use self::case::{Case, ClaimLists, Decision};
 use self::evidence::{Claim, Evidence, clear_winner};

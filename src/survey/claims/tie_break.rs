@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Case, Claim, ClaimLists, Decision, Evidence, clear_winner, samples};
+use super::{Case, Claim, ClaimLists, Decision, Evidence, clear_winner};
 use crate::format::{Encoding, PageNo, Value};
 use crate::schema::{Collation, ObjectId};
 use crate::survey::key::encode_value;
 use crate::survey::walk::sample_leaves;
-use crate::survey::{Key, Placement, Sample, Survey, Tree};
+use crate::survey::{Key, Placement, Sample, Survey, Tree, samples};
 use crate::thresholds::{CLEAR_RESEMBLANCE, COMPARED_RECORDS, SAMPLED_PAGES, WINNING_LEAD};
 
 /// Bytes of a value by which it is compared.

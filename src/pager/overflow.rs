@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::{Cell, Field, parse_fields};
+use super::Pager;
+use crate::btree::{Cell, Field, parse_fields};
 use crate::format::{PageNo, Value, u32_at, varint};
-use crate::pager::Pager;
 
 /// A look never reads further than this, so that many cells that share one long chain cost little.
 const LOOK_BYTES: usize = 1 << 17;

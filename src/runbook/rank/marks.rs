@@ -1,0 +1,52 @@
+//! What shows that one copy has been used for longer than another.
+
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+
+use crate::carve::counter;
+use crate::plan::Plan;
+
+/// The numbers in a database that rise as it is used.
+#[derive(Clone, Default)]
+pub struct Marks {
+    /// AUTOINCREMENT counters, which only a migration lowers.
+    counters: BTreeMap<String, i64>,
+    /// The highest rowids, which fall when the last rows are deleted.
+    rowids: BTreeMap<String, i64>,
+    /// The header's count of commits. It stands still in WAL mode, and a backup may start it afresh.
+    commits: u32,
+}
+
+/// Whether each side is ahead in any table that both have.
+fn leads(a: &BTreeMap<String, i64>, b: &BTreeMap<String, i64>) -> [bool; 2] {
+    let any = |order| a.iter().any(|(table, own)| b.get(table).is_some_and(|theirs| own.cmp(theirs) == order));
+    [any(Ordering::Greater), any(Ordering::Less)]
+}
+
+impl Marks {
+    pub fn of(plan: &Plan) -> Self {
+        let pages = &plan.survey.pages;
+        let commits = if pages.pager.counts_commits() { pages.header.change_counter() } else { 0 };
+        let mut marks = Self { commits, ..Self::default() };
+        for (id, name) in plan.own_tables() {
+            let last = plan.last_rowid(id);
+            marks.rowids.extend(last.map(|last| (name.to_owned(), last)));
+            let counts = plan.survey.schema.table(id).is_some_and(|table| table.autoincrement);
+            let counter = counts.then(|| counter(&plan.survey, name).max(last)).flatten();
+            marks.counters.extend(counter.map(|counter| (name.to_owned(), counter)));
+        }
+        marks
+    }
+
+    /// Whether each side has an AUTOINCREMENT counter that is ahead of the other's.
+    pub fn counter_leads(&self, other: &Self) -> [bool; 2] {
+        leads(&self.counters, &other.counters)
+    }
+
+    pub fn is_ahead_of(&self, other: &Self) -> bool {
+        match self.counter_leads(other) {
+            [false, false] => leads(&self.rowids, &other.rowids) == [true, false] && self.commits >= other.commits,
+            by_counters => by_counters == [true, false],
+        }
+    }
+}
