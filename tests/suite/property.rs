@@ -60,6 +60,16 @@ fn allowed(share: f64, cases: usize) -> f64 {
     (mean + 3.0 * mean.sqrt()).ceil()
 }
 
+/// How badly a seed fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Failure {
+    /// A surviving row is not back as it was, and the report says so.
+    MissedRow,
+    /// Something in the report is wrong, but it does not say `complete`.
+    UntrueReport,
+    FalselyComplete,
+}
+
 /// What came of salvaging one wreck.
 enum Trial {
     Judged(Box<Outcome>),
@@ -92,6 +102,16 @@ impl Trial {
         }
     }
 
+    fn gravity(&self) -> Failure {
+        let is_recall =
+            |outcome: &Outcome| outcome.verdict.broken.iter().all(|it| it.promise == Promise::SurvivorsReturn);
+        match self {
+            Self::Judged(outcome) if outcome.report.complete => Failure::FalselyComplete,
+            Self::Judged(outcome) if is_recall(outcome) => Failure::MissedRow,
+            _ => Failure::UntrueReport,
+        }
+    }
+
     fn write(&self, truth: &Truth, folder: &Path) {
         fs::write(folder.join("truth.db"), &truth.image).unwrap();
         if let Self::Judged(outcome) = self {
@@ -104,19 +124,22 @@ impl Trial {
     }
 }
 
-/// Whether the seed failed, and its verdict.
-fn check(seed: u64) -> (bool, Verdict) {
+/// How the seed failed, if it did, and its verdict.
+fn check(seed: u64) -> (Option<Failure>, Verdict) {
     let scenario = seed.checked_sub(BASIC).map_or_else(|| Scenario::seeded(seed), Scenario::basic);
     let truth = scenario.truth().expect("the script is valid");
     let wreck = scenario.wreck(&truth);
     let trial = Trial::run(&truth, &wreck);
     let failure = trial.failure();
     if let Some((promise, line)) = &failure {
-        eprintln!("seed {seed}: {:?}, {:?}: {line}", wreck.applied, scenario.ending);
+        eprintln!("seed {seed}: {:?}, {:?}, {:?}: {line}", trial.gravity(), wreck.applied, scenario.ending);
         let folder = keep(seed, &wreck.files).inspect(|folder| trial.write(&truth, folder));
         shrink(seed, scenario, *promise, folder.as_deref());
     }
-    (failure.is_some(), if let Trial::Judged(outcome) = trial { outcome.verdict } else { Verdict::default() })
+    (
+        failure.map(|_| trial.gravity()),
+        if let Trial::Judged(outcome) = trial { outcome.verdict } else { Verdict::default() },
+    )
 }
 
 fn shrink(seed: u64, scenario: Scenario, promise: Option<Promise>, kept: Option<&Path>) {
@@ -138,7 +161,7 @@ fn shrink(seed: u64, scenario: Scenario, promise: Option<Promise>, kept: Option<
     }
 }
 
-fn check_all(seeds: &[u64]) -> BTreeMap<u64, (bool, Verdict)> {
+fn check_all(seeds: &[u64]) -> BTreeMap<u64, (Option<Failure>, Verdict)> {
     let next = AtomicUsize::new(0);
     let work = || {
         let taken = std::iter::from_fn(|| seeds.get(next.fetch_add(1, Ordering::Relaxed)));
@@ -193,14 +216,18 @@ fn combined_damage_keeps_the_promises() {
     let known = known.split_whitespace().map(|seed| seed.parse().unwrap());
     let results = check_all(&Vec::from_iter(range.clone().chain(known).collect::<BTreeSet<_>>()));
     // The known seeds are no fair sample, so they stay out of the shares.
-    let sample: Vec<_> = results.range(range).map(|(&seed, (_, verdict))| (seed, verdict)).collect();
+    let sample: Vec<_> = results.range(range.clone()).map(|(&seed, (_, verdict))| (seed, verdict)).collect();
     let excesses = summarise(&sample);
-    let failed: Vec<_> = results.iter().filter(|(_, (failed, _))| *failed).map(|(seed, _)| seed).collect();
+    let mut failures = BTreeMap::new();
+    results.range(range).filter_map(|(_, (failure, _))| *failure).for_each(|it| *failures.entry(it).or_insert(0) += 1);
+    eprintln!("of {} seeds in a row: {failures:?}", sample.len());
+    let failed: Vec<_> = results.iter().filter(|(_, (failure, _))| failure.is_some()).map(|(seed, _)| seed).collect();
     eprintln!("{} of {} seeds fail", failed.len(), results.len());
     let open: BTreeSet<u64> = OPEN_SEEDS.split_whitespace().map(|seed| seed.parse().unwrap()).collect();
     let unexpected: Vec<_> = failed.iter().filter(|seed| !open.contains(seed)).collect();
     assert!(unexpected.is_empty(), "seeds {unexpected:?} fail; run some with RESCUE_SEED_LIST");
-    let mended: Vec<_> = open.iter().filter(|seed| results.get(seed).is_some_and(|(failed, _)| !failed)).collect();
+    let mended: Vec<_> =
+        open.iter().filter(|seed| results.get(seed).is_some_and(|(failure, _)| failure.is_none())).collect();
     assert!(mended.is_empty(), "seeds {mended:?} now hold; take them out of property_open_seeds.txt");
     assert!(excesses.is_empty(), "too many: {excesses:#?}");
 }
