@@ -20,6 +20,7 @@ mod hostile;
 mod limits;
 mod live;
 mod logs;
+mod manual;
 mod merge;
 mod older_sqlite;
 mod owners;
