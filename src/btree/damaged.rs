@@ -188,6 +188,21 @@ fn shows_deletions(usable: &[u8], kind: PageKind, chosen: &[Candidate]) -> bool 
     has_stale_pointer || chosen.iter().any(|it| it.maybe_freed)
 }
 
+/// For each cell, whether pointers lead into the middle of the cells in its unbroken run. Then the run is another page's,
+/// and a pointer that does fit is no proof. One such pointer can be a changed byte.
+fn in_foreign_run(page: &BtreePage<'_>, chosen: &[Candidate], seams: &[bool]) -> Vec<bool> {
+    let runs: Vec<_> =
+        seams.iter().scan(0, |run, &seam| Some(std::mem::replace(run, *run + usize::from(!seam)))).collect();
+    let mut misses = vec![0usize; runs.len()];
+    for pointer in page.pointers() {
+        let at = chosen.partition_point(|it| it.cell.end <= pointer);
+        if chosen.get(at).is_some_and(|it| it.cell.start < pointer) {
+            misses[runs[at]] += 1;
+        }
+    }
+    runs.iter().map(|&run| misses[run] > 1).collect()
+}
+
 fn judge(
     image: &Image<'_>,
     usable: &[u8],
@@ -211,11 +226,13 @@ fn judge(
     let run_start = seams.iter().rposition(|seam| !seam).map_or(0, |at| at + 1);
 
     let shows_deletions = page.is_none() && shows_deletions(usable, kind, chosen);
+    let is_foreign = page.map(|page| in_foreign_run(page, chosen, &seams)).unwrap_or_default();
 
     let mut cells = Vec::new();
     for (at, candidate) in chosen.iter().enumerate() {
         let seam_before = at > 0 && seams[at - 1];
         let certainty = match page {
+            _ if candidate.listed && at < run_start && is_foreign.get(at) == Some(&true) => Certainty::Loose,
             _ if candidate.listed => Certainty::Listed,
             Some(page) if candidate.cell.start < page.header.content_start => continue,
             _ if !seam_before && !seams[at] && !candidate.distinctive => continue,

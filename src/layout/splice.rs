@@ -51,8 +51,12 @@ fn with_every_cr(raw: &[u8]) -> Vec<u8> {
 }
 
 impl Splicer<'_> {
+    /// The cells of a table's interior page have no sizes to check, so each must also name a page of this file.
     fn tiles(&self, bytes: &[u8]) -> bool {
-        BtreePage::parse(bytes, self.header_at, self.geometry).is_some_and(|page| page.tiles(|_| ()))
+        let page = BtreePage::parse(bytes, self.header_at, self.geometry).filter(|page| page.tiles(|_| ()));
+        page.is_some_and(|page| {
+            page.kind.has_records() || leading_cells(&page, self.file, self.geometry).len() == page.header.cell_count
+        })
     }
 
     /// Tries the explanation that a transfer in text mode made `lost` CRLFs into LFs.
@@ -76,19 +80,14 @@ impl Splicer<'_> {
         Some(Patch { bytes, doubt })
     }
 
-    /// Tries the explanation that the shift lies in the unused middle of a table's interior page. Such a page's cells
-    /// have no sizes to check, so they are believed only all together.
+    /// Tries the explanation that the shift lies in the unused middle of a table's interior page.
     fn interior_across_gap(&self, bytes: &[u8], drift: i64) -> Option<Patch> {
         let page = BtreePage::parse(bytes, self.header_at, self.geometry).filter(|page| !page.kind.has_records())?;
         let gap = page.pointer_array().end..page.header.content_start;
         let cells = self.file.read(self.offset.checked_add_signed(gap.end as i64 + drift)?, bytes.len() - gap.end);
         let spliced = [&bytes[..gap.start], &vec![0; gap.len()], &cells].concat();
-        let is_whole = |bytes: &[u8]| {
-            let page = BtreePage::parse(bytes, self.header_at, self.geometry).filter(|page| page.tiles(|_| ()));
-            page.is_some_and(|page| leading_cells(&page, self.file, self.geometry).len() == page.header.cell_count)
-        };
         let has_room = drift >= -(gap.len() as i64) && spliced.len() == bytes.len();
-        (has_room && is_whole(&spliced) && !is_whole(bytes)).then_some(Patch { bytes: spliced, doubt: gap })
+        (has_room && self.tiles(&spliced) && !self.tiles(bytes)).then_some(Patch { bytes: spliced, doubt: gap })
     }
 
     /// Puts each cell back at its pointer's offset, looking for it from no drift to the whole drift. Also says whether

@@ -63,3 +63,44 @@ fn removed_bytes_cost_only_their_own_rows() {
         }
     }
 }
+
+#[test]
+fn a_byte_lost_behind_an_interior_page_is_not_taken_for_one_of_its_line_ends() {
+    let dir = Workdir::new();
+    // The root keeps the lines of its time as a leaf in its unused space.
+    dir.sql(
+        "good.db",
+        "PRAGMA page_size = 1024; PRAGMA secure_delete = OFF; CREATE TABLE t(body TEXT);
+         WITH n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 60)
+         INSERT INTO t SELECT printf('line %d%.*c', i, 20 + i * 7 % 30, '.') || char(10) FROM n",
+    );
+    let (good, all) = (dir.read("good.db"), "SELECT rowid, body FROM t");
+    for removed in [0, 3, 8, 13].map(|within| 2 * PAGE + within) {
+        dir.write("a.db", [&good[..removed], &good[removed + 1..]].concat());
+        let run = dir.run("salvage a.db -o out.db --allow-partial --overwrite");
+        assert!(!run.out.contains("text-mode"), "{}", run.out);
+        assert_eq!(dir.ask("out.db", all), dir.ask("good.db", all), "without byte {removed}");
+    }
+}
+
+#[test]
+fn deleted_rows_that_slid_under_a_live_header_are_noted() {
+    let dir = Workdir::new();
+    let fill = |table: &str, length: usize| {
+        format!(
+            "CREATE TABLE {table}(body TEXT); WITH n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 20)
+             INSERT INTO {table} SELECT printf('{table} %02d%.{length}c', i, '.') FROM n;"
+        )
+    };
+    let (live, gone) = (fill("live", 36), fill("gone", 33));
+    dir.sql(
+        "good.db",
+        &format!("PRAGMA page_size = {PAGE}; PRAGMA secure_delete = OFF; {live} {gone} DROP TABLE gone"),
+    );
+    // Page 2 keeps its header and its first ten pointers, and goes on as the free page 3 did, up to a cut.
+    let (good, kept) = (dir.read("good.db"), 8 + 2 * 10);
+    dir.write("a.db", [&good[..PAGE + kept], &good[2 * PAGE + kept..3 * PAGE - 100]].concat());
+    dir.run("salvage a.db -o out.db --allow-partial").exits(3);
+    let noted = "SELECT row_id FROM salvage_notes WHERE table_name = 'live'";
+    assert_eq!(dir.ask("out.db", &format!("SELECT count(*) FROM live WHERE rowid NOT IN ({noted})")), "0");
+}
