@@ -125,6 +125,13 @@ pub fn step(
 }
 
 impl Step {
+    /// Whether one text is the other with a further word behind it, so that no one character decides.
+    pub fn adds_a_word(&self) -> bool {
+        let (a, b) = (&self.texts.0, &self.texts.1);
+        let rest = b.strip_prefix(a.as_str()).or_else(|| a.strip_prefix(b.as_str()));
+        rest.is_some_and(|rest| rest.starts_with(' ') && rest.contains(|c: char| c.is_ascii_alphanumeric()))
+    }
+
     /// The first characters in which the texts differ, apart from ASCII case. `None` stands for the end of a text,
     /// so two of them mean that case is all the difference.
     pub fn deciding_characters(&self) -> [Option<char>; 2] {

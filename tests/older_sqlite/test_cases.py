@@ -215,6 +215,26 @@ class OverriddenNocase(Case):
                 self.assertEqual(self.salvage(3 if statements else 0)["reindex"], statements)
                 self.assert_same()
 
+    def test_another_tree_can_show_how_a_collation_of_the_applications_sorts(self):
+        lost = "CREATE TABLE t(x COLLATE own_order); CREATE INDEX i ON t(x); INSERT INTO t VALUES {};"
+        plain, mixed = "('Cloze'), ('Basic (new)'), ('Basic')", "('apple'), ('Basic')"
+        witness = (
+            "CREATE TABLE u(x COLLATE own_order PRIMARY KEY) WITHOUT ROWID;"
+            "INSERT INTO u VALUES ('noun'), ('adverb'), ('verb'), ('colour'), ('german'), ('english');"
+        )
+        for sql, order, statements in [
+            (lost.format(plain), str.casefold, ['REINDEX "i";']),
+            (lost.format(plain) + witness, str.casefold, []),
+            (lost.format(mixed) + witness, str.casefold, ['REINDEX "i";']),
+            (lost.format(plain) + witness, lambda text: text[::-1], ['REINDEX "i";']),
+        ]:
+            with self.subTest(sql):
+                self.make(sql, own_order=order)
+                self.zero("i", "1")
+                self.assertEqual(self.salvage(3 if statements else 0)["reindex"], statements)
+                self.execute(self.output, "".join(statements))
+                self.assert_same()
+
     def test_swapped_pages_are_not_taken_for_it(self):
         self.names(None)
         leaves = self.ask(self.source, "SELECT pageno FROM dbstat WHERE name = 'i' AND pagetype = 'leaf'")

@@ -4,15 +4,18 @@ use std::collections::BTreeSet;
 
 use super::definition::IndexSql;
 use crate::format::{Encoding, Value, quote_identifier};
+use crate::plan::IndexState;
 use crate::salvage::sqlite::{Db, Outcome, Streams, list};
 use crate::salvage::writer::Attempt;
 use crate::salvage::writer::tree::{Sorting, Trees};
 use crate::schema::{Collation, KeyPart, TextOrder, step};
 
-/// Neighbours that must bear an order out before it is believed. A wrong order passes about half of all pairs.
-const LEAST_PAIRS: u64 = 16;
+/// Neighbours that must bear an order out before it is believed: as many as the index has, within these bounds. A wrong
+/// order passes about half of all pairs.
+const LEAST_PAIRS: (u64, u64) = (5, 16);
 
-/// What a run of entries shows of the collations that only the application has.
+/// What runs of entries show of the collations that only the application has.
+#[derive(Default)]
 pub struct Evidence {
     /// Neighbours whose order such a collation decides.
     pairs: u64,
@@ -22,27 +25,65 @@ pub struct Evidence {
     characters: BTreeSet<Option<char>>,
 }
 
+fn is_custom(collation: &Collation) -> bool {
+    matches!(collation, Collation::Custom(_))
+}
+
 impl Evidence {
     /// Of the entries that a query gives.
     pub fn of(db: &Db, query: &str, parts: &[KeyPart], ignores_desc: bool) -> Outcome<Self> {
-        let mut evidence = Self { pairs: 0, contradictions: Default::default(), characters: BTreeSet::new() };
-        let (mut before, is_custom) = (Vec::new(), |collation: &Collation| matches!(collation, Collation::Custom(_)));
-        db.each_values(query, |entry| {
-            if let Some(step) =
-                step(parts, (&before, entry), &TextOrder::ALL, is_custom, (Encoding::Utf8, ignores_desc))
+        let (mut evidence, mut before) = (Self::default(), Vec::new());
+        db.each_values(query, |entry| evidence.add(parts, &mut before, entry, (Encoding::Utf8, ignores_desc)))?;
+        Ok(evidence)
+    }
+
+    /// Adds what the file's other sound trees show, if they and this index have one and the same such collation.
+    pub fn add_other_trees(&mut self, attempt: &Attempt<'_>, sql: &IndexSql<'_>) -> Outcome<()> {
+        let customs = |parts: &[KeyPart]| {
+            let mut found: Vec<_> = parts.iter().map(|part| part.collation.clone()).filter(is_custom).collect();
+            found.dedup();
+            found
+        };
+        let (schema, contents, own) = (attempt.schema(), attempt.contents, customs(&sql.index.parts));
+        let format = (contents.settings().geometry.encoding, contents.settings().ignores_desc);
+        for (id, _) in schema.objects().filter(|(id, _)| *id != sql.id && own.len() == 1) {
+            let (key, mut before) = (schema.table(id).and_then(|table| table.key.as_deref()), Vec::new());
+            if let Some(key) = key.filter(|key| customs(key) == own && contents.table_state(id).exact) {
+                contents.each_row(id, |row| {
+                    self.add(key, &mut before, &row.values[..key.len().min(row.values.len())], format);
+                    Ok(())
+                })?;
+            } else if let Some(index) = schema.index(id).filter(|index| customs(&index.parts) == own)
+                && contents.index_state(id) != IndexState::Damaged
             {
-                evidence.pairs += 1;
-                evidence.contradictions.iter_mut().zip(&step.agrees).for_each(|(count, it)| *count += u64::from(!it));
-                match step.deciding_characters() {
-                    [None, None] => drop(evidence.characters.insert(None)),
-                    pair => evidence
-                        .characters
-                        .extend(pair.into_iter().filter(|c| c.is_some_and(|c| !c.is_ascii_alphanumeric()))),
+                contents.each_entry(id, |entry| {
+                    self.add(&index.parts, &mut before, entry, format);
+                    Ok(())
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add(
+        &mut self,
+        parts: &[KeyPart],
+        before: &mut Vec<Value<'static>>,
+        entry: &[Value<'_>],
+        format: (Encoding, bool),
+    ) {
+        if let Some(step) = step(parts, (before, entry), &TextOrder::ALL, is_custom, format) {
+            self.pairs += 1;
+            self.contradictions.iter_mut().zip(&step.agrees).for_each(|(count, it)| *count += u64::from(!it));
+            match step.deciding_characters() {
+                [None, None] => drop(self.characters.insert(None)),
+                _ if step.adds_a_word() => {}
+                pair => {
+                    self.characters.extend(pair.into_iter().filter(|c| c.is_some_and(|c| !c.is_ascii_alphanumeric())))
                 }
             }
-            before = owned(entry);
-        })?;
-        Ok(evidence)
+        }
+        *before = owned(entry);
     }
 
     /// The order with the fewest contradictions, and whether it has none.
@@ -57,7 +98,7 @@ impl Evidence {
     /// how each character that matters sorts, and every order that they bear out gives that same index.
     pub fn vouches_for(&self, whole: &Self) -> bool {
         let is_unanimous = self.contradictions.iter().zip(whole.contradictions).all(|(&own, all)| own > 0 || all == 0);
-        let is_enough = self.pairs >= LEAST_PAIRS && 2 * self.pairs >= whole.pairs;
+        let is_enough = self.pairs >= whole.pairs.clamp(LEAST_PAIRS.0, LEAST_PAIRS.1) && 2 * self.pairs >= whole.pairs;
         whole.pairs == 0 || is_enough && is_unanimous && whole.characters.is_subset(&self.characters)
     }
 }

@@ -105,10 +105,12 @@ fn write(attempt: &Attempt<'_>, sql: &IndexSql<'_>, best: &Best, root: u32, is_s
         db.budget(ROW_STEPS_PER_BYTE)?;
         Evidence::of(db, query, parts, settings.ignores_desc)
     };
-    let survivors = evidence(&kept)?;
+    let (mut survivors, is_whole) = (evidence(&kept)?, best.missing == 0 || sql.filter.is_none());
+    if !is_whole {
+        survivors.add_other_trees(attempt, sql)?;
+    }
     let (order, is_borne_out) = survivors.likeliest();
     let likely = Sorting::Likely(order);
-    let is_whole = best.missing == 0 || sql.filter.is_none();
     if is_borne_out && !is_whole {
         insert(likely, &sorted(likely))?;
         return Ok(survivors.vouches_for(&evidence(&sorted(likely))?));
