@@ -5,10 +5,9 @@ use foldhash::HashMap;
 use super::table::{Checked, DoubtfulKeys, Hole, find_holes};
 use super::{PageAudit, TableRows};
 use crate::finding::Code;
-use crate::format::Value;
 use crate::report::Evidence;
 use crate::schema::{ObjectId, Role};
-use crate::survey::{Bounds, Key, Sample, Survey};
+use crate::survey::{Bounds, Key, Survey};
 
 /// The evidence that a table's rows are all there, each as it was written. Only this module can make one.
 #[derive(Clone, Debug)]
@@ -96,11 +95,5 @@ fn end_at_counter(survey: &Survey, table: &mut TableRows, counter: i64) -> bool 
 pub fn counters(survey: &Survey, tables: &[Checked]) -> HashMap<ObjectId, i64> {
     let is_sequence = |it: &&Checked| survey.schema.table(it.id()).is_some_and(|table| table.role == Role::Sequence);
     let sequence = tables.iter().find(is_sequence).filter(|it| it.doubtful.is_empty());
-    let units = sequence.iter().flat_map(|it| &it.table.settled.units);
-    let counter = |row: Sample| {
-        let [Value::Text(name), Value::Integer(counter)] = &row.values[..] else { return None };
-        let id = survey.schema.find(&survey.catalog.settings.geometry.encoding.decode(name))?;
-        survey.schema.table(id)?.autoincrement.then_some((id, *counter))
-    };
-    units.flat_map(|unit| Sample::spread(&survey.pages, unit.page, usize::MAX)).filter_map(counter).collect()
+    sequence.map(|it| survey.counters(&it.table.settled.units)).unwrap_or_default()
 }

@@ -25,6 +25,8 @@ mod walk;
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 pub use assign::{Pins, assign};
 pub use catalog::{Catalog, Hints, catalog};
 pub use claims::{Fragment, Weighings, find_copies};
@@ -39,7 +41,7 @@ pub use shape::{ExpectedShape, Fit};
 pub use tree::{Gap, Tree, Trees};
 pub use unit::{Placement, Unit};
 
-use crate::format::PageNo;
+use crate::format::{PageNo, Value};
 pub use crate::layout::Look;
 use crate::schema::{ObjectId, Role, Schema};
 
@@ -74,6 +76,16 @@ impl Survey {
     /// The schema's tree, and those of its tables and indexes.
     pub fn all_trees(&self) -> impl Iterator<Item = &Tree> {
         [&self.catalog.tree].into_iter().chain(self.trees.iter())
+    }
+
+    /// The counter of each AUTOINCREMENT table, from these pages of `sqlite_sequence`.
+    pub fn counters(&self, units: &[Unit]) -> HashMap<ObjectId, i64> {
+        let counter = |row: Sample| {
+            let [Value::Text(name), Value::Integer(counter)] = &row.values[..] else { return None };
+            let id = self.schema.find(&self.catalog.settings.geometry.encoding.decode(name))?;
+            self.schema.table(id)?.autoincrement.then_some((id, *counter))
+        };
+        units.iter().flat_map(|unit| Sample::spread(&self.pages, unit.page, usize::MAX)).filter_map(counter).collect()
     }
 
     /// Whether everything says that this page is in use, although nothing points to it.

@@ -32,7 +32,7 @@ struct SchemaRow {
     texts: [Option<Vec<u8>>; 4],
     root: Option<PageNo>,
     damaged: bool,
-    placement: Placement,
+    unit: Unit,
 }
 
 impl SchemaRows {
@@ -56,14 +56,14 @@ impl SchemaRows {
                 let doubted = image.doubts(&cell.span())
                     || pages.chains.contains_key(&(unit.page, cell.start))
                     || found.is_some_and(|it| it.cells.iter().any(|found| found.cell == cell && found.near_damage));
-                rows.add(&cell, &pages.payload(unit.page, &image, &cell), doubted, unit.placement, &mut budget);
+                rows.add(&cell, &pages.payload(unit.page, &image, &cell), doubted, unit, &mut budget);
             }
         }
         rows.add_earlier_images(pages, &mut budget);
         rows
     }
 
-    fn add(&mut self, cell: &Cell, payload: &Payload, doubted: bool, placement: Placement, budget: &mut usize) {
+    fn add(&mut self, cell: &Cell, payload: &Payload, doubted: bool, unit: Unit, budget: &mut usize) {
         let mut fields = Vec::new();
         let sound = parse_fields(payload.readable(0..cell.payload_len), cell.payload_len, &mut fields);
         let room = budget.checked_sub(payload.bytes.len()).filter(|_| self.rows.len() < limits::SCHEMA_OBJECTS);
@@ -79,7 +79,7 @@ impl SchemaRows {
             texts: [0, 1, 2, 4].map(|at| text(&fields[at])),
             root: root.and_then(|root| PageNo::new(u32::try_from(root).ok()?)),
             damaged: doubted || !sound || payload.readable(0..cell.payload_len).len() < cell.payload_len,
-            placement,
+            unit,
         });
     }
 
@@ -96,7 +96,7 @@ impl SchemaRows {
                 for cell in leaf.iter().filter(|leaf| is_schema_leaf(leaf)).flat_map(BtreePage::cells) {
                     let chain = pages.links(&cell).map(|link| Some((link, pages.pager.place(link))));
                     let payload = pages.assemble(&image, &cell, chain.take(*budget / pages.pager.geometry.usable()));
-                    self.add(&cell, &payload, false, Placement::Displaced, budget);
+                    self.add(&cell, &payload, false, Unit::page(page, Placement::Displaced), budget);
                 }
             }
         }
@@ -123,17 +123,35 @@ impl SchemaRows {
         self.tree.gaps.iter().any(|gap| gap.was_leaf) || (self.has_gaps() && breaks.next().is_some())
     }
 
+    /// The sound leaves that alone define a tree whose root is in use. Such a leaf is not a freed one, so none of its rows
+    /// was dropped, whatever a damaged freelist says of their roots.
+    fn live_leaves(&self, pages: &Pages) -> HashSet<PageNo> {
+        let mut claimants = HashMap::<_, usize>::default();
+        self.rows.iter().for_each(|row| *claimants.entry(row.root).or_default() += 1);
+        let is_in_use = |row: &&SchemaRow| {
+            let is_sound = row.root.is_some_and(|root| pages.summary(root).sound_kind().is_some());
+            is_sound
+                && !row.has_free_root(pages)
+                && claimants[&row.root] == 1
+                && row.unit.placement <= Placement::Adopted
+        };
+        self.rows.iter().filter(is_in_use).map(|row| row.unit.page).collect()
+    }
+
     /// The rows in their order, without the outdated ones that scanning turns up.
     pub fn entries(&self, pages: &Pages) -> Vec<Entry> {
         let mut rows: Vec<_> = self.rows.iter().collect();
         // ALTER TABLE mostly lengthens the SQL.
-        rows.sort_by_key(|row| (row.placement, row.damaged, std::cmp::Reverse(row.texts[3].as_ref().map(Vec::len))));
+        rows.sort_by_key(|row| {
+            (row.unit.placement, row.damaged, std::cmp::Reverse(row.texts[3].as_ref().map(Vec::len)))
+        });
+        let live_leaves = self.live_leaves(pages);
         let (mut names, mut rowids) = (HashSet::default(), HashSet::default());
         rows.retain(|row| {
             let is_new =
                 [names.insert((&row.texts[0], &row.texts[1])), rowids.insert((row.rowid, row.root))] == [true; 2];
-            let dropped = row.root.is_some_and(|root| matches!(pages.usage(root), Use::Free | Use::Trunk));
-            row.placement == Placement::Attached || (is_new && !dropped)
+            let dropped = row.has_free_root(pages) && !live_leaves.contains(&row.unit.page);
+            row.unit.placement == Placement::Attached || (is_new && !dropped)
         });
         rows.sort_by_key(|row| row.rowid);
         rows.into_iter().map(|row| row.entry(pages.pager.geometry.encoding)).collect()
@@ -141,6 +159,10 @@ impl SchemaRows {
 }
 
 impl SchemaRow {
+    fn has_free_root(&self, pages: &Pages) -> bool {
+        self.root.is_some_and(|root| matches!(pages.usage(root), Use::Free | Use::Trunk))
+    }
+
     fn entry(&self, encoding: Encoding) -> Entry {
         let [kind, name, table_name, sql] =
             self.texts.each_ref().map(|text| text.as_deref().map(|it| encoding.decode(it).into_owned()));

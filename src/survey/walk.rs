@@ -160,9 +160,19 @@ fn judge(pages: &Pages, tree: &Tree, edge: &Edge) -> PointerFit {
 
 /// A few sound pages with records at or below `top`: the first, a middle one and the last.
 pub fn sample_leaves(pages: &Pages, top: PageNo) -> Vec<PageNo> {
+    leaves_at(pages, top, &[0, 4, 8])
+}
+
+/// The same, but three times as many.
+pub fn spread_leaves(pages: &Pages, top: PageNo) -> Vec<PageNo> {
+    leaves_at(pages, top, &[0, 1, 2, 3, 4, 5, 6, 7, 8])
+}
+
+/// Each place is in eighths of the way from the first child to the last.
+fn leaves_at(pages: &Pages, top: PageNo, places: &[usize]) -> Vec<PageNo> {
     let Some(kind) = pages.kind(top) else { return Vec::new() };
     let mut samples = Vec::new();
-    for eighths in if kind.is_leaf() { &[0][..] } else { &[0, 4, 8] } {
+    for eighths in if kind.is_leaf() { &[0][..] } else { places } {
         let mut page = top;
         for _ in 0..limits::TREE_DEPTH {
             let children = likeliest_children(pages, page);

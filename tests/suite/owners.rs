@@ -132,3 +132,52 @@ fn the_end_of_a_shorter_record_is_not_taken_for_a_rows_own() {
     assert!(!report.complete);
     assert_eq!(ask(&output, "SELECT '' || row_id FROM salvage_notes"), ["1"]);
 }
+
+#[test]
+fn an_interior_page_goes_to_the_table_that_has_got_some_of_its_leaves_back() {
+    let series = SERIES.replace("300", "1500");
+    let truth = build(&format!(
+        "CREATE TABLE systems(id INTEGER PRIMARY KEY, name TEXT NOT NULL, text TEXT NOT NULL);
+         CREATE TABLE towns(id INTEGER PRIMARY KEY, name TEXT, people INT, region INT);
+         {series} INSERT INTO systems SELECT 5000 + i, 'system ' || i, printf('%.200c', 's') FROM n;
+         {SERIES} INSERT INTO towns SELECT i, 'town ' || i, i, i FROM n;"
+    ));
+    let (layout, mut image) = (&truth.layout, truth.image.clone());
+    let last_pointer = |page: u32| *layout.page(page).child_pointers.last().unwrap();
+    let last_parent = layout.page(layout.rows["systems"].last().unwrap().page).parent.unwrap();
+    // Both tables are open at their ends, and one leaf from the middle of the last piece comes back by itself.
+    let inner = layout.page(last_parent).child_pointers[3];
+    for pointer in [last_pointer(layout.roots["systems"]), last_pointer(layout.roots["towns"]), inner] {
+        image[pointer..][..4].fill(0);
+    }
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    let all = "SELECT count(*) || ' ' || (SELECT count(*) FROM towns) FROM systems";
+    assert_eq!(ask(&output, all), ["1500 300"]);
+    assert!(report.complete, "{:?}", report.assessment.findings);
+}
+
+#[test]
+fn a_counter_tells_like_tables_apart_when_all_their_roots_are_lost() {
+    let create = |name| format!("CREATE TABLE {name}(id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT);");
+    let truth = build(&format!(
+        "{} {} INSERT INTO genre(name) VALUES ('jazz'), ('pop');
+         {SERIES} INSERT INTO artist(name) SELECT 'artist number ' || i FROM n;",
+        create("genre"),
+        create("artist")
+    ));
+    let (_, output) = salvage(&zeroed(&truth, &["genre", "artist"].map(|it| truth.layout.roots[it])), |_, _| {});
+    let all = "SELECT id || name FROM artist";
+    assert_eq!(ask(&output, all), ask(&truth.image, all));
+}
+
+#[test]
+fn a_table_is_not_taken_for_dropped_because_a_damaged_freelist_names_its_root() {
+    let tables: String =
+        (0..40).map(|n| format!("CREATE TABLE t{n}(a_rather_long_name); INSERT INTO t{n} VALUES ({n});")).collect();
+    let truth = build(&format!("{tables} {} DROP TABLE people", people()));
+    let mut image = zeroed(&truth, &[1]).main.unwrap();
+    let trunk = truth.layout.span(truth.layout.pages_of_kind(PageKind::FreelistTrunk)[0]).start;
+    image[trunk + 8..][..4].copy_from_slice(&truth.layout.roots["t7"].to_be_bytes());
+    let (_, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!(ask(&output, "SELECT '' || a_rather_long_name FROM t7"), ["7"]);
+}

@@ -39,6 +39,7 @@ evidence! {
     Resembles 1 "its values resemble this table's";
     ShortRecords -1 "its records lack the last columns";
     OddTypes -2 "its values go against the declared types";
+    PastCounter -2 "its rowids are above this table's AUTOINCREMENT counter";
     Copy -2 "another tree has the very same page";
     LeafDestroyed -6 "the leaf that had these keys in this tree is destroyed, not cut off";
     Misfit -10 "its records do not fit the definition";

@@ -19,6 +19,7 @@ pub struct Openings {
     /// The gaps whose own leaf is destroyed.
     destroyed: HashMap<ObjectId, KeyRanges>,
     roots: HashMap<PageNo, ObjectId>,
+    counters: HashMap<ObjectId, i64>,
     suited: HashMap<Shape, Vec<(ObjectId, Fit)>>,
     /// The shapes that suit several tables, whether or not those have gaps.
     shared: HashSet<Shape>,
@@ -48,6 +49,9 @@ impl Openings {
                 }
             }
         }
+        let sequence = survey.schema.find("sqlite_sequence").and_then(|id| survey.trees.get(id));
+        let sequence = sequence.filter(|tree| tree.is_whole() && !openings.anywhere);
+        openings.counters = sequence.map(|tree| survey.counters(&tree.units)).unwrap_or_default();
         let own = survey.trees.iter().filter(|tree| !tree.borrowed);
         Self { roots: own.filter_map(|tree| Some((tree.root?, tree.id))).collect(), ..openings }
     }
@@ -150,7 +154,11 @@ impl Openings {
         let is_rooted_elsewhere = !survey.catalog.is_whole && !tree.borrowed && tree.root.is_some() && !near;
         claim
             .set(Evidence::UnknownRoot, is_rooted_elsewhere && mapped_root(&survey.pages, top).is_some_and(is_unknown));
-        claim.set(Evidence::PointerMap, mapped == Some(tree.id));
+        // The map may be of another moment too, so it cannot put records where they do not fit.
+        claim.set(Evidence::PointerMap, mapped == Some(tree.id) && !(self.anywhere && fit == Fit::No));
+        let summary = survey.pages.summary(top);
+        let is_past = |&counter: &i64| summary.has_rowids() && summary.last > counter;
+        claim.set(Evidence::PastCounter, self.counters.get(&tree.id).is_some_and(is_past));
         claim.set(
             Evidence::EndsAtKey,
             gap.zip(span.as_ref()).is_some_and(|(gap, (_, last))| gap.high.as_ref() == Some(last)),

@@ -8,7 +8,7 @@ use super::{Case, Claim, ClaimLists, Decision, Evidence, clear_winner};
 use crate::format::{Encoding, PageNo, Value};
 use crate::schema::{Collation, ObjectId};
 use crate::survey::key::encode_value;
-use crate::survey::walk::sample_leaves;
+use crate::survey::walk::{sample_leaves, spread_leaves};
 use crate::survey::{Key, Placement, Sample, Survey, Tree, samples};
 use crate::thresholds::{CLEAR_RESEMBLANCE, COMPARED_RECORDS, SAMPLED_PAGES, WINNING_LEAD};
 
@@ -106,9 +106,17 @@ impl TieBreak<'_> {
             tree.units.iter().filter_map(|unit| tree.span(pages, unit)).for_each(|span| add_span(&mut spans, span));
             spans
         });
-        let before = spans.range(..=&last).next_back().map(|(_, end)| end);
-        let after = spans.range(&last..).next().map(|(start, _)| start);
-        claim.set(Evidence::Overlaps, before.is_some_and(|end| *end >= first) && !survey.pins.mixes_moments());
+        let end_before = |last: &Key| spans.range(..=last).next_back().map(|(_, end)| end);
+        let overlaps = |first: &Key, last: &Key| end_before(last).is_some_and(|end| end >= first);
+        // The keys of an interior page reach across its gaps, whose pages the table may already have got back.
+        let leaves_overlap = || {
+            let mut leaves = spread_leaves(pages, top).into_iter().filter_map(|leaf| tree.page_span(pages, leaf));
+            leaves.any(|(first, last)| overlaps(&first, &last))
+        };
+        let is_leaf = pages.kind(top).is_none_or(|kind| kind.is_leaf());
+        let clashes = !survey.pins.mixes_moments() && overlaps(&first, &last) && (is_leaf || leaves_overlap());
+        claim.set(Evidence::Overlaps, clashes);
+        let (before, after) = (end_before(&last), spans.range(&last..).next().map(|(start, _)| start));
         claim.set(
             Evidence::Seamless,
             before.is_some_and(|end| end.abuts(&first)) || after.is_some_and(|start| last.abuts(start)),
