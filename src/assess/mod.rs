@@ -75,7 +75,7 @@ pub fn assessment_with(plan: &Plan, findings: &Findings, of_edits: &Findings, fi
     };
     if let Some(holder) = holders.iter().filter(is_deleted_log).find(|holder| !was_read(holder)) {
         let message = format!(
-            "process {} holds a deleted WAL; its commits are lost when it exits, unless they are saved with --wal",
+            "process {} holds a deleted WAL; its commits are lost when it exits, unless a snapshot saves them first",
             holder.pid
         );
         findings.push(Finding::new(Code::WalDeleted, message));

@@ -202,6 +202,22 @@ fn rank_joins_a_newer_damaged_copy_with_an_older_one() {
 }
 
 #[test]
+fn rank_keeps_the_updates_of_a_damaged_copy_that_has_no_more_rows() {
+    for (update, advice) in
+        [("", "salvage old.db"), ("UPDATE messages SET body = upper(body) WHERE id % 9 = 0", "--backup old.db")]
+    {
+        let dir = Workdir::new();
+        dir.store("state.db", 300);
+        dir.write("old.db", dir.read("state.db"));
+        dir.age("old.db", 24);
+        dir.sql("state.db", update);
+        dir.zero_messages("state.db");
+        let ranking = dir.run("rank state.db old.db").exits(0);
+        assert!(ranking.suggestion().contains(advice), "{}", ranking.out);
+    }
+}
+
+#[test]
 fn rank_counts_values_that_only_a_backup_has_and_passes_over_partial_outputs() {
     let dir = Workdir::new();
     dir.store("state.db", 300);

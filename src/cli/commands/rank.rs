@@ -120,10 +120,11 @@ fn advise_salvage(text: &mut Text, ranking: &Ranking, copies: &[&Candidate], opt
             text.command(if has_parted { "For that:" } else { "Next:" }, &command);
         }
         Some(choice) => {
-            text.command(
-                format!("The newer {source}{filled} gives more: {rows} against {}.", number(choice.rows)),
-                &command,
-            );
+            let gain = match best.rows > choice.rows {
+                true => format!("more: {rows} against {}", number(choice.rows)),
+                false => format!("the same {rows}, with the updates that were made since"),
+            };
+            text.command(format!("The newer {source}{filled} gives {gain}."), &command);
             let exact = salvage(&choice.path, &None, choice.health.loss_detected);
             text.command("Or, for the exact state at the older time:", &exact);
         }

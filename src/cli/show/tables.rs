@@ -175,7 +175,11 @@ pub fn shortfall(assessment: &Assessment) -> String {
     if parts.is_empty() && has_rejected {
         "rows set aside".into()
     } else if parts.is_empty() {
-        "no proof that nothing is lost".into()
+        let cause = assessment.findings.iter().find(|it| it.severity == crate::Severity::Loss);
+        format!(
+            "no proof that nothing is lost{}",
+            cause.map(|it| format!(" (see {} above)", it.code.name())).unwrap_or_default()
+        )
     } else {
         parts.join(", ")
     }

@@ -23,6 +23,11 @@ fn differences([a, b]: [&Probed; 2], read: &ReadOptions) -> Option<Vec<Differenc
         .ok()
 }
 
+/// Whether a row that both copies have differs between them.
+pub fn has_changed_rows(copies: [&Probed; 2], read: &ReadOptions) -> bool {
+    differences(copies, read).is_some_and(|tables| tables.iter().any(|table| table.changed > 0))
+}
+
 /// Dates a copy before each one that descends from it, whatever its file's time says.
 pub fn order(copies: &mut [Probed], related: &[bool], read: &ReadOptions) {
     let mut ahead_first: Vec<_> = (0..copies.len()).filter(|&at| related[at]).collect();

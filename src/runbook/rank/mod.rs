@@ -251,22 +251,25 @@ fn supply_definitions(copies: &mut [Probed], read: &ReadOptions) {
 /// The `choice`, unless a newer one of the `partial` copies (newest first) gives more, alone or with an older copy.
 fn recommend(choice: Option<&Probed>, partial: &[&Probed], options: &RankOptions) -> Option<Recommendation> {
     let wanted = Wanted(&options.require);
-    let plan = |source: &Probed, backup: Option<&Probed>, health: &Health| {
+    let plan = |source: &Probed, backup: Option<&Probed>, health: &Health, has_updates: bool| {
         let (schema, backup) = (source.schema.clone(), backup.map(|backup| backup.found.path.clone()));
         let source = source.found.path.clone();
         let plan =
             Recommendation { source, backup, schema, allow_partial: health.loss_detected, rows: wanted.rows(health) };
-        (plan, wanted.partial_rows(health))
+        (plan, wanted.partial_rows(health), has_updates)
     };
-    let mut plans: Vec<_> = choice.map(|choice| plan(choice, None, &choice.health)).into_iter().collect();
+    let mut plans: Vec<_> = choice.map(|choice| plan(choice, None, &choice.health, false)).into_iter().collect();
     let newer = partial.iter().take_while(|copy| choice.is_none_or(|choice| copy.moment >= choice.moment));
     for (at, copy) in newer.enumerate().take(COMBINATIONS) {
-        plans.push(plan(copy, None, &copy.health));
+        let has_updates = choice.is_some_and(|choice| content::has_changed_rows([copy, choice], &options.read));
+        plans.push(plan(copy, None, &copy.health, has_updates));
         if let Some(older) = choice.or(partial.get(at + 1).copied()) {
             let filled = RecoveryOptions { backups: vec![older.found.path.clone()], ..copy.options(&options.read) };
-            plans.push(plan(copy, Some(older), &probe(&copy.found.path, &filled).0));
+            plans.push(plan(copy, Some(older), &probe(&copy.found.path, &filled).0, has_updates));
         }
     }
-    // Of equals the first wins: a whole copy before a damaged one, and one file before two.
-    plans.into_iter().min_by_key(|(plan, partial_rows)| (Reverse(plan.rows), *partial_rows)).map(|(plan, _)| plan)
+    // Of equals the first wins: a whole copy before a damaged one that is no different, and one file before two.
+    let best =
+        plans.into_iter().min_by_key(|(plan, partial, has_updates)| (Reverse(plan.rows), *partial, !has_updates));
+    best.map(|(plan, ..)| plan)
 }
