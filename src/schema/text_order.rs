@@ -124,7 +124,27 @@ pub fn step(
     Some(Step { texts, agrees: orders.iter().map(ascends).collect() })
 }
 
+/// ASCII letters that some alphabet moves, as Czech does with `ch`, Danish with `aa` and Lithuanian with `y`.
+const MOVED_LETTERS: [&str; 8] = ["aa", "ch", "ng", "q", "w", "x", "y", "z"];
+/// Pairs that some alphabet takes for one letter, which comes after all others that start as it does.
+const DOUBLE_LETTERS: [&str; 19] =
+    ["aa", "ch", "cs", "dd", "dz", "ff", "gy", "lj", "ll", "ly", "ng", "nj", "ny", "ph", "rh", "sz", "th", "ty", "zs"];
+
 impl Step {
+    /// Whether a language may sort the texts differently, even where ASCII decides: a digit against a letter, or one of
+    /// the letters above.
+    pub fn depends_on_language(&self) -> bool {
+        let texts = [&self.texts.0, &self.texts.1].map(|text| text.to_ascii_lowercase().into_bytes());
+        let at = texts[0].iter().zip(&texts[1]).take_while(|(a, b)| a == b).count();
+        let has = |from: usize, letters: &[&str]| {
+            texts.iter().any(|text| letters.iter().any(|it| text[from..].starts_with(it.as_bytes())))
+        };
+        let [a, b] = texts.each_ref().map(|text| text.get(at).map(u8::is_ascii_digit));
+        a.zip(b).is_some_and(|(a, b)| a != b)
+            || has(at, &MOVED_LETTERS)
+            || at.checked_sub(1).is_some_and(|before| has(before, &DOUBLE_LETTERS))
+    }
+
     /// Whether one text is the other with a further word behind it, so that no one character decides.
     pub fn adds_a_word(&self) -> bool {
         let (a, b) = (&self.texts.0, &self.texts.1);

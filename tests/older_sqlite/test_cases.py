@@ -222,10 +222,16 @@ class OverriddenNocase(Case):
             "CREATE TABLE u(x COLLATE own_order PRIMARY KEY) WITHOUT ROWID;"
             "INSERT INTO u VALUES ('noun'), ('adverb'), ('verb'), ('colour'), ('german'), ('english');"
         )
+        repeated = "CREATE TABLE u(x COLLATE own_order); INSERT INTO u VALUES ('a'), ('b'), ('c');" + "".join(
+            f"CREATE INDEX u{number} ON u(x);" for number in range(3)
+        )
         for sql, order, statements in [
             (lost.format(plain), str.casefold, ['REINDEX "i";']),
             (lost.format(plain) + witness, str.casefold, []),
             (lost.format(mixed) + witness, str.casefold, ['REINDEX "i";']),
+            (lost.format("('chata'), ('dum')") + witness, lambda text: text.replace("ch", "h~"), ['REINDEX "i";']),
+            (lost.format("('1'), ('a')") + witness, lambda text: text.replace("1", "~"), ['REINDEX "i";']),
+            (lost.format(plain) + repeated, str.casefold, ['REINDEX "i";']),
             (lost.format(plain) + witness, lambda text: text[::-1], ['REINDEX "i";']),
         ]:
             with self.subTest(sql):

@@ -19,6 +19,10 @@ const LEAST_PAIRS: (u64, u64) = (5, 16);
 pub struct Evidence {
     /// Neighbours whose order such a collation decides.
     pairs: u64,
+    /// The same, of the one other tree that has the most. Several may well hold the same texts.
+    pairs_elsewhere: u64,
+    /// Some language's alphabet would decide a pair differently.
+    depends_on_language: bool,
     /// For each of [`TextOrder::ALL`], those that it would put the other way round.
     contradictions: [u64; TextOrder::ALL.len()],
     /// The characters that decide, other than between ASCII letters and digits. `None` stands for case alone.
@@ -47,6 +51,7 @@ impl Evidence {
         let (schema, contents, own) = (attempt.schema(), attempt.contents, customs(&sql.index.parts));
         let format = (contents.settings().geometry.encoding, contents.settings().ignores_desc);
         for (id, _) in schema.objects().filter(|(id, _)| *id != sql.id && own.len() == 1) {
+            let own_pairs = std::mem::take(&mut self.pairs);
             let (key, mut before) = (schema.table(id).and_then(|table| table.key.as_deref()), Vec::new());
             if let Some(key) = key.filter(|key| customs(key) == own && contents.table_state(id).exact) {
                 contents.each_row(id, |row| {
@@ -61,6 +66,7 @@ impl Evidence {
                     Ok(())
                 })?;
             }
+            self.pairs_elsewhere = self.pairs_elsewhere.max(std::mem::replace(&mut self.pairs, own_pairs));
         }
         Ok(())
     }
@@ -74,6 +80,7 @@ impl Evidence {
     ) {
         if let Some(step) = step(parts, (before, entry), &TextOrder::ALL, is_custom, format) {
             self.pairs += 1;
+            self.depends_on_language |= step.depends_on_language();
             self.contradictions.iter_mut().zip(&step.agrees).for_each(|(count, it)| *count += u64::from(!it));
             match step.deciding_characters() {
                 [None, None] => drop(self.characters.insert(None)),
@@ -98,7 +105,8 @@ impl Evidence {
     /// how each character that matters sorts, and every order that they bear out gives that same index.
     pub fn vouches_for(&self, whole: &Self) -> bool {
         let is_unanimous = self.contradictions.iter().zip(whole.contradictions).all(|(&own, all)| own > 0 || all == 0);
-        let is_enough = self.pairs >= whole.pairs.clamp(LEAST_PAIRS.0, LEAST_PAIRS.1) && 2 * self.pairs >= whole.pairs;
+        let pairs = if whole.depends_on_language { self.pairs } else { self.pairs.max(self.pairs_elsewhere) };
+        let is_enough = pairs >= whole.pairs.clamp(LEAST_PAIRS.0, LEAST_PAIRS.1) && 2 * pairs >= whole.pairs;
         whole.pairs == 0 || is_enough && is_unanimous && whole.characters.is_subset(&self.characters)
     }
 }
