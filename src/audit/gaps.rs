@@ -37,6 +37,8 @@ impl JudgedGap {
             Look::PointerMap | Look::LockByte => Code::PointerInvalid,
         };
         let returned = tree.pages_returned_to(pages, gap);
+        let is_whole = |page| pages.damaged.get(page).is_none_or(|found| found.whole);
+        let (has_its_leaf, returned) = (matches!(&returned[..], [only] if is_whole(only)), returned.len());
         let is_closed = match (found, reason) {
             (Some(found), _) => found.whole && (found.kind.is_leaf() || all_explained),
             // No page was named, so all there is to go by is that none is left over.
@@ -44,7 +46,7 @@ impl JudgedGap {
                 all_explained && !survey.pins.barred.contains(&tree.id)
             }
             (_, Code::PointerInvalid | Code::PageMisplaced) => {
-                (gap.was_leaf && returned == 1 && knows_free_pages) || (returned > 0 && all_explained)
+                (gap.was_leaf && has_its_leaf && knows_free_pages) || (returned > 0 && all_explained)
             }
             // The page is destroyed. Only an interior page of a table with rowids held no record of its own.
             _ => {

@@ -95,5 +95,7 @@ fn end_at_counter(survey: &Survey, table: &mut TableRows, counter: i64) -> bool 
 pub fn counters(survey: &Survey, tables: &[Checked]) -> HashMap<ObjectId, i64> {
     let is_sequence = |it: &&Checked| survey.schema.table(it.id()).is_some_and(|table| table.role == Role::Sequence);
     let sequence = tables.iter().find(is_sequence).filter(|it| it.doubtful.is_empty());
-    sequence.map(|it| survey.counters(&it.table.settled.units)).unwrap_or_default()
+    let mut counters = sequence.map(|it| survey.counters(&it.table.settled.units)).unwrap_or_default();
+    counters.retain(|table, _| !survey.weighings.past_counter.contains(table));
+    counters
 }

@@ -61,7 +61,7 @@ fn is_unread(pages: &Pages, page: PageNo) -> bool {
 }
 
 fn read_target(pages: &Pages, tree: &Tree, gap: &Gap, page: PageNo) -> Option<FoundCells> {
-    let was_interior = !gap.was_leaf && tree.pages_returned_to(pages, gap) >= CHILDREN_OF_AN_INTERIOR_PAGE;
+    let was_interior = !gap.was_leaf && tree.pages_returned_to(pages, gap).len() >= CHILDREN_OF_AN_INTERIOR_PAGE;
     let kinds: &[_] = match tree.kind() {
         // All that looks like a row there is left from its time as a leaf.
         TreeKind::Table if was_interior => &[],

@@ -14,7 +14,7 @@ pub struct FoundTrunk {
     pub trunk: Trunk,
     /// The header's chain does not reach it; it was recognised by its shape.
     pub by_shape: bool,
-    /// It lists a page that is in use, so nothing that it says is believed.
+    /// It leads to itself or lists a page that is in use, so nothing that it says is believed.
     pub contradicted: bool,
 }
 
@@ -62,9 +62,12 @@ impl Freelist {
     }
 
     fn add(&mut self, pages: &mut Pages, page: PageNo, trunk: Trunk, by_shape: bool) {
-        trunk.leaves.iter().for_each(|&leaf| mark(pages, leaf, Use::Free));
+        let contradicted = trunk.next == Some(page);
+        for &leaf in trunk.leaves.iter().filter(|_| !(contradicted && by_shape)) {
+            mark(pages, leaf, if contradicted { Use::Unowned } else { Use::Free });
+        }
         mark(pages, page, Use::Trunk);
-        self.trunks.push(FoundTrunk { page, trunk, by_shape, contradicted: false });
+        self.trunks.push(FoundTrunk { page, trunk, by_shape, contradicted });
     }
 
     /// Finds the trunks that the header's chain does not reach.

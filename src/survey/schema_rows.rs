@@ -123,19 +123,24 @@ impl SchemaRows {
         self.tree.gaps.iter().any(|gap| gap.was_leaf) || (self.has_gaps() && breaks.next().is_some())
     }
 
-    /// The sound leaves that alone define a tree whose root is in use. Such a leaf is not a freed one, so none of its rows
-    /// was dropped, whatever a damaged freelist says of their roots.
+    /// The sound leaves that alone define a table whose root is in use, or something that belongs to one. Such a leaf is
+    /// not a freed one, so none of its rows was dropped, whatever a damaged freelist says of their roots.
     fn live_leaves(&self, pages: &Pages) -> HashSet<PageNo> {
-        let mut claimants = HashMap::<_, usize>::default();
-        self.rows.iter().for_each(|row| *claimants.entry(row.root).or_default() += 1);
+        let (mut roots, mut names) = (HashMap::<_, usize>::default(), HashMap::<_, usize>::default());
+        for row in &self.rows {
+            *roots.entry(row.root).or_default() += 1;
+            *names.entry(&row.texts[1]).or_default() += 1;
+        }
         let is_in_use = |row: &&SchemaRow| {
             let is_sound = row.root.is_some_and(|root| pages.summary(root).sound_kind().is_some());
-            is_sound
-                && !row.has_free_root(pages)
-                && claimants[&row.root] == 1
-                && row.unit.placement <= Placement::Adopted
+            is_sound && !row.has_free_root(pages) && roots[&row.root] == 1
         };
-        self.rows.iter().filter(is_in_use).map(|row| row.unit.page).collect()
+        let in_use: HashSet<_> = self.rows.iter().filter(is_in_use).map(|row| &row.texts[1]).collect();
+        let is_live = |row: &&SchemaRow| {
+            let own = if row.root.is_some() { &row.texts[1] } else { &row.texts[2] };
+            in_use.contains(own) && names[&row.texts[1]] == 1 && row.unit.placement <= Placement::Adopted
+        };
+        self.rows.iter().filter(is_live).map(|row| row.unit.page).collect()
     }
 
     /// The rows in their order, without the outdated ones that scanning turns up.

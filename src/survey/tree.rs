@@ -21,6 +21,8 @@ pub struct Gap {
     pub parent: Option<PageNo>,
     /// Its siblings are leaves, so it led to one too.
     pub was_leaf: bool,
+    /// Its parent is in this tree only by a guess, so the page that it names is too.
+    pub is_guessed: bool,
     /// It led to a sound page of the right kind, whose keys lie elsewhere.
     pub out_of_order: bool,
 }
@@ -147,17 +149,25 @@ impl Tree {
     }
 
     /// How many whole pages were returned to a gap. Counts no further than it takes to show an interior page.
-    pub fn pages_returned_to(&self, pages: &Pages, gap: &Gap) -> usize {
+    pub fn pages_returned_to(&self, pages: &Pages, gap: &Gap) -> Vec<PageNo> {
         let returned = |unit: &&Unit| {
             unit.cell().is_none() && Some(unit.page) != gap.target && unit.placement != Placement::Attached
         };
         let enough = CHILDREN_OF_AN_INTERIOR_PAGE;
         if !self.is_table || !self.is_ordered() {
-            return self.units.iter().rev().take(2 * enough).filter(returned).take(enough).count();
+            return self
+                .units
+                .iter()
+                .rev()
+                .take(2 * enough)
+                .filter(returned)
+                .take(enough)
+                .map(|unit| unit.page)
+                .collect();
         }
         let from = gap.bounds.low.as_ref().map_or(0, |low| self.units_up_to(pages, low));
         let within = |unit: &&Unit| self.span(pages, unit).is_none_or(|(first, _)| gap.bounds.contains(&first));
-        self.units[from..].iter().take_while(within).filter(returned).take(enough).count()
+        self.units[from..].iter().take_while(within).filter(returned).take(enough).map(|unit| unit.page).collect()
     }
 
     /// The cell with this key, in a table whose units are in order.

@@ -88,11 +88,20 @@ impl Walker {
         }
         let placement = if placement == Placement::Adopted { Placement::Grafted } else { placement };
         let edges = edges(pages, tree, page, bounds);
-        let judged: Vec<_> = edges.par_iter().with_min_len(BATCH).map(|edge| judge(pages, tree, edge)).collect();
+        let mut judged: Vec<_> = edges.par_iter().with_min_len(BATCH).map(|edge| judge(pages, tree, edge)).collect();
         let fits = |fit: &PointerFit| matches!(fit, PointerFit::Fits | PointerFit::FitsLoosely);
         let is_leaf =
             |edge: &Edge| edge.child.and_then(|child| pages.summary(child).sound_kind()).map(|it| it.is_leaf());
-        let was_leaf = edges.iter().zip(&judged).find(|(_, it)| fits(it)).and_then(|(edge, _)| is_leaf(edge));
+        let fitting = || edges.iter().zip(&judged).filter(|(_, fit)| fits(fit)).filter_map(|(edge, _)| is_leaf(edge));
+        let (leaves, all) = (fitting().filter(|&is_leaf| is_leaf).count(), fitting().count());
+        let was_leaf = if 2 * leaves == all { fitting().next() } else { Some(2 * leaves > all) };
+        // All of a tree's leaves lie at one depth, so a child that is unlike its siblings is some other tree's.
+        let has_both_kinds = 0 < leaves && leaves < all;
+        for (edge, fit) in edges.iter().zip(&mut judged).filter(|_| has_both_kinds) {
+            if *fit == PointerFit::FitsLoosely && is_leaf(edge) != was_leaf {
+                *fit = PointerFit::Wrong;
+            }
+        }
         // Where some pointers are wild, the others may be too.
         let wild =
             |edge: &Edge| edge.child.is_none_or(|child| child.get() > pages.horizon()) || is_leaf(edge).is_some();
@@ -111,7 +120,12 @@ impl Walker {
                 }
                 None => {
                     let (was_leaf, out_of_order) = (was_leaf == Some(true), fit == PointerFit::OutOfOrder);
-                    tree.gaps.push(Gap { was_leaf, out_of_order, ..gap(edge, Some(page)) });
+                    tree.gaps.push(Gap {
+                        was_leaf,
+                        out_of_order,
+                        is_guessed: placement == Placement::Guessed,
+                        ..gap(edge, Some(page))
+                    });
                 }
             }
             tree.units.extend((at < dividers).then_some(Unit::divider(page, at, placement)));
@@ -121,7 +135,7 @@ impl Walker {
 
 fn gap(edge: Edge, parent: Option<PageNo>) -> Gap {
     let Edge { child: target, bounds } = edge;
-    Gap { bounds, target, parent, was_leaf: false, out_of_order: false }
+    Gap { bounds, target, parent, was_leaf: false, out_of_order: false, is_guessed: false }
 }
 
 fn edges(pages: &Pages, tree: &Tree, page: PageNo, bounds: &Bounds) -> Vec<Edge> {

@@ -133,15 +133,20 @@ fn the_end_of_a_shorter_record_is_not_taken_for_a_rows_own() {
     assert_eq!(ask(&output, "SELECT '' || row_id FROM salvage_notes"), ["1"]);
 }
 
-#[test]
-fn an_interior_page_goes_to_the_table_that_has_got_some_of_its_leaves_back() {
-    let series = SERIES.replace("300", "1500");
-    let truth = build(&format!(
+/// `towns` could hold the records of `systems`. With 1,500 rows a table has interior pages below its root.
+fn systems_and_towns(first_system: u32, rows: [u32; 2]) -> Truth {
+    let [systems, towns] = rows.map(|rows| SERIES.replace("300", &rows.to_string()));
+    build(&format!(
         "CREATE TABLE systems(id INTEGER PRIMARY KEY, name TEXT NOT NULL, text TEXT NOT NULL);
          CREATE TABLE towns(id INTEGER PRIMARY KEY, name TEXT, people INT, region INT);
-         {series} INSERT INTO systems SELECT 5000 + i, 'system ' || i, printf('%.200c', 's') FROM n;
-         {SERIES} INSERT INTO towns SELECT i, 'town ' || i, i, i FROM n;"
-    ));
+         {systems} INSERT INTO systems SELECT {first_system} + i, 'system ' || i, printf('%.200c', 's') FROM n;
+         {towns} INSERT INTO towns SELECT i, printf('town %.200c', 't'), i, i FROM n;"
+    ))
+}
+
+#[test]
+fn an_interior_page_goes_to_the_table_that_has_got_some_of_its_leaves_back() {
+    let truth = systems_and_towns(5000, [1500, 300]);
     let (layout, mut image) = (&truth.layout, truth.image.clone());
     let last_pointer = |page: u32| *layout.page(page).child_pointers.last().unwrap();
     let last_parent = layout.page(layout.rows["systems"].last().unwrap().page).parent.unwrap();
@@ -180,4 +185,54 @@ fn a_table_is_not_taken_for_dropped_because_a_damaged_freelist_names_its_root() 
     image[trunk + 8..][..4].copy_from_slice(&truth.layout.roots["t7"].to_be_bytes());
     let (_, output) = salvage(&Files::single(&image), |_, _| {});
     assert_eq!(ask(&output, "SELECT '' || a_rather_long_name FROM t7"), ["7"]);
+}
+
+#[test]
+fn a_page_that_only_a_counter_places_is_noted_and_so_are_its_neighbours() {
+    let truth = build(&format!(
+        "CREATE TABLE a(id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT); CREATE TABLE b(id INTEGER PRIMARY KEY, name TEXT);
+         {SERIES} INSERT INTO a(name) SELECT 'name number ' || i FROM n; UPDATE sqlite_sequence SET seq = 0"
+    ));
+    let (report, _) = salvage(&zeroed(&truth, &["a", "b"].map(|it| truth.layout.roots[it])), |_, _| {});
+    let [a, b] = ["a", "b"].map(|it| &report.assessment.tables[it]);
+    assert_eq!(b.noted_rows, b.rows);
+    assert_eq!(a.skipped_ranges.last().unwrap().last, None);
+}
+
+#[test]
+fn a_leaf_is_no_sibling_of_interior_pages() {
+    let truth = systems_and_towns(0, [300, 1500]);
+    let (layout, mut image) = (&truth.layout, truth.image.clone());
+    let first_pointer = |table: &str| layout.page(layout.roots[table]).child_pointers[0];
+    image[first_pointer("towns")..][..4].copy_from_slice(&layout.rows["systems"][0].page.to_be_bytes());
+    image[first_pointer("systems")..][..4].fill(0);
+    let (_, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!(ask(&output, "SELECT count(*) || ' ' || sum(people) FROM towns"), ["1500 1125750"]);
+    assert_eq!(ask(&output, "SELECT '' || count(*) FROM systems"), ["300"]);
+}
+
+#[test]
+fn a_damaged_leaf_does_not_close_the_gap_of_its_lost_pointer() {
+    let truth = build(&people());
+    let (layout, mut image) = (&truth.layout, truth.image.clone());
+    let pointer = layout.page(layout.roots["people"]).child_pointers[1];
+    let leaf = u32::from_be_bytes(image[pointer..][..4].try_into().unwrap());
+    image[pointer..][..4].fill(0);
+    image[layout.span(leaf)][512..].fill(0);
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    let first = layout.rows["people"].iter().find(|row| row.page == leaf).unwrap().rowid;
+    assert_eq!(ask(&output, &format!("SELECT name FROM people WHERE id = {}", first.unwrap())), [""; 0]);
+    assert!(report.assessment.tables["people"].skipped_ranges.iter().any(|range| range.first == first));
+}
+
+#[test]
+fn live_leaves_come_back_from_a_trunk_that_leads_to_itself() {
+    let truth = build(&format!("{} CREATE TABLE gone AS SELECT 1; DROP TABLE gone", people()));
+    let layout = &truth.layout;
+    let mut image = zeroed(&truth, &[layout.roots["people"]]).main.unwrap();
+    let trunk = layout.pages_of_kind(PageKind::FreelistTrunk)[0];
+    let listing = [trunk, 1, layout.rows["people"][100].page].map(u32::to_be_bytes).concat();
+    image[layout.span(trunk)][..listing.len()].copy_from_slice(&listing);
+    let (_, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!(ask(&output, "SELECT '' || count(*) FROM people"), ["300"]);
 }

@@ -107,7 +107,9 @@ pub fn choose(
         highest = highest.max(last.clone().filter(|_| page.unit.placement != Placement::Freed));
         reached = reached.max(last);
     }
-    let in_gaps = KeyRanges::new(doubtful.iter().map(|keys| keys.bounds.clone()).collect());
+    // A gap that is closed, because every page is explained, may be closed by just such a page.
+    let gaps = reader.tree.gaps.iter().map(|gap| &gap.bounds);
+    let in_gaps = KeyRanges::new(doubtful.iter().map(|keys| &keys.bounds).chain(gaps).cloned().collect());
     let judge = Judge { reader, table, mixes_moments: reader.survey.pins.mixes_moments(), disputed, in_gaps, highest };
     groups.par_iter().map(|group| judge.group(group)).reduce(Chosen::default, Chosen::merge)
 }

@@ -76,7 +76,9 @@ impl Claim {
     }
 
     pub(super) fn score_without_neighbours(&self) -> i32 {
-        self.evidence().filter(|it| !matches!(it, Evidence::Seamless | Evidence::Overlaps)).map(Evidence::weight).sum()
+        // An application can move rowids past a counter, or reset it, so a counter alone makes only a guess.
+        let is_own = |it: &Evidence| !matches!(it, Evidence::Seamless | Evidence::Overlaps | Evidence::PastCounter);
+        self.evidence().filter(is_own).map(Evidence::weight).sum()
     }
 
     pub(super) fn fit(&self) -> Fit {

@@ -20,6 +20,7 @@ use self::openings::Openings;
 use super::walk::Walker;
 use super::{Pages, Placement, Survey, Use};
 use crate::format::{PageNo, limits};
+use crate::schema::ObjectId;
 use crate::thresholds::CHILDREN_OF_A_FREED_PAGE;
 
 /// Fragments that are looked at together.
@@ -39,10 +40,14 @@ pub struct Weighings {
     pub tied: HashSet<PageNo>,
     /// Pages that two fitting pointers wanted, and that the first of them got.
     pub contested: HashSet<PageNo>,
+    /// Tables that may own a page with rowids above their AUTOINCREMENT counter.
+    pub past_counter: HashSet<ObjectId>,
 }
 
 impl Weighings {
-    fn record(&mut self, case: &Case, winner: Option<crate::schema::ObjectId>) {
+    fn record(&mut self, case: &Case, winner: Option<ObjectId>) {
+        let past_counter = case.claims.iter().filter(|claim| claim.has(Evidence::PastCounter) && !claim.is_refuted());
+        self.past_counter.extend(past_counter.map(|claim| claim.tree));
         if self.claims.len() < SHOWN_PAGES {
             let mut claims = case.claims.to_vec();
             claims.sort_by_key(|claim| (Some(claim.tree) != winner, -claim.score()));
@@ -118,7 +123,7 @@ fn place(survey: &mut Survey, decisions: Vec<Decision>, openings: &Openings) {
         let Some((claim, tree)) = claim.zip(survey.trees.get_mut(winner)) else { continue };
         let gap = openings.own_gap(pages, tree, top).filter(|_| claim.has(Evidence::InGap));
         let placement = match () {
-            () if is_guess || claim.is_outweighed() => Placement::Guessed,
+            () if is_guess || claim.is_outweighed() || gap.is_some_and(|gap| gap.is_guessed) => Placement::Guessed,
             // Only a misdirected write puts rows there, and a gap that it fits need not be where it was meant for.
             () if top == PageNo::FIRST && claim.may_be_anothers() => Placement::Guessed,
             () if gap.is_some() && !claim.is_refuted() => Placement::Attached,
