@@ -82,7 +82,9 @@ fn each_situation_has_a_command_that_gets_the_rows() {
         dir.ask(&output, "SELECT count(*) FROM messages")
     };
     assert_eq!(rows(damaged(), "It will not open", 0), "300");
-    assert_eq!(rows(after_a_mistake(), "I deleted rows", 3), "303");
+    let mistaken = after_a_mistake();
+    let history = run(&mistaken, command_for("I deleted rows")).exits(0);
+    run(&mistaken, &history.suggestion().replace("--commit N", "--commit 4")).exits(0).says("303 rows put back");
     assert_eq!(rows(started_afresh(), "The application has started afresh", 0), "302");
     let archived = damaged();
     run(&archived, "tar czf backup.tar.gz state.db; rm state.db").exits(0);
@@ -119,9 +121,9 @@ fn the_runbook_undoes_a_mistake_with_or_without_the_log() {
     dir.sql("state.db", "DELETE FROM messages");
     let file = String::from_utf8_lossy(&dir.read("state.db")).into_owned();
     let surviving = (1..=300).filter(|number| file.contains(&format!("message {number} {}", ".".repeat(60)))).count();
-    run(&dir, block_after(RUNBOOK, "the log is gone")).exits(3);
+    assert_eq!(statuses(&dir, block_after(RUNBOOK, "the log is gone")), [3, 0]);
     assert!(surviving > 250);
-    assert_eq!(dir.messages("undone.db"), surviving as u64);
+    assert_eq!(dir.messages("state.db"), surviving as u64);
 }
 
 #[test]
