@@ -21,13 +21,16 @@ pub fn inserts(schema: &Schema, trigger: ObjectId, table: ObjectId) -> Vec<(Obje
 }
 
 /// The external-content tables from which an UPDATE trigger deletes a row, under a condition on which none puts it back.
+/// Putting it back under the WHERE that new rows must meet too drops nothing.
 pub fn dropping_rows(schema: &Schema, triggers: impl Iterator<Item = ObjectId>) -> HashSet<ObjectId> {
     let (mut deletes, mut inserts) = (Vec::new(), HashSet::default());
+    let (mut filtered, mut filters_of_new_rows) = (Vec::new(), HashSet::default());
+    let words = |tokens: &[Token]| tokens.iter().map(|token| token.text.to_ascii_lowercase()).collect::<Vec<_>>();
     for trigger in triggers {
         let tokens: Vec<_> = tokens(schema.object(trigger).entry.sql.as_deref().unwrap_or_default()).collect();
         let syntax = Create::parse(&tokens).and_then(|create| TriggerSyntax::parse(create.body));
-        let Some(syntax) = syntax.filter(|syntax| syntax.on_update) else { continue };
-        let condition: Vec<_> = syntax.condition.iter().map(|token| token.text.to_ascii_lowercase()).collect();
+        let Some(syntax) = syntax else { continue };
+        let condition = words(syntax.condition);
         for statement in &syntax.statements {
             let mut cursor = Cursor::new(statement);
             let is_delete = cursor.sees("DELETE");
@@ -39,16 +42,21 @@ pub fn dropping_rows(schema: &Schema, triggers: impl Iterator<Item = ObjectId>) 
             }
             let is_own_name = |name: &Token| name.unquoted().eq_ignore_ascii_case(schema.name(id));
             if is_delete || cursor.group().is_some_and(|names| names.iter().any(is_own_name)) {
-                deletes.push((id, condition.clone()));
+                deletes.extend(syntax.on_update.then(|| (id, condition.clone())));
                 continue;
             }
             // After FROM, a WHERE is there to find the row.
             cursor.until(&["FROM", "WHERE"]);
-            if !cursor.sees("WHERE") {
-                inserts.insert((id, condition.clone()));
+            match (cursor.eat("WHERE").then(|| words(cursor.until(&[]))), syntax.on_update) {
+                (None, true) => _ = inserts.insert((id, condition.clone())),
+                (Some(filter), true) => filtered.push(((id, filter), condition.clone())),
+                (Some(filter), false) => _ = filters_of_new_rows.insert((id, filter)),
+                (None, false) => {}
             }
         }
     }
+    let like_new_rows = filtered.into_iter().filter(|(filter, _)| filters_of_new_rows.contains(filter));
+    inserts.extend(like_new_rows.map(|((id, _), condition)| (id, condition)));
     let is_put_back =
         |delete: &(ObjectId, Vec<String>)| inserts.contains(delete) || inserts.contains(&(delete.0, Vec::new()));
     deletes.into_iter().filter(|delete| !is_put_back(delete)).map(|(id, _)| id).collect()

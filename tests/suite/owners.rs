@@ -3,6 +3,7 @@
 use sqlite_rescue::{Code, Report};
 use sqlite_rescue_testkit::{Ending, Files, PageKind, Script, Settings, Truth};
 
+use crate::common::Scene;
 use crate::redundancy::{SERIES, ask, build, salvage, zeroed};
 
 fn has(report: &Report, code: Code) -> bool {
@@ -235,4 +236,18 @@ fn live_leaves_come_back_from_a_trunk_that_leads_to_itself() {
     image[layout.span(trunk)][..listing.len()].copy_from_slice(&listing);
     let (_, output) = salvage(&Files::single(&image), |_, _| {});
     assert_eq!(ask(&output, "SELECT '' || count(*) FROM people"), ["300"]);
+}
+
+#[test]
+fn a_lost_sequence_table_takes_no_other_records_of_two_fields() {
+    let truth = build(&format!(
+        "CREATE TABLE counted(id INTEGER PRIMARY KEY AUTOINCREMENT, a, b); INSERT INTO counted VALUES (7, 1, 2);
+         CREATE TABLE gone(id INTEGER PRIMARY KEY, size BLOB); {SERIES} INSERT INTO gone SELECT i, x'0708090a' FROM n;
+         PRAGMA secure_delete = OFF; DROP TABLE gone"
+    ));
+    let trunk = truth.layout.pages_of_kind(PageKind::FreelistTrunk)[0];
+    let scene = Scene::new(&zeroed(&truth, &[truth.layout.roots["sqlite_sequence"], trunk]));
+    scene.salvage(&scene.options()).unwrap();
+    let output = std::fs::read(scene.output()).unwrap();
+    assert_eq!(ask(&output, "SELECT quote(name) || seq FROM sqlite_sequence"), ["'counted'7"]);
 }

@@ -159,3 +159,22 @@ fn a_checkpointed_frame_stands_in_for_a_lost_leaf() {
     assert_eq!(ask(&output, ROWS), ask(&image, ROWS));
     assert!(report.assessment.tables["t"].origins[&Origin::Log] > 0);
 }
+
+#[test]
+fn a_row_from_a_backup_is_indexed_if_its_triggers_would_have() {
+    let add = "INSERT INTO search(rowid, name) SELECT new.id, new.name WHERE new.size > 0;";
+    let remove = "INSERT INTO search(search, rowid, name) SELECT 'delete', old.id, old.name WHERE old.size > 0;";
+    let older = table_with(&format!(
+        "CREATE VIRTUAL TABLE search USING fts5(name, content = t, content_rowid = id);
+         CREATE TRIGGER added AFTER INSERT ON t BEGIN {add} END;
+         CREATE TRIGGER removed AFTER DELETE ON t BEGIN {remove} END;
+         CREATE TRIGGER changed AFTER UPDATE ON t BEGIN {remove} {add} END"
+    ));
+    let truth = build(&format!("{older} DELETE FROM t WHERE id = 50"));
+    let leaf = truth.layout.rows["t"].iter().find(|row| row.rowid == Some(51)).unwrap().page;
+    let (_, output) = salvage(&zeroed(&truth, &[leaf]), |scene, options| {
+        options.recovery.backups = vec![scene.add("old.db", build(&older).image)];
+    });
+    assert_eq!(ask(&output, "SELECT name FROM t WHERE id = 50"), ["name number 50"]);
+    assert_eq!(ask(&output, "SELECT name FROM search('50')"), ["name number 50"]);
+}

@@ -6,7 +6,7 @@ use super::{Claim, Evidence, Fragment};
 use crate::btree::{BtreePage, header_offset};
 use crate::format::{PageNo, limits};
 use crate::pager::MapEntry;
-use crate::schema::ObjectId;
+use crate::schema::{ObjectId, Role};
 use crate::survey::shape::Shape;
 use crate::survey::{Bounds, Fit, Gap, Key, KeyRanges, Look, Pages, Survey, Tree, Use};
 
@@ -142,6 +142,8 @@ impl Openings {
             pointer.is_some_and(|gap| span.as_ref().is_none_or(|(first, last)| gap.bounds.overlaps(first, last)));
         let admitted = match fit {
             Fit::No => in_gap && near && !is_copy && !tree.borrowed && tree.kind() == fragment.shape.kind,
+            // Any record of two fields could be a counter, but SQLite writes only names and numbers there.
+            Fit::OddTypes if survey.schema.table(tree.id).is_some_and(|it| it.role == Role::Sequence) => near,
             // Of identical pages, the one that suits its table better is the original.
             _ if original.is_some_and(|tree| fit < tree.expected.fit_shape(&fragment.shape)) => false,
             _ => in_gap || (near && tree.is_table && !is_copy) || (self.anywhere && !is_copy),
