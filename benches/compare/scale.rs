@@ -62,12 +62,17 @@ pub fn large_file(options: &Options) -> Result<()> {
 
 pub fn half_destroyed(options: &Options) -> Result<()> {
     print_head(&HEAD);
+    /// The roots are pages 2 and 3.
+    const AFTER_ROOTS: u32 = 4;
     for shape in [shapes::INDEXED, shapes::LIKE_TABLES] {
         let folder = options.folder()?;
         let source = folder.path().join("wreck.db");
         let rows = shape.build(&source, options.scale)?;
-        Victims::half_of_all(&source)?.zero(&source)?;
+        Victims::half_of_all(&source, AFTER_ROOTS)?.zero(&source)?;
         measure(options, &format!("{}, half of all pages zeroed", shape.name), &source, &source, rows / 4)?;
+        // Nothing is left to tell like tables apart, so their rows go to `lost_and_found`.
+        Victims { pages: (2..AFTER_ROOTS).collect(), rows: 0 }.zero(&source)?;
+        measure(options, "The same, with the roots zeroed too", &source, &source, 0)?;
     }
     Ok(())
 }

@@ -118,7 +118,7 @@ impl Shape {
 
 /// Pages, and the rows of `t` that they hold.
 pub struct Victims {
-    pages: Vec<u32>,
+    pub pages: Vec<u32>,
     pub rows: u64,
 }
 
@@ -140,9 +140,9 @@ impl Victims {
     }
 
     /// A random half of all pages but the first.
-    pub fn half_of_all(path: &Path) -> Result<Self> {
+    pub fn half_of_all(path: &Path, from: u32) -> Result<Self> {
         let (count, mut choices) = ((path.metadata()?.len() / PAGE as u64) as u32, Choices::seeded(1));
-        Ok(Self { pages: (2..=count).filter(|_| choices.one_in(2)).collect(), rows: 0 })
+        Ok(Self { pages: (from..=count).filter(|_| choices.one_in(2)).collect(), rows: 0 })
     }
 
     /// Also syncs the file, so that no run pays for writing it.
