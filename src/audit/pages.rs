@@ -8,7 +8,7 @@ use crate::format::{ByteSource, PageNo};
 use crate::pager::MapEntry;
 use crate::schema::ObjectId;
 use crate::survey::{Look, Pages, Pins, Placement, SCHEMA_TREE, Survey, Tree, Use, header_findings};
-use crate::thresholds::GAPS_IN_CONFLICT;
+use crate::thresholds::{GAPS_IN_CONFLICT, MOST_EXAMINED};
 use crate::words::counted;
 
 pub struct PageAudit {
@@ -59,8 +59,12 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     let is_dropped = |page| pages.usage(page) == Use::Stale && !pages.ownership(page).listed_free;
     let has_dropped_entries = pages.all().any(|page| is_dropped(page) && !pages.summary(page).has_rowids());
 
+    let has_records = |page: &PageNo| pages.kind(*page).is_some_and(|kind| kind.has_records());
+    let doubtfully_free: Vec<_> = survey.freelist.doubtful_pages().filter(has_records).collect();
+
     let judge = |tree: &Tree| {
-        let all_explained = all_explained && (tree.is_table || !has_dropped_entries);
+        let all_explained =
+            all_explained && (tree.is_table || !has_dropped_entries) && !may_lack_one_of(pages, tree, &doubtfully_free);
         let gaps = tree.gaps.iter().map(|gap| JudgedGap::new(survey, tree, gap, all_explained, knows_free_pages));
         (tree.id, gaps.collect::<Vec<_>>())
     };
@@ -129,6 +133,16 @@ fn open_conflict(survey: &Survey, gaps: &HashMap<ObjectId, Vec<JudgedGap>>) -> O
     let is_empty = |gap: &&&JudgedGap| gap.pages_returned == 0;
     let parents: Vec<_> = open.iter().filter(is_conflict).filter(is_empty).filter_map(|gap| gap.gap.parent).collect();
     parents.iter().min().copied().filter(|_| GAPS_IN_CONFLICT.is_reached(parents.len(), open.len()))
+}
+
+/// Whether one of these pages could be this table's, and starts with a row that the table lacks.
+fn may_lack_one_of(pages: &Pages, tree: &Tree, candidates: &[PageNo]) -> bool {
+    let is_lacking = |&page: &PageNo| {
+        let suits = pages.kind(page).is_some_and(|kind| kind.tree() == tree.kind()) && tree.suits(pages, page);
+        let first = || tree.page_span(pages, page).map(|(first, _)| first);
+        suits && first().is_some_and(|first| !tree.is_ordered() || tree.find(pages, &first).is_none())
+    };
+    tree.is_table && (candidates.len() > MOST_EXAMINED || candidates.iter().any(is_lacking))
 }
 
 /// Whether each page of a tree is surely its own, and has no bytes that could have been another table's rows.

@@ -143,6 +143,12 @@ impl Freelist {
         counted.and_then(|count| count.checked_sub(self.known_pages())).unwrap_or(usize::MAX)
     }
 
+    /// The pages that are free only on the word of the header's chain, if that chain is broken or has the wrong length.
+    pub fn doubtful_pages(&self) -> impl Iterator<Item = PageNo> {
+        let believed = self.trunks.iter().filter(|it| self.fault.is_some() && !it.by_shape && !it.contradicted);
+        believed.flat_map(|it| it.trunk.leaves.iter().copied())
+    }
+
     pub fn is_contradicted(&self) -> bool {
         self.trunks.iter().any(|found| found.contradicted && !found.by_shape)
     }

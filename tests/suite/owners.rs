@@ -251,3 +251,16 @@ fn a_lost_sequence_table_takes_no_other_records_of_two_fields() {
     let output = std::fs::read(scene.output()).unwrap();
     assert_eq!(ask(&output, "SELECT quote(name) || seq FROM sqlite_sequence"), ["'counted'7"]);
 }
+
+#[test]
+fn a_freelist_of_the_wrong_length_cannot_explain_a_leaf_away() {
+    let truth = build(&format!("{} CREATE TABLE gone AS SELECT 1; DROP TABLE gone", people()));
+    let (layout, row) = (&truth.layout, &truth.layout.rows["people"][100]);
+    let mut image = zeroed(&truth, &[layout.roots["people"]]).main.unwrap();
+    let listing = [0, 1, row.page].map(u32::to_be_bytes).concat();
+    image[layout.span(layout.pages_of_kind(PageKind::FreelistTrunk)[0])][..listing.len()].copy_from_slice(&listing);
+    let (report, _) = salvage(&Files::single(&image), |_, _| {});
+    let mut ranges = report.assessment.tables["people"].skipped_ranges.iter();
+    assert!(ranges.any(|range| range.first <= row.rowid && row.rowid <= range.last));
+    assert!(!report.complete);
+}
