@@ -1,6 +1,6 @@
 //! Inferring the page size and the reserved bytes from the pages themselves.
 //!
-//! A b-tree page tiles under exactly one usable size, so each one that is found casts a vote.
+//! A b-tree page tiles under its own usable size and hardly any other, so each one that is found casts a vote.
 
 use std::collections::BTreeMap;
 
@@ -37,12 +37,16 @@ impl Votes {
     fn cast(&mut self, bytes: &[u8], header_at: usize, size: PageSize, likely_reserved: u8, weight: u64) {
         let plain = Geometry::plain(size);
         let Some(page) = BtreePage::parse(bytes, header_at, &plain).filter(could_start_page) else { return };
-        let tiles = |&reserved: &u8| {
-            let geometry = Geometry::new(size, reserved);
-            geometry.is_some_and(|it| BtreePage::parse(bytes, header_at, &it).is_some_and(|page| page.tiles(|_| ())))
-        };
+        let tiles_under = |it: &Geometry| BtreePage::parse(bytes, header_at, it).is_some_and(|page| page.tiles(|_| ()));
+        let tiles = |&reserved: &u8| Geometry::new(size, reserved).is_some_and(|it| tiles_under(&it));
         let ends = page.cells().map(|cell| cell.end).chain(page.freeblocks().map(|block| block.end));
         let unused = ends.max().and_then(|end| u8::try_from(size.bytes() - end).ok());
+        // A last cell that overflows into one page ends 8 bytes short of a page twice as large, and so on.
+        let tiles_if_smaller = || {
+            let smaller = PageSize::all().filter(|&other| other < size);
+            smaller.filter_map(|other| Geometry::new(other, likely_reserved)).any(|it| tiles_under(&it))
+        };
+        let unused = unused.filter(|_| !tiles_if_smaller());
         let mut reserved = [likely_reserved].into_iter().chain(unused).find(tiles);
         // The size of a cell that overflows depends on the very number that is sought.
         let tries = self.exhaustive_tries.entry(size).or_default();
