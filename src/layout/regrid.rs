@@ -11,6 +11,7 @@ use crate::btree::{BtreePage, PageKind, header_offset};
 use crate::finding::Findings;
 use crate::format::{ByteSource, HEADER_LEN, Header, PageNo, limits};
 use crate::pager::Pager;
+use crate::thresholds::LEFT_WRONG;
 
 /// Unreadable pages that are searched for pages off the grid. A shift makes all pages behind it such, so a sample does.
 const PROBED_PAGES: usize = 2048;
@@ -56,7 +57,13 @@ pub fn regrid(pager: Pager, summaries: Vec<Summary>) -> (Pager, Vec<Summary>, Fi
         let shifted = pager.regridded(grid);
         let rescanned = scan(&shifted, &());
         let bonus = if numbering.is_confirmed { CONFIRMED_SHIFT } else { 0 };
-        if coherence(&shifted, &rescanned) + bonus > coherence(&pager, &summaries) {
+        // Two writers put like pages a few places apart. Shifts that cancel out must mend most pointers, not just some.
+        let size = i64::from(pager.geometry.page_size.get());
+        let cancels_out = matches!(numbering.runs[..], [_, .., last] if last.base == 0)
+            && numbering.runs.iter().all(|run| run.base % size == 0);
+        let mends_most =
+            || !LEFT_WRONG.is_passed(pointer_fit(&shifted, &rescanned).1, pointer_fit(&pager, &summaries).1);
+        if coherence(&shifted, &rescanned) + bonus > coherence(&pager, &summaries) && (!cancels_out || mends_most()) {
             return (shifted, rescanned, findings);
         }
     }

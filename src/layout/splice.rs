@@ -28,7 +28,8 @@ pub fn splice(file: &dyn ByteSource, geometry: &Geometry, page: PageNo, offset: 
         // Other bytes may have been lost instead, anywhere between the cells that lie where they should.
         let doubt = by_cells.map_or(0..size, |(patch, _)| patch.doubt);
         patch.doubt = patch.doubt.start.min(doubt.start)..patch.doubt.end.max(doubt.end);
-        let ends_after_shift = splicer.tiles(&patch.bytes);
+        // A page that tiles either way does not show that the shift is its own.
+        let ends_after_shift = splicer.tiles(&patch.bytes) && !splicer.tiles(&bytes);
         return Spliced { patch, restored_line_ends: true, ends_after_shift };
     }
     if let Some(patch) = splicer.interior_across_gap(&bytes, drift) {

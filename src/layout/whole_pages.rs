@@ -10,6 +10,7 @@ use super::pointers::{MATCHES, Pointers, SUITS};
 use super::runs::Run;
 use crate::btree::BtreePage;
 use crate::format::{ByteSource, Geometry, PageNo};
+use crate::pager::ends_unlike_pointer_map;
 
 /// A place that scores so much less than the best ends the search: eight pages in a row speak against it.
 const HOPELESS: i64 = 8 * MATCHES;
@@ -171,7 +172,10 @@ impl Placer<'_> {
     fn signs_of_cut(&self, offset: u64, position: i64, pages: i64) -> i64 {
         let bytes = self.file.read(offset, self.geometry.usable());
         let score_end = || self.pointers.score_end(offset, PageNo::from_index((position - pages) as usize));
+        let number = PageNo::from_index(position as usize);
+        let is_map = self.geometry.pointer_map_for(number) == Some(number);
         match BtreePage::parse(&bytes, 0, self.geometry) {
+            _ if pages < 0 && is_map && ends_unlike_pointer_map(&bytes) => TWO_PAGES + score_end(),
             Some(page) if pages < 0 && is_two_pages(&page, self.file, self.geometry) => TWO_PAGES + score_end(),
             Some(page) if leading_cells(&page, self.file, self.geometry).len() < page.header.cell_count => DAMAGED_PAGE,
             None if pages < 0 && position > 0 => score_end(),

@@ -21,7 +21,7 @@ pub use freelist::Trunk;
 pub use grid::{Grid, Patch, Segment};
 pub use logs::{Logs, Replay};
 pub use overflow::leading_values;
-pub use pointer_map::{MapEntry, looks_like_pointer_map, starts_like_pointer_map};
+pub use pointer_map::{MapEntry, ends_unlike_pointer_map, looks_like_pointer_map, starts_like_pointer_map};
 
 use crate::format::{ByteSource, Geometry, Header, Image, PageNo, limits};
 use crate::source::{Source, SourceFile};

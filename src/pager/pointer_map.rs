@@ -48,6 +48,12 @@ pub fn starts_like_pointer_map(bytes: &[u8]) -> bool {
     looks_like_pointer_map(&bytes[..bytes.len().min(CONVINCING_ENTRIES * ENTRY_LEN)])
 }
 
+/// Whether a page starts with an entry, and ends with something other than entries or zeros.
+pub fn ends_unlike_pointer_map(usable: &[u8]) -> bool {
+    let mut last = usable.chunks_exact(ENTRY_LEN).rev().take(CONVINCING_ENTRIES);
+    MapEntry::parse(usable).is_some() && last.any(|entry| entry != [0; ENTRY_LEN] && MapEntry::parse(entry).is_none())
+}
+
 impl Pager {
     /// What the pointer map says of `page`, if the file has maps and the entry is legible.
     pub fn map_entry(&self, page: PageNo) -> Option<MapEntry> {
