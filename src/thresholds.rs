@@ -31,6 +31,11 @@ pub const PAGES_FOR_A_SETTING: usize = 64;
 /// Pages or tables that are examined for one kind of conflict. One find is enough, and a hostile file has millions.
 pub const MOST_EXAMINED: usize = 256;
 
+// Where the pages lie.
+
+/// Wrong pointers that may stay wrong under shifts of which the file's length shows nothing. A real one mends nearly all.
+pub const LEFT_WRONG: Share = Share(1, 2);
+
 // Whose page it is.
 
 /// The lead with which a claim wins outright: what one pointer, or one run of rowids, is worth.
@@ -69,6 +74,8 @@ pub const JUNK_STRETCH: usize = 16;
 pub const LISTED_ON_A_LIVE_PAGE: Share = Share(1, 3);
 /// Rows that an index of two moments lacks before that shows a leaf of its own overwritten, and not the rows deleted.
 pub const ENTRIES_OF_A_LOST_LEAF: usize = 64;
+/// Rowids that two writers can be taken to share. Below them, a row on a free page was deleted.
+pub const OLD_ROWIDS: Share = Share(3, 4);
 /// Texts of a table or column that may be odd before that counts as what the application stores.
 pub const ODD_TEXTS: Share = Share(1, 20);
 /// Odd texts that may meet a sector's edge by chance, in a table full of them.

@@ -63,6 +63,10 @@ impl JudgedGap {
         self.gap.out_of_order || self.reason == Code::PageMisplaced || self.gap.target.is_some_and(is_taken)
     }
 
+    pub(super) fn is_destroyed(&self) -> bool {
+        matches!(self.reason, Code::PageMissing | Code::PageZeroed | Code::PageGarbage)
+    }
+
     /// The page that is at fault.
     pub fn page(&self) -> Option<PageNo> {
         if self.reason == Code::PointerInvalid { self.gap.parent.or(self.gap.target) } else { self.gap.target }

@@ -6,6 +6,7 @@
 mod checks;
 mod copies;
 mod gaps;
+mod misfits;
 mod moments;
 mod pages;
 mod proof;
@@ -82,15 +83,20 @@ pub fn conclude(
     findings: &mut Findings,
 ) -> BTreeMap<ObjectId, TableRows> {
     let is_contradicted = pages.contradictions + rows.contradictions() > 0;
+    let mut misfits = pages.misfits;
+    misfits.indexes |= rows.contradictions() > 0;
     let sign = match rows.0.iter().find(|table| table.rows_of_another_moment > 0 && survey.holds_data(table.id())) {
         _ if findings.count(Code::MixedAges) > 0 => None,
         Some(table) => {
             Some(format!("table {} and an index on it were not written at one moment", survey.schema.name(table.id())))
         }
-        None => (pages.has_outgrown_header && (is_contradicted || pages.has_stray_pages)).then(|| {
+        None if pages.has_outgrown_header && (is_contradicted || pages.has_stray_pages) => Some(
             "the file has grown past its header and its pages do not fit together, as in an unfinished transaction"
-                .into()
-        }),
+                .into(),
+        ),
+        None => misfits
+            .if_several()
+            .map(|parts| format!("{parts} each contradict sound pages, as if written at other moments")),
     };
     sign.into_iter().for_each(|message| findings.push(Finding::new(Code::MixedAges, message)));
 

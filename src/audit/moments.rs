@@ -6,6 +6,7 @@
 use foldhash::HashSet;
 use rayon::prelude::*;
 
+use super::JudgedGap;
 use crate::btree::PageKind;
 use crate::format::PageNo;
 use crate::survey::{
@@ -20,7 +21,7 @@ pub fn page_of_another_moment(survey: &Survey) -> Option<PageNo> {
         .find_map(|sign| sign(survey))
 }
 
-/// In a file that mixes moments, the pages whose rows may be a table's although no table took them.
+/// In a file that mixes moments, the pages whose rows may be a table's although no table took them, or another by a guess.
 pub fn left_over_pages(survey: &Survey) -> Vec<PageNo> {
     let pages = &survey.pages;
     let is_left_over = |&page: &PageNo| {
@@ -29,7 +30,31 @@ pub fn left_over_pages(survey: &Survey) -> Vec<PageNo> {
         let is_spare = owned.listed_free || survey.weighings.copies.contains_key(&page);
         !is_spare && !owned.owner().is_some_and(is_named) && pages.kind(page).is_some_and(|kind| kind.has_records())
     };
-    pages.all().filter(|_| survey.pins.mixes_moments()).filter(is_left_over).take(MOST_EXAMINED).collect()
+    if !survey.pins.mixes_moments() {
+        return Vec::new();
+    }
+    let units = survey.trees.iter().filter(|tree| tree.is_table).flat_map(|tree| &tree.units);
+    let guessed = units.filter(|unit| unit.placement == Placement::Guessed && unit.cell().is_none());
+    pages.all().filter(is_left_over).chain(guessed.map(|unit| unit.page)).take(MOST_EXAMINED).collect()
+}
+
+/// In a file that was copied from its start while it grew, the page from which on all are newer than the header.
+///
+/// That is the first to name a page past the header's count. Where pages behind it contradict each other, as after two
+/// writers, only those past the count are sure.
+pub fn start_of_newer_pages<'a>(survey: &Survey, gaps: impl Iterator<Item = &'a JudgedGap>) -> Option<PageNo> {
+    let pages = &survey.pages;
+    let stated = pages.stated_count.filter(|&stated| survey.pins.mixes_moments() && stated < pages.count())?;
+    let is_new = |number: u32| (stated + 1..=pages.count()).contains(&number);
+    let names_new = |page: PageNo| match pages.usage(page) {
+        Use::Overflow => is_new(pages.summary(page).link),
+        _ => pages.children(page).into_iter().any(|child| is_new(child.get())),
+    };
+    let start = pages.all().find(|&page| is_new(page.get()) || names_new(page))?;
+    let has_older_parent = |page| pages.ownership(page).parent.is_some_and(|parent| parent < start);
+    let mut behind = gaps.filter(|it| it.gap.parent >= Some(start) && it.gap.target >= Some(start));
+    let is_in_order = !behind.any(|it| it.is_contradiction(survey) && !it.gap.target.is_some_and(has_older_parent));
+    if is_in_order { Some(start) } else { PageNo::new(stated + 1) }
 }
 
 /// A page whose keys run into those of the page before it, although both must be live.
@@ -108,9 +133,14 @@ fn unexplained_orphan(survey: &Survey) -> Option<PageNo> {
         survey.pages.summary(page).cells > 0 && (owned.usage == Use::Stale || owned.owner() == Some(UNPLACED_TREE))
     };
     let mut suspects: Vec<_> = survey.pages.all().filter(is_left_over).collect();
+    let is_spare =
+        |page: &PageNo| survey.pages.ownership(*page).listed_free || survey.weighings.copies.contains_key(page);
+    let unlisted = suspects.iter().filter(|page| !is_spare(page) && survey.pages.summary(**page).has_rowids());
+    let cannot_all_be_free = unlisted.count() > survey.freelist.most_unknown(&survey.pages.header);
     suspects.retain(|page| {
         let is_named = named.contains(page) && !survey.weighings.copies.contains_key(page);
-        (survey.should_be_live(*page) || is_named) && !survey.weighings.tied.contains(page)
+        let is_live = survey.should_be_live(*page) || (cannot_all_be_free && !is_spare(page));
+        (is_live || is_named) && !survey.weighings.tied.contains(page)
     });
     // Index pages say nothing here, and would crowd the others out.
     suspects.sort_by_key(|&page| !survey.pages.summary(page).has_rowids());

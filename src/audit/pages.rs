@@ -2,6 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::misfits::Misfits;
 use super::{JudgedGap, checks, copies, moments, roots};
 use crate::finding::{Code, Finding, Findings, Severity};
 use crate::format::{ByteSource, PageNo};
@@ -19,10 +20,15 @@ pub struct PageAudit {
     pub knows_free_pages: bool,
     /// Leaves that are the same as one of another tree, and that one.
     pub twins: HashMap<PageNo, PageNo>,
-    /// Pages with records that no table took and that are not free, in a file that mixes moments.
+    /// Pages with records that no table took, or only by a guess, and that are not free, in a file that mixes moments.
     pub left_over: Vec<PageNo>,
     /// Places where sound pages contradict each other, as opposed to being absent.
     pub contradictions: usize,
+    /// The pages from this one on are newer than the pointers that lack them.
+    pub newer_from: Option<PageNo>,
+    pub misfits: Misfits,
+    /// A table's pointer leads to some other sound page, and its own is gone, so writes may have been lost anywhere.
+    pub may_have_missed_writes: bool,
     /// Pages are in use past the end that the header gives.
     pub has_outgrown_header: bool,
     /// The freelist is at fault, or pages are neither in use nor free.
@@ -36,6 +42,11 @@ pub struct PageAudit {
 impl PageAudit {
     pub fn gaps(&self, tree: ObjectId) -> &[JudgedGap] {
         self.gaps.get(&tree).map_or(&[], Vec::as_slice)
+    }
+
+    /// The gaps below the root to which no page has come back. Each had rows, since only a root can be empty.
+    pub fn lost_pages(&self, tree: ObjectId) -> impl Iterator<Item = &JudgedGap> {
+        self.open_gaps(tree).filter(|it| it.gap.parent.is_some() && it.pages_returned == 0 && it.is_destroyed())
     }
 
     pub fn open_gaps(&self, tree: ObjectId) -> impl Iterator<Item = &JudgedGap> {
@@ -83,7 +94,12 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     let freelist = survey.freelist.finding(knows_free_pages);
     let has_stray_pages = freelist.is_some() || !unreadable.is_empty() || !outdated.is_empty();
     let unowned = [unowned(&unreadable, "that no tree can read"), unowned(&outdated, "of outdated or derived records")];
-    let conflict = open_conflict(survey, &gaps).filter(|_| other_moment.is_none()).map(|page| {
+    let misfits = Misfits::find(survey, |tree| gaps.get(&tree.id).map_or(&[], Vec::as_slice));
+    let (conflicts, open_gaps) = open_conflicts(survey, &gaps);
+    let first_conflict = conflicts.iter().min().copied();
+    let conflict = first_conflict.filter(|_| GAPS_IN_CONFLICT.is_reached(conflicts.len(), open_gaps));
+    let may_have_missed_writes = conflict.is_some();
+    let conflict = conflict.filter(|_| other_moment.is_none()).map(|page| {
         let message =
             "a pointer here leads to a page that does not fit, and no other page does, so any table may have missed writes";
         at_page(Finding::new(Code::Unsettled, message), page)
@@ -98,7 +114,8 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     findings.extend(wrong_pointer_maps(pages).into_iter().map(|page| at_page(wrong_map(), page)));
 
     PageAudit {
-        pins: pins(survey),
+        pins: pins(survey, first_conflict.filter(|_| misfits.if_several().is_some())),
+        newer_from: moments::start_of_newer_pages(survey, gaps.values().flatten()),
         shows_damage: findings.worst() >= Some(Severity::Damage) || !gaps.is_empty(),
         gaps,
         knows_free_pages,
@@ -107,6 +124,8 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
         contradictions: misplaced
             + usize::from(survey.freelist.is_contradicted())
             + usize::from(survey.pins.mixes_moments()),
+        misfits,
+        may_have_missed_writes,
         has_outgrown_header: pages.stated_count.is_some_and(|stated| stated < last_page),
         has_stray_pages,
         findings,
@@ -114,25 +133,32 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
 }
 
 /// Each kind of conflict can make the later ones appear, so only the first that has news is pinned.
-fn pins(survey: &Survey) -> Pins {
+///
+/// `conflict` is a page whose pointer has lost its own page to a sound one, in a file with other misfits.
+fn pins(survey: &Survey, conflict: Option<PageNo>) -> Pins {
     let mut pins = survey.pins.clone();
     pins.questioned.extend(&survey.weighings.contested);
     if pins == survey.pins && !pins.mixes_moments() {
         pins.of_another_moment = moments::page_of_another_moment(survey);
     }
-    if pins == survey.pins { roots::check_against_indexes(survey) } else { pins }
+    if pins == survey.pins {
+        pins = roots::check_against_indexes(survey);
+    }
+    if pins == survey.pins {
+        pins.of_another_moment = pins.of_another_moment.or(conflict);
+    }
+    pins
 }
 
-/// The parent of a gap in a table that leads to some other sound page, if destroyed pages do not account for most gaps.
+/// The parent of each gap in a table that leads to some other sound page, and how many gaps are open in all.
 /// A pointer that is merely damaged leaves its page behind, and that page closes the gap.
-fn open_conflict(survey: &Survey, gaps: &HashMap<ObjectId, Vec<JudgedGap>>) -> Option<PageNo> {
+fn open_conflicts(survey: &Survey, gaps: &HashMap<ObjectId, Vec<JudgedGap>>) -> (Vec<PageNo>, usize) {
     let of_tables =
         gaps.iter().filter(|(id, _)| **id != SCHEMA_TREE && survey.holds_data(**id)).flat_map(|(_, gaps)| gaps);
     let open: Vec<_> = of_tables.filter(|gap| gap.is_open).collect();
     let is_conflict = |gap: &&&JudgedGap| gap.reason != Code::PageCopy && gap.is_contradiction(survey);
     let is_empty = |gap: &&&JudgedGap| gap.pages_returned == 0;
-    let parents: Vec<_> = open.iter().filter(is_conflict).filter(is_empty).filter_map(|gap| gap.gap.parent).collect();
-    parents.iter().min().copied().filter(|_| GAPS_IN_CONFLICT.is_reached(parents.len(), open.len()))
+    (open.iter().filter(is_conflict).filter(is_empty).filter_map(|gap| gap.gap.parent).collect(), open.len())
 }
 
 /// Whether one of these pages could be this table's, and starts with a row that the table lacks.

@@ -20,6 +20,8 @@ pub struct Replay {
     pub journal: bool,
     /// Apply the committed frames among this many of the WAL's first.
     pub wal_frames: usize,
+    /// The user named the WAL, so it is believed even where the main file does not fit it.
+    pub insists_on_wal: bool,
     /// The WAL or journal is another database's, so none of its images may stand in for a lost page.
     pub foreign: bool,
 }

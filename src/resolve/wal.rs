@@ -29,7 +29,7 @@ pub fn choose(
     let Some(wal) = main.logs.wal.as_ref().filter(|wal| wal.last_commit().is_some()) else {
         return Ok((without, None));
     };
-    let with = Replay { wal_frames: wal.frames.len(), ..without };
+    let with = Replay { wal_frames: wal.frames.len(), insists_on_wal: is_named, ..without };
     let objection = match () {
         () if wal.page_size != main.geometry.page_size => Some(Objection::OTHER_PAGE_SIZE),
         () if is_named || main.page_count() == 0 => None,

@@ -11,7 +11,7 @@ use super::{ExpectedShape, Fit, Freelist, Pages, SCHEMA_TREE, Survey, Tree, Tree
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{FileSettings, Header};
 use crate::pager::Pager;
-use crate::schema::{Entry, FlawKind, Schema};
+use crate::schema::{Entry, FlawKind, ObjectId, Schema};
 
 pub struct Catalog {
     pub schema: Arc<Schema>,
@@ -22,6 +22,8 @@ pub struct Catalog {
     pub is_whole: bool,
     /// Some definitions seem to be lost, and no other file has supplied any.
     pub lacks_definitions: bool,
+    /// The tables whose root has changed places with another's.
+    pub moved_roots: Vec<ObjectId>,
     pub findings: Findings,
     pub warnings: Vec<String>,
     view: View,
@@ -69,7 +71,7 @@ pub fn catalog(view: &View, hints: &Hints) -> Catalog {
     if nocase::is_overridden(&pages, &schema, &settings) {
         schema.override_nocase();
     }
-    exchange_roots(&pages, &mut schema, &settings, &mut findings);
+    let moved_roots = exchange_roots(&pages, &mut schema, &settings, &mut findings);
     let mut warnings = header::lost_settings(&pages, hints.header.as_ref(), &settings);
     if schema.tables().any(|(id, _)| schema.object(id).entry.borrowed) {
         let warning = "Some definitions are from another file. Where no index can tell, the order of like columns, \
@@ -80,6 +82,7 @@ pub fn catalog(view: &View, hints: &Hints) -> Catalog {
     let taken = pages.taken_by(SCHEMA_TREE);
     Catalog {
         schema: Arc::new(schema),
+        moved_roots,
         settings,
         tree: rows.tree,
         is_whole,
@@ -146,8 +149,14 @@ fn definitions(rows: &SchemaRows, pages: &Pages, borrowed: &[Entry], findings: &
 }
 
 /// Points each table whose root has changed places with another's to where it now lies.
-fn exchange_roots(pages: &Pages, schema: &mut Schema, settings: &FileSettings, findings: &mut Findings) {
-    for [a, b] in roots::exchanged(pages, schema, &Trees::of(schema, settings)) {
+fn exchange_roots(
+    pages: &Pages,
+    schema: &mut Schema,
+    settings: &FileSettings,
+    findings: &mut Findings,
+) -> Vec<ObjectId> {
+    let pairs = roots::exchanged(pages, schema, &Trees::of(schema, settings));
+    for &[a, b] in &pairs {
         for [(table, found_at), (_, named)] in [[a, b], [b, a]] {
             let message = format!("this root page has changed places with page {found_at}");
             let finding = Finding::new(Code::PageMisplaced, message).page(named).offset(pages.pager.offset(named));
@@ -155,6 +164,7 @@ fn exchange_roots(pages: &Pages, schema: &mut Schema, settings: &FileSettings, f
             schema.set_root(table, found_at);
         }
     }
+    pairs.into_iter().flatten().map(|(table, _)| table).collect()
 }
 
 /// Gives a table whose SQL was cut short, or is from an older copy, as many columns as its records have.

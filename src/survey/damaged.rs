@@ -39,7 +39,8 @@ pub fn read_unowned(survey: &Survey) -> Vec<(PageNo, FoundCells)> {
     let lacks_pages = |kind: &PageKind| {
         let is_explained = |gap: &Gap| gap.was_leaf && gap.target.is_some_and(|page| pages.summary(page).is_opaque());
         let mut tables = survey.trees.iter().filter(|tree| tree.kind() == kind.tree() && survey.holds_data(tree.id));
-        !survey.catalog.is_whole || tables.any(|tree| !tree.gaps.iter().all(is_explained))
+        !survey.catalog.is_whole
+            || tables.any(|tree| survey.pins.mixes_moments() || !tree.gaps.iter().all(is_explained))
     };
     let kinds = [PageKind::TableLeaf, PageKind::IndexLeaf, PageKind::IndexInterior];
     let kinds: Vec<_> = kinds.into_iter().filter(lacks_pages).collect();
@@ -79,6 +80,7 @@ fn read_target(pages: &Pages, tree: &Tree, gap: &Gap, page: PageNo) -> Option<Fo
     let is_unlisted = found.cells.iter().all(|it| it.certainty != Certainty::Listed);
     if tree.kind() == TreeKind::Table && !gap.was_leaf && is_unlisted && ends_as_an_interior_page(pages, page) {
         found.cells.iter_mut().for_each(|it| it.certainty = Certainty::Loose);
+        found.cells.last_mut().into_iter().for_each(|it| it.near_damage = true);
     }
     Some(found)
 }

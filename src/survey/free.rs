@@ -149,6 +149,14 @@ impl Freelist {
         believed.flat_map(|it| it.trunk.leaves.iter().copied())
     }
 
+    /// Whether the header's chain lists a page in use, or takes one for a trunk.
+    pub fn leads_to_used_page(&self, pages: &Pages) -> bool {
+        let at_fault = self.fault.as_ref().and_then(|(page, _)| *page);
+        let lists_used = |found: &FoundTrunk| found.trunk.leaves.iter().any(|&leaf| pages.ownership(leaf).is_live());
+        at_fault.is_some_and(|page| pages.ownership(page).is_live())
+            || self.trunks.iter().any(|found| found.contradicted && !found.by_shape && lists_used(found))
+    }
+
     pub fn is_contradicted(&self) -> bool {
         self.trunks.iter().any(|found| found.contradicted && !found.by_shape)
     }

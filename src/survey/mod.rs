@@ -70,7 +70,8 @@ impl Survey {
 
     /// Whether this is a table whose rows exist nowhere else.
     pub fn holds_data(&self, tree: ObjectId) -> bool {
-        self.schema.table(tree).is_some_and(|table| !matches!(table.role, Role::Derived(_) | Role::Statistics))
+        let table = self.trees.get(tree).and_then(|_| self.schema.table(tree));
+        table.is_some_and(|table| !matches!(table.role, Role::Derived(_) | Role::Statistics))
     }
 
     /// The schema's tree, and those of its tables and indexes.

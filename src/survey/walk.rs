@@ -1,9 +1,12 @@
 //! Following pointers down a tree. Only a pointer that nothing calls into question is followed; every other one
 //! becomes a gap, and the page that it names is weighed with the orphans.
 
+use std::cell::OnceCell;
+
 use foldhash::HashSet;
 use rayon::prelude::*;
 
+use super::claims::find_copies;
 use super::key::Bounds;
 use super::pages::{Pages, Use};
 use super::tree::{Gap, Tree};
@@ -33,6 +36,8 @@ pub struct Walker {
     pub questioned: HashSet<PageNo>,
     /// Pages that a fitting pointer found already taken.
     pub contested: HashSet<PageNo>,
+    /// Pages that are the same as another.
+    pub repeated: OnceCell<HashSet<PageNo>>,
 }
 
 impl Walker {
@@ -43,12 +48,25 @@ impl Walker {
             let of_kind = pages.summary(root).sound_kind().is_some_and(|kind| kind.tree() == tree.kind());
             // Another file's root number is only a hint, to be weighed, unless there is nothing there to weigh.
             let hinted = tree.borrowed && pages.summary(root).cells > 0;
-            of_kind && !hinted && !self.questioned.contains(&root) && leaves_suit(pages, tree, root)
+            of_kind && !hinted && !self.questioned.contains(&root) && self.leaves_suit(pages, tree, root)
         });
         match fitting.filter(|&root| self.claim(pages, root)) {
             Some(root) => pages.assign(root, Use::Tree, tree.id, None),
             None => tree.gaps.push(gap(Edge { child: tree.root, bounds: Bounds::default() }, None)),
         }
+    }
+
+    /// Whether the records below a root could be this tree's, since roots can end up in each other's place. A leaf
+    /// that is in the file twice may have been written there by mistake, and says nothing against the page above it.
+    fn leaves_suit(&self, pages: &Pages, tree: &Tree, root: PageNo) -> bool {
+        let is_repeated = |page: &PageNo| {
+            let find = || find_copies(pages, &pages.all().collect(), pages.all()).into_iter().flat_map(<[_; 2]>::from);
+            self.repeated.get_or_init(|| find().collect()).contains(page)
+        };
+        let samples = sample_leaves(pages, root);
+        samples.is_empty()
+            || samples.iter().any(|&leaf| tree.suits(pages, leaf))
+            || (samples.iter().all(is_repeated) && !is_repeated(&root))
     }
 
     /// Walks a tree whose root was taken.
@@ -95,6 +113,10 @@ impl Walker {
         let fitting = || edges.iter().zip(&judged).filter(|(_, fit)| fits(fit)).filter_map(|(edge, _)| is_leaf(edge));
         let (leaves, all) = (fitting().filter(|&is_leaf| is_leaf).count(), fitting().count());
         let was_leaf = if 2 * leaves == all { fitting().next() } else { Some(2 * leaves > all) };
+        // The last pointer has no key to meet, so a leaf there counts for no more than a parent with the wrong keys.
+        let has_parent_beside =
+            edges.iter().zip(&judged).any(|(edge, fit)| *fit == PointerFit::OutOfOrder && is_leaf(edge) == Some(false));
+        let was_leaf = was_leaf.map(|was_leaf| was_leaf && !(all == 1 && has_parent_beside));
         // All of a tree's leaves lie at one depth, so a child that is unlike its siblings is some other tree's.
         let has_both_kinds = 0 < leaves && leaves < all;
         for (edge, fit) in edges.iter().zip(&mut judged).filter(|_| has_both_kinds) {
@@ -221,10 +243,4 @@ fn likeliest_children(pages: &Pages, page: PageNo) -> Vec<PageNo> {
     });
     let best = ranked.iter().flatten().map(|&(rank, _)| rank).max();
     ranked.into_iter().flatten().filter(|&(rank, _)| Some(rank) == best).map(|(_, child)| child).collect()
-}
-
-/// Whether the records below a root could be this tree's, since roots can end up in each other's place.
-fn leaves_suit(pages: &Pages, tree: &Tree, root: PageNo) -> bool {
-    let samples = sample_leaves(pages, root);
-    samples.is_empty() || samples.iter().any(|&leaf| tree.suits(pages, leaf))
 }

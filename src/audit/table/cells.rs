@@ -84,7 +84,9 @@ impl PageRows {
                     // Whatever left bytes unknown has a finding of its own.
                     read.findings
                         .extend(finding(reader.survey, unit.page, cell, &reading).filter(|_| !payload.has_unknown()));
-                    let doubt = doubt(reader.survey, unit.page, cell, &reading, at_edge);
+                    let doubt = doubt(reader.survey, unit.page, cell, &reading, at_edge)
+                        .or((table.doubts_overflow && cell.overflow.is_some())
+                            .then_some("its overflow pages may be of another moment"));
                     let row = SingleRow::new(
                         Data::Cell { offset: cell.start as u16, near_damage },
                         Some(unit.page),
@@ -146,9 +148,7 @@ fn finding(survey: &Survey, page: PageNo, cell: &Cell, reading: &Reading) -> Opt
 fn doubt(survey: &Survey, page: PageNo, cell: &Cell, reading: &Reading, at_edge: bool) -> Option<&'static str> {
     let is_cut = reading.unknown.iter().any(|unknown| unknown.stored.is_some() && unknown.zeroed.is_empty());
     let chain = survey.pages.chains.get(&(page, cell.start)).filter(|chain| !is_cut || chain.is_shared);
-    let may_be_reused = survey.pins.mixes_moments() && cell.overflow.is_some();
     (reading.doubt.or(chain.and_then(|chain| chain.doubt)))
         .or(survey.pages.pager.fails_check(page).then_some("no check vouches for its page"))
         .or((at_edge && !is_cut).then_some("it lies at the edge of damage on its page"))
-        .or(may_be_reused.then_some("its overflow pages may be of another moment"))
 }

@@ -11,16 +11,17 @@ use rayon::prelude::*;
 use super::TableRows;
 use super::indexes::{IndexAudit, entry_hash};
 use super::totals::BATCH;
+use crate::audit::PageAudit;
 use crate::finding::{Code, Finding};
 use crate::format::{PageNo, limits};
 use crate::rows::RowReader;
 use crate::survey::{
     IndexView, Key, KeyRanges, Placement, Sample, Scratch, Survey, Tree, Unit, find_copies, whole_record,
 };
-use crate::thresholds::ENTRIES_OF_A_LOST_LEAF;
+use crate::thresholds::{ENTRIES_OF_A_LOST_LEAF, MOST_EXAMINED};
 
 pub const DISPUTED: &str = "an index does not list it as it is, so the row or the index is out of date";
-const RIVALLED: &str = "a page that no tree took has a row with this key, so either may be out of date";
+const RIVALLED: &str = "a page that may be this table's has a row with this key, so either may be out of date";
 
 #[derive(Default)]
 pub struct Disputes {
@@ -37,14 +38,17 @@ pub struct Disputes {
 }
 
 impl Disputes {
-    /// Disputes each key that is also on one of these pages, if that page could be the table's.
-    pub fn add_rivals(&mut self, survey: &Survey, table: &Tree, left_over: &[PageNo]) {
+    /// Disputes each key that is also on a page which could be the table's, and is not surely another's.
+    pub fn add_rivals(&mut self, survey: &Survey, audit: &PageAudit, table: &Tree) {
         let pages = &survey.pages;
-        let is_like = |&&page: &&PageNo| {
+        let named = audit.gaps(table.id).iter().filter(|_| survey.pins.mixes_moments()).filter_map(|it| it.gap.target);
+        let rivals = audit.left_over.iter().copied().chain(named.take(MOST_EXAMINED));
+        let rivals = rivals.filter(|&page| pages.ownership(page).owner() != Some(table.id));
+        let is_like = |&page: &PageNo| {
             let is_of_kind = pages.kind(page).is_some_and(|kind| kind.tree() == table.kind());
             is_of_kind && table.is_ordered() && survey.holds_data(table.id) && table.suits(pages, page)
         };
-        for (image, cells) in left_over.iter().filter(is_like).filter_map(|&page| pages.cells(page)) {
+        for (image, cells) in rivals.filter(is_like).filter_map(|page| pages.cells(page)) {
             for key in cells.iter().filter_map(|cell| table.cell_key(pages, &image.bytes, cell)) {
                 self.units.extend(table.position(pages, &key).map(|(unit, ..)| unit));
                 self.rows.entry(key).or_insert(RIVALLED);
@@ -83,7 +87,7 @@ pub fn disputes(
         let Some(difference) = difference else { continue };
         index.is_discredited = true;
         if survey.pins.mixes_moments() && difference.unlisted.len() >= ENTRIES_OF_A_LOST_LEAF {
-            (index.is_pristine, difference.unlisted) = (false, Vec::new());
+            (index.is_whole, index.is_pristine, difference.unlisted) = (false, false, Vec::new());
         }
     }
 
@@ -156,9 +160,8 @@ fn compare(
     unsettled: &KeyRanges,
 ) -> Difference {
     let (pages, tree) = (&reader.survey.pages, &table.settled);
-    // An index whose own pages are of two moments has dropped entries that moved between them.
-    let lists_all =
-        index.is_total && if reader.survey.pins.mixes_moments() { index.is_pristine } else { index.is_whole };
+    let mixes_moments = reader.survey.pins.mixes_moments();
+    let lists_all = index.is_total && index.is_whole;
     // One bit for each settled row, set once an entry is found for it.
     let counts = tree.units.iter().filter(|_| lists_all).map(|unit| pages.records_in(unit) as usize);
     let starts: Vec<_> = counts.scan(0, |next, count| Some(std::mem::replace(next, *next + count))).collect();
@@ -171,7 +174,8 @@ fn compare(
     let look_up = |units: &[Unit]| {
         let (mut difference, mut scratch) = (Difference::default(), Scratch::default());
         let is_sure = |unit: &&Unit| {
-            index.is_whole || (unit.placement == Placement::Attached && pages.pager.is_certain(unit.page))
+            index.is_whole
+                || ((unit.placement == Placement::Attached || mixes_moments) && pages.pager.is_certain(unit.page))
         };
         for unit in units.iter().filter(is_sure) {
             let Ok(()) = pages.each_record::<Infallible>(unit, &mut scratch, whole_record, |record| {

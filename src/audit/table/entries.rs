@@ -12,7 +12,7 @@ use crate::btree::{Cell, Certainty};
 use crate::format::{PageNo, Value, limits};
 use crate::rows::{RowReader, same_value};
 use crate::schema::ObjectId;
-use crate::survey::{IndexView, Key, KeyRanges, Sample, Scratch, Slot, Survey, Tree, Unit, whole_record};
+use crate::survey::{Bounds, IndexView, Key, KeyRanges, Sample, Scratch, Slot, Survey, Tree, Unit, whole_record};
 
 struct Entry {
     key: Key,
@@ -76,7 +76,8 @@ impl Entries {
     ) -> Self {
         let mut entries = Self::default();
         for (at, (index, view)) in indexes.iter_mut().zip(&reader.views).enumerate() {
-            let (mut all, most) = (table.totals.of_index(at), entries.sorted.len() + limits::INDEXED_ROWS);
+            let (mut all, first) = (table.totals.of_index(at), entries.sorted.len());
+            let most = first + limits::INDEXED_ROWS;
             let tree = reader.survey.trees.get(view.id).filter(|_| !unsettled.is_empty());
             for units in tree.map_or(&[][..], |tree| &tree.units).chunks(BATCH * BATCH) {
                 let search = |units| search(reader.survey, audit, &table.settled, view, units, unsettled);
@@ -89,6 +90,17 @@ impl Entries {
             }
             index.is_discredited |=
                 index.is_whole && index.is_total && table.settled.is_ordered() && all != index.totals;
+            if index.knows_every_row() && table.settled.is_ordered() && !entries.overflowed {
+                let own = &mut entries.sorted[first..];
+                own.par_sort_unstable_by(|a, b| a.key.cmp(&b.key));
+                let lists_some = |bounds: &Bounds| {
+                    let next = own.get(own.partition_point(|entry| Some(&entry.key) <= bounds.low.as_ref()));
+                    next.is_some_and(|entry| bounds.contains(&entry.key))
+                };
+                // An index that knows no row of a lost page is older than that page.
+                index.is_whole = audit.lost_pages(table.id()).all(|lost| lists_some(&lost.gap.bounds));
+                index.is_pristine &= index.is_whole;
+            }
         }
         Self { is_exhaustive: table.settled.is_ordered() && !entries.overflowed, asked: unsettled.clone(), ..entries }
     }
@@ -100,7 +112,7 @@ impl Entries {
         for index in indexes.iter().filter(|index| index.is_discredited && !mixes_moments) {
             self.sorted.retain(|entry| survey.pages.ownership(entry.page).owner() != Some(index.id));
         }
-        let is_whole = |index: &&IndexAudit| index.is_total && index.is_pristine && !self.overflowed;
+        let is_whole = |index: &&IndexAudit| index.is_total && index.is_whole && !self.overflowed;
         self.whole = indexes.iter().filter(is_whole).map(|index| index.id).collect();
         self.sorted.shrink_to_fit();
         self.sorted.par_sort_unstable_by(|a, b| (&a.key, a.page, a.offset).cmp(&(&b.key, b.page, b.offset)));

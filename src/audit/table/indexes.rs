@@ -16,7 +16,7 @@ pub struct IndexAudit {
     pub id: ObjectId,
     pub is_total: bool,
     pub totals: Tally,
-    /// Every entry that it had could be read.
+    /// Every entry that it had could be read, and it lacks none for all the rows of a lost page.
     pub is_whole: bool,
     /// It is whole, and its pages are in order as they stand.
     pub is_pristine: bool,

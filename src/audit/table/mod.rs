@@ -35,6 +35,8 @@ use crate::words::counted;
 pub struct TableRows {
     /// The table's tree, with only the units whose rows all come back as they are. They are in order and do not overlap.
     pub settled: Tree,
+    /// Overflow pages may be of another moment than their cells, which nothing on them would show.
+    doubts_overflow: bool,
     /// Those of its pages whose rows all get a note, and why.
     pub doubts: HashMap<PageNo, &'static str>,
     /// The rows of the settled units, and their hashes for each index.
@@ -142,20 +144,24 @@ impl Checked {
         }
 
         let overlapping = trust::overlapping(survey, &tree);
-        let is_plain = overlapping.is_empty() && scan.troubled.is_empty();
+        let is_plain = overlapping.is_empty() && scan.troubled.is_empty() && pages.lost_pages(tree.id).next().is_none();
         let agrees =
             |at: &usize| is_plain && indexes[*at].knows_every_row() && indexes[*at].totals == scan.totals.of_index(*at);
         let agreeing: Vec<_> = (0..indexes.len()).filter(agrees).map(|at| &reader.views[at]).collect();
         let index_agrees = !agreeing.is_empty() && !survey.pins.mixes_moments();
         let trust =
             trust::doubtful_pages(survey, pages, &tree, &overlapping, if index_agrees { &agreeing } else { &[] });
-        let troubled = scan.needs_care(&reader.texts);
+        let doubts_overflow = survey.pins.mixes_moments() || pages.may_have_missed_writes;
+        let mut troubled = scan.needs_care(&reader.texts);
+        let spills = |at: &usize| survey.pages.may_spill(tree.units[*at].page);
+        troubled.extend((0..tree.units.len()).filter(|_| doubts_overflow).filter(spills));
         // Without an order, single rows have no place among whole pages.
         let is_untroubled = trust.is_empty() && troubled.is_empty();
         let opens_all = !(tree.is_ordered() || is_untroubled);
 
         let mut table = TableRows {
             settled: tree,
+            doubts_overflow,
             doubts: HashMap::default(),
             totals: scan.totals,
             singles: BTreeMap::new(),
@@ -180,11 +186,12 @@ impl Checked {
         let gaps = pages.open_gaps(table.id()).filter(|_| !index_agrees);
         let mut doubtful: Vec<_> = gaps.map(DoubtfulKeys::of_gap).collect();
         doubtful.extend(trust::keys_of_replaced_pages(survey, pages, &mut table, &open));
+        doubtful.extend(trust::keys_beside_doubtful_root(survey, pages, reader.tree).filter(|_| !index_agrees));
 
         let unsettled = ranges::unsettled(survey, &table.settled, &doubtful, open.iter().map(|page| &page.unit));
         let entries = Entries::collect(&reader, pages, &table, &mut indexes, &unsettled);
         let mut disputes = compare::disputes(&reader, &table, &mut indexes, &unsettled);
-        disputes.add_rivals(survey, &table.settled, &pages.left_over);
+        disputes.add_rivals(survey, pages, &table.settled);
         table.entries = entries.of_credible(survey, &indexes);
         table.indexes = indexes;
         table.findings.extend(disputes.findings);

@@ -105,9 +105,7 @@ impl RowScan {
 
 #[inline]
 fn check(reader: &RowReader<'_>, record: &Record<'_>, texts: &mut TextCounts) -> Result<(), Trouble> {
-    // A chain may have been freed and reused between two moments, and nothing in it would show that.
-    let may_be_reused = reader.survey.pins.mixes_moments() && record.cell.overflow.is_some();
-    if !record.intact || may_be_reused || !reader.takes_width(record.fields.len()) {
+    if !record.intact || !reader.takes_width(record.fields.len()) {
         return Err(Trouble);
     }
     for (at, field) in record.fields.iter().enumerate() {

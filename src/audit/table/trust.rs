@@ -6,7 +6,8 @@ use super::{DoubtfulKeys, TableRows, ranges};
 use crate::audit::PageAudit;
 use crate::finding::{Code, Finding};
 use crate::format::{ByteSource, PageNo};
-use crate::survey::{Gap, IndexView, Key, KeyRanges, Pages, Placement, Survey, Tree, Unit};
+use crate::pager::Place;
+use crate::survey::{Bounds, IndexView, Key, KeyRanges, Pages, Placement, Survey, Tree, Unit};
 use crate::thresholds::MOST_EXAMINED;
 use crate::wal::JournalState;
 
@@ -100,6 +101,8 @@ pub fn doubtful_pages(
     let may_be_anothers = |unit: &Unit| match unit.placement {
         _ if is_own => false,
         _ if audit.twins.contains_key(&unit.page) => true,
+        // Two writers can each give a page to another table, and then both point to it.
+        _ if mixes_moments && survey.pins.questioned.contains(&unit.page) && suits_another(unit) => true,
         Placement::Attached => root_may_be_anothers,
         Placement::Guessed => true,
         _ if survey.pins.is_overwritten => true,
@@ -131,25 +134,36 @@ pub fn doubtful_pages(
             Placement::Displaced | Placement::Freed => !has_parent,
         }
     };
-    // Either such a page or the key beside its pointer is wrong, and only an index can say which.
-    let overreaches = |gap: &Gap| {
-        let page = gap.target.filter(|_| gap.out_of_order && agreeing.is_empty() && !mixes_moments)?;
-        tree.page_span(pages, page).filter(|(first, last)| gap.bounds.overlaps(first, last)).map(|_| page)
-    };
-    let overreaching: HashSet<_> = audit.open_gaps(tree.id).filter_map(|gap| overreaches(&gap.gap)).collect();
-    let lost_parents = audit.gaps(tree.id).iter().map(|it| &it.gap).filter(|gap| !gap.was_leaf && !gap.out_of_order);
-    let below_lost_parents = KeyRanges::new(lost_parents.map(|gap| gap.bounds.clone()).collect());
+    // Either such a page or the key beside its pointer is wrong, and only an index can say which. If the pointer were,
+    // the page that it had led to would have closed the gap.
+    let open_gaps = audit.open_gaps(tree.id).map(|it| &it.gap);
+    let out_of_bounds: HashSet<_> =
+        open_gaps.filter(|gap| gap.out_of_order && agreeing.is_empty()).filter_map(|gap| gap.target).collect();
+    let gaps = || audit.gaps(tree.id).iter().map(|it| &it.gap);
+    let named: HashSet<_> = gaps().filter_map(|gap| gap.target).collect();
+    let below_lost_parents = KeyRanges::new(gaps().filter(|gap| !gap.was_leaf).map(|gap| gap.bounds.clone()).collect());
     let has_lost_its_parent = |unit: &Unit| {
-        let span = tree.span(pages, unit).filter(|_| unit.placement == Placement::Adopted && unit.cell().is_none());
+        let is_free = pages.ownership(unit.page).listed_free || unit.placement == Placement::Freed;
+        let span = tree.span(pages, unit).filter(|_| !is_free && !named.contains(&unit.page) && unit.cell().is_none());
         span.is_some_and(|(first, last)| {
             below_lost_parents.overlapping(&first, &last).is_some_and(|it| it.contains(&first) && it.contains(&last))
         })
     };
+    let is_newer = |unit: &Unit| audit.newer_from.is_some_and(|start| start <= unit.page);
+    let has_a_place = |unit: &Unit| is_attached(unit) || is_newer(unit) || has_lost_its_parent(unit);
+    // Where pages have also changed places, their pointers vouch for nothing.
+    let has_moved = survey.catalog.moved_roots.contains(&tree.id)
+        || tree.root.is_some_and(|root| {
+            tree.top(pages).is_some_and(|top| top != root && survey.trees.iter().any(|other| other.root == Some(top)))
+        });
+    // Nothing ties a WAL to its file, so in one that it does not fit it may be the older part.
+    let doubts_wal = mixes_moments && !pages.pager.replay().insists_on_wal && !survey.pins.is_overwritten;
+    let is_logged = |unit: &Unit| matches!(pages.pager.place(unit.page), Place::WalFrame(_));
     let trust = |(at, unit): (usize, &Unit)| {
         let is_seamless = || meets(pages, tree, at) != Some(false) && meets(pages, tree, at + 1) != Some(false);
         let freed = || may_be_freed(at, unit).then(|| Trust::MayBeFreed { seamless: is_seamless() });
-        let is_older = mixes_moments && !audit.has_outgrown_header && !is_attached(unit) && !has_lost_its_parent(unit);
-        let older = (is_older || overreaching.contains(&unit.page)).then_some(Trust::MayBeOlder);
+        let is_older = (mixes_moments && (has_moved || !has_a_place(unit))) || (doubts_wal && is_logged(unit));
+        let older = (is_older || (out_of_bounds.contains(&unit.page) && !is_newer(unit))).then_some(Trust::MayBeOlder);
         Some((at, may_be_anothers(unit).then_some(Trust::MayBeAnothers).or(older).or_else(freed)?))
     };
     tree.units.iter().enumerate().filter_map(trust).collect()
@@ -221,4 +235,11 @@ pub fn keys_of_replaced_pages(
         }
     }
     doubtful
+}
+
+/// A lone leaf whose number is in doubt may have taken the place of its parent, whose other children are then left over.
+pub fn keys_beside_doubtful_root(survey: &Survey, audit: &PageAudit, tree: &Tree) -> Option<DoubtfulKeys> {
+    let is_misnumbered = |root: &PageNo| !survey.pages.pager.is_numbered_surely(*root);
+    let root = tree.root.filter(|root| tree.is_lone_leaf() && audit.has_stray_pages && is_misnumbered(root))?;
+    Some(DoubtfulKeys::new(Bounds::default(), Some(root), Code::BytesShifted))
 }

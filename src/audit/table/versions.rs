@@ -4,7 +4,8 @@
 //!
 //! Of two versions, the one that is whole, that an index lists, or that lies later in the file wins. In a file that mixes
 //! moments, a row is noted if an index contradicts it, another page has its key, or it has overflow pages. So is a row on
-//! a page that no pointer leads to, unless the file has outgrown its header and an index or the page's parent vouches for it.
+//! a page that no pointer leads to, unless that page is newer than the pointers or has only lost its parent, and
+//! an index or its parent vouches for it.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -21,7 +22,7 @@ use crate::finding::Findings;
 use crate::format::PageNo;
 use crate::rows::{Reject, RowReader, SingleRow};
 use crate::survey::{Bounds, Key, KeyRanges, Placement, Unit};
-use crate::thresholds::LISTED_ON_A_LIVE_PAGE;
+use crate::thresholds::{LISTED_ON_A_LIVE_PAGE, OLD_ROWIDS};
 
 const MAY_BE_FREED: &str = "its page may have been freed, so the row may be deleted or out of date";
 const MAY_BE_DELETED: &str = "no cell pointer leads to it, so it may be a deleted row";
@@ -40,6 +41,8 @@ pub struct Chosen {
     /// Ranges of keys in which nothing can be missing.
     pub covered: Vec<(Key, Key)>,
     pub dropped: Vec<DoubtfulKeys>,
+    /// In a file that mixes moments, the stale rows whose keys only free pages have.
+    only_free: Vec<(Key, SingleRow)>,
 }
 
 impl Chosen {
@@ -52,7 +55,23 @@ impl Chosen {
         self.findings.merge(other.findings);
         self.covered.extend(other.covered);
         self.dropped.extend(other.dropped);
+        self.only_free.extend(other.only_free);
         self
+    }
+
+    /// Two writers give out the same rowids, so a page that one has freed may hold the other's newest rows.
+    fn set_aside_newest_free_rows(&mut self, reader: &RowReader<'_>, last: Option<&Key>) {
+        let is_new = |key: &Key| {
+            key.rowid()
+                .zip(last.and_then(Key::rowid))
+                .is_some_and(|(it, last)| it > 0 && OLD_ROWIDS.is_passed(it, last.max(0)))
+        };
+        for (key, row) in std::mem::take(&mut self.only_free) {
+            if is_new(&key) {
+                self.stale -= 1;
+                self.rejects.push(reject(reader, &key, &row, "it was deleted, or a second writer added it"));
+            }
+        }
     }
 }
 
@@ -73,7 +92,7 @@ struct Judge<'a> {
     disputed: &'a HashMap<Key, &'static str>,
     /// The keys of which the pointers say nothing.
     in_gaps: KeyRanges,
-    /// The highest key on a page that is not on the freelist.
+    /// The highest key to which the pointers lead.
     highest: Option<Key>,
 }
 
@@ -97,21 +116,36 @@ pub fn choose(
     let mut open: Vec<_> = open.into_iter().enumerate().map(|(position, page)| (span(&page), position, page)).collect();
     open.sort_by(|a, b| a.0.cmp(&b.0));
     let mut groups: Vec<Vec<(usize, OpenPage)>> = Vec::new();
-    let (mut reached, mut highest) = (None, table.last_key(reader.survey));
+    let is_attached = |unit: &&Unit| unit.placement == Placement::Attached;
+    let last_attached = reader.tree.units.iter().rfind(is_attached).and_then(|unit| tree.span(pages, unit));
+    let (mut reached, mut last_unfreed) = (None, table.last_key(reader.survey));
     for (span, position, page) in open {
         let (first, last) = span.unzip();
         match groups.last_mut().filter(|_| first.is_some() && first <= reached) {
             Some(group) => group.push((position, page)),
             None => groups.push(vec![(position, page)]),
         }
-        highest = highest.max(last.clone().filter(|_| page.unit.placement != Placement::Freed));
+        last_unfreed = last_unfreed.max(last.clone().filter(|_| page.unit.placement != Placement::Freed));
         reached = reached.max(last);
     }
     // A gap that is closed, because every page is explained, may be closed by just such a page.
     let gaps = reader.tree.gaps.iter().map(|gap| &gap.bounds);
     let in_gaps = KeyRanges::new(doubtful.iter().map(|keys| &keys.bounds).chain(gaps).cloned().collect());
+    let highest = last_attached.map(|(_, last)| last).or(last_unfreed.clone());
     let judge = Judge { reader, table, mixes_moments: reader.survey.pins.mixes_moments(), disputed, in_gaps, highest };
-    groups.par_iter().map(|group| judge.group(group)).reduce(Chosen::default, Chosen::merge)
+    let mut chosen = groups.par_iter().map(|group| judge.group(group)).reduce(Chosen::default, Chosen::merge);
+    chosen.set_aside_newest_free_rows(reader, last_unfreed.as_ref());
+    chosen
+}
+
+fn reject(reader: &RowReader<'_>, key: &Key, row: &SingleRow, reason: &str) -> Reject {
+    Reject {
+        page: row.page,
+        rowid: reader.rowid(key),
+        values: reader.values_of(row),
+        reason: reason.into(),
+        seen: true,
+    }
 }
 
 impl Judge<'_> {
@@ -143,7 +177,7 @@ impl Judge<'_> {
             }
             chosen.rejects.append(&mut read.rejects);
             chosen.stale += read.unreadable + read.candidates.len() as u64;
-            for version in self.live_rows(read, &group) {
+            for version in self.live_rows(read, &group, &mut chosen.only_free) {
                 chosen.stale -= 1;
                 versions.entry(version.candidate.key.clone()).or_default().push(version);
             }
@@ -166,7 +200,7 @@ impl Judge<'_> {
     }
 
     /// The rows of a page that are not shown to be deleted or outdated, each with its doubt.
-    fn live_rows(&self, read: PageRows, group: &Group) -> Vec<Version> {
+    fn live_rows(&self, read: PageRows, group: &Group, only_free: &mut Vec<(Key, SingleRow)>) -> Vec<Version> {
         let (survey, table, OpenPage { unit, trust, .. }) = (self.reader.survey, self.table, read.page);
         let (is_freed, is_own) = (unit.placement == Placement::Freed, trust == Trust::Own);
         let is_confirmed = |it: &Candidate| it.is_listed == Some(true);
@@ -195,6 +229,7 @@ impl Judge<'_> {
                 && trust != Trust::MayBeAnothers;
             let is_dropped = is_outdated && (!self.mixes_moments || only_on_free_pages(&it));
             if is_dropped || is_settled || (is_deleted && !(is_own && it.certainty == Certainty::Listed)) {
+                only_free.extend((is_dropped && self.mixes_moments && !is_settled).then_some((it.key, it.row)));
                 return None;
             }
             let is_vouched = match self.mixes_moments {
@@ -239,15 +274,7 @@ impl Judge<'_> {
             let differs = hash != best.hash && (row.unknown.is_empty() || (self.mixes_moments && !is_outdated));
             is_repeated |= hash == best.hash && row.is_exact() && !is_outdated;
             if differs && (self.mixes_moments || is_as_sure || !is_sure) {
-                let (values, reason) =
-                    (self.reader.values_of(&row), "another version of this row was judged newer".into());
-                chosen.rejects.push(Reject {
-                    page: row.page,
-                    rowid: self.reader.rowid(&key),
-                    values,
-                    reason,
-                    seen: true,
-                });
+                chosen.rejects.push(reject(self.reader, &key, &row, "another version of this row was judged newer"));
                 has_rival |= !is_outdated;
             } else {
                 chosen.stale += 1;

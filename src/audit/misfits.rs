@@ -1,0 +1,83 @@
+//! The parts of a file in which sound pages do not fit together.
+//!
+//! One such part has a harmless explanation: a stale index, a changed pointer, a forgotten freelist. Two are far more
+//! likely to have one cause, pages of different moments, than to be two accidents.
+
+use super::JudgedGap;
+use crate::finding::Code;
+use crate::format::PageNo;
+use crate::survey::{Look, Survey, Tree, Use};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Misfits {
+    /// Sound pages lie past the end that it gives, or it counts pages that are absent and that nothing needs.
+    header: bool,
+    /// It lists a page in use, or leaves out a table's page that no tree has.
+    freelist: bool,
+    /// A pointer of a table or of the schema leads to a sound page that belongs elsewhere.
+    tables: bool,
+    /// The same for an index, or an index differs from its table.
+    pub indexes: bool,
+    /// A row's overflow chain runs into a page that has another use.
+    chains: bool,
+}
+
+impl Misfits {
+    pub(super) fn find<'a>(survey: &Survey, gaps: impl Fn(&Tree) -> &'a [JudgedGap]) -> Self {
+        let has_misplaced_page =
+            |tree: &Tree| gaps(tree).iter().any(|gap| gap.reason != Code::PageCopy && gap.is_contradiction(survey));
+        Self {
+            header: has_pages_past_the_end(survey) || counts_needless_pages(survey),
+            freelist: survey.freelist.leads_to_used_page(&survey.pages) || has_forgotten_page(survey),
+            tables: survey.all_trees().filter(|tree| tree.is_table).any(has_misplaced_page),
+            indexes: survey.trees.iter().filter(|tree| !tree.is_table).any(has_misplaced_page),
+            chains: has_chain_into_used_page(survey),
+        }
+    }
+
+    /// The parts, for a message, if there are several.
+    pub fn if_several(self) -> Option<String> {
+        let parts = [
+            (self.header, "the header"),
+            (self.freelist, "the freelist"),
+            (self.tables, "a table"),
+            (self.indexes, "an index"),
+            (self.chains, "an overflow chain"),
+        ];
+        let parts: Vec<_> = parts.into_iter().filter_map(|(is_misfit, part)| is_misfit.then_some(part)).collect();
+        let (last, others) = parts.split_last().filter(|(_, others)| !others.is_empty())?;
+        Some(format!("{} and {last}", others.join(", ")))
+    }
+}
+
+fn has_pages_past_the_end(survey: &Survey) -> bool {
+    let pages = &survey.pages;
+    let stated = pages.stated_count.filter(|_| pages.pager.logged_size().is_none());
+    stated.is_some_and(|count| pages.all().skip(count as usize).any(|page| pages.summary(page).cells > 0))
+}
+
+fn counts_needless_pages(survey: &Survey) -> bool {
+    let pages = &survey.pages;
+    let is_short = pages.stated_count.is_some_and(|stated| stated > pages.count());
+    let lists_absent =
+        || survey.freelist.trunks.iter().flat_map(|it| &it.trunk.leaves).any(|it| it.get() > pages.count());
+    let are_all_read = survey.all_trees().all(Tree::is_whole) && pages.chains.is_empty();
+    is_short && are_all_read && survey.freelist.whole && !lists_absent()
+}
+
+fn has_forgotten_page(survey: &Survey) -> bool {
+    let is_forgotten = |page: PageNo| {
+        survey.pages.usage(page) == Use::Stale && survey.pages.summary(page).has_rowids() && survey.should_be_live(page)
+    };
+    let is_counted = |page: &PageNo| survey.pages.stated_count.is_none_or(|stated| page.get() <= stated);
+    survey.catalog.is_whole && survey.pages.all().filter(is_counted).any(is_forgotten)
+}
+
+fn has_chain_into_used_page(survey: &Survey) -> bool {
+    let pages = &survey.pages;
+    let is_of_table = |page: PageNo| pages.ownership(page).owner().is_some_and(|tree| survey.holds_data(tree));
+    let is_attached = |page: PageNo| pages.ownership(page).parent.is_some() && !pages.damaged.contains_key(&page);
+    let is_sound = |page: PageNo| matches!(pages.summary(page).look, Look::Sound(_));
+    let mut chains = pages.chains.iter().filter(|((page, _), _)| is_of_table(*page) && is_attached(*page));
+    chains.any(|(_, chain)| chain.is_shared || chain.fault_at.is_some_and(is_sound))
+}
