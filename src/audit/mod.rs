@@ -10,6 +10,7 @@ mod misfits;
 mod moments;
 mod pages;
 mod proof;
+mod rivals;
 mod roots;
 mod table;
 
@@ -56,6 +57,26 @@ impl RowCheck {
         self.0.iter().map(|table| table.contradictions).sum()
     }
 
+    /// What shows that the file is of several moments, although no single page does.
+    pub fn sign_of_other_moments(&self, survey: &Survey, pages: &PageAudit) -> Option<String> {
+        let is_contradicted = pages.contradictions + self.contradictions() > 0;
+        let mut misfits = pages.misfits;
+        misfits.indexes |= self.contradictions() > 0;
+        match self.0.iter().find(|table| table.rows_of_another_moment > 0 && survey.holds_data(table.id())) {
+            Some(table) => Some(format!(
+                "table {} and an index on it were not written at one moment",
+                survey.schema.name(table.id())
+            )),
+            None if pages.has_outgrown_header && (is_contradicted || pages.has_stray_pages) => Some(
+                "the file has grown past its header and its pages do not fit together, as in an unfinished transaction"
+                    .into(),
+            ),
+            None => misfits
+                .if_several()
+                .map(|parts| format!("{parts} each contradict sound pages, as if written at other moments")),
+        }
+    }
+
     /// What another survey would have to allow for, if only the rows show that the pages are of two moments.
     pub fn pins(&self, survey: &Survey) -> Option<Pins> {
         let mut tables =
@@ -83,21 +104,7 @@ pub fn conclude(
     findings: &mut Findings,
 ) -> BTreeMap<ObjectId, TableRows> {
     let is_contradicted = pages.contradictions + rows.contradictions() > 0;
-    let mut misfits = pages.misfits;
-    misfits.indexes |= rows.contradictions() > 0;
-    let sign = match rows.0.iter().find(|table| table.rows_of_another_moment > 0 && survey.holds_data(table.id())) {
-        _ if findings.count(Code::MixedAges) > 0 => None,
-        Some(table) => {
-            Some(format!("table {} and an index on it were not written at one moment", survey.schema.name(table.id())))
-        }
-        None if pages.has_outgrown_header && (is_contradicted || pages.has_stray_pages) => Some(
-            "the file has grown past its header and its pages do not fit together, as in an unfinished transaction"
-                .into(),
-        ),
-        None => misfits
-            .if_several()
-            .map(|parts| format!("{parts} each contradict sound pages, as if written at other moments")),
-    };
+    let sign = rows.sign_of_other_moments(survey, pages).filter(|_| findings.count(Code::MixedAges) == 0);
     sign.into_iter().for_each(|message| findings.push(Finding::new(Code::MixedAges, message)));
 
     let is_lost = |code: &Code| findings.iter().any(|it| it.code == *code && it.severity == Severity::Loss);

@@ -21,23 +21,6 @@ pub fn page_of_another_moment(survey: &Survey) -> Option<PageNo> {
         .find_map(|sign| sign(survey))
 }
 
-/// In a file that mixes moments, the pages whose rows may be a table's although no table took them, or another by a guess.
-pub fn left_over_pages(survey: &Survey) -> Vec<PageNo> {
-    let pages = &survey.pages;
-    let is_left_over = |&page: &PageNo| {
-        let owned = pages.ownership(page);
-        let is_named = |id| id != UNPLACED_TREE && !survey.leftovers.unnamed.contains_key(&id);
-        let is_spare = owned.listed_free || survey.weighings.copies.contains_key(&page);
-        !is_spare && !owned.owner().is_some_and(is_named) && pages.kind(page).is_some_and(|kind| kind.has_records())
-    };
-    if !survey.pins.mixes_moments() {
-        return Vec::new();
-    }
-    let units = survey.trees.iter().filter(|tree| tree.is_table).flat_map(|tree| &tree.units);
-    let guessed = units.filter(|unit| unit.placement == Placement::Guessed && unit.cell().is_none());
-    pages.all().filter(is_left_over).chain(guessed.map(|unit| unit.page)).take(MOST_EXAMINED).collect()
-}
-
 /// In a file that was copied from its start while it grew, the page from which on all are newer than the header.
 ///
 /// That is the first to name a page past the header's count. Where pages behind it contradict each other, as after two

@@ -3,6 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::misfits::Misfits;
+use super::rivals::Rivals;
 use super::{JudgedGap, checks, copies, moments, roots};
 use crate::finding::{Code, Finding, Findings, Severity};
 use crate::format::{ByteSource, PageNo};
@@ -20,15 +21,13 @@ pub struct PageAudit {
     pub knows_free_pages: bool,
     /// Leaves that are the same as one of another tree, and that one.
     pub twins: HashMap<PageNo, PageNo>,
-    /// Pages with records that no table took, or only by a guess, and that are not free, in a file that mixes moments.
-    pub left_over: Vec<PageNo>,
+    /// If anything suggests that the file is of several moments.
+    pub rivals: Option<Rivals>,
     /// Places where sound pages contradict each other, as opposed to being absent.
     pub contradictions: usize,
     /// The pages from this one on are newer than the pointers that lack them.
     pub newer_from: Option<PageNo>,
     pub misfits: Misfits,
-    /// A table's pointer leads to some other sound page, and its own is gone, so writes may have been lost anywhere.
-    pub may_have_missed_writes: bool,
     /// Pages are in use past the end that the header gives.
     pub has_outgrown_header: bool,
     /// The freelist is at fault, or pages are neither in use nor free.
@@ -40,6 +39,11 @@ pub struct PageAudit {
 }
 
 impl PageAudit {
+    /// For when only the rows show that the file is of several moments.
+    pub fn find_rivals(&mut self, survey: &Survey) {
+        self.rivals = Some(Rivals::find(survey));
+    }
+
     pub fn gaps(&self, tree: ObjectId) -> &[JudgedGap] {
         self.gaps.get(&tree).map_or(&[], Vec::as_slice)
     }
@@ -98,7 +102,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     let (conflicts, open_gaps) = open_conflicts(survey, &gaps);
     let first_conflict = conflicts.iter().min().copied();
     let conflict = first_conflict.filter(|_| GAPS_IN_CONFLICT.is_reached(conflicts.len(), open_gaps));
-    let may_have_missed_writes = conflict.is_some();
+    let may_mix_moments = other_moment.is_some() || conflict.is_some() || pages.pager.replay().doubts_journal;
     let conflict = conflict.filter(|_| other_moment.is_none()).map(|page| {
         let message =
             "a pointer here leads to a page that does not fit, and no other page does, so any table may have missed writes";
@@ -120,12 +124,11 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
         gaps,
         knows_free_pages,
         twins,
-        left_over: moments::left_over_pages(survey),
+        rivals: may_mix_moments.then(|| Rivals::find(survey)),
         contradictions: misplaced
             + usize::from(survey.freelist.is_contradicted())
             + usize::from(survey.pins.mixes_moments()),
         misfits,
-        may_have_missed_writes,
         has_outgrown_header: pages.stated_count.is_some_and(|stated| stated < last_page),
         has_stray_pages,
         findings,
@@ -154,7 +157,7 @@ fn pins(survey: &Survey, conflict: Option<PageNo>) -> Pins {
 /// A pointer that is merely damaged leaves its page behind, and that page closes the gap.
 fn open_conflicts(survey: &Survey, gaps: &HashMap<ObjectId, Vec<JudgedGap>>) -> (Vec<PageNo>, usize) {
     let of_tables =
-        gaps.iter().filter(|(id, _)| **id != SCHEMA_TREE && survey.holds_data(**id)).flat_map(|(_, gaps)| gaps);
+        gaps.iter().filter(|(id, _)| **id == SCHEMA_TREE || survey.holds_data(**id)).flat_map(|(_, gaps)| gaps);
     let open: Vec<_> = of_tables.filter(|gap| gap.is_open).collect();
     let is_conflict = |gap: &&&JudgedGap| gap.reason != Code::PageCopy && gap.is_contradiction(survey);
     let is_empty = |gap: &&&JudgedGap| gap.pages_returned == 0;

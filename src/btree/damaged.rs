@@ -161,7 +161,7 @@ fn drop_freed(usable: &[u8], chosen: &mut Vec<Candidate>, free: &mut Vec<Range<u
                 from = block.end;
             }
             Some(block)
-                if block.end < usable.len()
+                if (block.end < usable.len() || (block.start == from && cells_before > 0))
                     && doubted.last().is_none_or(|last: &Range<usize>| last.end <= block.start) =>
             {
                 doubted.push(block.start..block.end);

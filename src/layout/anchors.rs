@@ -33,9 +33,10 @@ fn could_be_header(bytes: &[u8]) -> bool {
     let word = |at| u16_at(bytes, at).map_or(0, usize::from);
     let (freeblock, cells, content) = (word(1), word(3), word(5));
     let fragments_fit = bytes.get(7).is_some_and(|&fragments| fragments <= MOST_FRAGMENTS);
-    cells > 0
+    // Page 1 is an interior page without cells while the schema fits on any page but that one.
+    let has_cells = cells > 0 && word(kind.header_len()) >= content;
+    (has_cells || (cells == 0 && kind == PageKind::TableInterior))
         && 8 + 2 * cells <= content
-        && word(kind.header_len()) >= content
         && fragments_fit
         && (freeblock == 0 || freeblock >= content)
 }
@@ -70,7 +71,9 @@ fn anchor_at(file: &dyn ByteSource, geometry: &Geometry, offset: u64, header_at:
     if bytes.len() < geometry.usable() {
         bytes.to_mut().resize(geometry.usable(), 0);
     }
-    let page = BtreePage::parse(&bytes, header_at, geometry).filter(could_start_page)?;
+    let is_first = header_at != 0 && Header::new(&bytes).has_sound_layout();
+    let page = BtreePage::parse(&bytes, header_at, geometry)
+        .filter(|page| could_start_page(page) || (is_first && page.header.cell_count == 0))?;
     let mut spills = false;
     let sound = page.tiles(|cell| spills |= cell.overflow.is_some());
     let starts_with_cell = page.pointers().any(|pointer| pointer == page.header.content_start);

@@ -26,6 +26,23 @@ fn coherence(pager: &Pager, summaries: &[Summary]) -> usize {
     summaries.iter().filter(|summary| matches!(summary.look, Look::Sound(_))).count() + pointer_fit(pager, summaries).0
 }
 
+/// The pointers that lead to a damaged b-tree page. The header of one may be all that shows a shift near a cut.
+fn pointers_to_damaged(pager: &Pager, summaries: &[Summary]) -> usize {
+    let is_damaged = |child: &u32| {
+        let summary = PageNo::new(*child).and_then(|child| summaries.get(child.index()));
+        summary.is_some_and(|it| matches!(it.look, Look::Damaged(_)))
+    };
+    let count = |(index, _): (usize, &Summary)| {
+        let page = PageNo::from_index(index);
+        let image = pager.page(page)?;
+        Some(
+            BtreePage::parse(&image.bytes, header_offset(page), &pager.geometry)?.children().filter(is_damaged).count(),
+        )
+    };
+    let is_interior = |(_, it): &(usize, &Summary)| it.sound_kind().is_some_and(|kind| !kind.is_leaf());
+    summaries.iter().enumerate().filter(is_interior).filter_map(count).sum()
+}
+
 /// How many table pointers lead to a page that ends at or below their key, and how many to something else.
 fn pointer_fit(pager: &Pager, summaries: &[Summary]) -> (usize, usize) {
     let (mut right, mut wrong) = (0, 0);
@@ -63,7 +80,10 @@ pub fn regrid(pager: Pager, summaries: Vec<Summary>) -> (Pager, Vec<Summary>, Fi
             && numbering.runs.iter().all(|run| run.base % size == 0);
         let mends_most =
             || !LEFT_WRONG.is_passed(pointer_fit(&shifted, &rescanned).1, pointer_fit(&pager, &summaries).1);
-        if coherence(&shifted, &rescanned) + bonus > coherence(&pager, &summaries) && (!cancels_out || mends_most()) {
+        let lead = (coherence(&shifted, &rescanned) + bonus).cmp(&coherence(&pager, &summaries));
+        let lead =
+            lead.then_with(|| pointers_to_damaged(&shifted, &rescanned).cmp(&pointers_to_damaged(&pager, &summaries)));
+        if lead.is_gt() && (!cancels_out || mends_most()) {
             return (shifted, rescanned, findings);
         }
     }

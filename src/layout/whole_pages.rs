@@ -96,7 +96,7 @@ impl Placer<'_> {
         // The file may have lost its end as well.
         let one_page = Some(-1).filter(|&pages| present - stated_size < pages * size);
         for pages in by_size.into_iter().chain(one_page) {
-            let end = present / size - pages.max(0);
+            let end = (present + size - 1) / size - pages.max(0);
             let places = self.best_places(numbering, pages, end);
             let is_suggested = Some(pages) == by_size && pages.abs() <= FEW_PAGES;
             if places.gain >= if is_suggested { MATCHES } else { SURPRISING } {

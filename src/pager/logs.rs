@@ -24,6 +24,8 @@ pub struct Replay {
     pub insists_on_wal: bool,
     /// The WAL or journal is another database's, so none of its images may stand in for a lost page.
     pub foreign: bool,
+    /// Nothing settles whether the journal's transaction committed, so both versions of its pages are in doubt.
+    pub doubts_journal: bool,
 }
 
 impl Logs {

@@ -5,6 +5,7 @@
 //! journal that is ahead of the main file is set aside if that file is sound without it, as a restored backup is.
 
 use super::Attempts;
+use super::attempt::Attempt;
 use super::objection::{Objection, cuts_off_tables, schemas_differ, sound_first_page};
 use crate::format::{ByteSource, Header, Image, PageNo};
 use crate::pager::{Pager, Place, Replay};
@@ -50,9 +51,12 @@ pub fn by_its_fit(
     };
     // In a slow copy neither way fits, and its page 1 shows no commit.
     let is_slow_copy = !replay.journal && commits_since(main, journal).is_none_or(|commits| commits < 0);
+    // An unfinished transaction leaves the header behind the pages, and only the rollback mends that.
+    let is_behind_pages = |it: &Attempt| it.pages.has_outgrown_header || !it.survey.freelist.whole;
+    let is_mended = sound_first_page(main).is_some() && is_behind_pages(other) && !is_behind_pages(this);
     let fits_other_way = || {
         (attempts.contradictions(other) <= other.pointers_to_copies() || is_slow_copy)
-            && (replay.journal || is_unexplained())
+            && if replay.journal { !is_mended } else { is_unexplained() }
     };
     // One transaction can replace every table. It then counts itself in page 1, and keeps the file's settings.
     let [before, after] = [this, other].map(|it| it.survey.catalog.settings.geometry);
@@ -65,6 +69,23 @@ pub fn by_its_fit(
     } else {
         (replay, None)
     })
+}
+
+/// Whether the decision about the journal rests on the fit of the pages alone, and they do not all fit.
+pub fn is_in_doubt(
+    main: &Pager,
+    replay: Replay,
+    objection: Option<Objection>,
+    attempts: &Attempts<'_>,
+) -> Result<bool, Replay> {
+    let Some(journal) = &main.logs.journal else { return Ok(false) };
+    let is_settled = match objection {
+        Some(objection) => objection.is_proved || objection.is_foreign,
+        None if replay.journal => journal.state == JournalState::Hot || is_unfinished(main, journal),
+        None => commits_since(main, journal).is_some_and(|commits| commits > 0),
+    };
+    let misfits = |it| attempts.contradictions(it) > 0 || (objection.is_some() && attempts.flaws(it) > 0);
+    Ok(!is_settled && misfits(attempts.get(replay)?))
 }
 
 fn against_hot(main: &Pager, journal: &Journal) -> Option<Objection> {

@@ -24,6 +24,7 @@ pub fn choose(main: &Pager, options: &ReadOptions, attempts: &Attempts<'_>) -> R
         objection => (replay, objection),
     };
     let foreign = against_wal.iter().chain(&against_journal).any(|objection| objection.is_foreign);
-    let replay = Replay { foreign, ..replay };
+    let doubts_journal = journal::is_in_doubt(main, replay, against_journal, attempts)?;
+    let replay = Replay { foreign, doubts_journal, ..replay };
     attempts.get(replay).map(|_| LogChoice { replay, against_wal, against_journal })
 }

@@ -136,6 +136,13 @@ impl Resolved {
             let (survey, pages) = give_out(&self.survey.catalog, pins);
             *self = Self::new(survey, pages, std::mem::take(&mut self.file_findings), None);
             rows = check_rows(&self.survey, &self.pages, progress);
+        } else if let Some(sign) = rows.sign_of_other_moments(&self.survey, &self.pages)
+            && self.pages.rivals.is_none()
+        {
+            drop(rows);
+            self.findings.push(Finding::new(Code::MixedAges, sign));
+            self.pages.find_rivals(&self.survey);
+            rows = check_rows(&self.survey, &self.pages, progress);
         }
         self.findings.merge(self.survey.pages.pager.source.findings());
         audit::conclude(&self.survey, &self.pages, rows, &mut self.findings)

@@ -19,6 +19,8 @@ pub struct Objection {
 impl Objection {
     pub const OTHER_PAGE_SIZE: Self = Self { is_foreign: true, is_proved: true, reason: "its pages have another size" };
     pub const OTHER_SCHEMA: Self = Self { reason: "its page 1 holds another schema", ..Self::OTHER_PAGE_SIZE };
+    pub const OTHER_LAYOUT: Self =
+        Self { reason: "its pages reserve another number of bytes", ..Self::NO_TABLE_IN_COMMON };
     pub const NO_TABLE_IN_COMMON: Self =
         Self { is_foreign: true, is_proved: false, reason: "its schema has no table in common with the main file's" };
     pub const MISFIT: Self =

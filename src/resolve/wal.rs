@@ -92,6 +92,8 @@ fn compare_headers(main: &Pager, wal: &Wal) -> Headers {
         Headers::Contradict(Objection::outdated("the main file has grown since its last commit"))
     } else if logged.is_some_and(|logged| schemas_differ(main, &image, &logged)) {
         Headers::Hint(Objection::OTHER_SCHEMA)
+    } else if theirs.has_sound_layout() && theirs.reserved() != ours.reserved() {
+        Headers::Hint(Objection::OTHER_LAYOUT)
     } else if theirs.schema_cookie() < ours.schema_cookie() {
         Headers::Hint(Objection::outdated(OLDER))
     } else {

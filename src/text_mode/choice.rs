@@ -43,7 +43,9 @@ pub fn with_marks<'a>(stacks: &'a [Stack], plain: Option<&Stack>, len: u64) -> O
 /// Whether a file's length and its last page suggest that pages before have changed their lengths.
 pub fn has_drifted(file: &dyn ByteSource) -> bool {
     let header = Header::new(&file.read(0, HEADER_LEN));
-    let Some(size) = header.page_size().filter(|_| header.has_magic()) else { return false };
+    let Some(size) = header.page_size().filter(|_| header.has_magic() || header.has_sound_layout()) else {
+        return false;
+    };
     let (geometry, len) = (crate::format::Geometry::new(size, header.reserved()), u64::from(size.get()));
     let last = file.read((file.size() / len).saturating_sub(1) * len, size.bytes());
     let tiles = geometry.is_some_and(|it| BtreePage::parse(&last, 0, &it).is_some_and(|page| page.tiles(|_| ())));

@@ -7,7 +7,7 @@ use crate::finding::{Code, Finding};
 use crate::format::PageNo;
 use crate::report::Origin;
 use crate::rows::{Data, Reading, Reject, RowReader, SingleRow};
-use crate::survey::{Bounds, Key, Survey, Tree, mix};
+use crate::survey::{Bounds, Key, Placement, Survey, Tree, mix};
 
 /// A row as one page has it.
 pub struct Candidate {
@@ -75,7 +75,7 @@ impl PageRows {
                     waiting.for_each(|bounds| bounds.high = Some(key.clone()));
                     let indexed = table.entries.values(reader, &key);
                     let is_listed = indexed.as_ref().map(|it| match it.is_split {
-                        true => !reader.survey.pins.mixes_moments(),
+                        true => !reader.survey.pins.mixes_moments() && unit.placement == Placement::Attached,
                         false => it.matches(|field| reading.known(field)),
                     });
                     let is_covered = indexed.is_some_and(|it| reader.fields().all(|field| it.value(field).is_some()));

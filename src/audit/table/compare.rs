@@ -40,9 +40,9 @@ pub struct Disputes {
 impl Disputes {
     /// Disputes each key that is also on a page which could be the table's, and is not surely another's.
     pub fn add_rivals(&mut self, survey: &Survey, audit: &PageAudit, table: &Tree) {
-        let pages = &survey.pages;
-        let named = audit.gaps(table.id).iter().filter(|_| survey.pins.mixes_moments()).filter_map(|it| it.gap.target);
-        let rivals = audit.left_over.iter().copied().chain(named.take(MOST_EXAMINED));
+        let (pages, Some(rivals)) = (&survey.pages, &audit.rivals) else { return };
+        let named = audit.gaps(table.id).iter().filter_map(|it| it.gap.target);
+        let rivals = rivals.left_over.iter().copied().chain(named.take(MOST_EXAMINED));
         let rivals = rivals.filter(|&page| pages.ownership(page).owner() != Some(table.id));
         let is_like = |&page: &PageNo| {
             let is_of_kind = pages.kind(page).is_some_and(|kind| kind.tree() == table.kind());

@@ -29,7 +29,7 @@ use crate::finding::{Code, Finding, Findings};
 use crate::format::PageNo;
 use crate::rows::{Reject, RowReader, SingleRow, TextRules};
 use crate::schema::ObjectId;
-use crate::survey::{Key, Survey, Tree, Unit};
+use crate::survey::{Key, KeyRanges, Survey, Tree, Unit};
 use crate::words::counted;
 
 pub struct TableRows {
@@ -86,6 +86,14 @@ impl TableRows {
         let settled = self.settled.units.last().and_then(|unit| self.settled.span(&survey.pages, unit));
         let single = self.singles.keys().next_back().max(self.entries.taken().next_back().map(|(key, _)| key));
         settled.map(|(_, last)| last).max(single.cloned())
+    }
+
+    /// How many rows a sound index lists that the table lacks, although nothing of it is lost around them.
+    fn listed_but_absent(&self, survey: &Survey, doubtful: &[DoubtfulKeys]) -> usize {
+        let lost = KeyRanges::new(doubtful.iter().map(|keys| keys.bounds.clone()).collect());
+        let everything = Hole::everything(Code::IndexDisagrees);
+        let listed = self.entries.keys_in(&everything).filter(|_| self.entries.is_exhaustive);
+        listed.filter(|key| !lost.contains(key) && !self.has_row(survey, key)).count()
     }
 
     /// Adds whole pages to the settled ones.
@@ -151,7 +159,7 @@ impl Checked {
         let index_agrees = !agreeing.is_empty() && !survey.pins.mixes_moments();
         let trust =
             trust::doubtful_pages(survey, pages, &tree, &overlapping, if index_agrees { &agreeing } else { &[] });
-        let doubts_overflow = survey.pins.mixes_moments() || pages.may_have_missed_writes;
+        let doubts_overflow = pages.rivals.is_some();
         let mut troubled = scan.needs_care(&reader.texts);
         let spills = |at: &usize| survey.pages.may_spill(tree.units[*at].page);
         troubled.extend((0..tree.units.len()).filter(|_| doubts_overflow).filter(spills));
@@ -216,7 +224,11 @@ impl Checked {
         let pieces = survey.leftovers.unnamed.get(&table.id()).into_iter().flatten();
         table.totals.rows += pieces.flat_map(|it| &it.units).map(|unit| survey.pages.records_in(unit)).sum::<u64>();
 
-        let Disputes { absent, rows_of_another_moment, differing: contradictions, .. } = disputes;
+        let Disputes { absent, mut rows_of_another_moment, differing: contradictions, .. } = disputes;
+        if chosen.doubted.is_empty() {
+            // One such row can be a changed rowid.
+            rows_of_another_moment += table.listed_but_absent(survey, &doubtful).saturating_sub(1);
+        }
         Some(Self {
             table,
             doubted: chosen.doubted,

@@ -22,6 +22,8 @@ pub enum Trust {
     MayBeAnothers,
     /// The pointers have no place for it, and nothing shows that they are the ones out of date.
     MayBeOlder,
+    /// The journal has another version of it, and nothing shows which is the committed one.
+    Undecided,
 }
 
 /// A unit that is not among the settled ones.
@@ -98,11 +100,13 @@ pub fn doubtful_pages(
         .iter()
         .filter(|it| !audit.gaps(tree.id).is_empty() && it.id != tree.id && it.is_table && it.kind() == tree.kind());
     let misrooted: Vec<_> = others.filter(|it| it.root.is_some_and(is_misnumbered)).take(MOST_EXAMINED).collect();
+    let is_wanted_twice = |unit: &Unit| audit.rivals.as_ref().is_some_and(|it| it.wanted_twice.contains(&unit.page));
     let may_be_anothers = |unit: &Unit| match unit.placement {
         _ if is_own => false,
         _ if audit.twins.contains_key(&unit.page) => true,
         // Two writers can each give a page to another table, and then both point to it.
         _ if mixes_moments && survey.pins.questioned.contains(&unit.page) && suits_another(unit) => true,
+        _ if is_wanted_twice(unit) => true,
         Placement::Attached => root_may_be_anothers,
         Placement::Guessed => true,
         _ if survey.pins.is_overwritten => true,
@@ -149,22 +153,24 @@ pub fn doubtful_pages(
             below_lost_parents.overlapping(&first, &last).is_some_and(|it| it.contains(&first) && it.contains(&last))
         })
     };
-    let is_newer = |unit: &Unit| audit.newer_from.is_some_and(|start| start <= unit.page);
+    // Nothing ties a WAL to its file, so in one that it does not fit it may be the older part.
+    let doubts_wal = mixes_moments && !pages.pager.replay().insists_on_wal && !survey.pins.is_overwritten;
+    let newer_from = audit.newer_from.filter(|_| !doubts_wal || pages.pager.replay().wal_frames == 0);
+    let is_newer = |unit: &Unit| newer_from.is_some_and(|start| start <= unit.page);
     let has_a_place = |unit: &Unit| is_attached(unit) || is_newer(unit) || has_lost_its_parent(unit);
     // Where pages have also changed places, their pointers vouch for nothing.
     let has_moved = survey.catalog.moved_roots.contains(&tree.id)
         || tree.root.is_some_and(|root| {
             tree.top(pages).is_some_and(|top| top != root && survey.trees.iter().any(|other| other.root == Some(top)))
         });
-    // Nothing ties a WAL to its file, so in one that it does not fit it may be the older part.
-    let doubts_wal = mixes_moments && !pages.pager.replay().insists_on_wal && !survey.pins.is_overwritten;
     let is_logged = |unit: &Unit| matches!(pages.pager.place(unit.page), Place::WalFrame(_));
     let trust = |(at, unit): (usize, &Unit)| {
         let is_seamless = || meets(pages, tree, at) != Some(false) && meets(pages, tree, at + 1) != Some(false);
         let freed = || may_be_freed(at, unit).then(|| Trust::MayBeFreed { seamless: is_seamless() });
         let is_older = (mixes_moments && (has_moved || !has_a_place(unit))) || (doubts_wal && is_logged(unit));
         let older = (is_older || (out_of_bounds.contains(&unit.page) && !is_newer(unit))).then_some(Trust::MayBeOlder);
-        Some((at, may_be_anothers(unit).then_some(Trust::MayBeAnothers).or(older).or_else(freed)?))
+        let undecided = audit.rivals.as_ref().filter(|it| it.undecided.contains(&unit.page)).map(|_| Trust::Undecided);
+        Some((at, may_be_anothers(unit).then_some(Trust::MayBeAnothers).or(undecided).or(older).or_else(freed)?))
     };
     tree.units.iter().enumerate().filter_map(trust).collect()
 }

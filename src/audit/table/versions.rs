@@ -28,6 +28,7 @@ const MAY_BE_FREED: &str = "its page may have been freed, so the row may be dele
 const MAY_BE_DELETED: &str = "no cell pointer leads to it, so it may be a deleted row";
 const MAY_BE_ANOTHERS: &str = "its page would suit another table as well, so the row may be another's";
 const MISPLACED: &str = "the pointers have no place for its page, so the row may be deleted or out of date";
+const UNDECIDED: &str = "the journal's transaction changed its page, and nothing shows whether that committed";
 
 #[derive(Default)]
 pub struct Chosen {
@@ -194,7 +195,7 @@ impl Judge<'_> {
         let is_trusted = match read.page.trust {
             Trust::Own => true,
             Trust::MayBeFreed { .. } => self.mixes_moments && read.page.unit.placement != Placement::Freed,
-            Trust::MayBeAnothers | Trust::MayBeOlder => false,
+            Trust::MayBeAnothers | Trust::MayBeOlder | Trust::Undecided => false,
         };
         is_trusted && read.is_sound && read.dropped.is_empty()
     }
@@ -216,7 +217,15 @@ impl Judge<'_> {
         let stands_alone = read.candidates.iter().all(|it| group.keys[&it.key].0 == 1);
         let is_made_up = survey.leftovers.unnamed.contains_key(&table.id());
 
+        // A run of cells with keys for which a sound page answers is what this page held before it was split.
+        let is_cut_off = unit.placement != Placement::Attached && !read.is_sound && !self.mixes_moments;
+        let is_unlisted = |it: &Candidate| is_cut_off && it.certainty == Certainty::Tiled;
+        let has_old_cells = read.candidates.iter().any(|it| is_unlisted(it) && group.covered.contains(&it.key));
+
         let judge = |mut it: Candidate| {
+            if has_old_cells && it.certainty == Certainty::Tiled {
+                it.certainty = Certainty::Loose;
+            }
             let is_sure = is_own && it.certainty != Certainty::Loose;
             let has_a_place = unit.placement <= Placement::Guessed || is_made_up || self.in_gaps.contains(&it.key);
             let is_outdated = match self.mixes_moments {
@@ -246,6 +255,7 @@ impl Judge<'_> {
                 _ if it.is_listed == Some(false) => Some("an index has other values for it"),
                 Trust::MayBeAnothers => Some(MAY_BE_ANOTHERS),
                 Trust::MayBeOlder => Some(MISPLACED),
+                Trust::Undecided => Some(UNDECIDED),
                 Trust::MayBeFreed { .. } if !is_vouched => Some(MAY_BE_FREED),
                 _ if it.certainty == Certainty::Loose && (read.has_damage || !is_confirmed(&it)) => {
                     Some(MAY_BE_DELETED)

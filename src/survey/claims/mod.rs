@@ -102,6 +102,7 @@ fn weigh_tops(survey: &mut Survey, tops: Vec<PageNo>) {
         open.shrink_to_fit();
         place(survey, won, &openings);
     }
+    mind_new_gaps(survey, &mut open, &mut lists);
     let decided = tie_break::decide(survey, &mut open, lists);
     place(survey, decided, &openings);
 
@@ -110,6 +111,19 @@ fn weigh_tops(survey: &mut Survey, tops: Vec<PageNo>) {
         let is_a_tables = |it: &Claim| !it.is_refuted() && !it.has(Evidence::Copy) && survey.holds_data(it.tree);
         if case.claims.iter().any(is_a_tables) {
             survey.weighings.tied.insert(case.top);
+        }
+    }
+}
+
+/// The fragments that have been placed have gaps of their own, and some of those show where a leaf is destroyed.
+fn mind_new_gaps(survey: &Survey, open: &mut [Case], lists: &mut ClaimLists) {
+    let (pages, Some(openings)) = (&survey.pages, (!open.is_empty()).then(|| Openings::new(survey))) else { return };
+    for case in open.iter_mut().filter(|case| pages.kind(case.top).is_some_and(|kind| kind.is_leaf())) {
+        let top = case.top;
+        let is_destroyed = |id| survey.trees.get(id).is_some_and(|tree| openings.has_destroyed_leaf(pages, tree, top));
+        if case.claims.iter().any(|claim| is_destroyed(claim.tree)) {
+            case.claims_mut().iter_mut().for_each(|it| it.set(Evidence::LeafDestroyed, is_destroyed(it.tree)));
+            lists.share(case);
         }
     }
 }

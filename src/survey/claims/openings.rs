@@ -19,6 +19,8 @@ pub struct Openings {
     /// The gaps whose own leaf is destroyed.
     destroyed: HashMap<ObjectId, KeyRanges>,
     roots: HashMap<PageNo, ObjectId>,
+    /// The interior pages that a tree has lost, which the pointer map still gives as parents.
+    lost_parents: HashMap<PageNo, ObjectId>,
     counters: HashMap<ObjectId, i64>,
     suited: HashMap<Shape, Vec<(ObjectId, Fit)>>,
     /// The shapes that suit several tables, whether or not those have gaps.
@@ -30,19 +32,20 @@ pub struct Openings {
 impl Openings {
     pub fn new(survey: &Survey) -> Self {
         let (pages, mut openings) = (&survey.pages, Self { anywhere: survey.pins.mixes_moments(), ..Self::default() });
-        let dead_leaf = |gap: &Gap| {
-            let is_dead = |page: &PageNo| page.get() <= pages.horizon() && pages.summary(*page).sound_kind().is_none();
-            gap.target.filter(|page| gap.was_leaf && is_dead(page))
-        };
+        let is_dead = |page: &PageNo| page.get() <= pages.horizon() && pages.summary(*page).sound_kind().is_none();
+        let dead_leaf = |gap: &Gap| gap.target.filter(|page| gap.was_leaf && is_dead(page));
         for tree in survey.trees.iter().filter(|tree| !tree.is_whole() && !survey.pins.barred.contains(&tree.id)) {
             let ranges = |wanted: &dyn Fn(&Gap) -> bool| {
                 KeyRanges::new(tree.gaps.iter().filter(|gap| wanted(gap)).map(|gap| gap.bounds.clone()).collect())
             };
             // Where a leaf itself is destroyed, another leaf with its keys can only be an outdated one that was freed.
             openings.gaps.insert(tree.id, ranges(&|gap| dead_leaf(gap).is_none() || survey.freelist.whole));
-            let is_destroyed = |gap: &Gap| dead_leaf(gap).is_some_and(|page| pages.usage(page) == Use::Unowned);
+            let is_own = |page| pages.usage(page) == Use::Unowned || pages.ownership(page).owner() == Some(tree.id);
+            let is_destroyed = |gap: &Gap| dead_leaf(gap).is_some_and(is_own);
             openings.destroyed.insert(tree.id, ranges(&is_destroyed));
             for gap in &tree.gaps {
+                let lost = gap.target.filter(|page| !gap.was_leaf && gap.parent.is_some() && is_dead(page));
+                openings.lost_parents.extend(lost.filter(|_| !gap.is_guessed).map(|page| (page, tree.id)));
                 let named = gap.target.into_iter().chain(damaged_children(survey, gap));
                 for page in named.filter(|&page| pages.kind(page).is_some()) {
                     openings.pointers.entry(page).or_default().push((tree.id, gap.clone()));
@@ -165,16 +168,20 @@ impl Openings {
             Evidence::EndsAtKey,
             gap.zip(span.as_ref()).is_some_and(|(gap, (_, last))| gap.high.as_ref() == Some(last)),
         );
-        let destroyed = span.as_ref().zip(self.destroyed.get(&tree.id)).filter(|_| !self.anywhere);
-        claim.set(
-            Evidence::LeafDestroyed,
-            destroyed.is_some_and(|((first, last), ranges)| ranges.overlapping(first, last).is_some()),
-        );
+        claim.set(Evidence::LeafDestroyed, self.has_destroyed_leaf(&survey.pages, tree, top));
         claim.set(Evidence::ShortRecords, fit == Fit::Short);
         claim.set(Evidence::OddTypes, fit == Fit::OddTypes);
         claim.set(Evidence::Copy, original.is_some_and(|owner| owner.id != tree.id));
         claim.set(Evidence::Misfit, fit == Fit::No);
         admitted.then_some(claim)
+    }
+
+    /// Whether the leaf that had some of a page's keys in this tree is destroyed.
+    pub fn has_destroyed_leaf(&self, pages: &Pages, tree: &Tree, top: PageNo) -> bool {
+        let ranges = self.destroyed.get(&tree.id).filter(|it| !it.is_empty() && !self.anywhere && tree.is_ordered());
+        ranges.is_some_and(|it| {
+            tree.page_span(pages, top).is_some_and(|(low, high)| it.overlapping(&low, &high).is_some())
+        })
     }
 
     /// Climbs the pointer map from a page to a tree.
@@ -187,6 +194,8 @@ impl Openings {
             };
             if survey.pages.usage(page) == Use::Tree {
                 return survey.pages.ownership(page).owner();
+            } else if let Some(&tree) = self.lost_parents.get(&page) {
+                return Some(tree);
             }
         }
         None

@@ -1,0 +1,59 @@
+//! The pages that may hold other versions of rows, once anything suggests that the file is of several moments.
+
+use foldhash::HashSet;
+
+use crate::format::PageNo;
+use crate::pager::{Pager, Place};
+use crate::survey::{Placement, Survey, UNPLACED_TREE};
+use crate::thresholds::MOST_EXAMINED;
+
+pub struct Rivals {
+    /// Pages with records that are not free, and that no table took, or only by a guess.
+    pub left_over: Vec<PageNo>,
+    /// Pages that one tree has and a table's pointer names too, as when two writers have each given them out.
+    pub wanted_twice: HashSet<PageNo>,
+    /// Pages that the journal's transaction has changed, if nothing settles whether it committed.
+    pub undecided: HashSet<PageNo>,
+}
+
+impl Rivals {
+    pub fn find(survey: &Survey) -> Self {
+        let tables = survey.trees.iter().filter(|tree| survey.holds_data(tree.id));
+        let named = tables.flat_map(|tree| tree.gaps.iter().filter_map(|gap| Some((tree.id, gap.target?))));
+        let anothers = named.filter(|&(tree, page)| survey.pages.ownership(page).owner().is_some_and(|it| it != tree));
+        Self {
+            left_over: left_over_pages(survey),
+            wanted_twice: anothers.map(|(_, page)| page).collect(),
+            undecided: undecided_pages(&survey.pages.pager),
+        }
+    }
+}
+
+fn left_over_pages(survey: &Survey) -> Vec<PageNo> {
+    let pages = &survey.pages;
+    let is_left_over = |&page: &PageNo| {
+        let owned = pages.ownership(page);
+        let is_named = |id| id != UNPLACED_TREE && !survey.leftovers.unnamed.contains_key(&id);
+        let is_spare = owned.listed_free || survey.weighings.copies.contains_key(&page);
+        !is_spare && !owned.owner().is_some_and(is_named) && pages.kind(page).is_some_and(|kind| kind.has_records())
+    };
+    let units = survey.trees.iter().filter(|tree| tree.is_table).flat_map(|tree| &tree.units);
+    let is_unsure = |placement, page| {
+        placement == Placement::Guessed || (placement != Placement::Attached && pages.damaged.contains_key(&page))
+    };
+    let guessed = units.filter(|unit| is_unsure(unit.placement, unit.page) && unit.cell().is_none());
+    pages.all().filter(is_left_over).chain(guessed.map(|unit| unit.page)).take(MOST_EXAMINED).collect()
+}
+
+fn undecided_pages(pager: &Pager) -> HashSet<PageNo> {
+    let Some(journal) = pager.logs.journal.as_ref().filter(|_| pager.replay().doubts_journal) else {
+        return HashSet::default();
+    };
+    let bytes = |page, place| pager.image(page, place).map(|image| image.bytes);
+    let records = pager.logs.records(pager.geometry.page_size).filter(|(_, record)| pager.logs.rolls_back(record));
+    let changed = records.filter_map(|(at, record)| {
+        record.page.filter(|&page| bytes(page, Place::JournalRecord(at)) != bytes(page, Place::Main))
+    });
+    let added = PageNo::up_to(pager.page_count()).skip(journal.original_pages.unwrap_or(u32::MAX) as usize);
+    changed.chain(added).collect()
+}
