@@ -66,7 +66,7 @@ fn outgrown_pointer(survey: &Survey) -> Option<PageNo> {
     let header = pages.header.page_count().filter(|_| pages.pager.logged_size().is_none());
     let has_grown = header.is_some_and(|count| pages.all().skip(count as usize).any(|it| pages.usage(it) == Use::Tree));
     let moved_page = |tree: &Tree, gap: &Gap| {
-        let page = gap.target.filter(|_| gap.out_of_order)?;
+        let page = gap.target.filter(|_| gap.out_of_order && (has_grown || !gap.may_be_garbled))?;
         // A pointer to a root, or to a page that another pointer has, is simply wrong.
         let is_root = pages.ownership(page).owner().and_then(|id| survey.trees.get(id)?.root) == Some(page);
         let is_spare =
@@ -109,7 +109,7 @@ fn unexplained_orphan(survey: &Survey) -> Option<PageNo> {
         .iter()
         .filter(|tree| tree.is_table)
         .flat_map(|tree| &tree.gaps)
-        .filter_map(|gap| gap.target)
+        .filter_map(|gap| gap.target.filter(|_| !gap.may_be_garbled))
         .collect();
     let is_left_over = |&page: &PageNo| {
         let owned = survey.pages.ownership(page);
@@ -145,7 +145,8 @@ fn reused_free_page(survey: &Survey) -> Option<PageNo> {
     let is_leaf = |&page: &PageNo| {
         survey.pages.usage(page) == Use::Free && survey.pages.summary(page).look == Look::Sound(PageKind::TableLeaf)
     };
-    let is_disordered = survey.trees.iter().flat_map(|tree| &tree.gaps).any(|gap| gap.out_of_order);
+    let gaps = || survey.trees.iter().flat_map(|tree| &tree.gaps);
+    let is_disordered = gaps().any(|gap| gap.out_of_order) && !gaps().any(|gap| gap.may_be_garbled);
     let free: Vec<_> = survey.pages.all().filter(|_| is_disordered || !survey.freelist.whole).filter(is_leaf).collect();
     survey.trees.iter().filter(|tree| survey.holds_data(tree.id) && tree.is_whole() && !free.is_empty()).find_map(
         |tree| {

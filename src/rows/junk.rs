@@ -112,6 +112,16 @@ pub fn examine(text: &[u8], encoding: Encoding, in_page: impl Fn(usize) -> usize
     (worst, judged.first().map_or(0, |&(_, start)| start))
 }
 
+/// Whether a text starts with the rest of a sector of zeros that begins in the record's bytes `before` it.
+pub fn ends_zeroed_sector(before: &[u8], text: &[u8], in_page: impl Fn(usize) -> usize) -> bool {
+    let is_zero = |byte: &&u8| **byte == 0;
+    let (earlier, own) = (before.iter().rev().take_while(is_zero).count(), text.iter().take_while(is_zero).count());
+    // A character on either side can have zeros of its own.
+    let lead = (SECTOR - in_page(before.len() - earlier) % SECTOR) % SECTOR;
+    let ends = || (earlier + own - lead) % SECTOR < CHARACTER || (own == text.len() && earlier + own <= SECTOR);
+    lead < CHARACTER && earlier > lead && own >= LONG_STRETCH && ends()
+}
+
 /// How many of a table's texts are odd.
 #[derive(Clone, Debug, Default)]
 pub struct TextCounts {

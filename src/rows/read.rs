@@ -136,13 +136,14 @@ impl<'a> RowReader<'a> {
         }
     }
 
-    /// Judges a text that is not clean.
-    pub fn examine(&self, cell: &Cell, field: &Field, text: &[u8]) -> (Oddity, usize) {
+    /// Judges a text that is not clean. `record` has the bytes before it.
+    pub fn examine(&self, cell: &Cell, record: &[u8], field: &Field, text: &[u8]) -> (Oddity, usize) {
         let capacity = self.survey.catalog.settings.geometry.overflow_capacity();
-        junk::examine(text, self.encoding, |at| match (field.start + at).checked_sub(cell.local_len) {
-            None => cell.local_start + field.start + at,
-            Some(spilled) => 4 + spilled % capacity,
-        })
+        let in_page = |at: usize| at.checked_sub(cell.local_len).map_or(cell.local_start + at, |it| 4 + it % capacity);
+        match junk::ends_zeroed_sector(record.get(..field.start).unwrap_or_default(), text, in_page) {
+            true => (Oddity::Sector, 0),
+            false => junk::examine(text, self.encoding, |at| in_page(field.start + at)),
+        }
     }
 
     /// The values of a row that is not a backup's, without fillers.
@@ -188,7 +189,7 @@ impl<'a> RowReader<'a> {
         if let Value::Text(text) = &value
             && !junk::is_clean(text, self.encoding)
         {
-            let (oddity, start) = self.examine(cell, field, text);
+            let (oddity, start) = self.examine(cell, &payload.bytes, field, text);
             if self.texts.junk_from.is_some_and(|from| oddity >= from || (near_damage && from == Oddity::Stretch)) {
                 (unknown.trusted, unknown.is_junk) = (start, true);
                 reading.doubt = Some("part of a text looks like zeros or noise written over it");

@@ -25,6 +25,8 @@ pub struct Gap {
     pub is_guessed: bool,
     /// It led to a sound page of the right kind, whose keys lie elsewhere.
     pub out_of_order: bool,
+    /// Its parent names pages that no moment of the file had, so this pointer may be garbled too.
+    pub may_be_garbled: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -125,9 +125,8 @@ impl Walker {
             }
         }
         // Where some pointers are wild, the others may be too.
-        let wild =
-            |edge: &Edge| edge.child.is_none_or(|child| child.get() > pages.horizon()) || is_leaf(edge).is_some();
-        let wary = edges.iter().zip(&judged).any(|(edge, fit)| !fits(fit) && wild(edge));
+        let may_be_garbled = edges.iter().any(|edge| edge.child.is_none_or(|child| child.get() > pages.horizon()));
+        let wary = may_be_garbled || edges.iter().zip(&judged).any(|(edge, fit)| !fits(fit) && is_leaf(edge).is_some());
 
         let dividers = if tree.order.is_some() { edges.len().saturating_sub(1) } else { 0 };
         for (at, (edge, fit)) in edges.into_iter().zip(judged).enumerate() {
@@ -145,6 +144,7 @@ impl Walker {
                     tree.gaps.push(Gap {
                         was_leaf,
                         out_of_order,
+                        may_be_garbled,
                         is_guessed: placement == Placement::Guessed,
                         ..gap(edge, Some(page))
                     });
@@ -157,7 +157,7 @@ impl Walker {
 
 fn gap(edge: Edge, parent: Option<PageNo>) -> Gap {
     let Edge { child: target, bounds } = edge;
-    Gap { bounds, target, parent, was_leaf: false, out_of_order: false, is_guessed: false }
+    Gap { bounds, target, parent, was_leaf: false, out_of_order: false, is_guessed: false, may_be_garbled: false }
 }
 
 fn edges(pages: &Pages, tree: &Tree, page: PageNo, bounds: &Bounds) -> Vec<Edge> {

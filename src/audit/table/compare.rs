@@ -132,9 +132,20 @@ fn is_stale(
 ) -> bool {
     let (pages, tree) = (&reader.survey.pages, &table.settled);
     let has_rowids = reader.table.key.is_none();
-    // Rowids grow, so of the two the one with the higher rowids is the newer.
+    // SQLite chose these rowids in order, so a leaf with a later row was written after the absent one, and has lost it.
+    let is_amid_leaf = |key: &&Key| {
+        let unit = tree.units_up_to(pages, key).checked_sub(1).and_then(|at| tree.units.get(at));
+        let attached = unit.filter(|unit| unit.placement == Placement::Attached);
+        attached.and_then(|unit| tree.span(pages, unit)).is_some_and(|(_, last)| **key < last)
+    };
+    let are_in_order = has_rowids && (reader.table.rowid_alias.is_none() || reader.table.autoincrement);
+    let has_missed_deletions = are_in_order
+        && difference.unlisted.is_empty()
+        && difference.absent.iter().filter(is_amid_leaf).nth(1).is_some();
+    // Otherwise, of the two the one with the higher rowids is the newer.
     let last_row = tree.units.last().and_then(|unit| tree.span(pages, unit)).map(|(_, last)| last);
-    if reader.survey.pins.mixes_moments() || (has_rowids && difference.absent.iter().max() > last_row.as_ref()) {
+    let is_ahead = has_rowids && !has_missed_deletions && difference.absent.iter().max() > last_row.as_ref();
+    if reader.survey.pins.mixes_moments() || is_ahead {
         return false;
     }
     let is_cleared = indexes.iter().zip(&reader.views).any(|(other, theirs)| {
@@ -147,8 +158,8 @@ fn is_stale(
         units().all(|unit| unit.placement == Placement::Attached)
             && find_copies(pages, &units().map(|unit| unit.page).collect(), pages.all()).is_empty()
     };
-    is_cleared
-        || (has_rowids && difference.changed.is_empty() && (index.is_disordered || (is_behind && are_own_pages())))
+    let shows_age = || difference.changed.is_empty() && (has_missed_deletions || (is_behind && are_own_pages()));
+    is_cleared || (has_rowids && (index.is_disordered || shows_age()))
 }
 
 /// Looks up the row of each entry. Which rows a partial or damaged index ought to list cannot be said.

@@ -118,7 +118,7 @@ fn check(reader: &RowReader<'_>, record: &Record<'_>, texts: &mut TextCounts) ->
             if reader.as_number(at, text).is_some() {
                 return Err(Trouble);
             } else if !is_clean(text, reader.encoding) {
-                texts.odd[reader.examine(record.cell, field, text).0 as usize] += 1;
+                texts.odd[reader.examine(record.cell, record.bytes, field, text).0 as usize] += 1;
                 if !is_valid(text, reader.encoding) {
                     *texts.invalid.entry(at).or_default() += 1;
                 }

@@ -102,9 +102,14 @@ fn weigh_tops(survey: &mut Survey, tops: Vec<PageNo>) {
         open.shrink_to_fit();
         place(survey, won, &openings);
     }
-    mind_new_gaps(survey, &mut open, &mut lists);
-    let decided = tie_break::decide(survey, &mut open, lists);
-    place(survey, decided, &openings);
+    if !open.is_empty() {
+        let decided = tie_break::decide_parents(survey, &mut open, &mut lists);
+        place(survey, decided, &openings);
+        weigh_new_gaps(survey, &mut open, &mut lists);
+        let decided = tie_break::decide(survey, &mut open, &mut lists);
+        drop(lists);
+        place(survey, decided, &openings);
+    }
 
     for case in open {
         survey.weighings.record(&case, None);
@@ -115,14 +120,21 @@ fn weigh_tops(survey: &mut Survey, tops: Vec<PageNo>) {
     }
 }
 
-/// The fragments that have been placed have gaps of their own, and some of those show where a leaf is destroyed.
-fn mind_new_gaps(survey: &Survey, open: &mut [Case], lists: &mut ClaimLists) {
-    let (pages, Some(openings)) = (&survey.pages, (!open.is_empty()).then(|| Openings::new(survey))) else { return };
+/// The fragments that have been placed have gaps of their own, which say more of a leaf than a lost root does.
+fn weigh_new_gaps(survey: &Survey, open: &mut [Case], lists: &mut ClaimLists) {
+    let (pages, openings) = (&survey.pages, Openings::new(survey));
     for case in open.iter_mut().filter(|case| pages.kind(case.top).is_some_and(|kind| kind.is_leaf())) {
-        let top = case.top;
-        let is_destroyed = |id| survey.trees.get(id).is_some_and(|tree| openings.has_destroyed_leaf(pages, tree, top));
-        if case.claims.iter().any(|claim| is_destroyed(claim.tree)) {
-            case.claims_mut().iter_mut().for_each(|it| it.set(Evidence::LeafDestroyed, is_destroyed(it.tree)));
+        let weigh = |&(mut claim): &Claim| {
+            if let Some(tree) = survey.trees.get(claim.tree) {
+                let ends_at_key = claim.has(Evidence::EndsAtKey) || openings.ends_at_a_key(pages, tree, case.top);
+                claim.set(Evidence::EndsAtKey, ends_at_key);
+                claim.set(Evidence::LeafDestroyed, openings.has_destroyed_leaf(pages, tree, case.top));
+            }
+            claim
+        };
+        let claims: Vec<_> = case.claims.iter().map(weigh).collect();
+        if claims != *case.claims {
+            case.claims_mut().copy_from_slice(&claims);
             lists.share(case);
         }
     }

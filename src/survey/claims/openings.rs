@@ -18,6 +18,8 @@ pub struct Openings {
     pointers: HashMap<PageNo, Vec<(ObjectId, Gap)>>,
     /// The gaps whose own leaf is destroyed.
     destroyed: HashMap<ObjectId, KeyRanges>,
+    /// The last rowid of each gap whose page may still be somewhere.
+    ends: HashSet<(ObjectId, i64)>,
     roots: HashMap<PageNo, ObjectId>,
     /// The interior pages that a tree has lost, which the pointer map still gives as parents.
     lost_parents: HashMap<PageNo, ObjectId>,
@@ -33,7 +35,7 @@ impl Openings {
     pub fn new(survey: &Survey) -> Self {
         let (pages, mut openings) = (&survey.pages, Self { anywhere: survey.pins.mixes_moments(), ..Self::default() });
         let is_dead = |page: &PageNo| page.get() <= pages.horizon() && pages.summary(*page).sound_kind().is_none();
-        let dead_leaf = |gap: &Gap| gap.target.filter(|page| gap.was_leaf && is_dead(page));
+        let dead_leaf = |gap: &Gap| gap.target.filter(|page| gap.was_leaf && !gap.may_be_garbled && is_dead(page));
         for tree in survey.trees.iter().filter(|tree| !tree.is_whole() && !survey.pins.barred.contains(&tree.id)) {
             let ranges = |wanted: &dyn Fn(&Gap) -> bool| {
                 KeyRanges::new(tree.gaps.iter().filter(|gap| wanted(gap)).map(|gap| gap.bounds.clone()).collect())
@@ -44,6 +46,9 @@ impl Openings {
             let is_destroyed = |gap: &Gap| dead_leaf(gap).is_some_and(is_own);
             openings.destroyed.insert(tree.id, ranges(&is_destroyed));
             for gap in &tree.gaps {
+                let end =
+                    gap.bounds.high.as_ref().and_then(Key::rowid).filter(|_| !gap.is_guessed && !is_destroyed(gap));
+                openings.ends.extend(end.map(|end| (tree.id, end)));
                 let lost = gap.target.filter(|page| !gap.was_leaf && gap.parent.is_some() && is_dead(page));
                 openings.lost_parents.extend(lost.filter(|_| !gap.is_guessed).map(|page| (page, tree.id)));
                 let named = gap.target.into_iter().chain(damaged_children(survey, gap));
@@ -174,6 +179,11 @@ impl Openings {
         claim.set(Evidence::Copy, original.is_some_and(|owner| owner.id != tree.id));
         claim.set(Evidence::Misfit, fit == Fit::No);
         admitted.then_some(claim)
+    }
+
+    /// Whether a sound leaf ends with the very rowid that a pointer of this tree lacks.
+    pub fn ends_at_a_key(&self, pages: &Pages, tree: &Tree, leaf: PageNo) -> bool {
+        pages.summary(leaf).has_rowids() && self.ends.contains(&(tree.id, pages.summary(leaf).last))
     }
 
     /// Whether the leaf that had some of a page's keys in this tree is destroyed.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 
 use super::{Case, Claim, ClaimLists, Decision, Evidence, clear_winner};
+use crate::btree::PageKind;
 use crate::format::{Encoding, PageNo, Value};
 use crate::schema::{Collation, ObjectId};
 use crate::survey::key::encode_value;
@@ -24,7 +25,7 @@ type Choice = Option<(ObjectId, bool)>;
 
 struct TieBreak<'a> {
     survey: &'a Survey,
-    lists: ClaimLists,
+    lists: &'a mut ClaimLists,
     /// The first and last key of every run of pieces in each table.
     spans: HashMap<ObjectId, BTreeMap<Key, Key>>,
     profiles: HashMap<ObjectId, Profile>,
@@ -35,21 +36,21 @@ struct TieBreak<'a> {
     decided: Vec<Decision>,
 }
 
-/// Takes the cases that can be settled out of `open`.
-pub fn decide(survey: &Survey, open: &mut Vec<Case>, lists: ClaimLists) -> Vec<Decision> {
-    if open.is_empty() {
-        return Vec::new();
+/// Takes those interior pages out of `open` whose keys leave no doubt. Their gaps then speak for the leaves.
+pub fn decide_parents(survey: &Survey, open: &mut Vec<Case>, lists: &mut ClaimLists) -> Vec<Decision> {
+    let is_parent = |case: &mut Case| survey.pages.kind(case.top) == Some(PageKind::TableInterior);
+    let (mut parents, mut state) = (open.extract_if(.., is_parent).collect(), TieBreak::new(survey, lists));
+    state.sweep(&mut parents, TieBreak::by_clear_lead);
+    if !parents.is_empty() {
+        open.append(&mut parents);
+        open.sort_by_key(|case| case.top);
     }
-    let has_guess = |tree: &&Tree| tree.units.iter().any(|unit| unit.placement == Placement::Guessed);
-    let mut state = TieBreak {
-        survey,
-        lists,
-        spans: HashMap::default(),
-        profiles: HashMap::default(),
-        roots: survey.trees.iter().filter_map(|tree| Some((tree.id, tree.top(&survey.pages)?))).collect(),
-        guessed: survey.trees.iter().filter(has_guess).map(|tree| tree.id).collect(),
-        decided: Vec::new(),
-    };
+    state.decided
+}
+
+/// Takes the cases that can be settled out of `open`.
+pub fn decide(survey: &Survey, open: &mut Vec<Case>, lists: &mut ClaimLists) -> Vec<Decision> {
+    let mut state = TieBreak::new(survey, lists);
     state.sweep(open, TieBreak::by_creation_order);
     if survey.pins.mixes_moments() {
         // Pages of two moments overlap and leave holes, so their keys say less than their values do.
@@ -58,7 +59,7 @@ pub fn decide(survey: &Survey, open: &mut Vec<Case>, lists: ClaimLists) -> Vec<D
     open.sort_by_key(|case| survey.pages.summary(case.top).first);
     // Each piece placed is a neighbour for the next, so go up the keys and then down.
     for _ in 0..2 {
-        state.sweep(open, |_, case| Some((clear_winner(&case.claims, survey.catalog.is_whole)?, false)));
+        state.sweep(open, TieBreak::by_clear_lead);
         open.reverse();
     }
     state.sweep(open, TieBreak::by_resemblance);
@@ -66,7 +67,20 @@ pub fn decide(survey: &Survey, open: &mut Vec<Case>, lists: ClaimLists) -> Vec<D
     state.decided
 }
 
-impl TieBreak<'_> {
+impl<'a> TieBreak<'a> {
+    fn new(survey: &'a Survey, lists: &'a mut ClaimLists) -> Self {
+        let has_guess = |tree: &&Tree| tree.units.iter().any(|unit| unit.placement == Placement::Guessed);
+        Self {
+            survey,
+            lists,
+            spans: HashMap::default(),
+            profiles: HashMap::default(),
+            roots: survey.trees.iter().filter_map(|tree| Some((tree.id, tree.top(&survey.pages)?))).collect(),
+            guessed: survey.trees.iter().filter(has_guess).map(|tree| tree.id).collect(),
+            decided: Vec::new(),
+        }
+    }
+
     fn sweep(&mut self, open: &mut Vec<Case>, mut choose: impl FnMut(&mut Self, &mut Case) -> Choice) {
         open.retain_mut(|case| {
             let top = case.top;
@@ -121,6 +135,10 @@ impl TieBreak<'_> {
             Evidence::Seamless,
             before.is_some_and(|end| end.abuts(&first)) || after.is_some_and(|start| last.abuts(start)),
         );
+    }
+
+    fn by_clear_lead(&mut self, case: &mut Case) -> Choice {
+        Some((clear_winner(&case.claims, self.survey.catalog.is_whole)?, false))
     }
 
     /// Definitions without root numbers: SQLite hands out roots in the order of creation.
