@@ -35,6 +35,8 @@ pub const MOST_EXAMINED: usize = 256;
 
 /// Wrong pointers that may stay wrong under shifts of which the file's length shows nothing. A real one mends nearly all.
 pub const LEFT_WRONG: Share = Share(1, 2);
+/// An overflow chain mostly goes on within so many pages, so a link that near shows where a page starts.
+pub const NEARBY_PAGES: u32 = 64;
 
 // Whose page it is.
 
@@ -74,6 +76,9 @@ pub const JUNK_STRETCH: usize = 16;
 pub const LISTED_ON_A_LIVE_PAGE: Share = Share(1, 3);
 /// Rows that an index of two moments lacks before that shows a leaf of its own overwritten, and not the rows deleted.
 pub const ENTRIES_OF_A_LOST_LEAF: usize = 64;
+/// Leaves of a whole table that differ from an index which contradicts itself, before the index alone is blamed. So many
+/// lost writes would hardly leave the table's pointers right.
+pub const LEAVES_BEYOND_LOST_WRITES: usize = 8;
 /// Rowids that two writers can be taken to share. Below them, a row on a free page was deleted.
 pub const OLD_ROWIDS: Share = Share(3, 4);
 /// Texts of a table or column that may be odd before that counts as what the application stores.

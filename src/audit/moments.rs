@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::JudgedGap;
 use crate::btree::PageKind;
-use crate::format::PageNo;
+use crate::format::{PageNo, limits};
 use crate::survey::{
     Fit, Fragment, Gap, IndexView, Key, Look, Placement, Sample, Survey, Tree, UNPLACED_TREE, Use, samples,
 };
@@ -40,6 +40,11 @@ pub fn start_of_newer_pages<'a>(survey: &Survey, gaps: impl Iterator<Item = &'a 
     if is_in_order { Some(start) } else { PageNo::new(stated + 1) }
 }
 
+/// Where some pointers are impossible, one that leads to the wrong page needs no other explanation.
+fn has_garbled_pointers(survey: &Survey) -> bool {
+    survey.trees.iter().flat_map(|tree| &tree.gaps).any(|gap| gap.may_be_garbled)
+}
+
 /// A page whose keys run into those of the page before it, although both must be live.
 fn overlap(survey: &Survey) -> Option<PageNo> {
     let grown = |tree: &&Tree| {
@@ -65,8 +70,11 @@ fn outgrown_pointer(survey: &Survey) -> Option<PageNo> {
     let pages = &survey.pages;
     let header = pages.header.page_count().filter(|_| pages.pager.logged_size().is_none());
     let has_grown = header.is_some_and(|count| pages.all().skip(count as usize).any(|it| pages.usage(it) == Use::Tree));
+    let is_garbled = has_garbled_pointers(survey);
     let moved_page = |tree: &Tree, gap: &Gap| {
-        let page = gap.target.filter(|_| gap.out_of_order && (has_grown || !gap.may_be_garbled))?;
+        let page = gap
+            .target
+            .filter(|_| gap.out_of_order && (has_grown || !is_garbled && is_live_parent(survey, tree, gap)))?;
         // A pointer to a root, or to a page that another pointer has, is simply wrong.
         let is_root = pages.ownership(page).owner().and_then(|id| survey.trees.get(id)?.root) == Some(page);
         let is_spare =
@@ -79,6 +87,13 @@ fn outgrown_pointer(survey: &Survey) -> Option<PageNo> {
     };
     let mut tables = survey.trees.iter().filter(|tree| survey.holds_data(tree.id));
     tables.find_map(|tree| tree.gaps.iter().find_map(|gap| moved_page(tree, gap)))
+}
+
+/// Whether a gap's parent is surely in use. One that was freed has outdated pointers in any file.
+fn is_live_parent(survey: &Survey, tree: &Tree, gap: &Gap) -> bool {
+    let upward = std::iter::successors(gap.parent, |&page| survey.pages.ownership(page).parent);
+    let is_root = |top| tree.root == Some(top) && !survey.leftovers.unnamed.contains_key(&tree.id);
+    upward.take(limits::TREE_DEPTH + 1).last().is_some_and(|top| is_root(top) || survey.should_be_live(top))
 }
 
 /// Whether the rowids run on from the leaf before to the leaf after, so that only a key in the parent can be wrong.
@@ -145,8 +160,8 @@ fn reused_free_page(survey: &Survey) -> Option<PageNo> {
     let is_leaf = |&page: &PageNo| {
         survey.pages.usage(page) == Use::Free && survey.pages.summary(page).look == Look::Sound(PageKind::TableLeaf)
     };
-    let gaps = || survey.trees.iter().flat_map(|tree| &tree.gaps);
-    let is_disordered = gaps().any(|gap| gap.out_of_order) && !gaps().any(|gap| gap.may_be_garbled);
+    let mut gaps = survey.trees.iter().flat_map(|tree| &tree.gaps);
+    let is_disordered = gaps.any(|gap| gap.out_of_order) && !has_garbled_pointers(survey);
     let free: Vec<_> = survey.pages.all().filter(|_| is_disordered || !survey.freelist.whole).filter(is_leaf).collect();
     survey.trees.iter().filter(|tree| survey.holds_data(tree.id) && tree.is_whole() && !free.is_empty()).find_map(
         |tree| {

@@ -151,10 +151,16 @@ fn best_tiling(candidates: &[Candidate], end: usize) -> Vec<Candidate> {
 /// doubt on what it encloses.
 fn drop_freed(usable: &[u8], chosen: &mut Vec<Candidate>, free: &mut Vec<Range<usize>>) {
     let starts_cell = |at: usize| at == usable.len() || chosen.binary_search_by_key(&at, |it| it.cell.start).is_ok();
+    let listed: Vec<_> = chosen.iter().filter(|it| it.listed).map(|it| it.cell.start).collect();
+    let has_no_live_cell = |block: &Freeblock| {
+        listed.get(listed.partition_point(|&start| start < block.start)).is_none_or(|&start| start >= block.end)
+    };
     let (mut found, mut doubted) = (Vec::new(), Vec::new());
     let (mut from, mut cells_before) = (0, 0);
     for (start, end) in chosen.iter().map(|it| (it.cell.start, it.cell.end)).chain([(usable.len(), usable.len())]) {
-        let block = (from..start).filter_map(|at| Freeblock::parse(usable, at)).find(|block| starts_cell(block.end));
+        let block = (from..start)
+            .filter_map(|at| Freeblock::parse(usable, at))
+            .find(|block| starts_cell(block.end) && has_no_live_cell(block));
         match block.filter(|block| !covers(free, block.start)) {
             Some(block) if block.end <= start || (block.start <= from + FRAGMENT && cells_before >= 2) => {
                 found.push(block.start..block.end);

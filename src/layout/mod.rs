@@ -12,6 +12,7 @@ mod pointers;
 mod regrid;
 mod runs;
 mod scan;
+mod short_file;
 mod splice;
 mod summed;
 #[cfg(test)]
@@ -77,7 +78,7 @@ fn find_pages(
     }
     let (pager, summaries, shifts) = regrid::regrid(pager, summaries);
     findings.merge(shifts);
-    Ok((pager, summaries))
+    Ok((short_file::doubt_last_pages(pager, &summaries), summaries))
 }
 
 fn forced_size(source: &Source, size: u32) -> Result<PageSize> {

@@ -14,11 +14,10 @@ use crate::btree::{BtreePage, header_offset};
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{ByteSource, Geometry, PageNo, u32_at};
 use crate::pager::{Grid, Patch, Segment, starts_like_pointer_map};
+use crate::thresholds::NEARBY_PAGES;
 
 /// Pairs of a page and a base that are tried between two b-tree pages, which bounds time and memory.
 const DRIFT_TRIES: usize = 1 << 18;
-/// An overflow chain mostly goes on within so many pages.
-const NEARBY_PAGES: i64 = 64;
 
 /// How much the bytes at an offset look like a certain page. The values are added up as scores.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -134,7 +133,7 @@ impl Builder<'_> {
             // Unused space anywhere starts so.
             Some(0) if u32_at(&bytes, 4) == Some(0) => Likeness::None,
             Some(0) => Likeness::EndOfChain,
-            Some(link) if (link - page).abs() < NEARBY_PAGES => Likeness::NearbyLink,
+            Some(link) if (link - page).abs() < NEARBY_PAGES.into() => Likeness::NearbyLink,
             Some(link) if link <= self.file.size() as i64 / self.size => Likeness::Link,
             _ => Likeness::None,
         }

@@ -73,6 +73,13 @@ impl Grid {
         self
     }
 
+    /// The same grid, on which a shift may lie anywhere in these pages.
+    pub fn doubting(&self, pages: Vec<PageNo>) -> Self {
+        let mut grid = self.clone();
+        grid.doubts.extend(pages.into_iter().map(|page| (page, 0..self.page_size.bytes())));
+        grid
+    }
+
     /// The same grid, from which these pages are missing.
     pub fn without(&self, pages: &BTreeSet<PageNo>) -> Self {
         let mut grid = Self { segments: Vec::new(), ..self.clone() };

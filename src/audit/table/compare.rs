@@ -18,7 +18,7 @@ use crate::rows::RowReader;
 use crate::survey::{
     IndexView, Key, KeyRanges, Placement, Sample, Scratch, Survey, Tree, Unit, find_copies, whole_record,
 };
-use crate::thresholds::{ENTRIES_OF_A_LOST_LEAF, MOST_EXAMINED};
+use crate::thresholds::{ENTRIES_OF_A_LOST_LEAF, LEAVES_BEYOND_LOST_WRITES, MOST_EXAMINED};
 
 pub const DISPUTED: &str = "an index does not list it as it is, so the row or the index is out of date";
 const RIVALLED: &str = "a page that may be this table's has a row with this key, so either may be out of date";
@@ -158,8 +158,12 @@ fn is_stale(
         units().all(|unit| unit.placement == Placement::Attached)
             && find_copies(pages, &units().map(|unit| unit.page).collect(), pages.all()).is_empty()
     };
-    let shows_age = || difference.changed.is_empty() && (has_missed_deletions || (is_behind && are_own_pages()));
-    is_cleared || (has_rowids && (index.is_disordered || shows_age()))
+    let changed_leaves = || difference.changed.iter().map(|&(at, _)| at).collect::<HashSet<_>>().len();
+    let shows_age = || match difference.changed.is_empty() {
+        true => index.is_disordered || has_missed_deletions || (is_behind && are_own_pages()),
+        false => index.is_disordered && changed_leaves() >= LEAVES_BEYOND_LOST_WRITES,
+    };
+    is_cleared || (has_rowids && shows_age())
 }
 
 /// Looks up the row of each entry. Which rows a partial or damaged index ought to list cannot be said.

@@ -245,7 +245,8 @@ pub fn keys_of_replaced_pages(
 
 /// A lone leaf whose number is in doubt may have taken the place of its parent, whose other children are then left over.
 pub fn keys_beside_doubtful_root(survey: &Survey, audit: &PageAudit, tree: &Tree) -> Option<DoubtfulKeys> {
-    let is_misnumbered = |root: &PageNo| !survey.pages.pager.is_numbered_surely(*root);
+    let pager = &survey.pages.pager;
+    let is_misnumbered = |root: &PageNo| !pager.is_numbered_surely(*root) || !pager.grid.doubt(*root).is_empty();
     let root = tree.root.filter(|root| tree.is_lone_leaf() && audit.has_stray_pages && is_misnumbered(root))?;
     Some(DoubtfulKeys::new(Bounds::default(), Some(root), Code::BytesShifted))
 }
