@@ -63,6 +63,11 @@ impl JudgedGap {
         self.gap.out_of_order || self.reason == Code::PageMisplaced || self.gap.target.is_some_and(is_taken)
     }
 
+    /// Whether it is a contradiction that neither a misdirected write nor a garbled pointer explains.
+    pub(super) fn suggests_other_moment(&self, survey: &Survey) -> bool {
+        self.reason != Code::PageCopy && !self.gap.may_be_garbled && self.is_contradiction(survey)
+    }
+
     pub(super) fn is_destroyed(&self) -> bool {
         matches!(self.reason, Code::PageMissing | Code::PageZeroed | Code::PageGarbage)
     }

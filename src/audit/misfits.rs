@@ -4,7 +4,6 @@
 //! likely to have one cause, pages of different moments, than to be two accidents.
 
 use super::JudgedGap;
-use crate::finding::Code;
 use crate::format::PageNo;
 use crate::survey::{Look, Survey, Tree, Use};
 
@@ -24,8 +23,7 @@ pub struct Misfits {
 
 impl Misfits {
     pub(super) fn find<'a>(survey: &Survey, gaps: impl Fn(&Tree) -> &'a [JudgedGap]) -> Self {
-        let has_misplaced_page =
-            |tree: &Tree| gaps(tree).iter().any(|gap| gap.reason != Code::PageCopy && gap.is_contradiction(survey));
+        let has_misplaced_page = |tree: &Tree| gaps(tree).iter().any(|gap| gap.suggests_other_moment(survey));
         Self {
             header: has_pages_past_the_end(survey) || counts_needless_pages(survey),
             freelist: survey.freelist.leads_to_used_page(&survey.pages) || has_forgotten_page(survey),

@@ -28,6 +28,8 @@ pub struct PageAudit {
     /// The pages from this one on are newer than the pointers that lack them.
     pub newer_from: Option<PageNo>,
     pub misfits: Misfits,
+    /// Bytes have shifted and a root is another tree's, so the shift may lie before any root.
+    pub doubts_roots: bool,
     /// Pages are in use past the end that the header gives.
     pub has_outgrown_header: bool,
     /// The freelist is at fault, or pages are neither in use nor free.
@@ -117,6 +119,10 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     let wrong_map = || Finding::new(Code::PointerMapDamaged, "this pointer map disagrees with the trees");
     findings.extend(wrong_pointer_maps(pages).into_iter().map(|page| at_page(wrong_map(), page)));
 
+    let is_misplaced_root = |it: &JudgedGap| it.gap.parent.is_none() && it.reason == Code::PageMisplaced;
+    let doubts_roots = !pages.pager.grid.is_regular()
+        && (!survey.catalog.moved_roots.is_empty() || gaps.values().flatten().any(is_misplaced_root));
+
     PageAudit {
         pins: pins(survey, first_conflict.filter(|_| misfits.if_several().is_some())),
         newer_from: moments::start_of_newer_pages(survey, gaps.values().flatten()),
@@ -129,6 +135,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
             + usize::from(survey.freelist.is_contradicted())
             + usize::from(survey.pins.mixes_moments()),
         misfits,
+        doubts_roots,
         has_outgrown_header: pages.stated_count.is_some_and(|stated| stated < last_page),
         has_stray_pages,
         findings,
@@ -159,7 +166,7 @@ fn open_conflicts(survey: &Survey, gaps: &HashMap<ObjectId, Vec<JudgedGap>>) -> 
     let of_tables =
         gaps.iter().filter(|(id, _)| **id == SCHEMA_TREE || survey.holds_data(**id)).flat_map(|(_, gaps)| gaps);
     let open: Vec<_> = of_tables.filter(|gap| gap.is_open).collect();
-    let is_conflict = |gap: &&&JudgedGap| gap.reason != Code::PageCopy && gap.is_contradiction(survey);
+    let is_conflict = |gap: &&&JudgedGap| gap.suggests_other_moment(survey);
     let is_empty = |gap: &&&JudgedGap| gap.pages_returned == 0;
     (open.iter().filter(is_conflict).filter(is_empty).filter_map(|gap| gap.gap.parent).collect(), open.len())
 }

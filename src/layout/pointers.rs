@@ -96,6 +96,10 @@ impl<'a> Pointers<'a> {
         }
     }
 
+    pub fn lead_to(&self, number: PageNo) -> bool {
+        self.by_target.contains_key(&number.get())
+    }
+
     /// How much speaks for the page at `offset` having `number`. It is 0 if nothing is known.
     pub fn score(&self, offset: u64, number: PageNo) -> i64 {
         let bytes = self.read(offset);

@@ -102,6 +102,8 @@ fn a_file_that_lost_its_end_keeps_its_numbers() {
     for pages in 8..truth.len() / PAGE {
         let pager = pager_of(truth[..pages * PAGE].to_vec());
         assert!(pager.grid.is_regular(), "{pages} pages");
-        assert_eq!(exact_pages(&pager, &truth, "cut"), pages);
+        // If only a few pages are gone, they may have been removed from inside the last cell of the last page.
+        let last_is_exact = truth.len() / PAGE - pages > 8;
+        assert_eq!(exact_pages(&pager, &truth, "cut"), pages - usize::from(!last_is_exact));
     }
 }

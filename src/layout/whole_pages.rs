@@ -103,8 +103,10 @@ impl Placer<'_> {
                 numbering.is_confirmed = true;
                 return self.shift_at(numbering, &places, pages, present / size - pages - 1);
             } else if (is_suggested && pages < 0) || places.gain >= MATCHES {
-                numbering.unsure.push(places.first_best..end);
-                numbering.may_be_cut.push(places.first_best - 1..end - 1);
+                // The last page can end with the bytes of the next, unless all suggests that only free pages are gone.
+                let lacks_page = places.first_best < end || self.pointers.lead_to(PageNo::from_index(end as usize));
+                numbering.unsure.push(places.first..end);
+                numbering.may_be_cut.push(places.first_best - 1..end - i64::from(!lacks_page));
             }
         }
     }

@@ -185,6 +185,15 @@ mod tests {
     }
 
     #[test]
+    fn a_zeroed_sector_is_seen_across_two_fields() {
+        let before = with_zeros(512..540);
+        assert!(ends_zeroed_sector(&before[..540], &with_zeros(0..484), |at| at));
+        assert!(ends_zeroed_sector(&before[..540], &[0; 300], |at| at));
+        assert!(!ends_zeroed_sector(&before[..540], &with_zeros(0..300), |at| at));
+        assert!(!ends_zeroed_sector(&with_zeros(520..540)[..540], &[0; 300], |at| at));
+    }
+
+    #[test]
     fn a_sector_that_cuts_a_character_is_still_a_sector() {
         let mut text = "数据".repeat(173).into_bytes();
         text[512..1024].fill(0);

@@ -9,7 +9,7 @@ use super::pages::TakenPages;
 use super::schema_rows::SchemaRows;
 use super::{ExpectedShape, Fit, Freelist, Pages, SCHEMA_TREE, Survey, Tree, Trees, View, header, nocase, roots};
 use crate::finding::{Code, Finding, Findings};
-use crate::format::{FileSettings, Header};
+use crate::format::{FileSettings, Header, PageNo};
 use crate::pager::Pager;
 use crate::schema::{Entry, FlawKind, ObjectId, Schema};
 
@@ -171,7 +171,9 @@ fn exchange_roots(
 fn widen_cut_tables(pages: &Pages, schema: &mut Schema) {
     let cut = schema.tables().filter(|(id, _)| schema.object(*id).entry.damaged).filter_map(|(id, table)| {
         // After a shift, another table's root can lie in its place.
-        let shape = Fragment::at(pages, schema.object(id).entry.root?)?.shape;
+        let is_in_place =
+            |root: &PageNo| pages.pager.is_numbered_surely(*root) && pages.pager.grid.doubt(*root).is_empty();
+        let shape = Fragment::at(pages, schema.object(id).entry.root.filter(is_in_place)?)?.shape;
         (ExpectedShape::of_table(table, true).fit_shape(&shape) != Fit::No).then_some((id, shape.width()))
     });
     // A borrowed definition may be from before an ADD COLUMN.

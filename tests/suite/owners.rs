@@ -264,3 +264,49 @@ fn a_freelist_of_the_wrong_length_cannot_explain_a_leaf_away() {
     assert!(ranges.any(|range| range.first <= row.rowid && row.rowid <= range.last));
     assert!(!report.complete);
 }
+
+/// Two like tables with the same rowids, whose leaves end at the same keys.
+fn twins(rows: u32, pragma: &str) -> Truth {
+    let series = SERIES.replace("300", &rows.to_string());
+    let table = |name| {
+        format!(
+            "CREATE TABLE {name}(name TEXT); {series} INSERT INTO {name} SELECT printf('%.200c{name}', '.') FROM n;"
+        )
+    };
+    build(&format!("{pragma} {} {}", table("t"), table("u")))
+}
+
+const ROWS_OF_OTHERS: &str = "SELECT (SELECT count(*) FROM t WHERE name LIKE '%u') || ' ' ||
+                                     (SELECT count(*) FROM u WHERE name LIKE '%t')";
+
+#[test]
+fn the_pointer_map_names_the_table_of_a_lost_parent() {
+    let truth = twins(1000, "PRAGMA auto_vacuum = INCREMENTAL; VACUUM;");
+    let parent_of_last = |table: &str| truth.layout.page(truth.layout.rows[table][999].page).parent.unwrap();
+    let (_, output) = salvage(&zeroed(&truth, &["t", "u"].map(parent_of_last)), |_, _| {});
+    assert_eq!(ask(&output, ROWS_OF_OTHERS), ["0 0"]);
+    assert_eq!(ask(&output, "SELECT count(*) || ' ' || (SELECT count(*) FROM u) FROM t"), ["1000 1000"]);
+}
+
+#[test]
+fn a_damaged_leaf_does_not_go_to_a_table_that_has_its_own_for_those_keys() {
+    let truth = twins(40, "");
+    let mut files = zeroed(&truth, &[truth.layout.roots["t"]]);
+    for table in ["t", "u"] {
+        let third = &truth.layout.rows[table][2].spans[0];
+        files.main.as_mut().unwrap()[third.clone()].fill(0);
+    }
+    assert_eq!(ask(&salvage(&files, |_, _| {}).1, ROWS_OF_OTHERS), ["0 0"]);
+}
+
+#[test]
+fn a_garbled_pointer_to_a_dead_page_does_not_send_its_leaf_to_a_like_table() {
+    let truth = twins(40, "");
+    let (layout, root) = (&truth.layout, truth.layout.roots["u"]);
+    let mut files = zeroed(&truth, &[root, layout.rows["u"][20].page]);
+    let (image, pointers) = (files.main.as_mut().unwrap(), &layout.page(layout.roots["t"]).child_pointers);
+    image[pointers[1]..][..4].fill(0);
+    image[pointers[5]..][..4].copy_from_slice(&layout.rows["u"][20].page.to_be_bytes());
+    let (_, output) = salvage(&files, |_, _| {});
+    assert_eq!(ask(&output, "SELECT count(*) || '' FROM u WHERE name LIKE '%t'"), ["0"]);
+}

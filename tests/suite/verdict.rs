@@ -5,15 +5,15 @@ use sqlite_rescue_testkit::{Ending, Files, PageKind, Script, Settings, Truth};
 
 use crate::redundancy::{SERIES, ask, build, salvage, zeroed};
 
-const ROWS: &str = "SELECT rowid || ' ' || name FROM t ORDER BY rowid";
+pub const ROWS: &str = "SELECT rowid || ' ' || name FROM t ORDER BY rowid";
 const UNNOTED_ROWS: &str = "SELECT rowid || ' ' || name FROM t
                             WHERE rowid NOT IN (SELECT row_id FROM salvage_notes WHERE table_name = 't')";
 
-fn names(more: &str) -> String {
+pub fn names(more: &str) -> String {
     format!("CREATE TABLE t(name TEXT); {SERIES} INSERT INTO t SELECT 'the name of number ' || i FROM n; {more}")
 }
 
-fn has(report: &Report, code: Code) -> bool {
+pub fn has(report: &Report, code: Code) -> bool {
     report.assessment.findings.iter().any(|finding| finding.code == code)
 }
 
@@ -23,7 +23,7 @@ fn is_skipped(report: &Report, rowid: i64) -> bool {
 }
 
 /// Every row is back without a note, or has one, or lies in a skipped range. Returns how many are not back as they were.
-fn assert_loss_is_named(truth: &Truth, report: &Report, output: &[u8]) -> usize {
+pub fn assert_loss_is_named(truth: &Truth, report: &Report, output: &[u8]) -> usize {
     let (expected, found) = (ask(&truth.image, ROWS), ask(output, ROWS));
     let has_notes = report.assessment.tables["t"].noted_rows > 0;
     let unnoted = ask(output, if has_notes { UNNOTED_ROWS } else { ROWS });
@@ -134,7 +134,7 @@ fn rare_invalid_text_gets_a_warning_or_beside_damage_a_note() {
     assert_eq!(ask(&output, "SELECT row_id || ' ' || kind FROM salvage_notes"), ["7 suspect"]);
 }
 
-fn with_history(indexes: &str, recent: &str, ending: Ending) -> Truth {
+pub fn with_history(indexes: &str, recent: &str, ending: Ending) -> Truth {
     let script = Script {
         settings: Settings::with_page_size(1024),
         past: vec![names(indexes)],
@@ -232,4 +232,30 @@ fn a_pages_worth_of_bytes_removed_among_overflow_pages_alters_no_row_in_silence(
             salvage(&Files::single(&[&truth.image[..at], &truth.image[at + 1024..]].concat()), |_, _| {});
         assert_loss_is_named(&truth, &report, &output);
     }
+}
+
+#[test]
+fn deleted_cells_at_the_end_of_a_page_without_a_header_are_not_taken_for_live() {
+    // In this order the cells join one freeblock and stay whole.
+    let deletions: String = (1..=9).rev().map(|rowid| format!("DELETE FROM t WHERE rowid = {rowid};")).collect();
+    let truth = build(&names(&deletions));
+    let (first, mut files) = (&truth.layout.rows["t"][0], zeroed(&truth, &[truth.layout.roots["t"]]));
+    files.main.as_mut().unwrap()[truth.layout.span(first.page).start..first.spans[0].start].fill(0);
+    let (report, output) = salvage(&files, |_, _| {});
+    assert!(assert_loss_is_named(&truth, &report, &output) > 0);
+}
+
+#[test]
+fn an_old_freeblock_in_the_unused_space_hides_no_damage() {
+    let truth = build(&names("DELETE FROM t WHERE rowid > 20; VACUUM"));
+    let (rows, mut image) = (&truth.layout.rows["t"], truth.image.clone());
+    let cell = |rowid: usize| rows[rowid - 1].spans[0].clone();
+    // Two old cells, and behind them the header of a freeblock that ends where the damage does.
+    let (old, gap) = (cell(20).start..cell(19).end, truth.layout.span(rows[0].page).start + 100);
+    let block = gap + old.len();
+    image.copy_within(old, gap);
+    image[block..block + 4].copy_from_slice(&((cell(5).start - block) as u32).to_be_bytes());
+    image[cell(8).end - 3..cell(5).start].fill(b'z');
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!(assert_loss_is_named(&truth, &report, &output), 3);
 }

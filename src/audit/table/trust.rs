@@ -92,7 +92,7 @@ pub fn doubtful_pages(
         let mut others = survey.trees.iter().filter(|it| it.id != tree.id && it.is_table && it.kind() == tree.kind());
         others.any(|other| other.suits(pages, unit.page))
     };
-    let is_misnumbered = |page: PageNo| !pages.pager.is_numbered_surely(page);
+    let is_misnumbered = |root: PageNo| audit.doubts_roots || !pages.pager.is_numbered_surely(root);
     let root_may_be_anothers = tree.root.is_some_and(is_misnumbered) && tree.units.first().is_some_and(suits_another);
     // A like table that holds this one's root by mistake has no gap for its own pages, which then end up here.
     let others = survey
@@ -124,6 +124,9 @@ pub fn doubtful_pages(
     let live = if audit.knows_free_pages { Vec::new() } else { shown_live(survey, tree, overlapping) };
     let is_cold = pages.pager.logs.journal.as_ref().is_some_and(|journal| journal.state == JournalState::Cold);
     let is_before_last_commit = is_cold && pages.pager.replay().journal && pages.pager.main().size() == 0;
+    // A freed interior page keeps its pointers, and some of its children have been put to other uses since.
+    let outdated = audit.gaps(tree.id).iter().filter(|it| !audit.knows_free_pages && it.suggests_other_moment(survey));
+    let outdated_parents: HashSet<_> = outdated.filter_map(|it| it.gap.parent).collect();
     let may_be_freed = |at: usize, unit: &Unit| {
         let has_parent = pages.ownership(unit.page).parent.is_some() || unit.cell().is_some();
         match unit.placement {
@@ -133,7 +136,8 @@ pub fn doubtful_pages(
             Placement::Displaced if mixes_moments && among_attached.contains(&at) => true,
             _ if mixes_moments => !has_parent || is_last_child(unit),
             _ if !agreeing.is_empty() => false,
-            Placement::Attached | Placement::Grafted => false,
+            Placement::Attached => false,
+            Placement::Grafted => pages.ownership(unit.page).parent.is_some_and(|it| outdated_parents.contains(&it)),
             Placement::Adopted | Placement::Guessed => live.get(at) == Some(&false),
             Placement::Displaced | Placement::Freed => !has_parent,
         }

@@ -1,0 +1,54 @@
+//! Damage that only looks like pages of two moments brings back no deleted row, and real doubt gets its notes.
+
+use sqlite_rescue::Code;
+use sqlite_rescue_testkit::{Ending, Files, PageKind, Truth};
+
+use crate::redundancy::{ask, build, salvage};
+use crate::verdict::{ROWS, assert_loss_is_named, has, names, with_history};
+
+/// The file with every leaf of index `i` as it was before the recent transaction.
+fn with_old_index(truth: &Truth) -> Files {
+    let mut image = truth.image.clone();
+    for span in truth.layout.pages_of("i", PageKind::IndexLeaf).into_iter().map(|page| truth.layout.span(page)) {
+        image[span.clone()].copy_from_slice(&truth.older[span]);
+    }
+    Files::single(&image)
+}
+
+#[test]
+fn an_index_that_has_missed_deletions_costs_nothing() {
+    for deleted in ["3, 5, 120", "3, 5, 300"] {
+        let recent = format!("DELETE FROM t WHERE rowid IN ({deleted})");
+        let truth = with_history("CREATE INDEX i ON t(name)", &recent, Ending::Closed);
+        let (report, output) = salvage(&with_old_index(&truth), |_, _| {});
+        assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
+        assert!(report.complete && has(&report, Code::IndexDisagrees), "{deleted}");
+    }
+}
+
+#[test]
+fn garbled_pointers_do_not_make_free_pages_look_reused() {
+    let truth =
+        build(&names("CREATE TABLE u(name TEXT); INSERT INTO u SELECT name FROM t; DELETE FROM u WHERE rowid > 100"));
+    let (layout, mut image) = (&truth.layout, truth.image.clone());
+    let pointers = &layout.page(layout.roots["t"]).child_pointers;
+    image.copy_within(pointers[4]..pointers[4] + 4, pointers[1]);
+    image[pointers[2]..][..4].fill(0);
+    // Without the header's count, the freelist is known only by its shape.
+    image[24..100].fill(0xff);
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!(assert_loss_is_named(&truth, &report, &output), 0);
+    assert_eq!(ask(&output, "SELECT count(*) || ' ' || max(rowid) FROM u"), ["100 100"]);
+    assert!(!has(&report, Code::MixedAges));
+}
+
+#[test]
+fn a_misdirected_write_does_not_keep_a_hot_journal_from_being_rolled_back() {
+    let truth = with_history("", "UPDATE t SET name = name || '.' WHERE rowid = 1", Ending::HotJournal);
+    let (leaves, mut files) = (truth.layout.pages_of("t", PageKind::TableLeaf), truth.files.clone());
+    let main = files.main.as_mut().unwrap();
+    main.copy_within(truth.layout.span(leaves[1]), truth.layout.span(leaves[leaves.len() - 1]).start);
+    let (report, output) = salvage(&files, |_, _| {});
+    assert_loss_is_named(&truth, &report, &output);
+    assert!(has(&report, Code::JournalRolledBack));
+}

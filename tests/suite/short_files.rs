@@ -1,0 +1,103 @@
+//! A file that is too short has lost its end, or bytes from anywhere before. Neither passes for the other in silence.
+
+use sqlite_rescue::Code;
+use sqlite_rescue_testkit::{Files, PageKind, Truth};
+
+use crate::redundancy::{SERIES, build, salvage, zeroed};
+use crate::verdict::{assert_loss_is_named, has, names};
+
+const PAGE: usize = 1024;
+
+fn without(image: &[u8], at: usize, len: usize) -> Vec<u8> {
+    [&image[..at], &image[at + len..]].concat()
+}
+
+/// Returns how many rows of `t` are not back as they were.
+fn assert_is_honest(truth: &Truth, image: &[u8]) -> usize {
+    let (report, output) = salvage(&Files::single(image), |_, _| {});
+    assert_loss_is_named(truth, &report, &output)
+}
+
+fn long_text(words: usize) -> String {
+    format!("(WITH n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < {words}) SELECT group_concat(i) FROM n)")
+}
+
+#[test]
+fn bytes_removed_from_an_overflow_page_before_the_free_pages_are_noticed() {
+    let (short, long) = (long_text(330), long_text(1200));
+    let truth = build(&format!(
+        "CREATE TABLE t(name TEXT); INSERT INTO t VALUES ({short}), ({long}); DELETE FROM t WHERE rowid = 2"
+    ));
+    let overflow = truth.layout.span(truth.layout.rows["t"][0].overflow[0]);
+    for len in [1, 37, 512] {
+        assert_eq!(assert_is_honest(&truth, &without(&truth.image, overflow.start + 20, len)), 1);
+    }
+}
+
+#[test]
+fn a_shift_shows_in_the_header_of_a_page_that_is_cut_short() {
+    let text = long_text(420);
+    let truth = build(&format!("CREATE TABLE t(name TEXT); {SERIES} INSERT INTO t SELECT {text} FROM n WHERE i <= 9"));
+    let leaves = truth.layout.pages_of("t", PageKind::TableLeaf);
+    for &leaf in leaves.iter().filter(|&&leaf| truth.layout.page(leaf - 1).kind == PageKind::Overflow) {
+        let start = truth.layout.span(leaf).start;
+        assert!(assert_is_honest(&truth, &without(&truth.image[..start + 90], start - 2 * PAGE + 300, 1)) > 0);
+    }
+}
+
+#[test]
+fn a_last_page_that_ends_with_the_bytes_of_the_next_gets_a_note() {
+    let truth = build(&names(""));
+    for lost in [&[][..], &[truth.layout.roots["t"]]] {
+        let image = zeroed(&truth, lost).main.unwrap();
+        assert!(assert_is_honest(&truth, &without(&image, image.len() - PAGE - 3, PAGE)) > 0);
+    }
+}
+
+#[test]
+fn a_leaf_that_slid_into_the_place_of_its_root_is_not_the_whole_table() {
+    let truth = build(&format!(
+        "CREATE TABLE a(x INT); CREATE INDEX i ON a(x); CREATE TABLE t(name TEXT);
+         {SERIES} INSERT INTO a SELECT i FROM n WHERE i <= 40;
+         {SERIES} INSERT INTO t SELECT 'the name of number ' || i FROM n WHERE i <= 60"
+    ));
+    let image = zeroed(&truth, &[truth.layout.roots["t"], truth.layout.pages.len() as u32]).main.unwrap();
+    for at in (PAGE + 44..4 * PAGE).step_by(PAGE / 2) {
+        assert!(assert_is_honest(&truth, &without(&image, at, PAGE)) > 0);
+    }
+}
+
+/// `t` and like tables, each with a root above a few leaves.
+fn like_tables(order: &[&str]) -> Truth {
+    let create = order.iter().map(|name| format!("CREATE TABLE {name}(name TEXT);"));
+    let fill = |name| format!("{SERIES} INSERT INTO {name} SELECT 'the name in {name} of ' || i FROM n WHERE i <= 90;");
+    build(&create.chain(order.iter().map(fill)).collect::<String>())
+}
+
+#[test]
+fn a_page_removed_among_like_roots_gives_no_table_anothers_rows_in_silence() {
+    let truth = like_tables(&["a", "b", "c", "t", "e"]);
+    for at in (PAGE + 1..6 * PAGE).step_by(PAGE / 3) {
+        assert_is_honest(&truth, &without(&truth.image, at, PAGE));
+    }
+}
+
+#[test]
+fn the_keys_of_a_like_table_make_no_shift_larger_than_the_file_lacks() {
+    let truth = like_tables(&["a", "t"]);
+    let image = zeroed(&truth, &[truth.layout.roots["a"]]).main.unwrap();
+    let root_end = truth.layout.span(truth.layout.roots["t"]).end;
+    assert!(assert_is_honest(&truth, &without(&image[..image.len() - 2 * PAGE + 100], root_end + 200, 1)) > 0);
+}
+
+#[test]
+fn a_root_on_page_two_is_not_taken_for_a_cut_pointer_map() {
+    let truth = build(&format!(
+        "CREATE TABLE t(name TEXT); CREATE TABLE u(name TEXT);
+         {SERIES} INSERT INTO u SELECT 'another name ' || i FROM n WHERE i <= 20;
+         {SERIES} INSERT INTO t SELECT 'the name of number ' || i FROM n WHERE i <= 60"
+    ));
+    let (report, output) = salvage(&Files::single(&truth.image[..3 * PAGE + 700]), |_, _| {});
+    assert_loss_is_named(&truth, &report, &output);
+    assert!(!has(&report, Code::BytesShifted) && report.assessment.tables["u"].rows == 20);
+}
