@@ -40,6 +40,8 @@ pub const NEARBY_PAGES: u32 = 64;
 
 // Whose page it is.
 
+/// How many times its length a file can be taken to grow while it is copied. A pointer past that is garbled.
+pub const MOST_GROWTH: u32 = 1_000;
 /// The lead with which a claim wins outright: what one pointer, or one run of rowids, is worth.
 pub const WINNING_LEAD: i32 = 3;
 /// How many more values of a record must lie in one table's usual range than in any other's. Less is chance.
@@ -76,9 +78,6 @@ pub const JUNK_STRETCH: usize = 16;
 pub const LISTED_ON_A_LIVE_PAGE: Share = Share(1, 3);
 /// Rows that an index of two moments lacks before that shows a leaf of its own overwritten, and not the rows deleted.
 pub const ENTRIES_OF_A_LOST_LEAF: usize = 64;
-/// Leaves of a whole table that differ from an index which contradicts itself, before the index alone is blamed. So many
-/// lost writes would hardly leave the table's pointers right.
-pub const LEAVES_BEYOND_LOST_WRITES: usize = 8;
 /// Rowids that two writers can be taken to share. Below them, a row on a free page was deleted.
 pub const OLD_ROWIDS: Share = Share(3, 4);
 /// Texts of a table or column that may be odd before that counts as what the application stores.

@@ -21,9 +21,14 @@ const RIGHT_PER_WRONG: usize = 16;
 /// that is known otherwise is credited with enough to outweigh that.
 const CONFIRMED_SHIFT: usize = 2;
 
-/// How well a grid explains the file: its sound pages, and the pointers that lead to the right leaf.
+/// How well a grid explains the file: its sound pages, the overflow pages that link to the next, and the pointers that
+/// lead to the right leaf.
 fn coherence(pager: &Pager, summaries: &[Summary]) -> usize {
-    summaries.iter().filter(|summary| matches!(summary.look, Look::Sound(_))).count() + pointer_fit(pager, summaries).0
+    let is_explained = |&(number, summary): &(u32, &Summary)| match summary.look {
+        Look::Other => summary.link.checked_sub(1) == Some(number),
+        look => matches!(look, Look::Sound(_)),
+    };
+    (1..=u32::MAX).zip(summaries).filter(is_explained).count() + pointer_fit(pager, summaries).0
 }
 
 /// The pointers that lead to a damaged b-tree page. The header of one may be all that shows a shift near a cut.

@@ -82,7 +82,7 @@ pub fn is_in_doubt(
     let is_settled = match objection {
         Some(objection) => objection.is_proved || objection.is_foreign,
         None if replay.journal => journal.state == JournalState::Hot || is_unfinished(main, journal),
-        None => commits_since(main, journal).is_some_and(|commits| commits > 0),
+        None => sound_first_page(main).is_none() || commits_since(main, journal).is_some_and(|commits| commits > 0),
     };
     let misfits = |it| attempts.contradictions(it) > 0 || (objection.is_some() && attempts.flaws(it) > 0);
     Ok(!is_settled && misfits(attempts.get(replay)?))

@@ -12,6 +12,7 @@ use super::pages::{Pages, Use};
 use super::tree::{Gap, Tree};
 use super::unit::{Placement, Unit};
 use crate::format::{PageNo, limits};
+use crate::thresholds::MOST_GROWTH;
 
 /// Children of one page that are judged by one thread at a time.
 const BATCH: usize = 32;
@@ -125,8 +126,10 @@ impl Walker {
             }
         }
         // Where some pointers are wild, the others may be too.
-        let may_be_garbled = edges.iter().any(|edge| edge.child.is_none_or(|child| child.get() > pages.horizon()));
-        let wary = may_be_garbled || edges.iter().zip(&judged).any(|(edge, fit)| !fits(fit) && is_leaf(edge).is_some());
+        let is_past = |edge: &Edge, last: u32| edge.child.is_none_or(|child| child.get() > last);
+        let is_wild = |edge: &Edge| is_past(edge, pages.horizon()) || is_leaf(edge).is_some();
+        let wary = edges.iter().zip(&judged).any(|(edge, fit)| !fits(fit) && is_wild(edge));
+        let may_be_garbled = edges.iter().any(|edge| is_past(edge, pages.horizon().saturating_mul(MOST_GROWTH)));
 
         let dividers = if tree.order.is_some() { edges.len().saturating_sub(1) } else { 0 };
         for (at, (edge, fit)) in edges.into_iter().zip(judged).enumerate() {

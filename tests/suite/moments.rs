@@ -17,13 +17,39 @@ fn with_old_index(truth: &Truth) -> Files {
 
 #[test]
 fn an_index_that_has_missed_deletions_costs_nothing() {
-    for deleted in ["3, 5, 120", "3, 5, 300"] {
-        let recent = format!("DELETE FROM t WHERE rowid IN ({deleted})");
-        let truth = with_history("CREATE INDEX i ON t(name)", &recent, Ending::Closed);
-        let (report, output) = salvage(&with_old_index(&truth), |_, _| {});
-        assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
-        assert!(report.complete && has(&report, Code::IndexDisagrees), "{deleted}");
+    let recent = "DELETE FROM t WHERE rowid IN (3, 5, 120)";
+    let truth = with_history("CREATE UNIQUE INDEX i ON t(name)", recent, Ending::Closed);
+    let (report, output) = salvage(&with_old_index(&truth), |_, _| {});
+    assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
+    assert!(report.complete && has(&report, Code::IndexDisagrees));
+}
+
+#[test]
+fn deletions_that_an_index_has_missed_do_not_excuse_rows_that_the_table_has() {
+    let recent = "DELETE FROM t WHERE rowid IN (10, 120); INSERT INTO t VALUES ('y'), ('z')";
+    let truth = with_history("CREATE UNIQUE INDEX i ON t(name)", recent, Ending::Closed);
+    let mut image = with_old_index(&truth).main.unwrap();
+    let last_of = |name, kind| truth.layout.span(*truth.layout.pages_of(name, kind).last().unwrap());
+    let (index, table) = (last_of("i", PageKind::IndexLeaf), last_of("t", PageKind::TableLeaf));
+    image[index.clone()].copy_from_slice(&truth.image[index]);
+    image[table.clone()].copy_from_slice(&truth.older[table]);
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!(assert_loss_is_named(&truth, &report, &output), 2);
+    assert!(!report.complete);
+}
+
+#[test]
+fn a_table_that_has_missed_updates_in_place_is_not_complete() {
+    let recent = "UPDATE t SET name = upper(name) WHERE rowid % 3 = 0";
+    let truth = with_history("CREATE INDEX i ON t(name)", recent, Ending::Closed);
+    let leaves = truth.layout.pages_of("t", PageKind::TableLeaf);
+    let mut image = truth.image.clone();
+    let first_of_index = truth.layout.pages_of("i", PageKind::IndexLeaf)[0];
+    for span in leaves.into_iter().chain([first_of_index]).map(|page| truth.layout.span(page)) {
+        image[span.clone()].copy_from_slice(&truth.older[span]);
     }
+    let (report, _) = salvage(&Files::single(&image), |_, _| {});
+    assert!(!report.complete && report.assessment.tables["t"].noted_rows > 0);
 }
 
 #[test]

@@ -18,7 +18,7 @@ use crate::rows::RowReader;
 use crate::survey::{
     IndexView, Key, KeyRanges, Placement, Sample, Scratch, Survey, Tree, Unit, find_copies, whole_record,
 };
-use crate::thresholds::{ENTRIES_OF_A_LOST_LEAF, LEAVES_BEYOND_LOST_WRITES, MOST_EXAMINED};
+use crate::thresholds::{ENTRIES_OF_A_LOST_LEAF, MOST_EXAMINED};
 
 pub const DISPUTED: &str = "an index does not list it as it is, so the row or the index is out of date";
 const RIVALLED: &str = "a page that may be this table's has a row with this key, so either may be out of date";
@@ -132,20 +132,9 @@ fn is_stale(
 ) -> bool {
     let (pages, tree) = (&reader.survey.pages, &table.settled);
     let has_rowids = reader.table.key.is_none();
-    // SQLite chose these rowids in order, so a leaf with a later row was written after the absent one, and has lost it.
-    let is_amid_leaf = |key: &&Key| {
-        let unit = tree.units_up_to(pages, key).checked_sub(1).and_then(|at| tree.units.get(at));
-        let attached = unit.filter(|unit| unit.placement == Placement::Attached);
-        attached.and_then(|unit| tree.span(pages, unit)).is_some_and(|(_, last)| **key < last)
-    };
-    let are_in_order = has_rowids && (reader.table.rowid_alias.is_none() || reader.table.autoincrement);
-    let has_missed_deletions = are_in_order
-        && difference.unlisted.is_empty()
-        && difference.absent.iter().filter(is_amid_leaf).nth(1).is_some();
-    // Otherwise, of the two the one with the higher rowids is the newer.
+    // Rowids grow, so of the two the one with the higher rowids is the newer.
     let last_row = tree.units.last().and_then(|unit| tree.span(pages, unit)).map(|(_, last)| last);
-    let is_ahead = has_rowids && !has_missed_deletions && difference.absent.iter().max() > last_row.as_ref();
-    if reader.survey.pins.mixes_moments() || is_ahead {
+    if reader.survey.pins.mixes_moments() || (has_rowids && difference.absent.iter().max() > last_row.as_ref()) {
         return false;
     }
     let is_cleared = indexes.iter().zip(&reader.views).any(|(other, theirs)| {
@@ -158,12 +147,26 @@ fn is_stale(
         units().all(|unit| unit.placement == Placement::Attached)
             && find_copies(pages, &units().map(|unit| unit.page).collect(), pages.all()).is_empty()
     };
-    let changed_leaves = || difference.changed.iter().map(|&(at, _)| at).collect::<HashSet<_>>().len();
-    let shows_age = || match difference.changed.is_empty() {
-        true => index.is_disordered || has_missed_deletions || (is_behind && are_own_pages()),
-        false => index.is_disordered && changed_leaves() >= LEAVES_BEYOND_LOST_WRITES,
+    let shows_age = || {
+        index.is_disordered || (is_behind && are_own_pages()) || has_missed_deletions(reader, tree, view, difference)
     };
-    is_cleared || (has_rowids && shows_age())
+    is_cleared || (has_rowids && difference.changed.is_empty() && shows_age())
+}
+
+/// Whether several leaves have rows on both sides of one that only the index has. SQLite gives out the rowids of a table
+/// without an alias in order, so those leaves are newer than that row. Had it been emptied and filled again, a unique
+/// index would also differ in its values.
+fn has_missed_deletions(reader: &RowReader<'_>, tree: &Tree, view: &IndexView, difference: &Difference) -> bool {
+    let pages = &reader.survey.pages;
+    let leaf_around = |key: &Key| {
+        let unit = tree.units.get(tree.units_up_to(pages, key).checked_sub(1)?)?;
+        (unit.placement == Placement::Attached && *key < tree.span(pages, unit)?.1).then_some(unit.page)
+    };
+    let mut leaves = difference.absent.iter().filter_map(leaf_around);
+    reader.table.rowid_alias.is_none()
+        && reader.survey.schema.index(view.id).is_some_and(|index| index.unique)
+        && difference.unlisted.is_empty()
+        && leaves.next().is_some_and(|first| leaves.any(|leaf| leaf != first))
 }
 
 /// Looks up the row of each entry. Which rows a partial or damaged index ought to list cannot be said.

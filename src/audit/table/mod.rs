@@ -224,11 +224,10 @@ impl Checked {
         let pieces = survey.leftovers.unnamed.get(&table.id()).into_iter().flatten();
         table.totals.rows += pieces.flat_map(|it| &it.units).map(|unit| survey.pages.records_in(unit)).sum::<u64>();
 
-        let Disputes { absent, mut rows_of_another_moment, differing: contradictions, .. } = disputes;
-        if chosen.doubted.is_empty() {
-            // One such row can be a changed rowid.
-            rows_of_another_moment += table.listed_but_absent(survey, &doubtful).saturating_sub(1);
-        }
+        let Disputes { absent, rows_of_another_moment, differing: contradictions, .. } = disputes;
+        // One such row can be a changed rowid.
+        let unexplained = if chosen.doubted.is_empty() { table.listed_but_absent(survey, &doubtful) } else { 0 };
+        let unexplained = unexplained.saturating_sub(1);
         Some(Self {
             table,
             doubted: chosen.doubted,
@@ -236,7 +235,7 @@ impl Checked {
             covered: chosen.covered,
             absent,
             index_agrees,
-            rows_of_another_moment,
+            rows_of_another_moment: rows_of_another_moment + unexplained,
             contradictions,
         })
     }

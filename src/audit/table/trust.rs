@@ -101,6 +101,13 @@ pub fn doubtful_pages(
         .filter(|it| !audit.gaps(tree.id).is_empty() && it.id != tree.id && it.is_table && it.kind() == tree.kind());
     let misrooted: Vec<_> = others.filter(|it| it.root.is_some_and(is_misnumbered)).take(MOST_EXAMINED).collect();
     let is_wanted_twice = |unit: &Unit| audit.rivals.as_ref().is_some_and(|it| it.wanted_twice.contains(&unit.page));
+    let gaps = || audit.gaps(tree.id).iter().map(|it| &it.gap);
+    // The gap that it was taken for has since been closed by its own page.
+    let in_gaps = KeyRanges::new(gaps().map(|gap| gap.bounds.clone()).collect());
+    let has_lost_its_gap = |unit: &Unit| {
+        let span = tree.span(pages, unit).filter(|_| tree.is_ordered());
+        span.is_some_and(|(first, last)| in_gaps.overlapping(&first, &last).is_none())
+    };
     let may_be_anothers = |unit: &Unit| match unit.placement {
         _ if is_own => false,
         _ if audit.twins.contains_key(&unit.page) => true,
@@ -110,6 +117,7 @@ pub fn doubtful_pages(
         Placement::Attached => root_may_be_anothers,
         Placement::Guessed => true,
         _ if survey.pins.is_overwritten => true,
+        Placement::Adopted if !mixes_moments && has_lost_its_gap(unit) && suits_another(unit) => true,
         _ => misrooted.iter().any(|other| other.suits(pages, unit.page)),
     };
     // The last child's keys have no upper bound, so whatever was written there since would fit.
@@ -147,7 +155,6 @@ pub fn doubtful_pages(
     let open_gaps = audit.open_gaps(tree.id).map(|it| &it.gap);
     let out_of_bounds: HashSet<_> =
         open_gaps.filter(|gap| gap.out_of_order && agreeing.is_empty()).filter_map(|gap| gap.target).collect();
-    let gaps = || audit.gaps(tree.id).iter().map(|it| &it.gap);
     let named: HashSet<_> = gaps().filter_map(|gap| gap.target).collect();
     let below_lost_parents = KeyRanges::new(gaps().filter(|gap| !gap.was_leaf).map(|gap| gap.bounds.clone()).collect());
     let has_lost_its_parent = |unit: &Unit| {
