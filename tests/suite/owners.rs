@@ -310,3 +310,21 @@ fn a_garbled_pointer_to_a_dead_page_does_not_send_its_leaf_to_a_like_table() {
     let (_, output) = salvage(&files, |_, _| {});
     assert_eq!(ask(&output, "SELECT count(*) || '' FROM u WHERE name LIKE '%t'"), ["0"]);
 }
+
+#[test]
+fn a_table_whose_leaves_are_all_destroyed_does_not_get_a_like_tables() {
+    let truth = twins(40, "");
+    let lost = [truth.layout.pages_of("u", PageKind::TableLeaf), vec![truth.layout.roots["t"]]].concat();
+    let (report, output) = salvage(&zeroed(&truth, &lost), |_, _| {});
+    assert_eq!(ask(&output, ROWS_OF_OTHERS), ["0 0"]);
+    assert_eq!(report.assessment.tables["t"].rows, 40);
+}
+
+#[test]
+fn a_leaf_that_was_written_over_is_not_replaced_by_a_like_tables() {
+    let truth = twins(40, "");
+    let leaves = truth.layout.pages_of("u", PageKind::TableLeaf);
+    let mut files = zeroed(&truth, &[truth.layout.roots["t"]]);
+    files.main.as_mut().unwrap().copy_within(truth.layout.span(leaves[1]), truth.layout.span(leaves[5]).start);
+    assert_eq!(ask(&salvage(&files, |_, _| {}).1, "SELECT count(*) || '' FROM u WHERE name LIKE '%t'"), ["0"]);
+}

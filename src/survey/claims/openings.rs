@@ -1,9 +1,11 @@
 //! Which trees could take a fragment, and on what evidence.
 
+use std::collections::BTreeMap;
+
 use foldhash::{HashMap, HashSet};
 
 use super::{Claim, Evidence, Fragment};
-use crate::btree::{BtreePage, header_offset};
+use crate::btree::{BtreePage, PageKind, header_offset};
 use crate::format::{PageNo, limits};
 use crate::pager::MapEntry;
 use crate::schema::{ObjectId, Role};
@@ -18,6 +20,8 @@ pub struct Openings {
     pointers: HashMap<PageNo, Vec<(ObjectId, Gap)>>,
     /// The gaps whose own leaf is destroyed.
     destroyed: HashMap<ObjectId, KeyRanges>,
+    /// The gaps whose page is destroyed and may have been an interior one: each last rowid, and the one before its first.
+    destroyed_above: HashMap<ObjectId, BTreeMap<i64, i64>>,
     /// The last rowid of each gap whose page may still be somewhere.
     ends: HashSet<(ObjectId, i64)>,
     roots: HashMap<PageNo, ObjectId>,
@@ -43,14 +47,22 @@ impl Openings {
             // Where a leaf itself is destroyed, another leaf with its keys can only be an outdated one that was freed.
             openings.gaps.insert(tree.id, ranges(&|gap| dead_leaf(gap).is_none() || survey.freelist.whole));
             let is_own = |page| pages.usage(page) == Use::Unowned || pages.ownership(page).owner() == Some(tree.id);
-            let is_destroyed = |gap: &Gap| dead_leaf(gap).is_some_and(is_own);
+            let is_written_over = |gap: &Gap| {
+                gap.was_leaf
+                    && !gap.may_be_garbled
+                    && gap.target.is_some_and(|it| survey.weighings.copies.contains_key(&it))
+            };
+            let is_destroyed = |gap: &Gap| dead_leaf(gap).is_some_and(is_own) || is_written_over(gap);
             openings.destroyed.insert(tree.id, ranges(&is_destroyed));
             for gap in &tree.gaps {
-                let end =
-                    gap.bounds.high.as_ref().and_then(Key::rowid).filter(|_| !gap.is_guessed && !is_destroyed(gap));
+                let [low, high] = [&gap.bounds.low, &gap.bounds.high].map(|key| key.as_ref().and_then(Key::rowid));
+                let end = high.filter(|_| !gap.is_guessed && !is_destroyed(gap));
                 openings.ends.extend(end.map(|end| (tree.id, end)));
                 let lost = gap.target.filter(|page| !gap.was_leaf && gap.parent.is_some() && is_dead(page));
                 openings.lost_parents.extend(lost.filter(|_| !gap.is_guessed).map(|page| (page, tree.id)));
+                if let Some(high) = high.filter(|_| lost.is_some() && !gap.is_guessed && !gap.may_be_garbled) {
+                    openings.destroyed_above.entry(tree.id).or_default().insert(high, low.unwrap_or(0));
+                }
                 let named = gap.target.into_iter().chain(damaged_children(survey, gap));
                 for page in named.filter(|&page| pages.kind(page).is_some()) {
                     openings.pointers.entry(page).or_default().push((tree.id, gap.clone()));
@@ -188,10 +200,18 @@ impl Openings {
 
     /// Whether the leaf that had some of a page's keys in this tree is destroyed.
     pub fn has_destroyed_leaf(&self, pages: &Pages, tree: &Tree, top: PageNo) -> bool {
-        let ranges = self.destroyed.get(&tree.id).filter(|it| !it.is_empty() && !self.anywhere && tree.is_ordered());
-        ranges.is_some_and(|it| {
-            tree.page_span(pages, top).is_some_and(|(low, high)| it.overlapping(&low, &high).is_some())
-        })
+        let (leaves, above) =
+            (self.destroyed.get(&tree.id).filter(|it| !it.is_empty()), self.destroyed_above.get(&tree.id));
+        let is_wanted = (leaves.is_some() || above.is_some()) && !self.anywhere && tree.is_ordered();
+        let Some((first, last)) = is_wanted.then(|| tree.page_span(pages, top)).flatten() else { return false };
+        // No leaf below a pointer reaches past its key, and no interior page has a single leaf.
+        let is_too_wide = |(gaps, (first, last)): (&BTreeMap<i64, i64>, (i64, i64))| {
+            let gap = gaps.range(first..).next();
+            gap.is_some_and(|(&high, &low)| high < last || (high == last && low.checked_add(1) == Some(first)))
+        };
+        let above = above.filter(|_| pages.kind(top) == Some(PageKind::TableLeaf));
+        leaves.is_some_and(|it| it.overlapping(&first, &last).is_some())
+            || above.zip(first.rowid().zip(last.rowid())).is_some_and(is_too_wide)
     }
 
     /// Climbs the pointer map from a page to a tree.
