@@ -33,8 +33,8 @@ fn could_be_header(bytes: &[u8]) -> bool {
     let word = |at| u16_at(bytes, at).map_or(0, usize::from);
     let (freeblock, cells, content) = (word(1), word(3), word(5));
     let fragments_fit = bytes.get(7).is_some_and(|&fragments| fragments <= MOST_FRAGMENTS);
-    // Page 1 is an interior page without cells while the schema fits on any page but that one.
     let has_cells = cells > 0 && word(kind.header_len()) >= content;
+    // A schema that would fill one page, but not fit beside the file's header, leaves page 1 with a child and no cell.
     (has_cells || (cells == 0 && kind == PageKind::TableInterior))
         && 8 + 2 * cells <= content
         && fragments_fit

@@ -71,7 +71,7 @@ fn votes<'a>(
         let at_end =
             by_file_end.filter(|base| at + 1 == anchors.len() && (anchor.offset as i64 - base) % size as i64 == 0);
         // A like table's keys can vote for a shift that is larger than all that the file lacks.
-        let is_possible = |&base: &i64| by_file_end.is_none_or(|lacking| lacking > 0 || base >= lacking - size as i64);
+        let is_possible = |&base: &i64| by_file_end.is_none_or(|surplus| surplus > 0 || base >= surplus - size as i64);
         bases.filter(is_possible).chain(at_end).collect()
     })
 }

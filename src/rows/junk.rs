@@ -115,11 +115,13 @@ pub fn examine(text: &[u8], encoding: Encoding, in_page: impl Fn(usize) -> usize
 /// Whether a text starts with the rest of a sector of zeros that begins in the record's bytes `before` it.
 pub fn ends_zeroed_sector(before: &[u8], text: &[u8], in_page: impl Fn(usize) -> usize) -> bool {
     let is_zero = |byte: &&u8| **byte == 0;
-    let (earlier, own) = (before.iter().rev().take_while(is_zero).count(), text.iter().take_while(is_zero).count());
+    // Counting no further back than a sector keeps a record of many such texts from taking quadratic time.
+    let earlier = before.iter().rev().take(SECTOR).take_while(is_zero).count();
+    let own = text.iter().take_while(is_zero).count();
     // A character on either side can have zeros of its own.
     let lead = (SECTOR - in_page(before.len() - earlier) % SECTOR) % SECTOR;
     let ends = || (earlier + own - lead) % SECTOR < CHARACTER || (own == text.len() && earlier + own <= SECTOR);
-    lead < CHARACTER && earlier > lead && own >= LONG_STRETCH && ends()
+    lead < CHARACTER && (lead + 1..SECTOR).contains(&earlier) && own >= LONG_STRETCH && ends()
 }
 
 /// How many of a table's texts are odd.
@@ -190,6 +192,7 @@ mod tests {
         assert!(ends_zeroed_sector(&before[..540], &with_zeros(0..484), |at| at));
         assert!(ends_zeroed_sector(&before[..540], &[0; 300], |at| at));
         assert!(!ends_zeroed_sector(&before[..540], &with_zeros(0..300), |at| at));
+        assert!(!ends_zeroed_sector(&with_zeros(100..1024)[..1024], &[0; 512], |at| at));
         assert!(!ends_zeroed_sector(&with_zeros(520..540)[..540], &[0; 300], |at| at));
     }
 
