@@ -328,3 +328,13 @@ fn a_leaf_that_was_written_over_is_not_replaced_by_a_like_tables() {
     files.main.as_mut().unwrap().copy_within(truth.layout.span(leaves[1]), truth.layout.span(leaves[5]).start);
     assert_eq!(ask(&salvage(&files, |_, _| {}).1, "SELECT count(*) || '' FROM u WHERE name LIKE '%t'"), ["0"]);
 }
+
+#[test]
+fn a_last_leaf_that_was_copied_over_the_first_stays_in_its_table() {
+    let truth = twins(40, "");
+    let leaves = truth.layout.pages_of("t", PageKind::TableLeaf);
+    let mut files = zeroed(&truth, &[truth.layout.roots["u"]]);
+    let (last, first) = (truth.layout.span(leaves[leaves.len() - 1]), truth.layout.span(leaves[0]));
+    files.main.as_mut().unwrap().copy_within(last, first.start);
+    assert_eq!(ask(&salvage(&files, |_, _| {}).1, "SELECT count(*) || '' FROM t WHERE rowid > 36"), ["4"]);
+}

@@ -48,9 +48,10 @@ impl Openings {
             openings.gaps.insert(tree.id, ranges(&|gap| dead_leaf(gap).is_none() || survey.freelist.whole));
             let is_own = |page| pages.usage(page) == Use::Unowned || pages.ownership(page).owner() == Some(tree.id);
             let is_written_over = |gap: &Gap| {
-                gap.was_leaf
-                    && !gap.may_be_garbled
-                    && gap.target.is_some_and(|it| survey.weighings.copies.contains_key(&it))
+                // Of two identical pages, the one that fits its pointer was copied from, not written over.
+                let is_misfit = |page| gap.out_of_order || !tree.suits(pages, page);
+                let copy = gap.target.filter(|page| survey.weighings.copies.contains_key(page));
+                gap.was_leaf && !gap.may_be_garbled && copy.is_some_and(is_misfit)
             };
             let is_destroyed = |gap: &Gap| dead_leaf(gap).is_some_and(is_own) || is_written_over(gap);
             openings.destroyed.insert(tree.id, ranges(&is_destroyed));
