@@ -47,8 +47,10 @@ impl Votes {
             smaller.filter_map(|other| Geometry::new(other, likely_reserved)).any(|it| tiles_under(&it))
         };
         let unused = unused.filter(|_| !tiles_if_smaller());
-        let mut reserved = [likely_reserved].into_iter().chain(unused).find(tiles);
-        // The size of a cell that overflows depends on the very number that is sought.
+        // The size of a cell that overflows depends on the very number that is sought, which other pages may have shown.
+        let shown = self.bytes.range((size, 0)..=(size, u8::MAX)).max_by_key(|&(_, bytes)| bytes);
+        let shown = shown.map(|(&(_, reserved), _)| reserved);
+        let mut reserved = [likely_reserved].into_iter().chain(unused).chain(shown).find(tiles);
         let tries = self.exhaustive_tries.entry(size).or_default();
         if reserved.is_none() && *tries > 0 && page.cells().any(|cell| cell.overflow.is_some()) {
             *tries -= 1;
@@ -74,7 +76,8 @@ fn sample_aligned(main: &dyn ByteSource, reserved: u8, forced: Option<PageSize>,
     let mut votes = Votes { exhaustive_tries: sizes(forced).map(|size| (size, tries)).collect(), ..Votes::default() };
     for size in sizes(forced) {
         let pages = main.size() / u64::from(size.get());
-        let stride = (pages / SAMPLES).max(1);
+        // With an even stride, every sample of a size that is too small would be the start of a real page.
+        let stride = (pages / SAMPLES) | 1;
         let (start, spread) = (0..pages.min(LEADING_SAMPLES), (LEADING_SAMPLES..pages).step_by(stride as usize));
         for (index, weight) in start.map(|index| (index, 1)).chain(spread.map(|index| (index, stride))) {
             let bytes = main.read(index * u64::from(size.get()), size.bytes());
