@@ -21,7 +21,7 @@ const DRIFT_TRIES: usize = 1 << 18;
 
 /// How much the bytes at an offset look like a certain page. The values are added up as scores.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Likeness {
+pub enum Likeness {
     None = 0,
     /// They start with the number of some page.
     Link = 2,
@@ -37,6 +37,21 @@ enum Likeness {
     NextLink = 7,
     /// They start with a b-tree header and its pointers, or with a pointer map in its place.
     Certain = 8,
+}
+
+impl Likeness {
+    /// How much bytes look like the start of an overflow page or a trunk, at this zero-based position among `count` pages.
+    pub fn of_link(bytes: &[u8], position: i64, count: i64) -> Self {
+        match u32_at(bytes, 0).map(i64::from) {
+            Some(link) if link == position + 2 => Self::NextLink,
+            // Unused space anywhere starts with zeros, but the end of a chain or of the freelist has data after its link.
+            Some(0) if u32_at(bytes, size_of::<u32>()).is_none_or(|data| data == 0) => Self::None,
+            Some(0) => Self::EndOfChain,
+            Some(link) if (link - position).abs() < NEARBY_PAGES.into() => Self::NearbyLink,
+            Some(link) if link <= count => Self::Link,
+            _ => Self::None,
+        }
+    }
 }
 
 /// Pages at one base, by zero-based position.
@@ -126,16 +141,11 @@ impl Builder<'_> {
         }
         let is_map = self.geometry.pointer_map_for(number) == Some(number) && starts_like_pointer_map(&bytes);
         let btree = BtreePage::parse(&bytes, header_offset(number), self.geometry);
-        match u32_at(&bytes, 0).map(i64::from) {
-            _ if is_map || btree.is_some_and(|it| could_start_page(&it) || it.tiles(|_| ())) => Likeness::Certain,
-            _ if btree.is_some() => Likeness::Header,
-            Some(link) if link == page + 2 => Likeness::NextLink,
-            // Unused space anywhere starts so.
-            Some(0) if u32_at(&bytes, 4) == Some(0) => Likeness::None,
-            Some(0) => Likeness::EndOfChain,
-            Some(link) if (link - page).abs() < NEARBY_PAGES.into() => Likeness::NearbyLink,
-            Some(link) if link <= self.file.size() as i64 / self.size => Likeness::Link,
-            _ => Likeness::None,
+        match btree {
+            _ if is_map => Likeness::Certain,
+            Some(btree) if could_start_page(&btree) || btree.tiles(|_| ()) => Likeness::Certain,
+            Some(_) => Likeness::Header,
+            None => Likeness::of_link(&bytes, page, self.file.size() as i64 / self.size),
         }
     }
 

@@ -1,9 +1,9 @@
 //! A file that ends inside a page may have lost its end, or as many bytes from anywhere before.
 
+use super::placement::Likeness;
 use super::{Look, Summary};
-use crate::format::{ByteSource, HEADER_LEN, Header, PageNo, u32_at};
+use crate::format::{ByteSource, HEADER_LEN, Header, PageNo};
 use crate::pager::Pager;
-use crate::thresholds::NEARBY_PAGES;
 
 /// Doubts the overflow pages behind the last page that plainly starts in its place. Unlike a b-tree page, they do not
 /// show whether bytes were removed from them.
@@ -18,7 +18,10 @@ pub fn doubt_last_pages(pager: Pager, summaries: &[Summary]) -> Pager {
     let mut doubted = Vec::new();
     for (index, summary) in summaries.iter().enumerate().rev() {
         let page = PageNo::from_index(index);
-        let starts_at = |offset: u64| could_start(&file.read(offset, 2 * size_of::<u32>()), page);
+        let starts_at = |offset: u64| {
+            let start = file.read(offset, 2 * size_of::<u32>());
+            Likeness::of_link(&start, index as i64, summaries.len() as i64) >= Likeness::NearbyLink
+        };
         let is_in_place = match summary.look {
             Look::Sound(_) | Look::Damaged(_) | Look::PointerMap => true,
             Look::Other => {
@@ -32,13 +35,4 @@ pub fn doubt_last_pages(pager: Pager, summaries: &[Summary]) -> Pager {
         }
     }
     pager.regridded(pager.grid.doubting(doubted))
-}
-
-/// Whether these bytes could be the start of an overflow page or a trunk with this number.
-fn could_start(bytes: &[u8], page: PageNo) -> bool {
-    match u32_at(bytes, 0) {
-        // Unused space anywhere starts with zeros, but the end of a chain or of the freelist has data after its link.
-        Some(0) => u32_at(bytes, size_of::<u32>()).is_some_and(|data| data != 0),
-        link => link.is_some_and(|link| link.abs_diff(page.get()) < NEARBY_PAGES),
-    }
 }
