@@ -5,13 +5,13 @@
 
 use super::JudgedGap;
 use crate::format::PageNo;
-use crate::survey::{Look, Survey, Tree, Use};
+use crate::survey::{Look, Pages, Survey, Tree, Use};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Misfits {
     /// Sound pages lie past the end that it gives, or it counts pages that are absent and that nothing needs.
     header: bool,
-    /// It lists a page in use, or leaves out a table's page that no tree has.
+    /// It lists a page in use, or leaves out a table's leaf or overflow page that no tree has.
     freelist: bool,
     /// A pointer of a table or of the schema leads to a sound page that belongs elsewhere.
     tables: bool,
@@ -51,7 +51,12 @@ impl Misfits {
 fn has_pages_past_the_end(survey: &Survey) -> bool {
     let pages = &survey.pages;
     let stated = pages.stated_count.filter(|_| pages.pager.logged_size().is_none());
-    stated.is_some_and(|count| pages.all().skip(count as usize).any(|page| pages.summary(page).cells > 0))
+    let is_written = |page| pages.summary(page).cells > 0 || looks_like_overflow(pages, page);
+    stated.is_some_and(|count| pages.all().skip(count as usize).any(is_written))
+}
+
+fn looks_like_overflow(pages: &Pages, page: PageNo) -> bool {
+    pages.summary(page).look == Look::Other && pages.summary(page).link <= pages.count()
 }
 
 fn counts_needless_pages(survey: &Survey) -> bool {
@@ -64,11 +69,18 @@ fn counts_needless_pages(survey: &Survey) -> bool {
 }
 
 fn has_forgotten_page(survey: &Survey) -> bool {
-    let is_forgotten = |page: PageNo| {
-        survey.pages.usage(page) == Use::Stale && survey.pages.summary(page).has_rowids() && survey.should_be_live(page)
+    let pages = &survey.pages;
+    // A lost cell leaves its overflow pages behind, and so can an index that is merely stale.
+    let index_spills = |tree: &Tree| !tree.is_table && tree.units.iter().any(|unit| pages.may_spill(unit.page));
+    let knows_every_chain =
+        pages.chains.is_empty() && survey.all_trees().all(|tree| tree.is_whole() && !index_spills(tree));
+    let is_forgotten = |page: PageNo| match pages.usage(page) {
+        Use::Stale => pages.summary(page).has_rowids() && survey.should_be_live(page),
+        Use::Unowned => knows_every_chain && looks_like_overflow(pages, page) && survey.should_be_live(page),
+        _ => false,
     };
-    let is_counted = |page: &PageNo| survey.pages.stated_count.is_none_or(|stated| page.get() <= stated);
-    survey.catalog.is_whole && survey.pages.all().filter(is_counted).any(is_forgotten)
+    let is_counted = |page: &PageNo| pages.stated_count.is_none_or(|stated| page.get() <= stated);
+    survey.catalog.is_whole && pages.all().filter(is_counted).any(is_forgotten)
 }
 
 fn has_chain_into_used_page(survey: &Survey) -> bool {

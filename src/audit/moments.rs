@@ -133,7 +133,11 @@ fn unexplained_orphan(survey: &Survey) -> Option<PageNo> {
     let mut suspects: Vec<_> = survey.pages.all().filter(is_left_over).collect();
     let is_spare =
         |page: &PageNo| survey.pages.ownership(*page).listed_free || survey.weighings.copies.contains_key(page);
-    let unlisted = suspects.iter().filter(|page| !is_spare(page) && survey.pages.summary(**page).has_rowids());
+    // A full-text table's pages are left over when its pointers are lost and another has the same shape.
+    let broken = survey.trees.iter().filter(|tree| tree.is_table && !tree.is_whole() && !survey.holds_data(tree.id));
+    let broken: Vec<_> = broken.take(MOST_EXAMINED).collect();
+    let is_explained = |page: &PageNo| is_spare(page) || broken.iter().any(|tree| tree.suits(&survey.pages, *page));
+    let unlisted = suspects.iter().filter(|page| survey.pages.summary(**page).has_rowids() && !is_explained(page));
     let cannot_all_be_free = unlisted.count() > survey.freelist.most_unknown(&survey.pages.header);
     suspects.retain(|page| {
         let is_named = named.contains(page) && !survey.weighings.copies.contains_key(page);

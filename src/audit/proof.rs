@@ -49,7 +49,9 @@ pub fn conclude(
     }
     table.holes = find_holes(survey, &table.settled, &doubtful, &covered);
     table.narrow_holes();
-    let counter = counters.get(&id).filter(|_| reservation.is_none());
+    // A lost page had rows, so a counter that leaves no room for them is out of date.
+    let has_room = |&&counter: &&i64| pages.lost_pages(id).all(|it| it.gap.bounds.low < Some(Key::Rowid(counter)));
+    let counter = counters.get(&id).filter(|_| reservation.is_none()).filter(has_room);
     let is_bounded = counter.is_some_and(|&counter| end_at_counter(survey, &mut table, counter));
     table.doubts = doubted.iter().map(|&(unit, doubt)| (unit.page, doubt)).collect();
     table.settle(survey, doubted.into_iter().map(|(unit, _)| unit).collect());

@@ -153,8 +153,10 @@ impl Freelist {
     pub fn leads_to_used_page(&self, pages: &Pages) -> bool {
         let at_fault = self.fault.as_ref().and_then(|(page, _)| *page);
         let lists_used = |found: &FoundTrunk| found.trunk.leaves.iter().any(|&leaf| pages.ownership(leaf).is_live());
+        // No moment of a file has a trunk that leads to itself.
+        let mut written = self.trunks.iter().filter(|found| !found.by_shape && found.trunk.next != Some(found.page));
         at_fault.is_some_and(|page| pages.ownership(page).is_live())
-            || self.trunks.iter().any(|found| found.contradicted && !found.by_shape && lists_used(found))
+            || written.any(|found| found.contradicted && lists_used(found))
     }
 
     pub fn is_contradicted(&self) -> bool {
