@@ -46,6 +46,8 @@ pub const MOST_GROWTH: u32 = 1_000;
 pub const WINNING_LEAD: i32 = 3;
 /// How many more values of a record must lie in one table's usual range than in any other's. Less is chance.
 pub const CLEAR_RESEMBLANCE: f64 = 0.4;
+/// The share of its values that a record of odd types must have in a table's usual ranges, if it could be another's.
+pub const USUAL_VALUES: f64 = 0.5;
 /// Sampled records that an index and a table must share. One match can be chance in a column with few values.
 pub const MOST_SAMPLES: Share = Share(1, 2);
 /// Sampled entries that must fail before a root is suspected. A stale index still has more right than that.

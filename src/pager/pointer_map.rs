@@ -61,4 +61,9 @@ impl Pager {
         let at = page.get().checked_sub(map.get().checked_add(1)?)? as usize * ENTRY_LEN;
         MapEntry::parse(self.page(map)?.bytes.get(at..at + ENTRY_LEN)?)
     }
+
+    /// Whether the pointer map gives `page` a parent in a b-tree, which shows that it is not free.
+    pub fn is_mapped_as_child(&self, page: PageNo) -> bool {
+        matches!(self.map_entry(page), Some(MapEntry::Child(_)))
+    }
 }

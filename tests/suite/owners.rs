@@ -338,3 +338,19 @@ fn a_last_leaf_that_was_copied_over_the_first_stays_in_its_table() {
     files.main.as_mut().unwrap().copy_within(last, first.start);
     assert_eq!(ask(&salvage(&files, |_, _| {}).1, "SELECT count(*) || '' FROM t WHERE rowid > 36"), ["4"]);
 }
+
+#[test]
+fn like_tables_with_the_same_page_breaks_do_not_swap_leaves() {
+    let truth = build(&format!(
+        "CREATE TABLE old(at INT, path TEXT); CREATE TABLE new(at INT, path TEXT); CREATE INDEX by_time ON new(at);
+         {SERIES} INSERT INTO old(rowid, at, path) SELECT i, 1000 + i * 37 % 300, printf('%.30c', '/') FROM n;
+         {SERIES} INSERT INTO old(rowid, at, path) SELECT i + 5000, 1000 + i * 37 % 300, printf('%.30c', '/') FROM n;
+         {SERIES} INSERT INTO new(rowid, at, path) SELECT i, 9000 + i * 37 % 300, printf('%.30c', '/') FROM n;"
+    ));
+    let mut lost = ["old", "new"].map(|table| truth.layout.roots[table]).to_vec();
+    lost.extend(truth.layout.pages_of("by_time", PageKind::IndexLeaf).first());
+    let (_, output) = salvage(&zeroed(&truth, &lost), |_, _| {});
+    for rows in ["old", "new"].map(|table| format!("SELECT rowid || ' ' || at FROM {table}")) {
+        assert_eq!(ask(&output, &rows), ask(&truth.image, &rows));
+    }
+}

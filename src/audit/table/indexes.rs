@@ -102,7 +102,7 @@ pub fn is_current(survey: &Survey, audit: &PageAudit, unit: &Unit) -> bool {
         Placement::Attached | Placement::Grafted => true,
         // No page is sure then, and entries only count in numbers.
         _ if survey.pins.mixes_moments() => true,
-        Placement::Adopted => audit.knows_free_pages,
+        Placement::Adopted => audit.knows_free_pages || survey.pages.pager.is_mapped_as_child(unit.page),
         Placement::Guessed | Placement::Displaced | Placement::Freed => false,
     }
 }

@@ -4,6 +4,7 @@ mod cells;
 mod compare;
 mod entries;
 mod indexes;
+mod live_leaves;
 mod quick;
 mod ranges;
 mod scan;
@@ -202,6 +203,7 @@ impl Checked {
         disputes.add_rivals(survey, pages, &table.settled);
         table.entries = entries.of_credible(survey, &indexes);
         table.indexes = indexes;
+        live_leaves::trust_listed_runs(&survey.pages, &table.entries, &mut open);
         table.findings.extend(disputes.findings);
         if table.entries.overflowed {
             let message = "too many rows are lost for the indexes to be asked about each";

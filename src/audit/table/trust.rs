@@ -2,12 +2,13 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::live_leaves::{continues, meets, shown_live};
 use super::{DoubtfulKeys, TableRows, ranges};
 use crate::audit::PageAudit;
 use crate::finding::{Code, Finding};
 use crate::format::{ByteSource, PageNo};
 use crate::pager::Place;
-use crate::survey::{Bounds, IndexView, Key, KeyRanges, Pages, Placement, Survey, Tree, Unit};
+use crate::survey::{Bounds, IndexView, Key, KeyRanges, Placement, Survey, Tree, Unit};
 use crate::thresholds::MOST_EXAMINED;
 use crate::wal::JournalState;
 
@@ -15,9 +16,11 @@ use crate::wal::JournalState;
 pub enum Trust {
     Own,
     /// `seamless` says that its rowids meet those of both its neighbours exactly. A freed leaf is cut along the lines
-    /// of an older tree, so it seldom does, unless its neighbours were freed with it.
+    /// of an older tree, so it seldom does, unless its neighbours were freed with it. `continues` says that it fills a
+    /// gap and goes on where the leaf before it ends.
     MayBeFreed {
         seamless: bool,
+        continues: bool,
     },
     MayBeAnothers,
     /// The pointers have no place for it, and nothing shows that they are the ones out of date.
@@ -177,58 +180,15 @@ pub fn doubtful_pages(
     let is_logged = |unit: &Unit| matches!(pages.pager.place(unit.page), Place::WalFrame(_));
     let trust = |(at, unit): (usize, &Unit)| {
         let is_seamless = || meets(pages, tree, at) != Some(false) && meets(pages, tree, at + 1) != Some(false);
-        let freed = || may_be_freed(at, unit).then(|| Trust::MayBeFreed { seamless: is_seamless() });
+        let continues = || !mixes_moments && !is_before_last_commit && continues(pages, tree, overlapping, at);
+        let freed =
+            || may_be_freed(at, unit).then(|| Trust::MayBeFreed { seamless: is_seamless(), continues: continues() });
         let is_older = (mixes_moments && (has_moved || !has_a_place(unit))) || (doubts_wal && is_logged(unit));
         let older = (is_older || (out_of_bounds.contains(&unit.page) && !is_newer(unit))).then_some(Trust::MayBeOlder);
         let undecided = audit.rivals.as_ref().filter(|it| it.undecided.contains(&unit.page)).map(|_| Trust::Undecided);
         Some((at, may_be_anothers(unit).then_some(Trust::MayBeAnothers).or(undecided).or(older).or_else(freed)?))
     };
     tree.units.iter().enumerate().filter_map(trust).collect()
-}
-
-/// Whether a unit's first key follows the last of the unit before; `None` at either end of the tree.
-fn meets(pages: &Pages, tree: &Tree, at: usize) -> Option<bool> {
-    let span = |at: usize| tree.span(pages, tree.units.get(at)?);
-    Some(span(at.checked_sub(1)?)?.1.abuts(&span(at)?.0))
-}
-
-/// For each unit, whether it is live although the freelist is not all known.
-///
-/// A leaf is freed after rows just before it were deleted, so one that continues the rowids of a live leaf is live. A
-/// run of such leaves can hold no more freed ones than the header counts.
-fn shown_live(survey: &Survey, tree: &Tree, overlapping: &HashSet<usize>) -> Vec<bool> {
-    let pages = &survey.pages;
-    if !pages.header.has_sound_settings() && overlapping.is_empty() && !tree.borrowed && shows_no_deletion(survey, tree)
-    {
-        return vec![true; tree.units.len()];
-    }
-    let most_freed = survey.freelist.most_unknown(&pages.header);
-    let (mut live, mut run) = (Vec::with_capacity(tree.units.len()), 0);
-    for (at, unit) in tree.units.iter().enumerate() {
-        let is_clear = |at| !overlapping.contains(&at) && tree.units[at].placement != Placement::Guessed;
-        let continues = meets(pages, tree, at) == Some(true) && is_clear(at) && is_clear(at - 1);
-        run = if continues { run + 1 } else { 0 };
-        live.push(unit.placement <= Placement::Grafted || (continues && (live[at - 1] || run >= most_freed)));
-        // A run from the first rowid on is freed whole or not at all.
-        if live[at] && run == at && pages.summary(tree.units[0].page).first == 1 && !live[0] {
-            live.fill(true);
-        }
-    }
-    live
-}
-
-/// Whether no leaf of a table with rowids has a freeblock, or old cells in its gap where its keys break off.
-fn shows_no_deletion(survey: &Survey, tree: &Tree) -> bool {
-    let is_untouched = |(at, unit): (usize, &Unit)| {
-        let untouched = survey.pages.with_btree(unit.page, |page| {
-            let gap = &page.bytes[page.pointer_array().end..page.header.content_start];
-            let is_clean = || meets(&survey.pages, tree, at + 1) != Some(false) || gap.iter().all(|&byte| byte == 0);
-            Some(page.header.first_freeblock == 0 && is_clean())
-        });
-        untouched.unwrap_or(true)
-    };
-    let is_defined = !survey.leftovers.unnamed.contains_key(&tree.id);
-    is_defined && tree.order.is_none() && tree.units.iter().enumerate().all(is_untouched)
 }
 
 /// Where a pointer leads to what may be another table's page, the rows that were there may be lost.

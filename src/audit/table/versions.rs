@@ -244,7 +244,8 @@ impl Judge<'_> {
             let is_vouched = match self.mixes_moments {
                 true => LISTED_ON_A_LIVE_PAGE.is_reached(listed, rows) && (is_confirmed(&it) || stands_alone),
                 false => {
-                    let fits_exactly = listed == rows && stands_alone && trust == Trust::MayBeFreed { seamless: true };
+                    let is_seamless = matches!(trust, Trust::MayBeFreed { seamless: true, .. });
+                    let fits_exactly = listed == rows && stands_alone && is_seamless;
                     is_confirmed(&it) && (it.is_covered || fits_exactly)
                 }
             };

@@ -36,6 +36,7 @@ evidence! {
     InGap 0 "its keys lie in a gap of this tree";
     Twin 0 "another table has this shape";
     Crowded 0 "too many tables have this shape to weigh them all";
+    SuitsAnotherBetter 0 "it may be a freed page of a table that its values suit better";
     Resembles 1 "its values resemble this table's";
     ShortRecords -1 "its records lack the last columns";
     OddTypes -2 "its values go against the declared types";
@@ -108,7 +109,12 @@ impl Claim {
 
     /// Whether an index must be asked even without a rival.
     pub(super) fn may_be_anothers(&self) -> bool {
-        self.has(Evidence::Copy) || (self.has(Evidence::Twin) && !self.has(Evidence::Pointer))
+        let is_shared = self.has(Evidence::Twin) && !self.has(Evidence::Pointer);
+        self.has(Evidence::Copy) || is_shared || self.may_be_anothers_freed_page()
+    }
+
+    pub(super) fn may_be_anothers_freed_page(&self) -> bool {
+        self.has(Evidence::SuitsAnotherBetter) && self.evidence().all(|evidence| evidence.weight() < WINNING_LEAD)
     }
 
     pub(super) fn is_refuted(&self) -> bool {
@@ -121,5 +127,5 @@ pub fn clear_winner(claims: &[Claim], schema_whole: bool) -> Option<ObjectId> {
     let best = claims.iter().max_by_key(|claim| claim.score())?;
     let unrivalled = claims.iter().all(|other| other.tree == best.tree || other.score() + WINNING_LEAD <= best.score());
     let stands = !best.is_refuted() || (!best.may_be_anothers() && (schema_whole || best.has(Evidence::Pointer)));
-    (unrivalled && stands).then_some(best.tree)
+    (unrivalled && stands && !best.may_be_anothers_freed_page()).then_some(best.tree)
 }

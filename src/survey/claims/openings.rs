@@ -31,6 +31,8 @@ pub struct Openings {
     suited: HashMap<Shape, Vec<(ObjectId, Fit)>>,
     /// The shapes that suit several tables, whether or not those have gaps.
     shared: HashSet<Shape>,
+    /// The shapes that suit some table well, if there can be freed pages that are not known.
+    well_suited: HashSet<Shape>,
     /// Pages may go to any tree that they suit, since the gaps are those of another moment.
     anywhere: bool,
 }
@@ -90,6 +92,10 @@ impl Openings {
                 .iter()
                 .filter(|tree| survey.holds_data(tree.id) && tree.expected.fit_shape(shape) >= Fit::Short);
             self.shared.extend(tables.nth(1).map(|_| shape.clone()));
+            let is_suited = |tree: &Tree| tree.is_table && tree.expected.fit_shape(shape) == Fit::Good;
+            if !survey.freelist.whole && !self.anywhere && survey.trees.iter().any(is_suited) {
+                self.well_suited.insert(shape.clone());
+            }
         }
     }
 
@@ -189,6 +195,7 @@ impl Openings {
         claim.set(Evidence::LeafDestroyed, self.has_destroyed_leaf(&survey.pages, tree, top));
         claim.set(Evidence::ShortRecords, fit == Fit::Short);
         claim.set(Evidence::OddTypes, fit == Fit::OddTypes);
+        claim.set(Evidence::SuitsAnotherBetter, fit == Fit::OddTypes && self.well_suited.contains(&fragment.shape));
         claim.set(Evidence::Copy, original.is_some_and(|owner| owner.id != tree.id));
         claim.set(Evidence::Misfit, fit == Fit::No);
         admitted.then_some(claim)

@@ -7,11 +7,12 @@ use foldhash::{HashMap, HashSet};
 use super::{Case, Claim, ClaimLists, Decision, Evidence, clear_winner};
 use crate::btree::PageKind;
 use crate::format::{Encoding, PageNo, Value};
+use crate::layout::Summary;
 use crate::schema::{Collation, ObjectId};
 use crate::survey::key::encode_value;
 use crate::survey::walk::{sample_leaves, spread_leaves};
-use crate::survey::{Key, Placement, Sample, Survey, Tree, samples};
-use crate::thresholds::{CLEAR_RESEMBLANCE, COMPARED_RECORDS, SAMPLED_PAGES, WINNING_LEAD};
+use crate::survey::{Key, Pages, Placement, Sample, Survey, Tree, samples};
+use crate::thresholds::{CLEAR_RESEMBLANCE, COMPARED_RECORDS, SAMPLED_PAGES, USUAL_VALUES, WINNING_LEAD};
 
 /// Bytes of a value by which it is compared.
 const COMPARED_BYTES: usize = 32;
@@ -33,6 +34,9 @@ struct TieBreak<'a> {
     roots: BTreeMap<ObjectId, PageNo>,
     /// The trees that have a page by a guess. Whatever is fitted beside their pages is a guess too.
     guessed: HashSet<ObjectId>,
+    /// The first and the last rowids that several open pieces have which could be one table's. Rows of one size give
+    /// like tables the same page breaks, so continuing a table there shows nothing.
+    shared_ends: [HashSet<(ObjectId, i64)>; 2],
     decided: Vec<Decision>,
 }
 
@@ -57,6 +61,8 @@ pub fn decide(survey: &Survey, open: &mut Vec<Case>, lists: &mut ClaimLists) -> 
         state.sweep(open, TieBreak::by_resemblance);
     }
     open.sort_by_key(|case| survey.pages.summary(case.top).first);
+    // A table that has a piece's keys already is a surer guide than one that it continues, and gives the other neighbours.
+    state.sweep(open, TieBreak::by_lead_without_continuing);
     // Each piece placed is a neighbour for the next, so go up the keys and then down.
     for _ in 0..2 {
         state.sweep(open, TieBreak::by_clear_lead);
@@ -77,11 +83,14 @@ impl<'a> TieBreak<'a> {
             profiles: HashMap::default(),
             roots: survey.trees.iter().filter_map(|tree| Some((tree.id, tree.top(&survey.pages)?))).collect(),
             guessed: survey.trees.iter().filter(has_guess).map(|tree| tree.id).collect(),
+            shared_ends: Default::default(),
             decided: Vec::new(),
         }
     }
 
     fn sweep(&mut self, open: &mut Vec<Case>, mut choose: impl FnMut(&mut Self, &mut Case) -> Choice) {
+        let pages = &self.survey.pages;
+        self.shared_ends = [shared_ends(pages, open, |it| it.first), shared_ends(pages, open, |it| it.last)];
         open.retain_mut(|case| {
             let top = case.top;
             case.claims_mut().iter_mut().for_each(|claim| self.compare_keys(top, claim));
@@ -131,10 +140,16 @@ impl<'a> TieBreak<'a> {
         let clashes = !survey.pins.mixes_moments() && overlaps(&first, &last) && (is_leaf || leaves_overlap());
         claim.set(Evidence::Overlaps, clashes);
         let (before, after) = (end_before(&last), spans.range(&last..).next().map(|(start, _)| start));
-        claim.set(
-            Evidence::Seamless,
-            before.is_some_and(|end| end.abuts(&first)) || after.is_some_and(|start| last.abuts(start)),
-        );
+        let is_shared =
+            |end: usize, key: &Key| key.rowid().is_some_and(|it| self.shared_ends[end].contains(&(tree.id, it)));
+        let follows = before.is_some_and(|end| end.abuts(&first)) && !is_shared(0, &first);
+        let precedes = after.is_some_and(|start| last.abuts(start)) && !is_shared(1, &last);
+        claim.set(Evidence::Seamless, follows || precedes);
+    }
+
+    fn by_lead_without_continuing(&mut self, case: &mut Case) -> Choice {
+        case.claims_mut().iter_mut().for_each(|claim| claim.set(Evidence::Seamless, false));
+        self.by_clear_lead(case)
     }
 
     fn by_clear_lead(&mut self, case: &mut Case) -> Choice {
@@ -172,8 +187,10 @@ impl<'a> TieBreak<'a> {
         let (samples, mut rivals) = (samples(&survey.pages, case.top, COMPARED_RECORDS), Vec::new());
         for claim in case.claims_mut().iter_mut().filter(|claim| is_rival(claim)) {
             let tree = survey.trees.get(claim.tree)?;
-            let profile = self.profiles.entry(tree.id).or_insert_with(|| profile(survey, tree));
-            rivals.push((resemblance(profile, &samples), claim));
+            let profile = self.profiles.entry(tree.id).or_insert_with(|| profile(survey, tree, &self.decided));
+            let resemblance = resemblance(profile, &samples);
+            let is_unlike = resemblance < USUAL_VALUES * profile.iter().flatten().count() as f64;
+            rivals.extend((!(is_unlike && claim.may_be_anothers_freed_page())).then_some((resemblance, claim)));
         }
         rivals.sort_by(|a, b| b.0.total_cmp(&a.0));
         match &mut rivals[..] {
@@ -215,6 +232,22 @@ fn by_file_order(survey: &Survey, open: &mut Vec<Case>) -> Vec<Decision> {
     decided
 }
 
+/// Each rowid at one end of several leaves, with the tables that more than one of them could go to.
+fn shared_ends(pages: &Pages, open: &[Case], end: impl Fn(Summary) -> i64) -> HashSet<(ObjectId, i64)> {
+    let mut leaves: Vec<_> = open.iter().filter(|case| pages.summary(case.top).has_rowids()).collect();
+    let end = |case: &Case| end(pages.summary(case.top));
+    leaves.sort_unstable_by_key(|case| end(case));
+    let mut shared = HashSet::default();
+    for leaves in leaves.chunk_by(|a, b| end(a) == end(b)).filter(|leaves| leaves.len() > 1) {
+        let is_possible = |claim: &&Claim| !claim.is_refuted() && !claim.has(Evidence::Copy);
+        let mut tables: Vec<_> =
+            leaves.iter().flat_map(|it| it.claims.iter().filter(is_possible)).map(|it| it.tree).collect();
+        tables.sort_unstable();
+        shared.extend(tables.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| (pair[0], end(leaves[0]))));
+    }
+    shared
+}
+
 /// Joins a span to the one that it continues, so that a table without holes takes one entry.
 fn add_span(spans: &mut BTreeMap<Key, Key>, (first, last): (Key, Key)) {
     match spans.range_mut(..=&last).next_back() {
@@ -230,10 +263,13 @@ fn sortable(value: &Value<'_>) -> Option<Vec<u8>> {
     (!value.is_null()).then_some(bytes)
 }
 
-fn profile(survey: &Survey, tree: &Tree) -> Profile {
+/// From the pages that a table has, and those that it has just won.
+fn profile(survey: &Survey, tree: &Tree, decided: &[Decision]) -> Profile {
     let mut profile = Profile::new();
-    let units = tree.units.iter().step_by(tree.units.len().div_ceil(SAMPLED_PAGES).max(1));
-    for sample in units.flat_map(|unit| Sample::spread(&survey.pages, unit.page, 2 * COMPARED_RECORDS)) {
+    let won = decided.iter().filter(|it| it.winner == tree.id && !it.is_guess).map(|it| it.case.top);
+    let own = tree.units.iter().map(|unit| unit.page).chain(won);
+    let spread = own.clone().step_by(own.count().div_ceil(SAMPLED_PAGES).max(1));
+    for sample in spread.flat_map(|page| samples(&survey.pages, page, 2 * COMPARED_RECORDS)) {
         profile.resize(profile.len().max(sample.values.len()), None);
         for (range, value) in profile.iter_mut().zip(&sample.values) {
             let Some(value) = sortable(value) else { continue };

@@ -1,0 +1,82 @@
+//! Telling live leaves from freed ones when no pointer leads to them and the freelist is not all known.
+
+use foldhash::HashSet;
+
+use super::entries::Entries;
+use super::trust::{OpenPage, Trust};
+use crate::survey::{Key, Pages, Placement, Survey, Tree, Unit};
+use crate::thresholds::LISTED_ON_A_LIVE_PAGE;
+
+/// Whether a unit's first key follows the last of the unit before; `None` at either end of the tree.
+pub fn meets(pages: &Pages, tree: &Tree, at: usize) -> Option<bool> {
+    let span = |at: usize| tree.span(pages, tree.units.get(at)?);
+    Some(span(at.checked_sub(1)?)?.1.abuts(&span(at)?.0))
+}
+
+/// Whether a unit meets the one before it, and neither has a rival for its keys or is in the tree by a guess.
+pub fn continues(pages: &Pages, tree: &Tree, overlapping: &HashSet<usize>, at: usize) -> bool {
+    let is_clear = |at| !overlapping.contains(&at) && tree.units[at].placement != Placement::Guessed;
+    meets(pages, tree, at) == Some(true) && is_clear(at) && is_clear(at - 1)
+}
+
+/// For each unit, whether it is live although the freelist is not all known.
+///
+/// A leaf is freed after rows just before it were deleted, so one that continues the rowids of a live leaf is live. A
+/// run of such leaves can hold no more freed ones than the header counts.
+pub fn shown_live(survey: &Survey, tree: &Tree, overlapping: &HashSet<usize>) -> Vec<bool> {
+    let pages = &survey.pages;
+    if !pages.header.has_sound_settings() && overlapping.is_empty() && !tree.borrowed && shows_no_deletion(survey, tree)
+    {
+        return vec![true; tree.units.len()];
+    }
+    let most_freed = survey.freelist.most_unknown(&pages.header);
+    let (mut live, mut run) = (Vec::with_capacity(tree.units.len()), 0);
+    for (at, unit) in tree.units.iter().enumerate() {
+        let continues = continues(pages, tree, overlapping, at);
+        let is_sure = unit.placement <= Placement::Grafted || pages.pager.is_mapped_as_child(unit.page);
+        run = if continues { run + 1 } else { 0 };
+        live.push(is_sure || (continues && (live[at - 1] || run >= most_freed)));
+        // A run from the first rowid on is freed whole or not at all.
+        if live[at] && run == at && pages.summary(tree.units[0].page).first == 1 && !live[0] {
+            live.fill(true);
+        }
+    }
+    live
+}
+
+/// Whether no leaf of a table with rowids has a freeblock, or old cells in its gap where its keys break off.
+fn shows_no_deletion(survey: &Survey, tree: &Tree) -> bool {
+    let is_untouched = |(at, unit): (usize, &Unit)| {
+        let untouched = survey.pages.with_btree(unit.page, |page| {
+            let gap = &page.bytes[page.pointer_array().end..page.header.content_start];
+            let is_clean = || meets(&survey.pages, tree, at + 1) != Some(false) || gap.iter().all(|&byte| byte == 0);
+            Some(page.header.first_freeblock == 0 && is_clean())
+        });
+        untouched.unwrap_or(true)
+    };
+    let is_defined = !survey.leftovers.unnamed.contains_key(&tree.id);
+    is_defined && tree.order.is_none() && tree.units.iter().enumerate().all(is_untouched)
+}
+
+/// Trusts each run of leaves from where what is left of the indexes lists rows of two in a row.
+///
+/// Neighbours are freed only when most rows of one of them have been deleted.
+pub fn trust_listed_runs(pages: &Pages, entries: &Entries, open: &mut [OpenPage]) {
+    let (mut follows_live, mut follows_listed) = (false, false);
+    for page in open {
+        let (Trust::MayBeFreed { continues, .. }, Placement::Adopted) = (page.trust, page.unit.placement) else {
+            (follows_live, follows_listed) = (false, false);
+            continue;
+        };
+        let cells = pages.cells(page.unit.page).map(|(_, cells)| cells).unwrap_or_default();
+        let keys = || cells.iter().filter_map(|cell| cell.rowid.map(Key::Rowid));
+        let listed = keys().filter(|key| entries.has(key)).count();
+        let is_refuted = keys().any(|key| entries.rule_out(&key));
+        let is_listed = !is_refuted && listed > 0 && LISTED_ON_A_LIVE_PAGE.is_reached(listed, cells.len());
+        follows_live = continues && !is_refuted && (follows_live || (follows_listed && is_listed));
+        follows_listed = is_listed;
+        if follows_live {
+            page.trust = Trust::Own;
+        }
+    }
+}

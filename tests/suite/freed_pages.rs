@@ -1,0 +1,87 @@
+//! Leaves that no pointer reaches, in files whose freelist is lost: live ones need no note, and freed ones get one.
+
+use sqlite_rescue::Code;
+use sqlite_rescue_testkit::{Ending, Files, PageKind, Script, Settings, Truth, Vacuum};
+
+use crate::redundancy::{ask, salvage, zeroed};
+
+const THOUSANDS: &str = "WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 3000)";
+const ROWS: &str = "SELECT id || name || size FROM t";
+const UNNOTED: &str = "SELECT id || name || size FROM t WHERE id NOT IN (SELECT row_id FROM salvage_notes)";
+
+/// Deleting in a later transaction leaves whole leaves of deleted rows on the freelist.
+fn purged(settings: Settings, fill: String, table: &str) -> Truth {
+    let past = vec![fill, format!("DELETE FROM {table} WHERE id BETWEEN 1000 AND 1700")];
+    Truth::build(&Script { settings, past, ..Script::default() }, Ending::Closed)
+}
+
+fn after_a_purge(settings: Settings, indexes: &str) -> Truth {
+    let fill = format!(
+        "CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT, size INT); {indexes};
+         {THOUSANDS} INSERT INTO t SELECT i, 'name ' || (i * 7919 % 3001), i * 1001 FROM n"
+    );
+    purged(settings, fill, "t")
+}
+
+fn without_freelist(truth: &Truth, pages: &[u32]) -> Files {
+    let mut files = zeroed(truth, pages);
+    files.main.as_mut().unwrap()[..100].fill(0xaa);
+    let trunks = truth.layout.pages_of_kind(PageKind::FreelistTrunk);
+    trunks.into_iter().for_each(|trunk| files.main.as_mut().unwrap()[truth.layout.span(trunk)].fill(0xaa));
+    files
+}
+
+/// How many rows have no note. Each of them is a true one.
+fn unnoted(truth: &Truth, files: &Files) -> usize {
+    let (output, true_rows) = (salvage(files, |_, _| {}).1, ask(&truth.image, ROWS));
+    let has_notes = !ask(&output, "SELECT name FROM sqlite_schema WHERE name = 'salvage_notes'").is_empty();
+    let (all, unnoted) = (ask(&output, ROWS), ask(&output, if has_notes { UNNOTED } else { ROWS }));
+    assert!(true_rows.iter().all(|row| all.contains(row)), "a live row is missing");
+    assert!(unnoted.iter().all(|row| true_rows.contains(row)), "a deleted row has no note");
+    unnoted.len()
+}
+
+#[test]
+fn what_is_left_of_an_index_shows_runs_of_leaves_to_be_live() {
+    let truth = after_a_purge(Settings::with_page_size(1024), "CREATE INDEX by_name ON t(name)");
+    let mut lost: Vec<_> = truth.layout.pages_of("by_name", PageKind::IndexLeaf).into_iter().step_by(3).collect();
+    lost.push(truth.layout.roots["t"]);
+    let unnoted = unnoted(&truth, &without_freelist(&truth, &lost));
+    assert!(unnoted > 2_100, "only {unnoted} of 2,299 rows have no note");
+}
+
+#[test]
+fn one_lost_pointer_map_casts_no_doubt_on_the_pages_of_the_others() {
+    let truth = after_a_purge(Settings { vacuum: Vacuum::Incremental, ..Settings::with_page_size(512) }, "");
+    let mut lost = truth.layout.pages_of("t", PageKind::TableInterior);
+    lost.extend(truth.layout.pages_of_kind(PageKind::PointerMap).last());
+    assert_eq!(unnoted(&truth, &without_freelist(&truth, &lost)), 2_299);
+}
+
+#[test]
+fn a_freed_leaf_does_not_go_to_a_table_that_its_values_do_not_suit() {
+    let fill = format!(
+        "CREATE TABLE t(name TEXT, size TEXT); CREATE TABLE blocks(id INTEGER PRIMARY KEY, block BLOB);
+         {THOUSANDS} INSERT INTO t SELECT 'name ' || i, 'size ' || i FROM n LIMIT 300;
+         {THOUSANDS} INSERT INTO blocks SELECT i, zeroblob(40) FROM n"
+    );
+    let truth = purged(Settings::with_page_size(1024), fill, "blocks");
+    let (_, output) = salvage(&without_freelist(&truth, &[truth.layout.roots["t"]]), |_, _| {});
+    let rows = "SELECT rowid || quote(name) || quote(size) FROM t";
+    assert_eq!(ask(&output, rows), ask(&truth.image, rows));
+}
+
+#[test]
+fn a_trunk_that_leads_to_itself_is_no_sign_of_another_moment() {
+    let truth = after_a_purge(Settings::with_page_size(1024), "CREATE INDEX by_name ON t(name)");
+    let (leaves, trunk) =
+        (truth.layout.pages_of("t", PageKind::TableLeaf), truth.layout.pages_of_kind(PageKind::FreelistTrunk)[0]);
+    let mut image = truth.image.clone();
+    let words = [trunk, 2, leaves[3], leaves[9]].map(u32::to_be_bytes).concat();
+    image[truth.layout.span(trunk)][..words.len()].copy_from_slice(&words);
+    let right_child = truth.layout.span(truth.layout.roots["t"]).start + 8;
+    image[right_child..][..4].copy_from_slice(&truth.layout.roots["by_name"].to_be_bytes());
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    assert!(report.assessment.findings.iter().all(|finding| finding.code != Code::MixedAges));
+    assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
+}
