@@ -1,7 +1,7 @@
 //! What indexes say of rows: a row and its index entry have the same hash.
 
 use std::convert::Infallible;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 
 use foldhash::HashSet;
 use foldhash::quality::FixedState;
@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::key::Key;
 use super::pages::Pages;
-use super::records::Scratch;
+use super::records::{Record, Scratch};
 use super::tree::Tree;
 use super::unit::Unit;
 use super::walk::sample_leaves;
@@ -116,23 +116,39 @@ impl IndexView {
         }
     }
 
-    /// Which of the `wanted` hashs the entries in these units have.
+    /// Which of the `wanted` hashes the entries in these units have.
     pub fn listed(&self, pages: &Pages, units: &[Unit], wanted: &HashSet<u64>) -> HashSet<u64> {
-        if wanted.is_empty() {
-            return HashSet::default();
-        }
-        let search = |scratch: &mut Scratch, unit: &Unit| {
-            let mut hits = Vec::new();
-            let reach = |fields: &[Field]| fields.last().map_or(0, |last| last.range().end.min(1 << 17));
-            let Ok(()) = pages.each_record::<Infallible>(unit, scratch, reach, |record| {
-                let hash = self.entry_hash(|field| record.datum(field));
-                hits.extend(hash.filter(|hash| record.intact && wanted.contains(hash)));
-                Ok(())
-            });
-            hits
-        };
-        units.par_iter().map_init(Scratch::default, search).flatten_iter().collect::<Vec<_>>().into_iter().collect()
+        find_entries(pages, units, wanted, |record| self.entry_hash(|field| record.datum(field)))
     }
+
+    /// Which of the `wanted` rowids the entries in these units have, for a table with rowids.
+    pub fn listed_rowids(&self, pages: &Pages, units: &[Unit], wanted: &HashSet<i64>) -> HashSet<i64> {
+        find_entries(pages, units, wanted, |record| match record.datum(*self.key_fields.first()?)? {
+            Datum::Integer(rowid) => Some(rowid),
+            _ => None,
+        })
+    }
+}
+
+fn find_entries<T: Copy + Eq + Hash + Send + Sync>(
+    pages: &Pages,
+    units: &[Unit],
+    wanted: &HashSet<T>,
+    mark: impl Fn(&Record<'_>) -> Option<T> + Sync,
+) -> HashSet<T> {
+    if wanted.is_empty() {
+        return HashSet::default();
+    }
+    let search = |scratch: &mut Scratch, unit: &Unit| {
+        let mut hits = Vec::new();
+        let reach = |fields: &[Field]| fields.last().map_or(0, |last| last.range().end.min(1 << 17));
+        let Ok(()) = pages.each_record::<Infallible>(unit, scratch, reach, |record| {
+            hits.extend(mark(&record).filter(|mark| record.intact && wanted.contains(mark)));
+            Ok(())
+        });
+        hits
+    };
+    units.par_iter().map_init(Scratch::default, search).flatten_iter().collect::<Vec<_>>().into_iter().collect()
 }
 
 /// Adds a value to a hash. Numbers that SQLite calls equal count the same.

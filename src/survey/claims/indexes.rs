@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashSet;
 use rayon::prelude::*;
 
 use super::{Case, ClaimLists, Evidence};
 use crate::schema::ObjectId;
-use crate::survey::Survey;
 use crate::survey::entries::{IndexView, look_up, samples};
+use crate::survey::{Placement, Survey, Unit};
 use crate::thresholds::{MOST_SAMPLES, SAMPLED_RECORDS};
 
 /// Each batch reads the indexes once, and takes memory for each of its cases.
@@ -74,19 +73,25 @@ fn ask_indexes(survey: &Survey, table_id: ObjectId, cases: &[Case], claims: &[(u
     let Some(table) = survey.schema.table(table_id) else { return answer };
     for view in IndexView::of_table(&survey.schema, table_id) {
         let Some(index) = survey.trees.get(view.id) else { continue };
-        let hashes = |&(at, _): &(usize, usize)| -> Vec<u64> {
+        let rows = |&(at, _): &(usize, usize)| -> Vec<(Option<i64>, u64)> {
             let samples = samples(&survey.pages, cases[at].top, SAMPLED_RECORDS);
-            samples.iter().filter_map(|sample| sample.row_hash(&view, table)).collect()
+            samples.iter().filter_map(|sample| Some((sample.rowid, sample.row_hash(&view, table)?))).collect()
         };
-        let hashes: Vec<_> = claims.par_iter().map(hashes).collect();
-        let listed =
-            view.listed(&survey.pages, &index.units, &hashes.iter().flatten().copied().collect::<HashSet<_>>());
+        let rows: Vec<_> = claims.par_iter().map(rows).collect();
+        let listed = view.listed(&survey.pages, &index.units, &rows.iter().flatten().map(|&(_, hash)| hash).collect());
+        let hits = |rows: &[(Option<i64>, u64)]| rows.iter().filter(|(_, hash)| listed.contains(hash)).count();
         let knows_every_row = view.is_total && index.is_whole();
-        for (answer, hashes) in answer.iter_mut().zip(&hashes) {
-            let hits = hashes.iter().filter(|hash| listed.contains(hash)).count();
-            let mostly = if knows_every_row { MOST_SAMPLES.is_passed(hits, hashes.len()) } else { hits > 0 };
+        // An index that has lost pages still speaks against a page if it has other values for its rowids.
+        let unlisted = rows.iter().filter(|rows| !knows_every_row && hits(rows) == 0).flatten();
+        let is_live = |unit: &Unit| unit.placement <= Placement::Grafted || survey.should_be_live(unit.page);
+        let live: Vec<_> = index.units.iter().copied().filter(is_live).collect();
+        let others = view.listed_rowids(&survey.pages, &live, &unlisted.filter_map(|&(rowid, _)| rowid).collect());
+        for (answer, rows) in answer.iter_mut().zip(&rows) {
+            let (hits, has_other) =
+                (hits(rows), rows.iter().any(|(rowid, _)| rowid.is_some_and(|it| others.contains(&it))));
+            let mostly = if knows_every_row { MOST_SAMPLES.is_passed(hits, rows.len()) } else { hits > 0 };
             answer.for_it += usize::from(mostly && view.repeats_a_column());
-            answer.against |= knows_every_row && hits == 0 && !hashes.is_empty();
+            answer.against |= hits == 0 && ((knows_every_row && !rows.is_empty()) || has_other);
         }
     }
     answer

@@ -6,6 +6,7 @@ mod evidence;
 mod fragment;
 mod indexes;
 mod openings;
+mod page_breaks;
 mod tie_break;
 
 use foldhash::{HashMap, HashSet};
@@ -17,6 +18,7 @@ pub use fragment::{Fragment, tops};
 use self::case::{Case, ClaimLists, Decision};
 use self::evidence::{Claim, Evidence, clear_winner};
 use self::openings::Openings;
+use self::page_breaks::{End, PageBreaks};
 use super::walk::Walker;
 use super::{Pages, Placement, Survey, Use};
 use crate::format::{PageNo, limits};
@@ -96,6 +98,7 @@ fn weigh_tops(survey: &mut Survey, tops: Vec<PageNo>) {
     // Indexes vouch for tables, and tables for indexes, so each side is asked again once the other has grown.
     for _ in 0..2 {
         indexes::ask(survey, &mut open, &mut lists);
+        discount_shared_keys(survey, &mut open, &mut lists);
         let winner = |case: &Case| clear_winner(&case.claims, survey.catalog.is_whole);
         let won = open.extract_if(.., |case| winner(case).is_some());
         let won = won.filter_map(|case| winner(&case).map(|tree| case.won_by(tree))).collect();
@@ -106,6 +109,7 @@ fn weigh_tops(survey: &mut Survey, tops: Vec<PageNo>) {
         let decided = tie_break::decide_parents(survey, &mut open, &mut lists);
         place(survey, decided, &openings);
         weigh_new_gaps(survey, &mut open, &mut lists);
+        discount_shared_keys(survey, &mut open, &mut lists);
         let decided = tie_break::decide(survey, &mut open, &mut lists);
         drop(lists);
         place(survey, decided, &openings);
@@ -137,6 +141,19 @@ fn weigh_new_gaps(survey: &Survey, open: &mut [Case], lists: &mut ClaimLists) {
             case.claims_mut().copy_from_slice(&claims);
             lists.share(case);
         }
+    }
+}
+
+/// Only one of the leaves that end with a gap's key can be the gap's.
+fn discount_shared_keys(survey: &Survey, open: &mut [Case], lists: &mut ClaimLists) {
+    let ends_at_key = |case: &Case| case.claims.iter().any(|claim| claim.has(Evidence::EndsAtKey));
+    let breaks =
+        PageBreaks::new(&survey.pages, &open.iter().filter(|case| ends_at_key(case)).cloned().collect::<Vec<_>>());
+    for case in open.iter_mut().filter(|case| ends_at_key(case)) {
+        let top = case.top;
+        let shared = case.claims_mut().iter_mut().filter(|claim| breaks.is_shared(top, End::Last, claim.tree));
+        shared.for_each(|claim| claim.set(Evidence::EndsAtKey, false));
+        lists.share(case);
     }
 }
 

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
+use super::page_breaks::{End, PageBreaks, has_rows_of_one_size};
 use super::{Case, Claim, ClaimLists, Decision, Evidence, clear_winner};
 use crate::btree::PageKind;
 use crate::format::{Encoding, PageNo, Value};
-use crate::layout::Summary;
 use crate::schema::{Collation, ObjectId};
 use crate::survey::key::encode_value;
 use crate::survey::walk::{sample_leaves, spread_leaves};
-use crate::survey::{Key, Pages, Placement, Sample, Survey, Tree, samples};
+use crate::survey::{Key, Placement, Sample, Survey, Tree, Use, samples};
 use crate::thresholds::{CLEAR_RESEMBLANCE, COMPARED_RECORDS, SAMPLED_PAGES, USUAL_VALUES, WINNING_LEAD};
 
 /// Bytes of a value by which it is compared.
@@ -34,16 +34,16 @@ struct TieBreak<'a> {
     roots: BTreeMap<ObjectId, PageNo>,
     /// The trees that have a page by a guess. Whatever is fitted beside their pages is a guess too.
     guessed: HashSet<ObjectId>,
-    /// The first and the last rowids that several open pieces have which could be one table's. Rows of one size give
-    /// like tables the same page breaks, so continuing a table there shows nothing.
-    shared_ends: [HashSet<(ObjectId, i64)>; 2],
+    breaks: PageBreaks<'a>,
+    /// Some page is unreadable that nothing names, so a table's own leaf need not be among the open ones.
+    may_lack_leaves: bool,
     decided: Vec<Decision>,
 }
 
 /// Takes those interior pages out of `open` whose keys leave no doubt. Their gaps then speak for the leaves.
 pub fn decide_parents(survey: &Survey, open: &mut Vec<Case>, lists: &mut ClaimLists) -> Vec<Decision> {
     let is_parent = |case: &mut Case| survey.pages.kind(case.top) == Some(PageKind::TableInterior);
-    let (mut parents, mut state) = (open.extract_if(.., is_parent).collect(), TieBreak::new(survey, lists));
+    let (mut parents, mut state) = (open.extract_if(.., is_parent).collect(), TieBreak::new(survey, &[], lists));
     state.sweep(&mut parents, TieBreak::by_clear_lead);
     if !parents.is_empty() {
         open.append(&mut parents);
@@ -54,7 +54,7 @@ pub fn decide_parents(survey: &Survey, open: &mut Vec<Case>, lists: &mut ClaimLi
 
 /// Takes the cases that can be settled out of `open`.
 pub fn decide(survey: &Survey, open: &mut Vec<Case>, lists: &mut ClaimLists) -> Vec<Decision> {
-    let mut state = TieBreak::new(survey, lists);
+    let mut state = TieBreak::new(survey, open, lists);
     state.sweep(open, TieBreak::by_creation_order);
     if survey.pins.mixes_moments() {
         // Pages of two moments overlap and leave holes, so their keys say less than their values do.
@@ -74,7 +74,7 @@ pub fn decide(survey: &Survey, open: &mut Vec<Case>, lists: &mut ClaimLists) -> 
 }
 
 impl<'a> TieBreak<'a> {
-    fn new(survey: &'a Survey, lists: &'a mut ClaimLists) -> Self {
+    fn new(survey: &'a Survey, open: &[Case], lists: &'a mut ClaimLists) -> Self {
         let has_guess = |tree: &&Tree| tree.units.iter().any(|unit| unit.placement == Placement::Guessed);
         Self {
             survey,
@@ -83,21 +83,23 @@ impl<'a> TieBreak<'a> {
             profiles: HashMap::default(),
             roots: survey.trees.iter().filter_map(|tree| Some((tree.id, tree.top(&survey.pages)?))).collect(),
             guessed: survey.trees.iter().filter(has_guess).map(|tree| tree.id).collect(),
-            shared_ends: Default::default(),
+            breaks: PageBreaks::new(&survey.pages, open),
+            may_lack_leaves: may_lack_leaves(survey),
             decided: Vec::new(),
         }
     }
 
     fn sweep(&mut self, open: &mut Vec<Case>, mut choose: impl FnMut(&mut Self, &mut Case) -> Choice) {
-        let pages = &self.survey.pages;
-        self.shared_ends = [shared_ends(pages, open, |it| it.first), shared_ends(pages, open, |it| it.last)];
         open.retain_mut(|case| {
             let top = case.top;
-            case.claims_mut().iter_mut().for_each(|claim| self.compare_keys(top, claim));
+            let is_free = [End::First, End::Last].map(|end| !self.breaks.has_neighbour(case, end));
+            case.claims_mut().iter_mut().for_each(|claim| self.compare_keys(top, is_free, claim));
             let choice = choose(self, case);
             self.lists.share(case);
             let Some((winner, is_guess)) = choice else { return true };
-            let is_guess = is_guess || self.rests_on_a_guess(case, winner);
+            let is_guess =
+                is_guess || self.rests_on_a_guess(case, winner) || self.rests_on_a_common_break(case, winner);
+            self.breaks.remove(top);
             self.guessed.extend(is_guess.then_some(winner));
             // The keys of an interior page reach across its gaps, so a few of its leaves stand for it.
             if let Some((spans, tree)) = self.spans.get_mut(&winner).zip(self.survey.trees.get(winner)) {
@@ -120,7 +122,17 @@ impl<'a> TieBreak<'a> {
         rivals.any(|rival| self.guessed.contains(&rival.tree) || self.guessed.contains(&winner))
     }
 
-    fn compare_keys(&mut self, top: PageNo, claim: &mut Claim) {
+    /// Whether a claim wins only by continuing the table, where a like table's leaf would do so too.
+    fn rests_on_a_common_break(&self, case: &Case, winner: ObjectId) -> bool {
+        let score =
+            |claim: &Claim| claim.score() - if claim.has(Evidence::Seamless) { Evidence::Seamless.weight() } else { 0 };
+        let own = case.claims.iter().find(|claim| claim.tree == winner).map_or(0, score);
+        let has_rival = case.claims.iter().any(|it| it.tree != winner && score(it) >= own);
+        has_rival && self.may_lack_leaves && has_rows_of_one_size(&self.survey.pages, case.top)
+    }
+
+    /// `is_free` says of each end that no open leaf meets it.
+    fn compare_keys(&mut self, top: PageNo, is_free: [bool; 2], claim: &mut Claim) {
         let (survey, pages) = (self.survey, &self.survey.pages);
         let Some(tree) = survey.trees.get(claim.tree).filter(|tree| tree.is_table && tree.is_ordered()) else { return };
         let Some((first, last)) = tree.page_span(pages, top) else { return };
@@ -140,10 +152,9 @@ impl<'a> TieBreak<'a> {
         let clashes = !survey.pins.mixes_moments() && overlaps(&first, &last) && (is_leaf || leaves_overlap());
         claim.set(Evidence::Overlaps, clashes);
         let (before, after) = (end_before(&last), spans.range(&last..).next().map(|(start, _)| start));
-        let is_shared =
-            |end: usize, key: &Key| key.rowid().is_some_and(|it| self.shared_ends[end].contains(&(tree.id, it)));
-        let follows = before.is_some_and(|end| end.abuts(&first)) && !is_shared(0, &first);
-        let precedes = after.is_some_and(|start| last.abuts(start)) && !is_shared(1, &last);
+        let is_telling = |end: End| is_free[end as usize] && !self.breaks.is_shared(top, end, tree.id);
+        let follows = before.is_some_and(|end| end.abuts(&first)) && is_telling(End::First);
+        let precedes = after.is_some_and(|start| last.abuts(start)) && is_telling(End::Last);
         claim.set(Evidence::Seamless, follows || precedes);
     }
 
@@ -232,20 +243,11 @@ fn by_file_order(survey: &Survey, open: &mut Vec<Case>) -> Vec<Decision> {
     decided
 }
 
-/// Each rowid at one end of several leaves, with the tables that more than one of them could go to.
-fn shared_ends(pages: &Pages, open: &[Case], end: impl Fn(Summary) -> i64) -> HashSet<(ObjectId, i64)> {
-    let mut leaves: Vec<_> = open.iter().filter(|case| pages.summary(case.top).has_rowids()).collect();
-    let end = |case: &Case| end(pages.summary(case.top));
-    leaves.sort_unstable_by_key(|case| end(case));
-    let mut shared = HashSet::default();
-    for leaves in leaves.chunk_by(|a, b| end(a) == end(b)).filter(|leaves| leaves.len() > 1) {
-        let is_possible = |claim: &&Claim| !claim.is_refuted() && !claim.has(Evidence::Copy);
-        let mut tables: Vec<_> =
-            leaves.iter().flat_map(|it| it.claims.iter().filter(is_possible)).map(|it| it.tree).collect();
-        tables.sort_unstable();
-        shared.extend(tables.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| (pair[0], end(leaves[0]))));
-    }
-    shared
+fn may_lack_leaves(survey: &Survey) -> bool {
+    let (pages, named) = (&survey.pages, survey.trees.named_pages().collect::<HashSet<_>>());
+    let is_unread =
+        |page| pages.usage(page) == Use::Unowned && pages.summary(page).is_opaque() && !named.contains(&page);
+    pages.stated_count.is_none_or(|stated| stated > pages.count()) || pages.all().any(is_unread)
 }
 
 /// Joins a span to the one that it continues, so that a table without holes takes one entry.
