@@ -5,6 +5,7 @@
 
 mod checks;
 mod copies;
+mod free_pages;
 mod gaps;
 mod misfits;
 mod moments;

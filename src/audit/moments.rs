@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::JudgedGap;
 use crate::btree::PageKind;
-use crate::format::{PageNo, limits};
+use crate::format::PageNo;
 use crate::survey::{
     Fit, Fragment, Gap, IndexView, Key, Look, Placement, Sample, Survey, Tree, UNPLACED_TREE, Use, samples,
 };
@@ -91,9 +91,10 @@ fn outgrown_pointer(survey: &Survey) -> Option<PageNo> {
 
 /// Whether a gap's parent is surely in use. One that was freed has outdated pointers in any file.
 fn is_live_parent(survey: &Survey, tree: &Tree, gap: &Gap) -> bool {
-    let upward = std::iter::successors(gap.parent, |&page| survey.pages.ownership(page).parent);
     let is_root = |top| tree.root == Some(top) && !survey.leftovers.unnamed.contains_key(&tree.id);
-    upward.take(limits::TREE_DEPTH + 1).last().is_some_and(|top| is_root(top) || survey.should_be_live(top))
+    gap.parent
+        .map(|parent| survey.pages.top_above(parent))
+        .is_some_and(|top| is_root(top) || survey.should_be_live(top))
 }
 
 /// Whether the rowids run on from the leaf before to the leaf after, so that only a key in the parent can be wrong.

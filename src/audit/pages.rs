@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::misfits::Misfits;
 use super::rivals::Rivals;
-use super::{JudgedGap, checks, copies, moments, roots};
+use super::{JudgedGap, checks, copies, free_pages, moments, roots};
 use crate::finding::{Code, Finding, Findings, Severity};
 use crate::format::{ByteSource, PageNo};
 use crate::pager::MapEntry;
@@ -19,6 +19,8 @@ pub struct PageAudit {
     gaps: HashMap<ObjectId, Vec<JudgedGap>>,
     /// Every free page is known, so a b-tree page that is not among them is live.
     pub knows_free_pages: bool,
+    /// The tops of pieces that were cut off beside others of their tree, if they may have been freed.
+    maybe_freed: HashSet<PageNo>,
     /// Leaves that are the same as one of another tree, and that one.
     pub twins: HashMap<PageNo, PageNo>,
     /// If anything suggests that the file is of several moments.
@@ -46,6 +48,13 @@ impl PageAudit {
         self.rivals = Some(Rivals::find(survey));
     }
 
+    /// Whether a page of a tree cannot have been freed, alone or with a page above it.
+    pub fn is_surely_live(&self, survey: &Survey, page: PageNo) -> bool {
+        self.maybe_freed.is_empty()
+            || !self.maybe_freed.contains(&survey.pages.top_above(page))
+            || survey.pages.pager.is_mapped_as_child(page)
+    }
+
     pub fn gaps(&self, tree: ObjectId) -> &[JudgedGap] {
         self.gaps.get(&tree).map_or(&[], Vec::as_slice)
     }
@@ -70,7 +79,8 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     let is_cut = size.as_ref().is_some_and(|finding| finding.code == Code::FileTruncated);
     let has_leftovers = !survey.leftovers.unplaced.is_empty() || !survey.leftovers.unnamed.is_empty();
     let all_found = !is_cut && unreadable.is_empty() && !has_leftovers;
-    let knows_free_pages = survey.freelist.whole || (all_found && survey.freelist.adds_up(&pages.header));
+    let knows_free_pages = survey.freelist.whole
+        || (all_found && survey.freelist.adds_up(&pages.header) && !free_pages::may_hide_a_trunk(survey));
     let all_explained = all_found && twins.is_empty() && survey.trees.iter().all(|tree| is_fully_read(survey, tree));
 
     let is_dropped = |page| pages.usage(page) == Use::Stale && !pages.ownership(page).listed_free;
@@ -129,6 +139,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
         shows_damage: findings.worst() >= Some(Severity::Damage) || !gaps.is_empty(),
         gaps,
         knows_free_pages,
+        maybe_freed: if knows_free_pages { HashSet::default() } else { free_pages::cut_off_index_pieces(survey) },
         twins,
         rivals: may_mix_moments.then(|| Rivals::find(survey)),
         contradictions: misplaced

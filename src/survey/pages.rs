@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::unit::Unit;
 use crate::btree::{BtreePage, Cell, FoundCells, PageKind, header_offset};
-use crate::format::{HEADER_LEN, Header, Image, PageNo};
+use crate::format::{HEADER_LEN, Header, Image, PageNo, limits};
 use crate::layout::{Look, Summary};
 use crate::pager::{Pager, looks_like_pointer_map};
 use crate::schema::ObjectId;
@@ -201,6 +201,12 @@ impl Pages {
             }
         };
         Some((image, cells))
+    }
+
+    /// The highest page from which pointers lead to this one.
+    pub fn top_above(&self, page: PageNo) -> PageNo {
+        let upward = std::iter::successors(Some(page), |&page| self.ownership(page).parent);
+        upward.take(limits::TREE_DEPTH + 1).last().unwrap_or(page)
     }
 
     /// The pages that a sound interior page points to.

@@ -7,7 +7,7 @@ use super::pages::{Pages, SCHEMA_TREE, UNPLACED_TREE};
 use super::shape::{ExpectedShape, Fit};
 use super::unit::{Placement, Unit};
 use crate::btree::Cell;
-use crate::format::{FileSettings, PageNo, TreeKind, limits};
+use crate::format::{FileSettings, PageNo, TreeKind};
 use crate::pager::leading_values;
 use crate::schema::{Definition, ObjectId, Schema};
 use crate::thresholds::CHILDREN_OF_AN_INTERIOR_PAGE;
@@ -105,9 +105,7 @@ impl Tree {
 
     /// The highest page above its first unit.
     pub fn top(&self, pages: &Pages) -> Option<PageNo> {
-        let upward =
-            std::iter::successors(self.units.first().map(|unit| unit.page), |&page| pages.ownership(page).parent);
-        upward.take(limits::TREE_DEPTH + 1).last()
+        self.units.first().map(|unit| pages.top_above(unit.page))
     }
 
     /// Whether keys say where in this tree a record belongs.

@@ -99,10 +99,9 @@ pub fn entry_hash(view: &IndexView, record: &Record<'_>) -> Option<u64> {
 /// Whether an index page is surely not a freed one, whose entries would speak for deleted rows.
 pub fn is_current(survey: &Survey, audit: &PageAudit, unit: &Unit) -> bool {
     match unit.placement {
-        Placement::Attached | Placement::Grafted => true,
         // No page is sure then, and entries only count in numbers.
         _ if survey.pins.mixes_moments() => true,
-        Placement::Adopted => audit.knows_free_pages || survey.pages.pager.is_mapped_as_child(unit.page),
+        Placement::Attached | Placement::Grafted | Placement::Adopted => audit.is_surely_live(survey, unit.page),
         Placement::Guessed | Placement::Displaced | Placement::Freed => false,
     }
 }

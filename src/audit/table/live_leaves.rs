@@ -4,6 +4,7 @@ use foldhash::HashSet;
 
 use super::entries::Entries;
 use super::trust::{OpenPage, Trust};
+use crate::audit::PageAudit;
 use crate::survey::{Key, Pages, Placement, Survey, Tree, Unit};
 use crate::thresholds::LISTED_ON_A_LIVE_PAGE;
 
@@ -23,19 +24,27 @@ pub fn continues(pages: &Pages, tree: &Tree, overlapping: &HashSet<usize>, at: u
 ///
 /// A leaf is freed after rows just before it were deleted, so one that continues the rowids of a live leaf is live. A
 /// run of such leaves can hold no more freed ones than the header counts.
-pub fn shown_live(survey: &Survey, tree: &Tree, overlapping: &HashSet<usize>) -> Vec<bool> {
+pub fn shown_live(survey: &Survey, audit: &PageAudit, tree: &Tree, overlapping: &HashSet<usize>) -> Vec<bool> {
     let pages = &survey.pages;
-    if !pages.header.has_sound_settings() && overlapping.is_empty() && !tree.borrowed && shows_no_deletion(survey, tree)
-    {
-        return vec![true; tree.units.len()];
-    }
+    let is_unchanged = !pages.header.has_sound_settings()
+        && overlapping.is_empty()
+        && !tree.borrowed
+        && shows_no_deletion(survey, tree);
+    let doubts_parents = !overlapping.is_empty() || may_have_freed_parent(survey, audit, tree);
+    let is_sure = |at: usize, unit: &Unit| match unit.placement {
+        _ if pages.pager.is_mapped_as_child(unit.page) => true,
+        Placement::Attached if tree.root == Some(pages.top_above(unit.page)) => true,
+        Placement::Attached | Placement::Grafted if !doubts_parents => true,
+        // A trunk without leaves looks like a leaf that has lost its first bytes.
+        _ if pages.damaged.contains_key(&unit.page) => is_unchanged && meets(pages, tree, at + 1) == Some(true),
+        _ => is_unchanged,
+    };
     let most_freed = survey.freelist.most_unknown(&pages.header);
     let (mut live, mut run) = (Vec::with_capacity(tree.units.len()), 0);
     for (at, unit) in tree.units.iter().enumerate() {
         let continues = continues(pages, tree, overlapping, at);
-        let is_sure = unit.placement <= Placement::Grafted || pages.pager.is_mapped_as_child(unit.page);
         run = if continues { run + 1 } else { 0 };
-        live.push(is_sure || (continues && (live[at - 1] || run >= most_freed)));
+        live.push(is_sure(at, unit) || (continues && (live[at - 1] || run >= most_freed)));
         // A run from the first rowid on is freed whole or not at all.
         if live[at] && run == at && pages.summary(tree.units[0].page).first == 1 && !live[0] {
             live.fill(true);
@@ -44,13 +53,24 @@ pub fn shown_live(survey: &Survey, tree: &Tree, overlapping: &HashSet<usize>) ->
     live
 }
 
-/// Whether no leaf of a table with rowids has a freeblock, or old cells in its gap where its keys break off.
+/// Whether a page that was cut off with its children may have been freed with them, as many deleted rows leave one.
+/// Some of its children then have other uses, or the rowids break off between two pieces of the table.
+fn may_have_freed_parent(survey: &Survey, audit: &PageAudit, tree: &Tree) -> bool {
+    let pages = &survey.pages;
+    let breaks_off = |(at, pair): (usize, &[Unit])| {
+        pages.top_above(pair[0].page) != pages.top_above(pair[1].page) && meets(pages, tree, at + 1) == Some(false)
+    };
+    audit.gaps(tree.id).iter().any(|gap| gap.suggests_other_moment(survey))
+        || (tree.order.is_none() && tree.units.windows(2).enumerate().any(breaks_off))
+}
+
+/// Whether no leaf of a table with rowids has a freeblock, or old cells or much room where its keys break off.
 fn shows_no_deletion(survey: &Survey, tree: &Tree) -> bool {
     let is_untouched = |(at, unit): (usize, &Unit)| {
         let untouched = survey.pages.with_btree(unit.page, |page| {
             let gap = &page.bytes[page.pointer_array().end..page.header.content_start];
-            let is_clean = || meets(&survey.pages, tree, at + 1) != Some(false) || gap.iter().all(|&byte| byte == 0);
-            Some(page.header.first_freeblock == 0 && is_clean())
+            let is_filled = || gap.len() <= page.bytes.len() / 2 && gap.iter().all(|&byte| byte == 0);
+            Some(page.header.first_freeblock == 0 && (meets(&survey.pages, tree, at + 1) != Some(false) || is_filled()))
         });
         untouched.unwrap_or(true)
     };
@@ -64,7 +84,8 @@ fn shows_no_deletion(survey: &Survey, tree: &Tree) -> bool {
 pub fn trust_listed_runs(pages: &Pages, entries: &Entries, open: &mut [OpenPage]) {
     let (mut follows_live, mut follows_listed) = (false, false);
     for page in open {
-        let (Trust::MayBeFreed { continues, .. }, Placement::Adopted) = (page.trust, page.unit.placement) else {
+        let (Trust::MayBeFreed { continues, .. }, true) = (page.trust, page.unit.placement <= Placement::Adopted)
+        else {
             (follows_live, follows_listed) = (false, false);
             continue;
         };

@@ -132,12 +132,9 @@ pub fn doubtful_pages(
     let is_attached = |unit: &Unit| unit.placement == Placement::Attached;
     let among_attached =
         tree.units.iter().position(is_attached).unwrap_or(0)..tree.units.iter().rposition(is_attached).unwrap_or(0);
-    let live = if audit.knows_free_pages { Vec::new() } else { shown_live(survey, tree, overlapping) };
+    let live = if audit.knows_free_pages { Vec::new() } else { shown_live(survey, audit, tree, overlapping) };
     let is_cold = pages.pager.logs.journal.as_ref().is_some_and(|journal| journal.state == JournalState::Cold);
     let is_before_last_commit = is_cold && pages.pager.replay().journal && pages.pager.main().size() == 0;
-    // A freed interior page keeps its pointers, and some of its children have been put to other uses since.
-    let outdated = audit.gaps(tree.id).iter().filter(|it| !audit.knows_free_pages && it.suggests_other_moment(survey));
-    let outdated_parents: HashSet<_> = outdated.filter_map(|it| it.gap.parent).collect();
     let may_be_freed = |at: usize, unit: &Unit| {
         let has_parent = pages.ownership(unit.page).parent.is_some() || unit.cell().is_some();
         match unit.placement {
@@ -147,10 +144,8 @@ pub fn doubtful_pages(
             Placement::Displaced if mixes_moments && among_attached.contains(&at) => true,
             _ if mixes_moments => !has_parent || is_last_child(unit),
             _ if !agreeing.is_empty() => false,
-            Placement::Attached => false,
-            Placement::Grafted => pages.ownership(unit.page).parent.is_some_and(|it| outdated_parents.contains(&it)),
-            Placement::Adopted | Placement::Guessed => live.get(at) == Some(&false),
-            Placement::Displaced | Placement::Freed => !has_parent,
+            Placement::Displaced | Placement::Freed if !has_parent => true,
+            _ => live.get(at) == Some(&false),
         }
     };
     // Either such a page or the key beside its pointer is wrong, and only an index can say which. If the pointer were,
@@ -159,7 +154,9 @@ pub fn doubtful_pages(
     let out_of_bounds: HashSet<_> =
         open_gaps.filter(|gap| gap.out_of_order && agreeing.is_empty()).filter_map(|gap| gap.target).collect();
     let named: HashSet<_> = gaps().filter_map(|gap| gap.target).collect();
-    let below_lost_parents = KeyRanges::new(gaps().filter(|gap| !gap.was_leaf).map(|gap| gap.bounds.clone()).collect());
+    // Below a lost root there is room for any page that was ever freed.
+    let lost_parents = gaps().filter(|gap| !gap.was_leaf && (gap.parent.is_some() || audit.knows_free_pages));
+    let below_lost_parents = KeyRanges::new(lost_parents.map(|gap| gap.bounds.clone()).collect());
     let has_lost_its_parent = |unit: &Unit| {
         let is_free = pages.ownership(unit.page).listed_free || unit.placement == Placement::Freed;
         let span = tree.span(pages, unit).filter(|_| !is_free && !named.contains(&unit.page) && unit.cell().is_none());
@@ -171,7 +168,9 @@ pub fn doubtful_pages(
     let doubts_wal = mixes_moments && !pages.pager.replay().insists_on_wal && !survey.pins.is_overwritten;
     let newer_from = audit.newer_from.filter(|_| !doubts_wal || pages.pager.replay().wal_frames == 0);
     let is_newer = |unit: &Unit| newer_from.is_some_and(|start| start <= unit.page);
-    let has_a_place = |unit: &Unit| is_attached(unit) || is_newer(unit) || has_lost_its_parent(unit);
+    let is_reached =
+        |unit: &Unit| is_attached(unit) && (audit.knows_free_pages || tree.root == Some(pages.top_above(unit.page)));
+    let has_a_place = |unit: &Unit| is_reached(unit) || is_newer(unit) || has_lost_its_parent(unit);
     // Where pages have also changed places, their pointers vouch for nothing.
     let has_moved = survey.catalog.moved_roots.contains(&tree.id)
         || tree.root.is_some_and(|root| {

@@ -1,0 +1,36 @@
+//! What can have been freed unseen, when the header's chain does not give the whole freelist.
+
+use foldhash::HashSet;
+
+use crate::format::PageNo;
+use crate::survey::{Placement, Survey, Tree, Use};
+
+/// Whether a trunk can be among the pages that the trees seem to account for.
+///
+/// A freed interior page still names the child that became the trunk, and a trunk without leaves looks like a leaf that
+/// has lost its first bytes.
+pub fn may_hide_a_trunk(survey: &Survey) -> bool {
+    let pages = &survey.pages;
+    let is_named_by_cut_off_page = |tree: &Tree| {
+        let mut destroyed =
+            tree.gaps.iter().filter(|gap| gap.target.is_some_and(|page| pages.usage(page) == Use::Lost));
+        destroyed.any(|gap| gap.parent.is_some_and(|parent| Some(pages.top_above(parent)) != tree.root))
+    };
+    let is_empty_trunk = |page: PageNo| {
+        pages.damaged.contains_key(&page)
+            && pages.pager.page(page).is_some_and(|image| image.bytes.starts_with(&[0; 8]))
+    };
+    let mut adopted = survey.trees.iter().flat_map(|tree| &tree.units).filter(|it| it.placement != Placement::Attached);
+    survey.trees.iter().any(is_named_by_cut_off_page) || adopted.any(|unit| is_empty_trunk(unit.page))
+}
+
+/// The tops of the indexes' cut-off pieces, but for an interior page that has all of its index below it.
+pub fn cut_off_index_pieces(survey: &Survey) -> HashSet<PageNo> {
+    let pieces = |tree: &Tree| {
+        let tops: HashSet<_> = tree.units.iter().map(|unit| survey.pages.top_above(unit.page)).collect();
+        let is_whole_index = tops.len() == 1 && tree.units.len() > 1 && tree.gaps.len() == 1;
+        let root = tree.root;
+        tops.into_iter().filter(move |&top| !is_whole_index && Some(top) != root)
+    };
+    survey.trees.iter().filter(|tree| !tree.is_table).flat_map(pieces).collect()
+}
