@@ -177,8 +177,15 @@ fn drop_freed(usable: &[u8], chosen: &mut Vec<Candidate>, free: &mut Vec<Range<u
         cells_before = if start <= from + FRAGMENT { cells_before + 1 } else { 1 };
         from = from.max(end);
     }
+    // A freeblock's header takes exactly the place of a child's number, and leaves the rest of an interior cell whole.
+    let starts_as_freeblock = |cell: &Cell| {
+        let block = Freeblock::parse(usable, cell.start).filter(|_| cell.left_child.is_some());
+        block.is_some_and(|block| block.end >= cell.end && starts_cell(block.end) && has_no_live_cell(&block))
+    };
+    let freed: Vec<_> =
+        chosen.iter().map(|it| covers(&doubted, it.cell.start) || starts_as_freeblock(&it.cell)).collect();
+    chosen.iter_mut().zip(freed).for_each(|(it, freed)| it.maybe_freed = freed);
     chosen.retain(|it| it.listed || !covers(&found, it.cell.start));
-    chosen.iter_mut().for_each(|it| it.maybe_freed = covers(&doubted, it.cell.start));
     free.append(&mut found);
     free.sort_by_key(|range| range.start);
 }

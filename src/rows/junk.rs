@@ -10,6 +10,8 @@ use crate::thresholds::{FAULTS_IN_NOISE, JUNK_STRETCH, ODD_TEXTS, ON_A_SECTOR_BY
 const CHARACTER: usize = 4;
 /// Applications pad with a few NULs, but not with this many in the middle of a text.
 const LONG_STRETCH: usize = 4 * JUNK_STRETCH;
+/// Where an overflow page's data starts, behind its link.
+pub const OVERFLOW_DATA: usize = 4;
 /// Each faulty byte takes a word of memory while a text is examined.
 const EXAMINED_BYTES: usize = 1 << 24;
 
@@ -20,7 +22,7 @@ pub enum Oddity {
     Quirk,
     /// A stretch of noise or zeros amid good text.
     Stretch,
-    /// Such a stretch, which starts or ends where a sector does.
+    /// Such a stretch, which starts or ends where a sector does, or zeros at the start of an overflow page.
     Sector,
 }
 
@@ -100,7 +102,10 @@ pub fn examine(text: &[u8], encoding: Encoding, in_page: impl Fn(usize) -> usize
         // Applications do store a few NULs, and binary headers, amid their text.
         let is_unlikely =
             span.len() >= LONG_STRETCH || faults.iter().filter(|&&at| text[at] != 0).count() >= FAULTS_IN_NOISE;
+        // The last page of a chain starts with zeros anyway, so more of them leave its link whole.
+        let starts_page = span.clone().take(CHARACTER).any(|at| in_page(at) == OVERFLOW_DATA);
         let oddity = match () {
+            () if is_zeros && starts_page && span.len() >= CHARACTER => Oddity::Sector,
             () if dense && on_edge && span.len() >= LONG_STRETCH => Oddity::Sector,
             () if dense && is_unlikely && (good_after || (good_before && !is_zeros)) => Oddity::Stretch,
             () => Oddity::Quirk,

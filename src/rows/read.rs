@@ -139,7 +139,9 @@ impl<'a> RowReader<'a> {
     /// Judges a text that is not clean. `record` has the bytes before it.
     pub fn examine(&self, cell: &Cell, record: &[u8], field: &Field, text: &[u8]) -> (Oddity, usize) {
         let capacity = self.survey.catalog.settings.geometry.overflow_capacity();
-        let in_page = |at: usize| at.checked_sub(cell.local_len).map_or(cell.local_start + at, |it| 4 + it % capacity);
+        let in_page = |at: usize| {
+            at.checked_sub(cell.local_len).map_or(cell.local_start + at, |it| junk::OVERFLOW_DATA + it % capacity)
+        };
         match junk::ends_zeroed_sector(record.get(..field.start).unwrap_or_default(), text, in_page) {
             true => (Oddity::Sector, 0),
             false => junk::examine(text, self.encoding, |at| in_page(field.start + at)),

@@ -75,7 +75,15 @@ fn shows_no_deletion(survey: &Survey, tree: &Tree) -> bool {
         untouched.unwrap_or(true)
     };
     let is_defined = !survey.leftovers.unnamed.contains_key(&tree.id);
-    is_defined && tree.order.is_none() && tree.units.iter().enumerate().all(is_untouched)
+    // Emptying a table leaves its leaves as they were, and its rowids may go on from theirs.
+    let has_its_start = tree.units.first().is_some_and(|unit| survey.pages.summary(unit.page).first <= 1);
+    // A leaf that lies before its root took the place of a freed page, or is a dropped table's.
+    let follows_its_root = tree.units.iter().all(|unit| Some(unit.page) > tree.root);
+    is_defined
+        && has_its_start
+        && follows_its_root
+        && tree.order.is_none()
+        && tree.units.iter().enumerate().all(is_untouched)
 }
 
 /// Trusts each run of leaves from where what is left of the indexes lists rows of two in a row.

@@ -179,7 +179,11 @@ fn place(survey: &mut Survey, decisions: Vec<Decision>, openings: &Openings) {
             () => Placement::Displaced,
         };
         let bounds = gap.map_or_else(|| openings.bounds(pages, tree, top), |gap| gap.bounds.clone());
-        Walker::default().graft(pages, tree, top, &bounds, placement);
+        let mut walker = Walker::default();
+        walker.graft(pages, tree, top, &bounds, placement);
+        let is_anothers =
+            |page: &PageNo| placement <= Placement::Adopted && pages.ownership(*page).owner() != Some(winner);
+        survey.weighings.contested.extend(walker.contested.into_iter().filter(is_anothers));
         if let Some(gap) = gap {
             pages.edit(top, |it| it.parent = gap.parent);
             closed.insert((winner, Some(top), gap.parent), &gap.bounds);
