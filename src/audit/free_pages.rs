@@ -24,11 +24,12 @@ pub fn may_hide_a_trunk(survey: &Survey) -> bool {
     survey.trees.iter().any(is_named_by_cut_off_page) || adopted.any(|unit| is_empty_trunk(unit.page))
 }
 
-/// The tops of the indexes' cut-off pieces, but for an interior page that has all of its index below it.
+/// The tops of the indexes' cut-off pieces, but for the root of an index whose definition does not name it.
 pub fn cut_off_index_pieces(survey: &Survey) -> HashSet<PageNo> {
     let pieces = |tree: &Tree| {
         let tops: HashSet<_> = tree.units.iter().map(|unit| survey.pages.top_above(unit.page)).collect();
-        let is_whole_index = tops.len() == 1 && tree.units.len() > 1 && tree.gaps.len() == 1;
+        let is_whole_index =
+            (tree.borrowed || tree.root.is_none()) && tops.len() == 1 && tree.units.len() > 1 && tree.gaps.len() == 1;
         let root = tree.root;
         tops.into_iter().filter(move |&top| !is_whole_index && Some(top) != root)
     };

@@ -7,6 +7,7 @@ mod checks;
 mod copies;
 mod free_pages;
 mod gaps;
+mod last_leaves;
 mod misfits;
 mod moments;
 mod pages;

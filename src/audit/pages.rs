@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::misfits::Misfits;
 use super::rivals::Rivals;
-use super::{JudgedGap, checks, copies, free_pages, moments, roots};
+use super::{JudgedGap, checks, copies, free_pages, last_leaves, moments, roots};
 use crate::finding::{Code, Finding, Findings, Severity};
 use crate::format::{ByteSource, PageNo};
 use crate::pager::MapEntry;
@@ -161,6 +161,9 @@ fn pins(survey: &Survey, conflict: Option<PageNo>) -> Pins {
     pins.questioned.extend(&survey.weighings.contested);
     if pins == survey.pins && !pins.mixes_moments() {
         pins.of_another_moment = moments::page_of_another_moment(survey);
+    }
+    if pins == survey.pins && !pins.mixes_moments() {
+        pins.questioned.extend(last_leaves::with_a_rival(survey));
     }
     if pins == survey.pins {
         pins = roots::check_against_indexes(survey);

@@ -104,8 +104,10 @@ pub fn examine(text: &[u8], encoding: Encoding, in_page: impl Fn(usize) -> usize
             span.len() >= LONG_STRETCH || faults.iter().filter(|&&at| text[at] != 0).count() >= FAULTS_IN_NOISE;
         // The last page of a chain starts with zeros anyway, so more of them leave its link whole.
         let starts_page = span.clone().take(CHARACTER).any(|at| in_page(at) == OVERFLOW_DATA);
+        let ends_text =
+            span.end == text.len() && span.clone().take(CHARACTER).any(|at| in_page(at).is_multiple_of(SECTOR));
         let oddity = match () {
-            () if is_zeros && starts_page && span.len() >= CHARACTER => Oddity::Sector,
+            () if is_zeros && (starts_page || ends_text) && span.len() >= CHARACTER => Oddity::Sector,
             () if dense && on_edge && span.len() >= LONG_STRETCH => Oddity::Sector,
             () if dense && is_unlikely && (good_after || (good_before && !is_zeros)) => Oddity::Stretch,
             () => Oddity::Quirk,

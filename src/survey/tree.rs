@@ -23,6 +23,8 @@ pub struct Gap {
     pub was_leaf: bool,
     /// Its parent is in this tree only by a guess, so the page that it names is too.
     pub is_guessed: bool,
+    /// It lies at the edge of a cut-off piece, so its bounds reach past the keys of its own page.
+    pub is_at_edge: bool,
     /// It led to a sound page of the right kind, whose keys lie elsewhere.
     pub out_of_order: bool,
     /// Its parent names pages that no moment of the file had, so this pointer may be garbled too.

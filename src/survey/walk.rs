@@ -39,6 +39,8 @@ pub struct Walker {
     pub contested: HashSet<PageNo>,
     /// Pages that are the same as another.
     pub repeated: OnceCell<HashSet<PageNo>>,
+    /// The bounds of the piece that is being grafted, unless a pointer gives them.
+    pub outer: Option<Bounds>,
 }
 
 impl Walker {
@@ -80,6 +82,7 @@ impl Walker {
     /// Adds a page that was weighed, and what hangs from it, to a tree.
     pub fn graft(&mut self, pages: &mut Pages, tree: &mut Tree, top: PageNo, bounds: &Bounds, placement: Placement) {
         pages.assign(top, Use::Tree, tree.id, None);
+        self.outer = (placement != Placement::Attached).then(|| bounds.clone());
         self.descend(pages, tree, top, bounds, placement, 0);
     }
 
@@ -144,7 +147,9 @@ impl Walker {
                 }
                 None => {
                     let (was_leaf, out_of_order) = (was_leaf == Some(true), fit == PointerFit::OutOfOrder);
+                    let is_outer = |outer: &Bounds| outer.low == edge.bounds.low || outer.high == edge.bounds.high;
                     tree.gaps.push(Gap {
+                        is_at_edge: self.outer.as_ref().is_some_and(is_outer),
                         was_leaf,
                         out_of_order,
                         may_be_garbled,
@@ -160,7 +165,16 @@ impl Walker {
 
 fn gap(edge: Edge, parent: Option<PageNo>) -> Gap {
     let Edge { child: target, bounds } = edge;
-    Gap { bounds, target, parent, was_leaf: false, out_of_order: false, is_guessed: false, may_be_garbled: false }
+    Gap {
+        bounds,
+        target,
+        parent,
+        was_leaf: false,
+        is_at_edge: false,
+        out_of_order: false,
+        is_guessed: false,
+        may_be_garbled: false,
+    }
 }
 
 fn edges(pages: &Pages, tree: &Tree, page: PageNo, bounds: &Bounds) -> Vec<Edge> {

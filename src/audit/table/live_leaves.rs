@@ -60,7 +60,11 @@ fn may_have_freed_parent(survey: &Survey, audit: &PageAudit, tree: &Tree) -> boo
     let breaks_off = |(at, pair): (usize, &[Unit])| {
         pages.top_above(pair[0].page) != pages.top_above(pair[1].page) && meets(pages, tree, at + 1) == Some(false)
     };
-    audit.gaps(tree.id).iter().any(|gap| gap.suggests_other_moment(survey))
+    // A lost root had two children, so a piece that has every row is the root of a table that was dropped.
+    let ends = [tree.units.first(), tree.units.last()].map(|unit| unit.map(|unit| pages.top_above(unit.page)));
+    let is_old_root = !tree.borrowed && tree.root.is_some() && ends[0] == ends[1] && ends[0] != tree.root;
+    is_old_root
+        || audit.gaps(tree.id).iter().any(|gap| gap.suggests_other_moment(survey))
         || (tree.order.is_none() && tree.units.windows(2).enumerate().any(breaks_off))
 }
 

@@ -111,8 +111,17 @@ pub fn doubtful_pages(
         let span = tree.span(pages, unit).filter(|_| tree.is_ordered());
         span.is_some_and(|(first, last)| in_gaps.overlapping(&first, &last).is_none())
     };
+    // Both fit the table's last pointer, which can have led to only one of them.
+    let rivals_for_the_end = match tree.units[..] {
+        [.., found, named] if found.placement == Placement::Adopted && named.placement == Placement::Attached => {
+            let is_apart = meets(pages, tree, tree.units.len() - 1) == Some(false);
+            (is_apart && survey.pins.questioned.contains(&named.page)).then_some([found, named])
+        }
+        _ => None,
+    };
     let may_be_anothers = |unit: &Unit| match unit.placement {
         _ if is_own => false,
+        _ if rivals_for_the_end.is_some_and(|rivals| rivals.contains(unit)) => true,
         _ if audit.twins.contains_key(&unit.page) => true,
         // Two writers can each give a page to another table, and then both point to it.
         _ if mixes_moments && survey.pins.questioned.contains(&unit.page) && suits_another(unit) => true,
@@ -206,7 +215,11 @@ pub fn keys_of_replaced_pages(
             table.findings.push(finding.page(unit.page).offset(survey.pages.pager.offset(unit.page)));
         }
         if unit.placement == Placement::Attached {
-            let reason = if twin.is_some() { Code::PageCopy } else { Code::BytesShifted };
+            let reason = match twin {
+                Some(_) => Code::PageCopy,
+                None if survey.pins.questioned.contains(&unit.page) => Code::PageMisplaced,
+                None => Code::BytesShifted,
+            };
             doubtful.push(DoubtfulKeys::new(bounds, Some(unit.page), reason));
         }
     }

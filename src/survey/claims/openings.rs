@@ -47,7 +47,9 @@ impl Openings {
                 KeyRanges::new(tree.gaps.iter().filter(|gap| wanted(gap)).map(|gap| gap.bounds.clone()).collect())
             };
             // Where a leaf itself is destroyed, another leaf with its keys can only be an outdated one that was freed.
-            openings.gaps.insert(tree.id, ranges(&|gap| dead_leaf(gap).is_none() || survey.freelist.whole));
+            openings
+                .gaps
+                .insert(tree.id, ranges(&|gap| dead_leaf(gap).is_none() || gap.is_at_edge || survey.freelist.whole));
             let is_own = |page| pages.usage(page) == Use::Unowned || pages.ownership(page).owner() == Some(tree.id);
             let is_written_over = |gap: &Gap| {
                 // Of two identical pages, the one that fits its pointer was copied from, not written over.
@@ -55,7 +57,8 @@ impl Openings {
                 let copy = gap.target.filter(|page| survey.weighings.copies.contains_key(page));
                 gap.was_leaf && !gap.may_be_garbled && copy.is_some_and(is_misfit)
             };
-            let is_destroyed = |gap: &Gap| dead_leaf(gap).is_some_and(is_own) || is_written_over(gap);
+            let is_destroyed =
+                |gap: &Gap| !gap.is_at_edge && (dead_leaf(gap).is_some_and(is_own) || is_written_over(gap));
             openings.destroyed.insert(tree.id, ranges(&is_destroyed));
             for gap in &tree.gaps {
                 let [low, high] = [&gap.bounds.low, &gap.bounds.high].map(|key| key.as_ref().and_then(Key::rowid));
