@@ -78,6 +78,8 @@ pub const JUNK_STRETCH: usize = 16;
 
 /// Rows of a page that an index must list for the page to be live. A stale index remembers only a few deleted rows.
 pub const LISTED_ON_A_LIVE_PAGE: Share = Share(1, 3);
+/// Leaves with rivals for their keys that show an older copy of a table, whose rowids the index lists as well.
+pub const OVERLAPS_OF_A_DROPPED_COPY: Share = Share(1, 4);
 /// Rows that an index of two moments lacks before that shows a leaf of its own overwritten, and not the rows deleted.
 pub const ENTRIES_OF_A_LOST_LEAF: usize = 64;
 /// Rowids that two writers can be taken to share. Below them, a row on a free page was deleted.

@@ -23,12 +23,25 @@ pub struct Gap {
     pub was_leaf: bool,
     /// Its parent is in this tree only by a guess, so the page that it names is too.
     pub is_guessed: bool,
-    /// It lies at the edge of a cut-off piece, so its bounds reach past the keys of its own page.
-    pub is_at_edge: bool,
+    /// For its low and its high bound: it is at that edge of a cut-off piece, and reaches past its own page's keys.
+    pub is_at_edge: [bool; 2],
     /// It led to a sound page of the right kind, whose keys lie elsewhere.
     pub out_of_order: bool,
     /// Its parent names pages that no moment of the file had, so this pointer may be garbled too.
     pub may_be_garbled: bool,
+}
+
+impl Gap {
+    /// The keys that no other page can have had.
+    pub fn own_keys(&self) -> Option<Bounds> {
+        let Bounds { low, high } = self.bounds.clone();
+        match self.is_at_edge {
+            [false, false] => Some(Bounds { low, high }),
+            [true, false] => Some(Bounds { low: Some(high.clone()?.just_below()), high }),
+            [false, true] => Some(Bounds { high: Some(low.clone()?.just_above()?), low }),
+            [true, true] => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

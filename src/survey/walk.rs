@@ -147,9 +147,9 @@ impl Walker {
                 }
                 None => {
                     let (was_leaf, out_of_order) = (was_leaf == Some(true), fit == PointerFit::OutOfOrder);
-                    let is_outer = |outer: &Bounds| outer.low == edge.bounds.low || outer.high == edge.bounds.high;
+                    let is_outer = |outer: &Bounds| [outer.low == edge.bounds.low, outer.high == edge.bounds.high];
                     tree.gaps.push(Gap {
-                        is_at_edge: self.outer.as_ref().is_some_and(is_outer),
+                        is_at_edge: self.outer.as_ref().map(is_outer).unwrap_or_default(),
                         was_leaf,
                         out_of_order,
                         may_be_garbled,
@@ -170,7 +170,7 @@ fn gap(edge: Edge, parent: Option<PageNo>) -> Gap {
         target,
         parent,
         was_leaf: false,
-        is_at_edge: false,
+        is_at_edge: [false; 2],
         out_of_order: false,
         is_guessed: false,
         may_be_garbled: false,

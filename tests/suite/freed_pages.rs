@@ -85,3 +85,52 @@ fn a_trunk_that_leads_to_itself_is_no_sign_of_another_moment() {
     assert!(report.assessment.findings.iter().all(|finding| finding.code != Code::MixedAges));
     assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
 }
+
+fn after(settings: Settings, indexes: &str, change: &str) -> Truth {
+    let fill = format!(
+        "CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT, size INT); {indexes};
+         {THOUSANDS} INSERT INTO t SELECT i, printf('name %050d', i), i FROM n"
+    );
+    Truth::build(&Script { settings, past: vec![fill, change.to_owned()], ..Script::default() }, Ending::Closed)
+}
+
+#[test]
+fn pages_that_were_freed_with_their_parent_give_no_row_without_a_note() {
+    let changes = [
+        "DELETE FROM t WHERE id > 1003",
+        "DELETE FROM t WHERE id < 2003",
+        "DELETE FROM t WHERE id BETWEEN 403 AND 2503",
+        "DELETE FROM t; INSERT INTO t VALUES (5001, printf('%400c', 'a'), 1), (5002, printf('%400c', 'b'), 2)",
+    ];
+    for (indexes, change) in
+        ["", "CREATE INDEX i ON t(name)"].into_iter().flat_map(|it| changes.map(|change| (it, change)))
+    {
+        let truth = after(Settings::with_page_size(512), indexes, change);
+        let roots: Vec<_> = ["t", "i"].iter().filter_map(|name| truth.layout.roots.get(*name).copied()).collect();
+        let files = without_freelist(&truth, &roots);
+        unnoted(&truth, &files);
+        assert!(!salvage(&files, |_, _| {}).0.complete, "{indexes}: {change}");
+    }
+}
+
+#[test]
+fn the_root_of_a_dropped_table_does_not_stand_for_its_successor() {
+    let change = "CREATE TABLE new(id INTEGER PRIMARY KEY, name TEXT, size INT);
+        INSERT INTO new SELECT id, name, -size FROM t; DROP TABLE t; ALTER TABLE new RENAME TO t";
+    let truth = after(Settings::with_page_size(4096), "", change);
+    let mut lost = truth.layout.pages_of("t", PageKind::TableLeaf);
+    lost.push(truth.layout.roots["t"]);
+    let (_, output) = salvage(&without_freelist(&truth, &lost), |_, _| {});
+    assert_eq!(ask(&output, UNNOTED), [""; 0]);
+}
+
+#[test]
+fn a_last_pointer_that_leads_to_a_freed_leaf_gives_no_complete_table() {
+    let truth = after(Settings::with_page_size(4096), "", "DELETE FROM t WHERE id > 1003");
+    let mut files = without_freelist(&truth, &[]);
+    let (image, root) = (files.main.as_mut().unwrap(), truth.layout.span(truth.layout.roots["t"]).start);
+    let freed = truth.layout.pages_of_kind(PageKind::FreelistLeaf)[10];
+    image[root + 8..][..4].copy_from_slice(&freed.to_be_bytes());
+    assert!(unnoted(&truth, &files) > 900);
+    assert!(!salvage(&files, |_, _| {}).0.complete);
+}

@@ -27,6 +27,7 @@ mod moments;
 mod older_sqlite;
 mod owners;
 mod page_size;
+mod page_starts;
 mod postmortem;
 mod property;
 mod redundancy;

@@ -354,3 +354,42 @@ fn like_tables_with_the_same_page_breaks_do_not_swap_leaves() {
         assert_eq!(ask(&output, &rows), ask(&truth.image, &rows));
     }
 }
+
+/// Two tables of one shape, with rows of one size and three levels of pages.
+fn deep_twins() -> Truth {
+    let fill = |table, mark| {
+        format!(
+            "CREATE TABLE {table}(id INTEGER PRIMARY KEY, name TEXT);
+             WITH RECURSIVE n(i) AS (VALUES (1000) UNION ALL SELECT i + 1 FROM n WHERE i < 3000)
+             INSERT INTO {table} SELECT i, printf('%050d{mark}', i * 7919 % 3001) FROM n;"
+        )
+    };
+    Truth::from_sql(Settings::with_page_size(512), &(fill("a", 'a') + &fill("b", 'b')))
+}
+
+/// The rows that are in the wrong one of [`deep_twins`], and have no note.
+fn swapped_rows(files: &Files) -> Vec<String> {
+    let (_, output) = salvage(files, |_, _| {});
+    let swapped = |table| {
+        format!(
+            "SELECT name FROM {table} WHERE name NOT LIKE '%{table}'
+             AND id NOT IN (SELECT row_id FROM salvage_notes WHERE table_name = '{table}')"
+        )
+    };
+    let has_notes = !ask(&output, "SELECT name FROM sqlite_schema WHERE name = 'salvage_notes'").is_empty();
+    let plain = "SELECT name FROM a WHERE name LIKE '%b' UNION ALL SELECT name FROM b WHERE name LIKE '%a'";
+    ask(&output, &if has_notes { format!("{} UNION ALL {}", swapped("a"), swapped("b")) } else { plain.to_owned() })
+}
+
+#[test]
+fn like_tables_that_lose_interior_pages_and_leaves_swap_no_row_without_a_note() {
+    let truth = deep_twins();
+    let pages = |kind| ["a", "b"].map(|table| truth.layout.pages_of(table, kind));
+    let ([a_parents, b_parents], [a_leaves, b_leaves]) = (pages(PageKind::TableInterior), pages(PageKind::TableLeaf));
+    for step in 2..12 {
+        let parents = a_parents.iter().chain(&b_parents).enumerate().filter(|(at, _)| (step * 37 >> at) % 2 == 1);
+        let leaves = a_leaves.iter().step_by(step + 3).chain(b_leaves.iter().skip(1).step_by(2 * step + 5));
+        let lost: Vec<_> = parents.map(|(_, page)| page).chain(leaves).copied().collect();
+        assert_eq!(swapped_rows(&zeroed(&truth, &lost)), [""; 0], "step {step}");
+    }
+}

@@ -31,6 +31,7 @@ use crate::format::PageNo;
 use crate::rows::{Reject, RowReader, SingleRow, TextRules};
 use crate::schema::ObjectId;
 use crate::survey::{Key, KeyRanges, Survey, Tree, Unit};
+use crate::thresholds::OVERLAPS_OF_A_DROPPED_COPY;
 use crate::words::counted;
 
 pub struct TableRows {
@@ -203,7 +204,9 @@ impl Checked {
         disputes.add_rivals(survey, pages, &table.settled);
         table.entries = entries.of_credible(survey, &indexes);
         table.indexes = indexes;
-        live_leaves::trust_listed_runs(&survey.pages, &table.entries, &mut open);
+        if !OVERLAPS_OF_A_DROPPED_COPY.is_passed(overlapping.len(), reader.tree.units.len()) {
+            live_leaves::trust_listed_runs(&survey.pages, &table.entries, &mut open);
+        }
         table.findings.extend(disputes.findings);
         if table.entries.overflowed {
             let message = "too many rows are lost for the indexes to be asked about each";

@@ -111,17 +111,20 @@ pub fn doubtful_pages(
         let span = tree.span(pages, unit).filter(|_| tree.is_ordered());
         span.is_some_and(|(first, last)| in_gaps.overlapping(&first, &last).is_none())
     };
-    // Both fit the table's last pointer, which can have led to only one of them.
-    let rivals_for_the_end = match tree.units[..] {
-        [.., found, named] if found.placement == Placement::Adopted && named.placement == Placement::Attached => {
-            let is_apart = meets(pages, tree, tree.units.len() - 1) == Some(false);
-            (is_apart && survey.pins.questioned.contains(&named.page)).then_some([found, named])
-        }
-        _ => None,
+    // The last child's keys have no upper bound, so whatever was written there since would fit.
+    let is_last_child = |unit: &Unit| {
+        let parent = pages.ownership(unit.page).parent.filter(|_| unit.cell().is_none());
+        parent.is_some_and(|parent| pages.with_btree(parent, |page| page.header.right_child) == Some(unit.page.get()))
     };
+    // Leaves that nothing names fit the last pointer as well as its own does, and it can have led to only one.
+    let has_rival = |pair: &&[Unit]| {
+        let is_questioned = pair[1].placement == Placement::Attached && survey.pins.questioned.contains(&pair[1].page);
+        is_questioned && pair[0].placement == Placement::Adopted && is_last_child(&pair[1])
+    };
+    let rival_ends = tree.units.windows(2).find(has_rival).map(|pair| pair[1].page);
     let may_be_anothers = |unit: &Unit| match unit.placement {
         _ if is_own => false,
-        _ if rivals_for_the_end.is_some_and(|rivals| rivals.contains(unit)) => true,
+        _ if rival_ends.is_some_and(|named| unit.page == named || unit.placement == Placement::Adopted) => true,
         _ if audit.twins.contains_key(&unit.page) => true,
         // Two writers can each give a page to another table, and then both point to it.
         _ if mixes_moments && survey.pins.questioned.contains(&unit.page) && suits_another(unit) => true,
@@ -131,11 +134,6 @@ pub fn doubtful_pages(
         _ if survey.pins.is_overwritten => true,
         Placement::Adopted if !mixes_moments && has_lost_its_gap(unit) && suits_another(unit) => true,
         _ => misrooted.iter().any(|other| other.suits(pages, unit.page)),
-    };
-    // The last child's keys have no upper bound, so whatever was written there since would fit.
-    let is_last_child = |unit: &Unit| {
-        let parent = pages.ownership(unit.page).parent.filter(|_| unit.cell().is_none());
-        parent.is_some_and(|parent| pages.with_btree(parent, |page| page.header.right_child) == Some(unit.page.get()))
     };
     // A piece that lies among attached pages, and not beyond them, may have been freed whole.
     let is_attached = |unit: &Unit| unit.placement == Placement::Attached;

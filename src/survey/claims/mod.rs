@@ -18,7 +18,7 @@ pub use fragment::{Fragment, tops};
 use self::case::{Case, ClaimLists, Decision};
 use self::evidence::{Claim, Evidence, clear_winner};
 use self::openings::Openings;
-use self::page_breaks::{End, PageBreaks};
+use self::page_breaks::{End, PageBreaks, has_rows_of_one_size, may_lack_leaves};
 use super::walk::Walker;
 use super::{Pages, Placement, Survey, Use};
 use crate::format::{PageNo, limits};
@@ -144,14 +144,16 @@ fn weigh_new_gaps(survey: &Survey, open: &mut [Case], lists: &mut ClaimLists) {
     }
 }
 
-/// Only one of the leaves that end with a gap's key can be the gap's.
+/// Only one of the leaves that end with a gap's key can be the gap's, and that one may be destroyed.
 fn discount_shared_keys(survey: &Survey, open: &mut [Case], lists: &mut ClaimLists) {
     let ends_at_key = |case: &Case| case.claims.iter().any(|claim| claim.has(Evidence::EndsAtKey));
     let breaks =
         PageBreaks::new(&survey.pages, &open.iter().filter(|case| ends_at_key(case)).cloned().collect::<Vec<_>>());
+    let may_lack_leaves = may_lack_leaves(survey);
     for case in open.iter_mut().filter(|case| ends_at_key(case)) {
-        let top = case.top;
-        let shared = case.claims_mut().iter_mut().filter(|claim| breaks.is_shared(top, End::Last, claim.tree));
+        let (top, is_common) = (case.top, may_lack_leaves && has_rows_of_one_size(&survey.pages, case.top));
+        let shared =
+            case.claims_mut().iter_mut().filter(|claim| is_common || breaks.is_shared(top, End::Last, claim.tree));
         shared.for_each(|claim| claim.set(Evidence::EndsAtKey, false));
         lists.share(case);
     }

@@ -43,13 +43,13 @@ impl Openings {
         let is_dead = |page: &PageNo| page.get() <= pages.horizon() && pages.summary(*page).sound_kind().is_none();
         let dead_leaf = |gap: &Gap| gap.target.filter(|page| gap.was_leaf && !gap.may_be_garbled && is_dead(page));
         for tree in survey.trees.iter().filter(|tree| !tree.is_whole() && !survey.pins.barred.contains(&tree.id)) {
-            let ranges = |wanted: &dyn Fn(&Gap) -> bool| {
-                KeyRanges::new(tree.gaps.iter().filter(|gap| wanted(gap)).map(|gap| gap.bounds.clone()).collect())
-            };
             // Where a leaf itself is destroyed, another leaf with its keys can only be an outdated one that was freed.
-            openings
-                .gaps
-                .insert(tree.id, ranges(&|gap| dead_leaf(gap).is_none() || gap.is_at_edge || survey.freelist.whole));
+            let is_open =
+                |gap: &&Gap| dead_leaf(gap).is_none() || gap.is_at_edge.contains(&true) || survey.freelist.whole;
+            openings.gaps.insert(
+                tree.id,
+                KeyRanges::new(tree.gaps.iter().filter(is_open).map(|it| it.bounds.clone()).collect()),
+            );
             let is_own = |page| pages.usage(page) == Use::Unowned || pages.ownership(page).owner() == Some(tree.id);
             let is_written_over = |gap: &Gap| {
                 // Of two identical pages, the one that fits its pointer was copied from, not written over.
@@ -57,9 +57,10 @@ impl Openings {
                 let copy = gap.target.filter(|page| survey.weighings.copies.contains_key(page));
                 gap.was_leaf && !gap.may_be_garbled && copy.is_some_and(is_misfit)
             };
-            let is_destroyed =
-                |gap: &Gap| !gap.is_at_edge && (dead_leaf(gap).is_some_and(is_own) || is_written_over(gap));
-            openings.destroyed.insert(tree.id, ranges(&is_destroyed));
+            let is_destroyed = |gap: &Gap| dead_leaf(gap).is_some_and(is_own) || is_written_over(gap);
+            let destroyed =
+                tree.gaps.iter().filter(|gap| !gap.is_guessed && is_destroyed(gap)).filter_map(Gap::own_keys);
+            openings.destroyed.insert(tree.id, KeyRanges::new(destroyed.collect()));
             for gap in &tree.gaps {
                 let [low, high] = [&gap.bounds.low, &gap.bounds.high].map(|key| key.as_ref().and_then(Key::rowid));
                 let end = high.filter(|_| !gap.is_guessed && !is_destroyed(gap));

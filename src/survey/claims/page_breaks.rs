@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use super::{Case, Claim, Evidence};
 use crate::format::{PageNo, limits};
 use crate::schema::ObjectId;
-use crate::survey::Pages;
+use crate::survey::{Pages, Survey, Use};
 
 #[derive(Clone, Copy)]
 pub enum End {
@@ -78,8 +78,16 @@ fn is_possible(claim: &Claim) -> bool {
 /// Whether a leaf's rows differ in size by no more than a longer rowid does.
 pub fn has_rows_of_one_size(pages: &Pages, leaf: PageNo) -> bool {
     let sizes = pages.with_btree(leaf, |page| {
-        let sizes = || page.cells().map(|cell| cell.end - cell.start);
+        let sizes = || page.cells().filter(|_| page.kind.is_leaf()).map(|cell| cell.end - cell.start);
         sizes().min().zip(sizes().max())
     });
     sizes.is_some_and(|(least, most)| most - least <= 1)
+}
+
+/// Whether some page is unreadable that nothing names, so that a table's own leaf need not be among the open ones.
+pub fn may_lack_leaves(survey: &Survey) -> bool {
+    let (pages, named) = (&survey.pages, survey.trees.named_pages().collect::<HashSet<_>>());
+    let is_unread =
+        |page| pages.usage(page) == Use::Unowned && pages.summary(page).is_opaque() && !named.contains(&page);
+    pages.stated_count.is_none_or(|stated| stated > pages.count()) || pages.all().any(is_unread)
 }

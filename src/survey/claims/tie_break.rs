@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
-use super::page_breaks::{End, PageBreaks, has_rows_of_one_size};
+use super::page_breaks::{End, PageBreaks, has_rows_of_one_size, may_lack_leaves};
 use super::{Case, Claim, ClaimLists, Decision, Evidence, clear_winner};
 use crate::btree::PageKind;
 use crate::format::{Encoding, PageNo, Value};
 use crate::schema::{Collation, ObjectId};
 use crate::survey::key::encode_value;
 use crate::survey::walk::{sample_leaves, spread_leaves};
-use crate::survey::{Key, Placement, Sample, Survey, Tree, Use, samples};
+use crate::survey::{Key, Placement, Sample, Survey, Tree, samples};
 use crate::thresholds::{CLEAR_RESEMBLANCE, COMPARED_RECORDS, SAMPLED_PAGES, USUAL_VALUES, WINNING_LEAD};
 
 /// Bytes of a value by which it is compared.
@@ -35,7 +35,6 @@ struct TieBreak<'a> {
     /// The trees that have a page by a guess. Whatever is fitted beside their pages is a guess too.
     guessed: HashSet<ObjectId>,
     breaks: PageBreaks<'a>,
-    /// Some page is unreadable that nothing names, so a table's own leaf need not be among the open ones.
     may_lack_leaves: bool,
     decided: Vec<Decision>,
 }
@@ -241,13 +240,6 @@ fn by_file_order(survey: &Survey, open: &mut Vec<Case>) -> Vec<Decision> {
     let taken: HashSet<_> = decided.iter().map(|decision| decision.case.top).collect();
     open.retain(|case| !taken.contains(&case.top));
     decided
-}
-
-fn may_lack_leaves(survey: &Survey) -> bool {
-    let (pages, named) = (&survey.pages, survey.trees.named_pages().collect::<HashSet<_>>());
-    let is_unread =
-        |page| pages.usage(page) == Use::Unowned && pages.summary(page).is_opaque() && !named.contains(&page);
-    pages.stated_count.is_none_or(|stated| stated > pages.count()) || pages.all().any(is_unread)
 }
 
 /// Joins a span to the one that it continues, so that a table without holes takes one entry.

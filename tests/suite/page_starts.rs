@@ -1,0 +1,38 @@
+//! Damage to the first bytes of a page, or to one sector, that leaves every pointer whole.
+
+use sqlite_rescue_testkit::{Files, PageKind, Truth};
+
+use crate::redundancy::{SERIES, ask, build, salvage};
+
+fn with_zeros(truth: &Truth, pages: &[u32], bytes: std::ops::Range<usize>) -> Files {
+    let mut image = truth.image.clone();
+    pages.iter().for_each(|&page| image[truth.layout.span(page)][bytes.clone()].fill(0));
+    Files::single(&image)
+}
+
+#[test]
+fn a_few_zeros_in_the_last_overflow_page_of_a_text_get_a_note() {
+    let truth = build(&format!(
+        "CREATE TABLE t(id INT PRIMARY KEY, body TEXT) WITHOUT ROWID;
+         {SERIES} INSERT INTO t SELECT i, printf('%.630c', 'x') FROM n LIMIT 40"
+    ));
+    let pages = &truth.layout.pages_of("t", PageKind::Overflow)[..10];
+    for bytes in [0..8, 0..64, 0..512, 512..1024] {
+        let (report, output) = salvage(&with_zeros(&truth, pages, bytes.clone()), |_, _| {});
+        assert!(!report.complete, "{bytes:?}");
+        assert_eq!(ask(&output, "SELECT count(*) || '' FROM salvage_notes"), ["10"], "{bytes:?}");
+    }
+}
+
+#[test]
+fn a_deleted_cell_of_an_interior_page_does_not_replace_its_row() {
+    let truth = build(&format!(
+        "CREATE TABLE t(id INT PRIMARY KEY, name TEXT) WITHOUT ROWID;
+         {SERIES} INSERT INTO t SELECT i, 'the name of ' || i FROM n;
+         UPDATE t SET name = name || '!!!!' WHERE id % 5 = 0 AND id < 150"
+    ));
+    let (_, output) = salvage(&with_zeros(&truth, &[truth.layout.roots["t"]], 0..12), |_, _| {});
+    let true_rows = ask(&truth.image, "SELECT id || name FROM t");
+    let unnoted = ask(&output, "SELECT id || name FROM t WHERE id NOT IN (SELECT row_key FROM salvage_notes)");
+    assert!(unnoted.len() > 280 && unnoted.iter().all(|row| true_rows.contains(row)));
+}
