@@ -28,7 +28,7 @@ fn coherence(pager: &Pager, summaries: &[Summary]) -> usize {
         Look::Other => summary.link.checked_sub(1) == Some(number),
         look => matches!(look, Look::Sound(_)),
     };
-    (1..=u32::MAX).zip(summaries).filter(is_explained).count() + pointer_fit(pager, summaries).0
+    (1..=u32::MAX).zip(summaries).filter(is_explained).count() + pointer_fit(pager, summaries).right
 }
 
 /// The pointers that lead to a damaged b-tree page. The header of one may be all that shows a shift near a cut.
@@ -48,9 +48,18 @@ fn pointers_to_damaged(pager: &Pager, summaries: &[Summary]) -> usize {
     summaries.iter().enumerate().filter(is_interior).filter_map(count).sum()
 }
 
-/// How many table pointers lead to a page that ends at or below their key, and how many to something else.
-fn pointer_fit(pager: &Pager, summaries: &[Summary]) -> (usize, usize) {
-    let (mut right, mut wrong) = (0, 0);
+/// Where the pointers of the tables lead.
+#[derive(Default)]
+struct PointerFit {
+    /// To a page that ends at or below their key.
+    right: usize,
+    wrong: usize,
+    /// Those of the wrong ones that lead to a sound page.
+    misled: usize,
+}
+
+fn pointer_fit(pager: &Pager, summaries: &[Summary]) -> PointerFit {
+    let mut fit = PointerFit::default();
     for (index, _) in summaries.iter().enumerate().filter(|(_, it)| it.look == Look::Sound(PageKind::TableInterior)) {
         let page = PageNo::from_index(index);
         let Some(image) = pager.page(page) else { continue };
@@ -60,11 +69,12 @@ fn pointer_fit(pager: &Pager, summaries: &[Summary]) -> (usize, usize) {
         {
             let child = cell.left_child.and_then(PageNo::new).and_then(|child| summaries.get(child.index()));
             let fits = child.is_some_and(|it| it.has_rowids() && Some(it.first) > low && Some(it.last) <= cell.rowid);
-            *(if fits { &mut right } else { &mut wrong }) += 1;
+            *(if fits { &mut fit.right } else { &mut fit.wrong }) += 1;
+            fit.misled += usize::from(!fits && child.is_some_and(|it| it.sound_kind().is_some()));
             low = cell.rowid;
         }
     }
-    (right, wrong)
+    fit
 }
 
 /// The pages on the grid that explains them best, with their summaries and a finding for each shift.
@@ -79,20 +89,27 @@ pub fn regrid(pager: Pager, summaries: Vec<Summary>) -> (Pager, Vec<Summary>, Fi
         let shifted = pager.regridded(grid);
         let rescanned = scan(&shifted, &());
         let bonus = if numbering.is_confirmed { CONFIRMED_SHIFT } else { 0 };
-        // Two writers put like pages a few places apart. Shifts that cancel out must mend most pointers, not just some.
-        let size = i64::from(pager.geometry.page_size.get());
-        let cancels_out = matches!(numbering.runs[..], [_, .., last] if last.base == 0)
-            && numbering.runs.iter().all(|run| run.base % size == 0);
-        let mends_most =
-            || !LEFT_WRONG.is_passed(pointer_fit(&shifted, &rescanned).1, pointer_fit(&pager, &summaries).1);
         let lead = (coherence(&shifted, &rescanned) + bonus).cmp(&coherence(&pager, &summaries));
         let lead =
             lead.then_with(|| pointers_to_damaged(&shifted, &rescanned).cmp(&pointers_to_damaged(&pager, &summaries)));
-        if lead.is_gt() && (!cancels_out || mends_most()) {
+        if lead.is_gt() && is_credible(&numbering, (&pager, &summaries), (&shifted, &rescanned)) {
             return (shifted, rescanned, findings);
         }
     }
     (pager, summaries, Findings::default())
+}
+
+/// Like tables and two writers put like pages a few places apart, so a shift by whole pages can mend some pointers by
+/// chance. If the file's length shows nothing of it, it must mend most, and not just lead them past destroyed pages.
+fn is_credible(numbering: &Numbering, before: (&Pager, &[Summary]), after: (&Pager, &[Summary])) -> bool {
+    let (pager, size) = (before.0, i64::from(before.0.geometry.page_size.get()));
+    let cancels_out = matches!(numbering.runs[..], [_, .., last] if last.base == 0);
+    let has_its_length = stated_size(pager) == Some(pager.main().size() as i64);
+    if !(cancels_out || has_its_length) || numbering.runs.iter().any(|run| run.base % size != 0) {
+        return true;
+    }
+    let [before, after] = [before, after].map(|(pager, summaries)| pointer_fit(pager, summaries));
+    !LEFT_WRONG.is_passed(after.wrong, before.wrong) && (before.misled > 0 || before.wrong == 0)
 }
 
 /// `None` if nothing suggests that bytes have shifted.
@@ -101,7 +118,7 @@ fn number_pages(pager: &Pager, summaries: &[Summary]) -> Option<Numbering> {
     let anchors = if has_pages_off_grid(pager, summaries) {
         anchors_in(file, geometry, 0..file.size())
     } else {
-        let (right, wrong) = pointer_fit(pager, summaries);
+        let PointerFit { right, wrong, .. } = pointer_fit(pager, summaries);
         let is_short = stated_size.is_some_and(|stated| stated > file.size() as i64);
         if wrong <= right / RIGHT_PER_WRONG && !is_short && matches!(summaries.first()?.look, Look::Sound(_)) {
             return None;

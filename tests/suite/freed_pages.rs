@@ -7,7 +7,8 @@ use crate::redundancy::{ask, salvage, zeroed};
 
 const THOUSANDS: &str = "WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 3000)";
 const ROWS: &str = "SELECT id || name || size FROM t";
-const UNNOTED: &str = "SELECT id || name || size FROM t WHERE id NOT IN (SELECT row_id FROM salvage_notes)";
+const UNNOTED: &str =
+    "SELECT id || name || size FROM t WHERE id NOT IN (SELECT row_id FROM salvage_notes WHERE row_id NOT NULL)";
 
 /// Deleting in a later transaction leaves whole leaves of deleted rows on the freelist.
 fn purged(settings: Settings, fill: String, table: &str) -> Truth {

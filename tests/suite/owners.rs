@@ -373,7 +373,7 @@ fn swapped_rows(files: &Files) -> Vec<String> {
     let swapped = |table| {
         format!(
             "SELECT name FROM {table} WHERE name NOT LIKE '%{table}'
-             AND id NOT IN (SELECT row_id FROM salvage_notes WHERE table_name = '{table}')"
+             AND id NOT IN (SELECT row_id FROM salvage_notes WHERE table_name = '{table}' AND row_id NOT NULL)"
         )
     };
     let has_notes = !ask(&output, "SELECT name FROM sqlite_schema WHERE name = 'salvage_notes'").is_empty();
@@ -392,4 +392,20 @@ fn like_tables_that_lose_interior_pages_and_leaves_swap_no_row_without_a_note() 
         let lost: Vec<_> = parents.map(|(_, page)| page).chain(leaves).copied().collect();
         assert_eq!(swapped_rows(&zeroed(&truth, &lost)), [""; 0], "step {step}");
     }
+}
+
+#[test]
+fn a_like_tables_leaves_beside_destroyed_ones_are_no_sign_of_a_shift() {
+    let fill: String = (1000..1600)
+        .map(|id| format!("INSERT INTO a VALUES ({id}, '{id:030}a'); INSERT INTO b VALUES ({id}, '{id:030}b');"))
+        .collect();
+    let truth = build(&format!(
+        "CREATE TABLE a(id INTEGER PRIMARY KEY, name TEXT); CREATE TABLE b(id INTEGER PRIMARY KEY, name TEXT); {fill}"
+    ));
+    let leaves = truth.layout.pages_of("b", PageKind::TableLeaf);
+    let lost: Vec<_> =
+        [6, 7, 9, 12, 15, 16].map(|at| leaves[at]).into_iter().chain([truth.layout.roots["a"]]).collect();
+    let files = zeroed(&truth, &lost);
+    assert!(!has(&salvage(&files, |_, _| {}).0, Code::BytesShifted));
+    assert_eq!(swapped_rows(&files), [""; 0]);
 }

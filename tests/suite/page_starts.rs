@@ -33,6 +33,9 @@ fn a_deleted_cell_of_an_interior_page_does_not_replace_its_row() {
     ));
     let (_, output) = salvage(&with_zeros(&truth, &[truth.layout.roots["t"]], 0..12), |_, _| {});
     let true_rows = ask(&truth.image, "SELECT id || name FROM t");
-    let unnoted = ask(&output, "SELECT id || name FROM t WHERE id NOT IN (SELECT row_key FROM salvage_notes)");
+    let unnoted = ask(
+        &output,
+        "SELECT id || name FROM t WHERE id NOT IN (SELECT row_key FROM salvage_notes WHERE row_key NOT NULL)",
+    );
     assert!(unnoted.len() > 280 && unnoted.iter().all(|row| true_rows.contains(row)));
 }
