@@ -88,6 +88,8 @@ pub const OLD_ROWIDS: Share = Share(3, 4);
 pub const ODD_TEXTS: Share = Share(1, 20);
 /// Odd texts that may meet a sector's edge by chance, in a table full of them.
 pub const ON_A_SECTOR_BY_CHANCE: Share = Share(1, 4);
+/// Rows with zeros at the same edge from which that is the application's padding. Damage spoils fewer.
+pub const PADDED_ALIKE: Share = Share(1, 2);
 /// Faulty bytes that set a stretch of noise apart from the binary headers that applications put in text.
 pub const FAULTS_IN_NOISE: usize = 4;
 /// Identical leaves with which one table is plainly a copy of another. A write goes astray one page at a time.

@@ -19,7 +19,7 @@ pub struct PageAudit {
     gaps: HashMap<ObjectId, Vec<JudgedGap>>,
     /// Every free page is known, so a b-tree page that is not among them is live.
     pub knows_free_pages: bool,
-    /// The tops of pieces that were cut off beside others of their tree, if they may have been freed.
+    /// The tops of the cut-off pieces of indexes, if they may have been freed.
     maybe_freed: HashSet<PageNo>,
     /// Leaves that are the same as one of another tree, and that one.
     pub twins: HashMap<PageNo, PageNo>,
@@ -48,7 +48,7 @@ impl PageAudit {
         self.rivals = Some(Rivals::find(survey));
     }
 
-    /// Whether a page of a tree cannot have been freed, alone or with a page above it.
+    /// Whether a page of an index cannot have been freed, alone or with a page above it.
     pub fn is_surely_live(&self, survey: &Survey, page: PageNo) -> bool {
         self.maybe_freed.is_empty()
             || !self.maybe_freed.contains(&survey.pages.top_above(page))

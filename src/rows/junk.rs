@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::format::{Encoding, SECTOR};
-use crate::thresholds::{FAULTS_IN_NOISE, JUNK_STRETCH, ODD_TEXTS, ON_A_SECTOR_BY_CHANCE};
+use crate::thresholds::{FAULTS_IN_NOISE, JUNK_STRETCH, ODD_TEXTS, ON_A_SECTOR_BY_CHANCE, PADDED_ALIKE};
 
 /// The most bytes that one character takes.
 const CHARACTER: usize = 4;
@@ -20,9 +20,11 @@ const EXAMINED_BYTES: usize = 1 << 24;
 pub enum Oddity {
     /// A few invalid bytes or NULs, or binary data throughout: things that applications store.
     Quirk,
+    /// A few zeros that start where an overflow page's data does, or that end the text from where a sector starts.
+    Edge,
     /// A stretch of noise or zeros amid good text.
     Stretch,
-    /// Such a stretch, which starts or ends where a sector does, or zeros at the start of an overflow page.
+    /// Such a stretch, which starts or ends where a sector does.
     Sector,
 }
 
@@ -90,7 +92,11 @@ pub fn examine(text: &[u8], encoding: Encoding, in_page: impl Fn(usize) -> usize
         let is_zeros = faults.len() == span.len() && text[span.clone()].iter().all(|&byte| byte == 0);
         // Text in another 8-bit encoding is invalid too, but has no control characters.
         let has_controls = text[span.clone()].iter().any(|&byte| byte < 9 || (14..27).contains(&byte));
-        let dense = span.len() >= JUNK_STRETCH && (is_zeros || (has_controls && faults.len() >= FAULTS_IN_NOISE));
+        // NULs between the parts of a text are no noise.
+        let is_broken = faults.iter().any(|&at| text[at] != 0)
+            || faults.chunk_by(|a, b| b - a == 1).any(|zeros| zeros.len() >= LONG_STRETCH);
+        let is_noise = has_controls && is_broken && faults.len() >= FAULTS_IN_NOISE;
+        let dense = span.len() >= JUNK_STRETCH && (is_zeros || is_noise);
         let slack = if is_zeros { CHARACTER } else { slack };
         let (good_before, good_after) = (span.start >= JUNK_STRETCH, text.len() - span.end >= JUNK_STRETCH);
         // The character that an edge cuts through is invalid too.
@@ -103,13 +109,14 @@ pub fn examine(text: &[u8], encoding: Encoding, in_page: impl Fn(usize) -> usize
         let is_unlikely =
             span.len() >= LONG_STRETCH || faults.iter().filter(|&&at| text[at] != 0).count() >= FAULTS_IN_NOISE;
         // The last page of a chain starts with zeros anyway, so more of them leave its link whole.
-        let starts_page = span.clone().take(CHARACTER).any(|at| in_page(at) == OVERFLOW_DATA);
-        let ends_text =
-            span.end == text.len() && span.clone().take(CHARACTER).any(|at| in_page(at).is_multiple_of(SECTOR));
+        let starts_at =
+            |is_edge: fn(usize) -> bool| is_zeros && span.clone().take(CHARACTER).map(&in_page).any(is_edge);
+        let starts_page = starts_at(|at| at == OVERFLOW_DATA);
+        let ends_text = span.end == text.len() && starts_at(|at| at.is_multiple_of(SECTOR));
         let oddity = match () {
-            () if is_zeros && (starts_page || ends_text) && span.len() >= CHARACTER => Oddity::Sector,
-            () if dense && on_edge && span.len() >= LONG_STRETCH => Oddity::Sector,
+            () if dense && (on_edge || (starts_page && good_after)) && span.len() >= LONG_STRETCH => Oddity::Sector,
             () if dense && is_unlikely && (good_after || (good_before && !is_zeros)) => Oddity::Stretch,
+            () if (starts_page || ends_text) && span.len() >= CHARACTER => Oddity::Edge,
             () => Oddity::Quirk,
         };
         (oddity, span.start.saturating_sub(slack))
@@ -135,7 +142,7 @@ pub fn ends_zeroed_sector(before: &[u8], text: &[u8], in_page: impl Fn(usize) ->
 #[derive(Clone, Debug, Default)]
 pub struct TextCounts {
     /// By [`Oddity`].
-    pub odd: [u64; 3],
+    pub odd: [u64; 4],
     /// Those that cannot be decoded, by field.
     pub invalid: BTreeMap<usize, u64>,
 }
@@ -153,14 +160,19 @@ impl TextCounts {
     }
 
     pub fn rules(&self, rows: u64, file_is_damaged: bool) -> TextRules {
-        let [quirks, stretches, sectors] = self.odd;
+        let [quirks, edges, stretches, sectors] = self.odd;
+        // One padded text in a hundred meets an edge by chance, and texts of one length all do or none.
+        let doubts_edges = (file_is_damaged || edges > 1)
+            && ON_A_SECTOR_BY_CHANCE.is_passed(edges, quirks)
+            && !PADDED_ALIKE.is_passed(edges, rows);
+        let quirks = quirks + if doubts_edges { 0 } else { edges };
         let junk_from = if quirks == 0 && (stretches == 0 || !ODD_TEXTS.is_reached(stretches, rows)) {
             Some(Oddity::Stretch)
         } else {
             ON_A_SECTOR_BY_CHANCE.is_passed(sectors, quirks + stretches).then_some(Oddity::Sector)
         };
         let must_be_valid = self.rarely_invalid(rows).filter(|_| file_is_damaged).map(|(field, _)| field).collect();
-        TextRules { junk_from, must_be_valid }
+        TextRules { junk_from, doubts_edges, must_be_valid }
     }
 }
 
@@ -169,8 +181,16 @@ impl TextCounts {
 pub struct TextRules {
     /// The least oddity that does.
     pub junk_from: Option<Oddity>,
+    /// [`Oddity::Edge`] does, and so all above it.
+    pub doubts_edges: bool,
     /// The fields in which any invalid text does.
     pub must_be_valid: Vec<usize>,
+}
+
+impl TextRules {
+    pub fn is_damage(&self, oddity: Oddity) -> bool {
+        self.junk_from.is_some_and(|from| oddity >= from) || (self.doubts_edges && oddity >= Oddity::Edge)
+    }
 }
 
 #[cfg(test)]

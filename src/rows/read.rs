@@ -192,7 +192,7 @@ impl<'a> RowReader<'a> {
             && !junk::is_clean(text, self.encoding)
         {
             let (oddity, start) = self.examine(cell, &payload.bytes, field, text);
-            if self.texts.junk_from.is_some_and(|from| oddity >= from || (near_damage && from == Oddity::Stretch)) {
+            if self.texts.is_damage(oddity) || (near_damage && self.texts.junk_from == Some(Oddity::Stretch)) {
                 (unknown.trusted, unknown.is_junk) = (start, true);
                 reading.doubt = Some("part of a text looks like zeros or noise written over it");
                 // With nothing else against them, the bytes may be the application's own, and stay.

@@ -23,7 +23,7 @@ pub struct Gap {
     pub was_leaf: bool,
     /// Its parent is in this tree only by a guess, so the page that it names is too.
     pub is_guessed: bool,
-    /// For its low and its high bound: it is at that edge of a cut-off piece, and reaches past its own page's keys.
+    /// Whether it is the first and whether the last pointer of a cut-off piece, so that no key bounds it on that side.
     pub is_at_edge: [bool; 2],
     /// It led to a sound page of the right kind, whose keys lie elsewhere.
     pub out_of_order: bool,

@@ -135,3 +135,23 @@ fn a_last_pointer_that_leads_to_a_freed_leaf_gives_no_complete_table() {
     assert!(unnoted(&truth, &files) > 900);
     assert!(!salvage(&files, |_, _| {}).0.complete);
 }
+
+#[test]
+fn a_table_that_has_only_grown_needs_no_notes_for_a_lost_first_leaf() {
+    let truth = after(Settings::with_page_size(4096), "", "SELECT 1");
+    let leaf = truth.layout.pages_of("t", PageKind::TableLeaf)[0];
+    let (report, _) = salvage(&without_freelist(&truth, &[truth.layout.roots["t"], leaf]), |_, _| {});
+    let table = &report.assessment.tables["t"];
+    assert_eq!((table.rows, table.noted_rows), (3_000 - truth.layout.page(leaf).cells as u64, 0));
+}
+
+#[test]
+fn a_whole_index_shows_which_cut_off_parents_are_live() {
+    let truth =
+        after(Settings::with_page_size(512), "CREATE INDEX i ON t(size)", "DELETE FROM t WHERE id BETWEEN 403 AND 603");
+    let mut lost = truth.layout.pages_of_kind(PageKind::FreelistTrunk);
+    lost.push(truth.layout.roots["t"]);
+    let (report, output) = salvage(&zeroed(&truth, &lost), |_, _| {});
+    assert!(report.complete, "{:?}", report.assessment.findings);
+    assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
+}

@@ -78,3 +78,23 @@ fn a_misdirected_write_does_not_keep_a_hot_journal_from_being_rolled_back() {
     assert_loss_is_named(&truth, &report, &output);
     assert!(has(&report, Code::JournalRolledBack));
 }
+
+#[test]
+fn a_destroyed_leaf_casts_no_doubt_on_the_commit_of_a_cold_journal() {
+    let truth = with_history("", "UPDATE t SET name = upper(name)", Ending::ColdJournal);
+    let (leaf, mut files) = (truth.layout.pages_of("t", PageKind::TableLeaf)[2], truth.files.clone());
+    files.main.as_mut().unwrap()[truth.layout.span(leaf)].fill(0);
+    let (report, output) = salvage(&files, |_, _| {});
+    assert_loss_is_named(&truth, &report, &output);
+    assert!(report.assessment.tables["t"].noted_rows <= truth.layout.page(leaf).cells as u64);
+}
+
+#[test]
+fn a_pointer_just_past_the_end_is_a_sign_of_a_slow_copy() {
+    let grow = "UPDATE t SET name = name || name WHERE rowid BETWEEN 100 AND 125";
+    let truth = with_history("", grow, Ending::Closed);
+    let (mut image, root) = (truth.older.clone(), truth.layout.span(truth.layout.roots["t"]));
+    image[root.clone()].copy_from_slice(&truth.image[root]);
+    let (report, _) = salvage(&Files::single(&image), |_, _| {});
+    assert!(has(&report, Code::Unsettled) && !report.complete, "{:?}", report.assessment.findings);
+}

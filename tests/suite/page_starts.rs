@@ -1,6 +1,6 @@
 //! Damage to the first bytes of a page, or to one sector, that leaves every pointer whole.
 
-use sqlite_rescue_testkit::{Files, PageKind, Truth};
+use sqlite_rescue_testkit::{Encoding, Files, PageKind, Settings, Truth};
 
 use crate::redundancy::{SERIES, ask, build, salvage};
 
@@ -38,4 +38,17 @@ fn a_deleted_cell_of_an_interior_page_does_not_replace_its_row() {
         "SELECT id || name FROM t WHERE id NOT IN (SELECT row_key FROM salvage_notes WHERE row_key NOT NULL)",
     );
     assert!(unnoted.len() > 280 && unnoted.iter().all(|row| true_rows.contains(row)));
+}
+
+#[test]
+fn texts_that_the_application_pads_or_divides_with_zeros_stay_as_they_are() {
+    let parts = "replace(printf('%.60c', 'x'), 'x', printf('%.*c', i % 40 + 1, 'a') || char(0, 0, 0, 0))";
+    let padded = (495..520).map(|len| format!("VALUES (printf('%.{len}c', 'x')), ('abc' || char(0, 0, 0, 0))"));
+    for rows in padded.chain([format!("{SERIES} SELECT {parts} FROM n")]) {
+        for encoding in [Encoding::Utf8, Encoding::Utf16le] {
+            let settings = Settings { encoding, ..Settings::with_page_size(1024) };
+            let truth = Truth::from_sql(settings, &format!("CREATE TABLE t(body TEXT); INSERT INTO t {rows}"));
+            assert!(salvage(&truth.files, |_, _| {}).0.complete, "{encoding:?}: {rows}");
+        }
+    }
 }

@@ -5,8 +5,9 @@ use foldhash::HashSet;
 use super::entries::Entries;
 use super::trust::{OpenPage, Trust};
 use crate::audit::PageAudit;
+use crate::rows::RowReader;
 use crate::survey::{Key, Pages, Placement, Survey, Tree, Unit};
-use crate::thresholds::LISTED_ON_A_LIVE_PAGE;
+use crate::thresholds::{LISTED_ON_A_LIVE_PAGE, OVERLAPS_OF_A_DROPPED_COPY};
 
 /// Whether a unit's first key follows the last of the unit before; `None` at either end of the tree.
 pub fn meets(pages: &Pages, tree: &Tree, at: usize) -> Option<bool> {
@@ -26,15 +27,16 @@ pub fn continues(pages: &Pages, tree: &Tree, overlapping: &HashSet<usize>, at: u
 /// run of such leaves can hold no more freed ones than the header counts.
 pub fn shown_live(survey: &Survey, audit: &PageAudit, tree: &Tree, overlapping: &HashSet<usize>) -> Vec<bool> {
     let pages = &survey.pages;
-    let is_unchanged = !pages.header.has_sound_settings()
-        && overlapping.is_empty()
-        && !tree.borrowed
-        && shows_no_deletion(survey, tree);
-    let doubts_parents = !overlapping.is_empty() || may_have_freed_parent(survey, audit, tree);
+    // Both are what freed pages leave: an older version of a leaf, or a pointer to a page that has another use by now.
+    let has_old_pages =
+        !overlapping.is_empty() || audit.gaps(tree.id).iter().any(|gap| gap.suggests_other_moment(survey));
+    let is_unchanged =
+        !pages.header.has_sound_settings() && !has_old_pages && !tree.borrowed && shows_no_deletion(survey, tree);
+    let doubts_parents = has_old_pages || may_have_freed_parent(pages, tree);
     let is_sure = |at: usize, unit: &Unit| match unit.placement {
         _ if pages.pager.is_mapped_as_child(unit.page) => true,
         Placement::Attached if tree.root == Some(pages.top_above(unit.page)) => true,
-        Placement::Attached | Placement::Grafted if !doubts_parents => true,
+        Placement::Attached | Placement::Grafted => !doubts_parents,
         // A trunk without leaves looks like a leaf that has lost its first bytes.
         _ if pages.damaged.contains_key(&unit.page) => is_unchanged && meets(pages, tree, at + 1) == Some(true),
         _ => is_unchanged,
@@ -54,46 +56,75 @@ pub fn shown_live(survey: &Survey, audit: &PageAudit, tree: &Tree, overlapping: 
 }
 
 /// Whether a page that was cut off with its children may have been freed with them, as many deleted rows leave one.
-/// Some of its children then have other uses, or the rowids break off between two pieces of the table.
-fn may_have_freed_parent(survey: &Survey, audit: &PageAudit, tree: &Tree) -> bool {
-    let pages = &survey.pages;
+/// The rowids then break off between two pieces of the table.
+fn may_have_freed_parent(pages: &Pages, tree: &Tree) -> bool {
     let breaks_off = |(at, pair): (usize, &[Unit])| {
         pages.top_above(pair[0].page) != pages.top_above(pair[1].page) && meets(pages, tree, at + 1) == Some(false)
     };
     // A lost root had two children, so a piece that has every row is the root of a table that was dropped.
     let ends = [tree.units.first(), tree.units.last()].map(|unit| unit.map(|unit| pages.top_above(unit.page)));
     let is_old_root = !tree.borrowed && tree.root.is_some() && ends[0] == ends[1] && ends[0] != tree.root;
-    is_old_root
-        || audit.gaps(tree.id).iter().any(|gap| gap.suggests_other_moment(survey))
-        || (tree.order.is_none() && tree.units.windows(2).enumerate().any(breaks_off))
+    is_old_root || (tree.order.is_none() && tree.units.windows(2).enumerate().any(breaks_off))
 }
 
-/// Whether no leaf of a table with rowids has a freeblock, or old cells or much room where its keys break off.
+/// Whether a table with rowids looks as if it had only ever grown.
 fn shows_no_deletion(survey: &Survey, tree: &Tree) -> bool {
+    let pages = &survey.pages;
+    // Emptying a table leaves its leaves as they were, and its rowids may go on from those of the last, half-filled one.
+    let has_its_start = tree.units.first().is_some_and(|unit| pages.summary(unit.page).first <= 1);
     let is_untouched = |(at, unit): (usize, &Unit)| {
-        let untouched = survey.pages.with_btree(unit.page, |page| {
+        let next = tree.units.get(at + 1).map(|next| next.page);
+        let next_cell = next.and_then(|next| pages.with_btree(next, |page| page.cell(0).map(|it| it.end - it.start)));
+        let untouched = pages.with_btree(unit.page, |page| {
             let gap = &page.bytes[page.pointer_array().end..page.header.content_start];
-            let is_filled = || gap.len() <= page.bytes.len() / 2 && gap.iter().all(|&byte| byte == 0);
-            Some(page.header.first_freeblock == 0 && (meets(&survey.pages, tree, at + 1) != Some(false) || is_filled()))
+            let largest = page.cells().map(|it| it.end - it.start).chain(next_cell).max().unwrap_or(0);
+            let is_full = next.is_none() || gap.len() < largest + size_of::<u16>();
+            let goes_on = meets(pages, tree, at + 1) != Some(false);
+            let is_clean = || {
+                (is_full || (has_its_start && gap.len() <= page.bytes.len() / 2)) && gap.iter().all(|&byte| byte == 0)
+            };
+            Some(page.header.first_freeblock == 0 && if goes_on { has_its_start || is_full } else { is_clean() })
         });
-        untouched.unwrap_or(true)
+        // A leaf that lies before its root took the place of a freed page, or is a dropped table's.
+        untouched.unwrap_or(true) && Some(unit.page) > tree.root
     };
     let is_defined = !survey.leftovers.unnamed.contains_key(&tree.id);
-    // Emptying a table leaves its leaves as they were, and its rowids may go on from theirs.
-    let has_its_start = tree.units.first().is_some_and(|unit| survey.pages.summary(unit.page).first <= 1);
-    // A leaf that lies before its root took the place of a freed page, or is a dropped table's.
-    let follows_its_root = tree.units.iter().all(|unit| Some(unit.page) > tree.root);
-    is_defined
-        && has_its_start
-        && follows_its_root
-        && tree.order.is_none()
-        && tree.units.iter().enumerate().all(is_untouched)
+    is_defined && tree.order.is_none() && tree.units.iter().enumerate().all(is_untouched)
+}
+
+/// Trusts the leaves that the indexes show to be live.
+pub fn trust_listed(reader: &RowReader<'_>, entries: &Entries, overlapping: usize, open: &mut [OpenPage]) {
+    let has_dropped_copy = OVERLAPS_OF_A_DROPPED_COPY.is_passed(overlapping, reader.tree.units.len());
+    if !has_dropped_copy && !reader.survey.pins.mixes_moments() {
+        trust_listed_pieces(reader, entries, open);
+        trust_listed_runs(reader, entries, open);
+    }
+}
+
+fn keys(reader: &RowReader<'_>, unit: &Unit) -> Vec<Key> {
+    let pages = &reader.survey.pages;
+    let Some((image, cells)) = pages.cells(unit.page) else { return Vec::new() };
+    unit.among(&cells).iter().filter_map(|cell| reader.tree.cell_key(pages, &image.bytes, cell)).collect()
+}
+
+/// A page that was freed with its children has deleted rows below it, which a whole index would show.
+fn trust_listed_pieces(reader: &RowReader<'_>, entries: &Entries, open: &mut [OpenPage]) {
+    let top = |page: &OpenPage| reader.survey.pages.top_above(page.unit.page);
+    let is_asked = |page: &OpenPage| {
+        let is_in_piece = page.unit.placement <= Placement::Grafted && Some(top(page)) != reader.tree.root;
+        entries.is_exhaustive && is_in_piece && matches!(page.trust, Trust::MayBeFreed { .. })
+    };
+    let has_deleted_row =
+        |page: &&OpenPage| is_asked(page) && keys(reader, &page.unit).iter().any(|key| !entries.has(key));
+    let freed: HashSet<_> = open.iter().filter(has_deleted_row).map(top).collect();
+    let is_live = |page: &&mut OpenPage| is_asked(page) && !freed.contains(&top(page));
+    open.iter_mut().filter(is_live).for_each(|page| page.trust = Trust::Own);
 }
 
 /// Trusts each run of leaves from where what is left of the indexes lists rows of two in a row.
 ///
 /// Neighbours are freed only when most rows of one of them have been deleted.
-pub fn trust_listed_runs(pages: &Pages, entries: &Entries, open: &mut [OpenPage]) {
+fn trust_listed_runs(reader: &RowReader<'_>, entries: &Entries, open: &mut [OpenPage]) {
     let (mut follows_live, mut follows_listed) = (false, false);
     for page in open {
         let (Trust::MayBeFreed { continues, .. }, true) = (page.trust, page.unit.placement <= Placement::Adopted)
@@ -101,11 +132,10 @@ pub fn trust_listed_runs(pages: &Pages, entries: &Entries, open: &mut [OpenPage]
             (follows_live, follows_listed) = (false, false);
             continue;
         };
-        let cells = pages.cells(page.unit.page).map(|(_, cells)| cells).unwrap_or_default();
-        let keys = || cells.iter().filter_map(|cell| cell.rowid.map(Key::Rowid));
-        let listed = keys().filter(|key| entries.has(key)).count();
-        let is_refuted = keys().any(|key| entries.rule_out(&key));
-        let is_listed = !is_refuted && listed > 0 && LISTED_ON_A_LIVE_PAGE.is_reached(listed, cells.len());
+        let keys = keys(reader, &page.unit);
+        let listed = keys.iter().filter(|key| entries.has(key)).count();
+        let is_refuted = keys.iter().any(|key| entries.rule_out(key));
+        let is_listed = !is_refuted && listed > 0 && LISTED_ON_A_LIVE_PAGE.is_reached(listed, keys.len());
         follows_live = continues && !is_refuted && (follows_live || (follows_listed && is_listed));
         follows_listed = is_listed;
         if follows_live {

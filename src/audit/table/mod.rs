@@ -31,7 +31,6 @@ use crate::format::PageNo;
 use crate::rows::{Reject, RowReader, SingleRow, TextRules};
 use crate::schema::ObjectId;
 use crate::survey::{Key, KeyRanges, Survey, Tree, Unit};
-use crate::thresholds::OVERLAPS_OF_A_DROPPED_COPY;
 use crate::words::counted;
 
 pub struct TableRows {
@@ -204,9 +203,7 @@ impl Checked {
         disputes.add_rivals(survey, pages, &table.settled);
         table.entries = entries.of_credible(survey, &indexes);
         table.indexes = indexes;
-        if !OVERLAPS_OF_A_DROPPED_COPY.is_passed(overlapping.len(), reader.tree.units.len()) {
-            live_leaves::trust_listed_runs(&survey.pages, &table.entries, &mut open);
-        }
+        live_leaves::trust_listed(&reader, &table.entries, overlapping.len(), &mut open);
         table.findings.extend(disputes.findings);
         if table.entries.overflowed {
             let message = "too many rows are lost for the indexes to be asked about each";

@@ -72,12 +72,14 @@ impl RowScan {
                     scan.totals.include(&totals);
                 } else {
                     scan.troubled.push(at);
-                    texts = TextCounts { odd: [0, texts.odd[1], texts.odd[2]], ..TextCounts::default() };
+                    texts = TextCounts { odd: texts.odd, ..TextCounts::default() };
+                    texts.odd[Oddity::Quirk as usize] = 0;
                 }
-                let worst =
-                    [Oddity::Sector, Oddity::Stretch, Oddity::Quirk].into_iter().find(|&it| texts.odd[it as usize] > 0);
+                let worst = [Oddity::Sector, Oddity::Stretch, Oddity::Edge, Oddity::Quirk]
+                    .into_iter()
+                    .find(|&it| texts.odd[it as usize] > 0);
                 // Beside damage, a quirk says nothing about what the application stores.
-                texts.odd[Oddity::Quirk as usize] *= u64::from(worst == Some(Oddity::Quirk));
+                texts.odd[Oddity::Quirk as usize] *= u64::from(worst <= Some(Oddity::Edge));
                 scan.odd.extend(worst.map(|worst| (at, worst, texts.invalid.keys().copied().collect())));
                 scan.texts.add(&texts);
             }
@@ -96,8 +98,7 @@ impl RowScan {
     /// Positions of the units whose rows must be read one by one.
     pub fn needs_care(&self, rules: &TextRules) -> HashSet<usize> {
         let is_damage = |(_, oddity, invalid): &&(usize, Oddity, Vec<usize>)| {
-            rules.junk_from.is_some_and(|from| *oddity >= from)
-                || invalid.iter().any(|it| rules.must_be_valid.contains(it))
+            rules.is_damage(*oddity) || invalid.iter().any(|it| rules.must_be_valid.contains(it))
         };
         self.odd.iter().filter(is_damage).map(|&(at, ..)| at).chain(self.troubled.iter().copied()).collect()
     }

@@ -6,8 +6,8 @@ use rayon::prelude::*;
 
 use super::{Case, ClaimLists, Evidence};
 use crate::schema::ObjectId;
+use crate::survey::Survey;
 use crate::survey::entries::{IndexView, look_up, samples};
-use crate::survey::{Placement, Survey, Unit};
 use crate::thresholds::{MOST_SAMPLES, SAMPLED_RECORDS};
 
 /// Each batch reads the indexes once, and takes memory for each of its cases.
@@ -81,11 +81,10 @@ fn ask_indexes(survey: &Survey, table_id: ObjectId, cases: &[Case], claims: &[(u
         let listed = view.listed(&survey.pages, &index.units, &rows.iter().flatten().map(|&(_, hash)| hash).collect());
         let hits = |rows: &[(Option<i64>, u64)]| rows.iter().filter(|(_, hash)| listed.contains(hash)).count();
         let knows_every_row = view.is_total && index.is_whole();
-        // An index that has lost pages still speaks against a page if it has other values for its rowids.
-        let unlisted = rows.iter().filter(|rows| !knows_every_row && hits(rows) == 0).flatten();
-        let is_live = |unit: &Unit| unit.placement <= Placement::Grafted || survey.should_be_live(unit.page);
-        let live: Vec<_> = index.units.iter().copied().filter(is_live).collect();
-        let others = view.listed_rowids(&survey.pages, &live, &unlisted.filter_map(|&(rowid, _)| rowid).collect());
+        // An index that has lost pages still speaks against a live page if it has other values for its rowids.
+        let unlisted = rows.iter().filter(|rows| !knows_every_row && survey.freelist.whole && hits(rows) == 0);
+        let rowids = unlisted.flatten().filter_map(|&(rowid, _)| rowid).collect();
+        let others = view.listed_rowids(&survey.pages, &index.units, &rowids);
         for (answer, rows) in answer.iter_mut().zip(&rows) {
             let (hits, has_other) =
                 (hits(rows), rows.iter().any(|(rowid, _)| rowid.is_some_and(|it| others.contains(&it))));

@@ -75,7 +75,7 @@ fn is_possible(claim: &Claim) -> bool {
     !claim.is_refuted() && !claim.has(Evidence::Copy)
 }
 
-/// Whether a leaf's rows differ in size by no more than a longer rowid does.
+/// Whether a leaf's rows differ in size by no more than a longer rowid does. So a leaf with one row counts too.
 pub fn has_rows_of_one_size(pages: &Pages, leaf: PageNo) -> bool {
     let sizes = pages.with_btree(leaf, |page| {
         let sizes = || page.cells().filter(|_| page.kind.is_leaf()).map(|cell| cell.end - cell.start);

@@ -60,7 +60,7 @@ pub fn decide(survey: &Survey, open: &mut Vec<Case>, lists: &mut ClaimLists) -> 
         state.sweep(open, TieBreak::by_resemblance);
     }
     open.sort_by_key(|case| survey.pages.summary(case.top).first);
-    // A table that has a piece's keys already is a surer guide than one that it continues, and gives the other neighbours.
+    // Overlaps are surer than continued rowids, so they decide first.
     state.sweep(open, TieBreak::by_lead_without_continuing);
     // Each piece placed is a neighbour for the next, so go up the keys and then down.
     for _ in 0..2 {
@@ -91,8 +91,8 @@ impl<'a> TieBreak<'a> {
     fn sweep(&mut self, open: &mut Vec<Case>, mut choose: impl FnMut(&mut Self, &mut Case) -> Choice) {
         open.retain_mut(|case| {
             let top = case.top;
-            let is_free = [End::First, End::Last].map(|end| !self.breaks.has_neighbour(case, end));
-            case.claims_mut().iter_mut().for_each(|claim| self.compare_keys(top, is_free, claim));
+            let is_unmet = [End::First, End::Last].map(|end| !self.breaks.has_neighbour(case, end));
+            case.claims_mut().iter_mut().for_each(|claim| self.compare_keys(top, is_unmet, claim));
             let choice = choose(self, case);
             self.lists.share(case);
             let Some((winner, is_guess)) = choice else { return true };
@@ -130,8 +130,8 @@ impl<'a> TieBreak<'a> {
         has_rival && self.may_lack_leaves && has_rows_of_one_size(&self.survey.pages, case.top)
     }
 
-    /// `is_free` says of each end that no open leaf meets it.
-    fn compare_keys(&mut self, top: PageNo, is_free: [bool; 2], claim: &mut Claim) {
+    /// `is_unmet` says of each end that no open leaf meets it.
+    fn compare_keys(&mut self, top: PageNo, is_unmet: [bool; 2], claim: &mut Claim) {
         let (survey, pages) = (self.survey, &self.survey.pages);
         let Some(tree) = survey.trees.get(claim.tree).filter(|tree| tree.is_table && tree.is_ordered()) else { return };
         let Some((first, last)) = tree.page_span(pages, top) else { return };
@@ -151,7 +151,7 @@ impl<'a> TieBreak<'a> {
         let clashes = !survey.pins.mixes_moments() && overlaps(&first, &last) && (is_leaf || leaves_overlap());
         claim.set(Evidence::Overlaps, clashes);
         let (before, after) = (end_before(&last), spans.range(&last..).next().map(|(start, _)| start));
-        let is_telling = |end: End| is_free[end as usize] && !self.breaks.is_shared(top, end, tree.id);
+        let is_telling = |end: End| is_unmet[end as usize] && !self.breaks.is_shared(top, end, tree.id);
         let follows = before.is_some_and(|end| end.abuts(&first)) && is_telling(End::First);
         let precedes = after.is_some_and(|start| last.abuts(start)) && is_telling(End::Last);
         claim.set(Evidence::Seamless, follows || precedes);
