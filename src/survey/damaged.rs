@@ -85,6 +85,20 @@ fn read_target(pages: &Pages, tree: &Tree, gap: &Gap, page: PageNo) -> Option<Fo
     Some(found)
 }
 
+/// Whether a table's damaged root still ends with its own rows, so that no page hung from it.
+pub fn was_only_leaf(pages: &Pages, tree: &Tree, root: PageNo) -> bool {
+    let may_be_leaf = matches!(pages.summary(root).look, Look::Other | Look::Damaged(PageKind::TableLeaf));
+    let suits = |_: &Cell, fields: &[Field]| tree.expected.fit_record(fields) >= Fit::Short;
+    let ends_with_rows = |found: FoundCells| match found.cells[..] {
+        [.., before, last] => before.cell.end == last.cell.start && last.cell.end == pages.pager.geometry.usable(),
+        _ => false,
+    };
+    may_be_leaf
+        && tree.kind() == TreeKind::Table
+        && !ends_as_an_interior_page(pages, root)
+        && read_page(pages, root, &[PageKind::TableLeaf], suits).is_some_and(ends_with_rows)
+}
+
 fn ends_as_an_interior_page(pages: &Pages, page: PageNo) -> bool {
     let (geometry, Some(image)) = (&pages.pager.geometry, pages.pager.page(page)) else { return false };
     let usable = &image.bytes[..geometry.usable()];

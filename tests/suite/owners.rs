@@ -387,7 +387,7 @@ fn like_tables_that_lose_interior_pages_and_leaves_swap_no_row_without_a_note() 
     let pages = |kind| ["a", "b"].map(|table| truth.layout.pages_of(table, kind));
     let ([a_parents, b_parents], [a_leaves, b_leaves]) = (pages(PageKind::TableInterior), pages(PageKind::TableLeaf));
     for step in 2..12 {
-        let parents = a_parents.iter().chain(&b_parents).enumerate().filter(|(at, _)| (step * 37 >> at) % 2 == 1);
+        let parents = a_parents.iter().chain(&b_parents).enumerate().filter(|(at, _)| ((step * 37) >> at) % 2 == 1);
         let leaves = a_leaves.iter().step_by(step + 3).chain(b_leaves.iter().skip(1).step_by(2 * step + 5));
         let lost: Vec<_> = parents.map(|(_, page)| page).chain(leaves).copied().collect();
         assert_eq!(swapped_rows(&zeroed(&truth, &lost)), [""; 0], "step {step}");
@@ -408,4 +408,20 @@ fn a_like_tables_leaves_beside_destroyed_ones_are_no_sign_of_a_shift() {
     let files = zeroed(&truth, &lost);
     assert!(!has(&salvage(&files, |_, _| {}).0, Code::BytesShifted));
     assert_eq!(swapped_rows(&files), [""; 0]);
+}
+
+#[test]
+fn a_root_that_still_ends_with_rows_has_no_claim_on_a_like_tables_leaves() {
+    let truth = build(&format!(
+        "CREATE TABLE a(id INTEGER PRIMARY KEY, name TEXT); CREATE TABLE b(id INTEGER PRIMARY KEY, name TEXT);
+         {SERIES} INSERT INTO a SELECT i, 'name ' || i || 'a' FROM n;
+         {SERIES} INSERT INTO b SELECT i, 'name ' || i || 'b' FROM n LIMIT 20"
+    ));
+    let mut files = zeroed(&truth, &[truth.layout.roots["a"]]);
+    files.main.as_mut().unwrap()[truth.layout.span(truth.layout.roots["b"])][..64].fill(0xa3);
+    let (report, output) = salvage(&files, |_, _| {});
+    assert_eq!(report.assessment.tables["a"].noted_rows, 0);
+    for rows in ["a", "b"].map(|table| format!("SELECT id || name FROM {table}")) {
+        assert_eq!(ask(&output, &rows), ask(&truth.image, &rows));
+    }
 }

@@ -10,7 +10,7 @@ use crate::format::{PageNo, limits};
 use crate::pager::MapEntry;
 use crate::schema::{ObjectId, Role};
 use crate::survey::shape::Shape;
-use crate::survey::{Bounds, Fit, Gap, Key, KeyRanges, Look, Pages, Survey, Tree, Use};
+use crate::survey::{Bounds, Fit, Gap, Key, KeyRanges, Look, Pages, Survey, Tree, Use, damaged};
 
 /// The places where trees can take orphans.
 #[derive(Default)]
@@ -57,7 +57,12 @@ impl Openings {
                 let copy = gap.target.filter(|page| survey.weighings.copies.contains_key(page));
                 gap.was_leaf && !gap.may_be_garbled && copy.is_some_and(is_misfit)
             };
-            let is_destroyed = |gap: &Gap| dead_leaf(gap).is_some_and(is_own) || is_written_over(gap);
+            let was_only_leaf = |gap: &Gap| {
+                let root = gap.target.filter(|&root| gap.parent.is_none() && !tree.borrowed && is_own(root));
+                root.is_some_and(|root| damaged::was_only_leaf(pages, tree, root))
+            };
+            let is_destroyed =
+                |gap: &Gap| dead_leaf(gap).is_some_and(is_own) || is_written_over(gap) || was_only_leaf(gap);
             let destroyed =
                 tree.gaps.iter().filter(|gap| !gap.is_guessed && is_destroyed(gap)).filter_map(Gap::own_keys);
             openings.destroyed.insert(tree.id, KeyRanges::new(destroyed.collect()));
