@@ -30,7 +30,7 @@ pub struct PageAudit {
     /// The pages from this one on are newer than the pointers that lack them.
     pub newer_from: Option<PageNo>,
     pub misfits: Misfits,
-    /// Bytes have shifted and a root is another tree's, so the shift may lie before any root.
+    /// Bytes have shifted and the pages still do not fit together, so the shift may lie before any root.
     pub doubts_roots: bool,
     /// Pages are in use past the end that the header gives.
     pub has_outgrown_header: bool,
@@ -131,7 +131,9 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
 
     let is_misplaced_root = |it: &JudgedGap| it.gap.parent.is_none() && it.reason == Code::PageMisplaced;
     let doubts_roots = !pages.pager.grid.is_regular()
-        && (!survey.catalog.moved_roots.is_empty() || gaps.values().flatten().any(is_misplaced_root));
+        && (!survey.catalog.moved_roots.is_empty()
+            || (survey.pins.mixes_moments() && pages.pager.grid.has_large_shift())
+            || gaps.values().flatten().any(is_misplaced_root));
 
     PageAudit {
         pins: pins(survey, first_conflict.filter(|_| misfits.if_several().is_some())),

@@ -132,6 +132,12 @@ impl Grid {
         matches!(self.segments[..], [Segment { first: PageNo::FIRST, offset: 0, .. }]) && self.patches.is_empty()
     }
 
+    /// Whether some page lies nearer to another's place than to its own, so that it could be taken for that one.
+    pub fn has_large_shift(&self) -> bool {
+        let size = u64::from(self.page_size.get());
+        self.segments.iter().any(|it| it.offset.abs_diff(it.first.index() as u64 * size) >= size / 2)
+    }
+
     pub fn page_count(&self) -> u32 {
         let listed = self.segments.last().map_or(0, |last| (last.first.get() - 1).saturating_add(last.count));
         self.patches.keys().next_back().map_or(listed, |page| listed.max(page.get()))

@@ -425,3 +425,15 @@ fn a_root_that_still_ends_with_rows_has_no_claim_on_a_like_tables_leaves() {
         assert_eq!(ask(&output, &rows), ask(&truth.image, &rows));
     }
 }
+
+#[test]
+fn a_page_removed_across_two_like_roots_swaps_no_row_without_a_note() {
+    let truth = build(&format!(
+        "CREATE TABLE a(id INTEGER PRIMARY KEY, name TEXT); CREATE TABLE b(id INTEGER PRIMARY KEY, name TEXT);
+         {SERIES} INSERT INTO a SELECT i, printf('%040da', i) FROM n LIMIT 35;
+         {SERIES} INSERT INTO b SELECT i, printf('%034db', i) FROM n LIMIT 60"
+    ));
+    let (mut image, start) = (truth.image.clone(), truth.layout.span(truth.layout.roots["a"]).start + 300);
+    image.drain(start..start + 1024);
+    assert_eq!(swapped_rows(&Files::single(&image)), [""; 0]);
+}
