@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use foldhash::HashSet;
+
 use super::{BtreePage, Cell, Field, Freeblock, PageKind, parse_fields};
 use crate::format::{FRAGMENT, Geometry, Image, u16_at, varint_len};
 
@@ -201,6 +203,15 @@ fn shows_deletions(usable: &[u8], kind: PageKind, chosen: &[Candidate]) -> bool 
     has_stale_pointer || chosen.iter().any(|it| it.maybe_freed)
 }
 
+/// The position behind the cells that touch an earlier copy of a row. They lie in the gap, even if an old freeblock's
+/// header seems to join them to the live cells.
+fn end_of_old_cells(chosen: &[Candidate]) -> usize {
+    let mut later = HashSet::default();
+    let copy = chosen.iter().rposition(|it| it.cell.rowid.is_some_and(|rowid| !later.insert(rowid)));
+    let is_apart = |pair: &[Candidate]| pair[0].cell.end + FRAGMENT < pair[1].cell.start;
+    copy.and_then(|copy| Some(copy + 1 + chosen[copy..].windows(2).position(is_apart)?)).unwrap_or(0)
+}
+
 /// For each cell, whether pointers lead into the middle of the cells in its unbroken run. Then the run is another page's,
 /// and a pointer that does fit is no proof. One such pointer can be a changed byte.
 fn in_foreign_run(page: &BtreePage<'_>, chosen: &[Candidate], seams: &[bool]) -> Vec<bool> {
@@ -237,6 +248,7 @@ fn judge(
     let start_after = |at: usize| chosen.get(at + 1).map_or(usable.len(), |next| next.cell.start);
     let seams: Vec<_> = chosen.iter().enumerate().map(|(at, it)| abuts(it.cell.end, start_after(at))).collect();
     let run_start = seams.iter().rposition(|seam| !seam).map_or(0, |at| at + 1);
+    let run_start = run_start.max(if page.is_none() { end_of_old_cells(chosen) } else { 0 });
 
     let shows_deletions = page.is_none() && shows_deletions(usable, kind, chosen);
     let is_foreign = page.map(|page| in_foreign_run(page, chosen, &seams)).unwrap_or_default();

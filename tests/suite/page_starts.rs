@@ -52,3 +52,21 @@ fn texts_that_the_application_pads_or_divides_with_zeros_stay_as_they_are() {
         }
     }
 }
+
+#[test]
+fn old_cells_beside_a_copy_of_a_live_row_have_a_note() {
+    let fill = |rows| {
+        let table = "CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT)";
+        build(&format!("{table}; {SERIES} INSERT INTO t SELECT i, printf('%020d', i) FROM n WHERE {rows}"))
+    };
+    const CELL: usize = 25;
+    let (older, truth) = (fill("i <= 9"), fill("i <= 4 OR i BETWEEN 9 AND 12"));
+    let (mut files, end) = (with_zeros(&truth, &[2], 0..64), truth.layout.span(2).end);
+    // Rows 9 to 5 as they once lay, and the header of a freeblock that reached to where the live cells now start.
+    let (image, freeblock) = (files.main.as_mut().unwrap(), end - 8 * CELL - 100);
+    image[freeblock - 5 * CELL..freeblock].copy_from_slice(&older.image[end - 9 * CELL..end - 4 * CELL]);
+    image[freeblock + 3] = 100;
+    let (_, output) = salvage(&files, |_, _| {});
+    let unnoted = "SELECT id || '' FROM t WHERE id NOT IN (SELECT row_id FROM salvage_notes WHERE row_id NOT NULL)";
+    assert_eq!(ask(&output, unnoted), ["1", "2", "3", "4", "9", "10", "11"]);
+}
