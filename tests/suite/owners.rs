@@ -437,3 +437,26 @@ fn a_page_removed_across_two_like_roots_swaps_no_row_without_a_note() {
     image.drain(start..start + 1024);
     assert_eq!(swapped_rows(&Files::single(&image)), [""; 0]);
 }
+
+#[test]
+fn one_shared_key_does_not_take_a_leaf_from_between_its_neighbours() {
+    let truth = build(&format!(
+        "CREATE TABLE a(id INTEGER PRIMARY KEY, name TEXT); CREATE TABLE b(id INTEGER PRIMARY KEY, name TEXT);
+         CREATE INDEX by_name ON a(name);
+         {SERIES} INSERT INTO a SELECT i, printf('%0*da', 30 + i % 7, i) FROM n LIMIT 120;
+         {SERIES} INSERT INTO b SELECT i, printf('%0*db', 70 + i % 5, i) FROM n LIMIT 120"
+    ));
+    let leaves = truth.layout.pages_of("a", PageKind::TableLeaf);
+    let key = leaves[..2].iter().map(|&leaf| truth.layout.page(leaf).cells).sum::<usize>() as u8;
+    // The nearest key of `b` above the second leaf's last rowid becomes that rowid, and `b` loses its leaves.
+    let mut files = zeroed(&truth, &[truth.layout.roots["a"]]);
+    let image = files.main.as_mut().unwrap();
+    let root = &mut image[truth.layout.span(truth.layout.roots["b"])];
+    let cells = usize::from(root[4]);
+    let mut keys =
+        (0..cells).map(|cell| usize::from(u16::from_be_bytes([root[12 + 2 * cell], root[13 + 2 * cell]])) + 4);
+    let at = keys.find(|&at| root[at] >= key).unwrap();
+    root[at] = key;
+    image.truncate(truth.layout.span(truth.layout.pages_of("b", PageKind::TableLeaf)[0]).start);
+    assert_eq!(swapped_rows(&files), [""; 0]);
+}

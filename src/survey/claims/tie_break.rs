@@ -61,7 +61,7 @@ pub fn decide(survey: &Survey, open: &mut Vec<Case>, lists: &mut ClaimLists) -> 
     }
     open.sort_by_key(|case| survey.pages.summary(case.top).first);
     // Overlaps are surer than continued rowids, so they decide first.
-    state.sweep(open, TieBreak::by_lead_without_continuing);
+    state.sweep(open, TieBreak::by_overlaps);
     // Each piece placed is a neighbour for the next, so go up the keys and then down.
     for _ in 0..2 {
         state.sweep(open, TieBreak::by_clear_lead);
@@ -157,9 +157,10 @@ impl<'a> TieBreak<'a> {
         claim.set(Evidence::Seamless, follows || precedes);
     }
 
-    fn by_lead_without_continuing(&mut self, case: &mut Case) -> Choice {
-        case.claims_mut().iter_mut().for_each(|claim| claim.set(Evidence::Seamless, false));
-        self.by_clear_lead(case)
+    fn by_overlaps(&mut self, case: &mut Case) -> Choice {
+        let is_ruled_out = |claim: &&Claim| claim.has(Evidence::Overlaps) || claim.is_refuted();
+        let left = case.claims.len() - case.claims.iter().filter(is_ruled_out).count();
+        self.by_clear_lead(case).filter(|_| left == 1)
     }
 
     fn by_clear_lead(&mut self, case: &mut Case) -> Choice {
