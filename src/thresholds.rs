@@ -78,7 +78,7 @@ pub const JUNK_STRETCH: usize = 16;
 
 /// Rows of a page that an index must list for the page to be live. A stale index remembers only a few deleted rows.
 pub const LISTED_ON_A_LIVE_PAGE: Share = Share(1, 3);
-/// Leaves with rivals for their keys that show an older copy of a table, whose rowids the index lists as well.
+/// Overlapping leaves from which a dropped copy of the table is suspected. The index lists that copy's rowids too.
 pub const OVERLAPS_OF_A_DROPPED_COPY: Share = Share(1, 4);
 /// Rows that an index of two moments lacks before that shows a leaf of its own overwritten, and not the rows deleted.
 pub const ENTRIES_OF_A_LOST_LEAF: usize = 64;
@@ -88,7 +88,7 @@ pub const OLD_ROWIDS: Share = Share(3, 4);
 pub const ODD_TEXTS: Share = Share(1, 20);
 /// Odd texts that may meet a sector's edge by chance, in a table full of them.
 pub const ON_A_SECTOR_BY_CHANCE: Share = Share(1, 4);
-/// Rows with zeros at the same edge from which that is the application's padding. Damage spoils fewer.
+/// If more rows than this have zeros at the edge of a page or sector, the application pads them. Damage spoils fewer.
 pub const PADDED_ALIKE: Share = Share(1, 2);
 /// Faulty bytes that set a stretch of noise apart from the binary headers that applications put in text.
 pub const FAULTS_IN_NOISE: usize = 4;

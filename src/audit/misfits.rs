@@ -9,7 +9,7 @@ use crate::survey::{Look, Pages, Survey, Tree, Use};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Misfits {
-    /// Sound pages lie past the end that it gives, or it counts pages that are absent and that nothing needs.
+    /// B-tree or overflow pages lie past the end that it gives, or it counts absent pages that nothing needs.
     header: bool,
     /// It lists a page in use, or leaves out a table's leaf or overflow page that no tree has.
     freelist: bool,

@@ -203,8 +203,8 @@ fn shows_deletions(usable: &[u8], kind: PageKind, chosen: &[Candidate]) -> bool 
     has_stale_pointer || chosen.iter().any(|it| it.maybe_freed)
 }
 
-/// The position behind the cells that touch an earlier copy of a row. They lie in the gap, even if an old freeblock's
-/// header seems to join them to the live cells.
+/// The position of the first cell that can be live, if a rowid is there twice. The older copy and the cells that touch it
+/// lie in unused space, even if an old freeblock's header seems to join them to the live cells.
 fn end_of_old_cells(chosen: &[Candidate]) -> usize {
     let mut later = HashSet::default();
     let copy = chosen.iter().rposition(|it| it.cell.rowid.is_some_and(|rowid| !later.insert(rowid)));

@@ -23,7 +23,7 @@ pub struct Gap {
     pub was_leaf: bool,
     /// Its parent is in this tree only by a guess, so the page that it names is too.
     pub is_guessed: bool,
-    /// Whether it is the first and whether the last pointer of a cut-off piece, so that no key bounds it on that side.
+    /// `[low, high]`: whether that bound is only the outer bound of a cut-off piece, and no key of the gap's parent.
     pub is_at_edge: [bool; 2],
     /// It led to a sound page of the right kind, whose keys lie elsewhere.
     pub out_of_order: bool,

@@ -121,7 +121,7 @@ fn trust_listed_pieces(reader: &RowReader<'_>, entries: &Entries, open: &mut [Op
     open.iter_mut().filter(is_live).for_each(|page| page.trust = Trust::Own);
 }
 
-/// Trusts each run of leaves from where what is left of the indexes lists rows of two in a row.
+/// Once the indexes list rows of two neighbouring leaves, trusts the second and the leaves that continue it.
 ///
 /// Neighbours are freed only when most rows of one of them have been deleted.
 fn trust_listed_runs(reader: &RowReader<'_>, entries: &Entries, open: &mut [OpenPage]) {
