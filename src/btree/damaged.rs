@@ -5,8 +5,6 @@
 
 use std::ops::Range;
 
-use foldhash::HashSet;
-
 use super::{BtreePage, Cell, Field, Freeblock, PageKind, parse_fields};
 use crate::format::{FRAGMENT, Geometry, Image, u16_at, varint_len};
 
@@ -159,12 +157,18 @@ fn drop_freed(usable: &[u8], chosen: &mut Vec<Candidate>, free: &mut Vec<Range<u
     };
     let (mut found, mut doubted) = (Vec::new(), Vec::new());
     let (mut from, mut cells_before) = (0, 0);
-    for (start, end) in chosen.iter().map(|it| (it.cell.start, it.cell.end)).chain([(usable.len(), usable.len())]) {
+    let spans = chosen.iter().map(|it| (it.cell.start, it.cell.end)).chain([(usable.len(), usable.len())]);
+    for (at, (start, end)) in spans.enumerate() {
         let block = (from..start)
             .filter_map(|at| Freeblock::parse(usable, at))
             .find(|block| starts_cell(block.end) && has_no_live_cell(block));
+        // The one cell that its header has spoilt lies between its neighbours' rowids.
+        let goes_on = || {
+            let [before, first] = [at.checked_sub(1), Some(at)].map(|at| chosen.get(at?)?.cell.rowid);
+            before.zip(first).is_none_or(|(before, first)| before.abs_diff(first) <= 2)
+        };
         match block.filter(|block| !covers(free, block.start)) {
-            Some(block) if block.end <= start || (block.start <= from + FRAGMENT && cells_before >= 2) => {
+            Some(block) if block.end <= start || (block.start <= from + FRAGMENT && cells_before >= 2 && goes_on()) => {
                 found.push(block.start..block.end);
                 from = block.end;
             }
@@ -203,13 +207,18 @@ fn shows_deletions(usable: &[u8], kind: PageKind, chosen: &[Candidate]) -> bool 
     has_stale_pointer || chosen.iter().any(|it| it.maybe_freed)
 }
 
-/// The position of the first cell that can be live, if a rowid is there twice. The older copy and the cells that touch it
-/// lie in unused space, even if an old freeblock's header seems to join them to the live cells.
-fn end_of_old_cells(chosen: &[Candidate]) -> usize {
-    let mut later = HashSet::default();
-    let copy = chosen.iter().rposition(|it| it.cell.rowid.is_some_and(|rowid| !later.insert(rowid)));
-    let is_apart = |pair: &[Candidate]| pair[0].cell.end + FRAGMENT < pair[1].cell.start;
-    copy.and_then(|copy| Some(copy + 1 + chosen[copy..].windows(2).position(is_apart)?)).unwrap_or(0)
+/// On a page without a header, the position of the first cell from which the cells surely go on to the page's end.
+///
+/// Unused space keeps old cells, and the headers of freeblocks that once joined them to the live ones, so a freeblock
+/// joins nothing. Old or shifted cells can also meet live ones by chance, but their rowids then do not.
+fn start_of_last_run(image: &Image<'_>, chosen: &[Candidate]) -> usize {
+    let is_apart = |pair: &[Candidate]| {
+        let (cell, next) = (pair[0].cell, pair[1].cell);
+        let skips_rowids = cell.rowid.zip(next.rowid).is_some_and(|(a, b)| a.abs_diff(b) != 1);
+        let loose_bytes = next.start - cell.end;
+        loose_bytes > FRAGMENT || (skips_rowids && (loose_bytes > 0 || !image.doubt.is_empty()))
+    };
+    chosen.windows(2).rposition(is_apart).map_or(0, |at| at + 1)
 }
 
 /// For each cell, whether pointers lead into the middle of the cells in its unbroken run. Then the run is another page's,
@@ -248,7 +257,7 @@ fn judge(
     let start_after = |at: usize| chosen.get(at + 1).map_or(usable.len(), |next| next.cell.start);
     let seams: Vec<_> = chosen.iter().enumerate().map(|(at, it)| abuts(it.cell.end, start_after(at))).collect();
     let run_start = seams.iter().rposition(|seam| !seam).map_or(0, |at| at + 1);
-    let run_start = run_start.max(if page.is_none() { end_of_old_cells(chosen) } else { 0 });
+    let run_start = run_start.max(if page.is_none() { start_of_last_run(image, chosen) } else { 0 });
 
     let shows_deletions = page.is_none() && shows_deletions(usable, kind, chosen);
     let is_foreign = page.map(|page| in_foreign_run(page, chosen, &seams)).unwrap_or_default();

@@ -53,20 +53,33 @@ fn texts_that_the_application_pads_or_divides_with_zeros_stay_as_they_are() {
     }
 }
 
-#[test]
-fn old_cells_beside_a_copy_of_a_live_row_have_a_note() {
+/// The rows without a note, and all rows, of a leaf that has lost its header. Its unused space holds `old` rows, then
+/// the header of a freeblock that once reached `enclosed` cells far into where the live ones now lie.
+fn salvage_beside_old_cells(old: &str, enclosed: usize) -> [String; 2] {
+    const CELL: usize = 25;
+    const UNUSED: usize = 100;
     let fill = |rows| {
         let table = "CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT)";
         build(&format!("{table}; {SERIES} INSERT INTO t SELECT i, printf('%020d', i) FROM n WHERE {rows}"))
     };
-    const CELL: usize = 25;
-    let (older, truth) = (fill("i <= 9"), fill("i <= 4 OR i BETWEEN 9 AND 12"));
+    let (older, truth) = (fill(old), fill("i <= 4 OR i BETWEEN 9 AND 12"));
     let (mut files, end) = (with_zeros(&truth, &[2], 0..64), truth.layout.span(2).end);
-    // Rows 9 to 5 as they once lay, and the header of a freeblock that reached to where the live cells now start.
-    let (image, freeblock) = (files.main.as_mut().unwrap(), end - 8 * CELL - 100);
-    image[freeblock - 5 * CELL..freeblock].copy_from_slice(&older.image[end - 9 * CELL..end - 4 * CELL]);
-    image[freeblock + 3] = 100;
+    let (image, freeblock) = (files.main.as_mut().unwrap(), end - 8 * CELL - UNUSED);
+    image[freeblock - 5 * CELL..freeblock].copy_from_slice(&older.image[end - 5 * CELL..end]);
+    image[freeblock + 2..freeblock + 4].copy_from_slice(&((UNUSED + enclosed * CELL) as u16).to_be_bytes());
     let (_, output) = salvage(&files, |_, _| {});
-    let unnoted = "SELECT id || '' FROM t WHERE id NOT IN (SELECT row_id FROM salvage_notes WHERE row_id NOT NULL)";
-    assert_eq!(ask(&output, unnoted), ["1", "2", "3", "4", "9", "10", "11"]);
+    let unnoted = "id NOT IN (SELECT row_id FROM salvage_notes WHERE row_id NOT NULL)";
+    [unnoted, "true"].map(|rows| ask(&output, &format!("SELECT id || '' FROM t WHERE {rows}")).join(" "))
+}
+
+#[test]
+fn old_cells_that_an_old_freeblock_joins_to_the_live_ones_have_a_note() {
+    for old in ["i BETWEEN 5 AND 9", "i BETWEEN 20 AND 24"] {
+        assert_eq!(salvage_beside_old_cells(old, 0)[0], "1 2 3 4 9 10 11", "{old}");
+    }
+}
+
+#[test]
+fn live_cells_inside_an_old_freeblock_come_back() {
+    assert_eq!(salvage_beside_old_cells("i BETWEEN 20 AND 24", 8), ["", "1 2 3 4 9 10 11 12 20 21 22 23 24"]);
 }
