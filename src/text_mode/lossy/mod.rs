@@ -84,7 +84,8 @@ impl Puzzle {
     pub fn pages_of_other_length(&self) -> Vec<usize> {
         let size = self.rules.geometry.page_size.bytes();
         let differs = |pair: &[Start]| {
-            pair[0].is_btree && self.text.saved_len(pair[0].point.symbol..pair[1].point.symbol) != size
+            let is_measured = pair[0].is_btree && pair.iter().all(Start::is_sure);
+            is_measured && self.text.saved_len(pair[0].point.symbol..pair[1].point.symbol) != size
         };
         self.starts.windows(2).enumerate().filter(|(_, pair)| differs(pair)).map(|(index, _)| index).collect()
     }
