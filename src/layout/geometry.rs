@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use super::anchors::{could_start_page, find_offsets};
 use crate::btree::{BtreePage, header_offset};
-use crate::format::{ByteSource, Geometry, HEADER_LEN, Header, PageNo, PageSize};
+use crate::format::{ByteSource, FRAGMENT, Geometry, HEADER_LEN, Header, PageNo, PageSize};
 use crate::pager::Logs;
 use crate::source::Source;
 use crate::wal::Wal;
@@ -46,7 +46,9 @@ impl Votes {
             let smaller = PageSize::all().filter(|&other| other < size);
             smaller.filter_map(|other| Geometry::new(other, likely_reserved)).any(|it| tiles_under(&it))
         };
-        let unused = unused.filter(|_| !tiles_if_smaller());
+        // Up to three loose bytes can lie behind the last cell.
+        let unused = unused.filter(|_| !tiles_if_smaller()).into_iter();
+        let unused = unused.flat_map(|it| (it.saturating_sub(FRAGMENT as u8)..=it).rev());
         // The size of a cell that overflows depends on the very number that is sought, which other pages may have shown.
         let shown = self.bytes.range((size, 0)..=(size, u8::MAX)).max_by_key(|&(_, bytes)| bytes);
         let shown = shown.map(|(&(_, reserved), _)| reserved);

@@ -93,7 +93,9 @@ fn compare_headers(main: &Pager, wal: &Wal) -> Headers {
     } else if logged.is_some_and(|logged| schemas_differ(main, &image, &logged)) {
         Headers::Hint(Objection::OTHER_SCHEMA)
     } else if theirs.has_sound_layout() && theirs.reserved() != ours.reserved() {
-        Headers::Hint(Objection::OTHER_LAYOUT)
+        // Its pages cannot even be read, unless those of the main file are laid out as they are.
+        let is_readable = theirs.reserved() == main.geometry.reserved();
+        (if is_readable { Headers::Hint } else { Headers::Contradict })(Objection::OTHER_LAYOUT)
     } else if theirs.schema_cookie() < ours.schema_cookie() {
         Headers::Hint(Objection::outdated(OLDER))
     } else {
