@@ -16,7 +16,7 @@ use crate::thresholds::{COMPARED_RECORDS, MOST_EXAMINED};
 
 /// A live page for which the pointers have no place.
 pub fn page_of_another_moment(survey: &Survey) -> Option<PageNo> {
-    [overlap, unexplained_orphan, reused_free_page, outgrown_pointer, used_and_free]
+    [overlap, unexplained_orphan, reused_free_page, outgrown_pointer, used_and_free, given_out_twice]
         .into_iter()
         .find_map(|sign| sign(survey))
 }
@@ -117,6 +117,23 @@ fn used_and_free(survey: &Survey) -> Option<PageNo> {
     let is_unowned =
         |page| !pages.ownership(page).listed_free && matches!(pages.usage(page), Use::Unowned | Use::Stale);
     used.next().copied().filter(|_| used.next().is_some() || !pages.all().any(is_unowned))
+}
+
+/// A page to which one table points, with records that fit only another, which has some of their keys.
+fn given_out_twice(survey: &Survey) -> Option<PageNo> {
+    let pages = &survey.pages;
+    let is_anothers = |&page: &PageNo| {
+        let Some(fragment) = Fragment::at(pages, page) else { return false };
+        let mut tables = survey.trees.iter().filter(|tree| survey.holds_data(tree.id) && tree.is_ordered());
+        tables.any(|tree| {
+            let has_key = |row: &Sample| row.key(tree).is_some_and(|key| tree.find(pages, &key).is_some());
+            tree.expected.fit_shape(&fragment.shape) == Fit::Good
+                && samples(pages, page, COMPARED_RECORDS).iter().any(has_key)
+        })
+    };
+    let is_live_child = |page: &PageNo| !pages.ownership(*page).listed_free && pages.ownership(*page).parent.is_some();
+    let misfits = survey.weighings.misfits.iter().copied().filter(|_| survey.catalog.is_whole);
+    misfits.filter(is_live_child).take(MOST_EXAMINED).find(is_anothers)
 }
 
 fn unexplained_orphan(survey: &Survey) -> Option<PageNo> {

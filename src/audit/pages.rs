@@ -36,6 +36,8 @@ pub struct PageAudit {
     pub has_outgrown_header: bool,
     /// The freelist is at fault, or pages are neither in use nor free.
     pub has_stray_pages: bool,
+    /// Some tree has taken pages that no pointer leads to.
+    has_cut_off_pages: bool,
     /// Something is wrong with the pages or the header.
     pub shows_damage: bool,
     /// All but those of the tables' gaps, whose weight depends on what the indexes say.
@@ -53,6 +55,15 @@ impl PageAudit {
         self.maybe_freed.is_empty()
             || !self.maybe_freed.contains(&survey.pages.top_above(page))
             || survey.pages.pager.is_mapped_as_child(page)
+    }
+
+    /// A lone leaf whose number is in doubt may have taken the place of its parent, whose other children are then left
+    /// over, or have gone to another tree.
+    pub fn doubtful_root(&self, survey: &Survey, tree: &Tree) -> Option<PageNo> {
+        let pager = &survey.pages.pager;
+        let is_misnumbered = |root: &PageNo| !pager.is_numbered_surely(*root) || !pager.grid.doubt(*root).is_empty();
+        let has_spare_pages = self.has_stray_pages || self.has_cut_off_pages;
+        tree.root.filter(|root| has_spare_pages && tree.is_lone_leaf() && is_misnumbered(root))
     }
 
     pub fn gaps(&self, tree: ObjectId) -> &[JudgedGap] {
@@ -151,6 +162,8 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
         doubts_roots,
         has_outgrown_header: pages.stated_count.is_some_and(|stated| stated < last_page),
         has_stray_pages,
+        has_cut_off_pages: (survey.trees.iter().filter(|tree| !tree.is_whole()))
+            .any(|tree| tree.units.iter().any(|unit| unit.placement != Placement::Attached)),
         findings,
     }
 }

@@ -10,6 +10,8 @@ use crate::thresholds::MOST_EXAMINED;
 pub struct Rivals {
     /// Pages with records that are not free, and that no table took, or only by a guess.
     pub left_over: Vec<PageNo>,
+    /// Pages that a table took although no pointer led to them, or none that went unquestioned.
+    pub weighed: Vec<PageNo>,
     /// Pages that one tree has and a table's pointer names too, as when two writers have each given them out.
     pub wanted_twice: HashSet<PageNo>,
     /// Pages that the journal's transaction has changed, if nothing settles whether it committed.
@@ -23,6 +25,7 @@ impl Rivals {
         let anothers = named.filter(|&(tree, page)| survey.pages.ownership(page).owner().is_some_and(|it| it != tree));
         Self {
             left_over: left_over_pages(survey),
+            weighed: weighed_pages(survey),
             wanted_twice: anothers.map(|(_, page)| page).collect(),
             undecided: undecided_pages(&survey.pages.pager),
         }
@@ -43,6 +46,14 @@ fn left_over_pages(survey: &Survey) -> Vec<PageNo> {
     };
     let guessed = units.filter(|unit| is_unsure(unit.placement, unit.page) && unit.cell().is_none());
     pages.all().filter(is_left_over).chain(guessed.map(|unit| unit.page)).take(MOST_EXAMINED).collect()
+}
+
+fn weighed_pages(survey: &Survey) -> Vec<PageNo> {
+    let tables = survey.trees.iter().filter(|tree| survey.holds_data(tree.id));
+    let units = tables.flat_map(|tree| &tree.units).filter(|unit| unit.cell().is_none());
+    let weighed =
+        units.filter(|unit| unit.placement != Placement::Attached || survey.weighings.claims.contains_key(&unit.page));
+    weighed.map(|unit| unit.page).take(MOST_EXAMINED).collect()
 }
 
 fn undecided_pages(pager: &Pager) -> HashSet<PageNo> {

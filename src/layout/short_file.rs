@@ -1,12 +1,14 @@
 //! A file that ends inside a page may have lost its end, or as many bytes from anywhere before.
 
+use super::anchors::could_start_page;
 use super::placement::Likeness;
 use super::{Look, Summary};
+use crate::btree::{BtreePage, header_offset};
 use crate::format::{ByteSource, HEADER_LEN, Header, PageNo};
 use crate::pager::Pager;
 
-/// Doubts the overflow pages behind the last page that plainly starts in its place. Unlike a b-tree page, they do not
-/// show whether bytes were removed from them.
+/// Doubts the bytes behind the last header that is plainly in its place, be it a page's or a cell's. Unlike a b-tree
+/// page, an overflow page does not show whether bytes were removed from it.
 pub fn doubt_last_pages(pager: Pager, summaries: &[Summary]) -> Pager {
     let (file, size) = (pager.main(), u64::from(pager.geometry.page_size.get()));
     let is_short = Header::new(&file.read(0, HEADER_LEN)).byte_count().is_some_and(|stated| file.size() < stated);
@@ -18,14 +20,21 @@ pub fn doubt_last_pages(pager: Pager, summaries: &[Summary]) -> Pager {
     let mut doubted = Vec::new();
     for (index, summary) in summaries.iter().enumerate().rev() {
         let page = PageNo::from_index(index);
-        let starts_at = |offset: u64| {
-            let start = file.read(offset, 2 * size_of::<u32>());
-            Likeness::of_link(&start, index as i64, summaries.len() as i64) >= Likeness::NearbyLink
-        };
+        let likeness =
+            |offset| Likeness::of_link(&file.read(offset, 2 * size_of::<u32>()), index as i64, summaries.len() as i64);
+        let starts_at = |offset| likeness(offset) >= Likeness::NearbyLink;
         let is_in_place = match summary.look {
-            Look::Sound(_) | Look::Damaged(_) | Look::PointerMap => true,
+            Look::Sound(_) => {
+                let is_next_lost = pager.grid.offset(page).is_some_and(|at| likeness(at + size) == Likeness::None);
+                let last_cell = with_btree(&pager, page, |it| it.pointers().max().filter(|_| it.kind.has_records()));
+                let is_cut_into = is_next_lost && index + 2 < summaries.len();
+                doubted.extend(last_cell.filter(|_| is_cut_into).map(|start| (page, start)));
+                true
+            }
+            Look::PointerMap => true,
+            Look::Damaged(_) => with_btree(&pager, page, |it| could_start_page(it).then_some(())).is_some(),
             Look::Other => {
-                doubted.push(page);
+                doubted.push((page, 0));
                 pager.grid.offset(page).is_some_and(|at| starts_at(at) && !starts_at(at.saturating_sub(lacking)))
             }
             _ => false,
@@ -35,4 +44,8 @@ pub fn doubt_last_pages(pager: Pager, summaries: &[Summary]) -> Pager {
         }
     }
     pager.regridded(pager.grid.doubting(doubted))
+}
+
+fn with_btree<T>(pager: &Pager, page: PageNo, read: impl FnOnce(&BtreePage<'_>) -> Option<T>) -> Option<T> {
+    read(&BtreePage::parse(&pager.page(page)?.bytes, header_offset(page), &pager.geometry)?)
 }

@@ -46,6 +46,8 @@ struct Places {
     first_best: i64,
     chosen: i64,
     last: i64,
+    /// The first of those that lies behind a page which may hold the shift.
+    first_after_damage: Option<i64>,
     /// How much better they score than the latest place that was tried.
     gain: i64,
 }
@@ -107,6 +109,8 @@ impl Placer<'_> {
                 let lacks_page = places.first_best < end || self.pointers.lead_to(PageNo::from_index(end as usize));
                 numbering.unsure.push(places.first..end);
                 numbering.may_be_cut.push(places.first_best - 1..end - i64::from(!lacks_page));
+            } else if pages < 0 {
+                numbering.unsure.extend(places.first_after_damage.map(|place| place..end));
             }
         }
     }
@@ -139,7 +143,14 @@ impl Placer<'_> {
     /// Scores the places in the last run, from `latest` down, for a shift of so many `pages`.
     fn best_places(&self, numbering: &Numbering, pages: i64, latest: i64) -> Places {
         let Some((run, earlier)) = numbering.runs.split_last() else {
-            return Places { first: latest, first_best: latest, chosen: latest, last: latest, gain: 0 };
+            return Places {
+                first: latest,
+                first_best: latest,
+                chosen: latest,
+                last: latest,
+                first_after_damage: None,
+                gain: 0,
+            };
         };
         // A run that began with a shift by part of a page may have had the wrong number from its start.
         let may_vanish = earlier.last().is_some_and(|before| {
@@ -147,13 +158,13 @@ impl Placer<'_> {
         });
         let offset = |position: i64| u64::try_from(run.base + position * self.size()).unwrap_or(0);
         let score = |at: i64, position: i64| self.pointers.score(offset(at), PageNo::from_index(position as usize));
+        let signs_of_cut = |place: i64| self.signs_of_cut(offset(place - 1), place - 1, pages);
         let (mut total, mut best, mut scores) = (0, 0, Vec::new());
         for place in (run.first + i64::from(!may_vanish)..=latest).rev() {
             if place < latest {
                 total += score(place + pages.max(0), place - pages.min(0)) - score(place, place);
             }
-            let here = total
-                + if place == run.first { ONE_SHIFT } else { self.signs_of_cut(offset(place - 1), place - 1, pages) };
+            let here = total + if place == run.first { ONE_SHIFT } else { signs_of_cut(place) };
             scores.push((place, here));
             best = best.max(here);
             if here < best - HOPELESS {
@@ -166,6 +177,7 @@ impl Placer<'_> {
             first_best: within(0).min().unwrap_or(latest),
             chosen: within(0).max().unwrap_or(latest),
             last: within(SUITS).max().unwrap_or(latest),
+            first_after_damage: within(SUITS).filter(|&place| place < latest && signs_of_cut(place) > 0).min(),
             gain: best,
         }
     }

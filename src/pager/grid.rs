@@ -73,10 +73,10 @@ impl Grid {
         self
     }
 
-    /// The same grid, on which a shift may lie anywhere in these pages.
-    pub fn doubting(&self, pages: Vec<PageNo>) -> Self {
+    /// The same grid, on which a shift may lie in each of these pages from the given offset on.
+    pub fn doubting(&self, pages: Vec<(PageNo, usize)>) -> Self {
         let mut grid = self.clone();
-        grid.doubts.extend(pages.into_iter().map(|page| (page, 0..self.page_size.bytes())));
+        grid.doubts.extend(pages.into_iter().map(|(page, from)| (page, from..self.page_size.bytes())));
         grid
     }
 

@@ -118,8 +118,9 @@ fn add_unowned_damaged_pages(survey: &mut Survey) {
     let pool: Vec<_> = found.iter().map(|&(page, _)| page).collect();
     survey.pages.damaged.extend(found);
     claims::weigh(survey, pool.clone());
-    // With every definition known, cells that no table wants are noise or long deleted.
-    let is_unwanted = |page: &PageNo| survey.catalog.is_whole && !survey.weighings.tied.contains(page);
+    // With every definition known, cells that no table wants are noise or long deleted, if the file is of one moment.
+    let knows_every_place = survey.catalog.is_whole && !survey.pins.mixes_moments();
+    let is_unwanted = |page: &PageNo| knows_every_place && !survey.weighings.tied.contains(page);
     for page in pool.into_iter().filter(is_unwanted) {
         if !survey.pages.ownership(page).is_live() {
             survey.pages.damaged.remove(&page);

@@ -126,22 +126,25 @@ fn read_page(
 /// last page, so whatever cells lie there were deleted long ago.
 fn overflow_pages(pages: &Pages, unread: &[PageNo]) -> HashSet<PageNo> {
     let is_other = |page: &PageNo| pages.summary(*page).look == Look::Other;
-    let ends_chain =
-        |page: &PageNo| is_other(page) && pages.summary(*page).link == 0 && !starts_as_a_leaf(pages, *page);
+    let is_last = |page: &PageNo| is_other(page) && pages.summary(*page).link == 0;
+    let has_pointer = |page: &PageNo| is_last(page) && has_a_cell_pointer(pages, *page);
+    // The last page of a chain is at least an eighth full, so it has data after its link.
+    let has_data = |page: &PageNo| pages.pager.page(*page).is_some_and(|image| image.bytes[4..12] != [0; 8]);
+    let ends_chain = |page: &PageNo| is_last(page) && has_data(page) && !has_pointer(page);
     let is_mapped = |page: &PageNo| {
         matches!(pages.pager.map_entry(*page), Some(MapEntry::FirstOverflow(_) | MapEntry::LaterOverflow(_)))
     };
     let linked = unread.iter().copied().filter(is_other).filter_map(|page| PageNo::new(pages.summary(page).link));
-    unread.iter().copied().filter(|page| is_mapped(page) || ends_chain(page)).chain(linked.filter(is_other)).collect()
+    // A freed page keeps its link, to whatever the next page has since become.
+    let linked = linked.filter(|page| is_other(page) && !has_pointer(page));
+    unread.iter().copied().filter(|page| is_mapped(page) || ends_chain(page)).chain(linked).collect()
 }
 
-/// Whether a page that starts with zeros has more zeros or a cell pointer after them. The last page of a chain is at
-/// least an eighth full, so it has data there.
-fn starts_as_a_leaf(pages: &Pages, page: PageNo) -> bool {
+/// Whether one of a leaf's first two cell pointers would lead to a cell.
+fn has_a_cell_pointer(pages: &Pages, page: PageNo) -> bool {
     let (geometry, Some(image)) = (&pages.pager.geometry, pages.pager.page(page)) else { return false };
     let usable = &image.bytes[..geometry.usable()];
     let leads_to_cell = |at: usize, kind| probe_cell(usable, at, kind, geometry, &mut Vec::new()).is_some();
     let mut pointers = [8, 10].into_iter().filter_map(|at| u16_at(usable, at)).map(usize::from);
-    usable[4..12] == [0; 8]
-        || pointers.any(|at| [PageKind::TableLeaf, PageKind::IndexLeaf].iter().any(|&kind| leads_to_cell(at, kind)))
+    pointers.any(|at| [PageKind::TableLeaf, PageKind::IndexLeaf].iter().any(|&kind| leads_to_cell(at, kind)))
 }

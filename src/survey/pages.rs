@@ -209,6 +209,12 @@ impl Pages {
         upward.take(limits::TREE_DEPTH + 1).last().unwrap_or(page)
     }
 
+    /// The keys of its parent's last child have no upper bound, so whatever was written there since would fit.
+    pub fn is_last_child(&self, unit: &Unit) -> bool {
+        let parent = self.ownership(unit.page).parent.filter(|_| unit.cell().is_none());
+        parent.is_some_and(|parent| self.with_btree(parent, |page| page.header.right_child) == Some(unit.page.get()))
+    }
+
     /// The pages that a sound interior page points to.
     pub fn children(&self, page: PageNo) -> Vec<PageNo> {
         let children = |btree: &BtreePage<'_>| Some(btree.children().filter_map(PageNo::new).collect());

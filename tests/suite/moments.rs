@@ -1,6 +1,6 @@
 //! Damage that only looks like pages of two moments brings back no deleted row, and real doubt gets its notes.
 
-use sqlite_rescue::Code;
+use sqlite_rescue::{Code, TableStatus};
 use sqlite_rescue_testkit::{Ending, Files, PageKind, Truth};
 
 use crate::redundancy::{ask, build, salvage};
@@ -97,4 +97,17 @@ fn a_pointer_just_past_the_end_is_a_sign_of_a_slow_copy() {
     image[root.clone()].copy_from_slice(&truth.image[root]);
     let (report, _) = salvage(&Files::single(&image), |_, _| {});
     assert!(has(&report, Code::Unsettled) && !report.complete, "{:?}", report.assessment.findings);
+}
+
+#[test]
+fn one_row_of_another_length_than_its_entry_shows_two_moments() {
+    let indexes = "CREATE INDEX i ON t(name); CREATE TABLE u(x); INSERT INTO u VALUES (1)";
+    for (name, is_rewritten) in [("the name of number 5?", false), ("the name of number 5", true)] {
+        let truth = with_history(indexes, &format!("UPDATE t SET name = '{name}' WHERE rowid = 50"), Ending::Closed);
+        let (mut image, leaf) = (truth.image.clone(), truth.layout.span(truth.layout.rows["t"][49].page));
+        image[leaf.clone()].copy_from_slice(&truth.older[leaf]);
+        let (report, _) = salvage(&Files::single(&image), |_, _| {});
+        assert_eq!(has(&report, Code::MixedAges), is_rewritten, "{name}");
+        assert_eq!(report.assessment.tables["u"].status == TableStatus::Complete, !is_rewritten, "{name}");
+    }
 }

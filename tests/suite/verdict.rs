@@ -5,8 +5,8 @@ use sqlite_rescue_testkit::{Ending, Files, PageKind, Script, Settings, Truth};
 
 use crate::redundancy::{SERIES, ask, build, salvage, zeroed};
 
-pub const ROWS: &str = "SELECT rowid || ' ' || name FROM t ORDER BY rowid";
-const UNNOTED_ROWS: &str = "SELECT rowid || ' ' || name FROM t
+pub const ROWS: &str = "SELECT rowid || ' ' || ifnull(name, 'NULL') FROM t ORDER BY rowid";
+const UNNOTED_ROWS: &str = "SELECT rowid || ' ' || ifnull(name, 'NULL') FROM t
                             WHERE rowid NOT IN (SELECT row_id FROM salvage_notes WHERE table_name = 't')";
 
 pub fn names(more: &str) -> String {

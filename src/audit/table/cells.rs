@@ -1,6 +1,6 @@
 //! Reading the rows of a page that cannot simply be taken whole.
 
-use super::trust::OpenPage;
+use super::open_page::OpenPage;
 use super::{DoubtfulKeys, TableRows, ranges};
 use crate::btree::{Cell, Certainty};
 use crate::finding::{Code, Finding};

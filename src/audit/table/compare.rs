@@ -11,17 +11,15 @@ use rayon::prelude::*;
 use super::TableRows;
 use super::indexes::{IndexAudit, entry_hash};
 use super::totals::BATCH;
-use crate::audit::PageAudit;
 use crate::finding::{Code, Finding};
-use crate::format::{PageNo, limits};
-use crate::rows::RowReader;
+use crate::format::{Value, limits};
+use crate::rows::{RowReader, bytes_of};
 use crate::survey::{
-    IndexView, Key, KeyRanges, Placement, Sample, Scratch, Survey, Tree, Unit, find_copies, whole_record,
+    IndexView, Key, KeyRanges, Placement, Record, Sample, Scratch, Slot, Tree, Unit, find_copies, whole_record,
 };
-use crate::thresholds::{ENTRIES_OF_A_LOST_LEAF, MOST_EXAMINED};
+use crate::thresholds::ENTRIES_OF_A_LOST_LEAF;
 
 pub const DISPUTED: &str = "an index does not list it as it is, so the row or the index is out of date";
-const RIVALLED: &str = "a page that may be this table's has a row with this key, so either may be out of date";
 
 #[derive(Default)]
 pub struct Disputes {
@@ -37,26 +35,6 @@ pub struct Disputes {
     pub findings: Vec<Finding>,
 }
 
-impl Disputes {
-    /// Disputes each key that is also on a page which could be the table's, and is not surely another's.
-    pub fn add_rivals(&mut self, survey: &Survey, audit: &PageAudit, table: &Tree) {
-        let (pages, Some(rivals)) = (&survey.pages, &audit.rivals) else { return };
-        let named = audit.gaps(table.id).iter().filter_map(|it| it.gap.target);
-        let rivals = rivals.left_over.iter().copied().chain(named.take(MOST_EXAMINED));
-        let rivals = rivals.filter(|&page| pages.ownership(page).owner() != Some(table.id));
-        let is_like = |&page: &PageNo| {
-            let is_of_kind = pages.kind(page).is_some_and(|kind| kind.tree() == table.kind());
-            is_of_kind && table.is_ordered() && survey.holds_data(table.id) && table.suits(pages, page)
-        };
-        for (image, cells) in rivals.filter(is_like).filter_map(|page| pages.cells(page)) {
-            for key in cells.iter().filter_map(|cell| table.cell_key(pages, &image.bytes, cell)) {
-                self.units.extend(table.position(pages, &key).map(|(unit, ..)| unit));
-                self.rows.entry(key).or_insert(RIVALLED);
-            }
-        }
-    }
-}
-
 /// How one index differs from the settled rows.
 #[derive(Default)]
 struct Difference {
@@ -66,6 +44,8 @@ struct Difference {
     /// Rows that it ought to list and does not.
     unlisted: Vec<(usize, Key)>,
     highest_entry: Option<Key>,
+    /// A changed row has a value of another length than its entry, which overwritten bytes cannot bring about.
+    has_rewritten_row: bool,
 }
 
 /// Also discredits each index that differs.
@@ -99,14 +79,14 @@ pub fn disputes(
         };
         disputes.differing += 1;
         let is_stale = is_stale(reader, table, indexes, view, index, &difference);
-        let Difference { absent, changed, unlisted, .. } = difference;
+        let Difference { absent, changed, unlisted, has_rewritten_row, .. } = difference;
         let (rows, entries) = (unlisted.len() + changed.len(), absent.len() + changed.len());
         let blame = if is_stale { "the table is the sound one" } else { "nothing shows which of them is out of date" };
         let message = format!("rows that it does not list: {rows}; entries that match no row: {entries}; {blame}");
         disputes.findings.push(finding(message).loss_if(!is_stale));
         if !is_stale {
             // A changed byte spoils one row, or moves it to another key.
-            if (rows, entries) != (1, 1) {
+            if (rows, entries) != (1, 1) || has_rewritten_row {
                 disputes.rows_of_another_moment += rows.max(entries);
             }
             let place = |key: &Key| table.settled.units_up_to(&survey.pages, key).checked_sub(1);
@@ -169,6 +149,15 @@ fn has_missed_deletions(reader: &RowReader<'_>, tree: &Tree, view: &IndexView, d
         && leaves.next().is_some_and(|first| leaves.any(|leaf| leaf != first))
 }
 
+fn differs_in_length(view: &IndexView, entry: &Record<'_>, row: &Sample) -> bool {
+    let length = |value: Value<'_>| bytes_of(&value).map_or(0, <[u8]>::len);
+    view.slots.iter().any(|&(at, slot)| {
+        let Slot::Field(field) = slot else { return false };
+        let listed = entry.fields.get(at).and_then(|it| it.value(entry.bytes));
+        listed.zip(row.value(field)).is_some_and(|(listed, own)| length(listed) != length(own))
+    })
+}
+
 /// Looks up the row of each entry. Which rows a partial or damaged index ought to list cannot be said.
 fn compare(
     reader: &RowReader<'_>,
@@ -210,7 +199,8 @@ fn compare(
                 bit(at, index).inspect(|(word, bit)| _ = word.fetch_or(*bit, Relaxed));
                 let row =
                     pages.pager.page(tree.units[at].page).and_then(|image| Sample::of(pages, &image.bytes, &cell));
-                if row.and_then(|row| row.row_hash(view, reader.table)).is_some_and(|own| own != hash) {
+                if let Some(row) = row.filter(|row| row.row_hash(view, reader.table).is_some_and(|own| own != hash)) {
+                    difference.has_rewritten_row |= differs_in_length(view, &record, &row);
                     difference.changed.push((at, key));
                 }
                 Ok(())
@@ -223,6 +213,7 @@ fn compare(
     for mut more in units.par_chunks(BATCH).map(look_up).collect::<Vec<_>>() {
         all.absent.append(&mut more.absent);
         all.changed.append(&mut more.changed);
+        all.has_rewritten_row |= more.has_rewritten_row;
         all.highest_entry = all.highest_entry.max(more.highest_entry);
     }
     for (at, unit) in tree.units.iter().enumerate().filter(|_| lists_all) {

@@ -64,7 +64,8 @@ impl IndexAudit {
                 (all, a && c, b && d)
             },
         );
-        let is_whole = readable && tree.is_some() && audit.open_gaps(view.id).next().is_none();
+        let has_its_root = tree.is_some_and(|tree| audit.doubtful_root(survey, tree).is_none());
+        let is_whole = readable && has_its_root && audit.open_gaps(view.id).next().is_none();
         let is_disordered = !ordered || tree.is_some_and(|tree| tree.gaps.iter().any(|gap| gap.out_of_order));
         let in_one_piece =
             tree.is_some_and(|tree| tree.gaps.is_empty() || (tree.borrowed && in_one_piece(survey, tree)));

@@ -1,22 +1,85 @@
 //! Telling live leaves from freed ones when no pointer leads to them and the freelist is not all known.
 
+use std::ops::Range;
+
 use foldhash::HashSet;
 
-use super::entries::Entries;
-use super::trust::{OpenPage, Trust};
+use super::open_page::Trust;
 use crate::audit::PageAudit;
-use crate::rows::RowReader;
-use crate::survey::{Key, Pages, Placement, Survey, Tree, Unit};
-use crate::thresholds::{LISTED_ON_A_LIVE_PAGE, OVERLAPS_OF_A_DROPPED_COPY};
+use crate::format::ByteSource;
+use crate::survey::{Pages, Placement, Survey, Tree, Unit};
+use crate::wal::JournalState;
+
+pub struct Liveness<'a> {
+    survey: &'a Survey,
+    tree: &'a Tree,
+    overlapping: &'a HashSet<usize>,
+    index_agrees: bool,
+    /// For each unit, whether it is shown to be live. Empty if every free page is known.
+    shown_live: Vec<bool>,
+    /// The positions from the first attached unit to the last.
+    among_attached: Range<usize>,
+    /// All that is left of the file is the journal of a transaction that committed.
+    is_before_last_commit: bool,
+}
+
+impl<'a> Liveness<'a> {
+    pub fn new(
+        survey: &'a Survey,
+        audit: &PageAudit,
+        tree: &'a Tree,
+        overlapping: &'a HashSet<usize>,
+        index_agrees: bool,
+    ) -> Self {
+        let (pager, is_attached) = (&survey.pages.pager, |unit: &Unit| unit.placement == Placement::Attached);
+        let is_cold = pager.logs.journal.as_ref().is_some_and(|journal| journal.state == JournalState::Cold);
+        let [first, last] = [tree.units.iter().position(is_attached), tree.units.iter().rposition(is_attached)];
+        Self {
+            survey,
+            tree,
+            overlapping,
+            index_agrees,
+            shown_live: if audit.knows_free_pages { Vec::new() } else { shown_live(survey, audit, tree, overlapping) },
+            among_attached: first.unwrap_or(0)..last.unwrap_or(0),
+            is_before_last_commit: is_cold && pager.replay().journal && pager.main().size() == 0,
+        }
+    }
+
+    /// `None` if the unit at this position is surely live.
+    pub fn doubt(&self, at: usize, unit: &Unit) -> Option<Trust> {
+        let (pages, tree) = (&self.survey.pages, self.tree);
+        let is_of_one_moment = !self.survey.pins.mixes_moments() && !self.is_before_last_commit;
+        self.may_be_freed(at, unit).then(|| Trust::MayBeFreed {
+            seamless: meets(pages, tree, at) != Some(false) && meets(pages, tree, at + 1) != Some(false),
+            continues: is_of_one_moment && continues(pages, tree, self.overlapping, at),
+        })
+    }
+
+    fn may_be_freed(&self, at: usize, unit: &Unit) -> bool {
+        let (pages, mixes_moments) = (&self.survey.pages, self.survey.pins.mixes_moments());
+        let has_parent = pages.ownership(unit.page).parent.is_some() || unit.cell().is_some();
+        match unit.placement {
+            _ if self.is_before_last_commit => true,
+            Placement::Attached if mixes_moments => pages.is_last_child(unit),
+            Placement::Freed if mixes_moments => true,
+            // A piece that lies among attached pages, and not beyond them, may have been freed whole.
+            Placement::Displaced if mixes_moments && self.among_attached.contains(&at) => true,
+            _ if mixes_moments => !has_parent || pages.is_last_child(unit),
+            _ if self.index_agrees => false,
+            Placement::Displaced | Placement::Freed if !has_parent => true,
+            _ => self.shown_live.get(at) == Some(&false),
+        }
+    }
+}
 
 /// Whether a unit's first key follows the last of the unit before; `None` at either end of the tree.
-pub fn meets(pages: &Pages, tree: &Tree, at: usize) -> Option<bool> {
+fn meets(pages: &Pages, tree: &Tree, at: usize) -> Option<bool> {
     let span = |at: usize| tree.span(pages, tree.units.get(at)?);
     Some(span(at.checked_sub(1)?)?.1.abuts(&span(at)?.0))
 }
 
 /// Whether a unit meets the one before it, and neither has a rival for its keys or is in the tree by a guess.
-pub fn continues(pages: &Pages, tree: &Tree, overlapping: &HashSet<usize>, at: usize) -> bool {
+fn continues(pages: &Pages, tree: &Tree, overlapping: &HashSet<usize>, at: usize) -> bool {
     let is_clear = |at| !overlapping.contains(&at) && tree.units[at].placement != Placement::Guessed;
     meets(pages, tree, at) == Some(true) && is_clear(at) && is_clear(at - 1)
 }
@@ -25,7 +88,7 @@ pub fn continues(pages: &Pages, tree: &Tree, overlapping: &HashSet<usize>, at: u
 ///
 /// A leaf is freed after rows just before it were deleted, so one that continues the rowids of a live leaf is live. A
 /// run of such leaves can hold no more freed ones than the header counts.
-pub fn shown_live(survey: &Survey, audit: &PageAudit, tree: &Tree, overlapping: &HashSet<usize>) -> Vec<bool> {
+fn shown_live(survey: &Survey, audit: &PageAudit, tree: &Tree, overlapping: &HashSet<usize>) -> Vec<bool> {
     let pages = &survey.pages;
     // Both are what freed pages leave: an older version of a leaf, or a pointer to a page that has another use by now.
     let has_old_pages =
@@ -90,56 +153,4 @@ fn shows_no_deletion(survey: &Survey, tree: &Tree) -> bool {
     };
     let is_defined = !survey.leftovers.unnamed.contains_key(&tree.id);
     is_defined && tree.order.is_none() && tree.units.iter().enumerate().all(is_untouched)
-}
-
-/// Trusts the leaves that the indexes show to be live.
-pub fn trust_listed(reader: &RowReader<'_>, entries: &Entries, overlapping: usize, open: &mut [OpenPage]) {
-    let has_dropped_copy = OVERLAPS_OF_A_DROPPED_COPY.is_passed(overlapping, reader.tree.units.len());
-    if !has_dropped_copy && !reader.survey.pins.mixes_moments() {
-        trust_listed_pieces(reader, entries, open);
-        trust_listed_runs(reader, entries, open);
-    }
-}
-
-fn keys(reader: &RowReader<'_>, unit: &Unit) -> Vec<Key> {
-    let pages = &reader.survey.pages;
-    let Some((image, cells)) = pages.cells(unit.page) else { return Vec::new() };
-    unit.among(&cells).iter().filter_map(|cell| reader.tree.cell_key(pages, &image.bytes, cell)).collect()
-}
-
-/// A page that was freed with its children has deleted rows below it, which a whole index would show.
-fn trust_listed_pieces(reader: &RowReader<'_>, entries: &Entries, open: &mut [OpenPage]) {
-    let top = |page: &OpenPage| reader.survey.pages.top_above(page.unit.page);
-    let is_asked = |page: &OpenPage| {
-        let is_in_piece = page.unit.placement <= Placement::Grafted && Some(top(page)) != reader.tree.root;
-        entries.is_exhaustive && is_in_piece && matches!(page.trust, Trust::MayBeFreed { .. })
-    };
-    let has_deleted_row =
-        |page: &&OpenPage| is_asked(page) && keys(reader, &page.unit).iter().any(|key| !entries.has(key));
-    let freed: HashSet<_> = open.iter().filter(has_deleted_row).map(top).collect();
-    let is_live = |page: &&mut OpenPage| is_asked(page) && !freed.contains(&top(page));
-    open.iter_mut().filter(is_live).for_each(|page| page.trust = Trust::Own);
-}
-
-/// Once the indexes list rows of two neighbouring leaves, trusts the second and the leaves that continue it.
-///
-/// Neighbours are freed only when most rows of one of them have been deleted.
-fn trust_listed_runs(reader: &RowReader<'_>, entries: &Entries, open: &mut [OpenPage]) {
-    let (mut follows_live, mut follows_listed) = (false, false);
-    for page in open {
-        let (Trust::MayBeFreed { continues, .. }, true) = (page.trust, page.unit.placement <= Placement::Adopted)
-        else {
-            (follows_live, follows_listed) = (false, false);
-            continue;
-        };
-        let keys = keys(reader, &page.unit);
-        let listed = keys.iter().filter(|key| entries.has(key)).count();
-        let is_refuted = keys.iter().any(|key| entries.rule_out(key));
-        let is_listed = !is_refuted && listed > 0 && LISTED_ON_A_LIVE_PAGE.is_reached(listed, keys.len());
-        follows_live = continues && !is_refuted && (follows_live || (follows_listed && is_listed));
-        follows_listed = is_listed;
-        if follows_live {
-            page.trust = Trust::Own;
-        }
-    }
 }

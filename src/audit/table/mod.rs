@@ -1,12 +1,17 @@
 //! One table's rows: the pages that can be taken whole, the rows that are held singly, and the keys in doubt.
 
+mod ages;
 mod cells;
 mod compare;
 mod entries;
 mod indexes;
+mod listed_leaves;
 mod live_leaves;
+mod open_page;
+mod other_tables;
 mod quick;
 mod ranges;
+mod rivals;
 mod scan;
 mod totals;
 mod trust;
@@ -22,9 +27,9 @@ pub use self::ranges::{DoubtfulKeys, Hole, find_holes};
 use self::compare::Disputes;
 use self::entries::Entries;
 use self::indexes::IndexAudit;
+use self::open_page::{OpenPage, Trust};
 use self::scan::RowScan;
 use self::totals::Totals;
-use self::trust::{OpenPage, Trust};
 use super::{PageAudit, Proof};
 use crate::finding::{Code, Finding, Findings};
 use crate::format::PageNo;
@@ -200,10 +205,13 @@ impl Checked {
         let unsettled = ranges::unsettled(survey, &table.settled, &doubtful, open.iter().map(|page| &page.unit));
         let entries = Entries::collect(&reader, pages, &table, &mut indexes, &unsettled);
         let mut disputes = compare::disputes(&reader, &table, &mut indexes, &unsettled);
-        disputes.add_rivals(survey, pages, &table.settled);
+        for (unit, key) in rivals::rivalled_rows(survey, pages, &table.settled) {
+            disputes.units.extend(unit);
+            disputes.rows.entry(key).or_insert(rivals::RIVALLED);
+        }
         table.entries = entries.of_credible(survey, &indexes);
         table.indexes = indexes;
-        live_leaves::trust_listed(&reader, &table.entries, overlapping.len(), &mut open);
+        listed_leaves::trust_listed(&reader, &table.entries, overlapping.len(), &mut open);
         table.findings.extend(disputes.findings);
         if table.entries.overflowed {
             let message = "too many rows are lost for the indexes to be asked about each";

@@ -15,7 +15,7 @@ use rayon::prelude::*;
 
 use super::cells::{Candidate, PageRows};
 use super::compare::DISPUTED;
-use super::trust::{OpenPage, Trust};
+use super::open_page::{OpenPage, Trust};
 use super::{DoubtfulKeys, TableRows};
 use crate::btree::Certainty;
 use crate::finding::Findings;
@@ -84,6 +84,8 @@ struct Version {
     is_sure: bool,
     /// Its page looks freed. It never wins, but it may be a second writer's row under the same key.
     is_outdated: bool,
+    /// An index or another page speaks against it, and so against any copy of it.
+    is_disputed: bool,
 }
 
 struct Judge<'a> {
@@ -249,11 +251,10 @@ impl Judge<'_> {
                     is_confirmed(&it) && (it.is_covered || fits_exactly)
                 }
             };
-            let doubt = self.disputed.get(&it.key).copied().or(match trust {
-                _ if is_deleted || (self.mixes_moments && !table.entries.all_list(self.reader, &it.key)) => {
-                    Some(DISPUTED)
-                }
-                _ if it.is_listed == Some(false) => Some("an index has other values for it"),
+            let is_unlisted = is_deleted || (self.mixes_moments && !table.entries.all_list(self.reader, &it.key));
+            let dispute = (self.disputed.get(&it.key).copied().or(is_unlisted.then_some(DISPUTED)))
+                .or((it.is_listed == Some(false)).then_some("an index has other values for it"));
+            let doubt = dispute.or(match trust {
                 Trust::MayBeAnothers => Some(MAY_BE_ANOTHERS),
                 Trust::MayBeOlder => Some(MISPLACED),
                 Trust::Undecided => Some(UNDECIDED),
@@ -264,26 +265,27 @@ impl Judge<'_> {
                 _ => None,
             });
             (it.row.doubt, it.row.may_be_stale) = (it.row.doubt.or(doubt), doubt.is_some());
-            Some(Version { candidate: it, unit, is_sure, is_outdated })
+            Some(Version { candidate: it, unit, is_sure, is_outdated, is_disputed: dispute.is_some() })
         };
         read.candidates.into_iter().filter_map(judge).collect()
     }
 
     fn keep_best(&self, mut versions: Vec<Version>, chosen: &mut Chosen) {
         // A file is copied from its start, and SQLite moves rows to new pages at its end, so a later page is the newer.
-        versions.sort_by_key(|Version { candidate, unit, is_sure, is_outdated }| {
+        versions.sort_by_key(|Version { candidate, unit, is_sure, is_outdated, .. }| {
             let place = Some(Reverse((unit.placement, candidate.certainty))).filter(|_| !self.mixes_moments);
             let is_whole = candidate.row.unknown.is_empty();
             let is_sure = *is_sure && candidate.is_listed != Some(false);
             (!is_outdated, is_sure || self.mixes_moments, is_whole, candidate.is_listed == Some(true), place, unit.page)
         });
-        let Some(Version { candidate: mut best, is_sure, .. }) = versions.pop_if(|best| !best.is_outdated) else {
+        let Some(Version { candidate: mut best, is_sure, is_disputed, .. }) = versions.pop_if(|best| !best.is_outdated)
+        else {
             return chosen.stale += versions.len() as u64;
         };
         let (mut is_repeated, mut has_rival) = (false, false);
         for Version { candidate: Candidate { key, row, hash, .. }, is_sure: is_as_sure, is_outdated, .. } in versions {
             let differs = hash != best.hash && (row.unknown.is_empty() || (self.mixes_moments && !is_outdated));
-            is_repeated |= hash == best.hash && row.is_exact() && !is_outdated;
+            is_repeated |= hash == best.hash && row.is_exact() && !is_outdated && !is_disputed;
             if differs && (self.mixes_moments || is_as_sure || !is_sure) {
                 chosen.rejects.push(reject(self.reader, &key, &row, "another version of this row was judged newer"));
                 has_rival |= !is_outdated;

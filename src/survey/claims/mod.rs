@@ -42,6 +42,8 @@ pub struct Weighings {
     pub tied: HashSet<PageNo>,
     /// Pages that two fitting pointers wanted, and that the first of them got.
     pub contested: HashSet<PageNo>,
+    /// Pages that a pointer has won although their records do not fit its table.
+    pub misfits: Vec<PageNo>,
     /// Tables that may own a page with rowids above their AUTOINCREMENT counter.
     pub past_counter: HashSet<ObjectId>,
 }
@@ -191,6 +193,7 @@ fn place(survey: &mut Survey, decisions: Vec<Decision>, openings: &Openings) {
             closed.insert((winner, Some(top), gap.parent), &gap.bounds);
         }
         grown.insert(winner);
+        survey.weighings.misfits.extend(claim.has(Evidence::Misfit).then_some(top));
         survey.weighings.record(&case, Some(winner));
     }
     let trees: Vec<_> = survey.trees.iter_mut().filter(|tree| grown.contains(&tree.id)).collect();

@@ -11,7 +11,7 @@ use crate::format::{Encoding, PageNo, Value};
 use crate::schema::{Collation, ObjectId};
 use crate::survey::key::encode_value;
 use crate::survey::walk::{sample_leaves, spread_leaves};
-use crate::survey::{Key, Placement, Sample, Survey, Tree, samples};
+use crate::survey::{Key, Look, Placement, Sample, Survey, Tree, samples};
 use crate::thresholds::{CLEAR_RESEMBLANCE, COMPARED_RECORDS, SAMPLED_PAGES, USUAL_VALUES, WINNING_LEAD};
 
 /// Bytes of a value by which it is compared.
@@ -181,7 +181,11 @@ impl<'a> TieBreak<'a> {
         let mut rivals = case.claims_mut().iter_mut().filter(|claim| claim.score() == lead && !claim.is_refuted());
         let claim = rivals.find(|claim| is_waiting(claim.tree) && in_order(claim.tree))?;
         claim.set(Evidence::CreationOrder, true);
-        Some((claim.tree, false))
+        // A root that is destroyed moves each later one up in that order.
+        let previous = self.roots.values().filter(|&&root| root < top).max().unwrap_or(&PageNo::FIRST);
+        let mut between = (previous.index() + 1..top.index()).map(PageNo::from_index);
+        let is_destroyed = |page| matches!(self.survey.pages.summary(page).look, Look::Missing | Look::Zeroed);
+        Some((claim.tree, rivals.any(|it| is_waiting(it.tree)) && between.any(is_destroyed)))
     }
 
     fn by_resemblance(&mut self, case: &mut Case) -> Choice {

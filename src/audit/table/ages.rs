@@ -1,0 +1,74 @@
+//! Which of a table's pages may be older than the state that the rest of the file is in.
+
+use foldhash::HashSet;
+
+use crate::audit::PageAudit;
+use crate::format::PageNo;
+use crate::pager::Place;
+use crate::survey::{KeyRanges, Placement, Survey, Tree, Unit};
+
+pub struct Ages<'a> {
+    survey: &'a Survey,
+    audit: &'a PageAudit,
+    tree: &'a Tree,
+    /// The pages that its gaps name.
+    named: HashSet<PageNo>,
+    /// Those of them whose keys are out of their pointer's range, where no other page fits that range. Either the page
+    /// or the key beside its pointer is wrong, and only an index can say which.
+    out_of_bounds: HashSet<PageNo>,
+    below_lost_parents: KeyRanges,
+    /// Nothing ties a WAL to its file, so in one that it does not fit it may be the older part.
+    doubts_wal: bool,
+    /// Its root has changed places with another, so its pointers vouch for nothing.
+    has_moved: bool,
+}
+
+impl<'a> Ages<'a> {
+    pub fn new(survey: &'a Survey, audit: &'a PageAudit, tree: &'a Tree, index_agrees: bool) -> Self {
+        let (pages, pins, gaps) = (&survey.pages, &survey.pins, audit.gaps(tree.id));
+        let out_of_bounds = audit.open_gaps(tree.id).filter(|it| it.gap.out_of_order && !index_agrees);
+        // Below a lost root there is room for any page that was ever freed.
+        let lost_parents =
+            gaps.iter().filter(|it| !it.gap.was_leaf && (it.gap.parent.is_some() || audit.knows_free_pages));
+        let is_anothers_root =
+            |top| tree.root.is_some_and(|root| root != top) && survey.trees.iter().any(|other| other.root == Some(top));
+        Self {
+            survey,
+            audit,
+            tree,
+            named: gaps.iter().filter_map(|it| it.gap.target).collect(),
+            out_of_bounds: out_of_bounds.filter_map(|it| it.gap.target).collect(),
+            below_lost_parents: KeyRanges::new(lost_parents.map(|it| it.gap.bounds.clone()).collect()),
+            doubts_wal: pins.mixes_moments() && !pages.pager.replay().insists_on_wal && !pins.is_overwritten,
+            has_moved: survey.catalog.moved_roots.contains(&tree.id) || tree.top(pages).is_some_and(is_anothers_root),
+        }
+    }
+
+    pub fn may_be_older(&self, unit: &Unit) -> bool {
+        let has_a_place = || self.is_reached(unit) || self.is_newer(unit) || self.has_lost_its_parent(unit);
+        (self.survey.pins.mixes_moments() && (self.has_moved || !has_a_place()))
+            || (self.doubts_wal && matches!(self.survey.pages.pager.place(unit.page), Place::WalFrame(_)))
+            || (self.out_of_bounds.contains(&unit.page) && !self.is_newer(unit))
+    }
+
+    /// Whether a pointer leads to it from a page that is surely in use.
+    fn is_reached(&self, unit: &Unit) -> bool {
+        unit.placement == Placement::Attached
+            && (self.audit.knows_free_pages || self.tree.root == Some(self.survey.pages.top_above(unit.page)))
+    }
+
+    /// Whether it was written after the pointers that lack it.
+    fn is_newer(&self, unit: &Unit) -> bool {
+        let has_doubtful_frames = self.doubts_wal && self.survey.pages.pager.replay().wal_frames > 0;
+        !has_doubtful_frames && self.audit.newer_from.is_some_and(|start| start <= unit.page)
+    }
+
+    fn has_lost_its_parent(&self, unit: &Unit) -> bool {
+        let is_free = self.survey.pages.ownership(unit.page).listed_free || unit.placement == Placement::Freed;
+        let is_cut_off = !is_free && !self.named.contains(&unit.page) && unit.cell().is_none();
+        self.tree.span(&self.survey.pages, unit).filter(|_| is_cut_off).is_some_and(|(first, last)| {
+            let gap = self.below_lost_parents.overlapping(&first, &last);
+            gap.is_some_and(|gap| gap.contains(&first) && gap.contains(&last))
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! Which of a table's pages may be a like table's.
+
+use crate::audit::PageAudit;
+use crate::format::PageNo;
+use crate::survey::{KeyRanges, Placement, Survey, Tree, Unit};
+use crate::thresholds::MOST_EXAMINED;
+
+pub struct OtherTables<'a> {
+    survey: &'a Survey,
+    audit: &'a PageAudit,
+    tree: &'a Tree,
+    in_gaps: KeyRanges,
+    /// Its root's number is in doubt, and its rows suit another table too.
+    has_doubtful_root: bool,
+    /// The tables that may hold its root by mistake. They then have no gap for their own pages, which end up here.
+    misrooted: Vec<&'a Tree>,
+    /// The page that its last pointer names, if leaves that nothing names fit that pointer as well.
+    rivalled_last_leaf: Option<PageNo>,
+}
+
+impl<'a> OtherTables<'a> {
+    pub fn new(survey: &'a Survey, audit: &'a PageAudit, tree: &'a Tree) -> Self {
+        let gaps = audit.gaps(tree.id);
+        let is_misrooted = |tree: &Tree| {
+            tree.root.is_some_and(|root| audit.doubts_roots || !survey.pages.pager.is_numbered_surely(root))
+        };
+        let misrooted = tables_beside(survey, tree).filter(|other| !gaps.is_empty() && is_misrooted(other));
+        let is_rivalled = |pair: &&[Unit]| {
+            (pair[0].placement, pair[1].placement) == (Placement::Adopted, Placement::Attached)
+                && survey.pins.questioned.contains(&pair[1].page)
+                && survey.pages.is_last_child(&pair[1])
+        };
+        Self {
+            survey,
+            audit,
+            tree,
+            in_gaps: KeyRanges::new(gaps.iter().map(|it| it.gap.bounds.clone()).collect()),
+            has_doubtful_root: is_misrooted(tree)
+                && tree.units.first().is_some_and(|unit| suits_another(survey, tree, unit)),
+            misrooted: misrooted.take(MOST_EXAMINED).collect(),
+            rivalled_last_leaf: tree.units.windows(2).find(is_rivalled).map(|pair| pair[1].page),
+        }
+    }
+
+    pub fn may_own(&self, unit: &Unit) -> bool {
+        match unit.placement {
+            _ if self.is_contested(unit) => true,
+            Placement::Attached => self.has_doubtful_root,
+            Placement::Guessed => true,
+            _ if self.survey.pins.is_overwritten => true,
+            Placement::Adopted if self.rivalled_last_leaf.is_some() || self.has_lost_its_gap(unit) => true,
+            _ => self.misrooted.iter().any(|other| other.suits(&self.survey.pages, unit.page)),
+        }
+    }
+
+    /// Whether another tree has the same bytes or points to the page, or another page fits its pointer.
+    fn is_contested(&self, unit: &Unit) -> bool {
+        let pins = &self.survey.pins;
+        self.audit.twins.contains_key(&unit.page)
+            || self.rivalled_last_leaf == Some(unit.page)
+            || self.audit.rivals.as_ref().is_some_and(|it| it.wanted_twice.contains(&unit.page))
+            // Two writers can each give a page to another table, and then both point to it.
+            || (pins.mixes_moments()
+                && pins.questioned.contains(&unit.page)
+                && suits_another(self.survey, self.tree, unit))
+    }
+
+    /// Whether the gap that it was taken for has since been closed by its own page.
+    fn has_lost_its_gap(&self, unit: &Unit) -> bool {
+        let has_gaps_to_go_by = self.tree.is_ordered() && !self.survey.pins.mixes_moments();
+        let span = self.tree.span(&self.survey.pages, unit).filter(|_| has_gaps_to_go_by);
+        span.is_some_and(|(first, last)| self.in_gaps.overlapping(&first, &last).is_none())
+            && suits_another(self.survey, self.tree, unit)
+    }
+}
+
+/// The other tables with the same kind of tree.
+fn tables_beside<'a>(survey: &'a Survey, tree: &'a Tree) -> impl Iterator<Item = &'a Tree> {
+    survey.trees.iter().filter(|it| it.id != tree.id && it.is_table && it.kind() == tree.kind())
+}
+
+fn suits_another(survey: &Survey, tree: &Tree, unit: &Unit) -> bool {
+    tables_beside(survey, tree).any(|other| other.suits(&survey.pages, unit.page))
+}

@@ -1,0 +1,43 @@
+//! The rows of a table that a page outside it has too, in a file that may mix moments.
+
+use crate::audit::PageAudit;
+use crate::format::{PageNo, Value};
+use crate::rows::bytes_of;
+use crate::survey::{Key, Sample, Survey, Tree};
+use crate::thresholds::{BYTES_OF_ONE_ROW, MOST_EXAMINED};
+
+pub const RIVALLED: &str = "a page that may be this table's has a row with this key, so either may be out of date";
+
+/// Each key that is also on a page which could be the table's, with the position of the unit that has it.
+pub fn rivalled_rows(survey: &Survey, audit: &PageAudit, table: &Tree) -> Vec<(Option<usize>, Key)> {
+    let rivals = audit.rivals.as_ref().filter(|_| table.is_ordered() && survey.holds_data(table.id));
+    let (pages, Some(rivals)) = (&survey.pages, rivals) else { return Vec::new() };
+    let could_be_its = |page: &PageNo| {
+        pages.ownership(*page).owner() != Some(table.id)
+            && pages.kind(*page).is_some_and(|kind| kind.tree() == table.kind())
+            && table.suits(pages, *page)
+    };
+    let named = audit.gaps(table.id).iter().filter_map(|it| it.gap.target).take(MOST_EXAMINED);
+    let unplaced = rivals.left_over.iter().copied().chain(named).filter(could_be_its);
+    let mut keys = Vec::new();
+    for (image, cells) in unplaced.filter_map(|page| pages.cells(page)) {
+        keys.extend(cells.iter().filter_map(|cell| table.cell_key(pages, &image.bytes, cell)));
+    }
+    // Like tables have the same keys anyway, so a page that one of them has won counts only by its values.
+    for page in rivals.weighed.iter().copied().filter(could_be_its) {
+        let is_version = |row: &Sample, key: &Key| table.sample(pages, key).is_some_and(|it| are_versions(&it, row));
+        let rows = Sample::spread(pages, page, usize::MAX);
+        keys.extend(rows.iter().filter_map(|row| row.key(table).filter(|key| is_version(row, key))));
+    }
+    keys.into_iter().map(|key| (table.position(pages, &key).map(|(unit, ..)| unit), key)).collect()
+}
+
+/// Whether two records differ, and have a text or blob that starts or ends alike.
+fn are_versions(a: &Sample, b: &Sample) -> bool {
+    let are_alike = |(a, b): (&Value<'_>, &Value<'_>)| {
+        let [a, b] = [a, b].map(|value| bytes_of(value).unwrap_or_default().windows(BYTES_OF_ONE_ROW));
+        let [a, b] = [a, b].map(|parts| parts.clone().next().zip(parts.last()));
+        a.zip(b).is_some_and(|(a, b)| a.0 == b.0 || a.1 == b.1)
+    };
+    a.values != b.values && a.values.iter().zip(&b.values).any(are_alike)
+}
