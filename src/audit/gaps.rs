@@ -1,9 +1,8 @@
 //! Why each gap is there, and whether it can hide rows. It can, unless the file shows otherwise.
 
-use crate::btree::FoundCells;
 use crate::finding::{Code, Finding};
 use crate::format::{PageNo, TreeKind};
-use crate::survey::{Gap, Key, Look, Survey, Tree};
+use crate::survey::{Gap, Look, Survey, Tree};
 use crate::thresholds::CHILDREN_OF_AN_INTERIOR_PAGE;
 use crate::words::counted;
 
@@ -40,13 +39,8 @@ impl JudgedGap {
         let returned = tree.pages_returned_to(pages, gap);
         let is_whole = |page| pages.damaged.get(page).is_none_or(|found| found.whole);
         let (has_its_leaf, returned) = (matches!(&returned[..], [only] if is_whole(only)), returned.len());
-        // After a shift, a header can stand before another page's cells, and count as many by chance.
-        let may_be_spliced = |found: &FoundCells| {
-            let last = found.cells.iter().filter_map(|it| it.cell.rowid).max().map(Key::Rowid);
-            pages.pager.grid.has_large_shift() && (last.is_none() || last != gap.bounds.high)
-        };
         let is_closed = match (found, reason) {
-            (Some(found), _) => found.whole && (found.kind.is_leaf() || all_explained) && !may_be_spliced(found),
+            (Some(found), _) => found.whole && (found.kind.is_leaf() || all_explained),
             // No page was named, so all there is to go by is that none is left over.
             _ if gap.parent.is_none() && (tree.borrowed || gap.target.is_none()) => {
                 all_explained && !survey.pins.barred.contains(&tree.id)

@@ -32,6 +32,8 @@ pub struct PageAudit {
     pub misfits: Misfits,
     /// Bytes have shifted and the pages still do not fit together, so the shift may lie before any root.
     pub doubts_roots: bool,
+    /// The pages that follow a table's leaf which was removed from the file. Each may have that leaf's header.
+    pub behind_removed_leaves: HashSet<PageNo>,
     /// Pages are in use past the end that the header gives.
     pub has_outgrown_header: bool,
     /// The freelist is at fault, or pages are neither in use nor free.
@@ -150,6 +152,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
         pins: pins(survey, first_conflict.filter(|_| misfits.if_several().is_some())),
         newer_from: moments::start_of_newer_pages(survey, gaps.values().flatten()),
         shows_damage: findings.worst() >= Some(Severity::Damage) || !gaps.is_empty(),
+        behind_removed_leaves: behind_removed_leaves(survey),
         gaps,
         knows_free_pages,
         maybe_freed: if knows_free_pages { HashSet::default() } else { free_pages::cut_off_index_pieces(survey) },
@@ -166,6 +169,14 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
             .any(|tree| tree.units.iter().any(|unit| unit.placement != Placement::Attached)),
         findings,
     }
+}
+
+fn behind_removed_leaves(survey: &Survey) -> HashSet<PageNo> {
+    let pages = &survey.pages;
+    let tables = survey.trees.iter().filter(|tree| tree.is_table && pages.pager.grid.has_large_shift());
+    let named = tables.flat_map(|tree| &tree.gaps).filter_map(|gap| gap.target);
+    let removed = named.filter(|&page| page.get() < pages.count() && pages.summary(page).look == Look::Missing);
+    removed.map(|page| PageNo::from_index(page.index() + 1)).collect()
 }
 
 /// Each kind of conflict can make the later ones appear, so only the first that has news is pinned.

@@ -27,8 +27,8 @@ pub fn doubt_last_pages(pager: Pager, summaries: &[Summary]) -> Pager {
             Look::Sound(_) => {
                 let is_next_lost = pager.grid.offset(page).is_some_and(|at| likeness(at + size) == Likeness::None);
                 let last_cell = with_btree(&pager, page, |it| it.pointers().max().filter(|_| it.kind.has_records()));
-                let is_cut_into = is_next_lost && index + 2 < summaries.len();
-                doubted.extend(last_cell.filter(|_| is_cut_into).map(|start| (page, start)));
+                let has_no_header = summaries.get(index + 1).is_some_and(Summary::is_opaque);
+                doubted.extend(last_cell.filter(|_| is_next_lost && has_no_header).map(|start| (page, start)));
                 true
             }
             Look::PointerMap => true,

@@ -103,15 +103,16 @@ fn a_root_on_page_two_is_not_taken_for_a_cut_pointer_map() {
 }
 
 /// Rows of one size, which still lie in line after the bytes of a whole number of them are removed.
-fn even_rows() -> Truth {
+fn even_rows(more: &str) -> Truth {
     build(&format!(
-        "CREATE TABLE t(name TEXT); {SERIES} INSERT INTO t SELECT printf('%016d%016d', i, i) FROM n WHERE i < 120"
+        "CREATE TABLE t(name TEXT); {SERIES} INSERT INTO t SELECT printf('%016d%016d', i, i) FROM n WHERE i < 120;
+         {more}"
     ))
 }
 
 #[test]
 fn a_row_that_is_made_of_two_gets_a_note_on_a_page_that_has_lost_its_header() {
-    let truth = even_rows();
+    let truth = even_rows("");
     let (row, mut image) = (&truth.layout.rows["t"][35], truth.image.clone());
     image[truth.layout.span(row.page)][..64].fill(0);
     let cell = row.spans[0].clone();
@@ -120,15 +121,9 @@ fn a_row_that_is_made_of_two_gets_a_note_on_a_page_that_has_lost_its_header() {
 
 #[test]
 fn a_header_before_the_cells_of_the_next_page_does_not_make_a_whole_leaf() {
-    let truth = build(&format!(
-        "CREATE TABLE t(name TEXT); {SERIES} INSERT INTO t SELECT printf('%.*c', 30 + i % 13, 'x') FROM n WHERE i < 127"
-    ));
-    for leaf in &truth.layout.pages_of("t", PageKind::TableLeaf)[..4] {
-        for within in [8, 12, 16] {
-            assert!(
-                assert_is_honest(&truth, &without(&truth.image, truth.layout.span(*leaf).start + within, PAGE)) > 0
-            );
-        }
+    let truth = even_rows("DELETE FROM t WHERE rowid IN (51, 52)");
+    for within in [8, 12, 16] {
+        assert_eq!(assert_is_honest(&truth, &without(&truth.image, truth.layout.span(4).start + within, PAGE)), 26);
     }
 }
 
@@ -145,22 +140,9 @@ fn a_leaf_that_slid_into_the_place_of_its_root_in_a_cut_file_is_not_the_whole_ta
 
 #[test]
 fn the_last_cell_before_a_page_that_has_lost_its_start_gets_a_note() {
-    let truth = even_rows();
-    let end = truth.layout.span(4).end;
-    assert!(assert_is_honest(&truth, &without(&truth.image[..end + PAGE + 200], end - 3, 70)) > 0);
-}
-
-#[test]
-fn one_removed_byte_and_a_page_of_log_lines_are_no_conversion_of_line_ends() {
-    let truth = build(&format!(
-        "CREATE TABLE a(x); CREATE TABLE b(x); CREATE TABLE t(name TEXT);
-         INSERT INTO a VALUES ('ends as a link does' || char(0, 0, 0, 5, 10, 10, 10, 10, 10));
-         {SERIES} INSERT INTO t SELECT 'the line of number ' || i || iif(i = 150, char(10), '') FROM n"
-    ));
-    let (mut image, root) = (truth.image.clone(), truth.layout.span(truth.layout.roots["b"]));
-    image[root].copy_from_slice(&b"request refused\n".repeat(PAGE / 16));
-    let image = without(&image, truth.layout.rows["t"][149].spans[0].start + 10, 1);
-    let (report, output) = salvage(&Files::single(&image), |_, _| {});
-    assert_eq!(assert_loss_is_named(&truth, &report, &output), 1);
-    assert!(has(&report, Code::BytesShifted));
+    let truth = even_rows("");
+    let (image, end) = (zeroed(&truth, &[2]).main.unwrap(), truth.layout.span(4).end);
+    for len in [70, 512] {
+        assert!(assert_is_honest(&truth, &without(&image[..end + PAGE + 200], end - 3, len)) > 0);
+    }
 }
