@@ -40,6 +40,19 @@ pub fn start_of_newer_pages<'a>(survey: &Survey, gaps: impl Iterator<Item = &'a 
     if is_in_order { Some(start) } else { PageNo::new(stated + 1) }
 }
 
+/// The tops of the cut-off pieces of each index whose root leads to all its pages, but for those that are newer.
+pub fn spare_index_pieces(survey: &Survey, newer_from: Option<PageNo>) -> HashSet<PageNo> {
+    let top = |page| survey.pages.top_above(page);
+    let is_whole_from_root =
+        |tree: &&Tree| tree.gaps.iter().all(|gap| gap.parent.is_some_and(|it| Some(top(it)) != tree.root));
+    let indexes = survey.trees.iter().filter(|tree| !tree.is_table && survey.pins.mixes_moments());
+    let pieces = |tree: &Tree| {
+        let tops = tree.units.iter().map(|unit| top(unit.page));
+        tops.filter(|&top| Some(top) != tree.root && newer_from.is_none_or(|start| top < start)).collect::<Vec<_>>()
+    };
+    indexes.filter(is_whole_from_root).flat_map(pieces).collect()
+}
+
 /// Where some pointers are impossible, one that leads to the wrong page needs no other explanation.
 fn has_garbled_pointers(survey: &Survey) -> bool {
     survey.trees.iter().flat_map(|tree| &tree.gaps).any(|gap| gap.may_be_garbled)

@@ -21,6 +21,8 @@ pub struct PageAudit {
     pub knows_free_pages: bool,
     /// The tops of the cut-off pieces of indexes, if they may have been freed.
     maybe_freed: HashSet<PageNo>,
+    /// In a file that mixes moments, the tops of the cut-off pieces of indexes that lack no page, unless they are newer.
+    spare_pieces: HashSet<PageNo>,
     /// Leaves that are the same as one of another tree, and that one.
     pub twins: HashMap<PageNo, PageNo>,
     /// If anything suggests that the file is of several moments.
@@ -57,6 +59,11 @@ impl PageAudit {
         self.maybe_freed.is_empty()
             || !self.maybe_freed.contains(&survey.pages.top_above(page))
             || survey.pages.pager.is_mapped_as_child(page)
+    }
+
+    /// Whether a page is another version of part of an index that has all its pages without it.
+    pub fn is_spare(&self, survey: &Survey, page: PageNo) -> bool {
+        !self.spare_pieces.is_empty() && self.spare_pieces.contains(&survey.pages.top_above(page))
     }
 
     /// A lone leaf whose number is in doubt may have taken the place of its parent, whose other children are then left
@@ -148,9 +155,12 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
             || (survey.pins.mixes_moments() && pages.pager.grid.has_large_shift())
             || gaps.values().flatten().any(is_misplaced_root));
 
+    let newer_from = moments::start_of_newer_pages(survey, gaps.values().flatten());
+
     PageAudit {
         pins: pins(survey, first_conflict.filter(|_| misfits.if_several().is_some())),
-        newer_from: moments::start_of_newer_pages(survey, gaps.values().flatten()),
+        newer_from,
+        spare_pieces: moments::spare_index_pieces(survey, newer_from),
         shows_damage: findings.worst() >= Some(Severity::Damage) || !gaps.is_empty(),
         behind_removed_leaves: behind_removed_leaves(survey),
         gaps,

@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use super::TableRows;
 use super::indexes::{IndexAudit, entry_hash};
 use super::totals::BATCH;
+use crate::audit::PageAudit;
 use crate::finding::{Code, Finding};
 use crate::format::{Value, limits};
 use crate::rows::{RowReader, bytes_of};
@@ -51,6 +52,7 @@ struct Difference {
 /// Also discredits each index that differs.
 pub fn disputes(
     reader: &RowReader<'_>,
+    audit: &PageAudit,
     table: &TableRows,
     indexes: &mut [IndexAudit],
     unsettled: &KeyRanges,
@@ -59,7 +61,7 @@ pub fn disputes(
     let differ = |(index, view): (&IndexAudit, &IndexView)| {
         let is_affordable = index.is_total || index.totals.count <= limits::INDEXED_ROWS as u64;
         let is_wanted = !index.knows_every_row() && is_affordable && table.settled.is_ordered();
-        let difference = is_wanted.then(|| compare(reader, table, index, view, unsettled))?;
+        let difference = is_wanted.then(|| compare(reader, audit, table, index, view, unsettled))?;
         Some(difference).filter(|it| !(it.absent.is_empty() && it.changed.is_empty() && it.unlisted.is_empty()))
     };
     let mut differences: Vec<_> = indexes.iter().zip(&reader.views).map(differ).collect();
@@ -161,6 +163,7 @@ fn differs_in_length(view: &IndexView, entry: &Record<'_>, row: &Sample) -> bool
 /// Looks up the row of each entry. Which rows a partial or damaged index ought to list cannot be said.
 fn compare(
     reader: &RowReader<'_>,
+    audit: &PageAudit,
     table: &TableRows,
     index: &IndexAudit,
     view: &IndexView,
@@ -185,6 +188,7 @@ fn compare(
                 || ((unit.placement == Placement::Attached || mixes_moments) && pages.pager.is_certain(unit.page))
         };
         for unit in units.iter().filter(is_sure) {
+            let is_spare = audit.is_spare(reader.survey, unit.page);
             let Ok(()) = pages.each_record::<Infallible>(unit, &mut scratch, whole_record, |record| {
                 let key = view.row_key(tree, |field| record.fields.get(field)?.value(record.bytes));
                 let Some((key, hash)) = key.filter(|key| !unsettled.contains(key)).zip(entry_hash(view, &record))
@@ -196,7 +200,7 @@ fn compare(
                     difference.absent.push(key);
                     return Ok(());
                 };
-                bit(at, index).inspect(|(word, bit)| _ = word.fetch_or(*bit, Relaxed));
+                bit(at, index).filter(|_| !is_spare).inspect(|(word, bit)| _ = word.fetch_or(*bit, Relaxed));
                 let row =
                     pages.pager.page(tree.units[at].page).and_then(|image| Sample::of(pages, &image.bytes, &cell));
                 if let Some(row) = row.filter(|row| row.row_hash(view, reader.table).is_some_and(|own| own != hash)) {

@@ -18,6 +18,8 @@ struct Entry {
     key: Key,
     page: PageNo,
     offset: u16,
+    /// Its page is another version of part of the index.
+    is_spare: bool,
     /// A row is made of the entries with this key. Only the first of them is marked.
     taken: Option<Taken>,
 }
@@ -132,7 +134,7 @@ impl Entries {
     /// Whether every whole index has an entry for this key.
     pub fn all_list(&self, reader: &RowReader<'_>, key: &Key) -> bool {
         let from = self.position(key).unwrap_or(self.sorted.len());
-        let own = self.sorted[from..].iter().take_while(|entry| entry.key == *key);
+        let own = self.sorted[from..].iter().take_while(|entry| entry.key == *key).filter(|entry| !entry.is_spare);
         let lists = |id| own.clone().any(|entry| reader.survey.pages.ownership(entry.page).owner() == Some(id));
         !self.asked.contains(key) || self.whole.iter().copied().all(lists)
     }
@@ -203,12 +205,13 @@ fn search(
     let (pages, mut scratch, mut tally, mut entries) =
         (&survey.pages, Scratch::default(), Tally::default(), Vec::new());
     for unit in units.iter().filter(|unit| is_current(survey, audit, unit)) {
+        let is_spare = audit.is_spare(survey, unit.page);
         let mut keep = |key: Option<Key>, cell: &Cell, hash: &dyn Fn() -> Option<u64>| {
             if let Some(key) = key.filter(|key| unsettled.contains(key))
                 && let Some(sum) = hash()
             {
                 tally.add(Tally { count: 1, sum });
-                entries.push(Entry { key, page: unit.page, offset: cell.start as u16, taken: None });
+                entries.push(Entry { key, page: unit.page, offset: cell.start as u16, is_spare, taken: None });
             }
         };
         if let Some((found, image)) =

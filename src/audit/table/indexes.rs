@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::quick;
 use super::totals::{BATCH, Tally};
-use crate::audit::PageAudit;
+use crate::audit::{JudgedGap, PageAudit};
 use crate::rows::RowReader;
 use crate::schema::ObjectId;
 use crate::survey::{Ascent, IndexView, Placement, Record, Scratch, Survey, Tree, Unit, whole_record};
@@ -64,8 +64,9 @@ impl IndexAudit {
                 (all, a && c, b && d)
             },
         );
+        let is_in_spare_piece = |it: &JudgedGap| it.gap.parent.is_some_and(|parent| audit.is_spare(survey, parent));
         let has_its_root = tree.is_some_and(|tree| audit.doubtful_root(survey, tree).is_none());
-        let is_whole = readable && has_its_root && audit.open_gaps(view.id).next().is_none();
+        let is_whole = readable && has_its_root && audit.open_gaps(view.id).all(is_in_spare_piece);
         let is_disordered = !ordered || tree.is_some_and(|tree| tree.gaps.iter().any(|gap| gap.out_of_order));
         let in_one_piece =
             tree.is_some_and(|tree| tree.gaps.is_empty() || (tree.borrowed && in_one_piece(survey, tree)));

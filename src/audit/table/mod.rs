@@ -205,7 +205,7 @@ impl Checked {
 
         let unsettled = ranges::unsettled(survey, &table.settled, &doubtful, open.iter().map(|page| &page.unit));
         let entries = Entries::collect(&reader, pages, &table, &mut indexes, &unsettled);
-        let mut disputes = compare::disputes(&reader, &table, &mut indexes, &unsettled);
+        let mut disputes = compare::disputes(&reader, pages, &table, &mut indexes, &unsettled);
         for (unit, key) in rivals::rivalled_rows(survey, pages, &table.settled) {
             disputes.units.extend(unit);
             disputes.rows.entry(key).or_insert(rivals::RIVALLED);
