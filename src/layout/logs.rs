@@ -1,9 +1,11 @@
 //! Reading a source's logs, as far as that needs the main file.
 
+use foldhash::HashSet;
+
 use super::{idle_commit, wal_break};
 use crate::format::{ByteSource, Geometry, HEADER_LEN, Header, PageNo, PageSize};
 use crate::source::{Source, SourceFile};
-use crate::wal::{Integrity, Journal, JournalState, Wal};
+use crate::wal::{Frame, Integrity, Journal, JournalState, Wal};
 
 /// A WAL's header. A file with nothing but zeros behind it holds no frame.
 const WAL_HEADER_LEN: u64 = 32;
@@ -62,6 +64,23 @@ pub fn geometry_before_vacuum(file: &dyn ByteSource, journal: &Journal, main: &H
     let restores =
         journal.state == JournalState::Hot && old.has_sound_layout() && old.page_size() == Some(journal.page_size);
     Geometry::new(journal.page_size, old.reserved()).filter(|_| restores && is_own)
+}
+
+/// The geometry after a VACUUM in the WAL, if that has reserved more bytes than the main file's pages have.
+pub fn geometry_after_vacuum(source: &Source, wal: &Wal, main: &Header, shown: Geometry) -> Option<Geometry> {
+    let committed = || wal.frames.iter().filter(|it| it.generation == 0 && it.committed);
+    let header =
+        |frame: &Frame| Some(Header::new(&source.wal_file(frame.in_wal2)?.read(frame.data_offset, HEADER_LEN)));
+    let headers: Vec<_> = committed().filter(|it| it.page == Some(PageNo::FIRST)).filter_map(header).collect();
+    let at = headers.iter().position(|it| it.has_sound_layout() && it.reserved() > shown.reserved())?;
+    let (before, after) = (headers[..at].last().unwrap_or(main), &headers[at]);
+    // Another database's WAL has other reserved bytes too. A checkpoint may have brought the main file's page 1 up to date.
+    let is_own = after.schema_cookie() == before.schema_cookie().wrapping_add(1) || headers[at..].contains(main);
+    let pages: HashSet<_> = committed().filter_map(|it| it.page).collect();
+    // The page with the lock byte is never written.
+    let has_every_page = after.page_count().is_some_and(|count| pages.len() + 1 >= count as usize);
+    let is_vacuum = is_own && has_every_page && wal.page_size == shown.page_size;
+    Geometry::new(wal.page_size, headers.last()?.reserved()).filter(|_| is_vacuum)
 }
 
 /// What the user of a database in wal2 mode must know about its output.

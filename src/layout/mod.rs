@@ -59,7 +59,9 @@ fn find_pages(
     let before_vacuum = journal
         .and_then(|(file, journal)| logs::geometry_before_vacuum(file, journal, &header))
         .filter(|&it| Some(it) != from_main && forced.is_none_or(|size| size == it.page_size));
-    let geometry = before_vacuum.or(from_main).or_else(|| geometry::from_logs(source, &logs));
+    let after_vacuum = || logs::geometry_after_vacuum(source, logs.wal.as_ref()?, &header, from_main?);
+    let of_vacuum = before_vacuum.or_else(after_vacuum);
+    let geometry = of_vacuum.or(from_main).or_else(|| geometry::from_logs(source, &logs));
     let geometry = geometry.or_else(|| geometry::from_header(&header, forced));
     let geometry = geometry.ok_or_else(|| match forced {
         Some(size) if geometry::from_main(main, &header, None).is_some() => {
@@ -73,7 +75,7 @@ fn find_pages(
     let pager = Pager::new(source.clone(), restored, Arc::new(logs), geometry, grid);
     let summaries = scan(&pager, progress);
     // Pages of two sizes would look like pages that have moved. Unknown bytes have their places on this grid.
-    if before_vacuum.is_some() || !unknown.is_empty() {
+    if of_vacuum.is_some() || !unknown.is_empty() {
         return Ok((pager, summaries));
     }
     let (pager, summaries, shifts) = regrid::regrid(pager, summaries);

@@ -120,12 +120,6 @@ fn definitions(rows: &SchemaRows, pages: &Pages, borrowed: &[Entry], findings: &
         let name = name(entry);
         !sound.contains(&name) && (rows.has_gaps() || flawed.contains(&name.1) || referred.contains(&name.1))
     };
-    // An index without entries says that its table had no rows to lose.
-    let may_have_entries = |root: PageNo| {
-        root.get() <= pages.horizon() && (pages.summary(root).cells > 0 || pages.summary(root).sound_kind().is_none())
-    };
-    let empty_indexes = own.iter().filter(|entry| entry.kind == "index" && !entry.root.is_some_and(may_have_entries));
-    let empty_indexes: HashSet<_> = empty_indexes.map(|entry| entry.name.clone()).collect();
     let borrowed: Vec<_> = borrowed.iter().filter(wanted).cloned().collect();
     if !borrowed.is_empty() {
         (schema, flaws) = Schema::build([own, borrowed].concat(), encoding);
@@ -150,10 +144,7 @@ fn definitions(rows: &SchemaRows, pages: &Pages, borrowed: &[Entry], findings: &
         let finding = Finding::new(Code::SchemaRepaired, "this definition lies in damaged bytes; check its SQL");
         findings.push(finding.owner(&object.entry.name).loss_if(true));
     }
-    let lacks_table = flaws.iter().any(|flaw| match flaw.kind {
-        FlawKind::Dangling => !empty_indexes.contains(&flaw.name),
-        kind => kind == FlawKind::Unreadable,
-    });
+    let lacks_table = flaws.iter().any(|flaw| matches!(flaw.kind, FlawKind::Unreadable | FlawKind::Dangling));
     (schema, !rows.has_gaps() && !lacks_table)
 }
 

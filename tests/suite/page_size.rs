@@ -1,8 +1,10 @@
 //! The page size and the reserved bytes of a file whose header is lost.
 
+use rusqlite::Connection;
 use sqlite_rescue_testkit::{Files, Settings, Truth};
 
 use crate::redundancy::salvage;
+use crate::workdir::Workdir;
 
 #[test]
 fn reserved_bytes_and_a_lost_header_do_not_hide_the_page_size_of_a_file_of_blobs() {
@@ -20,4 +22,17 @@ fn reserved_bytes_and_a_lost_header_do_not_hide_the_page_size_of_a_file_of_blobs
         let (report, _) = salvage(&Files::single(&image), |_, _| {});
         assert!(report.complete, "{rows} rows: {:?}", report.assessment.findings.first());
     }
+}
+
+#[test]
+fn a_wal_whose_vacuum_reserves_more_bytes_is_applied() {
+    let dir = Workdir::new();
+    dir.store("live.db", 200);
+    let connection = Connection::open(dir.path("live.db")).unwrap();
+    Settings { reserved: 32, ..Settings::with_page_size(1024) }.reserve_bytes(&connection);
+    connection.execute_batch("VACUUM; DELETE FROM messages WHERE id > 150").unwrap();
+    dir.write("a.db", dir.read("live.db"));
+    dir.write("a.db-wal", dir.read("live.db-wal"));
+    dir.run("salvage a.db -o out.db").exits(0);
+    assert_eq!((dir.read("a.db")[20], dir.read("out.db")[20], dir.messages("out.db")), (0, 32, 150));
 }

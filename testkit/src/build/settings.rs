@@ -89,9 +89,8 @@ impl Settings {
         }
     }
 
-    /// The order matters: SQLite ignores a setting that comes too late.
-    pub fn apply(&self, connection: &Connection) -> Result<()> {
-        let Self { page_size, user_version, application_id, .. } = self;
+    /// Asks for the reserved bytes, which a database that has pages takes on at its next VACUUM.
+    pub fn reserve_bytes(&self, connection: &Connection) {
         let mut reserved = c_int::from(self.reserved);
         // SAFETY: the handle is that of an open connection, and this opcode takes a pointer to one int.
         let status = unsafe {
@@ -99,6 +98,12 @@ impl Settings {
             ffi::sqlite3_file_control(connection.handle(), c"main".as_ptr(), ffi::SQLITE_FCNTL_RESERVE_BYTES, argument)
         };
         assert_eq!(status, ffi::SQLITE_OK);
+    }
+
+    /// The order matters: SQLite ignores a setting that comes too late.
+    pub fn apply(&self, connection: &Connection) -> Result<()> {
+        let Self { page_size, user_version, application_id, .. } = self;
+        self.reserve_bytes(connection);
         let encoding = ["UTF-8", "UTF-16le", "UTF-16be"][self.encoding as usize];
         connection.execute_batch(&format!(
             "PRAGMA page_size = {page_size}; PRAGMA encoding = '{encoding}';
