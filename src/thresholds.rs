@@ -83,7 +83,9 @@ pub const OVERLAPS_OF_A_DROPPED_COPY: Share = Share(1, 4);
 /// Rows that an index of two moments lacks before that shows a leaf of its own overwritten, and not the rows deleted.
 pub const ENTRIES_OF_A_LOST_LEAF: usize = 64;
 /// Bytes at one end of a value that two records with one key share if they are versions of one row.
-pub const BYTES_OF_ONE_ROW: usize = 12;
+pub const BYTES_THAT_VERSIONS_SHARE: usize = 12;
+/// Parents that are looked up to see whether an application enforces a foreign key. Few rows name more.
+pub const PARENTS_OF_SURE_ROWS: usize = 100_000;
 /// Rowids that two writers can be taken to share. Below them, a row on a free page was deleted.
 pub const OLD_ROWIDS: Share = Share(3, 4);
 /// Texts of a table or column that may be odd before that counts as what the application stores.

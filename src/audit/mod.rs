@@ -79,6 +79,14 @@ impl RowCheck {
         }
     }
 
+    /// Whether a single row or entry is all that shows another moment. That costs the proofs, but spreads no notes.
+    pub fn has_one_outdated_row(&self, pages: &PageAudit) -> bool {
+        let mut outdated = self.0.iter().filter(|table| table.rows_of_another_moment > 0);
+        !pages.shows_damage
+            && outdated.next().is_some_and(|it| it.rows_of_another_moment == 1)
+            && outdated.next().is_none()
+    }
+
     /// What another survey would have to allow for, if only the rows show that the pages are of two moments.
     pub fn pins(&self, survey: &Survey) -> Option<Pins> {
         let mut tables =

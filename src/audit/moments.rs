@@ -145,7 +145,7 @@ fn given_out_twice(survey: &Survey) -> Option<PageNo> {
         })
     };
     let is_live_child = |page: &PageNo| !pages.ownership(*page).listed_free && pages.ownership(*page).parent.is_some();
-    let misfits = survey.weighings.misfits.iter().copied().filter(|_| survey.catalog.is_whole);
+    let misfits = survey.weighings.unfitting_pages.iter().copied().filter(|_| survey.catalog.is_whole);
     misfits.filter(is_live_child).take(MOST_EXAMINED).find(is_anothers)
 }
 

@@ -70,9 +70,11 @@ impl PageAudit {
     /// over, or have gone to another tree.
     pub fn doubtful_root(&self, survey: &Survey, tree: &Tree) -> Option<PageNo> {
         let pager = &survey.pages.pager;
-        let is_misnumbered = |root: &PageNo| !pager.is_numbered_surely(*root) || !pager.grid.doubt(*root).is_empty();
-        let has_spare_pages = self.has_stray_pages || self.has_cut_off_pages;
-        tree.root.filter(|root| has_spare_pages && tree.is_lone_leaf() && is_misnumbered(root))
+        let is_in_doubt = |&root: &PageNo| match pager.is_numbered_surely(root) {
+            true => self.has_stray_pages && !pager.grid.doubt(root).is_empty(),
+            false => self.has_stray_pages || self.has_cut_off_pages,
+        };
+        tree.root.filter(|root| tree.is_lone_leaf() && is_in_doubt(root))
     }
 
     pub fn gaps(&self, tree: ObjectId) -> &[JudgedGap] {

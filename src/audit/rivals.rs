@@ -10,7 +10,7 @@ use crate::thresholds::MOST_EXAMINED;
 pub struct Rivals {
     /// Pages with records that are not free, and that no table took, or only by a guess.
     pub left_over: Vec<PageNo>,
-    /// Pages that a table took although no pointer led to them, or none that went unquestioned.
+    /// Pages that a table has won by the weighing of claims, and not simply by a sound pointer.
     pub weighed: Vec<PageNo>,
     /// Pages that one tree has and a table's pointer names too, as when two writers have each given them out.
     pub wanted_twice: HashSet<PageNo>,

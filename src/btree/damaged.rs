@@ -12,6 +12,8 @@ use crate::format::{FRAGMENT, Geometry, Image, u16_at, varint_len};
 const FIELDS_PER_BYTE: usize = 64;
 /// Candidates inside another that are looked at, for the same reason.
 const CELLS_INSIDE: usize = 16;
+/// How many times their usual step rowids can advance for each cell, given that some rows were deleted long ago.
+const UNEVEN_ROWIDS: u64 = 4;
 
 /// How sure it is that a cell was live, the surest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -98,8 +100,11 @@ pub fn find_cells(
     let mut free: Vec<_> = page.iter().flat_map(BtreePage::freeblocks).map(|it| it.start..it.end).collect();
     candidates.retain(|it| it.listed || !(it.is_overwritten || covers(&free, it.cell.start)));
     let mut chosen = best_tiling(&candidates, usable.len());
+    let last_start = chosen.last().map(|it| it.cell.start);
     drop_freed(usable, &mut chosen, &mut free);
-    judge(image, usable, kind, page.as_ref(), &chosen, &free)
+    let has_its_last = chosen.last().map(|it| it.cell.start) == last_start;
+    let first_live = if page.is_none() { start_of_last_run(image, kind, &chosen, has_its_last) } else { 0 };
+    judge(image, usable, kind, page.as_ref(), &chosen, &free, first_live)
 }
 
 #[derive(Clone, Copy)]
@@ -162,13 +167,11 @@ fn drop_freed(usable: &[u8], chosen: &mut Vec<Candidate>, free: &mut Vec<Range<u
         let block = (from..start)
             .filter_map(|at| Freeblock::parse(usable, at))
             .find(|block| starts_cell(block.end) && has_no_live_cell(block));
-        // The one cell that its header has spoilt lies between its neighbours' rowids.
-        let goes_on = || {
-            let [before, first] = [at.checked_sub(1), Some(at)].map(|at| chosen.get(at?)?.cell.rowid);
-            before.zip(first).is_none_or(|(before, first)| before.abs_diff(first) <= 2)
-        };
         match block.filter(|block| !covers(free, block.start)) {
-            Some(block) if block.end <= start || (block.start <= from + FRAGMENT && cells_before >= 2 && goes_on()) => {
+            Some(block)
+                if block.end <= start
+                    || (block.start <= from + FRAGMENT && cells_before >= 2 && goes_on(chosen, at)) =>
+            {
                 found.push(block.start..block.end);
                 from = block.end;
             }
@@ -196,6 +199,17 @@ fn drop_freed(usable: &[u8], chosen: &mut Vec<Candidate>, free: &mut Vec<Range<u
     free.sort_by_key(|range| range.start);
 }
 
+/// Whether the rowids go on from the cell before a freeblock to the first whole one inside it, at position `at`, by
+/// about as many steps as spoilt cells lie between. If not, the block's header is an old one, and live cells fill it.
+fn goes_on(chosen: &[Candidate], at: usize) -> bool {
+    let step_to = |at: usize| Some(chosen.get(at.checked_sub(1)?)?.cell.rowid?.abs_diff(chosen.get(at)?.cell.rowid?));
+    let Some(jump) = step_to(at) else { return true };
+    let usual_step = step_to(at - 1).max(step_to(at + 1)).unwrap_or(1);
+    let (before, first) = (chosen[at - 1].cell, chosen[at].cell);
+    let spoilt_cells = (first.start - before.end) / before.span().len().min(first.span().len()).max(1) + 1;
+    jump <= usual_step.saturating_mul(UNEVEN_ROWIDS * spoilt_cells as u64)
+}
+
 /// Whether a page without a header has had cells deleted from the low end, where they stay whole and in line.
 fn shows_deletions(usable: &[u8], kind: PageKind, chosen: &[Candidate]) -> bool {
     let points_to_cell = |slot: usize| {
@@ -211,14 +225,26 @@ fn shows_deletions(usable: &[u8], kind: PageKind, chosen: &[Candidate]) -> bool 
 ///
 /// Unused space keeps old cells, and the headers of freeblocks that once joined them to the live ones, so a freeblock
 /// joins nothing. Old or shifted cells can also meet live ones by chance, but their rowids then do not.
-fn start_of_last_run(image: &Image<'_>, chosen: &[Candidate]) -> usize {
+/// `has_its_last` is false if the page's last cells were taken for deleted ones, as they may be the only live ones.
+fn start_of_last_run(image: &Image<'_>, kind: PageKind, chosen: &[Candidate], has_its_last: bool) -> usize {
+    // A deletion leaves a repeated pointer behind the array, so those before the first repeat lead to no deleted cell.
+    let mut is_listed = vec![false; chosen.len()];
+    for pointer in (0..).map_while(|slot| u16_at(&image.bytes, kind.header_len() + 2 * slot)) {
+        let found = chosen.binary_search_by_key(&usize::from(pointer), |it| it.cell.start);
+        let Some(at) = found.ok().filter(|&at| !is_listed[at]) else { break };
+        is_listed[at] = true;
+    }
+    if !has_its_last && is_listed.last() == Some(&false) {
+        return chosen.len();
+    }
     let is_apart = |pair: &[Candidate]| {
         let (cell, next) = (pair[0].cell, pair[1].cell);
         let skips_rowids = cell.rowid.zip(next.rowid).is_some_and(|(a, b)| a.abs_diff(b) != 1);
         let loose_bytes = next.start - cell.end;
         loose_bytes > FRAGMENT || (skips_rowids && (loose_bytes > 0 || !image.doubt.is_empty()))
     };
-    chosen.windows(2).rposition(is_apart).map_or(0, |at| at + 1)
+    let mut pairs = chosen.windows(2).zip(is_listed);
+    pairs.rposition(|(pair, is_listed)| !is_listed && is_apart(pair)).map_or(0, |at| at + 1)
 }
 
 /// For each cell, whether pointers lead into the middle of the cells in its unbroken run. Then the run is another page's,
@@ -243,6 +269,7 @@ fn judge(
     page: Option<&BtreePage<'_>>,
     chosen: &[Candidate],
     free: &[Range<usize>],
+    first_live: usize,
 ) -> FoundCells {
     // Whether only free space lies between two offsets.
     let abuts = |mut from: usize, to: usize| {
@@ -256,8 +283,7 @@ fn judge(
     };
     let start_after = |at: usize| chosen.get(at + 1).map_or(usable.len(), |next| next.cell.start);
     let seams: Vec<_> = chosen.iter().enumerate().map(|(at, it)| abuts(it.cell.end, start_after(at))).collect();
-    let run_start = seams.iter().rposition(|seam| !seam).map_or(0, |at| at + 1);
-    let run_start = run_start.max(if page.is_none() { start_of_last_run(image, chosen) } else { 0 });
+    let run_start = seams.iter().rposition(|seam| !seam).map_or(0, |at| at + 1).max(first_live);
 
     let shows_deletions = page.is_none() && shows_deletions(usable, kind, chosen);
     let is_foreign = page.map(|page| in_foreign_run(page, chosen, &seams)).unwrap_or_default();

@@ -46,7 +46,7 @@ struct Places {
     first_best: i64,
     chosen: i64,
     last: i64,
-    /// The first of those that lies behind a page which may hold the shift.
+    /// The first place from `first` to `last` that follows a damaged page, inside which the shift may lie.
     first_after_damage: Option<i64>,
     /// How much better they score than the latest place that was tried.
     gain: i64,

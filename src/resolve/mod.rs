@@ -138,6 +138,7 @@ impl Resolved {
             rows = check_rows(&self.survey, &self.pages, progress);
         } else if let Some(sign) = rows.sign_of_other_moments(&self.survey, &self.pages)
             && self.pages.rivals.is_none()
+            && !rows.has_one_outdated_row(&self.pages)
         {
             drop(rows);
             self.findings.push(Finding::new(Code::MixedAges, sign));

@@ -158,6 +158,15 @@ impl Tree {
         Some((key.clone(), key))
     }
 
+    /// The keys of the middle half of a damaged page's cells. The others may be left from when it had other keys.
+    pub fn middle_span(&self, pages: &Pages, page: PageNo) -> Option<(Key, Key)> {
+        let (image, cells) = pages.damaged.get(&page).and_then(|_| pages.cells(page))?;
+        let mut keys: Vec<_> = cells.iter().filter_map(|cell| self.cell_key(pages, &image.bytes, cell)).collect();
+        keys.sort_unstable();
+        let middle = &keys[keys.len() / 4..keys.len() - keys.len() / 4];
+        middle.first().cloned().zip(middle.last().cloned())
+    }
+
     /// The position of the first unit that starts above `key`.
     pub fn units_up_to(&self, pages: &Pages, key: &Key) -> usize {
         self.units.partition_point(|unit| self.span(pages, unit).is_none_or(|(first, _)| first <= *key))

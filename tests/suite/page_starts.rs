@@ -81,5 +81,52 @@ fn old_cells_that_an_old_freeblock_joins_to_the_live_ones_have_a_note() {
 
 #[test]
 fn live_cells_inside_an_old_freeblock_come_back() {
-    assert_eq!(salvage_beside_old_cells("i BETWEEN 20 AND 24", 8), ["", "1 2 3 4 9 10 11 12 20 21 22 23 24"]);
+    assert_eq!(salvage_beside_old_cells("i BETWEEN 90 AND 94", 8), ["", "1 2 3 4 9 10 11 12 90 91 92 93 94"]);
+    // With rowids this near, they could as well have been deleted.
+    assert_eq!(salvage_beside_old_cells("i BETWEEN 20 AND 24", 8)[0], "");
+}
+
+#[test]
+fn deleted_cells_inside_a_freeblock_stay_out_whatever_the_step_of_the_rowids() {
+    for step in [1, 2, 4] {
+        let deletions = (10..20).rev().map(|row| format!("DELETE FROM t WHERE id = {};", row * step));
+        let truth = build(&format!(
+            "CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT);
+             {SERIES} INSERT INTO t SELECT i * {step}, printf('%020d', i) FROM n WHERE i <= 30; {}",
+            deletions.collect::<String>()
+        ));
+        let (report, output) = salvage(&with_zeros(&truth, &[2], 0..8), |_, _| {});
+        assert_eq!(ask(&output, "SELECT name FROM t"), ask(&truth.image, "SELECT name FROM t"), "{step}");
+        assert!(report.assessment.tables["t"].noted_rows <= 1, "{step}");
+    }
+}
+
+#[test]
+fn old_cells_with_other_keys_do_not_keep_an_unowned_leaf_from_its_gap() {
+    let truth = build(&format!(
+        "CREATE TABLE t(id INT PRIMARY KEY, name TEXT) WITHOUT ROWID;
+         {SERIES} INSERT INTO t SELECT i * 7 % 307, 'the name of ' || i FROM n"
+    ));
+    let (rows, root) = ("SELECT id || name FROM t", truth.layout.page(truth.layout.roots["t"]));
+    for (&leaf, &pointer) in truth.layout.pages_of("t", PageKind::IndexLeaf).iter().zip(&root.child_pointers) {
+        let mut files = with_zeros(&truth, &[leaf], 0..12);
+        files.main.as_mut().unwrap()[pointer..][..4].fill(0xff);
+        let found = ask(&salvage(&files, |_, _| {}).1, rows);
+        assert_eq!(ask(&truth.image, rows).iter().find(|row| !found.contains(row)), None, "page {leaf}");
+    }
+}
+
+#[test]
+fn a_cell_that_may_be_deleted_stays_out_if_it_alone_lacks_its_parent() {
+    for (parents, kept, set_aside) in [("id = 10", "9", 1), ("id IN (3, 10)", "10", 0)] {
+        let truth = build(&format!(
+            "PRAGMA foreign_keys = OFF; CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT, parent REFERENCES p);
+             CREATE TABLE p(id INTEGER PRIMARY KEY); {SERIES} INSERT INTO p SELECT i FROM n WHERE i <= 10;
+             INSERT INTO t SELECT id, 'the child of parent ' || id, id FROM p;
+             DELETE FROM t WHERE id = 10; DELETE FROM p WHERE {parents}"
+        ));
+        let (report, output) = salvage(&with_zeros(&truth, &[2], 0..64), |_, _| {});
+        assert_eq!(ask(&output, "SELECT max(id) || '' FROM t"), [kept]);
+        assert_eq!(report.assessment.tables["t"].rejected_rows, set_aside);
+    }
 }

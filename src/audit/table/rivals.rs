@@ -4,7 +4,7 @@ use crate::audit::PageAudit;
 use crate::format::{PageNo, Value};
 use crate::rows::bytes_of;
 use crate::survey::{Key, Sample, Survey, Tree};
-use crate::thresholds::{BYTES_OF_ONE_ROW, MOST_EXAMINED};
+use crate::thresholds::{BYTES_THAT_VERSIONS_SHARE, MOST_EXAMINED};
 
 pub const RIVALLED: &str = "a page that may be this table's has a row with this key, so either may be out of date";
 
@@ -35,7 +35,7 @@ pub fn rivalled_rows(survey: &Survey, audit: &PageAudit, table: &Tree) -> Vec<(O
 /// Whether two records differ, and have a text or blob that starts or ends alike.
 fn are_versions(a: &Sample, b: &Sample) -> bool {
     let are_alike = |(a, b): (&Value<'_>, &Value<'_>)| {
-        let [a, b] = [a, b].map(|value| bytes_of(value).unwrap_or_default().windows(BYTES_OF_ONE_ROW));
+        let [a, b] = [a, b].map(|value| bytes_of(value).unwrap_or_default().windows(BYTES_THAT_VERSIONS_SHARE));
         let [a, b] = [a, b].map(|parts| parts.clone().next().zip(parts.last()));
         a.zip(b).is_some_and(|(a, b)| a.0 == b.0 || a.1 == b.1)
     };

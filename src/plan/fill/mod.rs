@@ -8,6 +8,7 @@ mod fillers;
 mod from_indexes;
 mod images;
 mod mirror;
+mod parentless;
 mod placeholders;
 mod unique;
 
@@ -61,6 +62,9 @@ impl Plan {
         }
         self.choose_all_fillers();
         unproved.into_iter().filter(is_no_copy).for_each(|id| self.with_table(id, Self::tidy));
+        if !placeholders {
+            self.reject_parentless_rows();
+        }
         for mirror in &mirrors {
             self.with_table(mirror.content, |plan, reader, content| {
                 mirror.refill(plan, content);

@@ -43,7 +43,7 @@ pub struct Weighings {
     /// Pages that two fitting pointers wanted, and that the first of them got.
     pub contested: HashSet<PageNo>,
     /// Pages that a pointer has won although their records do not fit its table.
-    pub misfits: Vec<PageNo>,
+    pub unfitting_pages: Vec<PageNo>,
     /// Tables that may own a page with rowids above their AUTOINCREMENT counter.
     pub past_counter: HashSet<ObjectId>,
 }
@@ -193,7 +193,7 @@ fn place(survey: &mut Survey, decisions: Vec<Decision>, openings: &Openings) {
             closed.insert((winner, Some(top), gap.parent), &gap.bounds);
         }
         grown.insert(winner);
-        survey.weighings.misfits.extend(claim.has(Evidence::Misfit).then_some(top));
+        survey.weighings.unfitting_pages.extend(claim.has(Evidence::Misfit).then_some(top));
         survey.weighings.record(&case, Some(winner));
     }
     let trees: Vec<_> = survey.trees.iter_mut().filter(|tree| grown.contains(&tree.id)).collect();

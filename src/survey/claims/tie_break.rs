@@ -184,7 +184,10 @@ impl<'a> TieBreak<'a> {
         // A root that is destroyed moves each later one up in that order.
         let previous = self.roots.values().filter(|&&root| root < top).max().unwrap_or(&PageNo::FIRST);
         let mut between = (previous.index() + 1..top.index()).map(PageNo::from_index);
-        let is_destroyed = |page| matches!(self.survey.pages.summary(page).look, Look::Missing | Look::Zeroed);
+        let pages = &self.survey.pages;
+        let is_destroyed = |page| {
+            matches!(pages.summary(page).look, Look::Missing | Look::Zeroed) && !pages.ownership(page).listed_free
+        };
         Some((claim.tree, rivals.any(|it| is_waiting(it.tree)) && between.any(is_destroyed)))
     }
 

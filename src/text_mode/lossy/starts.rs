@@ -17,13 +17,13 @@ pub struct Start {
     /// The symbols at which it can be.
     symbols: RangeInclusive<usize>,
     pub is_btree: bool,
-    /// A header or a link to the next page shows it, where some other page number can be chance.
-    is_proved: bool,
+    /// It has a b-tree header or a link to the next page. A link to any other page can be chance.
+    has_marker: bool,
 }
 
 impl Start {
     fn sure(point: Point, is_btree: bool) -> Self {
-        Self { point, symbols: point.symbol..=point.symbol, is_btree, is_proved: true }
+        Self { point, symbols: point.symbol..=point.symbol, is_btree, has_marker: true }
     }
 
     pub fn is_sure(&self) -> bool {
@@ -53,7 +53,7 @@ pub fn find(text: &Text, geometry: &Geometry) -> Vec<Start> {
         let slack: usize = (*own.start()..*next.end()).map(|symbol| text.slack(symbol)).sum();
         let by_next = next.start().saturating_sub(size)..=(next.end() + slack).saturating_sub(size);
         let mut symbols = *by_next.start().max(own.start())..=*by_next.end().min(own.end());
-        if symbols.is_empty() && starts[at + 1].is_btree && !starts[at].is_proved {
+        if symbols.is_empty() && starts[at + 1].is_btree && !starts[at].has_marker {
             symbols = by_next;
         }
         if !symbols.is_empty() {
@@ -79,7 +79,7 @@ fn next_start(text: &Text, geometry: &Geometry, last: &Start, page: PageNo, most
     };
 
     let window = Window::new(text, earliest, 0, None);
-    let later = (latest.symbol + 1..text.len()).take(if last.is_proved { 0 } else { WIDENING }).map(Point::before);
+    let later = (latest.symbol + 1..text.len()).take(if last.has_marker { 0 } else { WIDENING }).map(Point::before);
     let is_head = |&point: &Point| !Head::read(&window, point, geometry.usable()).is_empty();
     if let Some(point) = points.iter().copied().chain(later).find(is_head) {
         return Start::sure(point, true);
@@ -106,5 +106,5 @@ fn next_start(text: &Text, geometry: &Geometry, last: &Start, page: PageNo, most
     };
     let near =
         point.symbol.saturating_sub(size / 2).max(*symbols.start())..=(point.symbol + size / 2).min(*symbols.end());
-    Start { point, symbols: near, is_btree: false, is_proved: false }
+    Start { point, symbols: near, is_btree: false, has_marker: false }
 }
