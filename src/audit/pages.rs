@@ -131,7 +131,12 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     });
     let freelist = survey.freelist.finding(knows_free_pages);
     let has_stray_pages = freelist.is_some() || !unreadable.is_empty() || !outdated.is_empty();
-    let unowned = [unowned(&unreadable, "that no tree can read"), unowned(&outdated, "of outdated or derived records")];
+    // A table whose schema row was deleted has no gap that would name its destroyed pages.
+    let has_lost_a_table = survey.catalog.lacks_a_table();
+    let unowned = [
+        unowned(&unreadable, "that no tree can read").map(|it| it.loss_if(has_lost_a_table)),
+        unowned(&outdated, "of outdated or derived records"),
+    ];
     let misfits = Misfits::find(survey, |tree| gaps.get(&tree.id).map_or(&[], Vec::as_slice));
     let (conflicts, open_gaps) = open_conflicts(survey, &gaps);
     let first_conflict = conflicts.iter().min().copied();

@@ -95,6 +95,11 @@ pub fn catalog(view: &View, hints: &Hints) -> Catalog {
 }
 
 impl Catalog {
+    /// Whether a table's row is gone from a schema whose pages are all there, or cannot be read.
+    pub fn lacks_a_table(&self) -> bool {
+        !self.is_whole && self.tree.is_whole()
+    }
+
     /// The pages, of which only the schema's and the freelist's are taken.
     pub(super) fn pages(&self) -> (Pages, Freelist) {
         let mut pages = Pages::new(&self.view);

@@ -5,6 +5,7 @@ use sqlite_rescue_testkit::{Ending, Files, PageKind, Script, Settings, Truth};
 
 use crate::common::Scene;
 use crate::redundancy::{SERIES, ask, build, salvage, zeroed};
+use crate::verdict::assert_loss_is_named;
 
 fn has(report: &Report, code: Code) -> bool {
     report.assessment.findings.iter().any(|finding| finding.code == code)
@@ -459,4 +460,31 @@ fn one_shared_key_does_not_take_a_leaf_from_between_its_neighbours() {
     root[at] = key;
     image.truncate(truth.layout.span(truth.layout.pages_of("b", PageKind::TableLeaf)[0]).start);
     assert_eq!(swapped_rows(&files), [""; 0]);
+}
+
+/// `t` and a like table with so many rows, whose schema row has been deleted.
+fn beside_a_table_without_definition(rows: usize, zeroed_page: u32) -> (Truth, Files) {
+    let truth = build(&format!(
+        "CREATE TABLE t(name TEXT); CREATE TABLE gone(name TEXT); CREATE INDEX i ON gone(name) WHERE name = '';
+         {SERIES} INSERT INTO t SELECT 'the name of number ' || i FROM n WHERE i <= 200;
+         {SERIES} INSERT INTO gone SELECT 'what is left of ' || i FROM n WHERE i <= {rows}"
+    ));
+    let delete = "PRAGMA writable_schema = ON; DELETE FROM sqlite_schema WHERE name = 'gone'";
+    let (_, mut files) = truth.files.with_sqlite(|db| db.execute_batch(delete).unwrap());
+    files.main.as_mut().unwrap()[truth.layout.span(zeroed_page)].fill(0);
+    (truth, files)
+}
+
+#[test]
+fn the_rows_of_a_table_without_definition_do_not_pass_for_those_of_one_without_root() {
+    let (truth, files) = beside_a_table_without_definition(300, 2);
+    let (report, output) = salvage(&files, |_, _| {});
+    assert_loss_is_named(&truth, &report, &output);
+    assert!(!report.complete);
+}
+
+#[test]
+fn a_destroyed_page_beside_an_index_without_its_table_counts_as_loss() {
+    let (_, files) = beside_a_table_without_definition(5, 3);
+    assert!(!salvage(&files, |_, _| {}).0.complete);
 }

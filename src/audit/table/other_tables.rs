@@ -1,5 +1,7 @@
 //! Which of a table's pages may be a like table's.
 
+use foldhash::HashSet;
+
 use crate::audit::PageAudit;
 use crate::format::PageNo;
 use crate::survey::{KeyRanges, Placement, Survey, Tree, Unit};
@@ -16,10 +18,12 @@ pub struct OtherTables<'a> {
     misrooted: Vec<&'a Tree>,
     /// The page that its last pointer names, if leaves that nothing names fit that pointer as well.
     rivalled_last_leaf: Option<PageNo>,
+    /// Beside a table without definition, the tops of the cut-off pieces of which some keys are on another page too.
+    clashing_pieces: HashSet<PageNo>,
 }
 
 impl<'a> OtherTables<'a> {
-    pub fn new(survey: &'a Survey, audit: &'a PageAudit, tree: &'a Tree) -> Self {
+    pub fn new(survey: &'a Survey, audit: &'a PageAudit, tree: &'a Tree, overlapping: &HashSet<usize>) -> Self {
         let gaps = audit.gaps(tree.id);
         let is_misrooted = |tree: &Tree| {
             tree.root.is_some_and(|root| audit.doubts_roots || !survey.pages.pager.is_numbered_surely(root))
@@ -30,7 +34,11 @@ impl<'a> OtherTables<'a> {
                 && survey.pins.questioned.contains(&pair[1].page)
                 && survey.pages.is_last_child(&pair[1])
         };
+        let clashing =
+            overlapping.iter().filter(|_| survey.catalog.lacks_a_table()).filter_map(|&at| tree.units.get(at));
+        let clashing_pieces = clashing.map(|unit| survey.pages.top_above(unit.page));
         Self {
+            clashing_pieces: clashing_pieces.filter(|&top| Some(top) != tree.root).collect(),
             survey,
             audit,
             tree,
@@ -44,7 +52,7 @@ impl<'a> OtherTables<'a> {
 
     pub fn may_own(&self, unit: &Unit) -> bool {
         match unit.placement {
-            _ if self.is_contested(unit) => true,
+            _ if self.is_contested(unit) || self.is_in_clashing_piece(unit) => true,
             Placement::Attached => self.has_doubtful_root,
             Placement::Guessed => true,
             _ if self.survey.pins.is_overwritten => true,
@@ -63,6 +71,10 @@ impl<'a> OtherTables<'a> {
             || (pins.mixes_moments()
                 && pins.questioned.contains(&unit.page)
                 && suits_another(self.survey, self.tree, unit))
+    }
+
+    fn is_in_clashing_piece(&self, unit: &Unit) -> bool {
+        !self.clashing_pieces.is_empty() && self.clashing_pieces.contains(&self.survey.pages.top_above(unit.page))
     }
 
     /// Whether the gap that it was taken for has since been closed by its own page.

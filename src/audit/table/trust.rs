@@ -63,7 +63,7 @@ pub fn doubtful_pages(
     agreeing: &[&IndexView],
 ) -> HashMap<usize, Trust> {
     let is_own = agreeing.iter().any(|view| view.repeats_a_column());
-    let other_tables = OtherTables::new(survey, audit, tree);
+    let other_tables = OtherTables::new(survey, audit, tree, overlapping);
     let ages = Ages::new(survey, audit, tree, !agreeing.is_empty());
     let liveness = Liveness::new(survey, audit, tree, overlapping, !agreeing.is_empty());
     let doubt = |at: usize, unit: &Unit| match () {
