@@ -237,11 +237,14 @@ fn start_of_last_run(image: &Image<'_>, kind: PageKind, chosen: &[Candidate], ha
     if !has_its_last && is_listed.last() == Some(&false) {
         return chosen.len();
     }
+    // Less room than any cell takes is what was left when a live freeblock was filled again.
+    let smallest_cell = chosen.iter().map(|it| it.cell.span().len()).min().unwrap_or(0).max(FRAGMENT + 1);
     let is_apart = |pair: &[Candidate]| {
         let (cell, next) = (pair[0].cell, pair[1].cell);
         let skips_rowids = cell.rowid.zip(next.rowid).is_some_and(|(a, b)| a.abs_diff(b) != 1);
         let loose_bytes = next.start - cell.end;
-        loose_bytes > FRAGMENT || (skips_rowids && (loose_bytes > 0 || !image.doubt.is_empty()))
+        let may_meet_by_chance = (1..=FRAGMENT).contains(&loose_bytes) || !image.doubt.is_empty();
+        loose_bytes >= smallest_cell || (skips_rowids && may_meet_by_chance)
     };
     let mut pairs = chosen.windows(2).zip(is_listed);
     pairs.rposition(|(pair, is_listed)| !is_listed && is_apart(pair)).map_or(0, |at| at + 1)

@@ -130,3 +130,15 @@ fn a_cell_that_may_be_deleted_stays_out_if_it_alone_lacks_its_parent() {
         assert_eq!(report.assessment.tables["t"].rejected_rows, set_aside);
     }
 }
+
+#[test]
+fn what_is_left_of_a_freeblock_that_was_filled_again_casts_no_doubt() {
+    let truth = build(&format!(
+        "CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT);
+         {SERIES} INSERT INTO t SELECT i, printf('%030d', i) FROM n WHERE i <= 20;
+         DELETE FROM t WHERE id = 5; INSERT INTO t VALUES (21, printf('%020d', 21))"
+    ));
+    let (report, output) = salvage(&with_zeros(&truth, &[2], 0..64), |_, _| {});
+    assert_eq!(ask(&output, "SELECT name FROM t"), ask(&truth.image, "SELECT name FROM t"));
+    assert_eq!(report.assessment.tables["t"].noted_rows, 1);
+}
