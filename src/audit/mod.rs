@@ -79,7 +79,8 @@ impl RowCheck {
         }
     }
 
-    /// Whether a single row or entry is all that shows another moment. That costs the proofs, but spreads no notes.
+    /// Whether a single row or entry is all that shows another moment. No table is then complete, but the other rows
+    /// get no note.
     pub fn has_one_outdated_row(&self, pages: &PageAudit) -> bool {
         let mut outdated = self.0.iter().filter(|table| table.rows_of_another_moment > 0);
         !pages.shows_damage

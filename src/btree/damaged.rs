@@ -12,7 +12,7 @@ use crate::format::{FRAGMENT, Geometry, Image, u16_at, varint_len};
 const FIELDS_PER_BYTE: usize = 64;
 /// Candidates inside another that are looked at, for the same reason.
 const CELLS_INSIDE: usize = 16;
-/// How many times their usual step rowids can advance for each cell, given that some rows were deleted long ago.
+/// Rows that were deleted long ago leave jumps in the rowids. A jump of up to this many usual steps counts as one.
 const UNEVEN_ROWIDS: u64 = 4;
 
 /// How sure it is that a cell was live, the surest first.
@@ -223,9 +223,11 @@ fn shows_deletions(usable: &[u8], kind: PageKind, chosen: &[Candidate]) -> bool 
 
 /// On a page without a header, the position of the first cell from which the cells surely go on to the page's end.
 ///
-/// Unused space keeps old cells, and the headers of freeblocks that once joined them to the live ones, so a freeblock
-/// joins nothing. Old or shifted cells can also meet live ones by chance, but their rowids then do not.
-/// `has_its_last` is false if the page's last cells were taken for deleted ones, as they may be the only live ones.
+/// Unused space keeps old cells, and the headers of freeblocks that once joined them to the live ones. So a freeblock
+/// with room for a cell ends the run, unless a surviving pointer leads to the cell before it. Old or shifted cells can
+/// also meet live ones by chance, and then their rowids do not follow on.
+///
+/// `has_its_last` is false if the cells at the page's end were dropped as deleted. They may have been the live ones.
 fn start_of_last_run(image: &Image<'_>, kind: PageKind, chosen: &[Candidate], has_its_last: bool) -> usize {
     // A deletion leaves a repeated pointer behind the array, so those before the first repeat lead to no deleted cell.
     let mut is_listed = vec![false; chosen.len()];
