@@ -42,7 +42,8 @@ fn find_pages(
     progress: &dyn Progress,
 ) -> Result<(Pager, Vec<Summary>)> {
     let forced = page_size.map(|size| forced_size(source, size)).transpose()?;
-    let restored = text_mode::undo(&source.main, |bytes| geometry::sound_pages(bytes, forced))?;
+    let shown = |bytes: &dyn ByteSource| geometry::from_main(bytes, &Header::new(&bytes.read(0, HEADER_LEN)), forced);
+    let restored = text_mode::undo(&source.main, |bytes| geometry::sound_pages(bytes, forced), shown)?;
     let converted = restored.as_ref().map(|it| source.with_logs(|log| it.log(log, logs::sound_parts)).map(Arc::new));
     let source = &converted.transpose()?.unwrap_or_else(|| source.clone());
     findings.extend(restored.iter().flat_map(|it| it.findings.iter().cloned()));

@@ -6,7 +6,7 @@ use super::lossy::{Mark, Puzzle};
 use super::stack::Stack;
 use super::step::starts_as_database;
 use crate::btree::BtreePage;
-use crate::format::{ByteSource, HEADER_LEN, Header, SECTOR};
+use crate::format::{ByteSource, Geometry, Header, MAGIC, SECTOR};
 
 /// The first pages on which conversions are compared.
 const PAGES_TRIED: usize = 48;
@@ -14,6 +14,8 @@ const PAGES_TRIED: usize = 48;
 const FEWEST_CHANGED_PAGES: usize = 2;
 /// A conversion that took each CRLF apart leaves one only where two CRs stood before an LF.
 const CRLF_LEFT: usize = 4;
+/// Bytes in which a header is sought behind other text, such as the head of a mail or of an HTTP response.
+const LONGEST_PREFIX: usize = 1 << 16;
 
 /// The stack, and the marks that it leaves, with which more of the first pages are solved than with `plain` alone.
 pub fn with_marks<'a>(stacks: &'a [Stack], plain: Option<&Stack>, len: u64) -> Option<(&'a Stack, Vec<Mark>)> {
@@ -40,30 +42,51 @@ pub fn with_marks<'a>(stacks: &'a [Stack], plain: Option<&Stack>, len: u64) -> O
     (count > plain.map_or(0, |plain| solved(&plain.sample, &[]))).then_some((stack, marks))
 }
 
-/// Whether a file's length and its last page suggest that pages before have changed their lengths.
-pub fn has_drifted(file: &dyn ByteSource) -> bool {
-    let header = Header::new(&file.read(0, HEADER_LEN));
-    let Some(size) = header.page_size().filter(|_| header.has_magic() || header.has_sound_layout()) else {
-        return false;
-    };
-    let (geometry, len) = (crate::format::Geometry::new(size, header.reserved()), u64::from(size.get()));
-    let last = file.read((file.size() / len).saturating_sub(1) * len, size.bytes());
-    let tiles = geometry.is_some_and(|it| BtreePage::parse(&last, 0, &it).is_some_and(|page| page.tiles(|_| ())));
-    !file.size().is_multiple_of(len) && !tiles
+/// A file whose length and last page suggest that pages before have changed their lengths.
+pub struct Drifted {
+    /// Where page 1 starts, behind whatever was put in front of it.
+    pub origin: usize,
+    geometry: Geometry,
+    has_header: bool,
+}
+
+impl Drifted {
+    /// `shown` gives the geometry that the pages show, for when the header is lost.
+    pub fn find(file: &dyn ByteSource, shown: impl FnOnce() -> Option<Geometry>) -> Option<Self> {
+        let start = file.read(0, LONGEST_PREFIX);
+        let stated = |at: usize| {
+            let header = Header::new(&start[at..]);
+            let size = header.page_size().filter(|_| header.has_magic() || header.has_sound_layout())?;
+            Some(Self { origin: at, geometry: Geometry::new(size, header.reserved())?, has_header: true })
+        };
+        let is_ragged = !file.size().is_multiple_of(SECTOR as u64);
+        let found = stated(0).or_else(|| stated(memmem::find(&start, MAGIC).filter(|_| is_ragged)?));
+        let found = found.or_else(|| Some(Self { origin: 0, geometry: is_ragged.then(shown)??, has_header: false }))?;
+        let (size, len) = (found.geometry.page_size, file.size() - found.origin as u64);
+        let last = (len / u64::from(size.get())).saturating_sub(1) * u64::from(size.get());
+        let last = file.read(found.origin as u64 + last, size.bytes());
+        let tiles = BtreePage::parse(&last, 0, &found.geometry).is_some_and(|page| page.tiles(|_| ()));
+        (!len.is_multiple_of(size.get().into()) && !tiles).then_some(found)
+    }
 }
 
 /// The conversion that only changed lengths, if one solves every page whose length it has changed.
-pub fn of_lengths(bytes: &[u8]) -> Option<(Puzzle, Vec<Mark>)> {
+pub fn of_lengths(bytes: &[u8], drifted: &Drifted) -> Option<(Puzzle, Vec<Mark>)> {
+    let (bytes, geometry) = (bytes.get(drifted.origin..)?, drifted.geometry);
     let explains = |mark: Mark| {
         let marks = vec![mark];
-        let puzzle = Puzzle::all(bytes, &marks).next()?;
+        let puzzle = match drifted.has_header {
+            true => Puzzle::all(bytes, &marks).next()?,
+            false => Puzzle::without_header(bytes, &marks, geometry),
+        };
         let pages = puzzle.pages_of_other_length();
         let tried = &pages[..pages.len().min(PAGES_TRIED)];
         // A free page need not tile.
         (pages.len() >= FEWEST_CHANGED_PAGES && puzzle.solved_among(tried.to_vec()) >= tried.len() - tried.len() / 8)
             .then_some((puzzle, marks))
     };
-    let geometry = Puzzle::all(&bytes[..bytes.len().min(SECTOR)], &[]).next()?.geometry();
+    let stated = Puzzle::all(&bytes[..bytes.len().min(SECTOR)], &[]).next().filter(|_| drifted.has_header);
+    let geometry = stated.map_or(geometry, |it| it.geometry());
     let lacks_crlf = memmem::find_iter(bytes, b"\r\n").nth(CRLF_LEFT + (bytes.len() >> 22)).is_none();
     let marks = Mark::replaced_text(bytes, &geometry).into_iter().chain(lacks_crlf.then(Mark::lost_carriage_return));
     // Of equals the last wins, and line ends are the commoner cause.

@@ -10,12 +10,13 @@ mod step;
 
 use std::ops::Range;
 
+use self::choice::Drifted;
 use self::lossy::{Mark, Puzzle, Solution};
 use self::stack::Stack;
 use self::step::Step;
 use crate::error::{Error, ErrorKind, Result};
 use crate::finding::{Code, Finding};
-use crate::format::{ByteSource, limits};
+use crate::format::{ByteSource, Geometry, PageNo, limits};
 use crate::source::SourceFile;
 use crate::words::size_text;
 
@@ -39,8 +40,13 @@ impl Restored {
     }
 }
 
-/// `None` if the file was not converted. `sound_pages` counts the pages that tile in some bytes, at any offset.
-pub fn undo(main: &SourceFile, sound_pages: impl Fn(&dyn ByteSource) -> u64) -> Result<Option<Restored>> {
+/// `None` if the file was not converted. `sound_pages` counts the pages that tile in some bytes, at any offset, and
+/// `geometry` is that which they show.
+pub fn undo(
+    main: &SourceFile,
+    sound_pages: impl Fn(&dyn ByteSource) -> u64,
+    geometry: impl Fn(&dyn ByteSource) -> Option<Geometry>,
+) -> Result<Option<Restored>> {
     let stacks = Stack::candidates(&main.read(0, SAMPLE_BYTES));
     let reversible = Stack::best(&stacks, |stack| sound_pages(&stack.sample));
     let plain = reversible.as_ref().map(|(stack, _)| *stack);
@@ -52,11 +58,17 @@ pub fn undo(main: &SourceFile, sound_pages: impl Fn(&dyn ByteSource) -> u64) -> 
     }
     let Some((stack, unknown)) = reversible else { return Ok(None) };
     let file = undone(main, &stack.steps)?;
-    if let Some((puzzle, marks)) = choice::has_drifted(&file).then(|| choice::of_lengths(&whole(&file)?)).flatten() {
+    if let Some(drifted) = Drifted::find(&file, || geometry(&file))
+        && let Some((puzzle, marks)) = whole(&file).and_then(|bytes| choice::of_lengths(&bytes, &drifted))
+    {
         // Other damage changes lengths too, and is better dealt with as it lies.
         let solution = puzzle.solve();
         if solution.btree_pages() as u64 >= sound_pages(&file) {
-            return solved(main, &stack.steps, &solution, &marks).map(Some);
+            let mut restored = solved(main, &stack.steps, &solution, &marks)?;
+            let prefix = format!("{} bytes were inserted before this page", drifted.origin);
+            let prefix = Finding::new(Code::BytesShifted, prefix).page(PageNo::FIRST);
+            restored.findings.extend((drifted.origin > 0).then_some(prefix));
+            return Ok(Some(restored));
         }
     }
     let findings: Vec<_> = findings(&stack.steps).collect();

@@ -65,6 +65,10 @@ pub fn write_freelist(file: &mut File, unused: &Unused) {
 pub fn finish(file: &mut File) -> Vec<String> {
     let geometry = file.rules.geometry;
     let header = file.bytes_mut(PageNo::FIRST, 0..HEADER_LEN);
+    // Nothing is made up for a header that other damage has destroyed.
+    if geometries(header).is_empty() {
+        return Vec::new();
+    }
     let guessed = |&(name, at): &(&str, usize)| {
         let value = i32::from_be_bytes(*guesses(&header[at..]).first_chunk()?);
         let is_guess = Number::fixed(&header[at..at + 4]).known().is_none() && value != 0;

@@ -35,7 +35,11 @@ pub use self::marks::Mark;
 use self::marks::Text;
 use self::page::Page;
 use self::starts::Start;
+use self::window::Point;
 use crate::format::{Geometry, Header, PageNo};
+
+/// Places at which the end of a b-tree page is tried. Each try solves the page.
+const ENDS_TRIED: usize = 8;
 
 /// A converted file whose pages have been found.
 pub struct Puzzle {
@@ -62,8 +66,17 @@ impl Puzzle {
             .map(move |it| Self::new(Text::new(bytes, marks.to_vec()), it, has_constants))
     }
 
+    /// For a file whose header is lost, and whose pages show this geometry.
+    pub fn without_header(bytes: &[u8], marks: &[Mark], geometry: Geometry) -> Self {
+        Self::new(Text::new(bytes, marks.to_vec()), geometry, true)
+    }
+
     fn new(text: Text, geometry: Geometry, has_constants: bool) -> Self {
-        let mut starts = starts::find(&text, &geometry);
+        let starts = starts::find(&text, &geometry);
+        Self::with_starts(text, geometry, has_constants, starts)
+    }
+
+    fn with_starts(text: Text, geometry: Geometry, has_constants: bool, mut starts: Vec<Start>) -> Self {
         let count = starts.len() - 1;
         let window = window::Window::new(&text, starts[0].point, 0, None);
         let mut links = std::collections::BTreeMap::new();
@@ -97,14 +110,36 @@ impl Puzzle {
 
     fn btree_page(&self, index: usize) -> Option<Page> {
         let (start, end) = (&self.starts[index], &self.starts[index + 1]);
-        let solve = |end| {
-            let window = page::window(&self.text, start.point, end, self.rules.geometry.page_size.bytes());
-            Page::solve(&self.text, &window, PageNo::from_index(index), &self.rules)
-        };
+        let solve = |end| self.page_ending_at(index, end);
         start.is_btree.then_some(())?;
         let may_end_elsewhere = !end.is_btree && self.text.length_step > 0 && index + 2 < self.starts.len();
         let to_end = end.is_sure().then(|| solve(Some(end.point))).flatten();
         to_end.or_else(|| may_end_elsewhere.then(|| solve(None))?)
+    }
+
+    fn page_ending_at(&self, index: usize, end: Option<Point>) -> Option<Page> {
+        let window = page::window(&self.text, self.starts[index].point, end, self.rules.geometry.page_size.bytes());
+        Page::solve(&self.text, &window, PageNo::from_index(index), &self.rules)
+    }
+
+    /// An overflow page hardly shows where it starts, but the cells of a b-tree page before it show where that ends.
+    fn with_ends_of_btree_pages(self) -> Self {
+        let ends = |at: usize| {
+            let (before, symbols) = (&self.starts[at - 1], self.starts[at].symbols());
+            let is_open = before.is_btree && before.is_sure() && (2..=ENDS_TRIED).contains(&symbols.clone().count());
+            let solves = |&symbol: &usize| self.page_ending_at(at - 1, Some(Point::before(symbol))).is_some();
+            let mut ends = symbols.filter(|_| is_open).filter(solves);
+            let first = ends.next()?;
+            Some((at, first..=ends.next_back().unwrap_or(first)))
+        };
+        // Where a mark stands for unknown bytes, a page can end inside it.
+        if !self.text.has_exact_marks() {
+            return self;
+        }
+        let ends = (1..self.starts.len() - 1).into_par_iter().filter_map(ends).collect();
+        let Self { text, rules, mut starts } = self;
+        starts::narrow_by_ends(&text, rules.geometry.page_size.bytes(), &mut starts, ends);
+        Self::with_starts(text, rules.geometry, rules.has_constants, starts)
     }
 
     fn other_page(&self, index: usize) -> Page {
@@ -119,7 +154,8 @@ impl Puzzle {
         Page::unsolved(bytes)
     }
 
-    pub fn solve(self) -> Solution {
+    pub fn solve(mut self) -> Solution {
+        self = self.with_ends_of_btree_pages();
         let page = |index| self.btree_page(index).unwrap_or_else(|| self.other_page(index));
         let pages = (0..self.starts.len() - 1).into_par_iter().map(page).collect();
         let Self { text, rules, .. } = self;

@@ -29,6 +29,26 @@ impl Start {
     pub fn is_sure(&self) -> bool {
         self.symbols.start() == self.symbols.end()
     }
+
+    pub fn symbols(&self) -> RangeInclusive<usize> {
+        self.symbols.clone()
+    }
+
+    /// Keeps the symbols that are among these too. False, and no change, if there are none.
+    fn narrow(&mut self, to: RangeInclusive<usize>) -> bool {
+        self.set(*to.start().max(self.symbols.start())..=*to.end().min(self.symbols.end()))
+    }
+
+    fn set(&mut self, symbols: RangeInclusive<usize>) -> bool {
+        if symbols.is_empty() {
+            return false;
+        }
+        if !symbols.contains(&self.point.symbol) {
+            self.point = Point::before(*symbols.end());
+        }
+        self.symbols = symbols;
+        true
+    }
 }
 
 /// The most pages that a text can have had.
@@ -47,23 +67,31 @@ pub fn find(text: &Text, geometry: &Geometry) -> Vec<Start> {
         };
         starts.push(next);
     }
-    // A page has no more symbols than bytes, and no fewer than its slack allows.
+    narrow_by_next(text, size, &mut starts);
+    starts
+}
+
+/// A page has no more symbols than bytes, and no fewer than its slack allows.
+fn narrow_by_next(text: &Text, size: usize, starts: &mut [Start]) {
     for at in (1..starts.len() - 1).rev() {
         let (own, next) = (starts[at].symbols.clone(), starts[at + 1].symbols.clone());
         let slack: usize = (*own.start()..*next.end()).map(|symbol| text.slack(symbol)).sum();
         let by_next = next.start().saturating_sub(size)..=(next.end() + slack).saturating_sub(size);
-        let mut symbols = *by_next.start().max(own.start())..=*by_next.end().min(own.end());
-        if symbols.is_empty() && starts[at + 1].is_btree && !starts[at].has_marker {
-            symbols = by_next;
-        }
-        if !symbols.is_empty() {
-            if !symbols.contains(&starts[at].point.symbol) {
-                starts[at].point = Point::before(*symbols.end());
-            }
-            starts[at].symbols = symbols;
+        if !starts[at].narrow(by_next.clone()) && starts[at + 1].is_btree && !starts[at].has_marker {
+            starts[at].set(by_next);
         }
     }
-    starts
+}
+
+/// Narrows the starts by where the b-tree pages before them can end, each given with the position of that start.
+pub fn narrow_by_ends(text: &Text, size: usize, starts: &mut [Start], ends: Vec<(usize, RangeInclusive<usize>)>) {
+    ends.into_iter().for_each(|(at, symbols)| _ = starts[at].narrow(symbols));
+    for at in 1..starts.len() - 1 {
+        let before = starts[at - 1].symbols.clone();
+        let slack: usize = (*before.start()..*starts[at].symbols.end()).map(|symbol| text.slack(symbol)).sum();
+        starts[at].narrow((before.start() + size).saturating_sub(slack)..=before.end() + size);
+    }
+    narrow_by_next(text, size, starts);
 }
 
 /// A b-tree header or a link to the next page is proof. Any other page starts with a page number, unless it is a map.
