@@ -58,6 +58,11 @@ impl<'a> Pointers<'a> {
             if !page.kind.is_leaf() && leading_cells(&page, file, geometry).len() == page.header.cell_count {
                 page.children().enumerate().for_each(|(at, child)| pointers.add(child, Pointer::Child(anchor, at)));
             }
+            // Without page 1, any leaf with rows of the schema is the best there is.
+            if page.kind == PageKind::TableLeaf && anchors.first().is_some_and(|it| !it.is_first) {
+                let roots = page.cells().map_while(|cell| root_in(&bytes, &cell));
+                roots.for_each(|(root, kind)| pointers.add(root, Pointer::Root(kind)));
+            }
             if anchor.spills {
                 page.cells().filter_map(|cell| cell.overflow).for_each(|first| pointers.add(first, Pointer::Overflow));
             }
@@ -98,6 +103,14 @@ impl<'a> Pointers<'a> {
 
     pub fn lead_to(&self, number: PageNo) -> bool {
         self.by_target.contains_key(&number.get())
+    }
+
+    /// Whether the bytes at `offset` start as no page does.
+    pub fn is_junk(&self, offset: u64) -> bool {
+        let (bytes, last_page) = (self.read(offset), self.file.size() / u64::from(self.geometry.page_size.get()));
+        u32_at(&bytes, 0).is_some_and(|link| u64::from(link) > last_page)
+            && BtreePage::parse(&bytes, 0, self.geometry).is_none()
+            && !starts_like_pointer_map(&bytes)
     }
 
     /// How much speaks for the page at `offset` having `number`. It is 0 if nothing is known.

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::anchors::{Anchor, anchors_in};
 use super::pointers::Pointers;
-use super::runs::find_runs;
+use super::runs::{Run, find_runs};
 use super::whole_pages::{Numbering, Placer};
 use super::{Look, Summary, placement, scan};
 use crate::btree::{BtreePage, PageKind, header_offset};
@@ -126,7 +126,10 @@ fn number_pages(pager: &Pager, summaries: &[Summary]) -> Option<Numbering> {
         aligned_anchors(pager, summaries)
     };
     let runs = find_runs(file, geometry, &anchors);
-    if matches!(runs[..], [run] if stated_size.is_none_or(|stated| run.base + stated == file.size() as i64)) {
+    let is_plain = |run: Run| {
+        stated_size.map_or(run.base == 0 || run.first == 0, |stated| run.base + stated == file.size() as i64)
+    };
+    if matches!(runs[..], [run] if is_plain(run)) {
         return Some(Numbering { runs, ..Numbering::default() });
     }
     Some(Placer { file, geometry, pointers: Pointers::collect(file, geometry, &anchors) }.place(&runs, stated_size))

@@ -66,7 +66,7 @@ impl Placer<'_> {
     /// `stated_size` is the file's size by its header, if that is binding.
     pub fn place(&self, runs: &[Run], stated_size: Option<i64>) -> Numbering {
         let mut numbering = Numbering::default();
-        for &run in runs {
+        for (at, &run) in runs.iter().enumerate() {
             let shift = numbering.runs.last().map(|before| run.base - before.base).filter(|it| it % self.size() == 0);
             match shift.map(|shift| shift / self.size()) {
                 Some(pages) => {
@@ -74,7 +74,7 @@ impl Placer<'_> {
                         self.best_places(&numbering, pages, run.last.min(run.first + SEARCHED_BEHIND) + pages.min(0));
                     self.shift_at(&mut numbering, &places, pages, run.last);
                 }
-                None => numbering.runs.push(run),
+                None => numbering.runs.push(self.renumbered(run, numbering.runs.last(), runs.get(at + 1))),
             }
         }
         // A run that a chance vote started has vanished again, and with it the shift.
@@ -88,6 +88,25 @@ impl Placer<'_> {
             numbering.is_confirmed |= numbering.runs.last().is_some_and(explains_size);
         }
         numbering
+    }
+
+    /// A shift by part of a page shows nothing of the whole pages that went with it. A run without votes has taken the
+    /// nearest base, and any pointer can still speak for another.
+    fn renumbered(&self, run: Run, before: Option<&Run>, after: Option<&Run>) -> Run {
+        let floor = before.map_or(1, |it| it.last + 1);
+        if run.first == 0 || after.is_some_and(|it| (it.base - run.base) % self.size() == 0) {
+            return run;
+        }
+        let score = |it: &Run| -> i64 {
+            let score =
+                |at: i64| self.pointers.score((it.base + at * self.size()) as u64, PageNo::from_index(at as usize));
+            (it.first..=it.last.min(it.first + SEARCHED_BEHIND)).map(score).sum()
+        };
+        let moved =
+            |pages: i64| Run { base: run.base + pages * self.size(), first: run.first - pages, last: run.last - pages };
+        let has_room = |it: &Run| it.first >= floor && after.is_none_or(|after| it.last < after.first);
+        let best = [-2, 2, -1, 1].map(moved).into_iter().filter(has_room).max_by_key(score);
+        best.filter(|best| score(best) >= score(&run) + SURPRISING).unwrap_or(run)
     }
 
     /// A shift with only a few pages behind it gets too few votes to start a run, but the file's size hints at it.
@@ -153,7 +172,7 @@ impl Placer<'_> {
             };
         };
         // A run that began with a shift by part of a page may have had the wrong number from its start.
-        let may_vanish = earlier.last().is_some_and(|before| {
+        let may_vanish = earlier.last().map_or(run.first > pages.max(0), |before| {
             (run.base - before.base) % self.size() != 0 && run.first - pages.min(0) > before.last
         });
         let offset = |position: i64| u64::try_from(run.base + position * self.size()).unwrap_or(0);
@@ -164,7 +183,11 @@ impl Placer<'_> {
             if place < latest {
                 total += score(place + pages.max(0), place - pages.min(0)) - score(place, place);
             }
-            let here = total + if place == run.first { ONE_SHIFT } else { signs_of_cut(place) };
+            let joins_a_shift = !earlier.is_empty() || run.base != 0;
+            let here =
+                total + if place == run.first { ONE_SHIFT * i64::from(joins_a_shift) } else { signs_of_cut(place) };
+            // What was inserted is no page, and neither is the rest of the page that it went into.
+            let here = here + DAMAGED_PAGE * i64::from(pages > 0 && self.pointers.is_junk(offset(place)));
             scores.push((place, here));
             best = best.max(here);
             if here < best - HOPELESS {
