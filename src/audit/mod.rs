@@ -89,7 +89,12 @@ impl RowCheck {
     }
 
     /// What another survey would have to allow for, if only the rows show that the pages are of two moments.
-    pub fn pins(&self, survey: &Survey) -> Option<Pins> {
+    pub fn pins(&self, survey: &Survey, pages: &PageAudit) -> Option<Pins> {
+        // Where indexes alone are seen to have missed writes, what they remember is no reason to take up freed pages.
+        let are_tables_whole = survey.all_trees().all(|tree| !tree.is_table || tree.is_whole());
+        if pages.misfits.indexes && pages.misfits.if_several().is_none() && are_tables_whole && survey.freelist.whole {
+            return None;
+        }
         let mut tables =
             self.0.iter().filter(|table| table.rows_of_another_moment > 1 && survey.holds_data(table.id()));
         // Pages that were cut off may differ from an index because they were freed, or have lost cells.

@@ -1,9 +1,9 @@
 //! Damage that only looks like pages of two moments brings back no deleted row, and real doubt gets its notes.
 
 use sqlite_rescue::{Code, TableStatus};
-use sqlite_rescue_testkit::{Ending, Files, PageKind, Truth};
+use sqlite_rescue_testkit::{Ending, Files, PageKind, Script, Settings, Truth};
 
-use crate::redundancy::{ask, build, salvage};
+use crate::redundancy::{SERIES, ask, build, salvage, zeroed};
 use crate::verdict::{ROWS, assert_loss_is_named, has, names, with_history};
 
 /// The file with every leaf of index `i` as it was before the recent transaction.
@@ -110,4 +110,45 @@ fn one_row_of_another_length_than_its_entry_shows_two_moments() {
         assert_eq!(has(&report, Code::MixedAges), is_rewritten, "{name}");
         assert_eq!(report.assessment.tables["u"].status == TableStatus::Complete, !is_rewritten, "{name}");
     }
+}
+
+#[test]
+fn indexes_that_have_missed_writes_bring_no_row_back_from_a_freed_leaf() {
+    let fill = format!(
+        "CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT, size INT); CREATE INDEX i ON t(size);
+         CREATE TABLE u(name TEXT); CREATE INDEX j ON u(name);
+         {SERIES} INSERT INTO t SELECT i, printf('%.200c', 'n'), i * 7 % 301 FROM n;
+         {SERIES} INSERT INTO u SELECT 'name number ' || (i * 7 % 301) FROM n"
+    );
+    let recent = format!(
+        "{SERIES} INSERT INTO u SELECT 'name number ' || i || ' again' FROM n; DELETE FROM t WHERE id BETWEEN 100 AND 130"
+    );
+    let settings = Settings::with_page_size(1024);
+    let truth =
+        Truth::build(&Script { settings, past: vec![fill], recent: vec![recent], ..Script::default() }, Ending::Closed);
+    let mut image = with_old_index(&truth).main.unwrap();
+    let first_of_j = truth.layout.span(truth.layout.pages_of("j", PageKind::IndexLeaf)[0]);
+    image[first_of_j.clone()].copy_from_slice(&truth.older[first_of_j]);
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    let all = "SELECT id || name || size FROM t";
+    assert_eq!(ask(&output, all), ask(&truth.image, all));
+    assert!(has(&report, Code::PageMisplaced) && !report.complete);
+}
+
+#[test]
+fn a_counter_does_not_end_the_range_of_a_leaf_that_is_newer_than_it() {
+    let past = vec![format!(
+        "CREATE TABLE t(id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT);
+         {SERIES} INSERT INTO t(name) SELECT 'name number ' || i FROM n"
+    )];
+    let truth =
+        Truth::build(&Script { settings: Settings::with_page_size(1024), past, ..Script::default() }, Ending::Closed);
+    let last = truth.layout.rows["t"].last().unwrap().page;
+    let (mut image, rows_left) = (zeroed(&truth, &[last]).main.unwrap(), 300 - truth.layout.page(last).cells as u16);
+    // The counter is the last value on its page.
+    let end = truth.layout.span(truth.layout.roots["sqlite_sequence"]).end;
+    image[end - 2..end].copy_from_slice(&rows_left.to_be_bytes());
+    let (report, _) = salvage(&Files::single(&image), |_, _| {});
+    let ranges = report.assessment.tables["t"].skipped_ranges.iter().map(|it| (it.first, it.last));
+    assert_eq!(ranges.collect::<Vec<_>>(), [(Some(i64::from(rows_left) + 1), None)]);
 }
