@@ -28,14 +28,8 @@ impl<'a> Reference<'a> {
     }
 
     fn new(schema: &'a Schema, child: ObjectId, key: &'a ForeignKey) -> Option<Self> {
-        let (parent, encoding) = (schema.find(&key.parent)?, schema.encoding());
+        let ((parent, parent_columns), encoding) = (schema.parent_of(key)?, schema.encoding());
         let (child_table, parent_table) = (schema.table(child)?, schema.table(parent)?);
-        let position = |name: &String| parent_table.columns.iter().position(|it| it.name.eq_ignore_ascii_case(name));
-        let parent_columns = if key.parent_columns.is_empty() {
-            parent_table.primary_key.clone()
-        } else {
-            key.parent_columns.iter().map(position).collect::<Option<_>>()?
-        };
         let part = |&column: &usize| KeyPart {
             source: KeySource::Column(column),
             collation: parent_table.columns[column].collation.clone(),

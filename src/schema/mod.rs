@@ -21,7 +21,7 @@ mod tests;
 mod text_order;
 
 pub use condition::{columns_read_by, conjuncts, constants, mentions};
-pub use mirror::copied_columns;
+pub use mirror::{copied_columns, lists_of_rowids};
 pub use model::*;
 pub use script::{Script, read_script};
 pub use sql::lexer::{Token, tokens};
@@ -115,6 +115,15 @@ impl Schema {
             Definition::Index(index) => Some(index),
             _ => None,
         }
+    }
+
+    /// The table that a foreign key refers to, and the positions of its columns there.
+    pub fn parent_of(&self, key: &ForeignKey) -> Option<(ObjectId, Vec<usize>)> {
+        let id = self.find(&key.parent)?;
+        let parent = self.table(id)?;
+        let position = |name: &String| parent.columns.iter().position(|it| it.name.eq_ignore_ascii_case(name));
+        let named: Vec<_> = key.parent_columns.iter().map(position).collect::<Option<_>>()?;
+        Some((id, if named.is_empty() { parent.primary_key.clone() } else { named }))
     }
 
     pub fn virtual_table(&self, id: ObjectId) -> Option<&VirtualTable> {

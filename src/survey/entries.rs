@@ -130,7 +130,8 @@ impl IndexView {
     }
 }
 
-fn find_entries<T: Copy + Eq + Hash + Send + Sync>(
+/// Which of the `wanted` marks the records in these units have.
+pub(super) fn find_entries<T: Copy + Eq + Hash + Send + Sync>(
     pages: &Pages,
     units: &[Unit],
     wanted: &HashSet<T>,

@@ -12,6 +12,7 @@ use super::pages::{Pages, Use};
 use super::tree::{Gap, Tree};
 use super::unit::{Placement, Unit};
 use crate::format::{PageNo, limits};
+use crate::pager::leading_values;
 use crate::thresholds::MOST_GROWTH;
 
 /// Children of one page that are judged by one thread at a time.
@@ -241,9 +242,11 @@ fn leaves_at(pages: &Pages, top: PageNo, places: &[usize]) -> Vec<PageNo> {
     samples
 }
 
-/// The sound children of a page that no other has, and of those the ones whose rowids suit their pointers best.
-/// A damaged pointer can lead to any table's page, which must not stand for this one.
+/// The sound children of a page that no other has, and of those the ones whose rowids suit their pointers best, or
+/// whose records are as wide as its own. A damaged pointer can lead to any table's page, which must not stand for
+/// this one.
 fn likeliest_children(pages: &Pages, page: PageNo) -> Vec<PageNo> {
+    let own_width = width(pages, page);
     let ranked = pages.with_btree(page, |btree| {
         let keys = || btree.cells().map(|cell| cell.rowid);
         let bounds = [None].into_iter().chain(keys()).zip(keys().chain([None]));
@@ -253,11 +256,20 @@ fn likeliest_children(pages: &Pages, page: PageNo) -> Vec<PageNo> {
             summary.sound_kind().filter(|kind| kind.tree() == btree.kind.tree())?;
             let is_within = Some(summary.first) > low && high.is_none_or(|high| summary.last <= high);
             let is_tight = Some(summary.last) == high || (low.is_some() && summary.first.checked_sub(1) == low);
-            let rank = if btree.kind.has_records() { (true, true) } else { (is_within, is_within && is_tight) };
+            let is_alike = || own_width.is_some() && width(pages, child) == own_width;
+            let rank = if btree.kind.has_records() { (is_alike(), true) } else { (is_within, is_within && is_tight) };
             (!owned.is_live() || owned.parent == Some(page)).then_some((rank, child))
         });
         (!btree.kind.is_leaf()).then(|| ranked.collect::<Vec<_>>())
     });
     let best = ranked.iter().flatten().map(|&(rank, _)| rank).max();
     ranked.into_iter().flatten().filter(|&(rank, _)| Some(rank) == best).map(|(_, child)| child).collect()
+}
+
+/// The fields of the first record on a sound page.
+fn width(pages: &Pages, page: PageNo) -> Option<usize> {
+    pages.with_btree(page, |btree| {
+        let (cell, mut fields) = (btree.cell(0).filter(|_| btree.kind.has_records())?, Vec::new());
+        leading_values(&pages.pager, btree.bytes, &cell, 0, &mut fields).map(|_| fields.len())
+    })
 }

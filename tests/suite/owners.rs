@@ -488,3 +488,59 @@ fn a_destroyed_page_beside_an_index_without_its_table_counts_as_loss() {
     let (_, files) = beside_a_table_without_definition(5, 3);
     assert!(!salvage(&files, |_, _| {}).0.complete);
 }
+
+#[test]
+fn a_foreign_key_tells_like_tables_apart_when_all_their_roots_are_lost() {
+    let truth = build(&format!(
+        "CREATE TABLE settings(key TEXT PRIMARY KEY, value TEXT); CREATE TABLE prompts(hash TEXT PRIMARY KEY, text TEXT);
+         CREATE TABLE chats(prompt TEXT REFERENCES prompts, turns INT, cost REAL);
+         INSERT INTO settings VALUES ('colour', 'green');
+         {SERIES} INSERT INTO prompts SELECT 'hash of ' || i, 'the text of prompt ' || i FROM n;
+         INSERT INTO chats SELECT hash, 1, 0.5 FROM prompts WHERE rowid BETWEEN 100 AND 200"
+    ));
+    let mut lost: Vec<_> =
+        truth.layout.roots.iter().filter(|(name, _)| name.contains("settings")).map(|it| *it.1).collect();
+    let index = [PageKind::IndexInterior, PageKind::IndexLeaf]
+        .map(|it| truth.layout.pages_of("sqlite_autoindex_prompts_1", it));
+    lost.extend(index.concat().into_iter().chain([truth.layout.roots["prompts"]]));
+    let (report, output) = salvage(&zeroed(&truth, &lost), |_, _| {});
+    let all = "SELECT rowid || hash || text FROM prompts";
+    assert_eq!(ask(&output, all), ask(&truth.image, all));
+    assert_eq!(report.assessment.tables["prompts"].noted_rows, 300, "a copy of the table would be linked too");
+}
+
+#[test]
+fn a_parent_without_rowids_comes_back_although_its_first_pointer_leads_to_an_index() {
+    let series = SERIES.replace("300", "3000");
+    let truth = build(&format!(
+        "CREATE TABLE t(key TEXT PRIMARY KEY, name TEXT, size INT) WITHOUT ROWID; CREATE TABLE u(a INT); CREATE INDEX i ON u(a);
+         {series} INSERT INTO t SELECT printf('key %05d', i), printf('%.40c', 'n'), i FROM n; INSERT INTO u VALUES (7)"
+    ));
+    let (layout, mut image) = (&truth.layout, truth.image.clone());
+    let parent = layout.pages_of("t", PageKind::IndexInterior)[1];
+    let to_parent =
+        layout.page(layout.roots["t"]).child_pointers.iter().find(|&&at| image[at..][..4] == parent.to_be_bytes());
+    image[*to_parent.unwrap()..][..4].fill(0);
+    image[layout.page(parent).child_pointers[0]..][..4].copy_from_slice(&layout.roots["i"].to_be_bytes());
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    let all = "SELECT key || name || size FROM t";
+    assert_eq!(ask(&output, all), ask(&truth.image, all));
+    assert!(report.complete, "{:?}", report.assessment.findings);
+}
+
+#[test]
+fn a_leaf_that_a_cut_off_parent_names_does_not_stay_with_another_tables_last_pointer() {
+    let [long, short] = ["1500", "20"].map(|rows| SERIES.replace("300", rows));
+    let truth = build(&format!(
+        "CREATE TABLE a(id INTEGER PRIMARY KEY, name TEXT); CREATE TABLE b(id INTEGER PRIMARY KEY, name TEXT);
+         {long} INSERT INTO a SELECT i, printf('a %.200c', 'a') FROM n; {short} INSERT INTO b SELECT i, printf('b %.200c', 'b') FROM n"
+    ));
+    let (layout, mut image) = (&truth.layout, zeroed(&truth, &[truth.layout.roots["a"]]).main.unwrap());
+    let last_of_b = *layout.page(layout.roots["b"]).child_pointers.last().unwrap();
+    image[last_of_b..][..4].copy_from_slice(&layout.rows["a"][700].page.to_be_bytes());
+    image[layout.span(layout.rows["b"].last().unwrap().page)].fill(0);
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!(ask(&output, "SELECT count(*) || '' FROM a"), ["1500"]);
+    assert_eq!(ask(&output, "SELECT count(*) || '' FROM b WHERE name LIKE 'a%'"), ["0"]);
+    assert!(!report.complete);
+}

@@ -37,6 +37,7 @@ evidence! {
     Twin 0 "another table has this shape";
     Crowded 0 "too many tables have this shape to weigh them all";
     SuitsAnotherBetter 0 "it may be a freed page of a table that its values suit better";
+    Linked 1 "a foreign key links these rows to another table's";
     Resembles 1 "its values resemble this table's";
     ShortRecords -1 "its records lack the last columns";
     OddTypes -2 "its values go against the declared types";

@@ -3,6 +3,7 @@
 mod case;
 mod copies;
 mod evidence;
+mod foreign_keys;
 mod fragment;
 mod indexes;
 mod openings;

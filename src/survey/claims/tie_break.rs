@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 
 use super::page_breaks::{End, PageBreaks, has_rows_of_one_size, may_lack_leaves};
-use super::{Case, Claim, ClaimLists, Decision, Evidence, clear_winner};
+use super::{Case, Claim, ClaimLists, Decision, Evidence, clear_winner, foreign_keys};
 use crate::btree::PageKind;
 use crate::format::{Encoding, PageNo, Value};
 use crate::schema::{Collation, ObjectId};
@@ -62,12 +62,13 @@ pub fn decide(survey: &Survey, open: &mut Vec<Case>, lists: &mut ClaimLists) -> 
     open.sort_by_key(|case| survey.pages.summary(case.top).first);
     // Overlaps are surer than continued rowids, so they decide first.
     state.sweep(open, TieBreak::by_overlaps);
-    // Each piece placed is a neighbour for the next, so go up the keys and then down.
-    for _ in 0..2 {
-        state.sweep(open, TieBreak::by_clear_lead);
-        open.reverse();
-    }
+    state.fit_beside_neighbours(open);
     state.sweep(open, TieBreak::by_resemblance);
+    let linked = foreign_keys::linked(survey, open);
+    if !linked.is_empty() {
+        state.sweep(open, |_, case| by_foreign_key(case, &linked));
+        state.fit_beside_neighbours(open);
+    }
     state.decided.extend(by_file_order(survey, open));
     state.decided
 }
@@ -112,6 +113,14 @@ impl<'a> TieBreak<'a> {
             false
         });
         open.shrink_to_fit();
+    }
+
+    /// Each piece placed is a neighbour for the next, so this goes up the keys and then down.
+    fn fit_beside_neighbours(&mut self, open: &mut Vec<Case>) {
+        for _ in 0..2 {
+            self.sweep(open, Self::by_clear_lead);
+            open.reverse();
+        }
     }
 
     /// Whether a claim wins only by how its keys meet those of other pages, of which some are guesses.
@@ -223,6 +232,16 @@ impl<'a> TieBreak<'a> {
             }
         }
     }
+}
+
+/// Of the leading claims, the only one that a foreign key speaks for.
+fn by_foreign_key(case: &mut Case, linked: &HashSet<(PageNo, ObjectId)>) -> Choice {
+    let (top, lead) = (case.top, case.claims.iter().map(Claim::score).max()?);
+    let is_linked = |it: &&mut Claim| it.score() == lead && !it.is_refuted() && linked.contains(&(top, it.tree));
+    let mut claims = case.claims_mut().iter_mut().filter(is_linked);
+    let claim = claims.next().filter(|_| claims.next().is_none())?;
+    claim.set(Evidence::Linked, true);
+    Some((claim.tree, true))
 }
 
 /// Like tables that have no page left to compare with, and whose leaves lie in the file one table after the other, were
