@@ -85,7 +85,7 @@ pub const ENTRIES_OF_A_LOST_LEAF: usize = 64;
 /// Bytes at one end of a value that two records with one key share if they are versions of one row.
 pub const BYTES_THAT_VERSIONS_SHARE: usize = 12;
 /// Parents that are looked up to see whether an application enforces a foreign key. Few rows name more.
-pub const PARENTS_OF_SURE_ROWS: usize = 100_000;
+pub const PARENTS_LOOKED_UP: usize = 100_000;
 /// Rowids that two writers can be taken to share. Below them, a row on a free page was deleted.
 pub const OLD_ROWIDS: Share = Share(3, 4);
 /// Texts of a table or column that may be odd before that counts as what the application stores.

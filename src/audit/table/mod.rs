@@ -13,6 +13,7 @@ mod quick;
 mod ranges;
 mod rivals;
 mod scan;
+mod searched_rows;
 mod totals;
 mod trust;
 mod versions;
@@ -24,6 +25,7 @@ use foldhash::{HashMap, HashSet};
 pub use self::entries::Taken;
 pub use self::ranges::{DoubtfulKeys, Hole, find_holes};
 
+use self::cells::PageRows;
 use self::compare::Disputes;
 use self::entries::Entries;
 use self::indexes::IndexAudit;
@@ -108,6 +110,20 @@ impl TableRows {
             self.totals.include(&RowScan::of(&reader, &units).totals);
             self.settled.units.extend(units);
             self.settled.sort_units(&survey.pages);
+        }
+    }
+
+    /// Holds the rows of each doubted page that has one of these keys singly, so that some can be left out.
+    pub fn hold_singly(&mut self, reader: &RowReader<'_>, keys: &[Key]) {
+        let pages = keys.iter().filter_map(|key| self.settled.find(&reader.survey.pages, key));
+        let doubts: HashMap<_, _> = pages.filter_map(|(page, _)| self.doubts.remove_entry(&page)).collect();
+        let is_wanted = |unit: &Unit| doubts.contains_key(&unit.page);
+        for page in self
+            .open(reader, |_, unit| is_wanted(&unit).then_some(OpenPage { unit, trust: Trust::Own, is_plain: true }))
+        {
+            let doubt = doubts.get(&page.unit.page).copied();
+            let rows = PageRows::read(reader, self, page, 0).candidates.into_iter();
+            self.singles.extend(rows.map(|it| (it.key, SingleRow { doubt, may_be_stale: true, ..it.row })));
         }
     }
 
