@@ -35,12 +35,9 @@ pub struct Run {
     pub last: i64,
 }
 
-/// The bases for which interior pages, overflow links and the file's header vote, for each anchor.
-fn votes<'a>(
-    file: &'a dyn ByteSource,
-    geometry: &'a Geometry,
-    anchors: &'a [Anchor],
-) -> impl Iterator<Item = Vec<i64>> + 'a {
+/// For each anchor: its last rowid if it is a table's leaf, and the bases for which interior pages, overflow links and
+/// the file's header vote.
+fn votes(file: &dyn ByteSource, geometry: &Geometry, anchors: &[Anchor]) -> (Vec<Option<i64>>, Vec<Vec<i64>>) {
     let size = geometry.page_size.bytes();
     let mut children: HashMap<i64, Vec<u32>> = HashMap::default();
     let mut last_rowids = Vec::with_capacity(anchors.len());
@@ -60,7 +57,7 @@ fn votes<'a>(
         .map(|anchor| Header::new(&file.read(anchor.offset, HEADER_LEN)));
     let by_file_end =
         header.and_then(|header| header.page_count()).map(|count| file.size() as i64 - i64::from(count) * size as i64);
-    anchors.iter().zip(last_rowids).enumerate().map(move |(at, (anchor, last))| {
+    let votes = anchors.iter().zip(&last_rowids).enumerate().map(|(at, (anchor, last))| {
         let named = last.and_then(|last| children.get(&last)).into_iter().flatten().copied();
         let first = std::iter::repeat_n(1, if anchor.is_first { FIRST_PAGE_VOTES } else { 0 });
         // Overflow pages that follow it and link to consecutive pages give their own numbers away.
@@ -73,7 +70,9 @@ fn votes<'a>(
         // A like table's keys can vote for a shift that is larger than all that the file lacks.
         let is_possible = |&base: &i64| by_file_end.is_none_or(|surplus| surplus > 0 || base >= surplus - size as i64);
         bases.filter(is_possible).chain(at_end).collect()
-    })
+    });
+    let votes = votes.collect();
+    (last_rowids, votes)
 }
 
 /// Gives each anchor the base that best explains it and its neighbours.
@@ -87,9 +86,14 @@ pub fn find_runs(file: &dyn ByteSource, geometry: &Geometry, anchors: &[Anchor])
     let mut steps = vec![Step { base: 0, anchor: 0, before: None }];
     // The explanations that are still open: a score, and the last step.
     let mut open = vec![(0, 0)];
-    for (at, (anchor, votes)) in anchors.iter().zip(votes(file, geometry, anchors)).enumerate() {
+    let (last_rowids, votes) = votes(file, geometry, anchors);
+    let last_rowid_at = |offset: i64| last_rowids[anchors.binary_search_by_key(&offset, |it| it.offset as i64).ok()?];
+    for (at, (anchor, mut votes)) in anchors.iter().zip(votes).enumerate() {
         let Some(&(lead, leader)) = open.iter().max_by_key(|&&(score, step)| (score, usize::MAX - step)) else { break };
         let (offset, from) = (anchor.offset as i64, steps[leader].base);
+        // A freed copy of a leaf gets that leaf's votes, although the pointer has its page where it is.
+        let is_copy = |base: i64| last_rowids[at].is_some() && last_rowid_at(offset + from - base) == last_rowids[at];
+        votes.retain(|&base| base == from || !is_copy(base));
         let nearest = from + (offset - from + size / 2).rem_euclid(size) - size / 2;
         for &base in votes.iter().chain([&nearest]).filter(|&&base| base != from) {
             let cost = match base {

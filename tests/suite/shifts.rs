@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use rusqlite::Connection;
+use sqlite_rescue::Code;
+use sqlite_rescue_testkit::Files;
 
+use crate::redundancy::{SERIES, ask, build, salvage};
 use crate::workdir::Workdir;
 
 const PAGE: usize = 1024;
@@ -103,4 +106,27 @@ fn deleted_rows_that_slid_under_a_live_header_are_noted() {
     dir.run("salvage a.db -o out.db --allow-partial").exits(3);
     let noted = "SELECT row_id FROM salvage_notes WHERE table_name = 'live'";
     assert_eq!(dir.ask("out.db", &format!("SELECT count(*) FROM live WHERE rowid NOT IN ({noted})")), "0");
+}
+
+#[test]
+fn free_copies_of_leaves_are_no_sign_of_a_second_shift() {
+    let series = SERIES.replace("300", "900");
+    let truth = build(&format!(
+        "CREATE TABLE old(name TEXT); CREATE TABLE t(name TEXT); CREATE TABLE pad(a, b); CREATE TABLE last(a, b, c);
+         {series} INSERT INTO t SELECT printf('%0100d', i) FROM n;
+         {series} INSERT INTO pad SELECT i, printf('%0150d', i) FROM n;
+         INSERT INTO old SELECT name FROM t WHERE rowid <= 200;
+         {series} INSERT INTO last SELECT i, i, printf('%0200d', i) FROM n;"
+    ));
+    // With its root emptied, nothing names the leaves of `old`, and they end with the keys of those of `t`.
+    let mut image = truth.image.clone();
+    let root = truth.layout.span(truth.layout.roots["old"]);
+    image[root.clone()].fill(0);
+    image[root][..8].copy_from_slice(&[13, 0, 0, 0, 0, 4, 0, 0]);
+    image.splice(0..0, [b'x'; 700]);
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    let shifts = report.assessment.findings.iter().filter(|it| it.code == Code::BytesShifted);
+    assert_eq!(shifts.count(), 1);
+    let counts = "SELECT count(*) || ' ' || (SELECT count(*) FROM pad) || ' ' || (SELECT count(*) FROM last) FROM t";
+    assert_eq!(ask(&output, counts), ["900 900 900"]);
 }
