@@ -194,3 +194,20 @@ fn the_rows_of_a_freed_leaf_stay_out_if_they_alone_lack_their_parents() {
     assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
     assert!(report.assessment.tables["t"].rejected_rows > 300);
 }
+
+#[test]
+fn doubted_rows_stay_in_if_their_parents_went_with_the_end_of_the_file() {
+    let fill = format!(
+        "CREATE TABLE owner(id INTEGER PRIMARY KEY, name TEXT); INSERT INTO owner VALUES (0, 'first');
+         CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT, size INT REFERENCES owner);
+         {THOUSANDS} INSERT INTO t SELECT i, 'name number ' || i, (i >= 2500) * i FROM n;
+         DELETE FROM t WHERE id BETWEEN 2400 AND 2499; INSERT INTO owner SELECT size, name FROM t WHERE size > 0"
+    );
+    let truth = Truth::from_sql(Settings::with_page_size(512), &format!("PRAGMA foreign_keys = OFF; {fill}"));
+    let parent = truth.layout.page(truth.layout.rows["t"].last().unwrap().page).parent.unwrap();
+    let mut files = without_freelist(&truth, &[parent]);
+    files.main.as_mut().unwrap().truncate(truth.image.len() - 10 * 512);
+    let (report, output) = salvage(&files, |_, _| {});
+    assert!(report.assessment.tables["t"].noted_rows > 0 && report.assessment.tables["owner"].rows < 502);
+    assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
+}

@@ -34,11 +34,14 @@ impl Plan {
         }
     }
 
-    /// Their keys, in order. `None` if sure rows lack parents too, as parents are then lost or were never needed.
+    /// Their keys, in order. `None` if parents are lost, or if sure rows lack theirs too and so need none.
     fn parentless_rows(&self, reference: &Reference<'_>) -> Option<Vec<Key>> {
         let (child, parent) = (self.tables.get(&reference.child)?, self.tables.get(&reference.parent)?);
+        let has_lost_rows = parent.entries.rows_taken() > 0
+            || self.pages.lost_pages(parent.id()).next().is_some()
+            || self.findings.count(Code::FileTruncated) > 0;
         let may_have_stale = !child.doubts.is_empty() || child.singles.values().any(|row| row.may_be_stale);
-        let reader = child.reader(&self.survey).filter(|_| may_have_stale)?;
+        let reader = child.reader(&self.survey).filter(|_| may_have_stale && !has_lost_rows)?;
         let is_of_key = |field: usize| reader.table.fields.get(field).is_none_or(|it| reference.columns.contains(it));
         let names_its_parent = |row: &SingleRow| !row.unknown.iter().any(|it| is_of_key(it.field));
         // Each row that may be deleted, with the key of its parent.
@@ -56,7 +59,7 @@ impl Plan {
                 }
             });
         };
-        let mut wanted = BTreeSet::new();
+        let mut wanted = BTreeSet::<Key>::new();
         each_doubted(&mut |_, parent| wanted.extend((wanted.len() < PARENTS_LOOKED_UP).then_some(parent)));
         let strike_parents = |strike: &mut dyn FnMut(&Key)| {
             self.each_row(parent, |row| reference.key_of(&row).iter().for_each(&mut *strike));
