@@ -9,12 +9,13 @@ use rayon::prelude::*;
 
 use super::key::Key;
 use super::pages::Pages;
-use super::records::{Record, Scratch};
+use super::records::{Record, Scratch, whole_record};
 use super::tree::Tree;
 use super::unit::Unit;
 use super::walk::sample_leaves;
 use crate::btree::{Cell, Datum, Field};
 use crate::format::{PageNo, Value};
+use crate::layout::Look;
 use crate::pager::leading_values;
 use crate::schema::{KeySource, ObjectId, Schema, Table};
 use crate::thresholds::SAMPLED_RECORDS;
@@ -207,7 +208,15 @@ pub struct Sample {
 impl Sample {
     pub fn of(pages: &Pages, page: &[u8], cell: &Cell) -> Option<Self> {
         let mut fields = Vec::new();
-        let values = leading_values(&pages.pager, page, cell, usize::MAX, &mut fields)?;
+        let mut values = leading_values(&pages.pager, page, cell, usize::MAX, &mut fields)?;
+        // What lies on or behind a destroyed overflow page would make an index speak against the row.
+        let is_sound = |link: &PageNo| {
+            let summary = pages.summary(*link);
+            summary.look == Look::Other && summary.link <= pages.horizon()
+        };
+        let (capacity, end) = (pages.pager.geometry.overflow_capacity(), whole_record(&fields[..values.len()]));
+        let sound = pages.links(cell).take(end.div_ceil(capacity)).take_while(is_sound).count();
+        values.truncate(fields.partition_point(|field| field.range().end <= cell.local_len + sound * capacity));
         Some(Self { rowid: cell.rowid, values, width: fields.len() })
     }
 

@@ -544,3 +544,55 @@ fn a_leaf_that_a_cut_off_parent_names_does_not_stay_with_another_tables_last_poi
     assert_eq!(ask(&output, "SELECT count(*) || '' FROM b WHERE name LIKE 'a%'"), ["0"]);
     assert!(!report.complete);
 }
+
+#[test]
+fn a_garbled_pointer_of_a_cut_off_parent_does_not_take_a_leaf_that_ends_with_its_key() {
+    let fill = |table| {
+        format!(
+            "CREATE TABLE {table}(id INTEGER PRIMARY KEY, name TEXT); CREATE INDEX by_{table} ON {table}(name);
+             {} INSERT INTO {table} SELECT i, printf('%0100d{table}', i) FROM n;",
+            SERIES.replace("300", "1500")
+        )
+    };
+    let truth = build(&(fill("a") + &fill("b")));
+    let layout = &truth.layout;
+    let [own, other] = ["a", "b"].map(|table| layout.rows[table][500].page);
+    let mut image = zeroed(&truth, &[layout.roots["a"], layout.roots["b"]]).main.unwrap();
+    let pointers = &layout.page(layout.page(own).parent.unwrap()).child_pointers;
+    let pointer = *pointers.iter().find(|&&at| image[at..][..4] == own.to_be_bytes()).unwrap();
+    image[pointer..][..4].copy_from_slice(&other.to_be_bytes());
+    let (_, output) = salvage(&Files::single(&image), |_, _| {});
+    for all in ["SELECT id || name FROM a", "SELECT id || name FROM b"] {
+        assert_eq!(ask(&output, all), ask(&truth.image, all));
+    }
+}
+
+#[test]
+fn an_index_does_not_speak_against_a_leaf_for_a_value_on_a_destroyed_overflow_page() {
+    let truth = build(&format!(
+        "CREATE TABLE t(id INTEGER PRIMARY KEY, text TEXT, time INT); CREATE INDEX i ON t(time);
+         CREATE TABLE twin(id INTEGER PRIMARY KEY, text TEXT, time INT);
+         {SERIES} INSERT INTO t SELECT i, printf('%.1800c', 't'), 1000000 + i FROM n"
+    ));
+    let overflow = truth.layout.rows["t"][150].spans[1].start / 1024 + 1;
+    let mut lost = truth.layout.pages_of("t", PageKind::TableInterior);
+    lost.push(overflow as u32);
+    let (report, _) = salvage(&zeroed(&truth, &lost), |_, _| {});
+    let table = &report.assessment.tables["t"];
+    assert_eq!((table.rows, table.noted_rows, has(&report, Code::MixedAges)), (300, 1, false));
+}
+
+#[test]
+fn like_tables_that_lose_both_roots_leave_the_same_bytes_whichever_has_the_rows() {
+    let wrecks = [["a", "b"], ["b", "a"]].map(|[first, second]| {
+        let truth = build(&format!(
+            "CREATE TABLE a(name TEXT); CREATE TABLE b(name TEXT);
+             {SERIES} INSERT INTO {first} SELECT 'highway number ' || i FROM n;
+             {SERIES} INSERT INTO {second} SELECT 'region number ' || i FROM n"
+        ));
+        zeroed(&truth, &["a", "b"].map(|it| truth.layout.roots[it]))
+    });
+    assert!(wrecks[0].main == wrecks[1].main);
+    let (report, _) = salvage(&wrecks[0], |_, _| {});
+    assert_eq!(["a", "b"].map(|it| report.assessment.tables[it].noted_rows), [300, 300]);
+}

@@ -2,8 +2,8 @@
 //!
 //! Only pages whose keys overlap are held in memory together. One whose rows are all judged alike stays a page number.
 //!
-//! Of two versions, the one that is whole, that an index lists, or that lies later in the file wins. In a file that mixes
-//! moments, a row is noted if an index contradicts it, another page has its key, or it has overflow pages. So is a row on
+//! Of two versions, the one wins that is whole, that an index lists, whose page is neither free nor perhaps another
+//! table's, or that lies later in the file. In a file that mixes moments, a row is noted if an index contradicts it, another page has its key, or it has overflow pages. So is a row on
 //! a page that no pointer leads to, unless that page is newer than the pointers or has only lost its parent, and
 //! an index or its parent vouches for it.
 
@@ -276,7 +276,11 @@ impl Judge<'_> {
             let place = Some(Reverse((unit.placement, candidate.certainty))).filter(|_| !self.mixes_moments);
             let is_whole = candidate.row.unknown.is_empty();
             let is_sure = *is_sure && candidate.is_listed != Some(false);
-            (!is_outdated, is_sure || self.mixes_moments, is_whole, candidate.is_listed == Some(true), place, unit.page)
+            let is_listed = candidate.is_listed == Some(true);
+            let is_free =
+                self.reader.survey.pages.ownership(unit.page).listed_free && unit.placement != Placement::Attached;
+            let page = (is_listed || !is_free, candidate.row.doubt != Some(MAY_BE_ANOTHERS), unit.page);
+            (!is_outdated, is_sure || self.mixes_moments, is_whole, is_listed, place, page)
         });
         let Some(Version { candidate: mut best, is_sure, is_disputed, .. }) = versions.pop_if(|best| !best.is_outdated)
         else {

@@ -165,6 +165,7 @@ fn discount_shared_keys(survey: &Survey, open: &mut [Case], lists: &mut ClaimLis
 /// Adds each fragment to the tree that won it, and removes the gaps whose own page has come back.
 fn place(survey: &mut Survey, decisions: Vec<Decision>, openings: &Openings) {
     let (mut grown, mut closed) = (HashSet::default(), HashMap::default());
+    let mut walker = Walker { questioned: survey.pins.questioned.clone(), ..Walker::default() };
     for Decision { case, winner, is_guess } in decisions {
         let (top, pages) = (case.top, &mut survey.pages);
         let claim = case.claims.iter().find(|claim| claim.tree == winner).filter(|_| !pages.ownership(top).is_live());
@@ -184,11 +185,10 @@ fn place(survey: &mut Survey, decisions: Vec<Decision>, openings: &Openings) {
             () => Placement::Displaced,
         };
         let bounds = gap.map_or_else(|| openings.bounds(pages, tree, top), |gap| gap.bounds.clone());
-        let mut walker = Walker::default();
         walker.graft(pages, tree, top, &bounds, placement);
         let is_anothers =
             |page: &PageNo| placement <= Placement::Adopted && pages.ownership(*page).owner() != Some(winner);
-        survey.weighings.contested.extend(walker.contested.into_iter().filter(is_anothers));
+        survey.weighings.contested.extend(walker.contested.drain().filter(is_anothers));
         if let Some(gap) = gap {
             pages.edit(top, |it| it.parent = gap.parent);
             closed.insert((winner, Some(top), gap.parent), &gap.bounds);

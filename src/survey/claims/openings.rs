@@ -187,7 +187,7 @@ impl Openings {
         };
         let mut claim = Claim::new(tree.id);
         claim.set(Evidence::InGap, in_gap);
-        claim.set(Evidence::Pointer, near && (in_gap || !self.anywhere));
+        claim.set(Evidence::Pointer, near && (in_gap || !self.anywhere || fit == Fit::Good));
         claim.set(Evidence::Twin, self.shared.contains(&fragment.shape) && tree.is_table);
         let is_unknown = |root| !self.roots.contains_key(&root);
         let is_rooted_elsewhere = !survey.catalog.is_whole && !tree.borrowed && tree.root.is_some() && !near;
