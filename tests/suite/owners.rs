@@ -514,14 +514,16 @@ fn a_parent_without_rowids_comes_back_although_its_first_pointer_leads_to_an_ind
     let series = SERIES.replace("300", "3000");
     let truth = build(&format!(
         "CREATE TABLE t(key TEXT PRIMARY KEY, name TEXT, size INT) WITHOUT ROWID; CREATE TABLE u(a INT); CREATE INDEX i ON u(a);
-         {series} INSERT INTO t SELECT printf('key %05d', i), printf('%.40c', 'n'), i FROM n; INSERT INTO u VALUES (7)"
+         {series} INSERT INTO t SELECT printf('key %05d', i), printf('%.40c', 'n'), i FROM n;
+         INSERT INTO u SELECT size FROM t"
     ));
-    let (layout, mut image) = (&truth.layout, truth.image.clone());
+    let (layout, mut image) = (&truth.layout, zeroed(&truth, &[truth.layout.roots["i"]]).main.unwrap());
     let parent = layout.pages_of("t", PageKind::IndexInterior)[1];
     let to_parent =
         layout.page(layout.roots["t"]).child_pointers.iter().find(|&&at| image[at..][..4] == parent.to_be_bytes());
     image[*to_parent.unwrap()..][..4].fill(0);
-    image[layout.page(parent).child_pointers[0]..][..4].copy_from_slice(&layout.roots["i"].to_be_bytes());
+    image[layout.page(parent).child_pointers[0]..][..4]
+        .copy_from_slice(&layout.pages_of("i", PageKind::IndexLeaf)[3].to_be_bytes());
     let (report, output) = salvage(&Files::single(&image), |_, _| {});
     let all = "SELECT key || name || size FROM t";
     assert_eq!(ask(&output, all), ask(&truth.image, all));

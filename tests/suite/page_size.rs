@@ -35,4 +35,6 @@ fn a_wal_whose_vacuum_reserves_more_bytes_is_applied() {
     dir.write("a.db-wal", dir.read("live.db-wal"));
     dir.run("salvage a.db -o out.db").exits(0);
     assert_eq!((dir.read("a.db")[20], dir.read("out.db")[20], dir.messages("out.db")), (0, 32, 150));
+    dir.run("salvage a.db -o before.db --as-of 0").exits(0);
+    assert_eq!((dir.read("before.db")[20], dir.messages("before.db")), (0, 200));
 }

@@ -112,11 +112,10 @@ fn deleted_rows_that_slid_under_a_live_header_are_noted() {
 fn free_copies_of_leaves_are_no_sign_of_a_second_shift() {
     let series = SERIES.replace("300", "900");
     let truth = build(&format!(
-        "CREATE TABLE old(name TEXT); CREATE TABLE t(name TEXT); CREATE TABLE pad(a, b); CREATE TABLE last(a, b, c);
-         {series} INSERT INTO t SELECT printf('%0100d', i) FROM n;
+        "CREATE TABLE old(name TEXT); CREATE TABLE t(name TEXT); CREATE TABLE pad(a, b);
+         {SERIES} INSERT INTO old SELECT printf('%0100d', i) FROM n;
          {series} INSERT INTO pad SELECT i, printf('%0150d', i) FROM n;
-         INSERT INTO old SELECT name FROM t WHERE rowid <= 200;
-         {series} INSERT INTO last SELECT i, i, printf('%0200d', i) FROM n;"
+         {series} INSERT INTO t SELECT printf('%0100d', i) FROM n;"
     ));
     // With its root emptied, nothing names the leaves of `old`, and they end with the keys of those of `t`.
     let mut image = truth.image.clone();
@@ -127,6 +126,6 @@ fn free_copies_of_leaves_are_no_sign_of_a_second_shift() {
     let (report, output) = salvage(&Files::single(&image), |_, _| {});
     let shifts = report.assessment.findings.iter().filter(|it| it.code == Code::BytesShifted);
     assert_eq!(shifts.count(), 1);
-    let counts = "SELECT count(*) || ' ' || (SELECT count(*) FROM pad) || ' ' || (SELECT count(*) FROM last) FROM t";
-    assert_eq!(ask(&output, counts), ["900 900 900"]);
+    let counts = "SELECT count(*) || ' ' || (SELECT count(*) FROM pad) FROM t";
+    assert_eq!(ask(&output, counts), ["900 900"]);
 }
