@@ -2,12 +2,12 @@
 
 use foldhash::HashMap;
 
+use super::Schema;
 use super::model::{Content, Mirror, Module, ObjectId, Piece};
 use super::sql::cursor::{Cursor, Phrase, split, unwrapped};
 use super::sql::lexer::{Token, TokenKind, tokens};
 use super::sql::statement::{Create, TriggerSyntax};
 use super::table::{Layout, ROWID_NAMES, is_one_of};
-use super::{Entry, Schema};
 
 /// What a trigger on `table` inserts into full-text tables: a mirror, or `None` where it is something else.
 pub fn inserts(schema: &Schema, sql: &str, table: ObjectId, layout: &Layout) -> Vec<(ObjectId, Option<Mirror>)> {
@@ -37,26 +37,6 @@ pub fn inserts(schema: &Schema, sql: &str, table: ObjectId, layout: &Layout) -> 
         Some((id, mirror))
     };
     trigger.statements.iter().filter_map(read).collect()
-}
-
-/// The shadow tables whose rowids are all those of live rows of `table`, as triggers keep a full-text table in step.
-pub fn lists_of_rowids(schema: &Schema, table: ObjectId) -> impl Iterator<Item = ObjectId> {
-    let deletes_from = move |target: ObjectId, entry: &Entry| {
-        let tokens: Vec<_> = tokens(entry.sql.as_deref().unwrap_or_default()).collect();
-        let trigger = Create::parse(&tokens).and_then(|create| TriggerSyntax::parse(create.body));
-        let names_target =
-            |token: &Token| token.is_name() && token.unquoted().eq_ignore_ascii_case(schema.name(target));
-        let trigger = trigger.filter(|it| it.on_delete && it.condition.is_empty());
-        trigger.is_some_and(|it| it.statements.iter().any(|statement| statement.iter().any(names_target)))
-    };
-    schema.objects().filter_map(move |(id, _)| {
-        let target = schema.virtual_table(id)?;
-        target.mirror.as_ref().filter(|mirror| mirror.table == table)?;
-        let mut entries = schema.objects().map(|(_, object)| &object.entry);
-        let is_on_table = |it: &Entry| it.kind == "trigger" && it.table_name.eq_ignore_ascii_case(schema.name(table));
-        entries.any(|entry| is_on_table(entry) && deletes_from(id, entry)).then_some(())?;
-        target.shadows.iter().find(|(suffix, _)| suffix == "docsize").map(|&(_, shadow)| shadow)
-    })
 }
 
 /// A column of a virtual table into which a trigger copies a column of its own table's new row.

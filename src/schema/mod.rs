@@ -21,7 +21,7 @@ mod tests;
 mod text_order;
 
 pub use condition::{columns_read_by, conjuncts, constants, mentions};
-pub use mirror::{copied_columns, lists_of_rowids};
+pub use mirror::copied_columns;
 pub use model::*;
 pub use script::{Script, read_script};
 pub use sql::lexer::{Token, tokens};

@@ -156,29 +156,6 @@ fn a_whole_index_shows_which_cut_off_parents_are_live() {
     assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
 }
 
-/// Rows in runs of 240, with those between them deleted, and a search table that triggers keep in step.
-fn searchable(delete_trigger: &str) -> Truth {
-    let fill = format!(
-        "CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT, size INT);
-         CREATE VIRTUAL TABLE words USING fts5(name, content=t, content_rowid=id);
-         CREATE TRIGGER added AFTER INSERT ON t BEGIN INSERT INTO words(rowid, name) VALUES (new.id, new.name); END;
-         {delete_trigger}
-         {THOUSANDS} INSERT INTO t SELECT i, printf('name %d %.60c', i, 'n'), i FROM n"
-    );
-    let past = vec![fill, "DELETE FROM t WHERE id % 300 < 60 OR id % 11 = 0".to_owned()];
-    Truth::build(&Script { settings: Settings::with_page_size(1024), past, ..Script::default() }, Ending::Closed)
-}
-
-#[test]
-fn a_search_table_shows_runs_of_leaves_to_be_live_only_if_it_follows_deletions() {
-    let trigger = "CREATE TRIGGER removed AFTER DELETE ON t BEGIN
-        INSERT INTO words(words, rowid, name) VALUES ('delete', old.id, old.name); END;";
-    let [followed, _] = [trigger, ""]
-        .map(searchable)
-        .map(|truth| unnoted(&truth, &without_freelist(&truth, &truth.layout.pages_of("t", PageKind::TableInterior))));
-    assert!(followed > 1_900, "only {followed} of 2,182 rows have no note");
-}
-
 #[test]
 fn the_rows_of_a_freed_leaf_stay_out_if_they_alone_lack_their_parents() {
     let fill = format!(

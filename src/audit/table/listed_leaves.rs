@@ -1,12 +1,9 @@
-//! Leaves that might have been freed, and that the table's indexes or search tables show to be live.
-
-use std::cell::LazyCell;
+//! Leaves that might have been freed, and that the table's indexes show to be live.
 
 use foldhash::HashSet;
 
 use super::entries::Entries;
 use super::open_page::{OpenPage, Trust};
-use super::searched_rows::SearchedRows;
 use crate::rows::RowReader;
 use crate::survey::{Key, Placement, Unit};
 use crate::thresholds::{LISTED_ON_A_LIVE_PAGE, OVERLAPS_OF_A_DROPPED_COPY};
@@ -45,7 +42,6 @@ fn trust_listed_pieces(reader: &RowReader<'_>, entries: &Entries, open: &mut [Op
 /// Neighbours are freed only when most rows of one of them have been deleted.
 fn trust_listed_runs(reader: &RowReader<'_>, entries: &Entries, open: &mut [OpenPage]) {
     let (mut follows_live, mut follows_listed) = (false, false);
-    let searched = LazyCell::new(|| SearchedRows::of(reader.survey, reader.tree));
     for page in open {
         let (Trust::MayBeFreed { continues, .. }, true) = (page.trust, page.unit.placement <= Placement::Adopted)
         else {
@@ -55,12 +51,10 @@ fn trust_listed_runs(reader: &RowReader<'_>, entries: &Entries, open: &mut [Open
         let keys = keys(reader, &page.unit);
         let listed = keys.iter().filter(|key| entries.has(key)).count();
         let is_refuted = keys.iter().any(|key| entries.rule_out(key));
-        let is_indexed = listed > 0 && LISTED_ON_A_LIVE_PAGE.is_reached(listed, keys.len());
-        let is_searched = !is_refuted && searched.has_all(&keys);
-        let is_listed = is_searched || (is_indexed && !is_refuted);
+        let is_listed = !is_refuted && listed > 0 && LISTED_ON_A_LIVE_PAGE.is_reached(listed, keys.len());
         follows_live = continues && !is_refuted && (follows_live || (follows_listed && is_listed));
         follows_listed = is_listed;
-        if follows_live || (is_searched && searched.meets_its_neighbours(&page.unit)) {
+        if follows_live {
             page.trust = Trust::Own;
         }
     }

@@ -13,7 +13,6 @@ mod quick;
 mod ranges;
 mod rivals;
 mod scan;
-mod searched_rows;
 mod totals;
 mod trust;
 mod versions;

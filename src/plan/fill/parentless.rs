@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use foldhash::HashMap;
+
 use crate::audit::{Hole, TableRows};
 use crate::finding::Code;
 use crate::format::PageNo;
@@ -37,48 +39,55 @@ impl Plan {
     /// Their keys, in order. `None` if parents are lost, or if sure rows lack theirs too and so need none.
     fn parentless_rows(&self, reference: &Reference<'_>) -> Option<Vec<Key>> {
         let (child, parent) = (self.tables.get(&reference.child)?, self.tables.get(&reference.parent)?);
-        let has_lost_rows = parent.entries.rows_taken() > 0
-            || self.pages.lost_pages(parent.id()).next().is_some()
-            || self.findings.count(Code::FileTruncated) > 0;
-        let may_have_stale = !child.doubts.is_empty() || child.singles.values().any(|row| row.may_be_stale);
-        let reader = child.reader(&self.survey).filter(|_| may_have_stale && !has_lost_rows)?;
-        let is_of_key = |field: usize| reader.table.fields.get(field).is_none_or(|it| reference.columns.contains(it));
-        let names_its_parent = |row: &SingleRow| !row.unknown.iter().any(|it| is_of_key(it.field));
-        // Each row that may be deleted, with the key of its parent.
-        let each_doubted = |visit: &mut dyn FnMut(Key, Key)| {
-            self.each_row(child, |row| {
-                let is_on_doubted_page =
-                    row.page.and_then(PageNo::new).is_some_and(|it| child.doubts.contains_key(&it));
-                let is_doubted = |key: &Key| {
-                    is_on_doubted_page
-                        || child.singles.get(key).is_some_and(|it| it.may_be_stale && names_its_parent(it))
-                };
-                let key = row.note.and_then(|_| reader.key(row.rowid, row.values)).filter(is_doubted);
-                if let Some((key, (parent_key, _))) = key.and_then(|key| Some((key, reference.wanted(&row)?))) {
-                    visit(key, parent_key);
-                }
-            });
-        };
-        let mut wanted = BTreeSet::<Key>::new();
-        each_doubted(&mut |_, parent| wanted.extend((wanted.len() < PARENTS_LOOKED_UP).then_some(parent)));
-        let strike_parents = |strike: &mut dyn FnMut(&Key)| {
-            self.each_row(parent, |row| reference.key_of(&row).iter().for_each(&mut *strike));
-        };
-        (!wanted.is_empty()).then_some(())?;
-        strike_parents(&mut |key| _ = wanted.remove(key));
-        (!wanted.is_empty()).then_some(())?;
-
-        let mut of_sure_rows = BTreeSet::new();
+        let may_have_freed_page = !child.doubts.is_empty() && !self.pages.knows_free_pages;
+        let may_have_stale = may_have_freed_page || child.singles.values().any(|row| row.may_be_stale);
+        if !may_have_stale || self.shows_lost_rows(parent) {
+            return None;
+        }
+        let (mut of_doubted, mut of_sure) = (BTreeSet::new(), BTreeSet::new());
         self.each_row(child, |row| {
-            if row.note.is_none() && of_sure_rows.len() < PARENTS_LOOKED_UP {
-                of_sure_rows.extend(reference.wanted(&row).map(|(key, _)| key));
+            let parents = if row.note.is_some() { &mut of_doubted } else { &mut of_sure };
+            if parents.len() < PARENTS_LOOKED_UP {
+                parents.extend(reference.wanted(&row).map(|(key, _)| key));
             }
         });
-        let has_sure_rows = !of_sure_rows.is_empty();
-        strike_parents(&mut |key| _ = of_sure_rows.remove(key));
-        (has_sure_rows && of_sure_rows.is_empty()).then_some(())?;
-        let mut keys = Vec::new();
-        each_doubted(&mut |key, parent| keys.extend(wanted.contains(&parent).then_some(key)));
+        let has_sure_rows = !of_sure.is_empty();
+        self.each_row(parent, |row| {
+            if let Some(key) = reference.key_of(&row) {
+                of_doubted.remove(&key);
+                of_sure.remove(&key);
+            }
+        });
+        let is_enforced = has_sure_rows && of_sure.is_empty();
+        (is_enforced && !of_doubted.is_empty()).then(|| self.children_of(&of_doubted, reference, child))?
+    }
+
+    fn shows_lost_rows(&self, table: &TableRows) -> bool {
+        table.entries.rows_taken() > 0
+            || table.indexes.iter().any(|index| index.is_discredited)
+            || self.pages.lost_pages(table.id()).next().is_some()
+            || self.findings.count(Code::FileTruncated) > 0
+    }
+
+    /// The rows that may be deleted and that name one of these parents.
+    fn children_of(&self, parents: &BTreeSet<Key>, reference: &Reference<'_>, child: &TableRows) -> Option<Vec<Key>> {
+        let reader = child.reader(&self.survey)?;
+        let is_of_key = |field: usize| reader.table.fields.get(field).is_none_or(|it| reference.columns.contains(it));
+        let may_be_deleted = |row: &SingleRow| row.may_be_stale && !row.unknown.iter().any(|it| is_of_key(it.field));
+        let (mut keys, mut on_page) = (Vec::new(), HashMap::<PageNo, Vec<Key>>::default());
+        self.each_row(child, |row| {
+            let is_child = row.note.is_some() && reference.wanted(&row).is_some_and(|(key, _)| parents.contains(&key));
+            let Some(key) = is_child.then(|| reader.key(row.rowid, row.values)).flatten() else { return };
+            match row.page.and_then(PageNo::new).filter(|page| child.doubts.contains_key(page)) {
+                Some(page) => on_page.entry(page).or_default().push(key),
+                None if child.singles.get(&key).is_some_and(may_be_deleted) => keys.push(key),
+                None => {}
+            }
+        });
+        // A few rows without parents on a sound leaf are more likely orphans that the application has left.
+        on_page.retain(|&page, keys| keys.len() == usize::from(self.survey.pages.summary(page).cells));
+        keys.extend(on_page.into_values().flatten());
+        keys.sort_unstable();
         Some(keys)
     }
 }

@@ -142,7 +142,6 @@ pub struct TriggerSyntax<'a> {
     pub table: &'a Token<'a>,
     pub after_insert: bool,
     pub on_update: bool,
-    pub on_delete: bool,
     /// What follows WHEN; empty if there is none.
     pub condition: Phrase<'a>,
     pub statements: Vec<Phrase<'a>>,
@@ -154,7 +153,7 @@ impl<'a> TriggerSyntax<'a> {
         let mut cursor = Cursor::new(body);
         let after_insert = cursor.sees("AFTER INSERT");
         cursor.eat_any(&["BEFORE", "AFTER", "INSTEAD OF"]);
-        let (on_update, on_delete) = (cursor.sees("UPDATE"), cursor.sees("DELETE"));
+        let on_update = cursor.sees("UPDATE");
         if cursor.eat("UPDATE OF") {
             split(cursor.until(&["ON"]), ",").all(|name| matches!(name, [name] if name.is_name())).then_some(())?;
         } else {
@@ -181,7 +180,6 @@ impl<'a> TriggerSyntax<'a> {
             table,
             after_insert,
             on_update,
-            on_delete,
             condition,
             statements,
         })
