@@ -122,7 +122,8 @@ pub fn find_runs(file: &dyn ByteSource, geometry: &Geometry, anchors: &[Anchor])
     let mut runs: Vec<Run> = Vec::new();
     for (at, step) in path.iter().enumerate() {
         let members = &anchors[step.anchor..path.get(at + 1).map_or(anchors.len(), |next| next.anchor)];
-        let floor = runs.last().map_or(0, |run| run.last + 1);
+        // Only a page with room for the file's header can be the first.
+        let floor = runs.last().map_or(i64::from(members.first().is_some_and(|it| !it.is_first)), |run| run.last + 1);
         let on_grid = members.iter().map(|anchor| anchor.offset as i64 - step.base).filter(|offset| offset % size == 0);
         let mut pages = on_grid.map(|offset| offset / size).filter(|page| (floor..i64::from(u32::MAX)).contains(page));
         if let Some(first) = pages.next() {

@@ -2,6 +2,7 @@
 
 use memchr::memmem;
 
+use super::SAMPLE_BYTES;
 use super::lossy::{Mark, Puzzle};
 use super::stack::Stack;
 use super::step::starts_as_database;
@@ -47,7 +48,7 @@ pub struct Drifted {
     /// Where page 1 starts, behind whatever was put in front of it.
     pub origin: usize,
     geometry: Geometry,
-    has_header: bool,
+    pub has_header: bool,
 }
 
 impl Drifted {
@@ -75,15 +76,14 @@ pub fn of_lengths(bytes: &[u8], drifted: &Drifted) -> Option<(Puzzle, Vec<Mark>)
     let (bytes, geometry) = (bytes.get(drifted.origin..)?, drifted.geometry);
     let explains = |mark: Mark| {
         let marks = vec![mark];
-        let puzzle = match drifted.has_header {
-            true => Puzzle::all(bytes, &marks).next()?,
-            false => Puzzle::without_header(bytes, &marks, geometry),
+        let puzzle = if drifted.has_header {
+            Puzzle::all(bytes, &marks).next()?
+        } else {
+            // A file with any ragged damage gets here, so its start is tried before all of it.
+            let start = Puzzle::without_header(&bytes[..bytes.len().min(SAMPLE_BYTES)], &marks, geometry);
+            solves_changed_pages(&start).then(|| Puzzle::without_header(bytes, &marks, geometry))?
         };
-        let pages = puzzle.pages_of_other_length();
-        let tried = &pages[..pages.len().min(PAGES_TRIED)];
-        // A free page need not tile.
-        (pages.len() >= FEWEST_CHANGED_PAGES && puzzle.solved_among(tried.to_vec()) >= tried.len() - tried.len() / 8)
-            .then_some((puzzle, marks))
+        solves_changed_pages(&puzzle).then_some((puzzle, marks))
     };
     let stated = Puzzle::all(&bytes[..bytes.len().min(SECTOR)], &[]).next().filter(|_| drifted.has_header);
     let geometry = stated.map_or(geometry, |it| it.geometry());
@@ -91,4 +91,11 @@ pub fn of_lengths(bytes: &[u8], drifted: &Drifted) -> Option<(Puzzle, Vec<Mark>)
     let marks = Mark::replaced_text(bytes, &geometry).into_iter().chain(lacks_crlf.then(Mark::lost_carriage_return));
     // Of equals the last wins, and line ends are the commoner cause.
     marks.filter_map(explains).max_by_key(|(puzzle, _)| puzzle.solved_among(0..PAGES_TRIED))
+}
+
+fn solves_changed_pages(puzzle: &Puzzle) -> bool {
+    let pages = puzzle.pages_of_other_length();
+    let tried = &pages[..pages.len().min(PAGES_TRIED)];
+    // A free page need not tile.
+    pages.len() >= FEWEST_CHANGED_PAGES && puzzle.solved_among(tried.to_vec()) >= tried.len() - tried.len() / 8
 }

@@ -63,7 +63,8 @@ pub fn undo(
     {
         // Other damage changes lengths too, and is better dealt with as it lies.
         let solution = puzzle.solve();
-        if solution.btree_pages() as u64 >= sound_pages(&file) {
+        // Without a header, the file's start may be gone too, and with it the pages' numbers.
+        if solution.btree_pages() as u64 >= sound_pages(&file) && (drifted.has_header || solution.fits_its_pointers()) {
             let mut restored = solved(main, &stack.steps, &solution, &marks)?;
             let prefix = format!("{} bytes were inserted before this page", drifted.origin);
             let prefix = Finding::new(Code::BytesShifted, prefix).page(PageNo::FIRST);

@@ -129,3 +129,28 @@ fn free_copies_of_leaves_are_no_sign_of_a_second_shift() {
     let counts = "SELECT count(*) || ' ' || (SELECT count(*) FROM pad) FROM t";
     assert_eq!(ask(&output, counts), ["900 900"]);
 }
+
+#[test]
+fn a_file_without_its_start_gives_no_row_to_a_like_table_without_a_note() {
+    let schema =
+        "CREATE TABLE a(id INTEGER PRIMARY KEY, name TEXT); CREATE TABLE b(id INTEGER PRIMARY KEY, name TEXT);";
+    let insert = |row: usize| {
+        let name = |mark: &str, step| mark.repeat(5 + row * step % 60);
+        format!("INSERT INTO a VALUES ({row}, '{}'); INSERT INTO b VALUES ({row}, '{}');", name("a", 7), name("b", 23))
+    };
+    let truth = build(&format!("{schema} {}", (1..400).map(insert).collect::<String>()));
+    for cut in [750, 1300, 3300, 4300, 5400] {
+        let (report, output) = salvage(&Files::single(&truth.image[cut..]), |scene, options| {
+            options.recovery.read.schema = Some(scene.add("schema.sql", schema));
+        });
+        let noted = if report.notes_table.is_some() {
+            "SELECT table_name, row_id FROM salvage_notes WHERE row_id NOT NULL"
+        } else {
+            "SELECT 0, 0"
+        };
+        let swapped =
+            |it| format!("SELECT name FROM {it} WHERE name NOT LIKE '{it}%' AND ('{it}', id) NOT IN ({noted})");
+        assert_eq!(ask(&output, &format!("{} UNION ALL {}", swapped("a"), swapped("b"))), [""; 0], "{cut} bytes");
+        assert!(cut > PAGE || ask(&output, "SELECT count(*) || '' FROM a WHERE name LIKE 'a%'") == ["399"]);
+    }
+}

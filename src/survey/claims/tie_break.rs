@@ -64,12 +64,12 @@ pub fn decide(survey: &Survey, open: &mut Vec<Case>, lists: &mut ClaimLists) -> 
     state.sweep(open, TieBreak::by_overlaps);
     state.fit_beside_neighbours(open);
     state.sweep(open, TieBreak::by_resemblance);
+    state.decided.extend(by_file_order(survey, open));
     let linked = foreign_keys::linked(survey, open);
     if !linked.is_empty() {
         state.sweep(open, |_, case| by_foreign_key(case, &linked));
         state.fit_beside_neighbours(open);
     }
-    state.decided.extend(by_file_order(survey, open));
     state.decided
 }
 
@@ -186,6 +186,11 @@ impl<'a> TieBreak<'a> {
             let (before, after) = (self.roots.range(..id).rev().find(peer), self.roots.range(id..).find(peer));
             before.is_none_or(|(_, root)| *root < top) && after.is_none_or(|(_, root)| top < *root)
         };
+        case.claims.iter().find(|claim| is_waiting(claim.tree))?;
+        // A leaf with a neighbour is no root.
+        let is_inner_leaf = self.survey.pages.kind(top) == Some(PageKind::TableLeaf)
+            && [End::First, End::Last].into_iter().any(|end| self.breaks.has_neighbour(case, end));
+        let follows_a_guess = case.claims.iter().any(|claim| self.guessed.contains(&claim.tree));
         let lead = case.claims.iter().map(Claim::score).max()?;
         let mut rivals = case.claims_mut().iter_mut().filter(|claim| claim.score() == lead && !claim.is_refuted());
         let claim = rivals.find(|claim| is_waiting(claim.tree) && in_order(claim.tree))?;
@@ -197,7 +202,8 @@ impl<'a> TieBreak<'a> {
         let is_destroyed = |page| {
             matches!(pages.summary(page).look, Look::Missing | Look::Zeroed) && !pages.ownership(page).listed_free
         };
-        Some((claim.tree, rivals.any(|it| is_waiting(it.tree)) && between.any(is_destroyed)))
+        let is_open = rivals.any(|it| is_waiting(it.tree)) && (is_inner_leaf || between.any(is_destroyed));
+        Some((claim.tree, is_open || follows_a_guess))
     }
 
     fn by_resemblance(&mut self, case: &mut Case) -> Choice {

@@ -36,6 +36,7 @@ use self::marks::Text;
 use self::page::Page;
 use self::starts::Start;
 use self::window::Point;
+use crate::btree::{Cell, PageKind};
 use crate::format::{Geometry, Header, PageNo};
 
 /// Places at which the end of a b-tree page is tried. Each try solves the page.
@@ -172,6 +173,23 @@ impl Puzzle {
 impl Solution {
     pub fn btree_pages(&self) -> usize {
         self.file.pages.iter().filter(|page| page.kind.is_some()).count()
+    }
+
+    /// Whether most pointers lead to a page of their kind of tree, which ends with their rowid if they have one.
+    pub fn fits_its_pointers(&self) -> bool {
+        let file = &self.file;
+        let fits = |(parent, cell): &(PageNo, Cell)| {
+            let child = cell.left_child.and_then(|child| file.page_no(child as usize));
+            child.is_some_and(|child| {
+                let last = file.cells(child).last().and_then(|last| last.rowid);
+                file.kind(child).map(PageKind::tree) == file.kind(*parent).map(PageKind::tree) && last == cell.rowid
+            })
+        };
+        let parents =
+            PageNo::up_to(file.pages.len() as u32).filter(|&it| file.kind(it).is_some_and(|it| !it.is_leaf()));
+        let pointers: Vec<_> =
+            parents.flat_map(|page| file.cells(page).into_iter().map(move |it| (page, it))).collect();
+        2 * pointers.iter().filter(|it| fits(it)).count() > pointers.len()
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
