@@ -40,6 +40,12 @@ pub fn start_of_newer_pages<'a>(survey: &Survey, gaps: impl Iterator<Item = &'a 
     if is_in_order { Some(start) } else { PageNo::new(stated + 1) }
 }
 
+/// The pages that were free at the moment of the newer pages, going by the trunks among those.
+pub fn freed_since(survey: &Survey, newer_from: Option<PageNo>) -> HashSet<PageNo> {
+    let newer = survey.freelist.trunks.iter().filter(|it| newer_from.is_some_and(|start| start <= it.page));
+    newer.flat_map(|it| it.trunk.leaves.iter().copied()).collect()
+}
+
 /// The tops of the cut-off pieces of each index whose root leads to all its pages, but for those that are newer.
 pub fn spare_index_pieces(survey: &Survey, newer_from: Option<PageNo>) -> HashSet<PageNo> {
     let top = |page| survey.pages.top_above(page);

@@ -31,6 +31,8 @@ pub struct PageAudit {
     pub contradictions: usize,
     /// The pages from this one on are newer than the pointers that lack them.
     pub newer_from: Option<PageNo>,
+    /// Those that a trunk among them lists.
+    pub freed_since: HashSet<PageNo>,
     pub misfits: Misfits,
     /// Bytes have shifted and the pages still do not fit together, so the shift may lie before any root.
     pub doubts_roots: bool,
@@ -167,6 +169,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     PageAudit {
         pins: pins(survey, first_conflict.filter(|_| misfits.if_several().is_some())),
         newer_from,
+        freed_since: moments::freed_since(survey, newer_from),
         spare_pieces: moments::spare_index_pieces(survey, newer_from),
         shows_damage: findings.worst() >= Some(Severity::Damage) || !gaps.is_empty(),
         behind_removed_leaves: behind_removed_leaves(survey),

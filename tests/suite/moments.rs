@@ -152,3 +152,23 @@ fn a_counter_does_not_end_the_range_of_a_leaf_that_is_newer_than_it() {
     let ranges = report.assessment.tables["t"].skipped_ranges.iter().map(|it| (it.first, it.last));
     assert_eq!(ranges.collect::<Vec<_>>(), [(Some(i64::from(rows_left) + 1), None)]);
 }
+
+#[test]
+fn a_new_page_that_was_freed_again_during_a_slow_copy_gives_no_row_without_a_note() {
+    let recent = vec![
+        format!("{SERIES} INSERT INTO t SELECT printf('new %d %.50c', i, 'n') FROM n"),
+        "DELETE FROM t WHERE rowid BETWEEN 400 AND 500".to_owned(),
+    ];
+    // The old header names a trunk that has since been used for rows.
+    let past =
+        vec![names("CREATE TABLE u(name TEXT); INSERT INTO u SELECT name FROM t LIMIT 99"), "DROP TABLE u".to_owned()];
+    let settings = Settings::with_page_size(1024);
+    let truth = Truth::build(&Script { settings, past, recent, ..Script::default() }, Ending::Closed);
+    let half = 3 * 1024;
+    let image = [&truth.older[..half], &truth.image[half..]].concat();
+    let (_, output) = salvage(&Files::single(&image), |_, _| {});
+    let unnoted = "SELECT name FROM t WHERE rowid BETWEEN 400 AND 500
+        AND rowid NOT IN (SELECT row_id FROM salvage_notes WHERE row_id NOT NULL)";
+    assert_eq!(ask(&output, unnoted), [""; 0]);
+    assert_eq!(ask(&output, "SELECT count(*) || '' FROM t WHERE rowid > 500"), ["100"]);
+}

@@ -60,7 +60,9 @@ impl<'a> Ages<'a> {
     /// Whether it was written after the pointers that lack it.
     fn is_newer(&self, unit: &Unit) -> bool {
         let has_doubtful_frames = self.doubts_wal && self.survey.pages.pager.replay().wal_frames > 0;
-        !has_doubtful_frames && self.audit.newer_from.is_some_and(|start| start <= unit.page)
+        !has_doubtful_frames
+            && !self.audit.freed_since.contains(&unit.page)
+            && self.audit.newer_from.is_some_and(|start| start <= unit.page)
     }
 
     fn has_lost_its_parent(&self, unit: &Unit) -> bool {
