@@ -598,3 +598,18 @@ fn like_tables_that_lose_both_roots_leave_the_same_bytes_whichever_has_the_rows(
     let (report, _) = salvage(&wrecks[0], |_, _| {});
     assert_eq!(["a", "b"].map(|it| report.assessment.tables[it].noted_rows), [300, 300]);
 }
+
+#[test]
+fn a_lone_row_with_a_damaged_value_does_not_make_its_leaf_a_page_of_another_moment() {
+    let truth = build(&format!(
+        "CREATE TABLE t(key TEXT PRIMARY KEY, text TEXT); CREATE TABLE twin(key TEXT PRIMARY KEY, text TEXT);
+         {SERIES} INSERT INTO t SELECT 'key ' || i, printf('%.900c', 't') FROM n"
+    ));
+    let mut image = zeroed(&truth, &truth.layout.pages_of("t", PageKind::TableInterior)).main.unwrap();
+    let cell = truth.layout.rows["t"][150].spans[0].clone();
+    let key = cell.start + image[cell].windows(3).position(|it| it == b"key").unwrap();
+    image[key] = b'K';
+    let (report, _) = salvage(&Files::single(&image), |_, _| {});
+    let table = &report.assessment.tables["t"];
+    assert_eq!((table.rows, table.noted_rows, has(&report, Code::MixedAges)), (300, 1, false));
+}

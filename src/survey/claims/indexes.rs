@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 
 use super::{Case, ClaimLists, Evidence};
+use crate::btree::PageKind;
 use crate::schema::ObjectId;
 use crate::survey::Survey;
 use crate::survey::entries::{IndexView, look_up, samples};
@@ -38,11 +39,17 @@ fn ask_together(survey: &Survey, cases: &mut [Case]) {
         for (&(at, rank), answer) in claims.iter().zip(answer) {
             let shares_rows = survey.pins.mixes_moments()
                 && survey.trees.get(tree).is_some_and(|tree| tree.repeats_rows(&survey.pages, cases[at].top));
+            // One row on a page in use, for which only one table has room, more likely has a damaged value or entry.
+            let (top, is_unrivalled) = (cases[at].top, cases[at].claims.len() == 1);
+            let is_lone_row =
+                survey.pages.summary(top).cells == 1 && survey.pages.kind(top) == Some(PageKind::TableLeaf);
+            let may_be_damaged = is_unrivalled && is_lone_row && survey.catalog.is_whole && survey.should_be_live(top);
             let claim = &mut cases[at].claims_mut()[rank];
             claim.set(Evidence::SharesRows, shares_rows);
             claim.set(Evidence::Confirmed, answer.for_it > 0);
             claim.set(Evidence::SeveralIndexes, answer.for_it > 1);
-            claim.set(Evidence::Refuted, answer.for_it == 0 && answer.against && !survey.pins.mixes_moments());
+            let is_refuted = answer.for_it == 0 && answer.against && !may_be_damaged;
+            claim.set(Evidence::Refuted, is_refuted && !survey.pins.mixes_moments());
         }
     }
 }
