@@ -142,3 +142,44 @@ fn what_is_left_of_a_freeblock_that_was_filled_again_casts_no_doubt() {
     assert_eq!(ask(&output, "SELECT name FROM t"), ask(&truth.image, "SELECT name FROM t"));
     assert_eq!(report.assessment.tables["t"].noted_rows, 1);
 }
+
+/// The rows that are not true ones, and have no note.
+fn wrong_rows(truth: &Truth, files: &Files) -> Vec<String> {
+    let all = "SELECT id || ' ' || name FROM t";
+    let unnoted = format!("{all} WHERE id NOT IN (SELECT row_id FROM salvage_notes WHERE row_id NOT NULL)");
+    let (mut rows, true_rows) = (ask(&salvage(files, |_, _| {}).1, &unnoted), ask(&truth.image, all));
+    rows.retain(|row| !true_rows.contains(row));
+    rows
+}
+
+#[test]
+fn whole_pointers_show_the_cells_of_a_freeblock_whose_header_is_destroyed_to_be_deleted() {
+    let truth = build(&format!(
+        "CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT);
+         {SERIES} INSERT INTO t SELECT i, printf('%030d', i) FROM n WHERE i <= 20;
+         DELETE FROM t WHERE id IN (6, 7, 8)"
+    ));
+    // Rows 9 to 11 go, with the first cell of the freeblock behind them.
+    let start = |row: usize| truth.layout.rows["t"][row].spans[0].start - 1024;
+    let mut files = with_zeros(&truth, &[2], start(7)..start(5) + 45);
+    // SQLite leaves such cells whole if it frees them together.
+    for (id, at) in [(7, start(4) - 70), (6, start(4) - 35)] {
+        files.main.as_mut().unwrap()[1024 + at..][..4].copy_from_slice(&[33, id, 3, 0]);
+    }
+    assert_eq!(wrong_rows(&truth, &files), [""; 0]);
+}
+
+#[test]
+fn an_index_does_not_vouch_for_an_old_version_of_a_row_on_a_page_that_has_lost_cells() {
+    let fill = format!(
+        "CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT, size INT); CREATE INDEX i ON t(size);
+         {SERIES} INSERT INTO t SELECT iif(i = 2, 20, i), printf('%030d', i), 50 + i FROM n WHERE i <= 12;"
+    );
+    let (truth, updated) =
+        (build(&fill), build(&format!("{fill} UPDATE t SET name = name || ' and more' WHERE id = 6")));
+    // All is gone up to the old cell of row 6, which is still whole inside a freeblock.
+    let old = truth.layout.rows["t"][4].spans[0].clone();
+    let mut files = with_zeros(&updated, &[2], 0..old.start - 1024);
+    files.main.as_mut().unwrap()[old.clone()].copy_from_slice(&truth.image[old]);
+    assert_eq!(wrong_rows(&updated, &files), [""; 0]);
+}

@@ -1,7 +1,7 @@
 //! Reading the rows of a page that cannot simply be taken whole.
 
 use super::open_page::OpenPage;
-use super::{DoubtfulKeys, TableRows, ranges};
+use super::{DoubtfulKeys, Hole, TableRows, ranges};
 use crate::btree::{Cell, Certainty};
 use crate::finding::{Code, Finding};
 use crate::format::PageNo;
@@ -104,6 +104,11 @@ impl PageRows {
                 (None, _) => read.unreadable += 1,
             }
             read.dropped.push(Bounds { low: previous, high: None });
+        }
+        if let Some((first, last)) = read.span().filter(|_| damaged.is_some()) {
+            // An old version of a row can outlast the live one, so it matters whether the page has lost any cell.
+            let between = Hole { after: Some(first), before: Some(last), ..Hole::everything(Code::PageDamaged) };
+            read.has_damage |= table.entries.keys_in(&between).count() + 2 > read.candidates.len().max(2);
         }
         if read.unreadable > 0 || (damaged.is_none() && !read.is_sound) {
             let message =
