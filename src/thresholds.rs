@@ -56,8 +56,6 @@ pub const INDEX_AT_ODDS: Share = Share(3, 4);
 pub const CHILDREN_OF_AN_INTERIOR_PAGE: usize = 2;
 /// Children that must be free, or in use elsewhere, for their parent to count as freed. Damage spoils only a few.
 pub const CHILDREN_OF_A_FREED_PAGE: Share = Share(1, 2);
-/// Pages that a trunk must list, none of them in use, before it cannot be a blob that starts with small numbers.
-pub const LEAVES_OF_A_REAL_TRUNK: usize = 4;
 /// Noise makes a record with fewer fields than this too easily, so such a record needs the usual types.
 pub const FIELDS_THAT_NOISE_LACKS: usize = 3;
 /// Bytes of records that noise does not form by chance, and that two tables do not share by chance.

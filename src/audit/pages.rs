@@ -103,11 +103,8 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     let is_cut = size.as_ref().is_some_and(|finding| finding.code == Code::FileTruncated);
     let has_leftovers = !survey.leftovers.unplaced.is_empty() || !survey.leftovers.unnamed.is_empty();
     let all_found = !is_cut && unreadable.is_empty() && !has_leftovers;
-    let has_every_trunk = || {
-        (all_found && !free_pages::may_hide_a_trunk(survey))
-            || (survey.freelist.is_whole_by_shape(&pages.pager.geometry) && !survey.pins.mixes_moments())
-    };
-    let knows_free_pages = survey.freelist.whole || (survey.freelist.adds_up(&pages.header) && has_every_trunk());
+    let knows_free_pages = survey.freelist.whole
+        || (all_found && survey.freelist.adds_up(&pages.header) && !free_pages::may_hide_a_trunk(survey));
     let all_explained = all_found && twins.is_empty() && survey.trees.iter().all(|tree| is_fully_read(survey, tree));
 
     let is_dropped = |page| pages.usage(page) == Use::Stale && !pages.ownership(page).listed_free;

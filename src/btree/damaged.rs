@@ -268,10 +268,11 @@ fn in_foreign_run(page: &BtreePage<'_>, chosen: &[Candidate], seams: &[bool]) ->
 }
 
 /// Whether each pointer leads to a cell, or to where cells are destroyed. One that none leads to was then deleted.
-fn has_its_pointers(page: &BtreePage<'_>, chosen: &[Candidate]) -> bool {
+fn has_its_pointers(page: &BtreePage<'_>, chosen: &[Candidate], free: &[Range<usize>]) -> bool {
     let is_sound = |pointer: usize| {
         let next = chosen.get(chosen.partition_point(|it| it.cell.end <= pointer));
         (page.header.content_start..page.bytes.len()).contains(&pointer)
+            && !covers(free, pointer)
             && next.is_none_or(|it| pointer <= it.cell.start)
     };
     let mut pointers: Vec<_> = page.pointers().collect();
@@ -304,7 +305,8 @@ fn judge(
     let seams: Vec<_> = chosen.iter().enumerate().map(|(at, it)| abuts(it.cell.end, start_after(at))).collect();
     let run_start = seams.iter().rposition(|seam| !seam).map_or(0, |at| at + 1).max(first_live);
 
-    let shows_deletions = page.map_or_else(|| shows_deletions(usable, kind, chosen), |it| has_its_pointers(it, chosen));
+    let shows_deletions =
+        page.map_or_else(|| shows_deletions(usable, kind, chosen), |it| has_its_pointers(it, chosen, free));
     let is_foreign = page.map(|page| in_foreign_run(page, chosen, &seams)).unwrap_or_default();
 
     let mut cells = Vec::new();

@@ -1,17 +1,12 @@
 //! Which pages are free, and how far that can be trusted. A freed leaf looks exactly like an orphan.
 
-use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::pages::{Pages, Use};
 use crate::finding::{Code, Finding};
-use crate::format::{Geometry, Header, PageNo};
+use crate::format::{Header, PageNo};
 use crate::layout::Look;
 use crate::pager::{MapEntry, Trunk};
-use crate::thresholds::LEAVES_OF_A_REAL_TRUNK;
-
-/// Of a trunk's four-byte slots, two are its header, and SQLite leaves six more empty for the sake of old versions.
-const UNUSED_SLOTS: usize = 8;
 
 #[derive(Clone, Debug)]
 pub struct FoundTrunk {
@@ -136,21 +131,6 @@ impl Freelist {
     /// page that nothing explains, unless zeros made an empty trunk of it, which the header's count shows.
     pub fn adds_up(&self, header: &Header) -> bool {
         (self.fault.is_none() || self.known_pages() >= header.free_pages() as usize) && !self.is_contradicted()
-    }
-
-    /// Whether the trunks that were found by their shape are a whole chain. SQLite puts a new trunk in front only of a
-    /// full one, and without auto-vacuum takes pages only from the first, so one with room is the first.
-    pub fn is_whole_by_shape(&self, geometry: &Geometry) -> bool {
-        let found: HashMap<_, _> =
-            self.trunks.iter().filter(|it| !it.contradicted).map(|it| (it.page, &it.trunk)).collect();
-        let mut with_room = found.values().filter(|trunk| trunk.leaves.len() < geometry.usable() / 4 - UNUSED_SLOTS);
-        let first = with_room.next().filter(|_| with_room.next().is_none());
-        let chain = std::iter::successors(first, |trunk| found.get(&trunk.next?));
-        let chain: Vec<_> = chain.take(found.len() + 1).collect();
-        !geometry.pointer_maps
-            && self.trunks.iter().all(|it| it.by_shape)
-            && chain.len() == found.len()
-            && chain.last().is_some_and(|last| last.next.is_none() && last.leaves.len() >= LEAVES_OF_A_REAL_TRUNK)
     }
 
     fn known_pages(&self) -> usize {

@@ -188,17 +188,3 @@ fn doubted_rows_stay_in_if_their_parents_went_with_the_end_of_the_file() {
     assert!(report.assessment.tables["t"].noted_rows > 0 && report.assessment.tables["owner"].rows < 502);
     assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
 }
-
-#[test]
-fn a_trunk_with_room_is_the_first_and_one_that_is_full_need_not_be() {
-    for (size, has_one_trunk) in [(1024, true), (512, false)] {
-        let truth = after(Settings::with_page_size(size), "", "DELETE FROM t WHERE id BETWEEN 403 AND 1903");
-        let mut lost = truth.layout.pages_of("t", PageKind::TableInterior);
-        let first_trunk = u32::from_be_bytes(truth.image[32..36].try_into().unwrap());
-        assert_eq!(truth.layout.pages_of_kind(PageKind::FreelistTrunk).len() == 1, has_one_trunk);
-        lost.extend((!has_one_trunk).then_some(first_trunk));
-        let mut files = zeroed(&truth, &lost);
-        files.main.as_mut().unwrap()[..100].fill(0xaa);
-        assert_eq!(unnoted(&truth, &files) == 1_499, has_one_trunk, "pages of {size} bytes");
-    }
-}
