@@ -265,7 +265,9 @@ fn last_page(pages: &Pages) -> u32 {
 /// Says so if the file ends before the database does, or after it.
 fn size_finding(survey: &Survey, last_page: u32) -> Option<Finding> {
     let (pages, pager, count) = (&survey.pages, &survey.pages.pager, survey.pages.count());
-    let named = survey.trees.named_pages().map(PageNo::get).filter(|&page| page <= pages.horizon());
+    let believed = survey.freelist.trunks.iter().filter(|found| !found.contradicted);
+    let named = survey.trees.named_pages().chain(believed.flat_map(|found| found.trunk.leaves.iter().copied()));
+    let named = named.map(PageNo::get).filter(|&page| page <= pages.horizon());
     let needed = pages.stated_count.or(named.max()).unwrap_or(0);
     let is_cut = PageNo::new(last_page).is_some_and(|last| {
         let is_in_use = pages.stated_count.is_some() || pages.usage(last) != Use::Unowned;

@@ -163,12 +163,14 @@ fn aligned_anchors(pager: &Pager, summaries: &[Summary]) -> Vec<Anchor> {
     let size = u64::from(pager.geometry.page_size.get());
     let anchor = |(index, summary): (u64, &Summary)| {
         let (offset, sound) = (index * size, matches!(summary.look, Look::Sound(_)));
-        let moved_first = || {
+        let tiles_from = |header_at| {
             let bytes = pager.main().read(offset, size as usize);
-            BtreePage::parse(&bytes, HEADER_LEN, &pager.geometry).is_some_and(|page| page.tiles(|_| ()))
+            BtreePage::parse(&bytes, header_at, &pager.geometry).is_some_and(|page| page.tiles(|_| ()))
         };
-        let is_first = if sound { index == 0 } else { summary.look == Look::Other && moved_first() };
-        (sound || is_first).then_some(Anchor { offset, is_first, sound: true, spills: summary.spills })
+        let is_first = if sound { index == 0 } else { summary.look == Look::Other && tiles_from(HEADER_LEN) };
+        // A file that has lost its first pages starts with a later one.
+        let is_anchor = sound || is_first || (index == 0 && tiles_from(0));
+        is_anchor.then_some(Anchor { offset, is_first, sound: true, spills: summary.spills })
     };
     (0..).zip(summaries).filter_map(anchor).collect()
 }

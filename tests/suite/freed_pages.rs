@@ -188,3 +188,23 @@ fn doubted_rows_stay_in_if_their_parents_went_with_the_end_of_the_file() {
     assert!(report.assessment.tables["t"].noted_rows > 0 && report.assessment.tables["owner"].rows < 502);
     assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
 }
+
+#[test]
+fn a_trunk_that_lists_absent_pages_shows_that_a_file_without_a_header_is_cut_short() {
+    let truth = after(Settings::with_page_size(4096), "", "DELETE FROM t WHERE id BETWEEN 403 AND 2503");
+    let mut image = zeroed(&truth, &[truth.layout.roots["t"]]).main.unwrap();
+    image[..100].fill(0);
+    image.truncate(truth.image.len() / 2 / 4096 * 4096);
+    let (report, _) = salvage(&Files::single(&image), |_, _| {});
+    assert!(!report.complete && report.assessment.findings.iter().any(|it| it.code == Code::FileTruncated));
+    assert_eq!(report.assessment.tables["t"].skipped_ranges.last().unwrap().last, None);
+}
+
+#[test]
+fn a_root_at_the_start_of_a_file_that_has_lost_page_1_numbers_the_pages() {
+    let truth = after(Settings::with_page_size(4096), "", "DELETE FROM t WHERE id BETWEEN 1003 AND 1503");
+    let (_, output) = salvage(&Files::single(&truth.image[4096..]), |scene, options| {
+        options.recovery.read.schema = Some(scene.add("schema.sql", truth.contents.schema_sql()));
+    });
+    assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
+}
