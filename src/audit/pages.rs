@@ -31,7 +31,7 @@ pub struct PageAudit {
     pub contradictions: usize,
     /// The pages from this one on are newer than the pointers that lack them.
     pub newer_from: Option<PageNo>,
-    /// Those that a trunk among them lists.
+    /// The pages that a freelist trunk among those newer pages lists as free.
     pub freed_since: HashSet<PageNo>,
     pub misfits: Misfits,
     /// Bytes have shifted and the pages still do not fit together, so the shift may lie before any root.

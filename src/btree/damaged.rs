@@ -267,7 +267,7 @@ fn in_foreign_run(page: &BtreePage<'_>, chosen: &[Candidate], seams: &[bool]) ->
     runs.iter().map(|&run| misses[run] > 1).collect()
 }
 
-/// Whether each pointer leads to a cell, or to where cells are destroyed. One that none leads to was then deleted.
+/// Whether each pointer leads to a cell, or to where cells are destroyed. A cell without a pointer was then deleted.
 fn has_its_pointers(page: &BtreePage<'_>, chosen: &[Candidate], free: &[Range<usize>]) -> bool {
     let is_sound = |pointer: usize| {
         let next = chosen.get(chosen.partition_point(|it| it.cell.end <= pointer));

@@ -79,7 +79,7 @@ pub fn of_lengths(bytes: &[u8], drifted: &Drifted) -> Option<(Puzzle, Vec<Mark>)
         let puzzle = if drifted.has_header {
             Puzzle::all(bytes, &marks).next()?
         } else {
-            // A file with any ragged damage gets here, so its start is tried before all of it.
+            // Any headerless file that ends inside a page gets here, so its start is tried before all of it.
             let start = Puzzle::without_header(&bytes[..bytes.len().min(SAMPLE_BYTES)], &marks, geometry);
             solves_changed_pages(&start).then(|| Puzzle::without_header(bytes, &marks, geometry))?
         };
