@@ -71,6 +71,11 @@ impl Geometry {
         Self { page_size, encoding: Encoding::Utf8, pointer_maps: false, usable: page_size.get() }
     }
 
+    /// The same with another number of reserved bytes.
+    pub fn reserving(self, reserved: u8) -> Option<Self> {
+        Some(Self { usable: Self::new(self.page_size, reserved)?.usable, ..self })
+    }
+
     /// Bytes of a page before its reserved end.
     #[inline]
     pub fn usable(&self) -> usize {

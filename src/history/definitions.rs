@@ -107,7 +107,8 @@ impl Definitions {
         }
         let mut new = Vec::new();
         for (rowid, stored) in rows.iter().filter_map(|row| row.rowid.zip(row.after)) {
-            let read = states.values(stored).and_then(|it| Definition::new(rowid, &it, states.geometry().encoding));
+            let read =
+                states.values(stored).and_then(|it| Definition::new(rowid, &it, states.settings.geometry.encoding));
             let Some(definition) = read.map(Arc::new) else {
                 self.unread.insert(rowid);
                 continue;

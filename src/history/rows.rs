@@ -53,7 +53,8 @@ pub(super) fn changed_rows(states: &States, sides: [Side; 2], tables: [Option<&T
 
 fn by_key(states: &States, side: Side, table: Option<&Table>) -> (Vec<(Key, FoundRow)>, bool) {
     let parts = table.and_then(|table| table.key.as_ref());
-    let order = parts.map(|parts| KeyOrder::new(parts, states.geometry().encoding, states.settings.ignores_desc));
+    let order =
+        parts.map(|parts| KeyOrder::new(parts, states.settings.geometry.encoding, states.settings.ignores_desc));
     let key = |row: &FoundRow| match &order {
         Some(order) => order.key(&states.values(row.stored)?),
         None => row.rowid.map(Key::Rowid),

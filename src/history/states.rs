@@ -25,15 +25,19 @@ pub struct StoredRow {
 pub(super) struct States {
     pub commits: Commits,
     pub settings: FileSettings,
+    /// Those of the states before a VACUUM that reserved more bytes.
+    early_geometries: Vec<Geometry>,
 }
 
 impl States {
     pub fn new(commits: Commits, settings: FileSettings) -> Self {
-        Self { commits, settings }
+        let geometries = (0..commits.count()).map(|state| commits.geometry(state, settings.geometry));
+        let early_geometries = geometries.take_while(|it| *it != settings.geometry).collect();
+        Self { commits, settings, early_geometries }
     }
 
-    pub fn geometry(&self) -> &Geometry {
-        &self.settings.geometry
+    pub fn geometry(&self, commit: u32) -> &Geometry {
+        self.early_geometries.get(commit as usize).unwrap_or(&self.settings.geometry)
     }
 
     /// `None` unless every byte of it is known.
@@ -44,8 +48,8 @@ impl States {
 
     pub fn cell(&self, row: StoredRow) -> Option<(Image<'_>, Cell)> {
         let image = self.page(row.page, row.state)?;
-        let cell =
-            BtreePage::parse(&image.bytes, header_offset(row.page), self.geometry())?.cell_at(row.offset as usize)?;
+        let page = BtreePage::parse(&image.bytes, header_offset(row.page), self.geometry(row.state.commit))?;
+        let cell = page.cell_at(row.offset as usize)?;
         Some((image, cell))
     }
 
@@ -56,7 +60,7 @@ impl States {
         let (mut next, mut seen) = (cell.overflow, foldhash::HashSet::default());
         while record.len() < cell.payload_len {
             let image = self.page(PageNo::new(next?).filter(|&page| seen.insert(page))?, row.state)?;
-            let wanted = self.geometry().overflow_capacity().min(cell.payload_len - record.len());
+            let wanted = self.geometry(row.state.commit).overflow_capacity().min(cell.payload_len - record.len());
             record.to_mut().extend_from_slice(image.bytes.get(4..4 + wanted)?);
             next = u32_at(&image.bytes, 0);
         }

@@ -114,7 +114,7 @@ impl<'a> Stepper<'a> {
         if !self.parents.may_hide(None) {
             return false;
         }
-        let (geometry, free) = (self.states.geometry(), self.newly_listed_free(number));
+        let (geometry, free) = (self.states.geometry(number), self.newly_listed_free(number));
         self.states.commits.pages(number).iter().any(|&page| {
             let is_placed = self.parents.has(page)
                 || relinking.linked.contains_key(&page)
@@ -133,7 +133,7 @@ impl<'a> Stepper<'a> {
         while let Some(page) = next.filter(|page| commits.pages(number).binary_search(page).is_ok())
             && free.insert(page)
             && let Some(image) = commits.page(page, number)
-            && let Some(trunk) = Trunk::parse(&image.bytes, self.states.geometry(), u32::MAX)
+            && let Some(trunk) = Trunk::parse(&image.bytes, self.states.geometry(number), u32::MAX)
         {
             free.extend(trunk.leaves);
             next = trunk.next;

@@ -79,15 +79,14 @@ impl<'a> Walker<'a> {
     }
 
     fn walk(&mut self, tree: Tree, direction: Direction) -> Side {
-        let (states, mut side) = (self.states, Side::default());
+        let (states, geometry, mut side) = (self.states, self.states.geometry(tree.state.commit), Side::default());
         let mut pending = vec![(tree.root, tree.root, 0)];
         while let Some((page, parent, depth)) = pending.pop() {
             if self.is_shared(page, parent, direction) {
                 continue;
             }
             let image = self.visit(page, parent, tree, direction).then(|| states.page(page, tree.state)).flatten();
-            let btree =
-                image.as_ref().and_then(|it| BtreePage::parse(&it.bytes, header_offset(page), states.geometry()));
+            let btree = image.as_ref().and_then(|it| BtreePage::parse(&it.bytes, header_offset(page), geometry));
             let is_sound = |it: &BtreePage<'_>| it.kind.tree() == tree.kind && it.tiles(|_| ());
             let Some(btree) = btree.filter(|it| depth < limits::TREE_DEPTH && is_sound(it)) else {
                 side.has_hole |= self.note_unread(page, tree, direction);
@@ -113,7 +112,7 @@ impl<'a> Walker<'a> {
     /// A break in a chain hides no row. It shows when the row's values are read.
     fn follow_chain(&mut self, holder: PageNo, cell: &Cell, tree: Tree, direction: Direction) {
         let (mut parent, mut next) = (holder, cell.overflow);
-        for _ in 0..cell.overflow_pages(self.states.geometry()) {
+        for _ in 0..cell.overflow_pages(self.states.geometry(tree.state.commit)) {
             let Some(page) = next.and_then(PageNo::new) else { return };
             let image = self.visit(page, parent, tree, direction).then(|| self.states.page(page, tree.state)).flatten();
             let Some(image) = image else {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::checkpoint::{self, Version};
 use super::{Logs, Pager, Place, Replay};
 use crate::error::{Error, ErrorKind};
-use crate::format::{ByteSource, Header, Image, PageNo};
+use crate::format::{ByteSource, Geometry, Header, Image, PageNo};
 use crate::wal::{Integrity, Journal, JournalState};
 
 struct Written {
@@ -155,6 +155,16 @@ impl Commits {
         }
     }
 
+    /// `last` as it was in a state: a later VACUUM may have reserved more bytes.
+    pub fn geometry(&self, state: u32, last: Geometry) -> Geometry {
+        let header =
+            |state| Some(Header::new(&self.page(PageNo::FIRST, state)?.bytes)).filter(Header::has_sound_layout);
+        let reserved = |state| header(state).map(|it| it.reserved());
+        let is_as_stated = reserved(self.count()) == Some(last.reserved());
+        let fewer = reserved(state).filter(|&reserved| is_as_stated && reserved < last.reserved());
+        fewer.and_then(|reserved| last.reserving(reserved)).unwrap_or(last)
+    }
+
     /// The first commit that wrote a page.
     pub fn first_writer(&self, page: PageNo) -> Option<u32> {
         Some(self.versions.get(&page)?.first()?.commit)
@@ -187,6 +197,7 @@ impl Commits {
         logs.wal.iter_mut().for_each(|wal| wal.end_after(wal_frames));
         let later = self.overwritten.iter().filter(|&(_, &commit)| commit > state).map(|(&page, _)| page);
         let (logs, grid) = (Arc::new(logs), Arc::new(self.first.grid.without(&later.collect())));
-        Pager { logs, grid, ..self.first.clone() }.replaying(Replay { wal_frames, ..self.first.replay() })
+        let geometry = self.geometry(state, self.last.geometry);
+        Pager { logs, grid, geometry, ..self.first.clone() }.replaying(Replay { wal_frames, ..self.first.replay() })
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Resolved, give_out, log_findings};
 use crate::error::Result;
 use crate::finding::{Code, Finding, Findings, Severity};
-use crate::format::{Geometry, Header, PageNo};
+use crate::format::PageNo;
 use crate::layout::scan;
 use crate::pager::{Commits, Pager};
 use crate::progress::Progress;
@@ -43,10 +43,8 @@ pub fn rewind(mut last: Resolved, commit: u32, hints: &Hints, progress: &dyn Pro
 
     let pages = &last.survey.pages;
     let schema_pages: Vec<_> = pages.all().filter(|&page| pages.ownership(page).owner() == Some(SCHEMA_TREE)).collect();
-    let is_as_stated = pages.header.reserved() == pages.pager.geometry.reserved();
     drop(last);
-    let read = |mut pager: Pager, hints: &Hints| {
-        pager.geometry = before_vacuum(&pager).filter(|_| is_as_stated).unwrap_or(pager.geometry);
+    let read = |pager: Pager, hints: &Hints| {
         let summaries = Arc::new(scan(&pager, progress));
         give_out(&Arc::new(catalog(&View::new(pager, summaries), hints)), Pins::default())
     };
@@ -67,13 +65,6 @@ pub fn rewind(mut last: Resolved, commit: u32, hints: &Hints, progress: &dyn Pro
     }
     findings.extend(lost);
     Ok(Resolved::new(survey, pages, findings, None))
-}
-
-/// The geometry of an earlier state, if a later VACUUM has reserved more bytes.
-fn before_vacuum(pager: &Pager) -> Option<Geometry> {
-    let header = Header::new(&pager.page(PageNo::FIRST)?.bytes);
-    let has_fewer = header.has_sound_layout() && header.reserved() < pager.geometry.reserved();
-    Geometry::new(pager.geometry.page_size, header.reserved()).filter(|_| has_fewer)
 }
 
 /// It is a loss unless each page is known to have held nothing that exists only there.

@@ -38,3 +38,22 @@ fn a_wal_whose_vacuum_reserves_more_bytes_is_applied() {
     dir.run("salvage a.db -o before.db --as-of 0").exits(0);
     assert_eq!((dir.read("before.db")[20], dir.messages("before.db")), (0, 200));
 }
+
+#[test]
+fn a_vacuum_that_reserves_more_bytes_changes_no_row_in_the_history() {
+    let dir = Workdir::new();
+    dir.store("live.db", 200);
+    let connection = Connection::open(dir.path("live.db")).unwrap();
+    connection.execute_batch("DELETE FROM messages WHERE id > 190").unwrap();
+    Settings { reserved: 32, ..Settings::with_page_size(1024) }.reserve_bytes(&connection);
+    connection.execute_batch("VACUUM; DELETE FROM messages WHERE id > 150").unwrap();
+    dir.write("a.db", dir.read("live.db"));
+    dir.write("a.db-wal", dir.read("live.db-wal"));
+    for (commit, rows) in [(1, 160), (3, 190)] {
+        dir.run(&format!("undo a.db --commit {commit} -o undone{commit}.db")).exits(0);
+        assert_eq!(dir.messages(&format!("undone{commit}.db")), rows);
+    }
+    let listing = dir.run("history a.db --json").exits(0);
+    let vacuum: serde_json::Value = serde_json::from_str(listing.out.lines().nth(1).unwrap()).unwrap();
+    assert_eq!(format!("{} {} {}", vacuum["vacuum"], vacuum["complete"], vacuum["tables"]), "true true {}");
+}
