@@ -613,3 +613,17 @@ fn a_lone_row_with_a_damaged_value_does_not_make_its_leaf_a_page_of_another_mome
     let table = &report.assessment.tables["t"];
     assert_eq!((table.rows, table.noted_rows, has(&report, Code::MixedAges)), (300, 1, false));
 }
+
+#[test]
+fn a_like_tables_leaf_that_ends_at_the_key_of_a_lost_subtree_is_only_a_guess() {
+    let fill = |name: &str| {
+        format!("{SERIES} INSERT INTO {name} SELECT printf('{name}%.*c', 280 + i % 7 * 5, '.') FROM n;").repeat(2)
+    };
+    let truth = build(&format!("CREATE TABLE t(name TEXT); CREATE TABLE u(name TEXT); {} {}", fill("t"), fill("u")));
+    let (layout, root) = (&truth.layout, truth.layout.roots["t"]);
+    let parent = layout.page(layout.rows["t"][0].page).parent.filter(|&parent| parent != root).unwrap();
+    let subtree = layout.pages.iter().filter(|page| page.parent == Some(parent)).map(|page| page.number);
+    let lost: Vec<_> = subtree.chain([parent]).chain(layout.pages_of("u", PageKind::TableInterior)).collect();
+    let (report, output) = salvage(&zeroed(&truth, &lost), |_, _| {});
+    assert!(assert_loss_is_named(&truth, &report, &output) > 0);
+}

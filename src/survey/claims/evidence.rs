@@ -102,6 +102,12 @@ impl Claim {
         all.iter().any(is_overruled) && !self.has(Evidence::SeveralIndexes) && !self.has(Evidence::PointerMap)
     }
 
+    /// Whether only its last rowid sets it apart from a like table, whose leaf can end there by chance.
+    pub(super) fn wins_by_its_last_rowid(&self, all: &[Self]) -> bool {
+        let without = self.score() - Evidence::EndsAtKey.weight();
+        self.has(Evidence::EndsAtKey) && all.iter().any(|it| it.tree != self.tree && it.score() >= without)
+    }
+
     /// Whether it rests on the records' shape alone, which is not even this table's own.
     pub(super) fn is_unsupported(&self) -> bool {
         let is_distinct = self.fit() == Fit::Good && !self.has(Evidence::Twin);

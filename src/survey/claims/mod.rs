@@ -166,6 +166,7 @@ fn discount_shared_keys(survey: &Survey, open: &mut [Case], lists: &mut ClaimLis
 fn place(survey: &mut Survey, decisions: Vec<Decision>, openings: &Openings) {
     let (mut grown, mut closed) = (HashSet::default(), HashMap::default());
     let mut walker = Walker { questioned: survey.pins.questioned.clone(), ..Walker::default() };
+    let may_lack_leaves = may_lack_leaves(survey);
     for Decision { case, winner, is_guess } in decisions {
         let (top, pages) = (case.top, &mut survey.pages);
         let claim = case.claims.iter().find(|claim| claim.tree == winner).filter(|_| !pages.ownership(top).is_live());
@@ -175,6 +176,7 @@ fn place(survey: &mut Survey, decisions: Vec<Decision>, openings: &Openings) {
             () if is_guess || claim.is_outweighed() || gap.is_some_and(|gap| gap.is_guessed) => Placement::Guessed,
             // Only a misdirected write puts rows there, and a gap that it fits need not be where it was meant for.
             () if top == PageNo::FIRST && claim.may_be_anothers() => Placement::Guessed,
+            () if may_lack_leaves && claim.wins_by_its_last_rowid(&case.claims) => Placement::Guessed,
             () if gap.is_some() && !claim.is_refuted() => Placement::Attached,
             () if !tree.borrowed && claim.overrules_a_pointer(&case.claims) => Placement::Guessed,
             () if survey.catalog.lacks_definitions && tree.is_table && claim.is_unsupported() => Placement::Guessed,
