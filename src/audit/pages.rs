@@ -36,6 +36,8 @@ pub struct PageAudit {
     pub misfits: Misfits,
     /// Bytes have shifted and the pages still do not fit together, so the shift may lie before any root.
     pub doubts_roots: bool,
+    /// The file is short and a pointer leads to the wrong page, as it would behind a page that was removed.
+    may_lack_a_page_before_its_end: bool,
     /// The pages that follow a table's leaf which was removed from the file. Each may have that leaf's header.
     pub behind_removed_leaves: HashSet<PageNo>,
     /// Pages are in use past the end that the header gives.
@@ -73,8 +75,10 @@ impl PageAudit {
     pub fn doubtful_root(&self, survey: &Survey, tree: &Tree) -> Option<PageNo> {
         let pager = &survey.pages.pager;
         let is_in_doubt = |&root: &PageNo| match pager.is_numbered_surely(root) {
-            true => self.has_stray_pages && !pager.grid.doubt(root).is_empty(),
-            false => self.has_stray_pages || self.has_cut_off_pages,
+            true if !(tree.is_table && self.may_lack_a_page_before_its_end) => {
+                self.has_stray_pages && !pager.grid.doubt(root).is_empty()
+            }
+            _ => self.has_stray_pages || self.has_cut_off_pages,
         };
         tree.root.filter(|root| tree.is_lone_leaf() && is_in_doubt(root))
     }
@@ -183,6 +187,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
             + usize::from(survey.pins.mixes_moments()),
         misfits,
         doubts_roots,
+        may_lack_a_page_before_its_end: is_cut && misplaced > 0,
         has_outgrown_header: pages.stated_count.is_some_and(|stated| stated < last_page),
         has_stray_pages,
         has_cut_off_pages: (survey.trees.iter().filter(|tree| !tree.is_whole()))

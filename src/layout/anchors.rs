@@ -47,6 +47,11 @@ pub fn could_start_page(page: &BtreePage<'_>) -> bool {
     page.header.cell_count > 0 && page.pointers().all(|pointer| content.contains(&pointer))
 }
 
+/// Whether the file starts with a sound page other than page 1, as one does that has lost its first pages.
+pub fn starts_with_later_page(file: &dyn ByteSource, geometry: &Geometry) -> bool {
+    BtreePage::parse(&file.read(0, geometry.page_size.bytes()), 0, geometry).is_some_and(|page| page.tiles(|_| ()))
+}
+
 /// The start of a b-tree page.
 #[derive(Clone, Copy, Debug)]
 pub struct Anchor {

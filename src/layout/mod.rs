@@ -4,6 +4,7 @@ mod anchors;
 mod checked;
 mod encrypted;
 mod geometry;
+mod grid_fit;
 mod idle_commit;
 mod logs;
 mod page_ends;
@@ -81,7 +82,7 @@ fn find_pages(
     }
     let (pager, summaries, shifts) = regrid::regrid(pager, summaries);
     findings.merge(shifts);
-    Ok((short_file::doubt_last_pages(pager, &summaries), summaries))
+    Ok((short_file::with_doubts(pager, &summaries), summaries))
 }
 
 fn forced_size(source: &Source, size: u32) -> Result<PageSize> {

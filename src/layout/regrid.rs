@@ -2,14 +2,15 @@
 
 use rayon::prelude::*;
 
-use super::anchors::{Anchor, anchors_in};
+use super::anchors::{Anchor, anchors_in, starts_with_later_page};
+use super::grid_fit::{PointerFit, coherence, pointer_fit, pointers_to_damaged};
 use super::pointers::Pointers;
 use super::runs::{Run, find_runs};
 use super::whole_pages::{Numbering, Placer};
 use super::{Look, Summary, placement, scan};
-use crate::btree::{BtreePage, PageKind, header_offset};
+use crate::btree::BtreePage;
 use crate::finding::Findings;
-use crate::format::{ByteSource, HEADER_LEN, Header, PageNo, limits};
+use crate::format::{ByteSource, HEADER_LEN, Header, limits};
 use crate::pager::Pager;
 use crate::thresholds::LEFT_WRONG;
 
@@ -20,62 +21,6 @@ const RIGHT_PER_WRONG: usize = 16;
 /// Coherence counts only some of the pointers, and drops by one if the page with the shift had seemed sound. A shift
 /// that is known otherwise is credited with enough to outweigh that.
 const CONFIRMED_SHIFT: usize = 2;
-
-/// How well a grid explains the file: its sound pages, the overflow pages that link to the next, and the pointers that
-/// lead to the right leaf.
-fn coherence(pager: &Pager, summaries: &[Summary]) -> usize {
-    let is_explained = |&(number, summary): &(u32, &Summary)| match summary.look {
-        Look::Other => summary.link.checked_sub(1) == Some(number),
-        look => matches!(look, Look::Sound(_)),
-    };
-    (1..=u32::MAX).zip(summaries).filter(is_explained).count() + pointer_fit(pager, summaries).right
-}
-
-/// The pointers that lead to a damaged b-tree page. The header of one may be all that shows a shift near a cut.
-fn pointers_to_damaged(pager: &Pager, summaries: &[Summary]) -> usize {
-    let is_damaged = |child: &u32| {
-        let summary = PageNo::new(*child).and_then(|child| summaries.get(child.index()));
-        summary.is_some_and(|it| matches!(it.look, Look::Damaged(_)))
-    };
-    let count = |(index, _): (usize, &Summary)| {
-        let page = PageNo::from_index(index);
-        let image = pager.page(page)?;
-        Some(
-            BtreePage::parse(&image.bytes, header_offset(page), &pager.geometry)?.children().filter(is_damaged).count(),
-        )
-    };
-    let is_interior = |(_, it): &(usize, &Summary)| it.sound_kind().is_some_and(|kind| !kind.is_leaf());
-    summaries.iter().enumerate().filter(is_interior).filter_map(count).sum()
-}
-
-/// Where the pointers of the tables lead.
-#[derive(Default)]
-struct PointerFit {
-    /// To a page that ends at or below their key.
-    right: usize,
-    wrong: usize,
-    /// Those of the wrong ones that lead to a sound page.
-    misled: usize,
-}
-
-fn pointer_fit(pager: &Pager, summaries: &[Summary]) -> PointerFit {
-    let mut fit = PointerFit::default();
-    for (index, _) in summaries.iter().enumerate().filter(|(_, it)| it.look == Look::Sound(PageKind::TableInterior)) {
-        let page = PageNo::from_index(index);
-        let Some(image) = pager.page(page) else { continue };
-        let mut low = None;
-        for cell in
-            BtreePage::parse(&image.bytes, header_offset(page), &pager.geometry).iter().flat_map(BtreePage::cells)
-        {
-            let child = cell.left_child.and_then(PageNo::new).and_then(|child| summaries.get(child.index()));
-            let fits = child.is_some_and(|it| it.has_rowids() && Some(it.first) > low && Some(it.last) <= cell.rowid);
-            *(if fits { &mut fit.right } else { &mut fit.wrong }) += 1;
-            fit.misled += usize::from(!fits && child.is_some_and(|it| it.sound_kind().is_some()));
-            low = cell.rowid;
-        }
-    }
-    fit
-}
 
 /// The pages on the grid that explains them best, with their summaries and a finding for each shift.
 pub fn regrid(pager: Pager, summaries: Vec<Summary>) -> (Pager, Vec<Summary>, Findings) {
@@ -163,13 +108,12 @@ fn aligned_anchors(pager: &Pager, summaries: &[Summary]) -> Vec<Anchor> {
     let size = u64::from(pager.geometry.page_size.get());
     let anchor = |(index, summary): (u64, &Summary)| {
         let (offset, sound) = (index * size, matches!(summary.look, Look::Sound(_)));
-        let tiles_from = |header_at| {
+        let tiles_as_first = || {
             let bytes = pager.main().read(offset, size as usize);
-            BtreePage::parse(&bytes, header_at, &pager.geometry).is_some_and(|page| page.tiles(|_| ()))
+            BtreePage::parse(&bytes, HEADER_LEN, &pager.geometry).is_some_and(|page| page.tiles(|_| ()))
         };
-        let is_first = if sound { index == 0 } else { summary.look == Look::Other && tiles_from(HEADER_LEN) };
-        // A file that has lost its first pages starts with a later one.
-        let is_anchor = sound || is_first || (index == 0 && tiles_from(0));
+        let is_first = if sound { index == 0 } else { summary.look == Look::Other && tiles_as_first() };
+        let is_anchor = sound || is_first || (index == 0 && starts_with_later_page(pager.main(), &pager.geometry));
         is_anchor.then_some(Anchor { offset, is_first, sound: true, spills: summary.spills })
     };
     (0..).zip(summaries).filter_map(anchor).collect()

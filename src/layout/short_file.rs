@@ -1,21 +1,60 @@
-//! A file that ends inside a page may have lost its end, or as many bytes from anywhere before.
+//! What stays in doubt in a file that has lost its start, or is shorter than its header says.
 
-use super::anchors::could_start_page;
+use foldhash::HashSet;
+
+use super::anchors::{could_start_page, starts_with_later_page};
+use super::grid_fit::last_confirmed_page;
 use super::placement::Likeness;
 use super::{Look, Summary};
 use crate::btree::{BtreePage, header_offset};
 use crate::format::{ByteSource, HEADER_LEN, Header, PageNo};
-use crate::pager::Pager;
+use crate::pager::{Grid, Pager};
 
-/// Doubts the bytes behind the last header that is plainly in its place, be it a page's or a cell's. Unlike a b-tree
-/// page, an overflow page does not show whether bytes were removed from it.
-pub fn doubt_last_pages(pager: Pager, summaries: &[Summary]) -> Pager {
+/// A page, and the offset from which its bytes may be another's.
+type Doubt = (PageNo, usize);
+
+pub fn with_doubts(pager: Pager, summaries: &[Summary]) -> Pager {
+    let file = pager.main();
+    if Header::new(&file.read(0, HEADER_LEN)).byte_count().is_some_and(|stated| file.size() < stated) {
+        let doubts = [before_missing_leaves(&pager, summaries), behind_last_header(&pager, summaries)].concat();
+        pager.regridded(pager.grid.doubting(doubts))
+    } else if has_lost_its_start(&pager, summaries) && last_confirmed_page(&pager, summaries).is_none() {
+        let every_page = PageNo::FIRST..PageNo::from_index(summaries.len());
+        pager.regridded(Grid::clone(&pager.grid).with_unsure(std::iter::once(every_page)))
+    } else {
+        pager
+    }
+}
+
+/// Whether the file starts with some later page, or inside one.
+fn has_lost_its_start(pager: &Pager, summaries: &[Summary]) -> bool {
+    let starts_with_link = Likeness::of_link(&pager.main().read(0, 2 * size_of::<u32>()), 0, summaries.len() as i64);
+    pager.grid.offset(PageNo::FIRST).is_none()
+        || starts_with_later_page(pager.main(), &pager.geometry)
+        || (starts_with_link > Likeness::None && summaries.first().is_some_and(|it| it.look == Look::Other))
+}
+
+/// Whole pages can be gone from anywhere behind the last one whose number is confirmed. Where rowids are missing
+/// between two leaves, the first can thus end with the bytes of a third, and only its last cell would not show that.
+fn before_missing_leaves(pager: &Pager, summaries: &[Summary]) -> Vec<Doubt> {
+    let from = last_confirmed_page(pager, summaries).map_or(0, PageNo::index);
+    let is_leaf = |it: &Summary| it.has_rowids() && it.sound_kind().is_some_and(|kind| kind.is_leaf());
+    let starts: HashSet<_> = summaries.iter().skip(from).filter(|it| is_leaf(it)).map(|it| it.first).collect();
+    let breaks_off = |(_, pair): &(usize, &[Summary])| {
+        pair.iter().all(is_leaf) && pair[0].last < pair[1].first && !starts.contains(&(pair[0].last + 1))
+    };
+    let pages = summaries.windows(2).enumerate().skip(from).filter(breaks_off).map(|(at, _)| PageNo::from_index(at));
+    pages.filter_map(|page| Some((page, last_cell(pager, page)?))).collect()
+}
+
+/// A file that ends inside a page may have lost its end, or as many bytes from anywhere behind the last header that is
+/// plainly in its place. Unlike a b-tree page, an overflow page does not show whether bytes were removed from it.
+fn behind_last_header(pager: &Pager, summaries: &[Summary]) -> Vec<Doubt> {
     let (file, size) = (pager.main(), u64::from(pager.geometry.page_size.get()));
-    let is_short = Header::new(&file.read(0, HEADER_LEN)).byte_count().is_some_and(|stated| file.size() < stated);
     let last = pager.grid.offset(PageNo::from_index(summaries.len().saturating_sub(1)));
     let lacking = last.map_or(0, |last| (last + size).saturating_sub(file.size()));
-    if !is_short || lacking == 0 {
-        return pager;
+    if lacking == 0 {
+        return Vec::new();
     }
     let mut doubted = Vec::new();
     for (index, summary) in summaries.iter().enumerate().rev() {
@@ -26,13 +65,14 @@ pub fn doubt_last_pages(pager: Pager, summaries: &[Summary]) -> Pager {
         let is_in_place = match summary.look {
             Look::Sound(_) => {
                 let is_next_lost = pager.grid.offset(page).is_some_and(|at| likeness(at + size) == Likeness::None);
-                let last_cell = with_btree(&pager, page, |it| it.pointers().max().filter(|_| it.kind.has_records()));
                 let has_no_header = summaries.get(index + 1).is_some_and(Summary::is_opaque);
-                doubted.extend(last_cell.filter(|_| is_next_lost && has_no_header).map(|start| (page, start)));
+                doubted.extend(
+                    last_cell(pager, page).filter(|_| is_next_lost && has_no_header).map(|start| (page, start)),
+                );
                 true
             }
             Look::PointerMap => true,
-            Look::Damaged(_) => with_btree(&pager, page, |it| could_start_page(it).then_some(())).is_some(),
+            Look::Damaged(_) => with_btree(pager, page, |it| could_start_page(it).then_some(())).is_some(),
             Look::Other => {
                 doubted.push((page, 0));
                 pager.grid.offset(page).is_some_and(|at| starts_at(at) && !starts_at(at.saturating_sub(lacking)))
@@ -43,7 +83,12 @@ pub fn doubt_last_pages(pager: Pager, summaries: &[Summary]) -> Pager {
             break;
         }
     }
-    pager.regridded(pager.grid.doubting(doubted))
+    doubted
+}
+
+/// Where the cell starts that lies last in a page with records.
+fn last_cell(pager: &Pager, page: PageNo) -> Option<usize> {
+    with_btree(pager, page, |it| it.pointers().max().filter(|_| it.kind.has_records()))
 }
 
 fn with_btree<T>(pager: &Pager, page: PageNo, read: impl FnOnce(&BtreePage<'_>) -> Option<T>) -> Option<T> {

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::anchors::starts_with_later_page;
 use super::page_ends::{is_two_pages, leading_cells, trailing_cells_start};
 use super::pointers::{MATCHES, Pointers, SUITS};
 use super::runs::Run;
@@ -178,12 +179,12 @@ impl Placer<'_> {
         let offset = |position: i64| u64::try_from(run.base + position * self.size()).unwrap_or(0);
         let score = |at: i64, position: i64| self.pointers.score(offset(at), PageNo::from_index(position as usize));
         let signs_of_cut = |place: i64| self.signs_of_cut(offset(place - 1), place - 1, pages);
+        let joins_a_shift = !earlier.is_empty() || run.base != 0 || starts_with_later_page(self.file, self.geometry);
         let (mut total, mut best, mut scores) = (0, 0, Vec::new());
         for place in (run.first + i64::from(!may_vanish)..=latest).rev() {
             if place < latest {
                 total += score(place + pages.max(0), place - pages.min(0)) - score(place, place);
             }
-            let joins_a_shift = !earlier.is_empty() || run.base != 0;
             let here =
                 total + if place == run.first { ONE_SHIFT * i64::from(joins_a_shift) } else { signs_of_cut(place) };
             // What was inserted is no page, and neither is the rest of the page that it went into.

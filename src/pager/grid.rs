@@ -76,7 +76,10 @@ impl Grid {
     /// The same grid, on which a shift may lie in each of these pages from the given offset on.
     pub fn doubting(&self, pages: Vec<(PageNo, usize)>) -> Self {
         let mut grid = self.clone();
-        grid.doubts.extend(pages.into_iter().map(|(page, from)| (page, from..self.page_size.bytes())));
+        for (page, from) in pages {
+            let doubt = grid.doubts.entry(page).or_default();
+            *doubt = covering(doubt.clone(), from..self.page_size.bytes());
+        }
         grid
     }
 

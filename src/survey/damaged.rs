@@ -9,7 +9,7 @@ use foldhash::HashSet;
 use rayon::prelude::*;
 
 use super::{Fit, Gap, Key, Look, Pages, Survey, Tree, Use};
-use crate::btree::{Cell, Certainty, Field, FoundCells, PageKind, find_cells, header_offset, probe_cell};
+use crate::btree::{BtreePage, Cell, Certainty, Field, FoundCells, PageKind, find_cells, header_offset, probe_cell};
 use crate::format::{PageNo, TreeKind, u16_at};
 use crate::pager::MapEntry;
 use crate::schema::ObjectId;
@@ -115,7 +115,11 @@ fn read_page(
     accept: impl Fn(&Cell, &[Field]) -> bool,
 ) -> Option<FoundCells> {
     let image = pages.pager.page(page).filter(|_| pages.summary(page).look != Look::Zeroed)?;
-    let found = kinds.iter().map(|&kind| find_cells(&image, header_offset(page), kind, &pages.pager.geometry, &accept));
+    let geometry = &pages.pager.geometry;
+    // A later page in the place of page 1 has left no room for the file's header.
+    let is_later_page = || BtreePage::parse(&image.bytes, 0, geometry).is_some_and(|it| it.tiles(|_| ()));
+    let header_at = if page == PageNo::FIRST && is_later_page() { 0 } else { header_offset(page) };
+    let found = kinds.iter().map(|&kind| find_cells(&image, header_at, kind, geometry, &accept));
     let worth = |found: &FoundCells| {
         found.cells.iter().map(|it| if it.certainty == Certainty::Loose { 1 } else { LIVE_CELL_WORTH }).sum::<usize>()
     };

@@ -80,7 +80,9 @@ impl Freelist {
             let unclaimed = pages.usage(page) == Use::Unowned && pages.summary(page).look == Look::Other;
             let trunk = unclaimed.then(|| trunk_at(pages, page))??;
             let lists_live = trunk.leaves.iter().any(|&leaf| leaf == page || pages.ownership(leaf).is_live());
-            (!lists_live && (!trunk.leaves.is_empty() || trunk.next.is_some())).then_some((page, trunk))
+            // Where no number is sure, it would name other pages than it means.
+            let names_a_page = trunk.leaves.iter().chain(&trunk.next).any(|&it| pages.pager.is_numbered_surely(it));
+            (!lists_live && names_a_page).then_some((page, trunk))
         };
         let found: Vec<_> = (1..pages.count().max(1) as usize).into_par_iter().filter_map(candidate).collect();
         let (listing, empty): (Vec<_>, Vec<_>) = found.into_iter().partition(|(_, trunk)| !trunk.leaves.is_empty());

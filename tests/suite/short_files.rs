@@ -1,6 +1,6 @@
 //! A file that is too short has lost its end, or bytes from anywhere before. Neither passes for the other in silence.
 
-use sqlite_rescue::Code;
+use sqlite_rescue::{Code, Report};
 use sqlite_rescue_testkit::{Files, PageKind, Truth};
 
 use crate::redundancy::{SERIES, build, salvage, zeroed};
@@ -145,4 +145,57 @@ fn the_last_cell_before_a_page_that_has_lost_its_start_gets_a_note() {
     for len in [70, 512] {
         assert!(assert_is_honest(&truth, &without(&image[..end + PAGE + 200], end - 3, len)) > 0);
     }
+}
+
+#[test]
+fn a_leaf_in_the_place_of_its_root_is_doubted_when_the_root_before_ends_with_that_ones_pointers() {
+    let truth = build(&format!(
+        "CREATE TABLE a(name TEXT, more INT); CREATE TABLE t(name TEXT);
+         {SERIES} INSERT INTO t SELECT 'the name of number ' || i FROM n WHERE i <= 90;
+         {SERIES} INSERT INTO a SELECT 'another name', i FROM n WHERE i <= 60;
+         {SERIES} INSERT INTO t SELECT 'the name of number ' || i FROM n WHERE i <= 90"
+    ));
+    for end in (5 * PAGE + 300..truth.image.len()).step_by(PAGE) {
+        assert!(assert_is_honest(&truth, &without(&truth.image[..end], PAGE + 600, PAGE)) > 0);
+    }
+}
+
+#[test]
+fn a_leaf_that_ends_with_the_bytes_of_a_removed_one_gets_a_note_without_any_pointer() {
+    let truth = even_rows("");
+    let (image, end) = (zeroed(&truth, &[2]).main.unwrap(), truth.layout.span(3).end);
+    for cut in [0, 200] {
+        assert!(assert_is_honest(&truth, &without(&image[..end + 2 * PAGE + cut], end - 9, PAGE)) > 0);
+    }
+}
+
+fn salvage_by_schema(image: &[u8], schema: &str) -> (Report, Vec<u8>) {
+    salvage(&Files::single(image), |scene, options| {
+        options.recovery.read.schema = Some(scene.add("schema.sql", schema));
+    })
+}
+
+#[test]
+fn a_trunk_frees_no_page_of_a_file_that_has_lost_an_unknown_number_of_its_first() {
+    let schema = "CREATE TABLE t(name TEXT);";
+    let truth = build(&format!(
+        "{schema} {SERIES} INSERT INTO t SELECT printf('%090d', i) FROM n; DELETE FROM t WHERE rowid BETWEEN 100 AND 180"
+    ));
+    for pages in [2, 3, 5] {
+        let (report, output) = salvage_by_schema(&truth.image[pages * PAGE..], schema);
+        let gone = truth.layout.rows["t"].iter().filter(|row| row.page as usize <= pages).count();
+        assert_eq!(assert_loss_is_named(&truth, &report, &output), gone);
+    }
+}
+
+#[test]
+fn like_tables_keep_their_own_rows_when_just_page_one_is_cut_off() {
+    let schema = "CREATE TABLE t(name TEXT); CREATE TABLE u(name TEXT);";
+    let insert = |row: usize| {
+        let name = |mark: &str, step| mark.repeat(5 + row * step % 60);
+        format!("INSERT INTO t VALUES ('{}'); INSERT INTO u VALUES ('{}');", name("t", 7), name("u", 23))
+    };
+    let truth = build(&format!("{schema} {}", (1..200).map(insert).collect::<String>()));
+    let (report, output) = salvage_by_schema(&truth.image[PAGE..], schema);
+    assert_eq!(assert_loss_is_named(&truth, &report, &output), 0);
 }
