@@ -34,7 +34,7 @@ pub struct PageAudit {
     /// The pages that a freelist trunk among those newer pages lists as free.
     pub freed_since: HashSet<PageNo>,
     pub misfits: Misfits,
-    /// Bytes have shifted and the pages still do not fit together, so the shift may lie before any root.
+    /// A shift may lie before any root.
     pub doubts_roots: bool,
     /// The file is short and a pointer leads to the wrong page, as it would behind a page that was removed.
     may_lack_a_page_before_its_end: bool,
@@ -162,12 +162,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     let wrong_map = || Finding::new(Code::PointerMapDamaged, "this pointer map disagrees with the trees");
     findings.extend(wrong_pointer_maps(pages).into_iter().map(|page| at_page(wrong_map(), page)));
 
-    let is_misplaced_root = |it: &JudgedGap| it.gap.parent.is_none() && it.reason == Code::PageMisplaced;
-    let doubts_roots = !pages.pager.grid.is_regular()
-        && (!survey.catalog.moved_roots.is_empty()
-            || (survey.pins.mixes_moments() && pages.pager.grid.has_large_shift())
-            || gaps.values().flatten().any(is_misplaced_root));
-
+    let doubts_roots = may_have_moved_roots(survey, is_cut, gaps.values().flatten());
     let newer_from = moments::start_of_newer_pages(survey, gaps.values().flatten());
 
     PageAudit {
@@ -194,6 +189,18 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
             .any(|tree| tree.units.iter().any(|unit| unit.placement != Placement::Attached)),
         findings,
     }
+}
+
+/// Whether bytes have shifted, or may have in a file that is too short, and the roots show that it began before them.
+fn may_have_moved_roots<'a>(survey: &Survey, is_cut: bool, mut gaps: impl Iterator<Item = &'a JudgedGap>) -> bool {
+    let (grid, unfitting) = (&survey.pages.pager.grid, &survey.weighings.unfitting_pages);
+    let is_misplaced_root = |it: &JudgedGap| it.gap.parent.is_none() && it.reason == Code::PageMisplaced;
+    let is_root = |page: &PageNo| survey.pages.ownership(*page).parent.is_none();
+    (is_cut || !grid.is_regular())
+        && (!survey.catalog.moved_roots.is_empty()
+            || (survey.pins.mixes_moments() && grid.has_large_shift())
+            || gaps.any(is_misplaced_root)
+            || unfitting.iter().any(is_root))
 }
 
 fn behind_removed_leaves(survey: &Survey) -> HashSet<PageNo> {

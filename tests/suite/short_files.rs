@@ -199,3 +199,15 @@ fn like_tables_keep_their_own_rows_when_just_page_one_is_cut_off() {
     let (report, output) = salvage_by_schema(&truth.image[PAGE..], schema);
     assert_eq!(assert_loss_is_named(&truth, &report, &output), 0);
 }
+
+#[test]
+fn a_pointer_map_gives_no_rows_away_in_silence_behind_a_removed_root() {
+    let truth = build(&format!(
+        "PRAGMA auto_vacuum = 2; VACUUM; CREATE TABLE t(name TEXT, more TEXT); CREATE TABLE u(name TEXT);
+         {SERIES} INSERT INTO t SELECT 'the name of number ' || i, 'more' FROM n WHERE i <= 120;
+         {SERIES} INSERT INTO u(rowid, name) SELECT 200 + i, 'another name of ' || i FROM n"
+    ));
+    let image = zeroed(&truth, &[truth.layout.roots["t"]]).main.unwrap();
+    let root = truth.layout.span(truth.layout.roots["u"]).start;
+    assert!(assert_is_honest(&truth, &without(&image[..image.len() - 2 * PAGE - 300], root, PAGE)) > 0);
+}
