@@ -107,6 +107,8 @@ pub const GAPS_IN_CONFLICT: Share = Share(1, 2);
 /// How many times the contradictions of another reading of the logs make a reading the worse. Damage elsewhere adds
 /// about as many to both.
 pub const WORSE_READING: Share = Share(3, 2);
+/// What the cells of a leaf fill at least, unless it is a root or the last one. SQLite merges those below a third.
+pub const FILL_OF_A_CHILD: Share = Share(1, 4);
 /// What must be left of a main file with a damaged header after a log is applied. Only VACUUM cuts off more.
 pub const LEFT_BY_ITS_OWN_LOG: Share = Share(1, 2);
 /// The most of a WAL's pages that can equal the main file's because commits left them as they were. More mean a checkpoint.

@@ -5,12 +5,13 @@ use foldhash::{HashMap, HashSet};
 use super::misfits::Misfits;
 use super::rivals::Rivals;
 use super::{JudgedGap, checks, copies, free_pages, last_leaves, moments, roots};
+use crate::btree::BtreePage;
 use crate::finding::{Code, Finding, Findings, Severity};
 use crate::format::{ByteSource, PageNo};
 use crate::pager::MapEntry;
 use crate::schema::ObjectId;
 use crate::survey::{Look, Pages, Pins, Placement, SCHEMA_TREE, Survey, Tree, Use, header_findings};
-use crate::thresholds::{GAPS_IN_CONFLICT, MOST_EXAMINED};
+use crate::thresholds::{FILL_OF_A_CHILD, GAPS_IN_CONFLICT, MOST_EXAMINED};
 use crate::words::counted;
 
 pub struct PageAudit {
@@ -36,8 +37,10 @@ pub struct PageAudit {
     pub misfits: Misfits,
     /// A shift may lie before any root.
     pub doubts_roots: bool,
-    /// The file is short and a pointer leads to the wrong page, as it would behind a page that was removed.
-    may_lack_a_page_before_its_end: bool,
+    /// The file is too short, or bytes have shifted.
+    pub may_lack_bytes: bool,
+    /// The file is too short and has lost pages in use. From this page on no pointer shows that none was removed.
+    unconfirmed_from: Option<PageNo>,
     /// The pages that follow a table's leaf which was removed from the file. Each may have that leaf's header.
     pub behind_removed_leaves: HashSet<PageNo>,
     /// Pages are in use past the end that the header gives.
@@ -75,12 +78,20 @@ impl PageAudit {
     pub fn doubtful_root(&self, survey: &Survey, tree: &Tree) -> Option<PageNo> {
         let pager = &survey.pages.pager;
         let is_in_doubt = |&root: &PageNo| match pager.is_numbered_surely(root) {
-            true if !(tree.is_table && self.may_lack_a_page_before_its_end) => {
-                self.has_stray_pages && !pager.grid.doubt(root).is_empty()
-            }
-            _ => self.has_stray_pages || self.has_cut_off_pages,
+            true => self.has_stray_pages && !pager.grid.doubt(root).is_empty(),
+            false => self.has_stray_pages || self.has_cut_off_pages,
         };
-        tree.root.filter(|root| tree.is_lone_leaf() && is_in_doubt(root))
+        let is_unconfirmed = |&root: &PageNo| {
+            let is_full_enough = |page: &BtreePage<'_>| {
+                let used: usize = page.cells().map(|it| it.end - it.start).sum();
+                Some(FILL_OF_A_CHILD.is_reached(used, page.bytes.len()))
+            };
+            // Among pages of two moments, an index is worth more as a witness against stale rows.
+            (tree.is_table || self.contradictions == 0)
+                && self.unconfirmed_from.is_some_and(|from| from < root)
+                && survey.pages.with_btree(root, is_full_enough) == Some(true)
+        };
+        tree.root.filter(|root| tree.is_lone_leaf() && (is_in_doubt(root) || is_unconfirmed(root)))
     }
 
     pub fn gaps(&self, tree: ObjectId) -> &[JudgedGap] {
@@ -163,6 +174,10 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     findings.extend(wrong_pointer_maps(pages).into_iter().map(|page| at_page(wrong_map(), page)));
 
     let doubts_roots = may_have_moved_roots(survey, is_cut, gaps.values().flatten());
+    let unconfirmed_from = (is_cut && !gaps.is_empty()).then(|| {
+        let is_child = |page: &PageNo| pages.ownership(*page).parent.is_some() && pages.summary(*page).cells > 0;
+        pages.all().rfind(is_child).filter(|_| misplaced == 0).unwrap_or(PageNo::FIRST)
+    });
     let newer_from = moments::start_of_newer_pages(survey, gaps.values().flatten());
 
     PageAudit {
@@ -182,7 +197,8 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
             + usize::from(survey.pins.mixes_moments()),
         misfits,
         doubts_roots,
-        may_lack_a_page_before_its_end: is_cut && misplaced > 0,
+        may_lack_bytes: is_cut || !pages.pager.grid.is_regular(),
+        unconfirmed_from,
         has_outgrown_header: pages.stated_count.is_some_and(|stated| stated < last_page),
         has_stray_pages,
         has_cut_off_pages: (survey.trees.iter().filter(|tree| !tree.is_whole()))

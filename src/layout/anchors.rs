@@ -1,5 +1,6 @@
 //! Finding b-tree pages at any byte offset.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use crate::btree::{BtreePage, PageKind};
@@ -41,6 +42,15 @@ fn could_be_header(bytes: &[u8]) -> bool {
         && (freeblock == 0 || freeblock >= content)
 }
 
+/// The usable bytes of a page that starts at `offset`, with zeros for those past the file's end.
+pub fn usable_at<'a>(file: &'a dyn ByteSource, geometry: &Geometry, offset: u64) -> Cow<'a, [u8]> {
+    let mut bytes = file.read(offset, geometry.usable());
+    if bytes.len() < geometry.usable() {
+        bytes.to_mut().resize(geometry.usable(), 0);
+    }
+    bytes
+}
+
 /// Whether the header and pointers are a real page's, whatever became of the cells.
 pub fn could_start_page(page: &BtreePage<'_>) -> bool {
     let content = page.header.content_start..page.bytes.len();
@@ -72,10 +82,7 @@ impl Anchor {
 }
 
 fn anchor_at(file: &dyn ByteSource, geometry: &Geometry, offset: u64, header_at: usize) -> Option<Anchor> {
-    let mut bytes = file.read(offset, geometry.usable());
-    if bytes.len() < geometry.usable() {
-        bytes.to_mut().resize(geometry.usable(), 0);
-    }
+    let bytes = usable_at(file, geometry, offset);
     let is_first = header_at != 0 && Header::new(&bytes).has_sound_layout();
     let page = BtreePage::parse(&bytes, header_at, geometry)
         .filter(|page| could_start_page(page) || (is_first && page.header.cell_count == 0))?;

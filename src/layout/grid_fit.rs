@@ -5,22 +5,24 @@ use crate::btree::{BtreePage, PageKind, header_offset};
 use crate::format::PageNo;
 use crate::pager::Pager;
 
-/// How well a grid explains the file: its sound pages, the overflow pages that link to the next, and the pointers that
+/// How well a grid explains the file: its sound pages, the overflow pages that link to a neighbour, and the pointers that
 /// lead to the right leaf.
 pub fn coherence(pager: &Pager, summaries: &[Summary]) -> usize {
     let sound = summaries.iter().filter(|it| matches!(it.look, Look::Sound(_))).count();
-    sound + next_links(summaries).count() + pointer_fit(pager, summaries).right
+    sound + neighbour_links(summaries).count() + pointer_fit(pager, summaries).right
 }
 
 /// The last page whose number a pointer or a link bears out.
 pub fn last_confirmed_page(pager: &Pager, summaries: &[Summary]) -> Option<PageNo> {
-    next_links(summaries).next_back().max(pointer_fit(pager, summaries).last_right)
+    neighbour_links(summaries).next_back().max(pointer_fit(pager, summaries).last_right)
 }
 
-/// The overflow pages that link to the very next page.
-fn next_links(summaries: &[Summary]) -> impl DoubleEndedIterator<Item = PageNo> {
-    let links_to_next = |&(index, it): &(usize, &Summary)| it.look == Look::Other && it.link as usize == index + 2;
-    summaries.iter().enumerate().filter(links_to_next).map(|(index, _)| PageNo::from_index(index))
+/// The overflow pages that link to the page just after or before them.
+fn neighbour_links(summaries: &[Summary]) -> impl DoubleEndedIterator<Item = PageNo> {
+    let links_to_neighbour = |&(index, it): &(usize, &Summary)| {
+        it.look == Look::Other && it.link > 1 && (it.link as usize).abs_diff(index + 1) == 1
+    };
+    summaries.iter().enumerate().filter(links_to_neighbour).map(|(index, _)| PageNo::from_index(index))
 }
 
 /// The pointers that lead to a damaged b-tree page. The header of one may be all that shows a shift near a cut.

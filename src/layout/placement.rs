@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use memchr::memchr_iter;
 
-use super::anchors::could_start_page;
+use super::anchors::{could_start_page, usable_at};
 use super::page_ends::{leading_cells, trailing_cells_start};
 use super::runs::Run;
 use super::splice::splice;
@@ -135,10 +135,7 @@ impl Builder<'_> {
 
     fn likeness_of_start(&self, page: i64, base: i64) -> Likeness {
         let Ok(offset) = u64::try_from(base + page * self.size) else { return Likeness::None };
-        let (mut bytes, number) = (self.file.read(offset, self.geometry.usable()), page_no(page));
-        if bytes.len() < self.geometry.usable() {
-            bytes.to_mut().resize(self.geometry.usable(), 0);
-        }
+        let (bytes, number) = (usable_at(self.file, self.geometry, offset), page_no(page));
         let is_map = self.geometry.pointer_map_for(number) == Some(number) && starts_like_pointer_map(&bytes);
         let btree = BtreePage::parse(&bytes, header_offset(number), self.geometry);
         match btree {
@@ -320,7 +317,7 @@ impl Builder<'_> {
         let stale_until = interior.map_or(0, |it| before.base + last * self.size + it.header.content_start as i64);
         for page in (after.pages.start - 1).max(before.pages.end)..after.pages.end {
             let (offset, is_listed) = (after.base + page * self.size, after.pages.contains(&page));
-            if is_listed && (is_whole_pages || self.starts_at(page, after.base, before.base)) {
+            if is_listed && (is_whole_pages || (offset > own_until && self.starts_at(page, after.base, before.base))) {
                 return Some(offset);
             }
             let foreign = usize::try_from(own_until + 1 - offset).unwrap_or(0).min(size);

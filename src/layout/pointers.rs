@@ -6,7 +6,7 @@ use std::borrow::Cow;
 
 use foldhash::HashMap;
 
-use super::anchors::Anchor;
+use super::anchors::{Anchor, usable_at};
 use super::page_ends::{leading_cells, trailing_cells_start};
 use crate::btree::{BtreePage, Cell, PageKind, parse_fields, probe_cell};
 use crate::format::{ByteSource, Encoding, Geometry, HEADER_LEN, PageNo, TreeKind, Value, u32_at};
@@ -115,7 +115,7 @@ impl<'a> Pointers<'a> {
 
     /// How much speaks for the page at `offset` having `number`. It is 0 if nothing is known.
     pub fn score(&self, offset: u64, number: PageNo) -> i64 {
-        let bytes = self.read(offset);
+        let bytes = usable_at(self.file, self.geometry, offset);
         if self.geometry.pointer_map_for(number) == Some(number) && starts_like_pointer_map(&bytes) {
             return MATCHES;
         }
@@ -130,7 +130,8 @@ impl<'a> Pointers<'a> {
         }
         let last_page = self.file.size() / u64::from(self.geometry.page_size.get());
         match u32_at(&bytes, 0) {
-            Some(link) if link.checked_sub(1) == Some(number.get()) => MATCHES,
+            // A chain that was made of free pages can run backwards.
+            Some(link) if link > 1 && link.abs_diff(number.get()) == 1 => MATCHES,
             Some(link) if link == number.get() => CONTRADICTS,
             // Zeros and junk say nothing of the page that they replaced.
             Some(link) if u64::from(link) > last_page || bytes.iter().all(|&byte| byte == 0) => 0,

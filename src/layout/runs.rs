@@ -35,6 +35,13 @@ pub struct Run {
     pub last: i64,
 }
 
+impl Run {
+    /// The same pages, each with a number that is lower by `pages`.
+    pub fn moved(self, pages: i64, page_size: i64) -> Self {
+        Self { base: self.base + pages * page_size, first: self.first - pages, last: self.last - pages }
+    }
+}
+
 /// For each anchor: its last rowid if it is a table's leaf, and the bases for which interior pages, overflow links and
 /// the file's header vote.
 fn votes(file: &dyn ByteSource, geometry: &Geometry, anchors: &[Anchor]) -> (Vec<Option<i64>>, Vec<Vec<i64>>) {

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::anchors::starts_with_later_page;
+use super::anchors::{starts_with_later_page, usable_at};
 use super::page_ends::{is_two_pages, leading_cells, trailing_cells_start};
 use super::pointers::{MATCHES, Pointers, SUITS};
 use super::runs::Run;
@@ -94,7 +94,7 @@ impl Placer<'_> {
     /// A shift by part of a page shows nothing of the whole pages that went with it. A run without votes has taken the
     /// nearest base, and any pointer can still speak for another.
     fn renumbered(&self, run: Run, before: Option<&Run>, after: Option<&Run>) -> Run {
-        let floor = before.map_or(1, |it| it.last + 1);
+        let (size, floor) = (self.size(), before.map_or(1, |it| it.last + 1));
         if run.first == 0 || after.is_some_and(|it| (it.base - run.base) % self.size() == 0) {
             return run;
         }
@@ -103,10 +103,11 @@ impl Placer<'_> {
                 |at: i64| self.pointers.score((it.base + at * self.size()) as u64, PageNo::from_index(at as usize));
             (it.first..=it.last.min(it.first + SEARCHED_BEHIND)).map(score).sum()
         };
-        let moved =
-            |pages: i64| Run { base: run.base + pages * self.size(), first: run.first - pages, last: run.last - pages };
         let has_room = |it: &Run| it.first >= floor && after.is_none_or(|after| it.last < after.first);
-        let best = [-2, 2, -1, 1].map(moved).into_iter().filter(has_room).max_by_key(score);
+        // One vote pays for a large shift, and a like table's key can give it.
+        let nearest = before.map(|it| run.moved((it.base - run.base + size / 2).div_euclid(size), size));
+        let run = nearest.filter(|it| has_room(it) && score(it) > score(&run)).unwrap_or(run);
+        let best = [-2, 2, -1, 1].map(|pages| run.moved(pages, size)).into_iter().filter(has_room).max_by_key(score);
         best.filter(|best| score(best) >= score(&run) + SURPRISING).unwrap_or(run)
     }
 
@@ -144,8 +145,7 @@ impl Placer<'_> {
         let Some(tail) = trailing_cells_start(&self.file.read(end_page, usable), 0, self.geometry) else { return };
         // A file that was cut just behind a cell ends so too, but its cells lie where their pointers say.
         let cut_page = self.file.size() as i64 - (self.file.size() as i64 - run.base) % size;
-        let mut bytes = self.file.read(cut_page.max(0) as u64, usable).into_owned();
-        bytes.resize(usable, 0);
+        let bytes = usable_at(self.file, self.geometry, cut_page.max(0) as u64);
         let within = end_page as i64 + tail as i64 - cut_page;
         let is_cut = BtreePage::parse(&bytes, 0, self.geometry).is_some_and(|page| {
             let mut later = page.pointers().filter(|&pointer| pointer as i64 >= within);

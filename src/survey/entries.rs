@@ -222,7 +222,9 @@ impl Sample {
 
     /// Up to `most` records, spread over a page.
     pub fn spread(pages: &Pages, page: PageNo, most: usize) -> Vec<Self> {
-        let Some((image, cells)) = pages.cells(page) else { return Vec::new() };
+        let Some((image, mut cells)) = pages.cells(page) else { return Vec::new() };
+        // A value that the file's end has cut short would speak against its own table.
+        cells.retain(|cell| cell.end <= image.present);
         let (count, last) = (most.min(cells.len()), cells.len().saturating_sub(1));
         (0..count).filter_map(|at| Self::of(pages, &image.bytes, &cells[at * last / (count - 1).max(1)])).collect()
     }

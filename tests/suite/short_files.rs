@@ -211,3 +211,74 @@ fn a_pointer_map_gives_no_rows_away_in_silence_behind_a_removed_root() {
     let root = truth.layout.span(truth.layout.roots["u"]).start;
     assert!(assert_is_honest(&truth, &without(&image[..image.len() - 2 * PAGE - 300], root, PAGE)) > 0);
 }
+
+/// Cuts the file at every `step` bytes, and takes `len` bytes out of it at `at`.
+fn assert_is_honest_wherever_cut(truth: &Truth, image: &[u8], (at, len): (usize, usize), step: usize) {
+    for end in (at + len + PAGE / 2..image.len()).step_by(step) {
+        assert_is_honest(truth, &without(&image[..end], at, len));
+    }
+}
+
+#[test]
+fn a_full_leaf_behind_the_last_confirmed_page_may_have_replaced_its_root() {
+    for (more, slid) in [("", "t"), ("CREATE INDEX i ON t(name);", "i")] {
+        let truth = build(&format!(
+            "CREATE TABLE a(name TEXT, more INT); CREATE TABLE t(name TEXT); {more}
+             {SERIES} INSERT INTO t SELECT printf('%040d', i) FROM n WHERE i <= 90;
+             {SERIES} INSERT INTO a SELECT 'another name', i FROM n"
+        ));
+        assert_is_honest_wherever_cut(
+            &truth,
+            &truth.image,
+            (truth.layout.span(truth.layout.roots[slid]).start, PAGE),
+            700,
+        );
+    }
+}
+
+#[test]
+fn a_damaged_page_that_ends_with_a_narrower_tables_rows_does_not_keep_them_in_silence() {
+    let truth = build(&format!(
+        "CREATE TABLE u(name TEXT); CREATE TABLE t(name TEXT, more TEXT);
+         {SERIES} INSERT INTO u SELECT 'another name of ' || i FROM n WHERE i <= 90;
+         {SERIES} INSERT INTO t SELECT 'the name of number ' || i, 'more' FROM n"
+    ));
+    let (root, mut image) = (truth.layout.span(truth.layout.roots["t"]), truth.image.clone());
+    image[root.clone()].fill(0xee);
+    assert_is_honest_wherever_cut(&truth, &image, (root.start + 200, PAGE), 900);
+}
+
+#[test]
+fn a_shift_shows_in_the_rows_of_a_last_page_that_is_cut_short() {
+    let truth = even_rows("");
+    let end = truth.layout.span(4).end;
+    assert!(assert_is_honest(&truth, &without(&truth.image[..end + 2 * PAGE - 60], end - 9, PAGE)) > 0);
+}
+
+#[test]
+fn bytes_removed_from_a_destroyed_page_two_leave_the_schema_whole() {
+    for tables in 1..14 {
+        let more: String = (0..tables).map(|it| format!("CREATE TABLE more{it}(a TEXT, b INTEGER);")).collect();
+        let truth = build(&names(&more));
+        let mut image = truth.image.clone();
+        image[PAGE..2 * PAGE].fill(b'x');
+        for len in (300..PAGE).step_by(53) {
+            let (report, _) = salvage(&Files::single(&without(&image, PAGE + 1, len)), |_, _| {});
+            assert_eq!((report.assessment.tables.len(), report.assessment.tables["t"].rows), (tables + 1, 300));
+        }
+    }
+}
+
+#[test]
+fn overflow_chains_that_run_backwards_number_no_page_wrongly() {
+    let text = long_text(1500);
+    let truth = build(&format!(
+        "CREATE TABLE t(name TEXT); CREATE TABLE gone(name TEXT);
+         {SERIES} INSERT INTO gone SELECT {text} FROM n WHERE i <= 12; DELETE FROM gone;
+         {SERIES} INSERT INTO t SELECT {text} FROM n WHERE i <= 12"
+    ));
+    let image = without(&truth.image[..truth.image.len() - 2 * PAGE - 300], 5 * PAGE + 400, 1);
+    let (report, _) = salvage(&Files::single(&image), |_, _| {});
+    let shifts = report.assessment.findings.iter().filter(|it| it.code == Code::BytesShifted);
+    assert_eq!(shifts.map(|it| &it.message[..20]).collect::<Vec<_>>(), ["1 bytes were removed"]);
+}

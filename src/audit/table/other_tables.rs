@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use crate::audit::PageAudit;
 use crate::format::PageNo;
-use crate::survey::{KeyRanges, Placement, Survey, Tree, Unit};
+use crate::survey::{Fragment, KeyRanges, Placement, Survey, Tree, Unit};
 use crate::thresholds::MOST_EXAMINED;
 
 pub struct OtherTables<'a> {
@@ -53,6 +53,7 @@ impl<'a> OtherTables<'a> {
     pub fn may_own(&self, unit: &Unit) -> bool {
         match unit.placement {
             _ if self.is_contested(unit) || self.is_in_clashing_piece(unit) => true,
+            _ if self.may_end_as_another(unit) => true,
             Placement::Attached => self.has_doubtful_root,
             Placement::Guessed => true,
             _ if self.survey.pins.is_overwritten => true,
@@ -75,6 +76,16 @@ impl<'a> OtherTables<'a> {
 
     fn is_in_clashing_piece(&self, unit: &Unit) -> bool {
         !self.clashing_pieces.is_empty() && self.clashing_pieces.contains(&self.survey.pages.top_above(unit.page))
+    }
+
+    /// Whether bytes may be gone from a damaged page, and those that follow have records which suit another table better.
+    fn may_end_as_another(&self, unit: &Unit) -> bool {
+        let pages = &self.survey.pages;
+        let is_suspect = self.audit.may_lack_bytes && pages.damaged.contains_key(&unit.page);
+        is_suspect.then(|| Fragment::at(pages, unit.page)).flatten().is_some_and(|fragment| {
+            let fit = |tree: &Tree| tree.expected.fit_shape(&fragment.shape);
+            tables_beside(self.survey, self.tree).any(|other| fit(other) > fit(self.tree))
+        })
     }
 
     /// Whether the gap that it was taken for has since been closed by its own page.
