@@ -12,6 +12,7 @@ mod misfits;
 mod moments;
 mod pages;
 mod proof;
+mod removed_pages;
 mod rivals;
 mod roots;
 mod table;

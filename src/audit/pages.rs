@@ -3,15 +3,15 @@
 use foldhash::{HashMap, HashSet};
 
 use super::misfits::Misfits;
+use super::removed_pages::RemovedPages;
 use super::rivals::Rivals;
 use super::{JudgedGap, checks, copies, free_pages, last_leaves, moments, roots};
-use crate::btree::BtreePage;
 use crate::finding::{Code, Finding, Findings, Severity};
 use crate::format::{ByteSource, PageNo};
 use crate::pager::MapEntry;
 use crate::schema::ObjectId;
 use crate::survey::{Look, Pages, Pins, Placement, SCHEMA_TREE, Survey, Tree, Use, header_findings};
-use crate::thresholds::{FILL_OF_A_CHILD, GAPS_IN_CONFLICT, MOST_EXAMINED};
+use crate::thresholds::{GAPS_IN_CONFLICT, MOST_EXAMINED};
 use crate::words::counted;
 
 pub struct PageAudit {
@@ -35,14 +35,7 @@ pub struct PageAudit {
     /// The pages that a freelist trunk among those newer pages lists as free.
     pub freed_since: HashSet<PageNo>,
     pub misfits: Misfits,
-    /// A shift may lie before any root.
-    pub doubts_roots: bool,
-    /// The file is too short, or bytes have shifted.
-    pub may_lack_bytes: bool,
-    /// The file is too short and has lost pages in use. From this page on no pointer shows that none was removed.
-    unconfirmed_from: Option<PageNo>,
-    /// The pages that follow a table's leaf which was removed from the file. Each may have that leaf's header.
-    pub behind_removed_leaves: HashSet<PageNo>,
+    pub removed: RemovedPages,
     /// Pages are in use past the end that the header gives.
     pub has_outgrown_header: bool,
     /// The freelist is at fault, or pages are neither in use nor free.
@@ -81,17 +74,10 @@ impl PageAudit {
             true => self.has_stray_pages && !pager.grid.doubt(root).is_empty(),
             false => self.has_stray_pages || self.has_cut_off_pages,
         };
-        let is_unconfirmed = |&root: &PageNo| {
-            let is_full_enough = |page: &BtreePage<'_>| {
-                let used: usize = page.cells().map(|it| it.end - it.start).sum();
-                Some(FILL_OF_A_CHILD.is_reached(used, page.bytes.len()))
-            };
-            // Among pages of two moments, an index is worth more as a witness against stale rows.
-            (tree.is_table || self.contradictions == 0)
-                && self.unconfirmed_from.is_some_and(|from| from < root)
-                && survey.pages.with_btree(root, is_full_enough) == Some(true)
-        };
-        tree.root.filter(|root| tree.is_lone_leaf() && (is_in_doubt(root) || is_unconfirmed(root)))
+        // Among pages of two moments, an index is worth more as a witness against stale rows.
+        let may_be_child =
+            |root| (tree.is_table || self.contradictions == 0) && self.removed.doubtful_leaves.contains(root);
+        tree.root.as_ref().filter(|root| tree.is_lone_leaf() && (is_in_doubt(root) || may_be_child(*root))).copied()
     }
 
     pub fn gaps(&self, tree: ObjectId) -> &[JudgedGap] {
@@ -173,11 +159,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     let wrong_map = || Finding::new(Code::PointerMapDamaged, "this pointer map disagrees with the trees");
     findings.extend(wrong_pointer_maps(pages).into_iter().map(|page| at_page(wrong_map(), page)));
 
-    let doubts_roots = may_have_moved_roots(survey, is_cut, gaps.values().flatten());
-    let unconfirmed_from = (is_cut && !gaps.is_empty()).then(|| {
-        let is_child = |page: &PageNo| pages.ownership(*page).parent.is_some() && pages.summary(*page).cells > 0;
-        pages.all().rfind(is_child).filter(|_| misplaced == 0).unwrap_or(PageNo::FIRST)
-    });
+    let removed = RemovedPages::find(survey, is_cut, &gaps.values().flatten().collect::<Vec<_>>());
     let newer_from = moments::start_of_newer_pages(survey, gaps.values().flatten());
 
     PageAudit {
@@ -186,7 +168,6 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
         freed_since: moments::freed_since(survey, newer_from),
         spare_pieces: moments::spare_index_pieces(survey, newer_from),
         shows_damage: findings.worst() >= Some(Severity::Damage) || !gaps.is_empty(),
-        behind_removed_leaves: behind_removed_leaves(survey),
         gaps,
         knows_free_pages,
         maybe_freed: if knows_free_pages { HashSet::default() } else { free_pages::cut_off_index_pieces(survey) },
@@ -196,35 +177,13 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
             + usize::from(survey.freelist.is_contradicted())
             + usize::from(survey.pins.mixes_moments()),
         misfits,
-        doubts_roots,
-        may_lack_bytes: is_cut || !pages.pager.grid.is_regular(),
-        unconfirmed_from,
+        removed,
         has_outgrown_header: pages.stated_count.is_some_and(|stated| stated < last_page),
         has_stray_pages,
         has_cut_off_pages: (survey.trees.iter().filter(|tree| !tree.is_whole()))
             .any(|tree| tree.units.iter().any(|unit| unit.placement != Placement::Attached)),
         findings,
     }
-}
-
-/// Whether bytes have shifted, or may have in a file that is too short, and the roots show that it began before them.
-fn may_have_moved_roots<'a>(survey: &Survey, is_cut: bool, mut gaps: impl Iterator<Item = &'a JudgedGap>) -> bool {
-    let (grid, unfitting) = (&survey.pages.pager.grid, &survey.weighings.unfitting_pages);
-    let is_misplaced_root = |it: &JudgedGap| it.gap.parent.is_none() && it.reason == Code::PageMisplaced;
-    let is_root = |page: &PageNo| survey.pages.ownership(*page).parent.is_none();
-    (is_cut || !grid.is_regular())
-        && (!survey.catalog.moved_roots.is_empty()
-            || (survey.pins.mixes_moments() && grid.has_large_shift())
-            || gaps.any(is_misplaced_root)
-            || unfitting.iter().any(is_root))
-}
-
-fn behind_removed_leaves(survey: &Survey) -> HashSet<PageNo> {
-    let pages = &survey.pages;
-    let tables = survey.trees.iter().filter(|tree| tree.is_table && pages.pager.grid.has_large_shift());
-    let named = tables.flat_map(|tree| &tree.gaps).filter_map(|gap| gap.target);
-    let removed = named.filter(|&page| page.get() < pages.count() && pages.summary(page).look == Look::Missing);
-    removed.map(|page| PageNo::from_index(page.index() + 1)).collect()
 }
 
 /// Each kind of conflict can make the later ones appear, so only the first that has news is pinned.

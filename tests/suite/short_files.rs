@@ -148,16 +148,10 @@ fn the_last_cell_before_a_page_that_has_lost_its_start_gets_a_note() {
 }
 
 #[test]
-fn a_leaf_in_the_place_of_its_root_is_doubted_when_the_root_before_ends_with_that_ones_pointers() {
-    let truth = build(&format!(
-        "CREATE TABLE a(name TEXT, more INT); CREATE TABLE t(name TEXT);
-         {SERIES} INSERT INTO t SELECT 'the name of number ' || i FROM n WHERE i <= 90;
-         {SERIES} INSERT INTO a SELECT 'another name', i FROM n WHERE i <= 60;
-         {SERIES} INSERT INTO t SELECT 'the name of number ' || i FROM n WHERE i <= 90"
-    ));
-    for end in (5 * PAGE + 300..truth.image.len()).step_by(PAGE) {
-        assert!(assert_is_honest(&truth, &without(&truth.image[..end], PAGE + 600, PAGE)) > 0);
-    }
+fn a_leaf_in_the_place_of_a_root_is_doubted_if_the_pointer_map_gives_that_children() {
+    let truth = build(&format!("PRAGMA auto_vacuum = 2; VACUUM; {}", names("")));
+    let root = truth.layout.span(truth.layout.roots["t"]);
+    assert!(assert_is_honest(&truth, &without(&truth.image[..root.end + PAGE + 60], root.start, PAGE)) > 0);
 }
 
 #[test]

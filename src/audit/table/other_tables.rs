@@ -26,7 +26,7 @@ impl<'a> OtherTables<'a> {
     pub fn new(survey: &'a Survey, audit: &'a PageAudit, tree: &'a Tree, overlapping: &HashSet<usize>) -> Self {
         let gaps = audit.gaps(tree.id);
         let is_misrooted = |tree: &Tree| {
-            tree.root.is_some_and(|root| audit.doubts_roots || !survey.pages.pager.is_numbered_surely(root))
+            tree.root.is_some_and(|root| audit.removed.doubts_roots || !survey.pages.pager.is_numbered_surely(root))
         };
         let misrooted = tables_beside(survey, tree).filter(|other| !gaps.is_empty() && is_misrooted(other));
         let is_rivalled = |pair: &&[Unit]| {
@@ -81,7 +81,7 @@ impl<'a> OtherTables<'a> {
     /// Whether bytes may be gone from a damaged page, and those that follow have records which suit another table better.
     fn may_end_as_another(&self, unit: &Unit) -> bool {
         let pages = &self.survey.pages;
-        let is_suspect = self.audit.may_lack_bytes && pages.damaged.contains_key(&unit.page);
+        let is_suspect = self.audit.removed.may_lack_bytes && pages.damaged.contains_key(&unit.page);
         is_suspect.then(|| Fragment::at(pages, unit.page)).flatten().is_some_and(|fragment| {
             let fit = |tree: &Tree| tree.expected.fit_shape(&fragment.shape);
             tables_beside(self.survey, self.tree).any(|other| fit(other) > fit(self.tree))

@@ -110,7 +110,7 @@ pub fn keys_beside_doubtful_root(survey: &Survey, audit: &PageAudit, tree: &Tree
 
 /// A leaf with the header of the one before it shows only as many of its cells as that one had.
 pub fn keys_behind_removed_leaves(survey: &Survey, audit: &PageAudit, tree: &Tree) -> Vec<DoubtfulKeys> {
-    let is_behind = |at: &usize| audit.behind_removed_leaves.contains(&tree.units[*at].page);
+    let is_behind = |at: &usize| audit.removed.behind_leaves.contains(&tree.units[*at].page);
     let span = |at: usize| tree.span(&survey.pages, tree.units.get(at)?).filter(|_| tree.is_ordered());
     let keys = |at: usize| {
         let (low, high) = (at.checked_sub(1).and_then(span).map(|it| it.1), span(at + 1).map(|it| it.0));

@@ -1,0 +1,82 @@
+//! What is in doubt if pages may have been removed from the file, so that later ones lie in their places.
+
+use foldhash::HashSet;
+
+use super::JudgedGap;
+use crate::btree::BtreePage;
+use crate::finding::Code;
+use crate::format::PageNo;
+use crate::pager::MapEntry;
+use crate::survey::{Look, Survey};
+use crate::thresholds::FILL_OF_A_CHILD;
+
+#[derive(Default)]
+pub struct RemovedPages {
+    /// The file is too short, or bytes have shifted.
+    pub may_lack_bytes: bool,
+    /// A root does not fit, so a shift may lie before any of them.
+    pub doubts_roots: bool,
+    /// The leaves that are all of a tree, and may be the child of its true root.
+    pub doubtful_leaves: HashSet<PageNo>,
+    /// The pages that follow a table's leaf which was removed. Each may have that leaf's header.
+    pub behind_leaves: HashSet<PageNo>,
+}
+
+impl RemovedPages {
+    pub(super) fn find(survey: &Survey, is_cut: bool, gaps: &[&JudgedGap]) -> Self {
+        let (pages, grid) = (&survey.pages, &survey.pages.pager.grid);
+        if !is_cut && grid.is_regular() {
+            return Self::default();
+        }
+        let lone_leaves = || survey.trees.iter().filter(|tree| tree.is_lone_leaf()).filter_map(|tree| tree.root);
+        let mapped_parents = mapped_parents(survey);
+        let is_misplaced_root = |it: &&JudgedGap| it.gap.parent.is_none() && it.reason == Code::PageMisplaced;
+        let doubts_roots = !survey.catalog.moved_roots.is_empty()
+            || (survey.pins.mixes_moments() && grid.has_large_shift())
+            || gaps.iter().any(is_misplaced_root)
+            || survey.weighings.unfitting_pages.iter().any(|&page| pages.ownership(page).parent.is_none())
+            || lone_leaves().any(|root| mapped_parents.contains(&root));
+
+        // A child that fits its pointer shows that no page before it is gone.
+        let is_child = |page: &PageNo| pages.ownership(*page).parent.is_some() && pages.summary(*page).cells > 0;
+        let last_child = pages.all().rfind(is_child);
+        let is_full_enough = |page: &BtreePage<'_>| {
+            let used: usize = page.cells().map(|it| it.end - it.start).sum();
+            Some(FILL_OF_A_CHILD.is_reached(used, page.bytes.len()))
+        };
+        let is_unconfirmed = |root: PageNo| {
+            is_cut
+                && !gaps.is_empty()
+                && last_child < Some(root)
+                && pages.with_btree(root, is_full_enough) == Some(true)
+        };
+        let doubtful = lone_leaves().filter(|&root| mapped_parents.contains(&root) || is_unconfirmed(root));
+        Self {
+            may_lack_bytes: true,
+            doubts_roots,
+            doubtful_leaves: doubtful.collect(),
+            behind_leaves: behind_leaves(survey),
+        }
+    }
+}
+
+/// The pages that have children, according to the pointer map. It knows those past the file's end too.
+fn mapped_parents(survey: &Survey) -> HashSet<PageNo> {
+    let (pages, pager) = (&survey.pages, &survey.pages.pager);
+    let mapped = PageNo::up_to(pages.horizon()).take_while(|&page| {
+        pager.geometry.pointer_maps && pager.geometry.pointer_map_for(page).is_none_or(|map| map.get() <= pages.count())
+    });
+    let parent = |page| match pager.map_entry(page)? {
+        MapEntry::Child(parent) => Some(parent),
+        _ => None,
+    };
+    mapped.filter_map(parent).collect()
+}
+
+fn behind_leaves(survey: &Survey) -> HashSet<PageNo> {
+    let pages = &survey.pages;
+    let tables = survey.trees.iter().filter(|tree| tree.is_table && pages.pager.grid.has_large_shift());
+    let named = tables.flat_map(|tree| &tree.gaps).filter_map(|gap| gap.target);
+    let removed = named.filter(|&page| page.get() < pages.count() && pages.summary(page).look == Look::Missing);
+    removed.map(|page| PageNo::from_index(page.index() + 1)).collect()
+}
