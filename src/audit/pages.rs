@@ -174,6 +174,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
         twins,
         rivals: may_mix_moments.then(|| Rivals::find(survey)),
         contradictions: misplaced
+            + removed.contradictions
             + usize::from(survey.freelist.is_contradicted())
             + usize::from(survey.pins.mixes_moments()),
         misfits,

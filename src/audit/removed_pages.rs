@@ -16,6 +16,8 @@ pub struct RemovedPages {
     pub may_lack_bytes: bool,
     /// A root does not fit, so a shift may lie before any of them.
     pub doubts_roots: bool,
+    /// Lone leaves that have children according to the pointer map.
+    pub contradictions: usize,
     /// The leaves that are all of a tree, and may be the child of its true root.
     pub doubtful_leaves: HashSet<PageNo>,
     /// The pages that follow a table's leaf which was removed. Each may have that leaf's header.
@@ -30,12 +32,13 @@ impl RemovedPages {
         }
         let lone_leaves = || survey.trees.iter().filter(|tree| tree.is_lone_leaf()).filter_map(|tree| tree.root);
         let mapped_parents = mapped_parents(survey);
+        let contradictions = lone_leaves().filter(|root| mapped_parents.contains(root)).count();
         let is_misplaced_root = |it: &&JudgedGap| it.gap.parent.is_none() && it.reason == Code::PageMisplaced;
         let doubts_roots = !survey.catalog.moved_roots.is_empty()
             || (survey.pins.mixes_moments() && grid.has_large_shift())
             || gaps.iter().any(is_misplaced_root)
             || survey.weighings.unfitting_pages.iter().any(|&page| pages.ownership(page).parent.is_none())
-            || lone_leaves().any(|root| mapped_parents.contains(&root));
+            || contradictions > 0;
 
         // A child that fits its pointer shows that no page before it is gone.
         let is_child = |page: &PageNo| pages.ownership(*page).parent.is_some() && pages.summary(*page).cells > 0;
@@ -54,6 +57,7 @@ impl RemovedPages {
         Self {
             may_lack_bytes: true,
             doubts_roots,
+            contradictions,
             doubtful_leaves: doubtful.collect(),
             behind_leaves: behind_leaves(survey),
         }
