@@ -10,7 +10,7 @@ use super::JudgedGap;
 use crate::btree::PageKind;
 use crate::format::PageNo;
 use crate::survey::{
-    Fit, Fragment, Gap, IndexView, Key, Look, Placement, Sample, Survey, Tree, UNPLACED_TREE, Use, samples,
+    Fit, Fragment, Gap, IndexView, Key, Look, Placement, Sample, Survey, Tree, UNPLACED_TREE, Use, samples, trunk_at,
 };
 use crate::thresholds::{COMPARED_RECORDS, MOST_EXAMINED};
 
@@ -42,8 +42,11 @@ pub fn start_of_newer_pages<'a>(survey: &Survey, gaps: impl Iterator<Item = &'a 
 
 /// The pages that were free at the moment of the newer pages, going by the trunks among those.
 pub fn freed_since(survey: &Survey, newer_from: Option<PageNo>) -> HashSet<PageNo> {
-    let newer = survey.freelist.trunks.iter().filter(|it| newer_from.is_some_and(|start| start <= it.page));
-    newer.flat_map(|it| it.trunk.leaves.iter().copied()).collect()
+    let pages = &survey.pages;
+    let newer = newer_from.into_iter().flat_map(|start| pages.all().skip(start.index()));
+    // The old header's freelist can be whole without them, and then nothing has looked for them yet.
+    let spare = newer.filter(|&page| matches!(pages.usage(page), Use::Trunk | Use::Unowned));
+    spare.filter_map(|page| trunk_at(pages, page)).flat_map(|trunk| trunk.leaves).collect()
 }
 
 /// The tops of the cut-off pieces of each index whose root leads to all its pages, but for those that are newer.

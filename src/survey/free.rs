@@ -81,8 +81,9 @@ impl Freelist {
             let trunk = unclaimed.then(|| trunk_at(pages, page))??;
             let lists_live = trunk.leaves.iter().any(|&leaf| leaf == page || pages.ownership(leaf).is_live());
             // Where no number is sure, it would name other pages than it means.
-            let names_a_page = trunk.leaves.iter().chain(&trunk.next).any(|&it| pages.pager.is_numbered_surely(it));
-            (!lists_live && names_a_page).then_some((page, trunk))
+            let names_a_sure_page =
+                trunk.leaves.iter().chain(&trunk.next).any(|&it| pages.pager.is_numbered_surely(it));
+            (!lists_live && names_a_sure_page).then_some((page, trunk))
         };
         let found: Vec<_> = (1..pages.count().max(1) as usize).into_par_iter().filter_map(candidate).collect();
         let (listing, empty): (Vec<_>, Vec<_>) = found.into_iter().partition(|(_, trunk)| !trunk.leaves.is_empty());
@@ -174,7 +175,7 @@ impl Freelist {
     }
 }
 
-fn trunk_at(pages: &Pages, page: PageNo) -> Option<Trunk> {
+pub fn trunk_at(pages: &Pages, page: PageNo) -> Option<Trunk> {
     let image = pages.summary(page).is_opaque().then(|| pages.pager.page(page))??;
     Trunk::parse(&image.bytes, &pages.pager.geometry, pages.horizon())
 }

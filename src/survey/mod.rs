@@ -31,7 +31,7 @@ pub use assign::{Pins, assign};
 pub use catalog::{Catalog, Hints, catalog};
 pub use claims::{Fragment, Weighings, find_copies};
 pub use entries::{IndexView, Mix, Sample, Slot, Tally, default_of, look_up, mix, samples};
-pub use free::Freelist;
+pub use free::{Freelist, trunk_at};
 pub use header::header_findings;
 pub use key::{Ascent, Bounds, Key, KeyOrder, KeyRanges, encode_value};
 pub use leftovers::Leftovers;

@@ -172,3 +172,20 @@ fn a_new_page_that_was_freed_again_during_a_slow_copy_gives_no_row_without_a_not
     assert_eq!(ask(&output, unnoted), [""; 0]);
     assert_eq!(ask(&output, "SELECT count(*) || '' FROM t WHERE rowid > 500"), ["100"]);
 }
+
+#[test]
+fn a_leaf_that_was_freed_during_a_slow_copy_gets_a_note_although_an_old_pointer_names_it() {
+    let recent = vec![
+        format!("{SERIES} INSERT INTO t SELECT printf('new %d %.50c', i, 'n') FROM n"),
+        "UPDATE t SET name = upper(name) WHERE rowid = 170".to_owned(),
+        "DELETE FROM t WHERE rowid BETWEEN 400 AND 500".to_owned(),
+        "DELETE FROM t WHERE rowid BETWEEN 100 AND 250".to_owned(),
+    ];
+    let settings = Settings::with_page_size(1024);
+    let truth = Truth::build(&Script { settings, past: vec![names("")], recent, ..Script::default() }, Ending::Closed);
+    let image = [&truth.older[..2 * 1024], &truth.image[2 * 1024..]].concat();
+    let (_, output) = salvage(&Files::single(&image), |_, _| {});
+    let unnoted = "SELECT name FROM t WHERE rowid = 170
+        AND rowid NOT IN (SELECT row_id FROM salvage_notes WHERE row_id NOT NULL)";
+    assert_eq!(ask(&output, unnoted), [""; 0]);
+}

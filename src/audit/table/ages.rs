@@ -3,6 +3,7 @@
 use foldhash::HashSet;
 
 use crate::audit::PageAudit;
+use crate::btree::{BtreePage, header_offset};
 use crate::format::PageNo;
 use crate::pager::Place;
 use crate::survey::{KeyRanges, Placement, Survey, Tree, Unit};
@@ -47,8 +48,25 @@ impl<'a> Ages<'a> {
     pub fn may_be_older(&self, unit: &Unit) -> bool {
         let has_a_place = || self.is_reached(unit) || self.is_newer(unit) || self.has_lost_its_parent(unit);
         (self.survey.pins.mixes_moments() && (self.has_moved || !has_a_place()))
-            || (self.doubts_wal && matches!(self.survey.pages.pager.place(unit.page), Place::WalFrame(_)))
+            || self.audit.freed_since.contains(&unit.page)
+            || (self.doubts_wal && (self.is_from_wal(unit.page) || self.is_named_only_by_wal(unit)))
             || (self.out_of_bounds.contains(&unit.page) && !self.is_newer(unit))
+    }
+
+    fn is_from_wal(&self, page: PageNo) -> bool {
+        matches!(self.survey.pages.pager.place(page), Place::WalFrame(_))
+    }
+
+    /// Whether its parent is from the WAL, and that page of the main file does not name it.
+    fn is_named_only_by_wal(&self, unit: &Unit) -> bool {
+        let pager = &self.survey.pages.pager;
+        let parent = self.survey.pages.ownership(unit.page).parent;
+        parent.filter(|&parent| self.is_from_wal(parent)).is_some_and(|parent| {
+            let image = pager.image(parent, Place::Main);
+            let page =
+                image.as_ref().and_then(|it| BtreePage::parse(&it.bytes, header_offset(parent), &pager.geometry));
+            page.is_none_or(|page| page.children().all(|child| child != unit.page.get()))
+        })
     }
 
     /// Whether a pointer leads to it from a page that is surely in use.
@@ -60,9 +78,7 @@ impl<'a> Ages<'a> {
     /// Whether it was written after the pointers that lack it.
     fn is_newer(&self, unit: &Unit) -> bool {
         let has_doubtful_frames = self.doubts_wal && self.survey.pages.pager.replay().wal_frames > 0;
-        !has_doubtful_frames
-            && !self.audit.freed_since.contains(&unit.page)
-            && self.audit.newer_from.is_some_and(|start| start <= unit.page)
+        !has_doubtful_frames && self.audit.newer_from.is_some_and(|start| start <= unit.page)
     }
 
     fn has_lost_its_parent(&self, unit: &Unit) -> bool {
