@@ -159,7 +159,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     let wrong_map = || Finding::new(Code::PointerMapDamaged, "this pointer map disagrees with the trees");
     findings.extend(wrong_pointer_maps(pages).into_iter().map(|page| at_page(wrong_map(), page)));
 
-    let removed = RemovedPages::find(survey, is_cut, &gaps.values().flatten().collect::<Vec<_>>());
+    let removed = RemovedPages::find(survey, is_cut, &gaps);
     let newer_from = moments::start_of_newer_pages(survey, gaps.values().flatten());
 
     PageAudit {

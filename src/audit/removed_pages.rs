@@ -1,31 +1,32 @@
 //! What is in doubt if pages may have been removed from the file, so that later ones lie in their places.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::JudgedGap;
 use crate::btree::BtreePage;
 use crate::finding::Code;
 use crate::format::PageNo;
 use crate::pager::MapEntry;
+use crate::schema::ObjectId;
 use crate::survey::{Look, Survey};
 use crate::thresholds::FILL_OF_A_CHILD;
 
 #[derive(Default)]
 pub struct RemovedPages {
-    /// The file is too short, or bytes have shifted.
-    pub may_lack_bytes: bool,
+    /// From this page on, nothing shows that no bytes were removed.
+    unconfirmed_from: Option<PageNo>,
     /// A root does not fit, so a shift may lie before any of them.
     pub doubts_roots: bool,
     /// Lone leaves that have children according to the pointer map.
     pub contradictions: usize,
-    /// The leaves that are all of a tree, and may be the child of its true root.
+    /// Lone leaves that may be a child of their tree's true root.
     pub doubtful_leaves: HashSet<PageNo>,
     /// The pages that follow a table's leaf which was removed. Each may have that leaf's header.
     pub behind_leaves: HashSet<PageNo>,
 }
 
 impl RemovedPages {
-    pub(super) fn find(survey: &Survey, is_cut: bool, gaps: &[&JudgedGap]) -> Self {
+    pub(super) fn find(survey: &Survey, is_cut: bool, gaps: &HashMap<ObjectId, Vec<JudgedGap>>) -> Self {
         let (pages, grid) = (&survey.pages, &survey.pages.pager.grid);
         if !is_cut && grid.is_regular() {
             return Self::default();
@@ -33,10 +34,10 @@ impl RemovedPages {
         let lone_leaves = || survey.trees.iter().filter(|tree| tree.is_lone_leaf()).filter_map(|tree| tree.root);
         let mapped_parents = mapped_parents(survey);
         let contradictions = lone_leaves().filter(|root| mapped_parents.contains(root)).count();
-        let is_misplaced_root = |it: &&JudgedGap| it.gap.parent.is_none() && it.reason == Code::PageMisplaced;
+        let is_misplaced_root = |it: &JudgedGap| it.gap.parent.is_none() && it.reason == Code::PageMisplaced;
         let doubts_roots = !survey.catalog.moved_roots.is_empty()
             || (survey.pins.mixes_moments() && grid.has_large_shift())
-            || gaps.iter().any(is_misplaced_root)
+            || gaps.values().flatten().any(is_misplaced_root)
             || survey.weighings.unfitting_pages.iter().any(|&page| pages.ownership(page).parent.is_none())
             || contradictions > 0;
 
@@ -47,20 +48,22 @@ impl RemovedPages {
             let used: usize = page.cells().map(|it| it.end - it.start).sum();
             Some(FILL_OF_A_CHILD.is_reached(used, page.bytes.len()))
         };
+        let lacks_rows = gaps.iter().any(|(&id, gaps)| survey.holds_data(id) && gaps.iter().any(|gap| gap.is_open));
         let is_unconfirmed = |root: PageNo| {
-            is_cut
-                && !gaps.is_empty()
-                && last_child < Some(root)
-                && pages.with_btree(root, is_full_enough) == Some(true)
+            is_cut && lacks_rows && last_child < Some(root) && pages.with_btree(root, is_full_enough) == Some(true)
         };
         let doubtful = lone_leaves().filter(|&root| mapped_parents.contains(&root) || is_unconfirmed(root));
         Self {
-            may_lack_bytes: true,
+            unconfirmed_from: last_child.filter(|_| grid.is_regular()).or(Some(PageNo::FIRST)),
             doubts_roots,
             contradictions,
             doubtful_leaves: doubtful.collect(),
             behind_leaves: behind_leaves(survey),
         }
+    }
+
+    pub fn may_lack_bytes(&self, page: PageNo) -> bool {
+        self.unconfirmed_from.is_some_and(|from| from <= page)
     }
 }
 

@@ -3,26 +3,25 @@
 use super::{Look, Summary};
 use crate::btree::{BtreePage, PageKind, header_offset};
 use crate::format::PageNo;
-use crate::pager::Pager;
+use crate::pager::{Pager, starts_like_pointer_map};
 
-/// How well a grid explains the file: its sound pages, the overflow pages that link to a neighbour, and the pointers that
+/// How well a grid explains the file: its sound pages, the overflow pages that link to the next, and the pointers that
 /// lead to the right leaf.
 pub fn coherence(pager: &Pager, summaries: &[Summary]) -> usize {
     let sound = summaries.iter().filter(|it| matches!(it.look, Look::Sound(_))).count();
-    sound + neighbour_links(summaries).count() + pointer_fit(pager, summaries).right
+    sound + next_links(summaries) + pointer_fit(pager, summaries).right
 }
 
-/// The last page whose number a pointer or a link bears out.
-pub fn last_confirmed_page(pager: &Pager, summaries: &[Summary]) -> Option<PageNo> {
-    neighbour_links(summaries).next_back().max(pointer_fit(pager, summaries).last_right)
+/// Whether a link, a pointer or a pointer map bears out the number of any page.
+pub fn confirms_a_number(pager: &Pager, summaries: &[Summary]) -> bool {
+    next_links(summaries) > 0
+        || pager.page(PageNo::from_index(1)).is_some_and(|image| starts_like_pointer_map(&image.bytes))
+        || pointer_fit(pager, summaries).right > 0
 }
 
-/// The overflow pages that link to the page just after or before them.
-fn neighbour_links(summaries: &[Summary]) -> impl DoubleEndedIterator<Item = PageNo> {
-    let links_to_neighbour = |&(index, it): &(usize, &Summary)| {
-        it.look == Look::Other && it.link > 1 && (it.link as usize).abs_diff(index + 1) == 1
-    };
-    summaries.iter().enumerate().filter(links_to_neighbour).map(|(index, _)| PageNo::from_index(index))
+/// The overflow pages that link to the very next page.
+fn next_links(summaries: &[Summary]) -> usize {
+    summaries.iter().enumerate().filter(|&(index, it)| it.look == Look::Other && it.link as usize == index + 2).count()
 }
 
 /// The pointers that lead to a damaged b-tree page. The header of one may be all that shows a shift near a cut.
@@ -50,8 +49,6 @@ pub struct PointerFit {
     pub wrong: usize,
     /// Those of the wrong ones that lead to a sound page.
     pub misled: usize,
-    /// The last page to which a right one leads.
-    last_right: Option<PageNo>,
 }
 
 pub fn pointer_fit(pager: &Pager, summaries: &[Summary]) -> PointerFit {
@@ -67,7 +64,6 @@ pub fn pointer_fit(pager: &Pager, summaries: &[Summary]) -> PointerFit {
             let fits = child.is_some_and(|it| it.has_rowids() && Some(it.first) > low && Some(it.last) <= cell.rowid);
             *(if fits { &mut fit.right } else { &mut fit.wrong }) += 1;
             fit.misled += usize::from(!fits && child.is_some_and(|it| it.sound_kind().is_some()));
-            fit.last_right = fit.last_right.max(cell.left_child.and_then(PageNo::new).filter(|_| fits));
             low = cell.rowid;
         }
     }

@@ -113,6 +113,10 @@ impl<'a> Pointers<'a> {
             && !starts_like_pointer_map(&bytes)
     }
 
+    pub fn is_btree_page(&self, offset: u64) -> bool {
+        BtreePage::parse(&self.read(offset), 0, self.geometry).is_some()
+    }
+
     /// How much speaks for the page at `offset` having `number`. It is 0 if nothing is known.
     pub fn score(&self, offset: u64, number: PageNo) -> i64 {
         let bytes = usable_at(self.file, self.geometry, offset);
@@ -130,8 +134,7 @@ impl<'a> Pointers<'a> {
         }
         let last_page = self.file.size() / u64::from(self.geometry.page_size.get());
         match u32_at(&bytes, 0) {
-            // A chain that was made of free pages can run backwards.
-            Some(link) if link > 1 && link.abs_diff(number.get()) == 1 => MATCHES,
+            Some(link) if link.checked_sub(1) == Some(number.get()) => MATCHES,
             Some(link) if link == number.get() => CONTRADICTS,
             // Zeros and junk say nothing of the page that they replaced.
             Some(link) if u64::from(link) > last_page || bytes.iter().all(|&byte| byte == 0) => 0,

@@ -3,10 +3,10 @@
 use foldhash::HashSet;
 
 use super::anchors::{could_start_page, starts_with_later_page};
-use super::grid_fit::last_confirmed_page;
+use super::grid_fit::confirms_a_number;
 use super::placement::Likeness;
 use super::{Look, Summary};
-use crate::btree::{BtreePage, header_offset};
+use crate::btree::{BtreePage, PageKind, header_offset};
 use crate::format::{ByteSource, HEADER_LEN, Header, PageNo};
 use crate::pager::{Grid, Pager};
 
@@ -18,7 +18,7 @@ pub fn with_doubts(pager: Pager, summaries: &[Summary]) -> Pager {
     if Header::new(&file.read(0, HEADER_LEN)).byte_count().is_some_and(|stated| file.size() < stated) {
         let doubts = [before_missing_leaves(&pager, summaries), behind_last_header(&pager, summaries)].concat();
         pager.regridded(pager.grid.doubting(doubts))
-    } else if has_lost_its_start(&pager, summaries) && last_confirmed_page(&pager, summaries).is_none() {
+    } else if has_lost_its_start(&pager, summaries) && !confirms_a_number(&pager, summaries) {
         let every_page = PageNo::FIRST..PageNo::from_index(summaries.len());
         pager.regridded(Grid::clone(&pager.grid).with_unsure(std::iter::once(every_page)))
     } else {
@@ -34,16 +34,22 @@ fn has_lost_its_start(pager: &Pager, summaries: &[Summary]) -> bool {
         || (starts_with_link > Likeness::None && summaries.first().is_some_and(|it| it.look == Look::Other))
 }
 
-/// Whole pages can be gone from anywhere behind the last one whose number is confirmed. Where rowids are missing
-/// between two leaves, the first can thus end with the bytes of a third, and only its last cell would not show that.
+/// Without a pointer, only the rowids show that a leaf is gone from between two others. The first can then end with
+/// its bytes, and only its last cell would not show that.
 fn before_missing_leaves(pager: &Pager, summaries: &[Summary]) -> Vec<Doubt> {
-    let from = last_confirmed_page(pager, summaries).map_or(0, PageNo::index);
-    let is_leaf = |it: &Summary| it.has_rowids() && it.sound_kind().is_some_and(|kind| kind.is_leaf());
-    let starts: HashSet<_> = summaries.iter().skip(from).filter(|it| is_leaf(it)).map(|it| it.first).collect();
-    let breaks_off = |(_, pair): &(usize, &[Summary])| {
-        pair.iter().all(is_leaf) && pair[0].last < pair[1].first && !starts.contains(&(pair[0].last + 1))
+    if summaries.iter().any(|it| it.look == Look::Sound(PageKind::TableInterior)) {
+        return Vec::new();
+    }
+    let starts: HashSet<_> = summaries.iter().filter(|it| it.has_rowids()).map(|it| it.first).collect();
+    let has_every_rowid = |it: &Summary| it.has_rowids() && it.first.abs_diff(it.last) < it.cells.into();
+    let lacks_one_leaf = |(_, pair): &(usize, &[Summary])| {
+        let [before, after] = pair else { return false };
+        let missing = 1..=i64::from(before.cells) + i64::from(after.cells);
+        pair.iter().all(has_every_rowid)
+            && missing.contains(&after.first.saturating_sub(before.last).saturating_sub(1))
+            && !starts.contains(&(before.last + 1))
     };
-    let pages = summaries.windows(2).enumerate().skip(from).filter(breaks_off).map(|(at, _)| PageNo::from_index(at));
+    let pages = summaries.windows(2).enumerate().filter(lacks_one_leaf).map(|(at, _)| PageNo::from_index(at));
     pages.filter_map(|page| Some((page, last_cell(pager, page)?))).collect()
 }
 

@@ -98,16 +98,22 @@ impl Placer<'_> {
         if run.first == 0 || after.is_some_and(|it| (it.base - run.base) % self.size() == 0) {
             return run;
         }
-        let score = |it: &Run| -> i64 {
-            let score =
-                |at: i64| self.pointers.score((it.base + at * self.size()) as u64, PageNo::from_index(at as usize));
-            (it.first..=it.last.min(it.first + SEARCHED_BEHIND)).map(score).sum()
+        let score_of = |it: &Run, counts: &dyn Fn(u64) -> bool| -> i64 {
+            let pages =
+                (it.first..=it.last.min(it.first + SEARCHED_BEHIND)).map(|at| ((it.base + at * size) as u64, at));
+            let counted = pages.filter(|&(offset, _)| counts(offset));
+            counted.map(|(offset, at)| self.pointers.score(offset, PageNo::from_index(at as usize))).sum()
         };
+        let score = |it: &Run| score_of(it, &|_| true);
+        let score_by_keys = |it: &Run| score_of(it, &|offset| self.pointers.is_btree_page(offset));
         let has_room = |it: &Run| it.first >= floor && after.is_none_or(|after| it.last < after.first);
         // One vote pays for a large shift, and a like table's key can give it.
         let nearest = before.map(|it| run.moved((it.base - run.base + size / 2).div_euclid(size), size));
         let run = nearest.filter(|it| has_room(it) && score(it) > score(&run)).unwrap_or(run);
-        let best = [-2, 2, -1, 1].map(|pages| run.moved(pages, size)).into_iter().filter(has_room).max_by_key(score);
+        // A chain that was made of free pages can run backwards, and then looks right under numbers that are lower by two.
+        let lower_by_two = Some(run.moved(2, size)).filter(|it| score_by_keys(it) > score_by_keys(&run));
+        let others = lower_by_two.into_iter().chain([-2, -1, 1].map(|pages| run.moved(pages, size)));
+        let best = others.filter(has_room).max_by_key(score);
         best.filter(|best| score(best) >= score(&run) + SURPRISING).unwrap_or(run)
     }
 

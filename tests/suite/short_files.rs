@@ -276,3 +276,33 @@ fn overflow_chains_that_run_backwards_number_no_page_wrongly() {
     let shifts = report.assessment.findings.iter().filter(|it| it.code == Code::BytesShifted);
     assert_eq!(shifts.map(|it| &it.message[..20]).collect::<Vec<_>>(), ["1 bytes were removed"]);
 }
+
+#[test]
+fn overflow_chains_that_run_forwards_are_not_taken_for_backward_ones() {
+    let (text, series) = (long_text(1500), SERIES.replace("300", "40"));
+    let truth = build(&format!("CREATE TABLE t(name TEXT); {series} INSERT INTO t SELECT i || {text} FROM n"));
+    for at in (10 * PAGE + 400..200 * PAGE).step_by(23 * PAGE) {
+        let image = without(&truth.image[..truth.image.len() - 20 * PAGE - 300], at, 7);
+        let (report, _) = salvage(&Files::single(&image), |_, _| {});
+        let shifts = report.assessment.findings.iter().filter(|it| it.code == Code::BytesShifted);
+        assert_eq!(shifts.map(|it| &it.message[..20]).collect::<Vec<_>>(), ["7 bytes were removed"]);
+    }
+}
+
+#[test]
+fn a_cut_that_takes_only_part_of_an_index_leaves_every_table_complete() {
+    let truth = build(&format!(
+        "CREATE TABLE t(name TEXT); {SERIES} INSERT INTO t(rowid, name) SELECT 10 * i, 'the name of number ' || i FROM n;
+         CREATE TABLE small(name TEXT); INSERT INTO small SELECT name FROM t LIMIT 25; CREATE INDEX i ON t(name)"
+    ));
+    for end in (truth.layout.span(truth.layout.roots["i"]).start..truth.image.len()).step_by(PAGE) {
+        assert!(salvage(&Files::single(&truth.image[..end]), |_, _| {}).0.complete, "{end} bytes");
+    }
+}
+
+#[test]
+fn rows_from_before_an_added_column_get_no_note_on_a_page_that_is_cut_short() {
+    let truth = build(&format!("CREATE TABLE u(name TEXT); {}", names("ALTER TABLE t ADD COLUMN more")));
+    let (report, _) = salvage(&Files::single(&truth.image[..5 * PAGE + 800]), |_, _| {});
+    assert!(report.assessment.tables["t"].noted_rows <= 1);
+}

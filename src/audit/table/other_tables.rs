@@ -78,10 +78,13 @@ impl<'a> OtherTables<'a> {
         !self.clashing_pieces.is_empty() && self.clashing_pieces.contains(&self.survey.pages.top_above(unit.page))
     }
 
-    /// Whether bytes may be gone from a damaged page, and those that follow have records which suit another table better.
+    /// Whether bytes may be gone from a damaged page, and the records that end it suit another table better.
     fn may_end_as_another(&self, unit: &Unit) -> bool {
         let pages = &self.survey.pages;
-        let is_suspect = self.audit.removed.may_lack_bytes && pages.damaged.contains_key(&unit.page);
+        let has_its_end = || pages.pager.page(unit.page).is_some_and(|image| image.present == image.bytes.len());
+        let is_suspect = self.audit.removed.may_lack_bytes(unit.page)
+            && pages.damaged.get(&unit.page).is_some_and(|found| !found.whole)
+            && has_its_end();
         is_suspect.then(|| Fragment::at(pages, unit.page)).flatten().is_some_and(|fragment| {
             let fit = |tree: &Tree| tree.expected.fit_shape(&fragment.shape);
             tables_beside(self.survey, self.tree).any(|other| fit(other) > fit(self.tree))
