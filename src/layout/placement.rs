@@ -234,7 +234,8 @@ impl Builder<'_> {
             if base != previous_base {
                 let (count, verb) =
                     ((base - previous_base).abs(), if base > previous_base { "inserted" } else { "removed" });
-                let finding = Finding::new(Code::BytesShifted, format!("{count} bytes were {verb} before this page"));
+                let bytes = if count == 1 { "byte was" } else { "bytes were" };
+                let finding = Finding::new(Code::BytesShifted, format!("{count} {bytes} {verb} before this page"));
                 self.findings.push(finding.page(page_no(first)).offset((base + first * size).max(0) as u64));
             }
             previous_base = base;

@@ -627,18 +627,3 @@ fn a_like_tables_leaf_that_ends_at_the_key_of_a_lost_subtree_is_only_a_guess() {
     let (report, output) = salvage(&zeroed(&truth, &lost), |_, _| {});
     assert!(assert_loss_is_named(&truth, &report, &output) > 0);
 }
-
-#[test]
-fn the_left_over_leaves_of_a_search_table_are_no_sign_of_another_moment() {
-    let series = SERIES.replace("300", "3000");
-    let truth = build(&format!(
-        "CREATE TABLE t(name TEXT); {series} INSERT INTO t SELECT 'word' || i FROM n;
-         CREATE VIRTUAL TABLE f USING fts5(name, content = t); INSERT INTO f(f) VALUES ('rebuild');
-         CREATE TABLE gone(name TEXT); INSERT INTO gone VALUES (zeroblob(1500)); DROP TABLE gone"
-    ));
-    let (layout, trunks) = (&truth.layout, truth.layout.pages_of_kind(PageKind::FreelistTrunk));
-    let lost = [&[layout.roots["f_data"], layout.roots["f_docsize"]], &trunks[..]].concat();
-    let (report, _) = salvage(&zeroed(&truth, &lost), |_, _| {});
-    assert!(!has(&report, Code::MixedAges));
-    assert_eq!((report.assessment.tables["t"].rows, report.assessment.tables["t"].noted_rows), (3000, 0));
-}

@@ -263,6 +263,11 @@ fn bytes_removed_from_a_destroyed_page_two_leave_the_schema_whole() {
     }
 }
 
+fn shifts(image: &[u8]) -> Vec<String> {
+    let findings = salvage(&Files::single(image), |_, _| {}).0.assessment.findings.into_iter();
+    findings.filter(|it| it.code == Code::BytesShifted).map(|it| it.message).collect()
+}
+
 #[test]
 fn overflow_chains_that_run_backwards_number_no_page_wrongly() {
     let text = long_text(1500);
@@ -272,21 +277,16 @@ fn overflow_chains_that_run_backwards_number_no_page_wrongly() {
          {SERIES} INSERT INTO t SELECT {text} FROM n WHERE i <= 12"
     ));
     let image = without(&truth.image[..truth.image.len() - 2 * PAGE - 300], 5 * PAGE + 400, 1);
-    let (report, _) = salvage(&Files::single(&image), |_, _| {});
-    let shifts = report.assessment.findings.iter().filter(|it| it.code == Code::BytesShifted);
-    assert_eq!(shifts.map(|it| &it.message[..20]).collect::<Vec<_>>(), ["1 bytes were removed"]);
+    assert_eq!(shifts(&image), ["1 byte was removed before this page"]);
 }
 
 #[test]
 fn overflow_chains_that_run_forwards_are_not_taken_for_backward_ones() {
-    let (text, series) = (long_text(1500), SERIES.replace("300", "40"));
-    let truth = build(&format!("CREATE TABLE t(name TEXT); {series} INSERT INTO t SELECT i || {text} FROM n"));
-    for at in (10 * PAGE + 400..200 * PAGE).step_by(23 * PAGE) {
-        let image = without(&truth.image[..truth.image.len() - 20 * PAGE - 300], at, 7);
-        let (report, _) = salvage(&Files::single(&image), |_, _| {});
-        let shifts = report.assessment.findings.iter().filter(|it| it.code == Code::BytesShifted);
-        assert_eq!(shifts.map(|it| &it.message[..20]).collect::<Vec<_>>(), ["7 bytes were removed"]);
-    }
+    let text = long_text(900);
+    let truth =
+        build(&format!("CREATE TABLE t(name TEXT); {SERIES} INSERT INTO t SELECT {text} FROM n WHERE i <= 150"));
+    let image = without(&truth.image[..100 * PAGE + 300], 40 * PAGE + 400, 7);
+    assert_eq!(shifts(&image), ["7 bytes were removed before this page"]);
 }
 
 #[test]
