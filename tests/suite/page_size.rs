@@ -51,7 +51,7 @@ fn a_vacuum_that_reserves_more_bytes_changes_no_row_in_the_history() {
     dir.write("a.db-wal", dir.read("live.db-wal"));
     for (commit, rows) in [(1, 160), (3, 190)] {
         dir.run(&format!("undo a.db --commit {commit} -o undone{commit}.db")).exits(0);
-        assert_eq!(dir.messages(&format!("undone{commit}.db")), rows);
+        assert_eq!(dir.messages(format!("undone{commit}.db")), rows);
     }
     let listing = dir.run("history a.db --json").exits(0);
     let vacuum: serde_json::Value = serde_json::from_str(listing.out.lines().nth(1).unwrap()).unwrap();

@@ -306,3 +306,18 @@ fn rows_from_before_an_added_column_get_no_note_on_a_page_that_is_cut_short() {
     let (report, _) = salvage(&Files::single(&truth.image[..5 * PAGE + 800]), |_, _| {});
     assert!(report.assessment.tables["t"].noted_rows <= 1);
 }
+
+#[test]
+fn a_last_pointer_that_names_another_tables_leaf_behind_a_removed_root_gives_only_noted_rows() {
+    let other =
+        |from: u32| format!("{SERIES} INSERT INTO u SELECT {from} + i, 'another name of ' || i FROM n WHERE i <= 70;");
+    let truth = build(&format!(
+        "PRAGMA auto_vacuum = 2; VACUUM; CREATE TABLE t(name TEXT, more TEXT); CREATE TABLE u(id INTEGER PRIMARY KEY, name TEXT);
+         {} {SERIES} INSERT INTO t SELECT 'the name of number ' || i, 'more' FROM n WHERE i <= 50; {}",
+        other(100),
+        other(200)
+    ));
+    let (mut image, root) = (truth.image.clone(), truth.layout.span(truth.layout.roots["t"]));
+    image[root.end - 40..root.end].fill(0x77);
+    assert_is_honest(&truth, &without(&image[..image.len() - 200], root.end, PAGE));
+}

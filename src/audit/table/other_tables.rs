@@ -54,7 +54,10 @@ impl<'a> OtherTables<'a> {
         match unit.placement {
             _ if self.is_contested(unit) || self.is_in_clashing_piece(unit) => true,
             _ if self.may_end_as_another(unit) => true,
-            Placement::Attached => self.has_doubtful_root,
+            Placement::Attached => {
+                self.has_doubtful_root
+                    || (self.audit.removed.doubts_roots && suits_another(self.survey, self.tree, unit))
+            }
             Placement::Guessed => true,
             _ if self.survey.pins.is_overwritten => true,
             Placement::Adopted if self.rivalled_last_leaf.is_some() || self.has_lost_its_gap(unit) => true,
