@@ -81,7 +81,12 @@ fn behind_last_header(pager: &Pager, summaries: &[Summary]) -> Vec<Doubt> {
             Look::Damaged(_) => with_btree(pager, page, |it| could_start_page(it).then_some(())).is_some(),
             Look::Other => {
                 doubted.push((page, 0));
-                pager.grid.offset(page).is_some_and(|at| starts_at(at) && !starts_at(at.saturating_sub(lacking)))
+                // One byte further on, the end of a chain seems to link to the page that its first byte of data names.
+                let is_end_of_chain = |at: u64| {
+                    likeness(at) == Likeness::NearbyLink && likeness(at.saturating_sub(1)) == Likeness::EndOfChain
+                };
+                let is_its_start = |at| starts_at(at) && !starts_at(at.saturating_sub(lacking)) && !is_end_of_chain(at);
+                pager.grid.offset(page).is_some_and(is_its_start)
             }
             _ => false,
         };

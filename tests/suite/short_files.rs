@@ -321,3 +321,14 @@ fn a_last_pointer_that_names_another_tables_leaf_behind_a_removed_root_gives_onl
     image[root.end - 40..root.end].fill(0x77);
     assert_is_honest(&truth, &without(&image[..image.len() - 200], root.end, PAGE));
 }
+
+#[test]
+fn the_end_of_a_chain_that_has_moved_by_one_byte_does_not_pass_for_a_link() {
+    let text = long_text(330);
+    let truth = build(&format!(
+        "CREATE TABLE t(name TEXT, more INT); {SERIES} INSERT INTO t SELECT {text}, 0x4141 FROM n WHERE i <= 9"
+    ));
+    let [first, second] = [5, 6].map(|row| truth.layout.span(truth.layout.rows["t"][row].overflow[0]));
+    assert_eq!(first.end, second.start);
+    assert!(assert_is_honest(&truth, &without(&truth.image[..second.start + 500], first.start + 100, 1)) > 0);
+}
