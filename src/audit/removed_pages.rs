@@ -13,7 +13,7 @@ use crate::thresholds::FILL_OF_A_CHILD;
 
 #[derive(Default)]
 pub struct RemovedPages {
-    /// From this page on, nothing shows that no bytes were removed.
+    /// Bytes may have been removed from this page or any later one.
     unconfirmed_from: Option<PageNo>,
     /// A root does not fit, so a shift may lie before any of them.
     pub doubts_roots: bool,

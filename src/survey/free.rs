@@ -80,7 +80,7 @@ impl Freelist {
             let unclaimed = pages.usage(page) == Use::Unowned && pages.summary(page).look == Look::Other;
             let trunk = unclaimed.then(|| trunk_at(pages, page))??;
             let lists_live = trunk.leaves.iter().any(|&leaf| leaf == page || pages.ownership(leaf).is_live());
-            // Where no number is sure, it would name other pages than it means.
+            // If the pages may have other numbers than they had, its list would free the wrong ones.
             let names_a_sure_page =
                 trunk.leaves.iter().chain(&trunk.next).any(|&it| pages.pager.is_numbered_surely(it));
             (!lists_live && names_a_sure_page).then_some((page, trunk))
