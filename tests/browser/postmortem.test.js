@@ -10,6 +10,7 @@ import { chromium } from "playwright-core";
 
 const PAGE_SIZE = 1024;
 const MARKUP = `</script><img src=x onerror="document.title='run'"><!--`;
+const INFLATED = '#details[aria-busy="false"]';
 const folder = fs.mkdtempSync(path.join(os.tmpdir(), "postmortem-"));
 let browser;
 
@@ -49,7 +50,7 @@ async function open(context, source, ...flags) {
     assert.deepEqual(complaints, []);
   });
   await tab.goto(url);
-  await tab.waitForSelector("#details h3");
+  await tab.waitForSelector(INFLATED);
   return tab;
 }
 
@@ -139,6 +140,26 @@ test("the map is drawn before anything is inflated", async (context) => {
   await stalled.goto(tab.url());
   const isPainted = (it) => it.getContext("2d").getImageData(0, 0, it.width, it.height).data.some(Boolean);
   assert.ok(await stalled.locator("#part canvas").evaluate(isPainted));
+});
+
+test("a page that is chosen before its details are inflated gets them", async (context) => {
+  const { page, crc32 } = mapOf(corpus("healthy")).find((it) => it.owner === "messages" && it.kind === "table_leaf");
+  const [tab, slow] = [await open(context, corpus("healthy"), "--include-data"), await browser.newPage()];
+  context.after(() => slow.close());
+  await slow.addInitScript(() => {
+    const [json, resumed] = [Response.prototype.json, new Promise((resume) => addEventListener("resume", resume))];
+    Response.prototype.json = function () {
+      return resumed.then(() => json.call(this));
+    };
+  });
+  await slow.goto(tab.url());
+  await slow.fill("#goto", `${page}`);
+  assert.equal(await opened(slow), page);
+
+  await slow.evaluate(() => dispatchEvent(new Event("resume")));
+  await slow.waitForSelector(INFLATED);
+  assert.equal(parseInt(await fact(slow, "CRC-32"), 16), crc32);
+  assert.match(await slow.textContent("#bytes"), /speaker = '/);
 });
 
 test("the overview of a large file leads to its one lost page", async (context) => {

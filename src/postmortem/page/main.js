@@ -170,7 +170,11 @@ function drawLegend() {
 const viewer = new Viewer(new PageMap(JSON.parse(byId("data").textContent ?? "")));
 if (viewer.map.slots > 0) {
   viewer.layOut();
-  await viewer.map.loadDetails();
   viewer.listen();
   viewer.follow(location.hash);
+  // Inflating takes a while for a large file, and the reader may choose a page meanwhile.
+  byId("details").setAttribute("aria-busy", "true");
+  await viewer.map.loadDetails();
+  viewer.select(viewer.selected);
+  byId("details").setAttribute("aria-busy", "false");
 }
