@@ -23,11 +23,13 @@ impl JudgedGap {
         let target = gap.target.filter(|page| page.get() <= pages.horizon());
         let (look, owned) = target.map_or(Default::default(), |page| (pages.summary(page).look, pages.ownership(page)));
         let found = target.filter(|_| owned.owner() == Some(tree.id)).and_then(|page| pages.damaged.get(&page));
+        let owners_root = owned.owner().and_then(|id| survey.trees.get(id)?.root);
+        let names_a_root = gap.parent.is_some() && owners_root == target;
         let reason = match look {
             _ if target.is_none() => Code::PointerInvalid,
             _ if found.is_some() => Code::PageDamaged,
             _ if target.is_some_and(|page| survey.weighings.copies.contains_key(&page)) => Code::PageCopy,
-            Look::Sound(_) if owned.is_live() && owned.parent.is_some() => Code::PointerInvalid,
+            Look::Sound(_) if owned.is_live() && (owned.parent.is_some() || names_a_root) => Code::PointerInvalid,
             Look::Sound(_) => Code::PageMisplaced,
             _ if owned.is_live() => Code::PointerInvalid,
             Look::Missing => Code::PageMissing,

@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 use super::misfits::Misfits;
 use super::removed_pages::RemovedPages;
 use super::rivals::Rivals;
-use super::{JudgedGap, checks, copies, free_pages, last_leaves, moments, roots};
+use super::{JudgedGap, checks, copies, free_pages, moments, rivalled_leaves, roots};
 use crate::finding::{Code, Finding, Findings, Severity};
 use crate::format::{ByteSource, PageNo};
 use crate::pager::MapEntry;
@@ -193,11 +193,14 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
 fn pins(survey: &Survey, conflict: Option<PageNo>) -> Pins {
     let mut pins = survey.pins.clone();
     pins.questioned.extend(&survey.weighings.contested);
+    if !pins.mixes_moments() {
+        pins.questioned.extend(rivalled_leaves::below_garbled_pointers(survey));
+    }
     if pins == survey.pins && !pins.mixes_moments() {
         pins.of_another_moment = moments::page_of_another_moment(survey);
     }
     if pins == survey.pins && !pins.mixes_moments() {
-        pins.questioned.extend(last_leaves::with_a_rival(survey));
+        pins.questioned.extend(rivalled_leaves::last_leaves(survey));
     }
     if pins == survey.pins {
         pins = roots::check_against_indexes(survey);

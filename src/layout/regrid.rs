@@ -46,15 +46,20 @@ pub fn regrid(pager: Pager, summaries: Vec<Summary>) -> (Pager, Vec<Summary>, Fi
 
 /// Like tables and two writers put like pages a few places apart, so a shift by whole pages can mend some pointers by
 /// chance. If the file's length shows nothing of it, it must mend most, and not just lead them past destroyed pages.
+/// In a file that is cut short anyway, it must not lead more of them to the wrong sound page.
 fn is_credible(numbering: &Numbering, before: (&Pager, &[Summary]), after: (&Pager, &[Summary])) -> bool {
     let (pager, size) = (before.0, i64::from(before.0.geometry.page_size.get()));
-    let cancels_out = matches!(numbering.runs[..], [_, .., last] if last.base == 0);
-    let has_its_length = stated_size(pager) == Some(pager.main().size() as i64);
-    if !(cancels_out || has_its_length) || numbering.runs.iter().any(|run| run.base % size != 0) {
+    if numbering.runs.iter().any(|run| run.base % size != 0) {
         return true;
     }
+    let cancels_out = matches!(numbering.runs[..], [_, .., last] if last.base == 0);
+    let has_its_length = stated_size(pager) == Some(pager.main().size() as i64);
     let [before, after] = [before, after].map(|(pager, summaries)| pointer_fit(pager, summaries));
-    !LEFT_WRONG.is_passed(after.wrong, before.wrong) && (before.misled > 0 || before.wrong == 0)
+    if cancels_out || has_its_length {
+        !LEFT_WRONG.is_passed(after.wrong, before.wrong) && (before.misled > 0 || before.wrong == 0)
+    } else {
+        numbering.is_confirmed || after.misled <= before.misled
+    }
 }
 
 /// `None` if nothing suggests that bytes have shifted.

@@ -627,3 +627,30 @@ fn a_like_tables_leaf_that_ends_at_the_key_of_a_lost_subtree_is_only_a_guess() {
     let (report, output) = salvage(&zeroed(&truth, &lost), |_, _| {});
     assert!(assert_loss_is_named(&truth, &report, &output) > 0);
 }
+
+#[test]
+fn a_garbled_pointer_that_fits_another_tables_leaf_is_no_sign_of_two_moments() {
+    let truth = build(&format!(
+        "CREATE TABLE t(name TEXT, more TEXT); CREATE TABLE u(name TEXT);
+         {SERIES} INSERT INTO t SELECT printf('%0200dt', i), NULL FROM n WHERE i <= 60;
+         {SERIES} INSERT INTO u SELECT printf('%0200du', i) FROM n WHERE i <= 60"
+    ));
+    let (layout, mut image) = (&truth.layout, truth.image.clone());
+    let [of_t, of_u] = ["t", "u"].map(|table| &layout.page(layout.roots[table]).child_pointers);
+    image.copy_within(of_u[3]..of_u[3] + 4, of_t[3]);
+    [of_t[7], of_u[3]].into_iter().for_each(|pointer| image[pointer..][..4].fill(0));
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    assert!(!has(&report, Code::MixedAges));
+    for all in ["SELECT rowid || name FROM t", "SELECT rowid || name FROM u"] {
+        assert_eq!(ask(&output, all), ask(&truth.image, all));
+    }
+}
+
+#[test]
+fn a_pointer_to_a_root_is_at_fault_and_not_the_root() {
+    let truth = twins(60, "");
+    let (mut image, [own, other]) = (truth.image.clone(), ["t", "u"].map(|table| truth.layout.roots[table]));
+    image[truth.layout.page(own).child_pointers[3]..][..4].copy_from_slice(&other.to_be_bytes());
+    let (report, _) = salvage(&Files::single(&image), |_, _| {});
+    assert!(has(&report, Code::PointerInvalid) && !has(&report, Code::PageMisplaced));
+}

@@ -332,3 +332,19 @@ fn the_end_of_a_chain_that_has_moved_by_one_byte_does_not_pass_for_a_link() {
     assert_eq!(first.end, second.start);
     assert!(assert_is_honest(&truth, &without(&truth.image[..second.start + 500], first.start + 100, 1)) > 0);
 }
+
+#[test]
+fn pointers_past_the_cut_do_not_pull_a_like_tables_leaves_to_them() {
+    let fill = |table, from, to| {
+        format!(
+            "{SERIES} INSERT INTO {table} SELECT printf('%0900d{table}', i) FROM n WHERE i BETWEEN {from} AND {to};"
+        )
+    };
+    let fills = [fill("t", 1, 10), fill("v", 1, 20), fill("u", 1, 40), fill("v", 21, 24), fill("t", 11, 40)];
+    let truth = build(&format!(
+        "CREATE TABLE t(name TEXT); CREATE TABLE u(name TEXT); CREATE TABLE v(name TEXT); {}",
+        fills.concat()
+    ));
+    let image = zeroed(&truth, &[truth.layout.roots["u"]]).main.unwrap();
+    assert_eq!(shifts(&image[..truth.layout.span(truth.layout.rows["t"][10].page).start]), [""; 0]);
+}
