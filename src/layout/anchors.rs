@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use super::page_ends::has_possible_cells;
 use crate::btree::{BtreePage, PageKind};
 use crate::format::{ByteSource, Geometry, HEADER_LEN, Header, u16_at};
 
@@ -89,7 +90,9 @@ fn anchor_at(file: &dyn ByteSource, geometry: &Geometry, offset: u64, header_at:
     let mut spills = false;
     let sound = page.tiles(|cell| spills |= cell.overflow.is_some());
     let starts_with_cell = page.pointers().any(|pointer| pointer == page.header.content_start);
-    (sound || starts_with_cell).then_some(Anchor { offset, is_first: header_at != 0, sound, spills })
+    // Read as page 1, an interior page whose end has moved tiles with whatever bytes lie there.
+    let is_chance = || header_at != 0 && !is_first && !has_possible_cells(&page, file, geometry);
+    ((sound || starts_with_cell) && !is_chance()).then_some(Anchor { offset, is_first: header_at != 0, sound, spills })
 }
 
 /// The pages that start in `range`, in order.

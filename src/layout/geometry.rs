@@ -130,6 +130,16 @@ pub fn from_main(main: &dyn ByteSource, header: &Header, forced: Option<PageSize
         .or_else(|| sample_aligned(main, header.reserved(), forced, EXHAUSTIVE_TRIES).winner())
 }
 
+/// Whether at least as many of the main file's pages tile under `other` as under `shown`. A lone page can tile by
+/// chance under a larger size.
+pub fn fits_as_well(main: &dyn ByteSource, shown: Geometry, other: Geometry) -> bool {
+    let votes = |it: Geometry| {
+        let votes = sample_anywhere(main, Some(it.page_size), it.reserved(), ENOUGH_VOTES);
+        votes.bytes.get(&(it.page_size, it.reserved())).map_or(0, |bytes| bytes / u64::from(it.page_size.get()))
+    };
+    shown != other && votes(other) >= votes(shown).max(1)
+}
+
 /// The geometry that a log's pages show, given by number and offset.
 fn from_log(
     file: &dyn ByteSource,

@@ -63,7 +63,12 @@ fn find_pages(
         .filter(|&it| Some(it) != from_main && forced.is_none_or(|size| size == it.page_size));
     let after_vacuum = || logs::geometry_after_vacuum(source, logs.wal.as_ref()?, &header, from_main?);
     let of_vacuum = before_vacuum.or_else(after_vacuum);
-    let geometry = of_vacuum.or(from_main).or_else(|| geometry::from_logs(source, &logs));
+    let from_logs = || geometry::from_logs(source, &logs);
+    let instead_of_header = || {
+        let shown = from_main.filter(|_| forced.is_none() && !header.has_sound_layout())?;
+        from_logs().filter(|&it| geometry::fits_as_well(main, shown, it))
+    };
+    let geometry = of_vacuum.or_else(instead_of_header).or(from_main).or_else(from_logs);
     let geometry = geometry.or_else(|| geometry::from_header(&header, forced));
     let geometry = geometry.ok_or_else(|| match forced {
         Some(size) if geometry::from_main(main, &header, None).is_some() => {

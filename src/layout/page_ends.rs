@@ -42,6 +42,11 @@ pub fn leading_cells(page: &BtreePage<'_>, file: &dyn ByteSource, geometry: &Geo
     cells
 }
 
+/// The cells of a table's interior page have no sizes to check, so each must name a page of this file.
+pub fn has_possible_cells(page: &BtreePage<'_>, file: &dyn ByteSource, geometry: &Geometry) -> bool {
+    page.kind.has_records() || leading_cells(page, file, geometry).len() == page.header.cell_count
+}
+
 /// Where the unbroken run of cells that ends these usable bytes begins, not before `from`.
 ///
 /// Such a run shows that a page ends here, whatever became of its start.

@@ -3,10 +3,10 @@
 use foldhash::HashSet;
 
 use super::anchors::{could_start_page, starts_with_later_page};
-use super::grid_fit::confirms_a_number;
+use super::grid_fit::{confirms_a_number, with_btree};
 use super::placement::Likeness;
 use super::{Look, Summary};
-use crate::btree::{BtreePage, PageKind, header_offset};
+use crate::btree::PageKind;
 use crate::format::{ByteSource, HEADER_LEN, Header, PageNo};
 use crate::pager::{Grid, Pager};
 
@@ -100,8 +100,4 @@ fn behind_last_header(pager: &Pager, summaries: &[Summary]) -> Vec<Doubt> {
 /// Where the cell starts that lies last in a page with records.
 fn last_cell(pager: &Pager, page: PageNo) -> Option<usize> {
     with_btree(pager, page, |it| it.pointers().max().filter(|_| it.kind.has_records()))
-}
-
-fn with_btree<T>(pager: &Pager, page: PageNo, read: impl FnOnce(&BtreePage<'_>) -> Option<T>) -> Option<T> {
-    read(&BtreePage::parse(&pager.page(page)?.bytes, header_offset(page), &pager.geometry)?)
 }

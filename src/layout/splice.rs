@@ -2,7 +2,7 @@
 
 use memchr::memchr_iter;
 
-use super::page_ends::leading_cells;
+use super::page_ends::{has_possible_cells, leading_cells};
 use crate::btree::{BtreePage, header_offset, probe_cell};
 use crate::format::{ByteSource, Geometry, PageNo};
 use crate::pager::Patch;
@@ -52,12 +52,9 @@ fn with_every_cr(raw: &[u8]) -> Vec<u8> {
 }
 
 impl Splicer<'_> {
-    /// The cells of a table's interior page have no sizes to check, so each must also name a page of this file.
     fn tiles(&self, bytes: &[u8]) -> bool {
-        let page = BtreePage::parse(bytes, self.header_at, self.geometry).filter(|page| page.tiles(|_| ()));
-        page.is_some_and(|page| {
-            page.kind.has_records() || leading_cells(&page, self.file, self.geometry).len() == page.header.cell_count
-        })
+        let page = BtreePage::parse(bytes, self.header_at, self.geometry);
+        page.is_some_and(|page| page.tiles(|_| ()) && has_possible_cells(&page, self.file, self.geometry))
     }
 
     /// Tries the explanation that a transfer in text mode made `lost` CRLFs into LFs.

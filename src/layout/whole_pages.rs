@@ -217,10 +217,11 @@ impl Placer<'_> {
         let bytes = self.file.read(offset, self.geometry.usable());
         let score_end = || self.pointers.score_end(offset, PageNo::from_index((position - pages) as usize));
         let number = PageNo::from_index(position as usize);
-        let is_map = self.geometry.pointer_map_for(number) == Some(number);
-        match BtreePage::parse(&bytes, 0, self.geometry) {
-            // The type of a table's interior page is that of a pointer map's entry too.
-            Some(page) if is_map && page.tiles(|_| ()) => 0,
+        let page = BtreePage::parse(&bytes, 0, self.geometry);
+        // The type of a table's interior page is that of a pointer map's entry too.
+        let is_map =
+            self.geometry.pointer_map_for(number) == Some(number) && page.as_ref().is_none_or(|it| !it.tiles(|_| ()));
+        match page {
             _ if pages < 0 && is_map && ends_unlike_pointer_map(&bytes) => TWO_PAGES + score_end(),
             Some(page) if pages < 0 && is_two_pages(&page, self.file, self.geometry) => TWO_PAGES + score_end(),
             Some(page) if leading_cells(&page, self.file, self.geometry).len() < page.header.cell_count => DAMAGED_PAGE,

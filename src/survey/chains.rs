@@ -100,7 +100,8 @@ impl Linker {
                 chain.doubt = dispute(pages, spill, page);
                 chain.is_shared = chain.doubt.is_some();
             }
-            if !pages.pager.is_certain(page) {
+            // Nothing on such a page says whose it is, so one that may have moved may be another row's.
+            if !pages.pager.is_certain(page) || !pages.pager.is_numbered_surely(page) {
                 chain.doubt = Some("an overflow page lies where the file is damaged");
             }
             chain.pages.push(Some(page));

@@ -78,7 +78,7 @@ fn read_target(pages: &Pages, tree: &Tree, gap: &Gap, page: PageNo) -> Option<Fo
     })?;
     // A root that became an interior page keeps the rows of its time as a leaf, and its own cells lie over the last.
     let is_unlisted = found.cells.iter().all(|it| it.certainty != Certainty::Listed);
-    if tree.kind() == TreeKind::Table && !gap.was_leaf && is_unlisted && ends_as_an_interior_page(pages, page) {
+    if tree.kind() == TreeKind::Table && !gap.was_leaf && is_unlisted && was_an_interior_page(pages, page) {
         found.cells.iter_mut().for_each(|it| it.certainty = Certainty::Loose);
         found.cells.last_mut().into_iter().for_each(|it| it.near_damage = true);
     }
@@ -95,17 +95,20 @@ pub fn was_only_leaf(pages: &Pages, tree: &Tree, root: PageNo) -> bool {
     };
     may_be_leaf
         && tree.kind() == TreeKind::Table
-        && !ends_as_an_interior_page(pages, root)
+        && !was_an_interior_page(pages, root)
         && read_page(pages, root, &[PageKind::TableLeaf], suits).is_some_and(ends_with_rows)
 }
 
-fn ends_as_an_interior_page(pages: &Pages, page: PageNo) -> bool {
+/// Whether the header or the end of a table's damaged page names a child.
+fn was_an_interior_page(pages: &Pages, page: PageNo) -> bool {
     let (geometry, Some(image)) = (&pages.pager.geometry, pages.pager.page(page)) else { return false };
     let usable = &image.bytes[..geometry.usable()];
+    let is_page = |child: Option<u32>| child.is_some_and(|child| (2..=pages.horizon()).contains(&child));
+    let start = BtreePage::parse(&image.bytes, header_offset(page), geometry);
     let cell_at = |at| Cell::parse(usable, at, PageKind::TableInterior, geometry);
-    (usable.len() - LONGEST_INTERIOR_CELL..usable.len()).filter_map(cell_at).any(|cell| {
-        cell.end == usable.len() && cell.left_child.is_some_and(|child| (2..=pages.horizon()).contains(&child))
-    })
+    let mut ends = (usable.len() - LONGEST_INTERIOR_CELL..usable.len()).filter_map(cell_at);
+    start.is_some_and(|it| it.kind == PageKind::TableInterior && is_page(it.header.right_child))
+        || ends.any(|cell| cell.end == usable.len() && is_page(cell.left_child))
 }
 
 fn read_page(

@@ -57,3 +57,19 @@ fn a_vacuum_that_reserves_more_bytes_changes_no_row_in_the_history() {
     let vacuum: serde_json::Value = serde_json::from_str(listing.out.lines().nth(1).unwrap()).unwrap();
     assert_eq!(format!("{} {} {}", vacuum["vacuum"], vacuum["complete"], vacuum["tables"]), "true true {}");
 }
+
+#[test]
+fn a_wal_settles_the_page_size_of_a_lone_leaf_without_a_header() {
+    for len in (1400..1700).step_by(37) {
+        let dir = Workdir::new();
+        let connection = Connection::open(dir.path("live.db")).unwrap();
+        connection.execute_batch("PRAGMA page_size = 512").unwrap();
+        Settings { reserved: 31, ..Settings::with_page_size(512) }.reserve_bytes(&connection);
+        let fill = format!("CREATE TABLE t(name TEXT); INSERT INTO t VALUES (printf('%.{len}c', 'x')), ('a');");
+        connection.execute_batch(&format!("{fill} PRAGMA journal_mode = WAL; CREATE TABLE u(x)")).unwrap();
+        dir.write("a.db", [&[0xff; 512][..], &dir.read("live.db")[512..]].concat());
+        dir.write("a.db-wal", dir.read("live.db-wal"));
+        dir.run("salvage a.db -o out.db --allow-partial");
+        assert_eq!(dir.read("out.db")[16..18], 512u16.to_be_bytes(), "{len} bytes");
+    }
+}

@@ -348,3 +348,49 @@ fn pointers_past_the_cut_do_not_pull_a_like_tables_leaves_to_them() {
     let image = zeroed(&truth, &[truth.layout.roots["u"]]).main.unwrap();
     assert_eq!(shifts(&image[..truth.layout.span(truth.layout.rows["t"][10].page).start]), [""; 0]);
 }
+
+#[test]
+fn a_root_whose_end_has_moved_is_not_taken_for_page_one() {
+    let truth = like_tables(&["t", "u"]);
+    let mut image = truth.image[..truth.image.len() - 3 * PAGE - 100].to_vec();
+    let root = truth.layout.span(3);
+    image.drain(root.start + 200..root.start + 700);
+    // Where its cells would lie behind a file's header there are other bytes, which end as so many cells do.
+    image[root.end - 200..root.end - 100].fill(b'x');
+    image[root.end - 3..root.end].fill(0xff);
+    assert_eq!(shifts(&image), ["500 bytes were removed before this page"]);
+}
+
+#[test]
+fn an_overflow_page_that_may_have_moved_gives_its_row_a_note() {
+    let text = |letter| format!("printf('%.1500c', '{letter}')");
+    let truth = build(&format!(
+        "CREATE TABLE t(name TEXT); INSERT INTO t VALUES ({}); INSERT INTO t VALUES ('x'), ({}), ({})",
+        text('a'),
+        text('b'),
+        text('c')
+    ));
+    let image = without(&truth.image[..truth.image.len() - 100], PAGE + 500, PAGE);
+    assert!(assert_is_honest(&truth, &image) > 0);
+}
+
+#[test]
+fn a_count_of_cells_that_has_moved_by_one_byte_does_not_pass_for_a_link() {
+    let truth = build(&format!(
+        "CREATE TABLE t(name TEXT); {SERIES} INSERT INTO t SELECT printf('%0150d', i) FROM n WHERE i <= 40"
+    ));
+    assert_eq!(truth.layout.page(5).cells, 6);
+    let image = zeroed(&truth, &[truth.layout.roots["t"]]).main.unwrap();
+    let image = without(&image[..5 * PAGE + 100], 4 * PAGE - 5, 1);
+    assert_eq!(shifts(&image), ["1 byte was removed before this page"]);
+    assert_is_honest(&truth, &image);
+}
+
+#[test]
+fn a_root_whose_cells_have_moved_does_not_pass_for_the_leaf_that_it_once_was() {
+    let truth = build(&format!("PRAGMA secure_delete = OFF; {}", names("DELETE FROM t WHERE rowid BETWEEN 10 AND 14")));
+    let root = truth.layout.span(truth.layout.roots["t"]);
+    let mut image = truth.image[..root.end + 300].to_vec();
+    image[root.end..].fill(0x4f);
+    assert_is_honest(&truth, &without(&image, root.start + 20, 1));
+}
