@@ -21,7 +21,7 @@ pub fn confirms_a_number(pager: &Pager, summaries: &[Summary]) -> bool {
 }
 
 /// The overflow pages that link to the very next page.
-fn next_links(pager: &Pager, summaries: &[Summary]) -> usize {
+pub fn next_links(pager: &Pager, summaries: &[Summary]) -> usize {
     // Without its first byte, a b-tree page seems to link to the page whose number is its count of cells.
     let is_moved_btree_page = |index: usize| {
         let start = pager.grid.offset(PageNo::from_index(index)).and_then(|offset| offset.checked_sub(1));

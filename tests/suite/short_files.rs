@@ -340,24 +340,27 @@ fn pointers_past_the_cut_do_not_pull_a_like_tables_leaves_to_them() {
             "{SERIES} INSERT INTO {table} SELECT printf('%0900d{table}', i) FROM n WHERE i BETWEEN {from} AND {to};"
         )
     };
-    let fills = [fill("t", 1, 10), fill("v", 1, 20), fill("u", 1, 40), fill("v", 21, 24), fill("t", 11, 40)];
-    let truth = build(&format!(
-        "CREATE TABLE t(name TEXT); CREATE TABLE u(name TEXT); CREATE TABLE v(name TEXT); {}",
-        fills.concat()
-    ));
-    let image = zeroed(&truth, &[truth.layout.roots["u"]]).main.unwrap();
-    assert_eq!(shifts(&image[..truth.layout.span(truth.layout.rows["t"][10].page).start]), [""; 0]);
+    for between in [0, 4] {
+        let fills =
+            [fill("t", 1, 10), fill("v", 1, 20), fill("u", 1, 40), fill("v", 21, 20 + between), fill("t", 11, 90)];
+        let truth = build(&format!(
+            "CREATE TABLE t(name TEXT); CREATE TABLE u(name TEXT); CREATE TABLE v(name TEXT); {}",
+            fills.concat()
+        ));
+        let image = zeroed(&truth, &[truth.layout.roots["u"]]).main.unwrap();
+        let image = &image[..truth.layout.span(truth.layout.rows["t"][10].page).start];
+        assert_eq!(shifts(image), [""; 0]);
+        assert_is_honest(&truth, image);
+    }
 }
 
 #[test]
 fn a_root_whose_end_has_moved_is_not_taken_for_page_one() {
-    let truth = like_tables(&["t", "u"]);
-    let mut image = truth.image[..truth.image.len() - 3 * PAGE - 100].to_vec();
-    let root = truth.layout.span(3);
-    image.drain(root.start + 200..root.start + 700);
-    // Where its cells would lie behind a file's header there are other bytes, which end as so many cells do.
-    image[root.end - 200..root.end - 100].fill(b'x');
-    image[root.end - 3..root.end].fill(0xff);
+    let truth = like_tables(&["t", "u", "v"]);
+    let mut image = without(&zeroed(&truth, &[2]).main.unwrap()[..7 * PAGE + 300], 2 * PAGE + 200, 500);
+    // The bytes that end page 3, if it is read as starting with a file's header, pass for cells with rising keys.
+    image.splice(3 * PAGE - 200..3 * PAGE - 100, (21..=120).rev());
+    image[3 * PAGE - 12..3 * PAGE].fill(0xff);
     assert_eq!(shifts(&image), ["500 bytes were removed before this page"]);
 }
 
@@ -388,9 +391,13 @@ fn a_count_of_cells_that_has_moved_by_one_byte_does_not_pass_for_a_link() {
 
 #[test]
 fn a_root_whose_cells_have_moved_does_not_pass_for_the_leaf_that_it_once_was() {
-    let truth = build(&format!("PRAGMA secure_delete = OFF; {}", names("DELETE FROM t WHERE rowid BETWEEN 10 AND 14")));
-    let root = truth.layout.span(truth.layout.roots["t"]);
-    let mut image = truth.image[..root.end + 300].to_vec();
-    image[root.end..].fill(0x4f);
-    assert_is_honest(&truth, &without(&image, root.start + 20, 1));
+    let truth = build(&format!(
+        "PRAGMA secure_delete = OFF; CREATE TABLE t(name TEXT);
+         {SERIES} INSERT INTO t SELECT printf('%.*c', 40 + i * 7 % 30, 'a') FROM n WHERE i <= 50;
+         DELETE FROM t WHERE rowid = 7"
+    ));
+    let (mut image, root) = (truth.image.clone(), truth.layout.span(truth.layout.roots["t"]));
+    image[root.end..].fill(b'O');
+    image.copy_within(root.start + 21..=root.end, root.start + 20);
+    assert_is_honest(&truth, &image);
 }
