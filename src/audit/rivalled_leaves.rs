@@ -5,6 +5,7 @@ use foldhash::{HashMap, HashSet};
 use crate::btree::PageKind;
 use crate::format::PageNo;
 use crate::survey::{Look, Placement, Survey, Tree, Use};
+use crate::thresholds::MOST_EXAMINED;
 
 /// The last leaves that do not go on from the leaf before them, although a left-over leaf does. A table's last pointer
 /// has no key to meet, so it fits any leaf with higher rowids: a freed one, or a like table's.
@@ -24,17 +25,15 @@ pub fn last_leaves(survey: &Survey) -> Vec<PageNo> {
 /// The leaves below a page with garbled pointers that end with the same rowid as a leaf that no pointer names.
 pub fn below_garbled_pointers(survey: &Survey) -> Vec<PageNo> {
     let (pages, mut doubted) = (&survey.pages, Vec::new());
-    let by_end = |page: PageNo| (pages.summary(page).last, page);
-    let left_over: HashMap<_, _> = left_over_leaves(survey).map(by_end).collect();
+    let end = |page: PageNo| pages.summary(page).last;
+    let left_over: Vec<_> = left_over_leaves(survey).collect();
     for tree in tables(survey).filter(|tree| tree.gaps.iter().any(|gap| gap.may_be_garbled)) {
         let garbled: HashSet<_> = tree.gaps.iter().filter(|gap| gap.may_be_garbled).map(|gap| gap.parent).collect();
         let leaves = || tree.units.iter().map(|unit| unit.page).filter(|&page| pages.summary(page).has_rowids());
-        let returned: HashMap<_, _> =
-            leaves().filter(|&page| pages.ownership(page).parent.is_none()).map(by_end).collect();
-        let has_rival = |page: &PageNo| {
-            let end = pages.summary(*page).last;
-            returned.get(&end).or(left_over.get(&end)).is_some_and(|&rival| tree.suits(pages, rival))
-        };
+        let returned = leaves().filter(|&page| pages.ownership(page).parent.is_none());
+        let suited = left_over.iter().copied().take(MOST_EXAMINED).filter(|&page| tree.suits(pages, page));
+        let rivals: HashSet<_> = returned.chain(suited).map(end).collect();
+        let has_rival = |&page: &PageNo| rivals.contains(&end(page));
         doubted.extend(leaves().filter(|&page| garbled.contains(&pages.ownership(page).parent)).filter(has_rival));
     }
     doubted

@@ -130,8 +130,8 @@ pub fn from_main(main: &dyn ByteSource, header: &Header, forced: Option<PageSize
         .or_else(|| sample_aligned(main, header.reserved(), forced, EXHAUSTIVE_TRIES).winner())
 }
 
-/// Whether at least as many of the main file's pages tile under `other` as under `shown`. A lone page can tile by
-/// chance under a larger size.
+/// Whether `other` differs from `shown`, and at least as many of the main file's pages tile under it. A lone page can
+/// tile by chance under a larger size.
 pub fn fits_as_well(main: &dyn ByteSource, shown: Geometry, other: Geometry) -> bool {
     let votes = |it: Geometry| {
         let votes = sample_anywhere(main, Some(it.page_size), it.reserved(), ENOUGH_VOTES);

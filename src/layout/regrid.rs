@@ -46,21 +46,24 @@ pub fn regrid(pager: Pager, summaries: Vec<Summary>) -> (Pager, Vec<Summary>, Fi
 
 /// Like tables and two writers put like pages a few places apart, so a shift by whole pages can mend some pointers by
 /// chance. If the file's length shows nothing of it, it must mend most, and not just lead them past destroyed pages.
-/// In a file that is cut short anyway, it must mend more than the pointers that lead past the end.
 fn is_credible(numbering: &Numbering, before: (&Pager, &[Summary]), after: (&Pager, &[Summary])) -> bool {
     let (pager, size) = (before.0, i64::from(before.0.geometry.page_size.get()));
     if numbering.runs.iter().any(|run| run.base % size != 0) {
         return true;
     }
+    let fits = || [before, after].map(|(pager, summaries)| pointer_fit(pager, summaries));
     let cancels_out = matches!(numbering.runs[..], [_, .., last] if last.base == 0);
-    let has_its_length = stated_size(pager) == Some(pager.main().size() as i64);
-    let mends_links = next_links(after.0, after.1) > next_links(before.0, before.1);
-    let [before, after] = [before, after].map(|(pager, summaries)| pointer_fit(pager, summaries));
-    if cancels_out || has_its_length {
-        !LEFT_WRONG.is_passed(after.wrong, before.wrong) && (before.misled > 0 || before.wrong == 0)
-    } else {
-        numbering.is_confirmed || mends_links || after.misled < before.misled
+    if cancels_out || stated_size(pager) == Some(pager.main().size() as i64) {
+        let [before, after] = fits();
+        return !LEFT_WRONG.is_passed(after.wrong, before.wrong) && (before.misled > 0 || before.wrong == 0);
     }
+    // A cut explains the pointers that lead past the file's end, so it takes other signs to number pages by those.
+    let starts_past_the_end = |run: &Run| run.first >= before.1.len() as i64;
+    let mends_more = || {
+        let [unshifted, shifted] = fits();
+        shifted.misled < unshifted.misled || next_links(after.0, after.1) > next_links(before.0, before.1)
+    };
+    numbering.is_confirmed || !matches!(&numbering.runs[..], [_, .., last] if starts_past_the_end(last)) || mends_more()
 }
 
 /// `None` if nothing suggests that bytes have shifted.

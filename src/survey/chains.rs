@@ -44,6 +44,8 @@ pub struct Linker {
     /// Pages at which a second chain was let in. A third is not, which keeps reading linear.
     shared: HashSet<PageNo>,
     broken: Vec<Spill>,
+    /// Sound chains with a page whose number is in doubt.
+    maybe_moved: Vec<(Spill, Chain)>,
     claimed: HashSet<PageNo>,
 }
 
@@ -100,8 +102,7 @@ impl Linker {
                 chain.doubt = dispute(pages, spill, page);
                 chain.is_shared = chain.doubt.is_some();
             }
-            // Nothing on such a page says whose it is, so one that may have moved may be another row's.
-            if !pages.pager.is_certain(page) || !pages.pager.is_numbered_surely(page) {
+            if !pages.pager.is_certain(page) {
                 chain.doubt = Some("an overflow page lies where the file is damaged");
             }
             chain.pages.push(Some(page));
@@ -116,6 +117,18 @@ impl Linker {
         }
         if chain.doubt.is_some() || chain.pages.len() < spill.needed {
             pages.chains.insert(spill.id(), chain);
+        } else if chain.pages.iter().flatten().any(|&page| !pages.pager.is_numbered_surely(page)) {
+            self.maybe_moved.push((*spill, chain));
+        }
+    }
+
+    /// An overflow page does not say whose it is, so one whose number is in doubt may be another row's. Had pages moved,
+    /// though, some chain would be broken or some table would lack a page.
+    pub fn doubt_moved_pages(&mut self, pages: &mut Pages, has_gaps: bool) {
+        let doubt = Some("an overflow page may have moved, and be another row's");
+        let doubted = self.maybe_moved.drain(..).filter(|_| has_gaps || !self.broken.is_empty());
+        for (spill, chain) in doubted {
+            pages.chains.entry(spill.id()).or_insert(Chain { doubt, ..chain });
         }
     }
 

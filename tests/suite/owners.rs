@@ -654,3 +654,18 @@ fn a_pointer_to_a_root_is_at_fault_and_not_the_root() {
     let (report, _) = salvage(&Files::single(&image), |_, _| {});
     assert!(has(&report, Code::PointerInvalid) && !has(&report, Code::PageMisplaced));
 }
+
+#[test]
+fn old_rows_in_a_damaged_root_do_not_send_its_leaf_to_a_wider_table() {
+    let truth = build(&format!(
+        "PRAGMA secure_delete = OFF; CREATE TABLE t(name TEXT); CREATE TABLE u(name TEXT, more INT);
+         {SERIES} INSERT INTO t SELECT 'the name of number ' || i FROM n WHERE i <= 90;
+         {SERIES} INSERT INTO u SELECT 'another name of ' || i, i FROM n WHERE i <= 90"
+    ));
+    let (layout, root) = (&truth.layout, truth.layout.span(truth.layout.roots["t"]));
+    let leaf = layout.span(layout.pages_of("t", PageKind::TableLeaf)[0]);
+    let mut image = truth.image.clone();
+    image[root.end - 20..root.end].fill(0xff);
+    let (_, output) = salvage(&Files::single(&image[..leaf.end - 300]), |_, _| {});
+    assert_eq!(ask(&output, "SELECT name FROM u"), [""; 0]);
+}

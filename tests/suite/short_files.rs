@@ -401,3 +401,12 @@ fn a_root_whose_cells_have_moved_does_not_pass_for_the_leaf_that_it_once_was() {
     image.copy_within(root.start + 21..=root.end, root.start + 20);
     assert_is_honest(&truth, &image);
 }
+
+#[test]
+fn a_cut_behind_an_overflow_page_that_takes_only_free_pages_leaves_the_file_complete() {
+    let truth = build(
+        "CREATE TABLE t(name TEXT); INSERT INTO t VALUES (printf('%.1100c', 'a'));
+         CREATE TABLE gone(name TEXT); INSERT INTO gone VALUES (printf('%.1100c', 'b')); DROP TABLE gone",
+    );
+    assert!(salvage(&Files::single(&truth.image[..3 * PAGE]), |_, _| {}).0.complete);
+}

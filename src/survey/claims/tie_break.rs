@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::page_breaks::{End, PageBreaks, has_rows_of_one_size, may_lack_leaves};
 use super::{Case, Claim, ClaimLists, Decision, Evidence, clear_winner, foreign_keys};
-use crate::btree::PageKind;
+use crate::btree::{Certainty, PageKind};
 use crate::format::{Encoding, PageNo, Value};
 use crate::schema::{Collation, ObjectId};
 use crate::survey::key::encode_value;
@@ -146,7 +146,13 @@ impl<'a> TieBreak<'a> {
         let Some((first, last)) = tree.page_span(pages, top) else { return };
         let spans = self.spans.entry(tree.id).or_insert_with(|| {
             let mut spans = BTreeMap::new();
-            tree.units.iter().filter_map(|unit| tree.span(pages, unit)).for_each(|span| add_span(&mut spans, span));
+            // A root keeps the rows of its time as a leaf, whose keys its children have too.
+            let has_only_old_rows = |page| {
+                let found = pages.damaged.get(&page).filter(|_| tree.root == Some(page));
+                found.is_some_and(|found| found.cells.iter().all(|it| it.certainty == Certainty::Loose))
+            };
+            let units = tree.units.iter().filter(|unit| !has_only_old_rows(unit.page));
+            units.filter_map(|unit| tree.span(pages, unit)).for_each(|span| add_span(&mut spans, span));
             spans
         });
         let end_before = |last: &Key| spans.range(..=last).next_back().map(|(_, end)| end);
