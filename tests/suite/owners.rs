@@ -669,3 +669,17 @@ fn old_rows_in_a_damaged_root_do_not_send_its_leaf_to_a_wider_table() {
     let (_, output) = salvage(&Files::single(&image[..leaf.end - 300]), |_, _| {});
     assert_eq!(ask(&output, "SELECT name FROM u"), [""; 0]);
 }
+
+#[test]
+fn a_damaged_root_that_ends_with_a_like_roots_cells_has_no_claim_on_their_leaves() {
+    let truth = build(&format!(
+        "CREATE TABLE a(id INTEGER PRIMARY KEY, name TEXT); CREATE TABLE b(id INTEGER PRIMARY KEY, name TEXT);
+         CREATE TABLE c(x); INSERT INTO c VALUES (1);
+         {SERIES} INSERT INTO b SELECT i, printf('%030db', i) FROM n LIMIT 100;
+         {SERIES} INSERT INTO a SELECT i, printf('%020da', i) FROM n LIMIT 120"
+    ));
+    let (mut image, root) = (truth.image.clone(), truth.layout.span(truth.layout.roots["a"]));
+    image.drain(root.start + 300..root.end + 300);
+    image[root.end - 5..root.end].fill(0xff);
+    assert_eq!(swapped_rows(&Files::single(&image)), [""; 0]);
+}

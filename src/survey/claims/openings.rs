@@ -267,7 +267,9 @@ fn damaged_children(survey: &Survey, gap: &Gap) -> Vec<PageNo> {
     let children = gap.target.filter(is_interior).and_then(|page| {
         let image = survey.pages.pager.page(page)?;
         let btree = BtreePage::parse(&image.bytes, header_offset(page), &survey.pages.pager.geometry)?;
-        Some(btree.children().filter_map(PageNo::new).collect())
+        // If bytes are gone from it, its cells may be those of a like table's root, and still meet its pointers.
+        let cells = btree.cells().filter(|_| image.doubt.is_empty());
+        Some(cells.filter_map(|cell| cell.left_child).chain(btree.header.right_child).filter_map(PageNo::new).collect())
     });
     children.unwrap_or_default()
 }
