@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use foldhash::HashSet;
+
 use super::{BtreePage, Cell, Field, Freeblock, PageKind, parse_fields};
 use crate::format::{FRAGMENT, Geometry, Image, u16_at, varint_len};
 
@@ -30,7 +32,7 @@ pub enum Certainty {
 pub struct FoundCell {
     pub cell: Cell,
     pub certainty: Certainty,
-    /// Damage follows it, and may have begun inside it.
+    /// Damage lies beside it, and may reach into it.
     pub near_damage: bool,
 }
 
@@ -282,6 +284,13 @@ fn has_its_pointers(page: &BtreePage<'_>, chosen: &[Candidate], free: &[Range<us
     lacks_cells && pointers.is_sorted_by(|a, b| a < b) && pointers.into_iter().all(is_sound)
 }
 
+/// The starts of the listed cells whose rowids are not in the order of their pointers.
+fn out_of_order(page: &BtreePage<'_>, chosen: &[Candidate]) -> HashSet<usize> {
+    let cell_at = |pointer| Some(chosen[chosen.binary_search_by_key(&pointer, |it| it.cell.start).ok()?].cell);
+    let listed: Vec<_> = page.pointers().filter_map(cell_at).collect();
+    listed.windows(2).filter(|pair| pair[0].rowid > pair[1].rowid).flatten().map(|cell| cell.start).collect()
+}
+
 fn judge(
     image: &Image<'_>,
     usable: &[u8],
@@ -309,6 +318,8 @@ fn judge(
         page.map_or_else(|| shows_deletions(usable, kind, chosen), |it| has_its_pointers(it, chosen, free));
     let is_foreign = page.map(|page| in_foreign_run(page, chosen, &seams)).unwrap_or_default();
 
+    let out_of_order = page.map(|page| out_of_order(page, chosen)).unwrap_or_default();
+
     let mut cells = Vec::new();
     for (at, candidate) in chosen.iter().enumerate() {
         let seam_before = at > 0 && seams[at - 1];
@@ -321,7 +332,10 @@ fn judge(
             _ if at > run_start && !shows_deletions && !candidate.maybe_freed => Certainty::Tiled,
             _ => Certainty::Loose,
         };
-        let near_damage = !seams[at] || candidate.cell.end > image.present || image.doubts(&candidate.cell.span());
+        // Damage that ends in a cell's rowid can leave its size right by chance.
+        let has_changed_rowid = !seam_before && out_of_order.contains(&candidate.cell.start);
+        let is_cut = candidate.cell.end > image.present;
+        let near_damage = !seams[at] || is_cut || has_changed_rowid || image.doubts(&candidate.cell.span());
         cells.push(FoundCell { cell: candidate.cell, certainty, near_damage });
     }
     let whole = page.is_some_and(|page| {

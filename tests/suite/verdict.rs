@@ -259,3 +259,16 @@ fn an_old_freeblock_in_the_unused_space_hides_no_damage() {
     let (report, output) = salvage(&Files::single(&image), |_, _| {});
     assert_eq!(assert_loss_is_named(&truth, &report, &output), 3);
 }
+
+#[test]
+fn a_rowid_that_damage_ends_in_gets_a_note_if_it_is_out_of_order() {
+    let truth = build(&names("DELETE FROM t WHERE rowid > 100"));
+    let mut image = zeroed(&truth, &[truth.layout.roots["t"]]).main.unwrap();
+    let text = |text: &str| image.windows(text.len()).position(|bytes| bytes == text.as_bytes()).unwrap();
+    // A cell has its size, its rowid and a header of two before the text.
+    let (from, rowid) = (text("the name of number 53") - 4, text("the name of number 50") - 3);
+    image[from..rowid - 1].fill(0xff);
+    image[rowid] = 120;
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_loss_is_named(&truth, &report, &output);
+}
