@@ -2,6 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
+use crate::btree::BtreePage;
 use crate::format::{PageNo, TreeKind};
 use crate::schema::{Affinity, KeySource, ObjectId, Role};
 use crate::survey::{Fragment, Survey, Tree, find_copies};
@@ -21,9 +22,10 @@ pub fn unexplained_twins(survey: &Survey) -> HashMap<PageNo, PageNo> {
 
     let owner = |page| survey.trees.get(pages.ownership(page).owner()?);
     let mut by_trees = HashMap::<(ObjectId, ObjectId), Vec<(PageNo, PageNo)>>::default();
-    for (copy, original) in find_copies(pages, &alike, alike.iter().copied()) {
+    for (copy, original) in find_copies(pages, &alike, alike.iter().copied()).into_iter().chain(empty_copies(survey)) {
         let Some((a, b)) = owner(copy).zip(owner(original)).filter(|(a, b)| a.id != b.id) else { continue };
-        let bytes: usize = pages.cells(copy).iter().flat_map(|(_, cells)| cells).map(|cell| cell.local_len).sum();
+        let in_records = |page: &BtreePage<'_>| page.cells().map(|cell| cell.local_len).sum::<usize>();
+        let bytes = pages.with_btree(copy, |page| Some(in_records(page) + bytes_of_deleted_cells(page))).unwrap_or(0);
         // Without a pointer to each, both may be one table's, and the other has merely taken the spare one.
         let is_cut_off = |page, tree: &Tree| pages.ownership(page).parent.is_none() && tree.root != Some(page);
         let is_wanted_by = |page, tree: &Tree| tree.gaps.iter().any(|gap| gap.target == Some(page));
@@ -39,6 +41,26 @@ pub fn unexplained_twins(survey: &Survey) -> HashMap<PageNo, PageNo> {
     twins.retain(|&(page, _)| owner(page).is_some_and(|tree| survey.holds_data(tree.id)));
     twins.sort_unstable();
     twins.into_iter().collect()
+}
+
+/// Each empty root that repeats an earlier one, with what deleted rows have left there, and that one.
+fn empty_copies(survey: &Survey) -> Vec<(PageNo, PageNo)> {
+    let empty = survey.trees.iter().filter(|tree| tree.is_whole() && tree.units.is_empty());
+    let checksum = |page: &BtreePage<'_>| (bytes_of_deleted_cells(page) > 0).then(|| crc32fast::hash(page.bytes));
+    let mut originals = HashMap::default();
+    let with_original = |root: PageNo| {
+        let original = *originals.entry(survey.pages.with_btree(root, checksum)?).or_insert(root);
+        (original != root).then_some((root, original))
+    };
+    empty.filter_map(|tree| tree.root).filter_map(with_original).collect()
+}
+
+/// The bytes other than zero that lie before a page's cells, if a spare pointer shows that they were cells too.
+fn bytes_of_deleted_cells(page: &BtreePage<'_>) -> usize {
+    let start = page.pointer_array().end;
+    let unused = page.bytes.get(start..page.header.content_start).unwrap_or_default();
+    let is_pointer = |bytes: &[u8; 2]| (start..page.bytes.len()).contains(&usize::from(u16::from_be_bytes(*bytes)));
+    if unused.first_chunk().is_some_and(is_pointer) { unused.iter().filter(|&&byte| byte != 0).count() } else { 0 }
 }
 
 /// A number that identical pages share, and few others.

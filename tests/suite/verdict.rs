@@ -97,6 +97,37 @@ fn a_leaf_that_repeats_an_unlike_tables_is_not_trusted() {
 }
 
 #[test]
+fn a_page_that_repeats_an_unlike_tables_deleted_rows_is_not_trusted() {
+    for kept in [0, 1] {
+        let truth = build(&format!(
+            "PRAGMA secure_delete = OFF;
+             CREATE TABLE t(name TEXT); INSERT INTO t VALUES ('the one true name of this table');
+             CREATE TABLE u(size INTEGER); INSERT INTO u VALUES ('text'), ('that an integer column keeps, and loses');
+             DELETE FROM u WHERE rowid > {kept}"
+        ));
+        let (mut image, span) = (truth.image.clone(), |table| truth.layout.span(truth.layout.roots[table]));
+        image.copy_within(span("u"), span("t").start);
+        let (report, output) = salvage(&Files::single(&image), |_, _| {});
+        assert_eq!(assert_loss_is_named(&truth, &report, &output), 1);
+        assert!(has(&report, Code::PageCopy) && report.assessment.tables["t"].status != TableStatus::Complete);
+    }
+}
+
+#[test]
+fn empty_tables_with_the_same_unused_bytes_are_healthy() {
+    let histories = [
+        "CREATE TABLE a(name TEXT); INSERT INTO a VALUES ('a name that is long enough to tell');
+         CREATE TABLE b AS SELECT * FROM a; DELETE FROM a; DELETE FROM b",
+        "CREATE TABLE old(body); INSERT INTO old VALUES (printf('%.20000c', 'x'));
+         BEGIN; DELETE FROM old; CREATE TABLE a(name TEXT); CREATE TABLE b(size INT); CREATE TABLE c(part REAL); COMMIT",
+    ];
+    for history in histories {
+        let (report, _) = salvage(&zeroed(&build(&format!("PRAGMA secure_delete = OFF; {history}")), &[]), |_, _| {});
+        assert!(report.complete && !report.assessment.damaged, "{history}");
+    }
+}
+
+#[test]
 fn a_small_table_that_was_copied_with_other_types_is_healthy() {
     let copies = [
         "CREATE TABLE prices_new(id INTEGER PRIMARY KEY, name TEXT, price REAL, zip TEXT); INSERT INTO prices_new SELECT * FROM prices",

@@ -82,24 +82,25 @@ pub fn keys_of_replaced_pages(
     table: &mut TableRows,
     open: &[OpenPage],
 ) -> Vec<DoubtfulKeys> {
-    let mut doubtful = Vec::new();
-    for unit in open.iter().filter(|page| page.trust == Trust::MayBeAnothers).map(|page| page.unit) {
-        let (twin, bounds) = (audit.twins.get(&unit.page), ranges::around(survey, &table.settled, &unit));
-        if let Some(twin) = twin {
-            let message = format!("this leaf is the same as page {twin}, which is in another tree");
-            let finding = Finding::new(Code::PageCopy, message).owner(survey.schema.name(table.id()));
-            table.findings.push(finding.page(unit.page).offset(survey.pages.pager.offset(unit.page)));
-        }
-        if unit.placement == Placement::Attached {
-            let reason = match twin {
-                Some(_) => Code::PageCopy,
-                None if survey.pins.questioned.contains(&unit.page) => Code::PageMisplaced,
-                None => Code::BytesShifted,
-            };
-            doubtful.push(DoubtfulKeys::new(bounds, Some(unit.page), reason));
-        }
+    let empty_root = table.settled.root.filter(|root| survey.pages.summary(*root).cells == 0);
+    let replaced = open.iter().filter(|page| page.trust == Trust::MayBeAnothers).map(|page| page.unit);
+    for page in replaced.clone().map(|unit| unit.page).chain(empty_root) {
+        let Some(twin) = audit.twins.get(&page) else { continue };
+        let message = format!("this leaf is the same as page {twin}, which is in another tree");
+        let finding = Finding::new(Code::PageCopy, message).owner(survey.schema.name(table.id()));
+        table.findings.push(finding.page(page).offset(survey.pages.pager.offset(page)));
     }
-    doubtful
+    let keys = |unit: Unit| {
+        let reason = match () {
+            () if audit.twins.contains_key(&unit.page) => Code::PageCopy,
+            () if survey.pins.questioned.contains(&unit.page) => Code::PageMisplaced,
+            () => Code::BytesShifted,
+        };
+        DoubtfulKeys::new(ranges::around(survey, &table.settled, &unit), Some(unit.page), reason)
+    };
+    let copied_root = empty_root.filter(|root| audit.twins.contains_key(root));
+    let every_key = copied_root.map(|root| DoubtfulKeys::new(Bounds::default(), Some(root), Code::PageCopy));
+    replaced.filter(|unit| unit.placement == Placement::Attached).map(keys).chain(every_key).collect()
 }
 
 /// Every key, if the table's root may be a leaf that has slid into its parent's place.
