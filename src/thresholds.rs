@@ -78,6 +78,8 @@ pub const JUNK_STRETCH: usize = 16;
 
 /// Rows of a page that an index must list for the page to be live. A stale index remembers only a few deleted rows.
 pub const LISTED_ON_A_LIVE_PAGE: Share = Share(1, 3);
+/// Rows of a page against which something speaks, past which the page itself may be of another moment.
+pub const DISPUTED_ON_AN_OUTDATED_PAGE: Share = Share(1, 2);
 /// Overlapping leaves from which a dropped copy of the table is suspected. The index lists that copy's rowids too.
 pub const OVERLAPS_OF_A_DROPPED_COPY: Share = Share(1, 4);
 /// Rows that an index of two moments lacks before that shows a leaf of its own overwritten, and not the rows deleted.

@@ -24,12 +24,13 @@ use crate::finding::Findings;
 use crate::format::PageNo;
 use crate::rows::{Reject, RowReader, SingleRow};
 use crate::survey::{Bounds, Key, KeyRanges, Placement, Unit};
-use crate::thresholds::{LISTED_ON_A_LIVE_PAGE, OLD_ROWIDS};
+use crate::thresholds::{DISPUTED_ON_AN_OUTDATED_PAGE, LISTED_ON_A_LIVE_PAGE, OLD_ROWIDS};
 
 const MAY_BE_FREED: &str = "its page may have been freed, so the row may be deleted or out of date";
 const MAY_BE_DELETED: &str = "no cell pointer leads to it, so it may be a deleted row";
 const MAY_BE_ANOTHERS: &str = "its page would suit another table as well, so the row may be another's";
 const MISPLACED: &str = "the pointers have no place for its page, so the row may be deleted or out of date";
+const AMONG_DISPUTED: &str = "most rows of its page may be out of date, and so may this one";
 const UNDECIDED: &str = "the journal's transaction changed its page, and nothing shows whether that committed";
 
 #[derive(Default)]
@@ -269,7 +270,14 @@ impl Judge<'_> {
             (it.row.doubt, it.row.may_be_stale) = (it.row.doubt.or(doubt), doubt.is_some());
             Some(Version { candidate: it, unit, is_sure, is_outdated, is_disputed: dispute.is_some() })
         };
-        read.candidates.into_iter().filter_map(judge).collect()
+        let mut versions: Vec<_> = read.candidates.into_iter().filter_map(judge).collect();
+        let disputed = versions.iter().filter(|it| it.is_disputed).count();
+        if self.mixes_moments && DISPUTED_ON_AN_OUTDATED_PAGE.is_passed(disputed, rows) {
+            for row in versions.iter_mut().map(|it| &mut it.candidate.row) {
+                (row.doubt, row.may_be_stale) = (row.doubt.or(Some(AMONG_DISPUTED)), true);
+            }
+        }
+        versions
     }
 
     fn keep_best(&self, mut versions: Vec<Version>, chosen: &mut Chosen) {
