@@ -20,7 +20,7 @@ use self::attempt::Attempts;
 use self::logs::LogChoice;
 use crate::audit::{self, PageAudit, RowCheck, TableRows, check_pages, check_rows};
 use crate::error::Result;
-use crate::finding::{Code, Finding, Findings};
+use crate::finding::{Code, Finding, Findings, Severity};
 use crate::layout::{Summary, find_checked_pages, rescan_logged};
 use crate::pager::{Pager, Replay};
 use crate::progress::Progress;
@@ -105,6 +105,10 @@ impl Resolved {
             findings.push(Finding::new(Code::Unsettled, message));
         }
         findings.merge(file_findings.clone());
+        // Damage to a log or to the layout changes what an odd value means, too.
+        let is_news = !pages.shows_damage && file_findings.worst() >= Some(Severity::Damage);
+        pages.shows_damage |= is_news;
+        let rows = rows.filter(|_| !is_news);
         Self { survey, pages, findings, file_findings, rows }
     }
 

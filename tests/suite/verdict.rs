@@ -163,6 +163,8 @@ fn rare_invalid_text_gets_a_warning_or_beside_damage_a_note() {
     assert!(report.complete && report.warnings.iter().any(|it| it.contains("cannot be decoded")));
     let (_, output) = salvage(&zeroed(&truth, &[truth.layout.roots["t"]]), |_, _| {});
     assert_eq!(ask(&output, "SELECT row_id || ' ' || kind FROM salvage_notes"), ["7 suspect"]);
+    let (_, output) = salvage(&Files::single(&[&[b'x'; 64], &truth.image[..]].concat()), |_, _| {});
+    assert_eq!(ask(&output, "SELECT row_id || ' ' || kind FROM salvage_notes"), ["7 suspect"]);
 }
 
 pub fn with_history(indexes: &str, recent: &str, ending: Ending) -> Truth {
