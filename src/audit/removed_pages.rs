@@ -35,10 +35,12 @@ impl RemovedPages {
         let mapped_parents = mapped_parents(survey);
         let contradictions = lone_leaves().filter(|root| mapped_parents.contains(root)).count();
         let is_misplaced_root = |it: &JudgedGap| it.gap.parent.is_none() && it.reason == Code::PageMisplaced;
+        let owner = |page| survey.trees.get(pages.ownership(page).owner()?);
+        let is_root = |&page: &PageNo| owner(page).is_some_and(|tree| tree.root == Some(page));
         let doubts_roots = !survey.catalog.moved_roots.is_empty()
             || (survey.pins.mixes_moments() && grid.has_large_shift())
             || gaps.values().flatten().any(is_misplaced_root)
-            || survey.weighings.unfitting_pages.iter().any(|&page| pages.ownership(page).parent.is_none())
+            || survey.weighings.unfitting_pages.iter().any(is_root)
             || contradictions > 0;
 
         // A child that fits its pointer shows that no page before it is gone.
