@@ -21,6 +21,8 @@ const RIGHT_PER_WRONG: usize = 16;
 /// Coherence counts only some of the pointers, and drops by one if the page with the shift had seemed sound. A shift
 /// that is known otherwise is credited with enough to outweigh that.
 const CONFIRMED_SHIFT: usize = 2;
+/// Pointers that a few misdirected writes can leave leading to the wrong sound page.
+const MISLED_BY_DAMAGE: usize = 3;
 
 /// The pages on the grid that explains them best, with their summaries and a finding for each shift.
 pub fn regrid(pager: Pager, summaries: Vec<Summary>) -> (Pager, Vec<Summary>, Findings) {
@@ -51,19 +53,21 @@ fn is_credible(numbering: &Numbering, before: (&Pager, &[Summary]), after: (&Pag
     if numbering.runs.iter().any(|run| run.base % size != 0) {
         return true;
     }
-    let fits = || [before, after].map(|(pager, summaries)| pointer_fit(pager, summaries));
-    let cancels_out = matches!(numbering.runs[..], [_, .., last] if last.base == 0);
-    if cancels_out || stated_size(pager) == Some(pager.main().size() as i64) {
-        let [before, after] = fits();
-        return !LEFT_WRONG.is_passed(after.wrong, before.wrong) && (before.misled > 0 || before.wrong == 0);
+    let [unshifted, shifted] = [before, after].map(|(pager, summaries)| pointer_fit(pager, summaries));
+    let surplus = stated_size(pager).map(|stated| pager.main().size() as i64 - stated);
+    let last = numbering.runs.last().filter(|_| numbering.runs.len() > 1);
+    if last.is_some_and(|last| last.base == 0) || surplus == Some(0) {
+        return !LEFT_WRONG.is_passed(shifted.wrong, unshifted.wrong) && (unshifted.misled > 0 || unshifted.wrong == 0);
+    }
+    // A checkpoint that was cut off leaves a file too short as well, with misled pointers all through it.
+    let mixes_moments = shifted.misled > MISLED_BY_DAMAGE && LEFT_WRONG.is_passed(shifted.misled, unshifted.misled);
+    if mixes_moments && (last.map(|last| last.base) != surplus || shifted.right <= unshifted.right) {
+        return false;
     }
     // A cut explains the pointers that lead past the file's end, so it takes other signs to number pages by those.
-    let starts_past_the_end = |run: &Run| run.first >= before.1.len() as i64;
-    let mends_more = || {
-        let [unshifted, shifted] = fits();
-        shifted.misled < unshifted.misled || next_links(after.0, after.1) > next_links(before.0, before.1)
-    };
-    numbering.is_confirmed || !matches!(&numbering.runs[..], [_, .., last] if starts_past_the_end(last)) || mends_more()
+    let mends_more =
+        || shifted.misled < unshifted.misled || next_links(after.0, after.1) > next_links(before.0, before.1);
+    numbering.is_confirmed || last.is_none_or(|last| last.first < before.1.len() as i64) || mends_more()
 }
 
 /// `None` if nothing suggests that bytes have shifted.
