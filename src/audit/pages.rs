@@ -71,7 +71,9 @@ impl PageAudit {
     pub fn doubtful_root(&self, survey: &Survey, tree: &Tree) -> Option<PageNo> {
         let pager = &survey.pages.pager;
         let is_in_doubt = |&root: &PageNo| match pager.is_numbered_surely(root) {
-            true => self.has_stray_pages && !pager.grid.doubt(root).is_empty(),
+            true => {
+                self.has_stray_pages && (!pager.grid.doubt(root).is_empty() || self.removed.may_be_misnumbered(root))
+            }
             false => self.has_stray_pages || self.has_cut_off_pages,
         };
         // Among pages of two moments, an index is worth more as a witness against stale rows.

@@ -11,10 +11,15 @@ use crate::schema::ObjectId;
 use crate::survey::{Look, Survey};
 use crate::thresholds::FILL_OF_A_CHILD;
 
+/// Pages that must fit their pointers to confirm the numbers before them, where pointers are of several moments.
+const CHILDREN_THAT_CONFIRM: usize = 32;
+
 #[derive(Default)]
 pub struct RemovedPages {
     /// Bytes may have been removed from this page or any later one.
     unconfirmed_from: Option<PageNo>,
+    /// A shift may have put this page, or any later one, in another's place.
+    shifted_from: Option<PageNo>,
     /// A root does not fit, so a shift may lie before any of them.
     pub doubts_roots: bool,
     /// Lone leaves that have children according to the pointer map.
@@ -37,14 +42,19 @@ impl RemovedPages {
         let is_misplaced_root = |it: &JudgedGap| it.gap.parent.is_none() && it.reason == Code::PageMisplaced;
         let owner = |page| survey.trees.get(pages.ownership(page).owner()?);
         let is_root = |&page: &PageNo| owner(page).is_some_and(|tree| tree.root == Some(page));
+        // A child that fits its pointer shows that no page before it is gone.
+        let is_child = |page: &PageNo| pages.ownership(*page).parent.is_some() && pages.summary(*page).cells > 0;
+        let may_lie_before_a_root = |shift: PageNo| {
+            let roots = survey.trees.iter().filter_map(|tree| tree.root);
+            let between = PageNo::up_to(shift.get()).skip(roots.max().map_or(0, |root| root.index()));
+            between.filter(is_child).nth(CHILDREN_THAT_CONFIRM).is_none()
+        };
         let doubts_roots = !survey.catalog.moved_roots.is_empty()
-            || (survey.pins.mixes_moments() && grid.has_large_shift())
+            || (survey.pins.mixes_moments() && grid.first_large_shift().is_some_and(may_lie_before_a_root))
             || gaps.values().flatten().any(is_misplaced_root)
             || survey.weighings.unfitting_pages.iter().any(is_root)
             || contradictions > 0;
 
-        // A child that fits its pointer shows that no page before it is gone.
-        let is_child = |page: &PageNo| pages.ownership(*page).parent.is_some() && pages.summary(*page).cells > 0;
         let last_child = pages.all().rfind(is_child);
         let is_full_enough = |page: &BtreePage<'_>| {
             let used: usize = page.cells().map(|it| it.end - it.start).sum();
@@ -57,11 +67,16 @@ impl RemovedPages {
         let doubtful = lone_leaves().filter(|&root| mapped_parents.contains(&root) || is_unconfirmed(root));
         Self {
             unconfirmed_from: last_child.filter(|_| grid.is_regular()).or(Some(PageNo::FIRST)),
+            shifted_from: grid.first_large_shift().filter(|&it| it > PageNo::FIRST && last_child < Some(it)),
             doubts_roots,
             contradictions,
             doubtful_leaves: doubtful.collect(),
             behind_leaves: behind_leaves(survey),
         }
+    }
+
+    pub fn may_be_misnumbered(&self, page: PageNo) -> bool {
+        self.shifted_from.is_some_and(|from| from <= page)
     }
 
     pub fn may_lack_bytes(&self, page: PageNo) -> bool {
@@ -84,7 +99,7 @@ fn mapped_parents(survey: &Survey) -> HashSet<PageNo> {
 
 fn behind_leaves(survey: &Survey) -> HashSet<PageNo> {
     let pages = &survey.pages;
-    let tables = survey.trees.iter().filter(|tree| tree.is_table && pages.pager.grid.has_large_shift());
+    let tables = survey.trees.iter().filter(|tree| tree.is_table && pages.pager.grid.first_large_shift().is_some());
     let named = tables.flat_map(|tree| &tree.gaps).filter_map(|gap| gap.target);
     let removed = named.filter(|&page| page.get() < pages.count() && pages.summary(page).look == Look::Missing);
     removed.map(|page| PageNo::from_index(page.index() + 1)).collect()

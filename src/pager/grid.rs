@@ -135,10 +135,11 @@ impl Grid {
         matches!(self.segments[..], [Segment { first: PageNo::FIRST, offset: 0, .. }]) && self.patches.is_empty()
     }
 
-    /// Whether some page lies nearer to another's place than to its own, so that it could be taken for that one.
-    pub fn has_large_shift(&self) -> bool {
+    /// The first page that lies nearer to another's place than to its own, so that it could be taken for that one.
+    pub fn first_large_shift(&self) -> Option<PageNo> {
         let size = u64::from(self.page_size.get());
-        self.segments.iter().any(|it| it.offset.abs_diff(it.first.index() as u64 * size) >= size / 2)
+        let is_far = |it: &&Segment| it.offset.abs_diff(it.first.index() as u64 * size) >= size / 2;
+        self.segments.iter().find(is_far).map(|it| it.first)
     }
 
     pub fn page_count(&self) -> u32 {
