@@ -12,7 +12,7 @@ pub struct Rivals {
     pub left_over: Vec<PageNo>,
     /// Pages that a table has won by the weighing of claims, and not simply by a sound pointer.
     pub weighed: Vec<PageNo>,
-    /// Pages that one tree has and a table's pointer names too, as when two writers have each given them out.
+    /// Pages that one tree has and a like table's pointer names too, as when two writers have each given them out.
     pub wanted_twice: HashSet<PageNo>,
     /// Pages that the journal's transaction has changed, if nothing settles whether it committed.
     pub undecided: HashSet<PageNo>,
@@ -21,8 +21,10 @@ pub struct Rivals {
 impl Rivals {
     pub fn find(survey: &Survey) -> Self {
         let tables = survey.trees.iter().filter(|tree| survey.holds_data(tree.id));
-        let named = tables.flat_map(|tree| tree.gaps.iter().filter_map(|gap| Some((tree.id, gap.target?))));
-        let anothers = named.filter(|&(tree, page)| survey.pages.ownership(page).owner().is_some_and(|it| it != tree));
+        let named = tables.flat_map(|tree| tree.gaps.iter().filter_map(move |gap| Some((tree, gap.target?))));
+        let anothers = named.filter(|&(tree, page)| {
+            survey.pages.ownership(page).owner().is_some_and(|it| it != tree.id) && tree.suits(&survey.pages, page)
+        });
         Self {
             left_over: left_over_pages(survey),
             weighed: weighed_pages(survey),

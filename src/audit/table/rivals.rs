@@ -3,7 +3,7 @@
 use crate::audit::PageAudit;
 use crate::format::{PageNo, Value};
 use crate::rows::bytes_of;
-use crate::survey::{Key, Sample, Survey, Tree};
+use crate::survey::{Fragment, Key, Sample, Survey, Tree};
 use crate::thresholds::{BYTES_THAT_VERSIONS_SHARE, MOST_EXAMINED};
 
 pub const RIVALLED: &str = "a page that may be this table's has a row with this key, so either may be out of date";
@@ -16,6 +16,7 @@ pub fn rivalled_rows(survey: &Survey, audit: &PageAudit, table: &Tree) -> Vec<(O
         pages.ownership(*page).owner() != Some(table.id)
             && pages.kind(*page).is_some_and(|kind| kind.tree() == table.kind())
             && table.suits(pages, *page)
+            && !suits_its_owner_better(survey, table, *page)
     };
     let named = audit.gaps(table.id).iter().filter_map(|it| it.gap.target).take(MOST_EXAMINED);
     let unplaced = rivals.left_over.iter().copied().chain(named).filter(could_be_its);
@@ -30,6 +31,14 @@ pub fn rivalled_rows(survey: &Survey, audit: &PageAudit, table: &Tree) -> Vec<(O
         keys.extend(rows.iter().filter_map(|row| row.key(table).filter(|key| is_version(row, key))));
     }
     keys.into_iter().map(|key| (table.position(pages, &key).map(|(unit, ..)| unit), key)).collect()
+}
+
+fn suits_its_owner_better(survey: &Survey, table: &Tree, page: PageNo) -> bool {
+    let owner = survey.pages.ownership(page).owner().filter(|id| !survey.leftovers.unnamed.contains_key(id));
+    let (owner, records) = (owner.and_then(|id| survey.trees.get(id)), Fragment::at(&survey.pages, page));
+    owner
+        .zip(records)
+        .is_some_and(|(owner, it)| owner.expected.fit_shape(&it.shape) > table.expected.fit_shape(&it.shape))
 }
 
 /// Whether two records differ, and have a text or blob that starts or ends alike.

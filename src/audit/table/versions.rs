@@ -12,7 +12,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::cells::{Candidate, PageRows};
@@ -23,7 +23,7 @@ use crate::btree::Certainty;
 use crate::finding::Findings;
 use crate::format::PageNo;
 use crate::rows::{Reject, RowReader, SingleRow};
-use crate::survey::{Bounds, Key, KeyRanges, Placement, Unit};
+use crate::survey::{Bounds, Fit, Fragment, Key, KeyRanges, Placement, Unit};
 use crate::thresholds::{DISPUTED_ON_AN_OUTDATED_PAGE, LISTED_ON_A_LIVE_PAGE, OLD_ROWIDS};
 
 const MAY_BE_FREED: &str = "its page may have been freed, so the row may be deleted or out of date";
@@ -31,6 +31,7 @@ const MAY_BE_DELETED: &str = "no cell pointer leads to it, so it may be a delete
 const MAY_BE_ANOTHERS: &str = "its page would suit another table as well, so the row may be another's";
 const MISPLACED: &str = "the pointers have no place for its page, so the row may be deleted or out of date";
 const AMONG_DISPUTED: &str = "most rows of its page may be out of date, and so may this one";
+const LACKING: &str = "another page has the rows around it and not this one, so it may have been deleted";
 const UNDECIDED: &str = "the journal's transaction changed its page, and nothing shows whether that committed";
 
 #[derive(Default)]
@@ -89,6 +90,8 @@ struct Version {
     is_outdated: bool,
     /// An index or another page speaks against it, and so against any copy of it.
     is_disputed: bool,
+    /// The values on its page go against the declared types.
+    has_odd_types: bool,
 }
 
 struct Judge<'a> {
@@ -108,6 +111,8 @@ struct Group {
     keys: HashMap<Key, (usize, bool)>,
     /// The keys for which a sound page answers.
     covered: KeyRanges,
+    /// In a file that mixes moments, the keys that a page in use lacks between two of its rows.
+    lacking: HashSet<Key>,
 }
 
 pub fn choose(
@@ -161,7 +166,8 @@ impl Judge<'_> {
         chosen.covered =
             pages.iter().filter(|read| self.answers_for_its_keys(read)).filter_map(PageRows::span).collect();
         let covered = chosen.covered.iter().cloned().map(|(low, high)| Bounds { low: Some(low), high: Some(high) });
-        let mut group = Group { keys: HashMap::default(), covered: KeyRanges::new(covered.collect()) };
+        let lacking = if self.mixes_moments { self.keys_that_a_page_lacks(&pages) } else { HashSet::default() };
+        let mut group = Group { keys: HashMap::default(), covered: KeyRanges::new(covered.collect()), lacking };
         for (read, candidate) in pages.iter().flat_map(|read| read.candidates.iter().map(move |it| (read, it))) {
             let (copies, is_unfreed) = group.keys.entry(candidate.key.clone()).or_default();
             (*copies, *is_unfreed) = (*copies + 1, *is_unfreed || read.page.unit.placement != Placement::Freed);
@@ -195,6 +201,24 @@ impl Judge<'_> {
         chosen
     }
 
+    /// A row that was there at every moment is on each page that spans its key.
+    fn keys_that_a_page_lacks(&self, pages: &[PageRows]) -> HashSet<Key> {
+        let is_witness = |read: &&PageRows| {
+            let OpenPage { unit, trust, .. } = read.page;
+            let is_free = self.reader.survey.pages.ownership(unit.page).listed_free;
+            read.is_sound && read.dropped.is_empty() && trust != Trust::MayBeAnothers && !is_free
+        };
+        let witnesses = || pages.iter().filter(is_witness);
+        let (mut firsts, mut lasts): (Vec<_>, Vec<_>) = witnesses().filter_map(PageRows::span).unzip();
+        let mut held: Vec<_> = witnesses().flat_map(|read| &read.candidates).map(|it| it.key.clone()).collect();
+        [&mut firsts, &mut lasts, &mut held].into_iter().for_each(|keys| keys.sort_unstable());
+        let is_lacking = |key: &&Key| {
+            let spanning = firsts.partition_point(|it| it <= key) - lasts.partition_point(|it| it < key);
+            spanning > held.partition_point(|it| it <= key) - held.partition_point(|it| it < key)
+        };
+        pages.iter().flat_map(|read| &read.candidates).map(|it| &it.key).filter(is_lacking).cloned().collect()
+    }
+
     /// Whether a key between two rows of a page is no row's.
     fn answers_for_its_keys(&self, read: &PageRows) -> bool {
         let is_trusted = match read.page.trust {
@@ -215,11 +239,16 @@ impl Judge<'_> {
             read.candidates.iter().any(|it| only_on_free_pages(it) && (is_confirmed(it) || shown(it)))
         };
         // A page that only an older freelist calls free shows by its rows that it has been reused.
-        let is_unindexed = self.reader.views.iter().all(|view| !view.is_total);
-        let is_reused = is_unindexed || has_new(&|it| Some(&it.key) > self.highest.as_ref());
+        let is_reused = self.reader.views.iter().all(|view| !view.is_total)
+            || survey.pages.pager.is_mapped_as_child(unit.page)
+            || has_new(&|it| Some(&it.key) > self.highest.as_ref());
         let has_new_rows = has_new(&|it| !group.covered.contains(&it.key));
         let (listed, rows) = (read.candidates.iter().filter(|it| is_confirmed(it)).count(), read.candidates.len());
         let stands_alone = read.candidates.iter().all(|it| group.keys[&it.key].0 == 1);
+        let has_odd_types = self.mixes_moments
+            && !stands_alone
+            && Fragment::at(&survey.pages, unit.page)
+                .is_some_and(|it| table.settled.expected.fit_shape(&it.shape) <= Fit::OddTypes);
         let is_made_up = survey.leftovers.unnamed.contains_key(&table.id());
 
         // A run of cells with keys for which a sound page answers is what this page held before it was split.
@@ -256,7 +285,8 @@ impl Judge<'_> {
             };
             let is_unlisted = is_deleted || (self.mixes_moments && !table.entries.all_list(self.reader, &it.key));
             let dispute = (self.disputed.get(&it.key).copied().or(is_unlisted.then_some(DISPUTED)))
-                .or((it.is_listed == Some(false)).then_some("an index has other values for it"));
+                .or((it.is_listed == Some(false)).then_some("an index has other values for it"))
+                .or(group.lacking.contains(&it.key).then_some(LACKING));
             let doubt = dispute.or(match trust {
                 Trust::MayBeAnothers => Some(MAY_BE_ANOTHERS),
                 Trust::MayBeOlder => Some(MISPLACED),
@@ -268,11 +298,14 @@ impl Judge<'_> {
                 _ => None,
             });
             (it.row.doubt, it.row.may_be_stale) = (it.row.doubt.or(doubt), doubt.is_some());
-            Some(Version { candidate: it, unit, is_sure, is_outdated, is_disputed: dispute.is_some() })
+            Some(Version { candidate: it, unit, is_sure, is_outdated, is_disputed: dispute.is_some(), has_odd_types })
         };
         let mut versions: Vec<_> = read.candidates.into_iter().filter_map(judge).collect();
         let disputed = versions.iter().filter(|it| it.is_disputed).count();
-        if self.mixes_moments && DISPUTED_ON_AN_OUTDATED_PAGE.is_passed(disputed, rows) {
+        if self.mixes_moments
+            && unit.placement != Placement::Attached
+            && DISPUTED_ON_AN_OUTDATED_PAGE.is_passed(disputed, rows)
+        {
             for row in versions.iter_mut().map(|it| &mut it.candidate.row) {
                 (row.doubt, row.may_be_stale) = (row.doubt.or(Some(AMONG_DISPUTED)), true);
             }
@@ -282,14 +315,18 @@ impl Judge<'_> {
 
     fn keep_best(&self, mut versions: Vec<Version>, chosen: &mut Chosen) {
         // A file is copied from its start, and SQLite moves rows to new pages at its end, so a later page is the newer.
-        versions.sort_by_key(|Version { candidate, unit, is_sure, is_outdated, .. }| {
+        // But a checkpoint writes from the start too, and one that was cut off leaves a header that counts more pages.
+        let pages = &self.reader.survey.pages;
+        let has_newer_start = self.mixes_moments && pages.stated_count > Some(pages.count());
+        versions.sort_by_key(|Version { candidate, unit, is_sure, is_outdated, has_odd_types, .. }| {
             let place = Some(Reverse((unit.placement, candidate.certainty))).filter(|_| !self.mixes_moments);
             let is_whole = candidate.row.unknown.is_empty();
             let is_sure = *is_sure && candidate.is_listed != Some(false);
             let is_listed = candidate.is_listed == Some(true);
-            let is_free =
-                self.reader.survey.pages.ownership(unit.page).listed_free && unit.placement != Placement::Attached;
-            let page = (is_listed || !is_free, candidate.row.doubt != Some(MAY_BE_ANOTHERS), unit.page);
+            let is_attached = unit.placement == Placement::Attached;
+            let is_free = pages.ownership(unit.page).listed_free && !is_attached;
+            let age = (has_newer_start.then_some((is_attached, Reverse(unit.page))), unit.page);
+            let page = (is_listed || !is_free, candidate.row.doubt != Some(MAY_BE_ANOTHERS), !has_odd_types, age);
             (!is_outdated, is_sure || self.mixes_moments, is_whole, is_listed, place, page)
         });
         let Some(Version { candidate: mut best, is_sure, is_disputed, .. }) = versions.pop_if(|best| !best.is_outdated)
