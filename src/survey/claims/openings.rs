@@ -193,8 +193,12 @@ impl Openings {
         let is_rooted_elsewhere = !survey.catalog.is_whole && !tree.borrowed && tree.root.is_some() && !near;
         claim
             .set(Evidence::UnknownRoot, is_rooted_elsewhere && mapped_root(&survey.pages, top).is_some_and(is_unknown));
-        // The map may be of another moment too, so it cannot put records where they do not fit.
-        claim.set(Evidence::PointerMap, mapped == Some(tree.id) && !(self.anywhere && fit == Fit::No));
+        // The map may be of another moment too, so it cannot keep records from a table that they fit better.
+        let is_best_fit = || {
+            let mut suited = self.suited.get(&fragment.shape).into_iter().flatten();
+            fit != Fit::No && !suited.any(|&(other, theirs)| theirs > fit && survey.holds_data(other))
+        };
+        claim.set(Evidence::PointerMap, mapped == Some(tree.id) && (!self.anywhere || is_best_fit()));
         let summary = survey.pages.summary(top);
         let is_past = |&counter: &i64| summary.has_rowids() && summary.last > counter;
         claim.set(Evidence::PastCounter, self.counters.get(&tree.id).is_some_and(is_past));
