@@ -16,6 +16,7 @@ mod extensions;
 mod faults;
 mod file_builder;
 mod freed_pages;
+mod half_checkpoints;
 mod history;
 mod hostile;
 mod limits;

@@ -410,3 +410,12 @@ fn a_cut_behind_an_overflow_page_that_takes_only_free_pages_leaves_the_file_comp
     );
     assert!(salvage(&Files::single(&truth.image[..3 * PAGE]), |_, _| {}).0.complete);
 }
+
+#[test]
+fn a_leaf_does_not_pass_for_a_root_of_which_half_is_overwritten_and_half_is_gone() {
+    let truth = build(&names("DELETE FROM t WHERE rowid BETWEEN 150 AND 250"));
+    let root = truth.layout.span(truth.layout.roots["t"]);
+    let mut image = truth.image[..root.end + 2 * PAGE + 100].to_vec();
+    image[root.clone()].fill(b'x');
+    assert!(assert_is_honest(&truth, &without(&image, root.start + 100, PAGE / 2)) > 0);
+}

@@ -3,11 +3,11 @@
 //! Only pages whose keys overlap are held in memory together. One whose rows are all judged alike stays a page number.
 //!
 //! Of two versions, the one wins that is whole, that an index lists, whose page is neither free nor perhaps another
-//! table's, or that lies later in the file.
+//! table's, or that was written later.
 //!
-//! In a file that mixes moments, a row is noted if an index contradicts it, another page has its key, or it has overflow
-//! pages. So is a row on a page that no pointer leads to, unless that page is newer than the pointers or has only lost its
-//! parent, and an index or its parent vouches for it.
+//! In a file that mixes moments, a row is noted if an index contradicts it, another page has or lacks its key, or it
+//! has overflow pages. So is a row on a page that no pointer leads to, unless that page is newer than the pointers or
+//! has only lost its parent, and an index or its parent vouches for it.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -1,0 +1,74 @@
+//! Writes that never reached the file. A checkpoint that is cut off leaves new pages at its start and old ones behind.
+
+use sqlite_rescue::Code;
+use sqlite_rescue_testkit::{Ending, Files, Script, Settings, Truth, Vacuum};
+
+use crate::redundancy::{SERIES, ask, salvage, zeroed};
+use crate::verdict::{ROWS, has, names};
+
+const PAGE: usize = 1024;
+
+fn history(past: String, recent: String, vacuum: Vacuum) -> Truth {
+    let settings = Settings { vacuum, ..Settings::with_page_size(PAGE) };
+    Truth::build(&Script { settings, past: vec![past], recent: vec![recent], ..Script::default() }, Ending::Closed)
+}
+
+fn written_up_to(truth: &Truth, pages: usize) -> Files {
+    Files::single(&[&truth.image[..pages * PAGE], &truth.older[pages * PAGE..]].concat())
+}
+
+fn fill(table: &str, rows: usize, width: usize) -> String {
+    format!("{SERIES} INSERT INTO {table} SELECT printf('%.{width}c', 'x') FROM n WHERE i <= {rows};")
+}
+
+#[test]
+fn a_file_that_is_shorter_than_its_new_header_has_lost_no_pages_in_between() {
+    // The last table is written again further on, so that its new pointers would fit its old leaves after a shift.
+    let tables = "CREATE TABLE t(name TEXT); CREATE TABLE u(name TEXT); CREATE TABLE v(name TEXT);";
+    let past = [tables, &fill("t", 300, 200), &fill("u", 20, 200)].concat();
+    let recent = ["DELETE FROM u; DELETE FROM t;", &fill("t", 300, 300), &fill("u", 20, 200), &fill("v", 50, 200)];
+    let truth = history(past, recent.concat(), Vacuum::None);
+    for pages in [5, 20, 45, 70] {
+        let (report, _) = salvage(&written_up_to(&truth, pages), |_, _| {});
+        assert!(!has(&report, Code::BytesShifted) && !report.complete, "{pages} pages");
+    }
+}
+
+#[test]
+fn a_row_that_has_moved_to_an_earlier_page_comes_back_in_its_new_version() {
+    let recent = format!("UPDATE t SET name = upper(name); DELETE FROM t WHERE rowid % 3 > 0; {}", fill("u", 100, 200));
+    let truth = history(names("CREATE TABLE u(name INT)"), recent, Vacuum::None);
+    let (_, output) = salvage(&written_up_to(&truth, 9), |_, _| {});
+    assert_eq!(ask(&output, "SELECT rowid || ' ' || name FROM t WHERE rowid % 3 = 0"), ask(&truth.image, ROWS));
+}
+
+#[test]
+fn an_old_leaf_gets_notes_for_the_rows_that_a_newer_one_lacks() {
+    let truth = history(names(""), "DELETE FROM t WHERE rowid % 3 > 0".into(), Vacuum::None);
+    let first = truth.layout.rows["t"][0].page;
+    let last_on_it = 3 * truth.layout.page(first).cells;
+    let (mut image, span) = (truth.older.clone(), truth.layout.span(first));
+    image[span.clone()].copy_from_slice(&truth.image[span]);
+    let (_, output) = salvage(&Files::single(&image), |_, _| {});
+    let unnoted = format!(
+        "SELECT name FROM t WHERE rowid % 3 > 0 AND rowid < {last_on_it}
+         AND rowid NOT IN (SELECT row_id FROM salvage_notes WHERE row_id NOT NULL)"
+    );
+    assert_eq!(ask(&output, &unnoted), [""; 0]);
+}
+
+#[test]
+fn a_freed_leaf_that_the_pointer_map_still_has_gives_the_rows_that_no_other_page_has() {
+    let past = format!(
+        "CREATE TABLE t(name TEXT, size INT UNIQUE);
+         {SERIES} INSERT INTO t SELECT printf('%03d %.200c', i, 'x'), i FROM n WHERE i < 60"
+    );
+    let truth = history(past, "DELETE FROM t WHERE rowid % 5 < 3".into(), Vacuum::Incremental);
+    let mut image = zeroed(&truth, &[truth.layout.roots["sqlite_autoindex_t_1"]]).main.unwrap();
+    let (pointer_map, leaves) = ([2], [8, 13, 18]);
+    for span in pointer_map.into_iter().chain(leaves).map(|page| truth.layout.span(page)) {
+        image[span.clone()].copy_from_slice(&truth.older[span]);
+    }
+    let found = ask(&salvage(&Files::single(&image), |_, _| {}).1, ROWS);
+    assert_eq!(ask(&truth.image, ROWS).into_iter().find(|row| !found.contains(row)), None);
+}
