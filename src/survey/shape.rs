@@ -68,6 +68,10 @@ impl ExpectedShape {
     pub fn of_table(table: &Table, open_ended: bool) -> Self {
         let slot = |&column: &usize| match table.columns.get(column) {
             _ if table.rowid_alias == Some(column) => Slot::only(NULL),
+            // SQLite lets such a key be NULL, but records that all start so are those of a table with a rowid alias.
+            Some(key) if table.primary_key == [column] && key.affinity == Affinity::Text => {
+                Slot { usual: TEXT, ..Slot::of(key, table.strict) }
+            }
             Some(column) => Slot::of(column, table.strict),
             None => Slot::only(ANY),
         };

@@ -683,3 +683,20 @@ fn a_damaged_root_that_ends_with_a_like_roots_cells_has_no_claim_on_their_leaves
     image[root.end - 5..root.end].fill(0xff);
     assert_eq!(swapped_rows(&Files::single(&image)), [""; 0]);
 }
+
+#[test]
+fn rowids_that_continue_a_table_do_not_vouch_for_rows_that_lack_its_primary_key() {
+    let truth = build(&format!(
+        "CREATE TABLE chats(id TEXT PRIMARY KEY, name TEXT, title TEXT);
+         CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT, more TEXT);
+         {SERIES} INSERT INTO chats SELECT 'chat ' || i, 'cli', printf('%.*c', i % 37, 'x') FROM n;
+         {SERIES} INSERT INTO t SELECT 300 + i, 'the name of number ' || i, printf('%.*c', i % 29, 'y') FROM n"
+    ));
+    let index =
+        [PageKind::IndexInterior, PageKind::IndexLeaf].map(|it| truth.layout.pages_of("sqlite_autoindex_chats_1", it));
+    let lost = [&index.concat()[..], &[truth.layout.roots["t"], truth.layout.roots["chats"]]].concat();
+    let (_, output) = salvage(&zeroed(&truth, &lost), |_, _| {});
+    let unnoted = "SELECT rowid || ifnull(id, '') || title FROM chats
+                   WHERE rowid NOT IN (SELECT row_id FROM salvage_notes WHERE table_name = 'chats')";
+    assert_eq!(ask(&output, unnoted), ask(&truth.image, "SELECT rowid || id || title FROM chats"));
+}
