@@ -81,10 +81,20 @@ fn overlap(survey: &Survey) -> Option<PageNo> {
         };
         let sound = tree.units.iter().filter(|unit| !survey.pages.damaged.contains_key(&unit.page));
         let sure = sound.filter(|unit| is_sure(unit.placement, unit.page));
-        let mut reached = None;
-        sure.filter_map(|unit| Some((unit.page, tree.span(&survey.pages, unit)?)))
-            .find_map(|(page, (first, last))| reached.replace(last).filter(|reached| first <= *reached).map(|_| page))
+        let mut before = None;
+        sure.filter_map(|unit| Some((unit.page, tree.span(&survey.pages, unit)?))).find_map(|(page, (first, last))| {
+            let (earlier, reached) = before.replace((page, last))?;
+            // Junk that starts inside a cell can change its key and leave the page sound.
+            let [a, b] = [earlier, page].map(|page| (first <= reached).then(|| readable_span(survey, tree, page))?);
+            a.zip(b).filter(|(a, b)| a.0 <= b.1 && b.0 <= a.1).map(|_| page)
+        })
     })
+}
+
+/// The keys of the first and the last record on a page that can be read.
+fn readable_span(survey: &Survey, tree: &Tree, page: PageNo) -> Option<(Key, Key)> {
+    let rows = Sample::spread(&survey.pages, page, usize::MAX);
+    rows.first()?.key(tree).zip(rows.last()?.key(tree))
 }
 
 /// A sound page whose keys have left its pointer's range, unless the pointer or the key beside it can be the one at fault.
