@@ -60,9 +60,7 @@ pub fn by_its_fit(
     };
     // One transaction can replace every table. It then counts itself in page 1, and keeps the file's settings.
     let [before, after] = [this, other].map(|it| it.survey.catalog.settings.geometry);
-    // The file can then have no page in use past both its old size and its new.
-    let has_other_pages = other.pages.has_outgrown_header && journal.original_pages < Some(main.page_count());
-    let is_next = commits_since(main, journal) == Some(1) && before == after && !has_other_pages;
+    let is_next = commits_since(main, journal) == Some(1) && before == after;
     let is_its_own = (is_next || this.has_rows_in_main()) && attempts.flaws(this) == 0;
     Ok(if replay.journal && !is_its_own && this.shares_no_table_with(attempts.get_unaided(other_way)?) {
         (other_way, Some(Objection::NO_TABLE_IN_COMMON))
