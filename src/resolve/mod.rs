@@ -105,8 +105,10 @@ impl Resolved {
             findings.push(Finding::new(Code::Unsettled, message));
         }
         findings.merge(file_findings.clone());
-        // Damage to a log or to the layout changes what an odd value means, too.
-        let is_news = !pages.shows_damage && file_findings.worst() >= Some(Severity::Damage);
+        // Damage to the layout or a journal changes what an odd value means too. A WAL's checksums confine its own.
+        let is_confined = |it: &Finding| matches!(it.code, Code::WalHeaderDamaged | Code::WalFrameDamaged) && !it.is_loss();
+        let is_news =
+            !pages.shows_damage && file_findings.iter().any(|it| it.severity >= Severity::Damage && !is_confined(it));
         pages.shows_damage |= is_news;
         let rows = rows.filter(|_| !is_news);
         Self { survey, pages, findings, file_findings, rows }
