@@ -106,7 +106,8 @@ impl Resolved {
         }
         findings.merge(file_findings.clone());
         // Damage to the layout or a journal changes what an odd value means too. A WAL's checksums confine its own.
-        let is_confined = |it: &Finding| matches!(it.code, Code::WalHeaderDamaged | Code::WalFrameDamaged) && !it.is_loss();
+        let is_confined =
+            |it: &Finding| matches!(it.code, Code::WalHeaderDamaged | Code::WalFrameDamaged) && !it.is_loss();
         let is_news =
             !pages.shows_damage && file_findings.iter().any(|it| it.severity >= Severity::Damage && !is_confined(it));
         pages.shows_damage |= is_news;

@@ -180,6 +180,10 @@ impl Shape {
         self.classes.iter_mut().zip(classes).for_each(|(seen, class)| *seen |= class);
     }
 
+    pub fn fewest(&self) -> usize {
+        self.fewest
+    }
+
     pub fn width(&self) -> usize {
         self.classes.len()
     }

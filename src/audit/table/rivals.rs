@@ -36,9 +36,7 @@ pub fn rivalled_rows(survey: &Survey, audit: &PageAudit, table: &Tree) -> Vec<(O
 fn suits_its_owner_better(survey: &Survey, table: &Tree, page: PageNo) -> bool {
     let owner = survey.pages.ownership(page).owner().filter(|id| !survey.leftovers.unnamed.contains_key(id));
     let (owner, records) = (owner.and_then(|id| survey.trees.get(id)), Fragment::at(&survey.pages, page));
-    owner
-        .zip(records)
-        .is_some_and(|(owner, it)| owner.expected.fit_shape(&it.shape) > table.expected.fit_shape(&it.shape))
+    owner.zip(records).is_some_and(|(owner, it)| owner.expected.fit_shape(&it.shape) > it.fit(&survey.pages, table))
 }
 
 /// Whether two records differ, and have a text or blob that starts or ends alike.

@@ -1,9 +1,11 @@
 //! A page that was cut off, with whatever hangs from it.
 
 use crate::format::PageNo;
+use crate::layout::Summary;
 use crate::pager::leading_values;
 use crate::survey::pages::Pages;
-use crate::survey::shape::Shape;
+use crate::survey::shape::{Fit, Shape};
+use crate::survey::tree::Tree;
 use crate::survey::walk::sample_leaves;
 
 pub struct Fragment {
@@ -18,6 +20,17 @@ impl Fragment {
         let mut shape = Shape::new(pages.kind(top)?.tree());
         leaves.iter().for_each(|&leaf| shape.merge(&Self::shape_of(pages, leaf, &shape)));
         (shape.width() > 0).then_some(Self { top, shape })
+    }
+
+    /// How well its records fit a table. Short ones fit well, unless the table's older rows show no added column.
+    pub fn fit(&self, pages: &Pages, table: &Tree) -> Fit {
+        let is_older = |own: Summary| own.has_rowids() && own.first <= pages.summary(self.top).first;
+        let first = table.units.first().filter(|it| is_older(pages.summary(it.page)));
+        let is_as_short = |own: Self| own.shape.fewest() <= self.shape.width();
+        match table.expected.fit_shape(&self.shape) {
+            Fit::Short if first.and_then(|it| Self::at(pages, it.page)).is_none_or(is_as_short) => Fit::Good,
+            fit => fit,
+        }
     }
 
     /// The shape of one page's records, of the same kind as `like`.
