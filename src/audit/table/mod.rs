@@ -1,6 +1,7 @@
 //! One table's rows: the pages that can be taken whole, the rows that are held singly, and the keys in doubt.
 
 mod ages;
+mod best_version;
 mod cells;
 mod compare;
 mod entries;

@@ -1,20 +1,17 @@
-//! Which of the rows on open pages are live, and the choice among versions of one row.
+//! Which of the rows on open pages are live.
 //!
 //! Only pages whose keys overlap are held in memory together. One whose rows are all judged alike stays a page number.
-//!
-//! Of two versions, the one wins that is whole, that an index lists, whose page is neither free nor perhaps another
-//! table's, or that was written later.
 //!
 //! In a file that mixes moments, a row is noted if an index contradicts it, another page has or lacks its key, or it
 //! has overflow pages. So is a row on a page that no pointer leads to, unless that page is newer than the pointers or
 //! has only lost its parent, and an index or its parent vouches for it.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
+use super::best_version::{self, MAY_BE_ANOTHERS, Version};
 use super::cells::{Candidate, PageRows};
 use super::compare::DISPUTED;
 use super::open_page::{OpenPage, Trust};
@@ -28,7 +25,6 @@ use crate::thresholds::{DISPUTED_ON_AN_OUTDATED_PAGE, LISTED_ON_A_LIVE_PAGE, OLD
 
 const MAY_BE_FREED: &str = "its page may have been freed, so the row may be deleted or out of date";
 const MAY_BE_DELETED: &str = "no cell pointer leads to it, so it may be a deleted row";
-const MAY_BE_ANOTHERS: &str = "its page would suit another table as well, so the row may be another's";
 const MISPLACED: &str = "the pointers have no place for its page, so the row may be deleted or out of date";
 const AMONG_DISPUTED: &str = "most rows of its page may be out of date, and so may this one";
 const LACKING: &str = "another page has the rows around it and not this one, so it may have been deleted";
@@ -78,20 +74,6 @@ impl Chosen {
             }
         }
     }
-}
-
-/// One version of a row, with what speaks for it.
-struct Version {
-    candidate: Candidate,
-    unit: Unit,
-    /// Its page is surely the table's, and a pointer or its place there shows that it was live.
-    is_sure: bool,
-    /// Its page looks freed. It never wins, but it may be a second writer's row under the same key.
-    is_outdated: bool,
-    /// An index or another page speaks against it, and so against any copy of it.
-    is_disputed: bool,
-    /// The values on its page go against the declared types.
-    has_odd_types: bool,
 }
 
 struct Judge<'a> {
@@ -194,7 +176,14 @@ impl Judge<'_> {
                 versions.entry(version.candidate.key.clone()).or_default().push(version);
             }
         }
-        versions.into_values().for_each(|versions| self.keep_best(versions, &mut chosen));
+        for versions in versions.into_values() {
+            let count = versions.len();
+            let (best, rivals) = best_version::choose(survey, versions);
+            chosen.stale += (count - rivals.len() - usize::from(best.is_some())) as u64;
+            let reason = "another version of this row was judged newer";
+            chosen.rejects.extend(rivals.iter().map(|it| reject(self.reader, &it.key, &it.row, reason)));
+            chosen.singles.extend(best.map(|it| (it.key, it.row)));
+        }
         if let [(_, page @ OpenPage { is_plain: true, .. })] = open {
             self.keep_whole(page.unit, &mut chosen);
         }
@@ -311,43 +300,6 @@ impl Judge<'_> {
             }
         }
         versions
-    }
-
-    fn keep_best(&self, mut versions: Vec<Version>, chosen: &mut Chosen) {
-        // A file is copied from its start, and SQLite moves rows to new pages at its end, so a later page is the newer.
-        // But a checkpoint writes from the start too, and one that was cut off leaves a header that counts more pages.
-        let pages = &self.reader.survey.pages;
-        let has_newer_start = self.mixes_moments && pages.stated_count > Some(pages.count());
-        versions.sort_by_key(|Version { candidate, unit, is_sure, is_outdated, has_odd_types, .. }| {
-            let place = Some(Reverse((unit.placement, candidate.certainty))).filter(|_| !self.mixes_moments);
-            let is_whole = candidate.row.unknown.is_empty();
-            let is_sure = *is_sure && candidate.is_listed != Some(false);
-            let is_listed = candidate.is_listed == Some(true);
-            let is_attached = unit.placement == Placement::Attached;
-            let is_free = pages.ownership(unit.page).listed_free && !is_attached;
-            let age = (has_newer_start.then_some((is_attached, Reverse(unit.page))), unit.page);
-            let page = (is_listed || !is_free, candidate.row.doubt != Some(MAY_BE_ANOTHERS), !has_odd_types, age);
-            (!is_outdated, is_sure || self.mixes_moments, is_whole, is_listed, place, page)
-        });
-        let Some(Version { candidate: mut best, is_sure, is_disputed, .. }) = versions.pop_if(|best| !best.is_outdated)
-        else {
-            return chosen.stale += versions.len() as u64;
-        };
-        let (mut is_repeated, mut has_rival) = (false, false);
-        for Version { candidate: Candidate { key, row, hash, .. }, is_sure: is_as_sure, is_outdated, .. } in versions {
-            let differs = hash != best.hash && (row.unknown.is_empty() || (self.mixes_moments && !is_outdated));
-            is_repeated |= hash == best.hash && row.is_exact() && !is_outdated && !is_disputed;
-            if differs && (self.mixes_moments || is_as_sure || !is_sure) {
-                chosen.rejects.push(reject(self.reader, &key, &row, "another version of this row was judged newer"));
-                has_rival |= !is_outdated;
-            } else {
-                chosen.stale += 1;
-            }
-        }
-        let rival = has_rival.then_some("another version of it is in lost_and_found");
-        best.row.doubt = best.row.doubt.filter(|_| !is_repeated).or(rival);
-        best.row.may_be_stale &= !is_repeated;
-        chosen.singles.push((best.key, best.row));
     }
 
     /// Holds a page in place of its rows, if they all come back as they are and have the same doubt or none.

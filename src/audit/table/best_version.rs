@@ -1,0 +1,68 @@
+//! The choice among versions of one row.
+//!
+//! The one wins that is whole, that an index lists, whose page is neither free nor perhaps another table's, or that was
+//! written later.
+
+use std::cmp::Reverse;
+
+use super::cells::Candidate;
+use crate::survey::{Placement, Survey, Unit};
+
+pub const MAY_BE_ANOTHERS: &str = "its page would suit another table as well, so the row may be another's";
+
+/// One version of a row, with what speaks for it.
+pub struct Version {
+    pub candidate: Candidate,
+    pub unit: Unit,
+    /// Its page is surely the table's, and a pointer or its place there shows that it was live.
+    pub is_sure: bool,
+    /// Its page looks freed. It never wins, but it may be a second writer's row under the same key.
+    pub is_outdated: bool,
+    /// An index or another page speaks against it, and so against any copy of it.
+    pub is_disputed: bool,
+    /// The values on its page go against the declared types.
+    pub has_odd_types: bool,
+}
+
+/// The best version, unless all are outdated, and the others that differ from it and may be right.
+pub fn choose(survey: &Survey, mut versions: Vec<Version>) -> (Option<Candidate>, Vec<Candidate>) {
+    let mixes_moments = survey.pins.mixes_moments();
+    versions.sort_by_key(|version| version.rank(survey));
+    let Some(Version { candidate: mut best, is_sure, is_disputed, .. }) = versions.pop_if(|best| !best.is_outdated)
+    else {
+        return (None, Vec::new());
+    };
+    let (mut is_repeated, mut has_rival, mut rivals) = (false, false, Vec::new());
+    for Version { candidate: other, is_sure: is_as_sure, is_outdated, .. } in versions {
+        let differs = other.hash != best.hash && (other.row.unknown.is_empty() || (mixes_moments && !is_outdated));
+        is_repeated |= other.hash == best.hash && other.row.is_exact() && !is_outdated && !is_disputed;
+        if differs && (mixes_moments || is_as_sure || !is_sure) {
+            rivals.push(other);
+            has_rival |= !is_outdated;
+        }
+    }
+    let rival = has_rival.then_some("another version of it is in lost_and_found");
+    best.row.doubt = best.row.doubt.filter(|_| !is_repeated).or(rival);
+    best.row.may_be_stale &= !is_repeated;
+    (Some(best), rivals)
+}
+
+impl Version {
+    /// Higher is better.
+    fn rank(&self, survey: &Survey) -> impl Ord + use<> {
+        let (pages, mixes_moments) = (&survey.pages, survey.pins.mixes_moments());
+        let Self { candidate, unit, .. } = self;
+        let is_sure = mixes_moments || (self.is_sure && candidate.is_listed != Some(false));
+        let is_whole = candidate.row.unknown.is_empty();
+        let is_listed = candidate.is_listed == Some(true);
+        let place = Some(Reverse((unit.placement, candidate.certainty))).filter(|_| !mixes_moments);
+        let is_attached = unit.placement == Placement::Attached;
+        let is_in_use = is_listed || is_attached || !pages.ownership(unit.page).listed_free;
+        let is_own = (candidate.row.doubt != Some(MAY_BE_ANOTHERS), !self.has_odd_types);
+        // A file is copied from its start, and SQLite moves rows to new pages at its end, so a later page is the newer.
+        // But a checkpoint writes from the start too, and one that was cut off leaves a header that counts more pages.
+        let has_newer_start = mixes_moments && pages.stated_count > Some(pages.count());
+        let newness = (has_newer_start.then_some((is_attached, Reverse(unit.page))), unit.page);
+        (!self.is_outdated, is_sure, is_whole, is_listed, place, is_in_use, is_own, newness)
+    }
+}
