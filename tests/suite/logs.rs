@@ -224,6 +224,27 @@ fn a_vacuum_that_was_changing_the_page_size_is_rolled_back() {
     }
 }
 
+#[cfg(unix)]
+#[test]
+fn a_commit_that_replaced_every_table_and_has_not_cut_the_file_yet_is_rolled_back() {
+    let (dir, fill) =
+        (Workdir::new(), "WITH n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 500) INSERT INTO");
+    let connection = Connection::open(dir.path("first.db")).unwrap();
+    let script = format!(
+        "PRAGMA page_size = {PAGE}; PRAGMA auto_vacuum = FULL; PRAGMA secure_delete = ON; PRAGMA cache_size = 10;
+         CREATE TABLE old(id INTEGER PRIMARY KEY, name TEXT); {fill} old SELECT i, printf('%.50c', 'o') FROM n;
+         BEGIN; CREATE TABLE new(size INT, name TEXT, more); {fill} new SELECT i, printf('%.200c', 'n'), 1 FROM n;
+         DROP TABLE old"
+    );
+    connection.execute_batch(&script).unwrap();
+    // The link keeps the journal as it was when the commit removed it.
+    std::fs::hard_link(dir.path("first.db-journal"), dir.path("a.db-journal")).unwrap();
+    let spilled = dir.read("first.db");
+    connection.execute_batch("COMMIT").unwrap();
+    dir.write("a.db", [&dir.read("first.db")[..3 * PAGE], &spilled[3 * PAGE..]].concat());
+    assert_eq!(salvaged(&dir, 0, "SELECT count(*) FROM old"), "500");
+}
+
 #[test]
 fn the_pointer_map_of_free_pages_is_no_index_page() {
     let dir = Workdir::new();

@@ -157,6 +157,22 @@ fn a_blob_keeps_its_length_and_the_pages_after_a_lost_one() {
 }
 
 #[test]
+fn junk_that_starts_at_a_rowid_is_no_sign_of_two_moments() {
+    let truth = build(&names(""));
+    let first_row = truth.layout.rows["t"].iter().position(|row| row.page != truth.layout.rows["t"][0].page).unwrap();
+    let (leaf, mut image) =
+        (truth.layout.rows["t"][first_row].page, zeroed(&truth, &[truth.layout.roots["t"]]).main.unwrap());
+    // The first cell ends the page: one byte of size, one of rowid, and the record.
+    let page = &mut image[truth.layout.span(leaf)];
+    let cell = usize::from(u16::from_be_bytes([page[8], page[9]]));
+    page[cell + 1..].fill(0x7f);
+    page[cell + 1] = 2;
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!(assert_loss_is_named(&truth, &report, &output), 1);
+    assert!(!has(&report, Code::MixedAges));
+}
+
+#[test]
 fn rare_invalid_text_gets_a_warning_or_beside_damage_a_note() {
     let truth = build(&names("UPDATE t SET name = CAST(x'6e61ff6d65' AS TEXT) WHERE rowid = 7"));
     let (report, _) = salvage(&zeroed(&truth, &[]), |_, _| {});
