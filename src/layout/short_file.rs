@@ -41,11 +41,11 @@ fn before_missing_leaves(pager: &Pager, summaries: &[Summary]) -> Vec<Doubt> {
         return Vec::new();
     }
     let starts: HashSet<_> = summaries.iter().filter(|it| it.has_rowids()).map(|it| it.first).collect();
-    let has_every_rowid = |it: &Summary| it.has_rowids() && it.first.abs_diff(it.last) < it.cells.into();
+    let has_most_rowids = |it: &Summary| it.has_rowids() && it.first.abs_diff(it.last) / 2 < it.cells.into();
     let lacks_one_leaf = |(_, pair): &(usize, &[Summary])| {
         let [before, after] = pair else { return false };
         let missing = 1..=i64::from(before.cells) + i64::from(after.cells);
-        pair.iter().all(has_every_rowid)
+        pair.iter().all(has_most_rowids)
             && missing.contains(&after.first.saturating_sub(before.last).saturating_sub(1))
             && !starts.contains(&(before.last + 1))
     };

@@ -419,3 +419,11 @@ fn a_leaf_does_not_pass_for_a_root_of_which_half_is_overwritten_and_half_is_gone
     image[root.clone()].fill(b'x');
     assert!(assert_is_honest(&truth, &without(&image, root.start + 100, PAGE / 2)) > 0);
 }
+
+#[test]
+fn a_page_removed_from_inside_a_leaf_is_noticed_although_rows_were_deleted() {
+    let truth = build(&names("DELETE FROM t WHERE rowid % 20 = 0"));
+    let leaf = truth.layout.span(truth.layout.pages_of("t", PageKind::TableLeaf)[2]);
+    let image = zeroed(&truth, &[truth.layout.roots["t"]]).main.unwrap();
+    assert!(assert_is_honest(&truth, &without(&image, leaf.end - 4, PAGE)) > 0);
+}

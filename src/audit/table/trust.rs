@@ -98,8 +98,12 @@ pub fn keys_of_replaced_pages(
         };
         DoubtfulKeys::new(ranges::around(survey, &table.settled, &unit), Some(unit.page), reason)
     };
-    let copied_root = empty_root.filter(|root| audit.twins.contains_key(root));
-    let every_key = copied_root.map(|root| DoubtfulKeys::new(Bounds::default(), Some(root), Code::PageCopy));
+    let is_copy = empty_root.is_some_and(|root| audit.twins.contains_key(&root));
+    // With no page that is surely its own, nothing shows which keys the table had.
+    let has_own_page = !table.settled.units.is_empty() || open.iter().any(|page| page.trust != Trust::MayBeAnothers);
+    let is_misrooted = audit.removed.doubts_roots && !open.is_empty() && !has_own_page;
+    let reason = is_copy.then_some(Code::PageCopy).or(is_misrooted.then_some(Code::BytesShifted));
+    let every_key = reason.map(|reason| DoubtfulKeys::new(Bounds::default(), table.settled.root, reason));
     replaced.filter(|unit| unit.placement == Placement::Attached).map(keys).chain(every_key).collect()
 }
 
