@@ -72,3 +72,20 @@ fn a_freed_leaf_that_the_pointer_map_still_has_gives_the_rows_that_no_other_page
     let found = ask(&salvage(&Files::single(&image), |_, _| {}).1, ROWS);
     assert_eq!(ask(&truth.image, ROWS).into_iter().find(|row| !found.contains(row)), None);
 }
+
+#[test]
+fn rows_that_only_a_free_page_has_are_set_aside_as_they_were_stored() {
+    let past = format!(
+        "CREATE TABLE t(size INT UNIQUE, name TEXT);
+         {SERIES} INSERT INTO t SELECT i, printf('%.200c', 'x') FROM n WHERE i <= 80;
+         ALTER TABLE t ADD COLUMN more DEFAULT 7"
+    );
+    let recent = "DELETE FROM t WHERE rowid BETWEEN 10 AND 40; DELETE FROM t WHERE rowid IN (78, 79)";
+    let truth = history(past, recent.into(), Vacuum::None);
+    let (mut image, last) = (truth.image.clone(), truth.layout.span(truth.layout.rows["t"].last().unwrap().page));
+    image[last.clone()].copy_from_slice(&truth.older[last]);
+    let (_, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!(ask(&output, "SELECT name FROM t WHERE rowid BETWEEN 10 AND 40"), [""; 0]);
+    let set_aside = "SELECT DISTINCT nfield || ' ' || (c0 = id) FROM lost_and_found WHERE id BETWEEN 10 AND 40";
+    assert_eq!(ask(&output, set_aside), ["2 1"]);
+}

@@ -60,17 +60,21 @@ impl Chosen {
         self
     }
 
-    /// Two writers give out the same rowids, so a page that one has freed may hold the other's newest rows.
-    fn set_aside_newest_free_rows(&mut self, reader: &RowReader<'_>, last: Option<&Key>) {
+    /// Two writers give out the same rowids, so a page that one has freed may hold the other's newest rows. It may hold
+    /// older ones that the other still had, unless the file's length shows a slow copy or half a checkpoint.
+    fn set_aside_free_rows(&mut self, reader: &RowReader<'_>, last: Option<&Key>) {
+        let pages = &reader.survey.pages;
+        let has_one_writer = pages.stated_count != Some(pages.count());
         let is_new = |key: &Key| {
             key.rowid()
                 .zip(last.and_then(Key::rowid))
                 .is_some_and(|(it, last)| it > 0 && OLD_ROWIDS.is_passed(it, last.max(0)))
         };
         for (key, row) in std::mem::take(&mut self.only_free) {
-            if is_new(&key) {
+            if !has_one_writer || is_new(&key) {
                 self.stale -= 1;
-                self.rejects.push(reject(reader, &key, &row, "it was deleted, or a second writer added it"));
+                let reason = "it was deleted, unless a second writer had it or a write of it was lost";
+                self.rejects.push(reject(reader, &key, &row, reason));
             }
         }
     }
@@ -127,18 +131,15 @@ pub fn choose(
     let highest = last_attached.map(|(_, last)| last).or(last_unfreed.clone());
     let judge = Judge { reader, table, mixes_moments: reader.survey.pins.mixes_moments(), disputed, in_gaps, highest };
     let mut chosen = groups.par_iter().map(|group| judge.group(group)).reduce(Chosen::default, Chosen::merge);
-    chosen.set_aside_newest_free_rows(reader, last_unfreed.as_ref());
+    chosen.set_aside_free_rows(reader, last_unfreed.as_ref());
     chosen
 }
 
 fn reject(reader: &RowReader<'_>, key: &Key, row: &SingleRow, reason: &str) -> Reject {
-    Reject {
-        page: row.page,
-        rowid: reader.rowid(key),
-        values: reader.values_of(row),
-        reason: reason.into(),
-        seen: true,
-    }
+    // As stored, without the defaults of columns that were added later.
+    let mut values = reader.values_of(row);
+    values.truncate(reader.stored_fields(row).unwrap_or(values.len()));
+    Reject { page: row.page, rowid: reader.rowid(key), values, reason: reason.into(), seen: true }
 }
 
 impl Judge<'_> {
