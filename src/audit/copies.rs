@@ -25,7 +25,8 @@ pub fn unexplained_twins(survey: &Survey) -> HashMap<PageNo, PageNo> {
     for (copy, original) in find_copies(pages, &alike, alike.iter().copied()).into_iter().chain(empty_copies(survey)) {
         let Some((a, b)) = owner(copy).zip(owner(original)).filter(|(a, b)| a.id != b.id) else { continue };
         let in_records = |page: &BtreePage<'_>| page.cells().map(|cell| cell.local_len).sum::<usize>();
-        let bytes = pages.with_btree(copy, |page| Some(in_records(page) + bytes_of_deleted_cells(page))).unwrap_or(0);
+        let bytes =
+            pages.with_btree(copy, |page| Some(in_records(page) + bytes_of_deleted_cells(survey, page))).unwrap_or(0);
         // Without a pointer to each, both may be one table's, and the other has merely taken the spare one.
         let is_cut_off = |page, tree: &Tree| pages.ownership(page).parent.is_none() && tree.root != Some(page);
         let is_wanted_by = |page, tree: &Tree| tree.gaps.iter().any(|gap| gap.target == Some(page));
@@ -46,7 +47,8 @@ pub fn unexplained_twins(survey: &Survey) -> HashMap<PageNo, PageNo> {
 /// Each empty root that repeats an earlier one, with what deleted rows have left there, and that one.
 fn empty_copies(survey: &Survey) -> Vec<(PageNo, PageNo)> {
     let empty = survey.trees.iter().filter(|tree| tree.is_whole() && tree.units.is_empty());
-    let checksum = |page: &BtreePage<'_>| (bytes_of_deleted_cells(page) > 0).then(|| crc32fast::hash(page.bytes));
+    let checksum =
+        |page: &BtreePage<'_>| (bytes_of_deleted_cells(survey, page) > 0).then(|| crc32fast::hash(page.bytes));
     let mut originals = HashMap::default();
     let with_original = |root: PageNo| {
         let original = *originals.entry(survey.pages.with_btree(root, checksum)?).or_insert(root);
@@ -56,7 +58,11 @@ fn empty_copies(survey: &Survey) -> Vec<(PageNo, PageNo)> {
 }
 
 /// The bytes other than zero that lie before a page's cells, if a spare pointer shows that they were cells too.
-fn bytes_of_deleted_cells(page: &BtreePage<'_>) -> usize {
+fn bytes_of_deleted_cells(survey: &Survey, page: &BtreePage<'_>) -> usize {
+    // With auto_vacuum, each new root pushes one page a place further on, and keeps that page's bytes.
+    if survey.pages.pager.geometry.pointer_maps {
+        return 0;
+    }
     let start = page.pointer_array().end;
     let unused = page.bytes.get(start..page.header.content_start).unwrap_or_default();
     let is_pointer = |bytes: &[u8; 2]| (start..page.bytes.len()).contains(&usize::from(u16::from_be_bytes(*bytes)));

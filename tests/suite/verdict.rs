@@ -120,6 +120,9 @@ fn empty_tables_with_the_same_unused_bytes_are_healthy() {
          CREATE TABLE b AS SELECT * FROM a; DELETE FROM a; DELETE FROM b",
         "CREATE TABLE old(body); INSERT INTO old VALUES (printf('%.20000c', 'x'));
          BEGIN; DELETE FROM old; CREATE TABLE a(name TEXT); CREATE TABLE b(size INT); CREATE TABLE c(part REAL); COMMIT",
+        "PRAGMA auto_vacuum = FULL; VACUUM; CREATE TABLE old(body);
+         WITH n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 9) INSERT INTO old SELECT printf('%.300c', 'x') FROM n;
+         CREATE TABLE a(name TEXT); CREATE TABLE b(size INT); CREATE TABLE c(part REAL); CREATE TABLE d(word TEXT)",
     ];
     for history in histories {
         let (report, _) = salvage(&zeroed(&build(&format!("PRAGMA secure_delete = OFF; {history}")), &[]), |_, _| {});
