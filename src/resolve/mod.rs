@@ -105,11 +105,12 @@ impl Resolved {
             findings.push(Finding::new(Code::Unsettled, message));
         }
         findings.merge(file_findings.clone());
-        // Damage to the layout or a journal changes what an odd value means too. A WAL's checksums confine its own.
-        let is_confined =
+        // Beside damage to the layout or a journal, an odd value may be damage too. A WAL is different, as its
+        // checksums show exactly what was hit.
+        let is_harmless =
             |it: &Finding| matches!(it.code, Code::WalHeaderDamaged | Code::WalFrameDamaged) && !it.is_loss();
         let is_news =
-            !pages.shows_damage && file_findings.iter().any(|it| it.severity >= Severity::Damage && !is_confined(it));
+            !pages.shows_damage && file_findings.iter().any(|it| it.severity >= Severity::Damage && !is_harmless(it));
         pages.shows_damage |= is_news;
         let rows = rows.filter(|_| !is_news);
         Self { survey, pages, findings, file_findings, rows }
