@@ -129,8 +129,12 @@ impl Placer<'_> {
             let places = self.best_places(numbering, pages, end);
             let is_suggested = Some(pages) == by_size && pages.abs() <= FEW_PAGES;
             if places.gain >= if is_suggested { MATCHES } else { SURPRISING } {
+                let last = present / size - pages - 1;
                 numbering.is_confirmed = true;
-                return self.shift_at(numbering, &places, pages, present / size - pages - 1);
+                // A like table's leaf can have the one key that speaks for the shift.
+                let behind = places.chosen - pages.min(0)..last + 1;
+                numbering.unsure.extend((places.gain < SURPRISING).then_some(behind));
+                return self.shift_at(numbering, &places, pages, last);
             } else if (is_suggested && pages < 0) || places.gain >= MATCHES {
                 // The last page can end with the bytes of the next, unless all suggests that only free pages are gone.
                 let lacks_page = places.first_best < end || self.pointers.lead_to(PageNo::from_index(end as usize));

@@ -55,8 +55,9 @@ impl<'a> OtherTables<'a> {
             _ if self.is_contested(unit) || self.is_in_clashing_piece(unit) => true,
             _ if self.may_end_as_another(unit) => true,
             Placement::Attached => {
-                self.has_doubtful_root
-                    || (self.audit.removed.doubts_roots && suits_another(self.survey, self.tree, unit))
+                let may_have_slid =
+                    self.audit.removed.doubts_roots || !self.survey.pages.pager.is_numbered_surely(unit.page);
+                self.has_doubtful_root || (may_have_slid && suits_another(self.survey, self.tree, unit))
             }
             Placement::Guessed => true,
             _ if self.survey.pins.is_overwritten => true,
