@@ -427,3 +427,47 @@ fn a_page_removed_from_inside_a_leaf_is_noticed_although_rows_were_deleted() {
     let image = zeroed(&truth, &[truth.layout.roots["t"]]).main.unwrap();
     assert!(assert_is_honest(&truth, &without(&image, leaf.end - 4, PAGE)) > 0);
 }
+
+#[test]
+fn a_like_tables_leaf_that_slid_under_the_last_pointer_gets_a_note() {
+    let fill = |rows| format!("{SERIES} INSERT INTO u SELECT 'another name ' || i FROM n WHERE i <= {rows};");
+    let truth = build(&format!(
+        "CREATE TABLE t(name TEXT); CREATE TABLE u(name TEXT); {}
+         INSERT INTO t VALUES (printf('%0900d', 1)), (printf('%0900d', 2)), (printf('%01900d', 3)); {}",
+        fill(150),
+        fill(100)
+    ));
+    let overflow = truth.layout.span(truth.layout.rows["t"][2].overflow[0]);
+    let image = zeroed(&truth, &[truth.layout.roots["u"]]).main.unwrap();
+    assert_eq!(assert_is_honest(&truth, &without(&image, overflow.start + 200, PAGE)), 1);
+}
+
+/// Tables whose leaves end at the same rowids. Those of `t` come last.
+fn equal_leaves(rows: usize) -> Truth {
+    build(&format!(
+        "CREATE TABLE t(name TEXT, more TEXT); CREATE TABLE u(name TEXT); CREATE INDEX i ON u(name);
+         {SERIES} INSERT INTO u SELECT printf('%c %090d', char(97 + i % 9), i) FROM n WHERE i <= 60;
+         {SERIES} INSERT INTO t SELECT printf('%090d', i), 1 FROM n WHERE i <= {rows}"
+    ))
+}
+
+#[test]
+fn one_key_does_not_prove_that_pages_were_removed_before_a_like_tables_leaf() {
+    let truth = equal_leaves(60);
+    let lost = [truth.layout.pages_of("i", PageKind::IndexLeaf), vec![truth.layout.roots["u"]]].concat();
+    let end = truth.layout.span(truth.layout.rows["t"][0].page).start;
+    assert_eq!(assert_is_honest(&truth, &zeroed(&truth, &lost).main.unwrap()[..end]), 60);
+}
+
+#[test]
+fn a_row_at_the_edge_of_a_hole_does_not_set_an_index_against_its_page() {
+    let truth = equal_leaves(15);
+    let (entries, leaf) = (truth.layout.pages_of("i", PageKind::IndexLeaf), truth.layout.rows["u"][25].page);
+    for kept in &entries {
+        let mut lost = [truth.layout.pages_of("t", PageKind::TableLeaf), vec![truth.layout.roots["u"]]].concat();
+        lost.extend(entries.iter().filter(|&page| page != kept));
+        let mut image = zeroed(&truth, &lost).main.unwrap();
+        image[truth.layout.span(leaf)][512..].fill(0);
+        assert_eq!(assert_is_honest(&truth, &image), 15);
+    }
+}

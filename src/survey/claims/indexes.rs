@@ -14,6 +14,8 @@ use crate::thresholds::{MOST_SAMPLES, SAMPLED_RECORDS};
 /// Each batch reads the indexes once, and takes memory for each of its cases.
 const MOST_BATCHES: usize = 16;
 const LEAST_CASES: usize = 1 << 16;
+/// A hole in a page can reach into a row at each of its ends, and change their values.
+const ROWS_AT_A_HOLE: usize = 2;
 
 /// Sets [`Evidence::Confirmed`] and [`Evidence::Refuted`] on every claim that an index or a table knows about.
 pub fn ask(survey: &Survey, cases: &mut [Case], lists: &mut ClaimLists) {
@@ -92,9 +94,10 @@ fn ask_indexes(survey: &Survey, table_id: ObjectId, cases: &[Case], claims: &[(u
         let unlisted = rows.iter().filter(|rows| !knows_every_row && survey.freelist.whole && hits(rows) == 0);
         let rowids = unlisted.flatten().filter_map(|&(rowid, _)| rowid).collect();
         let others = view.listed_rowids(&survey.pages, &index.units, &rowids);
-        for (answer, rows) in answer.iter_mut().zip(&rows) {
-            let (hits, has_other) =
-                (hits(rows), rows.iter().any(|(rowid, _)| rowid.is_some_and(|it| others.contains(&it))));
+        for ((answer, rows), &(at, _)) in answer.iter_mut().zip(&rows).zip(claims) {
+            let differing = rows.iter().filter(|(rowid, _)| rowid.is_some_and(|it| others.contains(&it))).count();
+            let is_damaged = survey.pages.damaged.contains_key(&cases[at].top);
+            let (hits, has_other) = (hits(rows), differing > if is_damaged { ROWS_AT_A_HOLE } else { 0 });
             let mostly = if knows_every_row { MOST_SAMPLES.is_passed(hits, rows.len()) } else { hits > 0 };
             answer.for_it += usize::from(mostly && view.repeats_a_column());
             answer.against |= hits == 0 && ((knows_every_row && !rows.is_empty()) || has_other);
