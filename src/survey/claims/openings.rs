@@ -167,7 +167,8 @@ impl Openings {
         let top = fragment.top;
         let pointer = self.pointer(top, tree.id);
         let wide_open = matches!(self.gaps.get(&tree.id).map(KeyRanges::as_slice), Some([only]) if only.is_open());
-        let span = (!wide_open && tree.is_ordered()).then(|| tree.page_span(&survey.pages, top)).flatten();
+        let has_bounds = tree.is_ordered() && (!wide_open || pointer.is_some());
+        let span = has_bounds.then(|| tree.page_span(&survey.pages, top)).flatten();
         let gap_of = |(first, last): &(Key, Key)| self.gap_around(tree.id, first, last);
         let gap = span.as_ref().and_then(|it| gap_of(it).or_else(|| gap_of(&tree.middle_span(&survey.pages, top)?)));
         let in_gap = wide_open || gap.is_some() || (span.is_none() && self.gaps.contains_key(&tree.id));
