@@ -266,7 +266,7 @@ impl Judge<'_> {
                 return None;
             }
             let is_vouched = match self.mixes_moments {
-                true => LISTED_ON_A_LIVE_PAGE.is_reached(listed, rows) && (is_confirmed(&it) || stands_alone),
+                true => LISTED_ON_A_LIVE_PAGE.is_reached(listed, rows) && is_confirmed(&it),
                 false => {
                     let is_seamless = matches!(trust, Trust::MayBeFreed { seamless: true, .. });
                     let fits_exactly = listed == rows && stands_alone && is_seamless;
