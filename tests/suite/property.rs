@@ -27,7 +27,8 @@ const BASIC: u64 = 1_000_000_000;
 /// Every seed that has broken a promise.
 const KNOWN_SEEDS: &str = include_str!("property_seeds.txt");
 
-/// Those of them that still do. They run like the others, and one that has come to hold must leave the list.
+/// Those of them that still do, each behind the name of its [`Failure`]. They run like the others, and the list must
+/// follow when one gets better or worse.
 const OPEN_SEEDS: &str = include_str!("property_open_seeds.txt");
 
 /// A case is noisy if more than this share of its untouched rows have a note.
@@ -68,6 +69,16 @@ enum Failure {
     /// Something in the report is wrong, but it does not say `complete`.
     UntrueReport,
     FalselyComplete,
+}
+
+fn open_seeds() -> BTreeMap<u64, Failure> {
+    let of_line = |line: &'static str| {
+        let (name, seeds) = line.split_once(' ').unwrap();
+        let all = [Failure::MissedRow, Failure::UntrueReport, Failure::FalselyComplete];
+        let failure = all.into_iter().find(|it| format!("{it:?}") == name).unwrap();
+        seeds.split_whitespace().map(move |seed| (seed.parse().unwrap(), failure))
+    };
+    OPEN_SEEDS.lines().flat_map(of_line).collect()
 }
 
 /// What came of salvaging one wreck.
@@ -221,13 +232,11 @@ fn combined_damage_keeps_the_promises() {
     let mut failures = BTreeMap::new();
     results.range(range).filter_map(|(_, (failure, _))| *failure).for_each(|it| *failures.entry(it).or_insert(0) += 1);
     eprintln!("of {} seeds in a row: {failures:?}", sample.len());
-    let failed: Vec<_> = results.iter().filter(|(_, (failure, _))| failure.is_some()).map(|(seed, _)| seed).collect();
-    eprintln!("{} of {} seeds fail", failed.len(), results.len());
-    let open: BTreeSet<u64> = OPEN_SEEDS.split_whitespace().map(|seed| seed.parse().unwrap()).collect();
-    let unexpected: Vec<_> = failed.iter().filter(|seed| !open.contains(seed)).collect();
-    assert!(unexpected.is_empty(), "seeds {unexpected:?} fail; run some with RESCUE_SEED_LIST");
-    let mended: Vec<_> =
-        open.iter().filter(|seed| results.get(seed).is_some_and(|(failure, _)| failure.is_none())).collect();
-    assert!(mended.is_empty(), "seeds {mended:?} now hold; take them out of property_open_seeds.txt");
+    let failed = results.values().filter(|(failure, _)| failure.is_some()).count();
+    eprintln!("{failed} of {} seeds fail", results.len());
+    let listed = open_seeds();
+    let changes = results.iter().map(|(seed, (failure, _))| (seed, listed.get(seed).copied(), *failure));
+    let changes: Vec<_> = changes.filter(|(_, listed, found)| listed != found).collect();
+    assert!(changes.is_empty(), "not as property_open_seeds.txt says (seed, listed, found): {changes:?}");
     assert!(excesses.is_empty(), "too many: {excesses:#?}");
 }
