@@ -460,14 +460,17 @@ fn one_key_does_not_prove_that_pages_were_removed_before_a_like_tables_leaf() {
 }
 
 #[test]
-fn a_row_at_the_edge_of_a_hole_does_not_set_an_index_against_its_page() {
+fn a_row_that_a_hole_has_spoilt_does_not_set_an_index_against_its_page() {
     let truth = equal_leaves(15);
-    let (entries, leaf) = (truth.layout.pages_of("i", PageKind::IndexLeaf), truth.layout.rows["u"][25].page);
-    for kept in &entries {
-        let mut lost = [truth.layout.pages_of("t", PageKind::TableLeaf), vec![truth.layout.roots["u"]]].concat();
-        lost.extend(entries.iter().filter(|&page| page != kept));
-        let mut image = zeroed(&truth, &lost).main.unwrap();
-        image[truth.layout.span(leaf)][512..].fill(0);
-        assert_eq!(assert_is_honest(&truth, &image), 15);
+    let (entries, row) = (truth.layout.pages_of("i", PageKind::IndexLeaf), &truth.layout.rows["u"][23]);
+    let (leaf, cell) = (truth.layout.span(row.page), &row.spans[0]);
+    for hole in [leaf.start + 512..leaf.end, cell.start + 20..cell.end - 20] {
+        for kept in &entries {
+            let mut lost = [truth.layout.pages_of("t", PageKind::TableLeaf), vec![truth.layout.roots["u"]]].concat();
+            lost.extend(entries.iter().filter(|&page| page != kept));
+            let mut image = zeroed(&truth, &lost).main.unwrap();
+            image[hole.clone()].fill(0);
+            assert_eq!(assert_is_honest(&truth, &image), 15);
+        }
     }
 }

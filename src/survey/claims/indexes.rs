@@ -97,7 +97,9 @@ fn ask_indexes(survey: &Survey, table_id: ObjectId, cases: &[Case], claims: &[(u
         for ((answer, rows), &(at, _)) in answer.iter_mut().zip(&rows).zip(claims) {
             let differing = rows.iter().filter(|(rowid, _)| rowid.is_some_and(|it| others.contains(&it))).count();
             let is_damaged = survey.pages.damaged.contains_key(&cases[at].top);
-            let (hits, has_other) = (hits(rows), differing > if is_damaged { ROWS_AT_A_HOLE } else { 0 });
+            // A hole that lies inside one row leaves the page sound.
+            let spoilt = if is_damaged { ROWS_AT_A_HOLE } else { usize::from(rows.len() > 1) };
+            let (hits, has_other) = (hits(rows), differing > spoilt);
             let mostly = if knows_every_row { MOST_SAMPLES.is_passed(hits, rows.len()) } else { hits > 0 };
             answer.for_it += usize::from(mostly && view.repeats_a_column());
             answer.against |= hits == 0 && ((knows_every_row && !rows.is_empty()) || has_other);
