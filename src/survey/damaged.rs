@@ -8,9 +8,13 @@ use std::cmp::Reverse;
 use foldhash::HashSet;
 use rayon::prelude::*;
 
+use super::shape::Shape;
 use super::{Fit, Gap, Key, Look, Pages, Survey, Tree, Use};
-use crate::btree::{BtreePage, Cell, Certainty, Field, FoundCells, PageKind, find_cells, header_offset, probe_cell};
-use crate::format::{PageNo, TreeKind, u16_at};
+use crate::btree::{
+    BtreePage, Cell, Certainty, Field, FoundCell, FoundCells, PageKind, find_cells, header_offset, parse_fields,
+    probe_cell,
+};
+use crate::format::{PageNo, TreeKind, limits, u16_at};
 use crate::pager::MapEntry;
 use crate::schema::ObjectId;
 use crate::thresholds::{CHILDREN_OF_AN_INTERIOR_PAGE, FIELDS_THAT_NOISE_LACKS, LIVE_CELL_WORTH, TELLING_BYTES};
@@ -47,7 +51,7 @@ pub fn read_unowned(survey: &Survey) -> Vec<(PageNo, FoundCells)> {
     let unread: Vec<_> = pages.all().filter(|&page| !kinds.is_empty() && is_unread(pages, page)).collect();
     let overflow = overflow_pages(pages, &unread);
     let read = |&page: &PageNo| {
-        let found = read_page(pages, page, &kinds, |_, _| true)?;
+        let found = without_strays(survey, page, read_page(pages, page, &kinds, |_, _| true)?);
         let bytes: usize = found.cells.iter().map(|it| it.cell.local_len).sum();
         let has_live = found.cells.iter().any(|it| it.certainty != Certainty::Loose);
         let in_a_row = found.cells.windows(2).filter(|pair| pair[0].cell.end == pair[1].cell.start).nth(1).is_some();
@@ -55,6 +59,29 @@ pub fn read_unowned(survey: &Survey) -> Vec<(PageNo, FoundCells)> {
         (bytes >= TELLING_BYTES && (has_live || in_a_row || ends_page)).then_some((page, found))
     };
     unread.par_iter().filter(|page| !overflow.contains(page)).filter_map(read).collect()
+}
+
+/// A page's unused space can hold lone cells from its time in another tree. With them, it would fit no table.
+fn without_strays(survey: &Survey, page: PageNo, mut found: FoundCells) -> FoundCells {
+    let edges: HashSet<_> = found.cells.iter().flat_map(|it| [(it.cell.start, true), (it.cell.end, false)]).collect();
+    let is_lone = |it: &FoundCell| {
+        it.certainty == Certainty::Loose
+            && !edges.contains(&(it.cell.start, false))
+            && !edges.contains(&(it.cell.end, true))
+    };
+    let Some(image) = survey.pages.pager.page(page).filter(|_| found.cells.iter().any(is_lone)) else { return found };
+    let fields = |it: &FoundCell| {
+        let mut fields = Vec::new();
+        parse_fields(it.cell.local(&image.bytes), it.cell.payload_len, &mut fields);
+        fields
+    };
+    let mut shape = Shape::new(found.kind.tree());
+    found.cells.iter().filter(|it| !is_lone(it)).for_each(|it| shape.add(&fields(it)));
+    let is_suited = |tree: &&Tree| shape.width() > 0 && tree.expected.fit_shape(&shape) >= Fit::Short;
+    let suited: Vec<_> = survey.trees.iter().filter(is_suited).take(limits::RIVALS).collect();
+    let is_unlike = |fields: Vec<Field>| suited.iter().all(|tree| tree.expected.fit_record(&fields) < Fit::Short);
+    found.cells.retain(|it| suited.is_empty() || !is_lone(it) || !is_unlike(fields(it)));
+    found
 }
 
 fn is_unread(pages: &Pages, page: PageNo) -> bool {

@@ -3,6 +3,7 @@
 use sqlite_rescue::{Code, Evidence, Report, TableStatus};
 use sqlite_rescue_testkit::{Ending, Files, PageKind, Script, Settings, Truth};
 
+use crate::file_builder::{Field, row};
 use crate::redundancy::{SERIES, ask, build, salvage, zeroed};
 
 pub const ROWS: &str = "SELECT rowid || ' ' || ifnull(name, 'NULL') FROM t ORDER BY rowid";
@@ -81,6 +82,18 @@ fn an_unowned_leaf_whose_first_bytes_are_gone_gives_its_rows() {
     let leaf = truth.layout.pages_of("t", PageKind::TableLeaf)[2];
     files.main.as_mut().unwrap()[truth.layout.span(leaf)][..4].fill(0);
     assert_eq!(ask(&salvage(&files, |_, _| {}).1, ROWS), ask(&truth.image, ROWS));
+}
+
+#[test]
+fn an_old_cell_in_the_unused_space_of_a_leaf_without_header_or_parent_does_not_cost_its_rows() {
+    let truth = build(&names(""));
+    let leaf = truth.layout.span(*truth.layout.pages_of("t", PageKind::TableLeaf).last().unwrap());
+    let mut image = zeroed(&truth, &[truth.layout.roots["t"]]).main.unwrap();
+    let old = row(7, &[Field::Int(1000), Field::Text("of a table with"), Field::Text("three columns")]);
+    image[leaf.start + 100..][..old.len()].copy_from_slice(&old);
+    image[leaf][..64].fill(0xee);
+    let (_, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
 }
 
 #[test]
