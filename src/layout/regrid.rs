@@ -6,7 +6,7 @@ use super::anchors::{Anchor, anchors_in, starts_with_later_page};
 use super::grid_fit::{PointerFit, coherence, next_links, pointer_fit, pointers_to_damaged};
 use super::pointers::Pointers;
 use super::runs::{Run, find_runs};
-use super::whole_pages::{Numbering, Placer};
+use super::whole_pages::{FEW_PAGES, Numbering, Placer};
 use super::{Look, Summary, placement, scan};
 use crate::btree::BtreePage;
 use crate::finding::Findings;
@@ -77,8 +77,11 @@ fn number_pages(pager: &Pager, summaries: &[Summary]) -> Option<Numbering> {
         anchors_in(file, geometry, 0..file.size())
     } else {
         let PointerFit { right, wrong, .. } = pointer_fit(pager, summaries);
-        let is_short = stated_size.is_some_and(|stated| stated > file.size() as i64);
-        if wrong <= right / RIGHT_PER_WRONG && !is_short && matches!(summaries.first()?.look, Look::Sound(_)) {
+        // A shift near the end has few pointers behind it, and only the file's length shows it.
+        let surplus = stated_size.map_or(0, |stated| file.size() as i64 - stated);
+        let is_a_little_long = (1..=FEW_PAGES * i64::from(geometry.page_size.get())).contains(&surplus);
+        let has_its_length = surplus >= 0 && !(is_a_little_long && summaries.last()?.look != Look::Zeroed);
+        if wrong <= right / RIGHT_PER_WRONG && has_its_length && matches!(summaries.first()?.look, Look::Sound(_)) {
             return None;
         }
         aligned_anchors(pager, summaries)

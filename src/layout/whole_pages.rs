@@ -18,7 +18,7 @@ const HOPELESS: i64 = 8 * MATCHES;
 /// A run starts at a page that votes for it, so the shift lies before that unless a few votes were chance.
 const SEARCHED_BEHIND: i64 = 64;
 /// A file that is short by more pages than this has nearly always lost its end.
-const FEW_PAGES: i64 = 8;
+pub const FEW_PAGES: i64 = 8;
 /// A page that is made of two. Only a torn write does that too, so it counts for more than one key does.
 const TWO_PAGES: i64 = MATCHES + 1;
 /// A page that is damaged in another way may hold the shift, or have been hit by something else.
