@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::open_page::Trust;
 use crate::audit::PageAudit;
-use crate::format::ByteSource;
+use crate::format::{ByteSource, PageNo};
 use crate::survey::{Pages, Placement, Survey, Tree, Unit};
 use crate::wal::JournalState;
 
@@ -60,6 +60,7 @@ impl<'a> Liveness<'a> {
         let has_parent = pages.ownership(unit.page).parent.is_some() || unit.cell().is_some();
         match unit.placement {
             _ if self.is_before_last_commit => true,
+            Placement::Attached if may_be_a_free_page_that_slid(self.survey, unit) => true,
             Placement::Attached if mixes_moments => pages.is_last_child(unit),
             Placement::Freed if mixes_moments => true,
             // A piece that lies among attached pages, and not beyond them, may have been freed whole.
@@ -70,6 +71,17 @@ impl<'a> Liveness<'a> {
             _ => self.shown_live.get(at) == Some(&false),
         }
     }
+}
+
+/// Whether the page in a leaf's place may be the free one that followed it, before that leaf was removed from the file.
+pub fn may_be_a_free_page_that_slid(survey: &Survey, unit: &Unit) -> bool {
+    let pages = &survey.pages;
+    let next = PageNo::from_index(unit.page.index() + 1);
+    let may_be_free = || {
+        let mut listed = survey.freelist.trunks.iter().flat_map(|found| &found.trunk.leaves);
+        listed.any(|&page| page == next) || (!survey.freelist.whole && pages.header.free_pages() > 0)
+    };
+    !pages.pager.is_numbered_surely(unit.page) && !pages.pager.grid.doubt(unit.page).is_empty() && may_be_free()
 }
 
 /// Whether a unit's first key follows the last of the unit before; `None` at either end of the tree.

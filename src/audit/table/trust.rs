@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::ages::Ages;
-use super::live_leaves::Liveness;
+use super::live_leaves::{Liveness, may_be_a_free_page_that_slid};
 use super::open_page::{OpenPage, Trust};
 use super::other_tables::OtherTables;
 use super::{DoubtfulKeys, TableRows, ranges};
@@ -75,7 +75,7 @@ pub fn doubtful_pages(
     tree.units.iter().enumerate().filter_map(|(at, unit)| Some((at, doubt(at, unit)?))).collect()
 }
 
-/// Where a pointer leads to what may be another table's page, the rows that were there may be lost.
+/// Where a pointer leads to what may be another table's page or a free one, the rows that were there may be lost.
 pub fn keys_of_replaced_pages(
     survey: &Survey,
     audit: &PageAudit,
@@ -83,7 +83,9 @@ pub fn keys_of_replaced_pages(
     open: &[OpenPage],
 ) -> Vec<DoubtfulKeys> {
     let empty_root = table.settled.root.filter(|root| survey.pages.summary(*root).cells == 0);
-    let replaced = open.iter().filter(|page| page.trust == Trust::MayBeAnothers).map(|page| page.unit);
+    let may_be_replaced =
+        |page: &&OpenPage| page.trust == Trust::MayBeAnothers || may_be_a_free_page_that_slid(survey, &page.unit);
+    let replaced = open.iter().filter(may_be_replaced).map(|page| page.unit);
     for page in replaced.clone().map(|unit| unit.page).chain(empty_root) {
         let Some(twin) = audit.twins.get(&page) else { continue };
         let message = format!("this leaf is the same as page {twin}, which is in another tree");
