@@ -65,7 +65,7 @@ fn is_close((a, b): (f64, f64)) -> bool {
     (a - b).abs() <= REAL_TOLERANCE * a.abs().max(b.abs())
 }
 
-/// What an application's own `lower` or `upper` seems to make of each letter beyond ASCII, apart from its case.
+/// What an application's own `lower` or `upper` seems to make of each character beyond ASCII, apart from its case.
 /// One that takes accents off treats a character alike everywhere, as changes to rows do not.
 #[derive(Default)]
 pub struct Substitutions {
@@ -91,8 +91,9 @@ impl Substitutions {
         let [entry, ours] =
             [entry, ours].map(|text| TextOrder::fold(&String::from_utf8_lossy(text)).collect::<Vec<_>>());
         let pairs = || ours.iter().copied().zip(entry.iter().copied());
-        let has_other_forms = |letter: char| letter.is_alphabetic() && !letter.is_ascii();
-        if entry.len() != ours.len() || pairs().any(|(from, to)| from != to && !has_other_forms(from)) {
+        // Such a function can make any sign plain, but turns only a letter into another that is not ASCII.
+        let is_other_form = |from: char, to: char| !from.is_ascii() && (from.is_alphabetic() || to.is_ascii());
+        if entry.len() != ours.len() || pairs().any(|(from, to)| from != to && !is_other_form(from, to)) {
             return CaseDifference::Other;
         }
         for (from, to) in pairs().filter(|(from, _)| !from.is_ascii()) {
@@ -138,6 +139,7 @@ mod tests {
         assert!(matches!(seen.add(&text("cafe"), &text("cafÉ")), CaseDifference::Substituted));
         assert!(matches!(seen.add(&text("cave"), &text("café")), CaseDifference::Other));
         assert!(matches!(seen.add(&text("é 🙂"), &text("é 🙏")), CaseDifference::Other));
+        assert!(matches!(seen.add(&text("it's"), &text("it’s")), CaseDifference::Substituted));
         assert!(seen.are_consistent());
         seen.add(&text("thé"), &text("thé"));
         assert!(!seen.are_consistent());
