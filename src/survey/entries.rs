@@ -14,7 +14,7 @@ use super::tree::Tree;
 use super::unit::Unit;
 use super::walk::sample_leaves;
 use crate::btree::{Cell, Datum, Field};
-use crate::format::{PageNo, Value};
+use crate::format::{Encoding, PageNo, Value};
 use crate::layout::Look;
 use crate::pager::leading_values;
 use crate::schema::{KeySource, ObjectId, Schema, Table};
@@ -231,6 +231,12 @@ impl Sample {
 
     pub fn value(&self, field: usize) -> Option<Value<'_>> {
         self.values.get(field).map(Value::borrowed)
+    }
+
+    /// Whether a text has zeros or noise in it.
+    pub fn shows_a_hole(&self, encoding: Encoding) -> bool {
+        let is_spoilt = |text: &[u8]| encoding.decode(text).contains(['\0', char::REPLACEMENT_CHARACTER]);
+        self.values.iter().any(|value| matches!(value, Value::Text(text) if is_spoilt(text)))
     }
 
     pub fn key(&self, tree: &Tree) -> Option<Key> {

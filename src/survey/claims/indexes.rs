@@ -8,14 +8,12 @@ use super::{Case, ClaimLists, Evidence};
 use crate::btree::PageKind;
 use crate::schema::ObjectId;
 use crate::survey::Survey;
-use crate::survey::entries::{IndexView, look_up, samples};
+use crate::survey::entries::{IndexView, Sample, look_up, samples};
 use crate::thresholds::{MOST_SAMPLES, SAMPLED_RECORDS};
 
 /// Each batch reads the indexes once, and takes memory for each of its cases.
 const MOST_BATCHES: usize = 16;
 const LEAST_CASES: usize = 1 << 16;
-/// A hole in a page can reach into a row at each of its ends, and change their values.
-const ROWS_AT_A_HOLE: usize = 2;
 
 /// Sets [`Evidence::Confirmed`] and [`Evidence::Refuted`] on every claim that an index or a table knows about.
 pub fn ask(survey: &Survey, cases: &mut [Case], lists: &mut ClaimLists) {
@@ -84,7 +82,9 @@ fn ask_indexes(survey: &Survey, table_id: ObjectId, cases: &[Case], claims: &[(u
         let Some(index) = survey.trees.get(view.id) else { continue };
         let rows = |&(at, _): &(usize, usize)| -> Vec<(Option<i64>, u64)> {
             let samples = samples(&survey.pages, cases[at].top, SAMPLED_RECORDS);
-            samples.iter().filter_map(|sample| Some((sample.rowid, sample.row_hash(&view, table)?))).collect()
+            // A row that a hole has spoilt differs from its own entry, so its rowid is not looked up.
+            let rowid = |sample: &Sample| sample.rowid.filter(|_| !sample.shows_a_hole(survey.schema.encoding()));
+            samples.iter().filter_map(|sample| Some((rowid(sample), sample.row_hash(&view, table)?))).collect()
         };
         let rows: Vec<_> = claims.par_iter().map(rows).collect();
         let listed = view.listed(&survey.pages, &index.units, &rows.iter().flatten().map(|&(_, hash)| hash).collect());
@@ -94,12 +94,9 @@ fn ask_indexes(survey: &Survey, table_id: ObjectId, cases: &[Case], claims: &[(u
         let unlisted = rows.iter().filter(|rows| !knows_every_row && survey.freelist.whole && hits(rows) == 0);
         let rowids = unlisted.flatten().filter_map(|&(rowid, _)| rowid).collect();
         let others = view.listed_rowids(&survey.pages, &index.units, &rowids);
-        for ((answer, rows), &(at, _)) in answer.iter_mut().zip(&rows).zip(claims) {
-            let differing = rows.iter().filter(|(rowid, _)| rowid.is_some_and(|it| others.contains(&it))).count();
-            let is_damaged = survey.pages.damaged.contains_key(&cases[at].top);
-            // A hole that lies inside one row leaves the page sound.
-            let spoilt = if is_damaged { ROWS_AT_A_HOLE } else { usize::from(rows.len() > 1) };
-            let (hits, has_other) = (hits(rows), differing > spoilt);
+        for (answer, rows) in answer.iter_mut().zip(&rows) {
+            let (hits, has_other) =
+                (hits(rows), rows.iter().any(|(rowid, _)| rowid.is_some_and(|it| others.contains(&it))));
             let mostly = if knows_every_row { MOST_SAMPLES.is_passed(hits, rows.len()) } else { hits > 0 };
             answer.for_it += usize::from(mostly && view.repeats_a_column());
             answer.against |= hits == 0 && ((knows_every_row && !rows.is_empty()) || has_other);
