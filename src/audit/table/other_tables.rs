@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use crate::audit::PageAudit;
 use crate::format::PageNo;
-use crate::survey::{Fragment, KeyRanges, Placement, Survey, Tree, Unit};
+use crate::survey::{Bounds, Fragment, KeyRanges, Placement, Survey, Tree, Unit};
 use crate::thresholds::MOST_EXAMINED;
 
 pub struct OtherTables<'a> {
@@ -55,9 +55,9 @@ impl<'a> OtherTables<'a> {
             _ if self.is_contested(unit) || self.is_in_clashing_piece(unit) => true,
             _ if self.may_end_as_another(unit) => true,
             Placement::Attached => {
-                let may_have_slid =
-                    self.audit.removed.doubts_roots || !self.survey.pages.pager.is_numbered_surely(unit.page);
-                self.has_doubtful_root || (may_have_slid && suits_another(self.survey, self.tree, unit))
+                self.has_doubtful_root
+                    || (self.audit.removed.doubts_roots && suits_another(self.survey, self.tree, unit))
+                    || self.may_have_slid_from_another(unit)
             }
             Placement::Guessed => true,
             _ if self.survey.pins.is_overwritten => true,
@@ -93,6 +93,17 @@ impl<'a> OtherTables<'a> {
             let fit = |tree: &Tree| tree.expected.fit_shape(&fragment.shape);
             tables_beside(self.survey, self.tree).any(|other| fit(other) > fit(self.tree))
         })
+    }
+
+    /// Whether its number is in doubt, and a table that it suits lacks a page with its keys.
+    fn may_have_slid_from_another(&self, unit: &Unit) -> bool {
+        let pages = &self.survey.pages;
+        let lacks_it = |other: &Tree| {
+            let span = other.page_span(pages, unit.page).filter(|_| other.is_ordered());
+            let has_room = |keys: &Bounds| span.as_ref().is_none_or(|(a, b)| keys.contains(a) && keys.contains(b));
+            other.gaps.iter().any(|gap| has_room(&gap.bounds)) && other.suits(pages, unit.page)
+        };
+        !pages.pager.is_numbered_surely(unit.page) && tables_beside(self.survey, self.tree).any(lacks_it)
     }
 
     /// Whether the gap that it was taken for has since been closed by its own page.
