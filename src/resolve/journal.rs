@@ -60,7 +60,10 @@ pub fn by_its_fit(
     };
     // One transaction can replace every table. It then counts itself in page 1, and keeps the file's settings.
     let [before, after] = [this, other].map(|it| it.survey.catalog.settings.geometry);
-    let is_next = commits_since(main, journal) == Some(1) && before == after;
+    // It leaves no page in use past both the old size and the new, unless auto-vacuum has yet to cut the file.
+    let has_other_pages =
+        !after.pointer_maps && other.pages.has_outgrown_header && journal.original_pages < Some(main.page_count());
+    let is_next = commits_since(main, journal) == Some(1) && before == after && !has_other_pages;
     let is_its_own = (is_next || this.has_rows_in_main()) && attempts.flaws(this) == 0;
     Ok(if replay.journal && !is_its_own && this.shares_no_table_with(attempts.get_unaided(other_way)?) {
         (other_way, Some(Objection::NO_TABLE_IN_COMMON))
