@@ -108,7 +108,12 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     let all_found = !is_cut && unreadable.is_empty() && !has_leftovers;
     let knows_free_pages = survey.freelist.whole
         || (all_found && survey.freelist.adds_up(&pages.header) && !free_pages::may_hide_a_trunk(survey));
-    let all_explained = all_found && twins.is_empty() && survey.trees.iter().all(|tree| is_fully_read(survey, tree));
+    // No page of the header's moment lies past its count.
+    let has_outgrown_header = pages.stated_count.is_some_and(|stated| stated < last_page);
+    let all_explained = all_found
+        && twins.is_empty()
+        && !has_outgrown_header
+        && survey.trees.iter().all(|tree| is_fully_read(survey, tree));
 
     let is_dropped = |page| pages.usage(page) == Use::Stale && !pages.ownership(page).listed_free;
     let has_dropped_entries = pages.all().any(|page| is_dropped(page) && !pages.summary(page).has_rowids());
@@ -181,7 +186,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
             + usize::from(survey.pins.mixes_moments()),
         misfits,
         removed,
-        has_outgrown_header: pages.stated_count.is_some_and(|stated| stated < last_page),
+        has_outgrown_header,
         has_stray_pages,
         has_cut_off_pages: (survey.trees.iter().filter(|tree| !tree.is_whole()))
             .any(|tree| tree.units.iter().any(|unit| unit.placement != Placement::Attached)),

@@ -189,3 +189,14 @@ fn a_leaf_that_was_freed_during_a_slow_copy_gets_a_note_although_an_old_pointer_
         AND rowid NOT IN (SELECT row_id FROM salvage_notes WHERE row_id NOT NULL)";
     assert_eq!(ask(&output, unnoted), [""; 0]);
 }
+
+#[test]
+fn cut_off_leaves_past_the_headers_count_prove_no_table_complete() {
+    let recent = format!("{SERIES} INSERT INTO t SELECT 'a new name ' || i FROM n");
+    let truth = with_history("", &recent, Ending::Closed);
+    let mut image = [&truth.older[..1024], &truth.image[1024..]].concat();
+    image[truth.layout.span(truth.layout.roots["t"])].fill(0);
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
+    assert!(!report.complete);
+}

@@ -154,3 +154,18 @@ fn a_file_without_its_start_gives_no_row_to_a_like_table_without_a_note() {
         assert!(cut > PAGE || ask(&output, "SELECT count(*) || '' FROM a WHERE name LIKE 'a%'") == ["399"]);
     }
 }
+
+#[test]
+fn a_page_inserted_before_the_last_few_gives_no_table_a_like_tables_leaf() {
+    let truth = build(&format!(
+        "CREATE TABLE a(name TEXT); CREATE TABLE u(name TEXT);
+         {SERIES} INSERT INTO a SELECT printf('%0200d', i) FROM n;
+         {SERIES} INSERT INTO u SELECT 'another name ' || i FROM n WHERE i <= 60;
+         CREATE TABLE t(name TEXT); INSERT INTO t VALUES ('its only row')"
+    ));
+    let (before, behind) = truth.image.split_at(truth.image.len() - 2 * PAGE);
+    let (_, output) = salvage(&Files::single(&[before, &[0xee; PAGE], behind].concat()), |_, _| {});
+    for query in ["SELECT name FROM t", "SELECT name FROM u"] {
+        assert_eq!(ask(&output, query), ask(&truth.image, query));
+    }
+}

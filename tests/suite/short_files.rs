@@ -1,10 +1,10 @@
 //! A file that is too short has lost its end, or bytes from anywhere before. Neither passes for the other in silence.
 
 use sqlite_rescue::{Code, Report};
-use sqlite_rescue_testkit::{Files, PageKind, Truth};
+use sqlite_rescue_testkit::{Ending, Files, PageKind, Truth};
 
 use crate::redundancy::{SERIES, build, salvage, zeroed};
-use crate::verdict::{assert_loss_is_named, has, names};
+use crate::verdict::{assert_loss_is_named, has, names, with_history};
 
 const PAGE: usize = 1024;
 
@@ -473,4 +473,11 @@ fn a_row_that_a_hole_has_spoilt_does_not_set_an_index_against_its_page() {
             assert_eq!(assert_is_honest(&truth, &image), 15);
         }
     }
+}
+
+#[test]
+fn a_freed_leaf_that_slid_into_the_place_of_the_last_gets_a_note() {
+    let truth = with_history("DELETE FROM t WHERE rowid > 240", "DELETE FROM t WHERE rowid > 120", Ending::Closed);
+    let last = truth.layout.span(*truth.layout.pages_of("t", PageKind::TableLeaf).last().unwrap());
+    assert!(assert_is_honest(&truth, &without(&truth.image, last.start, PAGE)) > 0);
 }

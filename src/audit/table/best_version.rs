@@ -52,7 +52,7 @@ impl Version {
     fn rank(&self, survey: &Survey) -> impl Ord + use<> {
         let (pages, mixes_moments) = (&survey.pages, survey.pins.mixes_moments());
         let Self { candidate, unit, .. } = self;
-        let is_sure = mixes_moments || (self.is_sure && candidate.is_listed != Some(false));
+        let is_trusted = mixes_moments || (self.is_sure && candidate.is_listed != Some(false));
         let is_whole = candidate.row.unknown.is_empty();
         let is_listed = candidate.is_listed == Some(true);
         let place = Some(Reverse((unit.placement, candidate.certainty))).filter(|_| !mixes_moments);
@@ -63,6 +63,6 @@ impl Version {
         // But a checkpoint writes from the start too, and one that was cut off leaves a header that counts more pages.
         let has_newer_start = mixes_moments && pages.stated_count > Some(pages.count());
         let newness = (has_newer_start.then_some((is_attached, Reverse(unit.page))), unit.page);
-        (!self.is_outdated, is_sure, is_whole, is_listed, place, is_in_use, is_own, newness)
+        (!self.is_outdated, is_trusted, is_whole, is_listed, place, is_in_use, is_own, newness)
     }
 }

@@ -61,7 +61,7 @@ impl Chosen {
     }
 
     /// Two writers give out the same rowids, so a page that one has freed may hold the other's newest rows. It may hold
-    /// older ones that the other still had, unless the file's length shows a slow copy or half a checkpoint.
+    /// older ones that the other still had, but only in a file of the length that its header gives.
     fn set_aside_free_rows(&mut self, reader: &RowReader<'_>, last: Option<&Key>) {
         let pages = &reader.survey.pages;
         let has_one_writer = pages.stated_count != Some(pages.count());

@@ -197,8 +197,8 @@ impl Openings {
         // The map may be of another moment too, so it cannot keep records from a table that they fit better.
         let is_best_fit = || {
             let mut suited = self.suited.get(&fragment.shape).into_iter().flatten();
-            let fit = fragment.fit(&survey.pages, tree);
-            fit != Fit::No && !suited.any(|&(other, theirs)| theirs > fit && survey.holds_data(other))
+            let own = fragment.fit(&survey.pages, tree);
+            own != Fit::No && !suited.any(|&(other, theirs)| theirs > own && survey.holds_data(other))
         };
         claim.set(Evidence::PointerMap, mapped == Some(tree.id) && (!self.anywhere || is_best_fit()));
         let summary = survey.pages.summary(top);
