@@ -5,6 +5,7 @@
 
 use super::JudgedGap;
 use crate::format::PageNo;
+use crate::pager::{MapEntry, looks_like_pointer_map};
 use crate::survey::{Look, Pages, Survey, Tree, Use};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,10 +20,12 @@ pub struct Misfits {
     pub indexes: bool,
     /// A row's overflow chain runs into a page that has another use.
     chains: bool,
+    /// It is legible, and disagrees with the trees or has pages in use that the file lacks.
+    pointer_map: bool,
 }
 
 impl Misfits {
-    pub(super) fn find<'a>(survey: &Survey, gaps: impl Fn(&Tree) -> &'a [JudgedGap]) -> Self {
+    pub(super) fn find<'a>(survey: &Survey, gaps: impl Fn(&Tree) -> &'a [JudgedGap], wrong_maps: &[PageNo]) -> Self {
         let has_misplaced_page = |tree: &Tree| gaps(tree).iter().any(|gap| gap.suggests_other_moment(survey));
         Self {
             header: has_pages_past_the_end(survey) || counts_needless_pages(survey),
@@ -30,6 +33,7 @@ impl Misfits {
             tables: survey.all_trees().filter(|tree| tree.is_table).any(has_misplaced_page),
             indexes: survey.trees.iter().filter(|tree| !tree.is_table).any(has_misplaced_page),
             chains: has_chain_into_used_page(survey),
+            pointer_map: has_outdated_pointer_map(survey, wrong_maps),
         }
     }
 
@@ -41,6 +45,7 @@ impl Misfits {
             (self.tables, "a table"),
             (self.indexes, "an index"),
             (self.chains, "an overflow chain"),
+            (self.pointer_map, "a pointer map"),
         ];
         let parts: Vec<_> = parts.into_iter().filter_map(|(is_misfit, part)| is_misfit.then_some(part)).collect();
         let (last, others) = parts.split_last().filter(|(_, others)| !others.is_empty())?;
@@ -66,6 +71,19 @@ fn counts_needless_pages(survey: &Survey) -> bool {
         || survey.freelist.trunks.iter().flat_map(|it| &it.trunk.leaves).any(|it| it.get() > pages.count());
     let are_all_read = survey.all_trees().all(Tree::is_whole) && pages.chains.is_empty();
     is_short && are_all_read && survey.freelist.whole && !lists_absent()
+}
+
+fn has_outdated_pointer_map(survey: &Survey, wrong_maps: &[PageNo]) -> bool {
+    let (pages, pager) = (&survey.pages, &survey.pages.pager);
+    let is_legible = |&map: &PageNo| {
+        pager.page(map).is_some_and(|image| looks_like_pointer_map(&image.bytes[..pager.geometry.usable()]))
+    };
+    let is_in_use = |page| pager.map_entry(page).is_some_and(|entry| entry != MapEntry::Free);
+    let are_all_read = survey.all_trees().all(Tree::is_whole);
+    // A map keeps the entries of pages that were cut off long ago, so they must reach as far as the header's count.
+    let has_absent_pages =
+        pages.stated_count.and_then(PageNo::new).is_some_and(|last| last.get() > pages.count() && is_in_use(last));
+    are_all_read && (wrong_maps.iter().any(is_legible) || has_absent_pages)
 }
 
 fn has_forgotten_page(survey: &Survey) -> bool {

@@ -16,7 +16,7 @@ use crate::thresholds::{COMPARED_RECORDS, MOST_EXAMINED};
 
 /// A live page for which the pointers have no place.
 pub fn page_of_another_moment(survey: &Survey) -> Option<PageNo> {
-    [overlap, unexplained_orphan, reused_free_page, outgrown_pointer, used_and_free, given_out_twice]
+    [overlap, unexplained_orphan, reused_free_page, outgrown_pointer, used_and_free, given_out_twice, leaf_for_a_trunk]
         .into_iter()
         .find_map(|sign| sign(survey))
 }
@@ -149,6 +149,16 @@ fn used_and_free(survey: &Survey) -> Option<PageNo> {
     let is_unowned =
         |page| !pages.ownership(page).listed_free && matches!(pages.usage(page), Use::Unowned | Use::Stale);
     used.next().copied().filter(|_| used.next().is_some() || !pages.all().any(is_unowned))
+}
+
+/// A b-tree page of its own in the place of the first trunk. Had the header's pointer been changed, the trunk would be
+/// found elsewhere.
+fn leaf_for_a_trunk(survey: &Survey) -> Option<PageNo> {
+    let (pages, header) = (&survey.pages, &survey.pages.header);
+    let is_counted = header.has_sound_settings() && (1..pages.count()).contains(&header.free_pages());
+    let is_spare = |page: &PageNo| pages.usage(*page) == Use::Stale && !survey.weighings.copies.contains_key(page);
+    let has_no_trunk = is_counted && survey.freelist.trunks.is_empty() && pages.stated_count == Some(pages.count());
+    PageNo::new(header.first_trunk()).filter(|page| has_no_trunk && pages.summary(*page).cells > 0 && is_spare(page))
 }
 
 /// A page to which one table points, with records that fit only another, which has some of their keys.

@@ -147,7 +147,8 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
         unowned(&unreadable, "that no tree can read").map(|it| it.loss_if(has_lost_a_table)),
         unowned(&outdated, "of outdated or derived records"),
     ];
-    let misfits = Misfits::find(survey, |tree| gaps.get(&tree.id).map_or(&[], Vec::as_slice));
+    let wrong_maps = wrong_pointer_maps(pages);
+    let misfits = Misfits::find(survey, |tree| gaps.get(&tree.id).map_or(&[], Vec::as_slice), &wrong_maps);
     let (conflicts, open_gaps) = open_conflicts(survey, &gaps);
     let first_conflict = conflicts.iter().min().copied();
     let conflict = first_conflict.filter(|_| GAPS_IN_CONFLICT.is_reached(conflicts.len(), open_gaps));
@@ -164,13 +165,15 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
         findings.extend(tree_findings(survey, tree, gaps.get(&tree.id).map_or(&[], Vec::as_slice)));
     }
     let wrong_map = || Finding::new(Code::PointerMapDamaged, "this pointer map disagrees with the trees");
-    findings.extend(wrong_pointer_maps(pages).into_iter().map(|page| at_page(wrong_map(), page)));
+    findings.extend(wrong_maps.into_iter().map(|page| at_page(wrong_map(), page)));
 
+    // Half a checkpoint leaves a file short as well, and a cut alone misleads no pointer.
+    let is_one_of_several = misfits.if_several().is_some() || (is_cut && pages.pager.grid.is_regular());
     let removed = RemovedPages::find(survey, is_cut, &gaps);
     let newer_from = moments::start_of_newer_pages(survey, gaps.values().flatten());
 
     PageAudit {
-        pins: pins(survey, first_conflict.filter(|_| misfits.if_several().is_some())),
+        pins: pins(survey, first_conflict.filter(|_| is_one_of_several)),
         newer_from,
         freed_since: moments::freed_since(survey, newer_from),
         spare_pieces: moments::spare_index_pieces(survey, newer_from),

@@ -89,3 +89,43 @@ fn rows_that_only_a_free_page_has_are_set_aside_as_they_were_stored() {
     let set_aside = "SELECT DISTINCT nfield || ' ' || (c0 = id) FROM lost_and_found WHERE id BETWEEN 10 AND 40";
     assert_eq!(ask(&output, set_aside), ["2 1"]);
 }
+
+/// Two small tables, of which each gets a write.
+fn two_writes(vacuum: Vacuum) -> Truth {
+    let past = "CREATE TABLE u(name TEXT); CREATE TABLE t(name TEXT); INSERT INTO u VALUES ('old')";
+    history(past.to_owned(), format!("UPDATE u SET name = 'new'; {}", fill("t", 30, 200)), vacuum)
+}
+
+#[test]
+fn a_pointer_map_bears_out_a_header_of_another_moment_than_the_tables() {
+    let truth = two_writes(Vacuum::Incremental);
+    let slow_copy = Files::single(&[&truth.older[..3 * PAGE], &truth.image[3 * PAGE..]].concat());
+    for files in [written_up_to(&truth, 3), slow_copy] {
+        let (report, _) = salvage(&files, |_, _| {});
+        assert!(has(&report, Code::MixedAges) && !report.complete);
+    }
+}
+
+#[test]
+fn an_old_leaf_in_the_place_of_the_only_trunk_is_a_sign_of_two_moments() {
+    let past = names("CREATE TABLE u(name TEXT); INSERT INTO u VALUES ('old')");
+    let truth = history(past, "DELETE FROM t; UPDATE u SET name = 'new'".to_owned(), Vacuum::None);
+    let (report, _) = salvage(&written_up_to(&truth, 2), |_, _| {});
+    assert!(has(&report, Code::MixedAges) && !report.complete);
+}
+
+#[test]
+fn the_old_leaves_of_a_like_table_with_the_same_keys_pass_for_no_others() {
+    let fill = |table: &str, rows| fill(table, rows, 100).replace("'x'", &format!("'{table}'"));
+    let past = ["CREATE TABLE t(name TEXT); CREATE TABLE u(name TEXT);", &fill("t", 3), &fill("u", 100)];
+    for rows in [60, 200] {
+        let recent = ["UPDATE u SET name = name || printf('%020d', 0);", &fill("t", rows), &fill("u", 20)];
+        let truth = history(past.concat(), recent.concat(), Vacuum::None);
+        for pages in [3, 8, 13] {
+            let (_, output) = salvage(&written_up_to(&truth, pages), |_, _| {});
+            let unnoted = "SELECT name FROM t WHERE name LIKE 'u%'
+                AND rowid NOT IN (SELECT row_id FROM salvage_notes WHERE table_name = 't')";
+            assert_eq!(ask(&output, unnoted), [""; 0], "{rows} rows, {pages} pages");
+        }
+    }
+}

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use crate::audit::PageAudit;
 use crate::format::PageNo;
-use crate::survey::{Bounds, Fragment, KeyRanges, Placement, Survey, Tree, Unit};
+use crate::survey::{Bounds, Fragment, Gap, KeyRanges, Look, Placement, Survey, Tree, Unit};
 use crate::thresholds::MOST_EXAMINED;
 
 pub struct OtherTables<'a> {
@@ -58,6 +58,7 @@ impl<'a> OtherTables<'a> {
                 self.has_doubtful_root
                     || (self.audit.removed.doubts_roots && suits_another(self.survey, self.tree, unit))
                     || self.may_have_slid_from_another(unit)
+                    || self.may_be_anothers_old_leaf(unit)
             }
             Placement::Guessed => true,
             _ if self.survey.pins.is_overwritten => true,
@@ -104,6 +105,20 @@ impl<'a> OtherTables<'a> {
             other.gaps.iter().any(|gap| has_room(&gap.bounds)) && other.suits(pages, unit.page)
         };
         !pages.pager.is_numbered_surely(unit.page) && tables_beside(self.survey, self.tree).any(lacks_it)
+    }
+
+    /// Whether it lies behind removed pages, among them a like table's leaf with some of its keys, in a file that is
+    /// short even so. Half a checkpoint looks the same, if that table's old leaves end at the same keys as this one's.
+    fn may_be_anothers_old_leaf(&self, unit: &Unit) -> bool {
+        let pages = &self.survey.pages;
+        let is_behind = pages.pager.grid.first_large_shift().is_some_and(|shift| shift <= unit.page);
+        let span = self.tree.span(pages, unit).filter(|_| is_behind && pages.stated_count > Some(pages.count()));
+        span.is_some_and(|(first, last)| {
+            let is_removed = |page: PageNo| page < unit.page && pages.summary(page).look == Look::Missing;
+            let has_its_keys = |gap: &Gap| gap.target.is_some_and(is_removed) && gap.bounds.overlaps(&first, &last);
+            let mut others = tables_beside(self.survey, self.tree);
+            others.any(|other| other.gaps.iter().any(has_its_keys) && other.suits(pages, unit.page))
+        })
     }
 
     /// Whether the gap that it was taken for has since been closed by its own page.
