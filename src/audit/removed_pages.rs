@@ -101,6 +101,9 @@ fn behind_leaves(survey: &Survey) -> HashSet<PageNo> {
     let pages = &survey.pages;
     let tables = survey.trees.iter().filter(|tree| tree.is_table && pages.pager.grid.first_large_shift().is_some());
     let named = tables.flat_map(|tree| &tree.gaps).filter_map(|gap| gap.target);
-    let removed = named.filter(|&page| page.get() < pages.count() && pages.summary(page).look == Look::Missing);
-    removed.map(|page| PageNo::from_index(page.index() + 1)).collect()
+    let next = |page: PageNo| PageNo::from_index(page.index() + 1);
+    let is_removed = |&page: &PageNo| {
+        pages.summary(page).look == Look::Missing || pages.pager.grid.first_large_shift() == Some(next(page))
+    };
+    named.filter(|page| page.get() < pages.count()).filter(is_removed).map(next).collect()
 }

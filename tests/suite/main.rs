@@ -12,6 +12,7 @@ mod damage;
 mod definitions;
 mod diagnosis;
 mod dump;
+mod equal_rows;
 mod extensions;
 mod faults;
 mod file_builder;

@@ -8,12 +8,12 @@ use crate::verdict::{assert_loss_is_named, has, names, with_history};
 
 const PAGE: usize = 1024;
 
-fn without(image: &[u8], at: usize, len: usize) -> Vec<u8> {
+pub fn without(image: &[u8], at: usize, len: usize) -> Vec<u8> {
     [&image[..at], &image[at + len..]].concat()
 }
 
 /// Returns how many rows of `t` are not back as they were.
-fn assert_is_honest(truth: &Truth, image: &[u8]) -> usize {
+pub fn assert_is_honest(truth: &Truth, image: &[u8]) -> usize {
     let (report, output) = salvage(&Files::single(image), |_, _| {});
     assert_loss_is_named(truth, &report, &output)
 }
@@ -207,7 +207,7 @@ fn a_pointer_map_gives_no_rows_away_in_silence_behind_a_removed_root() {
 }
 
 /// Cuts the file at every `step` bytes, and takes `len` bytes out of it at `at`.
-fn assert_is_honest_wherever_cut(truth: &Truth, image: &[u8], (at, len): (usize, usize), step: usize) {
+pub fn assert_is_honest_wherever_cut(truth: &Truth, image: &[u8], (at, len): (usize, usize), step: usize) {
     for end in (at + len + PAGE / 2..image.len()).step_by(step) {
         assert_is_honest(truth, &without(&image[..end], at, len));
     }
@@ -440,39 +440,6 @@ fn a_like_tables_leaf_that_slid_under_the_last_pointer_gets_a_note() {
     let overflow = truth.layout.span(truth.layout.rows["t"][2].overflow[0]);
     let image = zeroed(&truth, &[truth.layout.roots["u"]]).main.unwrap();
     assert_eq!(assert_is_honest(&truth, &without(&image, overflow.start + 200, PAGE)), 1);
-}
-
-/// Tables whose leaves end at the same rowids. Those of `t` come last.
-fn equal_leaves(rows: usize) -> Truth {
-    build(&format!(
-        "CREATE TABLE t(name TEXT, more TEXT); CREATE TABLE u(name TEXT); CREATE INDEX i ON u(name);
-         {SERIES} INSERT INTO u SELECT printf('%c %090d', char(97 + i % 9), i) FROM n WHERE i <= 60;
-         {SERIES} INSERT INTO t SELECT printf('%090d', i), 1 FROM n WHERE i <= {rows}"
-    ))
-}
-
-#[test]
-fn one_key_does_not_prove_that_pages_were_removed_before_a_like_tables_leaf() {
-    let truth = equal_leaves(60);
-    let lost = [truth.layout.pages_of("i", PageKind::IndexLeaf), vec![truth.layout.roots["u"]]].concat();
-    let end = truth.layout.span(truth.layout.rows["t"][0].page).start;
-    assert_eq!(assert_is_honest(&truth, &zeroed(&truth, &lost).main.unwrap()[..end]), 60);
-}
-
-#[test]
-fn a_row_that_a_hole_has_spoilt_does_not_set_an_index_against_its_page() {
-    let truth = equal_leaves(15);
-    let (entries, row) = (truth.layout.pages_of("i", PageKind::IndexLeaf), &truth.layout.rows["u"][23]);
-    let (leaf, cell) = (truth.layout.span(row.page), &row.spans[0]);
-    for hole in [leaf.start + 512..leaf.end, cell.start + 20..cell.end - 20] {
-        for kept in &entries {
-            let mut lost = [truth.layout.pages_of("t", PageKind::TableLeaf), vec![truth.layout.roots["u"]]].concat();
-            lost.extend(entries.iter().filter(|&page| page != kept));
-            let mut image = zeroed(&truth, &lost).main.unwrap();
-            image[hole.clone()].fill(0);
-            assert_eq!(assert_is_honest(&truth, &image), 15);
-        }
-    }
 }
 
 #[test]

@@ -42,6 +42,8 @@ impl Openings {
         let (pages, mut openings) = (&survey.pages, Self { anywhere: survey.pins.mixes_moments(), ..Self::default() });
         let is_dead = |page: &PageNo| page.get() <= pages.horizon() && pages.summary(*page).sound_kind().is_none();
         let dead_leaf = |gap: &Gap| gap.target.filter(|page| gap.was_leaf && !gap.may_be_garbled && is_dead(page));
+        let repeated: HashSet<_> =
+            survey.weighings.copies.iter().flat_map(|(&copy, &original)| [copy, original]).collect();
         for tree in survey.trees.iter().filter(|tree| !tree.is_whole() && !survey.pins.barred.contains(&tree.id)) {
             // Where a leaf itself is destroyed, another leaf with its keys can only be an outdated one that was freed.
             let is_open =
@@ -54,7 +56,7 @@ impl Openings {
             let is_written_over = |gap: &Gap| {
                 // Of two identical pages, the one that fits its pointer was copied from, not written over.
                 let is_misfit = |page| gap.out_of_order || !tree.suits(pages, page);
-                let copy = gap.target.filter(|page| survey.weighings.copies.contains_key(page));
+                let copy = gap.target.filter(|page| repeated.contains(page));
                 gap.was_leaf && !gap.may_be_garbled && copy.is_some_and(is_misfit)
             };
             let was_only_leaf = |gap: &Gap| {
