@@ -64,7 +64,7 @@ fn looks_like_overflow(pages: &Pages, page: PageNo) -> bool {
     pages.summary(page).look == Look::Other && pages.summary(page).link <= pages.count()
 }
 
-fn counts_needless_pages(survey: &Survey) -> bool {
+pub(super) fn counts_needless_pages(survey: &Survey) -> bool {
     let pages = &survey.pages;
     let is_short = pages.stated_count.is_some_and(|stated| stated > pages.count());
     let lists_absent =

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::misfits::Misfits;
+use super::misfits::{Misfits, counts_needless_pages};
 use super::removed_pages::RemovedPages;
 use super::rivals::Rivals;
 use super::{JudgedGap, checks, copies, free_pages, moments, rivalled_leaves, roots};
@@ -38,6 +38,8 @@ pub struct PageAudit {
     pub removed: RemovedPages,
     /// Pages are in use past the end that the header gives.
     pub has_outgrown_header: bool,
+    /// That, or the header counts absent pages which nothing needs.
+    pub has_wrong_count: bool,
     /// The freelist is at fault, or pages are neither in use nor free.
     pub has_stray_pages: bool,
     /// Some tree has taken pages that no pointer leads to.
@@ -190,6 +192,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
         misfits,
         removed,
         has_outgrown_header,
+        has_wrong_count: has_outgrown_header || counts_needless_pages(survey),
         has_stray_pages,
         has_cut_off_pages: (survey.trees.iter().filter(|tree| !tree.is_whole()))
             .any(|tree| tree.units.iter().any(|unit| unit.placement != Placement::Attached)),

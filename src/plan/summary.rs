@@ -15,6 +15,9 @@ use crate::schema::{Content, ObjectId, Role, VirtualTable};
 use crate::survey::{Key, Tree, Use};
 use crate::words::counted;
 
+const WRONG_COUNT: &str = "The header's page count does not fit the tables, and was taken for damaged. If the file was \
+    copied while in use, or its WAL or journal was deleted, it may instead mix older rows with newer ones.";
+
 /// Lost rows that are named in one range, and in one table.
 const NAMED_IN_RANGE: usize = 100;
 const NAMED_IN_TABLE: usize = 2_000;
@@ -98,6 +101,8 @@ impl Plan {
                     .page(top);
             findings.push(finding.offset(survey.pages.pager.offset(top)));
         }
+        let has_only_wrong_count = self.pages.has_wrong_count && findings.worst() < Some(Severity::Loss);
+        self.warnings.extend(has_only_wrong_count.then(|| WRONG_COUNT.to_owned()));
         self.search_drift().into_iter().for_each(|finding| findings.push(finding));
         self.findings = findings;
     }

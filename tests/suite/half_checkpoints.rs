@@ -129,3 +129,14 @@ fn the_old_leaves_of_a_like_table_with_the_same_keys_pass_for_no_others() {
         }
     }
 }
+
+#[test]
+fn a_page_count_that_alone_does_not_fit_gets_a_warning() {
+    let truth = two_writes(Vacuum::None);
+    let slow_copy = Files::single(&[&truth.older[..2 * PAGE], &truth.image[2 * PAGE..]].concat());
+    let healthy = Files::single(&truth.image);
+    for (files, warns) in [(written_up_to(&truth, 2), true), (slow_copy, true), (healthy, false)] {
+        let (report, _) = salvage(&files, |_, _| {});
+        assert_eq!(report.warnings.iter().any(|it| it.contains("mix older rows with newer")), warns);
+    }
+}
