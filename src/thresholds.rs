@@ -74,6 +74,9 @@ pub const NOISE_VARIETY: f64 = 0.85;
 /// Zeros at the start of a page that show it wiped, and the shortest stretch of junk that is told from a stray byte.
 pub const JUNK_STRETCH: usize = 16;
 
+/// An application that has its file grow in chunks makes them a multiple of this. Most slow copies have another length.
+pub const PAGES_OF_A_CHUNK: usize = 4;
+
 // Whether a row is live and exact.
 
 /// Rows of a page that an index must list for the page to be live. A stale index remembers only a few deleted rows.

@@ -5,7 +5,7 @@
 
 use super::JudgedGap;
 use crate::format::PageNo;
-use crate::pager::{MapEntry, looks_like_pointer_map};
+use crate::pager::looks_like_pointer_map;
 use crate::survey::{Look, Pages, Survey, Tree, Use};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,7 +20,7 @@ pub struct Misfits {
     pub indexes: bool,
     /// A row's overflow chain runs into a page that has another use.
     chains: bool,
-    /// It is legible, and disagrees with the trees or has pages in use that the file lacks.
+    /// The trees have outgrown the header, and a legible pointer map disagrees with them too.
     pointer_map: bool,
 }
 
@@ -55,7 +55,7 @@ impl Misfits {
 
 fn has_pages_past_the_end(survey: &Survey) -> bool {
     let pages = &survey.pages;
-    let stated = pages.stated_count.filter(|_| pages.pager.logged_size().is_none());
+    let stated = pages.stated_count.filter(|_| pages.pager.logged_size().is_none() && !pages.has_spare_end);
     let is_written = |page| pages.summary(page).cells > 0 || looks_like_overflow(pages, page);
     stated.is_some_and(|count| pages.all().skip(count as usize).any(is_written))
 }
@@ -74,16 +74,11 @@ pub(super) fn counts_needless_pages(survey: &Survey) -> bool {
 }
 
 fn has_outdated_pointer_map(survey: &Survey, wrong_maps: &[PageNo]) -> bool {
-    let (pages, pager) = (&survey.pages, &survey.pages.pager);
+    let pager = &survey.pages.pager;
     let is_legible = |&map: &PageNo| {
         pager.page(map).is_some_and(|image| looks_like_pointer_map(&image.bytes[..pager.geometry.usable()]))
     };
-    let is_in_use = |page| pager.map_entry(page).is_some_and(|entry| entry != MapEntry::Free);
-    let are_all_read = survey.all_trees().all(Tree::is_whole);
-    // A map keeps the entries of pages that were cut off long ago, so they must reach as far as the header's count.
-    let has_absent_pages =
-        pages.stated_count.and_then(PageNo::new).is_some_and(|last| last.get() > pages.count() && is_in_use(last));
-    are_all_read && (wrong_maps.iter().any(is_legible) || has_absent_pages)
+    survey.all_trees().all(Tree::is_whole) && wrong_maps.iter().any(is_legible)
 }
 
 fn has_forgotten_page(survey: &Survey) -> bool {

@@ -16,6 +16,9 @@ use crate::thresholds::{COMPARED_RECORDS, MOST_EXAMINED};
 
 /// A live page for which the pointers have no place.
 pub fn page_of_another_moment(survey: &Survey) -> Option<PageNo> {
+    if survey.pages.has_spare_end {
+        return None;
+    }
     [overlap, unexplained_orphan, reused_free_page, outgrown_pointer, used_and_free, given_out_twice, leaf_for_a_trunk]
         .into_iter()
         .find_map(|sign| sign(survey))
@@ -156,7 +159,8 @@ fn used_and_free(survey: &Survey) -> Option<PageNo> {
 fn leaf_for_a_trunk(survey: &Survey) -> Option<PageNo> {
     let (pages, header) = (&survey.pages, &survey.pages.header);
     let is_counted = header.has_sound_settings() && (1..pages.count()).contains(&header.free_pages());
-    let is_spare = |page: &PageNo| pages.usage(*page) == Use::Stale && !survey.weighings.copies.contains_key(page);
+    let is_repeated = |page| survey.weighings.copies.iter().any(|(copy, original)| [copy, original].contains(&&page));
+    let is_spare = |page: &PageNo| pages.usage(*page) == Use::Stale && !is_repeated(*page);
     let has_no_trunk = is_counted && survey.freelist.trunks.is_empty() && pages.stated_count == Some(pages.count());
     PageNo::new(header.first_trunk()).filter(|page| has_no_trunk && pages.summary(*page).cells > 0 && is_spare(page))
 }

@@ -38,7 +38,7 @@ pub struct PageAudit {
     pub removed: RemovedPages,
     /// Pages are in use past the end that the header gives.
     pub has_outgrown_header: bool,
-    /// That, or the header counts absent pages which nothing needs.
+    /// The header counts fewer pages than are in use, or absent ones that nothing needs.
     pub has_wrong_count: bool,
     /// The freelist is at fault, or pages are neither in use nor free.
     pub has_stray_pages: bool,
@@ -150,7 +150,8 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
         unowned(&outdated, "of outdated or derived records"),
     ];
     let wrong_maps = wrong_pointer_maps(pages);
-    let misfits = Misfits::find(survey, |tree| gaps.get(&tree.id).map_or(&[], Vec::as_slice), &wrong_maps);
+    let outgrown_maps = if has_outgrown_header { &wrong_maps[..] } else { &[] };
+    let misfits = Misfits::find(survey, |tree| gaps.get(&tree.id).map_or(&[], Vec::as_slice), outgrown_maps);
     let (conflicts, open_gaps) = open_conflicts(survey, &gaps);
     let first_conflict = conflicts.iter().min().copied();
     let conflict = first_conflict.filter(|_| GAPS_IN_CONFLICT.is_reached(conflicts.len(), open_gaps));
@@ -169,13 +170,13 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     let wrong_map = || Finding::new(Code::PointerMapDamaged, "this pointer map disagrees with the trees");
     findings.extend(wrong_maps.into_iter().map(|page| at_page(wrong_map(), page)));
 
-    // Half a checkpoint leaves a file short as well, and a cut alone misleads no pointer.
-    let is_one_of_several = misfits.if_several().is_some() || (is_cut && pages.pager.grid.is_regular());
+    // Half a checkpoint leaves a file short as well, and a cut alone misleads no pointer. Other damage can mislead one.
+    let may_be_half_a_checkpoint = is_cut && pages.pager.grid.is_regular() && conflicts.len() > 1;
     let removed = RemovedPages::find(survey, is_cut, &gaps);
     let newer_from = moments::start_of_newer_pages(survey, gaps.values().flatten());
 
     PageAudit {
-        pins: pins(survey, first_conflict.filter(|_| is_one_of_several)),
+        pins: pins(survey, first_conflict.filter(|_| misfits.if_several().is_some() || may_be_half_a_checkpoint)),
         newer_from,
         freed_since: moments::freed_since(survey, newer_from),
         spare_pieces: moments::spare_index_pieces(survey, newer_from),

@@ -12,7 +12,7 @@ use crate::btree::BtreePage;
 use crate::finding::Findings;
 use crate::format::{ByteSource, HEADER_LEN, Header, limits};
 use crate::pager::Pager;
-use crate::thresholds::LEFT_WRONG;
+use crate::thresholds::{LEFT_WRONG, PAGES_OF_A_CHUNK};
 
 /// Unreadable pages that are searched for pages off the grid. A shift makes all pages behind it such, so a sample does.
 const PROBED_PAGES: usize = 2048;
@@ -79,7 +79,10 @@ fn number_pages(pager: &Pager, summaries: &[Summary]) -> Option<Numbering> {
         let PointerFit { right, wrong, .. } = pointer_fit(pager, summaries);
         // A shift near the end has few pointers behind it, and only the file's length shows it.
         let surplus = stated_size.map_or(0, |stated| file.size() as i64 - stated);
-        let is_a_little_long = (1..=FEW_PAGES * i64::from(geometry.page_size.get())).contains(&surplus);
+        let size = i64::from(geometry.page_size.get());
+        let is_a_little_long = surplus % size == 0
+            && (1..=FEW_PAGES).contains(&(surplus / size))
+            && !summaries.len().is_multiple_of(PAGES_OF_A_CHUNK);
         let has_its_length = surplus >= 0 && !(is_a_little_long && summaries.last()?.look != Look::Zeroed);
         if wrong <= right / RIGHT_PER_WRONG && has_its_length && matches!(summaries.first()?.look, Look::Sound(_)) {
             return None;

@@ -15,7 +15,7 @@ use crate::schema::{Content, ObjectId, Role, VirtualTable};
 use crate::survey::{Key, Tree, Use};
 use crate::words::counted;
 
-const WRONG_COUNT: &str = "The header's page count does not fit the tables, and was taken for damaged. If the file was \
+const WRONG_COUNT: &str = "The header's page count does not fit the tables, and was ignored. If the file was \
     copied while in use, or its WAL or journal was deleted, it may instead mix older rows with newer ones.";
 
 /// Lost rows that are named in one range, and in one table.

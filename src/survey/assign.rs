@@ -7,9 +7,10 @@ use foldhash::HashSet;
 use super::chains::Linker;
 use super::claims::{self, Weighings};
 use super::walk::Walker;
-use super::{Catalog, Leftovers, Placement, Survey, Tree, Trees, Unit, Use, damaged, leftovers};
+use super::{Catalog, Leftovers, Look, Placement, Survey, Tree, Trees, Unit, Use, damaged, leftovers};
 use crate::format::PageNo;
 use crate::schema::ObjectId;
+use crate::thresholds::PAGES_OF_A_CHUNK;
 
 /// What the audit of an earlier assignment has shown, and the next one must allow for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -37,6 +38,7 @@ pub fn assign(catalog: &Arc<Catalog>, pins: &Pins) -> Survey {
     claim_chains(&mut survey, &mut linker, |tree| tree.is_table);
     survey.freelist.reconcile(&mut survey.pages);
 
+    set_aside_spare_pages(&mut survey, &mut linker);
     return_cut_off_pages(&mut survey);
     claim_chains(&mut survey, &mut linker, |_| true);
     survey.freelist.reconcile(&mut survey.pages);
@@ -75,6 +77,26 @@ fn follow_pointers(catalog: &Arc<Catalog>, pins: &Pins) -> Survey {
         freelist,
         weighings: Weighings { contested: walker.contested, ..Weighings::default() },
         leftovers: Leftovers::default(),
+    }
+}
+
+/// A file that grows in chunks keeps its old pages past the header's count when the database shrinks. They are no sign
+/// of newer writes if the pages before them are all accounted for.
+fn set_aside_spare_pages(survey: &mut Survey, linker: &mut Linker) {
+    let count = survey.pages.count();
+    let stated =
+        survey.pages.stated_count.filter(|&it| it < count && (count as usize).is_multiple_of(PAGES_OF_A_CHUNK));
+    let is_whole = survey.catalog.is_whole && survey.freelist.whole && survey.trees.iter().all(Tree::is_whole);
+    let Some(stated) = stated.filter(|_| is_whole && !survey.pins.mixes_moments()) else { return };
+    claim_chains(survey, linker, |_| true);
+    let pages = &mut survey.pages;
+    let is_in_its_place = |page: PageNo| {
+        let has_fixed_use = matches!(pages.summary(page).look, Look::PointerMap | Look::LockByte);
+        has_fixed_use || (pages.usage(page) == Use::Unowned) == (page.get() > stated)
+    };
+    if linker.has_only_sound_chains() && pages.all().all(is_in_its_place) {
+        pages.orphans().into_iter().for_each(|page| pages.set_usage(page, Use::Stale));
+        pages.has_spare_end = true;
     }
 }
 

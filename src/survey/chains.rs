@@ -67,6 +67,10 @@ impl Linker {
         }
     }
 
+    pub fn has_only_sound_chains(&self) -> bool {
+        self.broken.is_empty() && self.shared.is_empty()
+    }
+
     fn length(&mut self, pages: &Pages, first: PageNo) -> u32 {
         self.lengths.resize(pages.count() as usize, UNMEASURED);
         let (mut path, mut next) = (Vec::new(), Some(first));

@@ -93,7 +93,7 @@ impl Survey {
     pub fn should_be_live(&self, page: PageNo) -> bool {
         let is_new = self.pages.stated_count.is_some_and(|stated| page.get() > stated);
         let is_spare = self.pages.ownership(page).listed_free || self.weighings.copies.contains_key(&page);
-        !is_spare && (is_new || self.freelist.whole)
+        !is_spare && if is_new { !self.pages.has_spare_end } else { self.freelist.whole }
     }
 
     /// Whether this is a borrowed table whose records seem to be among those without a definition.

@@ -89,6 +89,8 @@ pub struct Pages {
     pub chains: HashMap<(PageNo, usize), Chain>,
     /// How many pages the database should have, if the header or a log says so and the pages do not object.
     pub stated_count: Option<u32>,
+    /// The pages past that count are left from when the database was larger.
+    pub has_spare_end: bool,
 }
 
 impl Pages {
@@ -103,7 +105,16 @@ impl Pages {
             .filter(|&count| Some(count) < pager.logged_size() && pager.logged_size() <= Some(summaries.len() as u32));
         let stated_count = in_chunks.filter(is_unused).or(pager.logged_size()).or(in_header);
         let owners = vec![Ownership::default(); summaries.len()];
-        Self { pager, header, summaries, owners, damaged: BTreeMap::new(), chains: HashMap::default(), stated_count }
+        Self {
+            pager,
+            header,
+            summaries,
+            owners,
+            damaged: BTreeMap::new(),
+            chains: HashMap::default(),
+            stated_count,
+            has_spare_end: false,
+        }
     }
 
     /// `tree` must be the only one that has pages.

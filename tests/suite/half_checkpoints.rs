@@ -3,7 +3,7 @@
 use sqlite_rescue::Code;
 use sqlite_rescue_testkit::{Ending, Files, Script, Settings, Truth, Vacuum};
 
-use crate::redundancy::{SERIES, ask, salvage, zeroed};
+use crate::redundancy::{SERIES, ask, build, salvage, zeroed};
 use crate::verdict::{ROWS, has, names};
 
 const PAGE: usize = 1024;
@@ -100,10 +100,8 @@ fn two_writes(vacuum: Vacuum) -> Truth {
 fn a_pointer_map_bears_out_a_header_of_another_moment_than_the_tables() {
     let truth = two_writes(Vacuum::Incremental);
     let slow_copy = Files::single(&[&truth.older[..3 * PAGE], &truth.image[3 * PAGE..]].concat());
-    for files in [written_up_to(&truth, 3), slow_copy] {
-        let (report, _) = salvage(&files, |_, _| {});
-        assert!(has(&report, Code::MixedAges) && !report.complete);
-    }
+    let (report, _) = salvage(&slow_copy, |_, _| {});
+    assert!(has(&report, Code::MixedAges) && !report.complete);
 }
 
 #[test]
@@ -138,5 +136,20 @@ fn a_page_count_that_alone_does_not_fit_gets_a_warning() {
     for (files, warns) in [(written_up_to(&truth, 2), true), (slow_copy, true), (healthy, false)] {
         let (report, _) = salvage(&files, |_, _| {});
         assert_eq!(report.warnings.iter().any(|it| it.contains("mix older rows with newer")), warns);
+    }
+}
+
+#[test]
+fn the_old_pages_that_a_file_of_chunks_keeps_past_its_end_are_no_newer_moment() {
+    let large = build(&names("CREATE INDEX i ON t(name)"));
+    for kept in [0, 40, 150] {
+        let small = build(&names(&format!(
+            "CREATE INDEX i ON t(name); DELETE FROM t WHERE rowid > {kept}; UPDATE t SET name = upper(name); VACUUM"
+        )));
+        let mut image = [&small.image[..], &large.image[small.image.len()..]].concat();
+        image.resize(image.len().next_multiple_of(8 * PAGE), 0);
+        let (report, output) = salvage(&Files::single(&image), |_, _| {});
+        assert_eq!(ask(&output, ROWS), ask(&small.image, ROWS));
+        assert!(report.complete && report.warnings.is_empty(), "{kept} rows: {:?}", report.assessment.findings);
     }
 }

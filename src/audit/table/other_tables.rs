@@ -102,7 +102,7 @@ impl<'a> OtherTables<'a> {
         let lacks_it = |other: &Tree| {
             let span = other.page_span(pages, unit.page).filter(|_| other.is_ordered());
             let has_room = |keys: &Bounds| span.as_ref().is_none_or(|(a, b)| keys.contains(a) && keys.contains(b));
-            other.gaps.iter().any(|gap| has_room(&gap.bounds)) && other.suits(pages, unit.page)
+            other.gaps.iter().take(MOST_EXAMINED).any(|gap| has_room(&gap.bounds)) && other.suits(pages, unit.page)
         };
         !pages.pager.is_numbered_surely(unit.page) && tables_beside(self.survey, self.tree).any(lacks_it)
     }
@@ -117,7 +117,7 @@ impl<'a> OtherTables<'a> {
             let is_removed = |page: PageNo| page < unit.page && pages.summary(page).look == Look::Missing;
             let has_its_keys = |gap: &Gap| gap.target.is_some_and(is_removed) && gap.bounds.overlaps(&first, &last);
             let mut others = tables_beside(self.survey, self.tree);
-            others.any(|other| other.gaps.iter().any(has_its_keys) && other.suits(pages, unit.page))
+            others.any(|other| other.gaps.iter().take(MOST_EXAMINED).any(has_its_keys) && other.suits(pages, unit.page))
         })
     }
 
