@@ -9,9 +9,9 @@ use super::unit::Unit;
 use crate::btree::{BtreePage, Cell, FoundCells, PageKind, header_offset};
 use crate::format::{HEADER_LEN, Header, Image, PageNo, limits};
 use crate::layout::{Look, Summary};
-use crate::pager::{Pager, looks_like_pointer_map};
+use crate::pager::{Pager, Place, looks_like_pointer_map};
 use crate::schema::ObjectId;
-use crate::thresholds::PAGES_FOR_A_SETTING;
+use crate::thresholds::{PAGES_FOR_A_SETTING, PAGES_OF_A_CHUNK};
 
 /// Stands for `sqlite_schema`, which has no row of its own.
 pub const SCHEMA_TREE: ObjectId = ObjectId(u32::MAX);
@@ -99,8 +99,13 @@ impl Pages {
         let (View { pager, summaries }, header) = (view.clone(), read_header(&view.pager));
         let is_credible = header.has_sound_layout() || header.has_sound_settings();
         let in_header = header.page_count().filter(|_| is_credible);
-        // A commit's size includes the zeros by which a file is grown in chunks.
-        let is_unused = |count: &u32| summaries.iter().skip(*count as usize).all(|it| it.look == Look::Zeroed);
+        // A commit's size includes the rest of a file that grows in chunks: zeros, or old pages that no commit wrote.
+        let is_unused = |&count: &u32| {
+            let mut rest = PageNo::up_to(summaries.len() as u32).skip(count as usize);
+            let is_of_chunks = pager.logged_size().is_some_and(|size| (size as usize).is_multiple_of(PAGES_OF_A_CHUNK));
+            rest.clone().all(|page| summaries[page.index()].look == Look::Zeroed)
+                || (is_of_chunks && rest.all(|page| pager.place(page) == Place::Main))
+        };
         let in_chunks = in_header
             .filter(|&count| Some(count) < pager.logged_size() && pager.logged_size() <= Some(summaries.len() as u32));
         let stated_count = in_chunks.filter(is_unused).or(pager.logged_size()).or(in_header);
