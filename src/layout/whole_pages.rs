@@ -133,7 +133,7 @@ impl Placer<'_> {
                 numbering.is_confirmed = true;
                 // A like table's leaf can have the one key that speaks for the shift.
                 let behind = places.chosen - pages.min(0)..last + 1;
-                numbering.unsure.extend((places.gain < SURPRISING).then_some(behind));
+                numbering.unsure.extend((places.gain == MATCHES).then_some(behind));
                 return self.shift_at(numbering, &places, pages, last);
             } else if (is_suggested && pages < 0) || places.gain >= MATCHES {
                 // The last page can end with the bytes of the next, unless all suggests that only free pages are gone.
