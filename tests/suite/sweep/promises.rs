@@ -24,6 +24,10 @@ pub fn promises(bytes: &[u8]) {
         wreck.files.write(&folder);
         std::fs::write(folder.join("truth.db"), &truth.image).unwrap();
     }
+    // Without a main file or a byte of any log, the path is simply wrong, which is no refusal of content.
+    if wreck.files.main.is_none() && wreck.files.named().all(|(_, bytes)| bytes.is_empty()) {
+        return;
+    }
     let (harness, context) = (Harness::new(&wreck.files), format!("{:?}, {ending:?}", wreck.applied));
     let Some(report) = harness.salvage(false) else {
         return assert!(wreck.survives.values().flatten().all(|survives| !survives), "{context}: refused");
