@@ -448,3 +448,13 @@ fn a_freed_leaf_that_slid_into_the_place_of_the_last_gets_a_note() {
     let last = truth.layout.span(*truth.layout.pages_of("t", PageKind::TableLeaf).last().unwrap());
     assert!(assert_is_honest(&truth, &without(&truth.image, last.start, PAGE)) > 0);
 }
+
+#[test]
+fn keys_that_removed_bytes_have_changed_in_a_root_narrow_no_skipped_range() {
+    let truth = build(&names("CREATE TABLE u(name TEXT); INSERT INTO u SELECT name FROM t"));
+    let (root, first_leaf) = (truth.layout.span(truth.layout.roots["t"]), truth.layout.rows["t"][0].page);
+    let image = zeroed(&truth, &[first_leaf]).main.unwrap();
+    for before_end in 1..6 {
+        assert!(assert_is_honest(&truth, &without(&image, root.end - before_end, 37)) >= 37);
+    }
+}

@@ -218,6 +218,7 @@ impl Checked {
         doubtful.extend(trust::keys_of_replaced_pages(survey, pages, &mut table, &open));
         doubtful.extend(trust::keys_beside_doubtful_root(survey, pages, reader.tree).filter(|_| !index_agrees));
         doubtful.extend(trust::keys_behind_removed_leaves(survey, pages, reader.tree));
+        doubtful.extend(trust::keys_below_shifted_parents(survey, pages, reader.tree));
 
         let unsettled = ranges::unsettled(survey, &table.settled, &doubtful, open.iter().map(|page| &page.unit));
         let entries = Entries::collect(&reader, pages, &table, &mut indexes, &unsettled);

@@ -125,3 +125,10 @@ pub fn keys_behind_removed_leaves(survey: &Survey, audit: &PageAudit, tree: &Tre
     };
     (0..tree.units.len()).filter(is_behind).map(keys).collect()
 }
+
+/// Bytes that were removed from an interior page can have changed its keys, so a gap below it may reach further.
+pub fn keys_below_shifted_parents(survey: &Survey, audit: &PageAudit, tree: &Tree) -> Option<DoubtfulKeys> {
+    let mut parents = audit.open_gaps(tree.id).filter_map(|it| it.gap.parent);
+    let parent = parents.find(|&parent| !survey.pages.pager.grid.doubt(parent).is_empty())?;
+    Some(DoubtfulKeys::new(Bounds::default(), Some(parent), Code::BytesShifted))
+}
