@@ -102,5 +102,5 @@ fn has_chain_into_used_page(survey: &Survey) -> bool {
     let is_attached = |page: PageNo| pages.ownership(page).parent.is_some() && !pages.damaged.contains_key(&page);
     let is_sound = |page: PageNo| matches!(pages.summary(page).look, Look::Sound(_));
     let mut chains = pages.chains.iter().filter(|((page, _), _)| is_of_table(*page) && is_attached(*page));
-    chains.any(|(_, chain)| chain.is_shared || chain.fault_at.is_some_and(is_sound))
+    chains.any(|(_, chain)| chain.is_shared || chain.meets_used_page || chain.fault_at.is_some_and(is_sound))
 }

@@ -153,6 +153,7 @@ impl Linker {
         let mut steps = 4 * pages.count() as usize;
         for (spill, mut chain) in broken.iter().zip(chains.drain(..)) {
             chain.fault_at = chain.pages.last().copied().flatten().or(spill.first());
+            chain.meets_used_page = runs_into_used_page(pages, spill, &chain);
             // Until the next step the chain lists every page that was reached, whatever it holds.
             while let Some(next) = successors.after(pages, spill, &chain).filter(|_| chain.pages.len() < spill.needed) {
                 let before = chain.pages.len();
@@ -214,6 +215,7 @@ fn dispute(pages: &mut Pages, spill: &Spill, page: PageNo) -> Option<&'static st
             doubt: SHARED,
             is_shared: true,
             fault_at: Some(page),
+            ..Chain::default()
         });
     }
     SHARED
@@ -242,6 +244,12 @@ fn ends_in_anothers_page(pages: &Pages, spill: &Spill, chain: &Chain) -> Option<
     let mut fields = Vec::new();
     parse_fields(cell.local(&pages.pager.page(spill.page)?.bytes), cell.payload_len, &mut fields).then_some(())?;
     Some(fields.iter().any(|field| field.class() == Class::Integer && field.len > 1 && field.start >= zeros_from))
+}
+
+/// Whether a broken chain stops at a page that has another use.
+fn runs_into_used_page(pages: &Pages, spill: &Spill, chain: &Chain) -> bool {
+    let next = chain.pages.last().map_or(spill.first(), |last| link(pages, (*last)?));
+    next.is_some_and(|next| pages.ownership(next).is_live() && !chain.pages.contains(&Some(next)))
 }
 
 /// The pages that a chain lacks, if they follow its last one in the file with some destroyed among them. SQLite takes

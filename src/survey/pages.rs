@@ -248,6 +248,8 @@ pub struct Chain {
     pub doubt: Option<&'static str>,
     /// Another cell claims some of its pages.
     pub is_shared: bool,
+    /// One of its links leads to a page that a tree or another chain has.
+    pub meets_used_page: bool,
     /// The page at which it goes wrong.
     pub fault_at: Option<PageNo>,
 }

@@ -200,3 +200,22 @@ fn cut_off_leaves_past_the_headers_count_prove_no_table_complete() {
     assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
     assert!(!report.complete);
 }
+
+#[test]
+fn a_chain_that_runs_into_another_shows_that_any_overflow_page_may_have_missed_its_write() {
+    let fill = format!(
+        "CREATE TABLE t(name TEXT, body TEXT); CREATE INDEX i ON t(name);
+         {SERIES} INSERT INTO t SELECT 'name number ' || i, printf('%.*c', iif(i < 4, 5000, 9), 'b') FROM n"
+    );
+    let recent = vec!["DELETE FROM t WHERE rowid IN (100, 200)".to_owned()];
+    let settings = Settings::with_page_size(1024);
+    let truth = Truth::build(&Script { settings, past: vec![fill], recent, ..Script::default() }, Ending::Closed);
+    let mut image = with_old_index(&truth).main.unwrap();
+    let chain = |row: usize| &truth.layout.rows["t"][row].overflow;
+    let start = |page| truth.layout.span(page).start;
+    image[start(chain(1)[0])..][..4].copy_from_slice(&chain(2).last().unwrap().to_be_bytes());
+    // What a reused page held before can have the right link.
+    image[start(chain(0)[1]) + 4..][..1020].fill(b'x');
+    let (_, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!(ask(&output, "SELECT DISTINCT row_id || '' FROM salvage_notes ORDER BY 1"), ["1", "2", "3"]);
+}
