@@ -76,6 +76,10 @@ pub const JUNK_STRETCH: usize = 16;
 
 /// An application that has its file grow in chunks makes them a multiple of this. Most slow copies have another length.
 pub const PAGES_OF_A_CHUNK: usize = 4;
+/// The least power of two that a slow copy's pages so rarely come to that it counts even where pages are lost.
+pub const PAGES_OF_A_LIKELY_CHUNK: u32 = 8;
+/// Other chunks, in bytes, of which people choose a multiple.
+pub const ROUND_CHUNKS: [u64; 3] = [1 << 20, 100 << 10, 100_000];
 
 // Whether a row is live and exact.
 

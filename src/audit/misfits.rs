@@ -37,6 +37,10 @@ impl Misfits {
         }
     }
 
+    pub fn any(self) -> bool {
+        self.header || self.freelist || self.tables || self.indexes || self.chains || self.pointer_map
+    }
+
     /// The parts, for a message, if there are several.
     pub fn if_several(self) -> Option<String> {
         let parts = [
@@ -55,7 +59,7 @@ impl Misfits {
 
 fn has_pages_past_the_end(survey: &Survey) -> bool {
     let pages = &survey.pages;
-    let stated = pages.stated_count.filter(|_| pages.pager.logged_size().is_none() && !pages.has_spare_end);
+    let stated = pages.stated_count.filter(|_| pages.pager.logged_size().is_none());
     let is_written = |page| pages.summary(page).cells > 0 || looks_like_overflow(pages, page);
     stated.is_some_and(|count| pages.all().skip(count as usize).any(is_written))
 }

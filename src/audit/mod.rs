@@ -31,7 +31,7 @@ use self::table::Checked;
 use crate::finding::{Code, Finding, Findings, Severity};
 use crate::progress::{Progress, Stage};
 use crate::schema::ObjectId;
-use crate::survey::{Pins, Placement, Survey, Tree};
+use crate::survey::{Pins, Placement, SpareEnd, Survey, Tree};
 
 /// Losses that can reach any row of any table.
 const OF_THE_WHOLE_FILE: [Code; 14] = [
@@ -91,6 +91,9 @@ impl RowCheck {
 
     /// What another survey would have to allow for, if only the rows show that the pages are of two moments.
     pub fn pins(&self, survey: &Survey, pages: &PageAudit) -> Option<Pins> {
+        if survey.pages.spare_end == Some(SpareEnd::Assumed) && self.contradictions() > 0 {
+            return Some(Pins { doubts_spare_end: true, ..survey.pins.clone() });
+        }
         // Where indexes alone are seen to have missed writes, what they remember is no reason to take up freed pages.
         let are_tables_whole = survey.all_trees().all(|tree| !tree.is_table || tree.is_whole());
         if pages.misfits.indexes && pages.misfits.if_several().is_none() && are_tables_whole && survey.freelist.whole {

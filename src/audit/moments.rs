@@ -10,15 +10,13 @@ use super::JudgedGap;
 use crate::btree::PageKind;
 use crate::format::PageNo;
 use crate::survey::{
-    Fit, Fragment, Gap, IndexView, Key, Look, Placement, Sample, Survey, Tree, UNPLACED_TREE, Use, samples, trunk_at,
+    Fit, Fragment, Gap, IndexView, Key, Look, Placement, Sample, Survey, Tree, UNPLACED_TREE, Use, may_be_of_chunks,
+    samples, trunk_at,
 };
 use crate::thresholds::{COMPARED_RECORDS, MOST_EXAMINED};
 
 /// A live page for which the pointers have no place.
 pub fn page_of_another_moment(survey: &Survey) -> Option<PageNo> {
-    if survey.pages.has_spare_end {
-        return None;
-    }
     [overlap, unexplained_orphan, reused_free_page, outgrown_pointer, used_and_free, given_out_twice, leaf_for_a_trunk]
         .into_iter()
         .find_map(|sign| sign(survey))
@@ -37,6 +35,10 @@ pub fn start_of_newer_pages<'a>(survey: &Survey, gaps: impl Iterator<Item = &'a 
         _ => pages.children(page).into_iter().any(|child| is_new(child.get())),
     };
     let start = pages.all().find(|&page| is_new(page.get()) || names_new(page))?;
+    // Nothing leads to the old pages that a file of chunks keeps past its end.
+    if is_new(start.get()) && may_be_of_chunks(pages, pages.count()) {
+        return None;
+    }
     let has_older_parent = |page| pages.ownership(page).parent.is_some_and(|parent| parent < start);
     let mut behind = gaps.filter(|it| it.gap.parent >= Some(start) && it.gap.target >= Some(start));
     let is_in_order = !behind.any(|it| it.is_contradiction(survey) && !it.gap.target.is_some_and(has_older_parent));
@@ -161,7 +163,7 @@ fn leaf_for_a_trunk(survey: &Survey) -> Option<PageNo> {
     let is_counted = header.has_sound_settings() && (1..pages.count()).contains(&header.free_pages());
     let is_repeated = |page| survey.weighings.copies.iter().any(|(copy, original)| [copy, original].contains(&&page));
     let is_spare = |page: &PageNo| pages.usage(*page) == Use::Stale && !is_repeated(*page);
-    let has_no_trunk = is_counted && survey.freelist.trunks.is_empty() && pages.stated_count == Some(pages.count());
+    let has_no_trunk = is_counted && survey.freelist.trunks.is_empty() && pages.stated_count == Some(pages.end());
     PageNo::new(header.first_trunk()).filter(|page| has_no_trunk && pages.summary(*page).cells > 0 && is_spare(page))
 }
 

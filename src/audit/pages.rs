@@ -10,7 +10,7 @@ use crate::finding::{Code, Finding, Findings, Severity};
 use crate::format::{ByteSource, PageNo};
 use crate::pager::MapEntry;
 use crate::schema::ObjectId;
-use crate::survey::{Look, Pages, Pins, Placement, SCHEMA_TREE, Survey, Tree, Use, header_findings};
+use crate::survey::{Look, Pages, Pins, Placement, SCHEMA_TREE, SpareEnd, Survey, Tree, Use, header_findings};
 use crate::thresholds::{GAPS_IN_CONFLICT, MOST_EXAMINED};
 use crate::words::counted;
 
@@ -115,6 +115,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     let all_explained = all_found
         && twins.is_empty()
         && !has_outgrown_header
+        && !may_have_rows_past_the_end(pages)
         && survey.trees.iter().all(|tree| is_fully_read(survey, tree));
 
     let is_dropped = |page| pages.usage(page) == Use::Stale && !pages.ownership(page).listed_free;
@@ -175,8 +176,13 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     let removed = RemovedPages::find(survey, is_cut, &gaps);
     let newer_from = moments::start_of_newer_pages(survey, gaps.values().flatten());
 
+    let pins = match pages.spare_end == Some(SpareEnd::Assumed) && (misfits.any() || misplaced > 0) {
+        true => Pins { doubts_spare_end: true, ..survey.pins.clone() },
+        false => pins(survey, first_conflict.filter(|_| misfits.if_several().is_some() || may_be_half_a_checkpoint)),
+    };
+
     PageAudit {
-        pins: pins(survey, first_conflict.filter(|_| misfits.if_several().is_some() || may_be_half_a_checkpoint)),
+        pins,
         newer_from,
         freed_since: moments::freed_since(survey, newer_from),
         spare_pieces: moments::spare_index_pieces(survey, newer_from),
@@ -259,6 +265,12 @@ fn is_fully_read(survey: &Survey, tree: &Tree) -> bool {
         let is_copy = survey.weighings.copies.get(&unit.page).is_some_and(|original| !has_moved(original));
         is_known || (is_read && !is_copy && unit.placement != Placement::Guessed)
     })
+}
+
+/// Whether only the file's length says that some records past the header's count are old.
+fn may_have_rows_past_the_end(pages: &Pages) -> bool {
+    let mut spare = PageNo::up_to(pages.count()).skip(pages.end() as usize);
+    pages.spare_end == Some(SpareEnd::Assumed) && spare.any(|page| pages.summary(page).cells > 0)
 }
 
 /// The last page that belongs to the database, as far as the file goes.

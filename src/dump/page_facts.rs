@@ -376,7 +376,7 @@ fn fill(usable: usize, unused: usize) -> usize {
 fn unreadable_pages(survey: &Survey) -> impl Iterator<Item = Finding> {
     let pager = &survey.pages.pager;
     let has_errors = !pager.main().unreadable().is_empty();
-    survey.pages.all().take_while(move |_| has_errors).filter_map(|page| {
+    PageNo::up_to(survey.pages.count()).take_while(move |_| has_errors).filter_map(|page| {
         let (offset, bytes) = pager.unreadable_bytes(page)?;
         let message = format!(
             "bytes {} to {} of this page could not be read, and are shown as zeros",

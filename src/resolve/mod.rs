@@ -139,12 +139,14 @@ impl Resolved {
     /// Reads every row, and gives each table its proof or its holes. The findings then include those of the files.
     pub fn read_rows(&mut self, progress: &dyn Progress) -> BTreeMap<ObjectId, TableRows> {
         let mut rows = self.rows.take().unwrap_or_else(|| check_rows(&self.survey, &self.pages, progress));
-        if let Some(pins) = rows.pins(&self.survey, &self.pages) {
+        // Each round sets one of two pins for good.
+        while let Some(pins) = rows.pins(&self.survey, &self.pages) {
             drop(rows);
             let (survey, pages) = give_out(&self.survey.catalog, pins);
             *self = Self::new(survey, pages, std::mem::take(&mut self.file_findings), None);
             rows = check_rows(&self.survey, &self.pages, progress);
-        } else if let Some(sign) = rows.sign_of_other_moments(&self.survey, &self.pages)
+        }
+        if let Some(sign) = rows.sign_of_other_moments(&self.survey, &self.pages)
             && self.pages.rivals.is_none()
             && !rows.has_one_outdated_row(&self.pages)
         {

@@ -7,10 +7,9 @@ use foldhash::HashSet;
 use super::chains::Linker;
 use super::claims::{self, Weighings};
 use super::walk::Walker;
-use super::{Catalog, Leftovers, Look, Placement, Survey, Tree, Trees, Unit, Use, damaged, leftovers};
+use super::{Catalog, Leftovers, Placement, Survey, Tree, Trees, Unit, Use, damaged, leftovers, spare_end};
 use crate::format::PageNo;
 use crate::schema::ObjectId;
-use crate::thresholds::PAGES_OF_A_CHUNK;
 
 /// What the audit of an earlier assignment has shown, and the next one must allow for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -25,6 +24,8 @@ pub struct Pins {
     pub of_another_moment: Option<PageNo>,
     /// A checkpoint has taken pages from this state. One that no root reaches may be any like table's, or a free one.
     pub is_overwritten: bool,
+    /// Pages contradict each other, so the file's length is no reason to leave out those past the header's count.
+    pub doubts_spare_end: bool,
 }
 
 impl Pins {
@@ -38,7 +39,7 @@ pub fn assign(catalog: &Arc<Catalog>, pins: &Pins) -> Survey {
     claim_chains(&mut survey, &mut linker, |tree| tree.is_table);
     survey.freelist.reconcile(&mut survey.pages);
 
-    set_aside_spare_pages(&mut survey, &mut linker);
+    spare_end::settle(&mut survey, &mut linker, |survey, linker| claim_chains(survey, linker, |_| true));
     return_cut_off_pages(&mut survey);
     claim_chains(&mut survey, &mut linker, |_| true);
     survey.freelist.reconcile(&mut survey.pages);
@@ -60,7 +61,7 @@ pub fn assign(catalog: &Arc<Catalog>, pins: &Pins) -> Survey {
 
 /// Walks every tree from its root, along the pointers that nothing questions.
 fn follow_pointers(catalog: &Arc<Catalog>, pins: &Pins) -> Survey {
-    let (mut pages, freelist) = catalog.pages();
+    let (mut pages, freelist) = catalog.pages(pins.doubts_spare_end || pins.mixes_moments());
     let mut trees = Trees::of(&catalog.schema, &catalog.settings);
     let mut walker = Walker { questioned: pins.questioned.clone(), ..Walker::default() };
     for tree in trees.iter_mut() {
@@ -77,26 +78,6 @@ fn follow_pointers(catalog: &Arc<Catalog>, pins: &Pins) -> Survey {
         freelist,
         weighings: Weighings { contested: walker.contested, ..Weighings::default() },
         leftovers: Leftovers::default(),
-    }
-}
-
-/// A file that grows in chunks keeps its old pages past the header's count when the database shrinks. They are no sign
-/// of newer writes if the pages before them are all accounted for.
-fn set_aside_spare_pages(survey: &mut Survey, linker: &mut Linker) {
-    let count = survey.pages.count();
-    let stated =
-        survey.pages.stated_count.filter(|&it| it < count && (count as usize).is_multiple_of(PAGES_OF_A_CHUNK));
-    let is_whole = survey.catalog.is_whole && survey.freelist.whole && survey.trees.iter().all(Tree::is_whole);
-    let Some(stated) = stated.filter(|_| is_whole && !survey.pins.mixes_moments()) else { return };
-    claim_chains(survey, linker, |_| true);
-    let pages = &mut survey.pages;
-    let is_in_its_place = |page: PageNo| {
-        let has_fixed_use = matches!(pages.summary(page).look, Look::PointerMap | Look::LockByte);
-        has_fixed_use || (pages.usage(page) == Use::Unowned) == (page.get() > stated)
-    };
-    if linker.has_only_sound_chains() && pages.all().all(is_in_its_place) {
-        pages.orphans().into_iter().for_each(|page| pages.set_usage(page, Use::Stale));
-        pages.has_spare_end = true;
     }
 }
 

@@ -101,8 +101,9 @@ impl Catalog {
     }
 
     /// The pages, of which only the schema's and the freelist's are taken.
-    pub(super) fn pages(&self) -> (Pages, Freelist) {
+    pub(super) fn pages(&self, with_spare_end: bool) -> (Pages, Freelist) {
         let mut pages = Pages::new(&self.view);
+        pages.spare_end = pages.spare_end.filter(|_| !with_spare_end);
         let freelist = Freelist::read(&mut pages);
         pages.take(&self.taken);
         (pages, freelist)

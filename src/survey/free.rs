@@ -85,7 +85,7 @@ impl Freelist {
                 trunk.leaves.iter().chain(&trunk.next).any(|&it| pages.pager.is_numbered_surely(it));
             (!lists_live && names_a_sure_page).then_some((page, trunk))
         };
-        let found: Vec<_> = (1..pages.count().max(1) as usize).into_par_iter().filter_map(candidate).collect();
+        let found: Vec<_> = (1..pages.end().max(1) as usize).into_par_iter().filter_map(candidate).collect();
         let (listing, empty): (Vec<_>, Vec<_>) = found.into_iter().partition(|(_, trunk)| !trunk.leaves.is_empty());
         listing.into_iter().for_each(|(page, trunk)| self.add(pages, page, trunk, true));
         // A trunk without leaves has no shape of its own, and is known only by the trunk after it.
@@ -93,6 +93,14 @@ impl Freelist {
             if trunk.next.is_some_and(|next| pages.usage(next) == Use::Trunk) {
                 self.add(pages, page, trunk, true);
             }
+        }
+    }
+
+    /// For when the pages past the header's count turn out to matter.
+    pub fn search_again(&mut self, pages: &mut Pages) {
+        if std::mem::take(&mut self.searched) {
+            self.search(pages);
+            self.read_pointer_maps(pages);
         }
     }
 

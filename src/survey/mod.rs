@@ -19,6 +19,7 @@ mod records;
 mod roots;
 mod schema_rows;
 mod shape;
+mod spare_end;
 mod tree;
 mod unit;
 mod walk;
@@ -38,6 +39,7 @@ pub use leftovers::Leftovers;
 pub use pages::{Pages, SCHEMA_TREE, UNPLACED_TREE, Use, View};
 pub use records::{Payload, Record, Scratch, recycle, whole_record};
 pub use shape::{ExpectedShape, Fit};
+pub use spare_end::{SpareEnd, may_be_of_chunks};
 pub use tree::{Gap, Tree, Trees};
 pub use unit::{Placement, Unit};
 
@@ -93,7 +95,7 @@ impl Survey {
     pub fn should_be_live(&self, page: PageNo) -> bool {
         let is_new = self.pages.stated_count.is_some_and(|stated| page.get() > stated);
         let is_spare = self.pages.ownership(page).listed_free || self.weighings.copies.contains_key(&page);
-        !is_spare && if is_new { !self.pages.has_spare_end } else { self.freelist.whole }
+        !is_spare && if is_new { self.pages.spare_end.is_none() } else { self.freelist.whole }
     }
 
     /// Whether this is a borrowed table whose records seem to be among those without a definition.

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::spare_end::{self, SpareEnd};
 use super::unit::Unit;
 use crate::btree::{BtreePage, Cell, FoundCells, PageKind, header_offset};
 use crate::format::{HEADER_LEN, Header, Image, PageNo, limits};
 use crate::layout::{Look, Summary};
-use crate::pager::{Pager, Place, looks_like_pointer_map};
+use crate::pager::{Pager, looks_like_pointer_map};
 use crate::schema::ObjectId;
-use crate::thresholds::{PAGES_FOR_A_SETTING, PAGES_OF_A_CHUNK};
+use crate::thresholds::PAGES_FOR_A_SETTING;
 
 /// Stands for `sqlite_schema`, which has no row of its own.
 pub const SCHEMA_TREE: ObjectId = ObjectId(u32::MAX);
@@ -90,7 +91,7 @@ pub struct Pages {
     /// How many pages the database should have, if the header or a log says so and the pages do not object.
     pub stated_count: Option<u32>,
     /// The pages past that count are left from when the database was larger.
-    pub has_spare_end: bool,
+    pub spare_end: Option<SpareEnd>,
 }
 
 impl Pages {
@@ -99,32 +100,26 @@ impl Pages {
         let (View { pager, summaries }, header) = (view.clone(), read_header(&view.pager));
         let is_credible = header.has_sound_layout() || header.has_sound_settings();
         let in_header = header.page_count().filter(|_| is_credible);
-        // A commit's size includes the rest of a file that grows in chunks: zeros, or old pages that no commit wrote.
-        let is_unused = |&count: &u32| {
-            let mut rest = PageNo::up_to(summaries.len() as u32).skip(count as usize);
-            let is_of_chunks = pager.logged_size().is_some_and(|size| (size as usize).is_multiple_of(PAGES_OF_A_CHUNK));
-            rest.clone().all(|page| summaries[page.index()].look == Look::Zeroed)
-                || (is_of_chunks && rest.all(|page| pager.place(page) == Place::Main))
-        };
-        let in_chunks = in_header
-            .filter(|&count| Some(count) < pager.logged_size() && pager.logged_size() <= Some(summaries.len() as u32));
-        let stated_count = in_chunks.filter(is_unused).or(pager.logged_size()).or(in_header);
-        let owners = vec![Ownership::default(); summaries.len()];
-        Self {
+        let mut pages = Self {
+            stated_count: pager.logged_size().or(in_header),
+            owners: vec![Ownership::default(); summaries.len()],
             pager,
             header,
             summaries,
-            owners,
             damaged: BTreeMap::new(),
             chains: HashMap::default(),
-            stated_count,
-            has_spare_end: false,
-        }
+            spare_end: None,
+        };
+        pages.stated_count = in_header.filter(|&it| spare_end::is_rest_of_a_chunk(&pages, it)).or(pages.stated_count);
+        pages.spare_end = spare_end::by_the_length(&pages);
+        pages
     }
 
     /// `tree` must be the only one that has pages.
     pub(super) fn taken_by(&self, tree: ObjectId) -> TakenPages {
-        let owners = self.all().map(|page| (page, self.ownership(page))).filter(|(_, it)| it.owner() == Some(tree));
+        let owners = PageNo::up_to(self.count())
+            .map(|page| (page, self.ownership(page)))
+            .filter(|(_, it)| it.owner() == Some(tree));
         TakenPages { owners: owners.collect(), damaged: self.damaged.clone(), chains: self.chains.clone() }
     }
 
@@ -154,8 +149,14 @@ impl Pages {
         self.summaries.len() as u32
     }
 
+    /// How many pages there are without a spare end.
+    pub fn end(&self) -> u32 {
+        self.spare_end.and(self.stated_count).unwrap_or(self.count())
+    }
+
+    /// Every page but those of a spare end.
     pub fn all(&self) -> impl DoubleEndedIterator<Item = PageNo> + Clone + use<> {
-        PageNo::up_to(self.count())
+        PageNo::up_to(self.end())
     }
 
     /// The highest number that a page could have had, allowing for a file that was cut short.

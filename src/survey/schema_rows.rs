@@ -210,7 +210,7 @@ fn is_schema_leaf(page: &BtreePage<'_>) -> bool {
 fn gather(pages: &mut Pages, tree: &mut Tree) {
     let unowned = |look| {
         let pages = &*pages;
-        (0..pages.count() as usize)
+        (0..pages.end() as usize)
             .into_par_iter()
             .map(PageNo::from_index)
             .filter(move |&page| pages.usage(page) == Use::Unowned && pages.summary(page).look == look)

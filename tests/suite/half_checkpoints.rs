@@ -3,8 +3,7 @@
 use sqlite_rescue::Code;
 use sqlite_rescue_testkit::{Ending, Files, Script, Settings, Truth, Vacuum};
 
-use crate::file_builder::wal;
-use crate::redundancy::{SERIES, ask, build, salvage, zeroed};
+use crate::redundancy::{SERIES, ask, salvage, zeroed};
 use crate::verdict::{ROWS, has, names};
 
 const PAGE: usize = 1024;
@@ -138,31 +137,4 @@ fn a_page_count_that_alone_does_not_fit_gets_a_warning() {
         let (report, _) = salvage(&files, |_, _| {});
         assert_eq!(report.warnings.iter().any(|it| it.contains("mix older rows with newer")), warns);
     }
-}
-
-#[test]
-fn the_old_pages_that_a_file_of_chunks_keeps_past_its_end_are_no_newer_moment() {
-    let large = build(&names("CREATE INDEX i ON t(name)"));
-    for kept in [0, 40, 150] {
-        let small = build(&names(&format!(
-            "CREATE INDEX i ON t(name); DELETE FROM t WHERE rowid > {kept}; UPDATE t SET name = upper(name); VACUUM"
-        )));
-        let mut image = [&small.image[..], &large.image[small.image.len()..]].concat();
-        image.resize(image.len().next_multiple_of(8 * PAGE), 0);
-        let (report, output) = salvage(&Files::single(&image), |_, _| {});
-        assert_eq!(ask(&output, ROWS), ask(&small.image, ROWS));
-        assert!(report.complete && report.warnings.is_empty(), "{kept} rows: {:?}", report.assessment.findings);
-    }
-}
-
-#[test]
-fn a_wal_whose_commits_count_the_old_pages_of_a_chunk_is_applied() {
-    let large = build(&names(""));
-    let small = |name| build(&names(&format!("DELETE FROM t WHERE rowid > 9; UPDATE t SET name = '{name}'; VACUUM")));
-    let (before, after) = (small("old"), small("new"));
-    let image = [&before.image[..], &large.image[2 * PAGE..8 * PAGE]].concat();
-    let files = Files { wal: Some(wal(PAGE, &[(2, 8, &after.image[PAGE..])])), ..Files::single(&image) };
-    let (report, output) = salvage(&files, |_, _| {});
-    assert_eq!(ask(&output, ROWS), ask(&after.image, ROWS));
-    assert!(report.complete, "{:?}", report.assessment.findings);
 }

@@ -5,6 +5,7 @@ mod carve;
 mod carve_labels;
 mod checksums;
 mod choices;
+mod chunks;
 mod cli;
 mod common;
 mod corpus;
