@@ -122,6 +122,8 @@ pub const FILL_OF_A_CHILD: Share = Share(1, 4);
 pub const LEFT_BY_ITS_OWN_LOG: Share = Share(1, 2);
 /// The most of a WAL's pages that can equal the main file's because commits left them as they were. More mean a checkpoint.
 pub const LOGGED_UNCHANGED: Share = Share(1, 2);
+/// The least of a journal's pages that a commit has changed. It leaves those that it freed or only touched as they were.
+pub const WRITTEN_BY_A_COMMIT: Share = Share(1, 2);
 /// Rounds in which pages are given out under one reading of the logs. Each kind of conflict needs one or two.
 pub const MOST_ROUNDS: usize = 6;
 /// Rows that a backup must share with the source before their differences prove anything.

@@ -17,6 +17,8 @@ use crate::words::counted;
 
 const WRONG_COUNT: &str = "The header's page count does not fit the tables, and was ignored. If the file was \
     copied while in use, or its WAL or journal was deleted, it may instead mix older rows with newer ones.";
+const LOST_COUNTERS: &str = "AUTOINCREMENT counters may be lost. Each is now at least its table's highest rowid, so the \
+    ids of later rows that were deleted or lost can be given out again; raise them in sqlite_sequence if that matters.";
 
 /// Lost rows that are named in one range, and in one table.
 const NAMED_IN_RANGE: usize = 100;
@@ -80,6 +82,9 @@ impl Plan {
             if !costs_rows {
                 continue;
             }
+            let is_sequence = survey.schema.table(id).is_some_and(|it| it.role == Role::Sequence);
+            let is_unread = is_sequence && table.holes.iter().any(|hole| !hole.pages.is_empty());
+            self.warnings.extend(is_unread.then(|| LOST_COUNTERS.to_owned()));
             let RowCounts { noted, own_noted, .. } = self.count_rows(table);
             let losses = [
                 (Code::RowsLost, table.holes.len() as u64, "range", "of keys lost, or not shown to be empty"),

@@ -9,6 +9,7 @@ use super::attempt::Attempt;
 use super::objection::{Objection, cuts_off_tables, schemas_differ, sound_first_page};
 use crate::format::{ByteSource, Header, Image, PageNo};
 use crate::pager::{Pager, Place, Replay};
+use crate::thresholds::WRITTEN_BY_A_COMMIT;
 use crate::wal::{Journal, JournalRecord, JournalState, SegmentHeader};
 
 /// Whether it is rolled back unless the pages object, and what its headers and the main file's say against it.
@@ -42,6 +43,10 @@ pub fn by_its_fit(
     let cookie = main.image(PageNo::FIRST, Place::Main).map(|image| Header::new(&image.bytes).schema_cookie());
     let schema_changed = replay.journal && cookie != Some(this.survey.pages.header.schema_cookie());
     if (replay.journal && lost_records) || (attempts.contradictions(this) == 0 && !schema_changed) {
+        return Ok((replay, None));
+    }
+    // Without the header, old pages and old definitions make a committed file look torn.
+    if !replay.journal && sound_first_page(main).is_none() && looks_committed(main, journal) {
         return Ok((replay, None));
     }
     let other = attempts.get(other_way)?;
@@ -126,11 +131,6 @@ pub fn is_unfinished(main: &Pager, journal: &Journal) -> bool {
 /// page 1 out only under an exclusive lock, and writes every page.
 fn looks_unfinished(main: &Pager, journal: &Journal) -> bool {
     let mut replayed = (0..).zip(&journal.records).filter(|(_, record)| main.logs.rolls_back(record));
-    let is_written = |(at, page): (u32, Option<PageNo>)| {
-        let [old, new] =
-            [Place::JournalRecord(at), Place::Main].map(|place| main.image(page?, place).map(|it| it.bytes));
-        old != new
-    };
     // Under `journal_size_limit` a commit cuts the journal short, and its page 1 may have been in what went.
     let is_cut = |(_, last): (u32, &JournalRecord)| {
         let end = last.data_offset + journal.page_size.bytes() as u64 + size_of_val(&last.checksum) as u64;
@@ -141,6 +141,18 @@ fn looks_unfinished(main: &Pager, journal: &Journal) -> bool {
     journaled_first_page(main, journal).is_none()
         && !before_replayed.any(|record| record.page == Some(PageNo::FIRST))
         && !replayed.clone().last().is_some_and(is_cut)
-        && replayed.clone().last().is_some_and(|(at, record)| !is_written((at, record.page)))
-        && replayed.any(|(at, record)| is_written((at, record.page)))
+        && replayed.clone().last().is_some_and(|(at, record)| !is_written(main, at, record))
+        && replayed.any(|(at, record)| is_written(main, at, record))
+}
+
+/// Whether page 1 is in the journal, and most of the journal's pages have been written.
+fn looks_committed(main: &Pager, journal: &Journal) -> bool {
+    let replayed = (0..).zip(&journal.records).filter(|(_, record)| main.logs.rolls_back(record));
+    let written = replayed.clone().filter(|&(at, record)| is_written(main, at, record)).count();
+    journaled_first_page(main, journal).is_some() && WRITTEN_BY_A_COMMIT.is_passed(written, replayed.count())
+}
+
+fn is_written(main: &Pager, at: u32, record: &JournalRecord) -> bool {
+    let bytes = |place| main.image(record.page?, place).map(|it| it.bytes);
+    bytes(Place::JournalRecord(at)) != bytes(Place::Main)
 }

@@ -7,7 +7,7 @@ use super::wal::{committed, is_damaged};
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{ByteSource, PageNo};
 use crate::pager::{Pager, Place, Replay};
-use crate::wal::JournalState;
+use crate::wal::{Integrity, JournalState, Salts};
 use crate::words::counted;
 
 pub fn report(pager: &Pager, choice: &LogChoice, findings: &mut Findings) {
@@ -53,10 +53,11 @@ pub fn report_wal(pager: &Pager, objection: Option<Objection>, findings: &mut Fi
     let (applied, commits) =
         (committed(wal).count(), committed(wal).filter(|frame| frame.commit_size.is_some()).count());
     if applied > 0 {
-        findings.push(Finding::new(
-            Code::WalApplied,
-            format!("applied {} in {}", counted(commits as u64, "commit"), counted(applied as u64, "WAL frame")),
-        ));
+        let unsummed = committed(wal).find(|it| it.integrity == Integrity::Unverifiable && it.salts == Salts(0, 0));
+        let limit = unsummed.map(|it| format!("; SQLite would stop at frame {}, which has no checksum", it.number));
+        let (commits, frames) = (counted(commits as u64, "commit"), counted(applied as u64, "WAL frame"));
+        let message = format!("applied {commits} in {frames}{}", limit.unwrap_or_default());
+        findings.push(Finding::new(Code::WalApplied, message));
     }
     let pending = wal.frames.iter().filter(|frame| frame.abandoned || (frame.is_current() && !frame.committed)).count();
     if pending > 0 {

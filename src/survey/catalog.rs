@@ -66,7 +66,7 @@ pub fn catalog(view: &View, hints: &Hints) -> Catalog {
     (pages.pager.geometry.encoding, view.pager.geometry.encoding) = (encoding, encoding);
 
     let (mut schema, is_whole) = definitions(&rows, &pages, &hints.entries, &mut findings);
-    widen_cut_tables(&pages, &mut schema);
+    widen_cut_tables(&pages, &mut schema, rows.has_earlier_rows());
     let settings = header::believe(&pages, hints.header.as_ref());
     if nocase::is_overridden(&pages, &schema, &settings) {
         schema.override_nocase();
@@ -76,6 +76,11 @@ pub fn catalog(view: &View, hints: &Hints) -> Catalog {
     if schema.tables().any(|(id, _)| schema.object(id).entry.borrowed) {
         let warning = "Some definitions are from another file. Where no index can tell, the order of like columns, \
                        and of like tables, was taken on trust; look at a few rows.";
+        warnings.push(warning.to_owned());
+    }
+    if rows.has_earlier_rows() {
+        let warning = "Some definitions are from an older copy of their page in a log. If a table was altered since, \
+                       it lacks a column or has values in the wrong ones; compare it with what the application expects.";
         warnings.push(warning.to_owned());
     }
     let lacks_definitions = hints.entries.is_empty() && rows.lacks_a_leaf(&pages);
@@ -174,7 +179,7 @@ fn exchange_roots(
 }
 
 /// Gives a table whose SQL was cut short, or is from an older copy, as many columns as its records have.
-fn widen_cut_tables(pages: &Pages, schema: &mut Schema) {
+fn widen_cut_tables(pages: &Pages, schema: &mut Schema, may_be_older: bool) {
     let cut = schema.tables().filter(|(id, _)| schema.object(*id).entry.damaged).filter_map(|(id, table)| {
         // After a shift, another table's root can lie in its place.
         let is_in_place =
@@ -182,8 +187,9 @@ fn widen_cut_tables(pages: &Pages, schema: &mut Schema) {
         let shape = Fragment::at(pages, schema.object(id).entry.root.filter(is_in_place)?)?.shape;
         (ExpectedShape::of_table(table, true).fit_shape(&shape) != Fit::No).then_some((id, shape.width()))
     });
-    // A borrowed definition may be from before an ADD COLUMN.
-    let outgrown = schema.tables().filter(|(id, _)| schema.object(*id).entry.borrowed).filter_map(|(id, table)| {
+    // A definition from another file or from a log may be from before an ADD COLUMN.
+    let older = schema.tables().filter(|(id, _)| may_be_older || schema.object(*id).entry.borrowed);
+    let outgrown = older.filter_map(|(id, table)| {
         let shape = Fragment::at(pages, schema.object(id).entry.root?)?.shape;
         (shape.width() > table.fields.len() && ExpectedShape::of_table(table, true).fit_shape(&shape) == Fit::Good)
             .then_some((id, shape.width()))

@@ -110,6 +110,11 @@ impl SchemaRows {
         Encoding::ALL.into_iter().filter(|encoding| votes(encoding) > 0).max_by_key(votes)
     }
 
+    /// Whether some rows are from a log's earlier image of a lost leaf.
+    pub fn has_earlier_rows(&self) -> bool {
+        self.rows.iter().any(|row| row.unit.placement == Placement::Displaced)
+    }
+
     /// Whether rows may be missing.
     pub fn has_gaps(&self) -> bool {
         self.unreadable || !self.tree.gaps.is_empty()

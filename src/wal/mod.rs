@@ -8,7 +8,7 @@ mod journal;
 mod log;
 
 pub use journal::{JOURNAL_MAGIC, Journal, JournalOutline, JournalRecord, JournalState, SegmentHeader};
-pub use log::{Correction, FRAME_HEADER_LEN, FailedFrame, Frame, Integrity, WAL_HEADER_LEN, Wal};
+pub use log::{Correction, FRAME_HEADER_LEN, FailedFrame, Frame, Integrity, Salts, WAL_HEADER_LEN, Wal};
 
 use crate::format::PageSize;
 

@@ -1,11 +1,11 @@
 //! A file that grows in chunks keeps old pages past its end. They are no rows of today, whatever else is damaged.
 
 use sqlite_rescue::Code;
-use sqlite_rescue_testkit::{Files, PageKind, Truth};
+use sqlite_rescue_testkit::{Ending, Files, PageKind, Truth};
 
 use crate::file_builder::wal;
 use crate::redundancy::{ask, build, salvage};
-use crate::verdict::{ROWS, has, names};
+use crate::verdict::{ROWS, has, names, with_history};
 
 const PAGE: usize = 1024;
 
@@ -93,4 +93,15 @@ fn a_wal_with_the_pages_of_a_rolled_back_savepoint_is_applied() {
     committed[before.layout.span(leaf)].copy_from_slice(new_leaf);
     assert_eq!(ask(&output, ROWS), ask(&committed, ROWS));
     assert!(report.complete, "{:?}", report.assessment.findings);
+}
+
+#[test]
+fn old_pages_past_the_end_of_a_file_without_a_header_undo_no_commit() {
+    let truth = with_history("", "UPDATE t SET name = upper(name)", Ending::ColdJournal);
+    let larger = build(&names("INSERT INTO t SELECT name || ' again' FROM t"));
+    let mut image = [&truth.image[..], &larger.image[truth.image.len()..]].concat();
+    image[..100].fill(0);
+    let (report, output) = salvage(&Files { main: Some(image), ..truth.files.clone() }, |_, _| {});
+    assert!(has(&report, Code::JournalCold));
+    assert_eq!(ask(&output, ROWS)[..300], ask(&truth.image, ROWS));
 }

@@ -1,9 +1,10 @@
 //! Files whose schema is gone, and files that look damaged and are not.
 
 use sqlite_rescue::Code;
-use sqlite_rescue_testkit::{Files, PageKind, Settings, Truth};
+use sqlite_rescue_testkit::{Ending, Files, PageKind, Settings, Truth};
 
 use crate::redundancy::{SERIES, ask, build, salvage, zeroed};
+use crate::verdict::{ROWS, names, with_history};
 
 const PEOPLE: &str = "CREATE TABLE people(id INTEGER PRIMARY KEY, name TEXT, city TEXT, age INT);
 CREATE INDEX by_name ON people(name);";
@@ -102,4 +103,26 @@ fn a_backup_from_before_a_new_column_overrules_no_surviving_row() {
     let (_, output) =
         salvage(&files, |scene, options| options.recovery.backups.push(scene.add("old.db", &older.image)));
     assert_eq!(ask(&output, "SELECT city || count(*) FROM people GROUP BY city"), ["moved300"]);
+}
+
+#[test]
+fn a_definition_from_before_the_last_commit_costs_no_new_column_and_gets_a_warning() {
+    let truth = with_history("", "ALTER TABLE t ADD size; UPDATE t SET size = rowid", Ending::ColdJournal);
+    let mut files = truth.files.clone();
+    files.main.as_mut().unwrap()[..1024].fill(0);
+    let (report, output) = salvage(&files, |_, _| {});
+    assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
+    assert_eq!(ask(&output, "SELECT count(*) || '' FROM pragma_table_info('t')"), ["2"]);
+    assert!(report.warnings.iter().any(|it| it.contains("If a table was altered since")));
+}
+
+#[test]
+fn lost_counters_get_a_warning() {
+    let counted = "CREATE TABLE u(id INTEGER PRIMARY KEY AUTOINCREMENT); INSERT INTO u VALUES (7); DELETE FROM u";
+    let truth = build(&names(counted));
+    for (lost, counters) in [("sqlite_sequence", &[][..]), ("t", &["u7"])] {
+        let (report, output) = salvage(&zeroed(&truth, &[truth.layout.roots[lost]]), |_, _| {});
+        assert_eq!(ask(&output, "SELECT name || seq FROM sqlite_sequence"), counters);
+        assert_eq!(report.warnings.iter().any(|it| it.contains("counters may be lost")), counters.is_empty());
+    }
 }

@@ -122,6 +122,8 @@ fn committed_frames_that_sqlite_never_summed_are_sound() {
             sum_frames(&mut log[frame_at(blank)..], seed);
         });
         assert_eq!(salvaged(&dir, 0, "SELECT t.x || u.x || v.x FROM t, u, v"), "123");
+        let findings = sqlite_rescue::inspect(&dir.path("a.db"), &Default::default(), &()).unwrap().assessment.findings;
+        assert!(findings.iter().any(|it| it.message.contains("SQLite would stop at frame 1,")), "{findings:?}");
     }
 }
 
