@@ -35,13 +35,14 @@ pub fn start_of_newer_pages<'a>(survey: &Survey, gaps: impl Iterator<Item = &'a 
         _ => pages.children(page).into_iter().any(|child| is_new(child.get())),
     };
     let start = pages.all().find(|&page| is_new(page.get()) || names_new(page))?;
-    // Nothing leads to the old pages that a file of chunks keeps past its end.
-    if is_new(start.get()) && may_be_of_chunks(pages, pages.count()) {
+    // Nothing leads to the old pages that a file of chunks keeps past its end, and they mislead no pointer.
+    let mut gaps = gaps.filter(|it| it.is_contradiction(survey)).peekable();
+    if is_new(start.get()) && may_be_of_chunks(pages, pages.count()) && gaps.peek().is_none() {
         return None;
     }
     let has_older_parent = |page| pages.ownership(page).parent.is_some_and(|parent| parent < start);
     let mut behind = gaps.filter(|it| it.gap.parent >= Some(start) && it.gap.target >= Some(start));
-    let is_in_order = !behind.any(|it| it.is_contradiction(survey) && !it.gap.target.is_some_and(has_older_parent));
+    let is_in_order = !behind.any(|it| !it.gap.target.is_some_and(has_older_parent));
     if is_in_order { Some(start) } else { PageNo::new(stated + 1) }
 }
 
