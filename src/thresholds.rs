@@ -74,12 +74,17 @@ pub const NOISE_VARIETY: f64 = 0.85;
 /// Zeros at the start of a page that show it wiped, and the shortest stretch of junk that is told from a stray byte.
 pub const JUNK_STRETCH: usize = 16;
 
+/// An interior page that is neither a root nor a last child has a child for this many of its bytes. A cell takes at
+/// most 15, and SQLite keeps such a page a third full.
+pub const BYTES_FOR_EACH_CHILD: usize = 48;
+/// If more of an index's entries than this have one value, a like table's rows are likely to match it too.
+pub const ALIKE_IN_A_USELESS_INDEX: Share = Share(3, 4);
 /// An application that has its file grow in chunks makes them a multiple of this. Most slow copies have another length.
 pub const PAGES_OF_A_CHUNK: usize = 4;
 /// The least power of two that a slow copy's pages so rarely come to that it counts even where pages are lost.
 pub const PAGES_OF_A_LIKELY_CHUNK: u32 = 8;
 /// Other chunks, in bytes, of which people choose a multiple.
-pub const ROUND_CHUNKS: [u64; 3] = [1 << 20, 100 << 10, 100_000];
+pub const ROUND_CHUNKS: [u64; 2] = [1 << 20, 100_000];
 
 // Whether a row is live and exact.
 

@@ -115,7 +115,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     let all_explained = all_found
         && twins.is_empty()
         && !has_outgrown_header
-        && !may_have_rows_past_the_end(pages)
+        && !(pages.spare_end == Some(SpareEnd::Assumed) && pages.has_records_past_the_end())
         && survey.trees.iter().all(|tree| is_fully_read(survey, tree));
 
     let is_dropped = |page| pages.usage(page) == Use::Stale && !pages.ownership(page).listed_free;
@@ -265,12 +265,6 @@ fn is_fully_read(survey: &Survey, tree: &Tree) -> bool {
         let is_copy = survey.weighings.copies.get(&unit.page).is_some_and(|original| !has_moved(original));
         is_known || (is_read && !is_copy && unit.placement != Placement::Guessed)
     })
-}
-
-/// Whether only the file's length says that some records past the header's count are old.
-fn may_have_rows_past_the_end(pages: &Pages) -> bool {
-    let mut spare = PageNo::up_to(pages.count()).skip(pages.end() as usize);
-    pages.spare_end == Some(SpareEnd::Assumed) && spare.any(|page| pages.summary(page).cells > 0)
 }
 
 /// The last page that belongs to the database, as far as the file goes.

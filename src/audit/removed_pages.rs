@@ -39,7 +39,6 @@ impl RemovedPages {
         let lone_leaves = || survey.trees.iter().filter(|tree| tree.is_lone_leaf()).filter_map(|tree| tree.root);
         let mapped_parents = mapped_parents(survey);
         let contradictions = lone_leaves().filter(|root| mapped_parents.contains(root)).count();
-        let is_misplaced_root = |it: &JudgedGap| it.gap.parent.is_none() && it.reason == Code::PageMisplaced;
         let owner = |page| survey.trees.get(pages.ownership(page).owner()?);
         let is_root = |&page: &PageNo| owner(page).is_some_and(|tree| tree.root == Some(page));
         // A child that fits its pointer shows that no page before it is gone.
@@ -49,10 +48,16 @@ impl RemovedPages {
             let between = PageNo::up_to(shift.get()).skip(roots.max().map_or(0, |root| root.index()));
             between.filter(is_child).nth(CHILDREN_THAT_CONFIRM).is_none()
         };
+        // Half a checkpoint leaves a file short too, and can put a new root over old pages.
+        let confirming = pages.all().rev().filter(is_child).nth(CHILDREN_THAT_CONFIRM).filter(|_| grid.is_regular());
+        let may_have_slid = |root: &PageNo| confirming.is_none_or(|child| child < *root);
+        let is_misplaced_root = |it: &JudgedGap| {
+            it.gap.parent.is_none() && it.reason == Code::PageMisplaced && it.gap.target.iter().all(may_have_slid)
+        };
         let doubts_roots = !survey.catalog.moved_roots.is_empty()
             || (survey.pins.mixes_moments() && grid.first_large_shift().is_some_and(may_lie_before_a_root))
             || gaps.values().flatten().any(is_misplaced_root)
-            || survey.weighings.unfitting_pages.iter().any(is_root)
+            || survey.weighings.unfitting_pages.iter().any(|page| is_root(page) && may_have_slid(page))
             || contradictions > 0;
 
         let last_child = pages.all().rfind(is_child);

@@ -124,15 +124,20 @@ impl<'a> Pointers<'a> {
             return MATCHES;
         }
         let pointers = self.by_target.get(&number.get()).map_or(&[][..], Vec::as_slice);
+        let last_page = self.file.size() / u64::from(self.geometry.page_size.get());
         if let Some(page) = BtreePage::parse(&bytes, 0, self.geometry) {
             let cells = leading_cells(&page, self.file, self.geometry);
-            return pointers
-                .iter()
-                .map(|&pointer| self.score_by(pointer, page.kind.tree(), page.bytes, &cells))
-                .max()
-                .unwrap_or(0);
+            let score = |&pointer: &Pointer| {
+                // A cut explains a pointer past the end, and keys without a rowid lie within its bounds by chance.
+                let is_cut_off = u64::from(number.get()) > last_page && page.kind.tree() == TreeKind::Index;
+                match (pointer, self.score_by(pointer, page.kind.tree(), page.bytes, &cells)) {
+                    (Pointer::Child(..), MATCHES) if is_cut_off => SUITS,
+                    (Pointer::Child(..), SUITS) if is_cut_off => UNEXPECTED,
+                    (_, score) => score,
+                }
+            };
+            return pointers.iter().map(score).max().unwrap_or(0);
         }
-        let last_page = self.file.size() / u64::from(self.geometry.page_size.get());
         match u32_at(&bytes, 0) {
             Some(link) if link.checked_sub(1) == Some(number.get()) => MATCHES,
             Some(link) if link == number.get() => CONTRADICTS,

@@ -17,6 +17,9 @@ use crate::words::counted;
 
 const WRONG_COUNT: &str = "The header's page count does not fit the tables, and was ignored. If the file was \
     copied while in use, or its WAL or journal was deleted, it may instead mix older rows with newer ones.";
+const SPARE_END: &str = "Pages with records lie past the end that the header gives, and were left out as SQLite does. A \
+    file that grows in chunks has them. If this one was instead copied while in use, it may mix older rows with newer \
+    ones and lack the newest, which `carve` can find.";
 const LOST_COUNTERS: &str = "AUTOINCREMENT counters may be lost. Each is now at least its table's highest rowid, so the \
     ids of later rows that were deleted or lost can be given out again; raise them in sqlite_sequence if that matters.";
 
@@ -108,6 +111,7 @@ impl Plan {
         }
         let has_only_wrong_count = self.pages.has_wrong_count && findings.worst() < Some(Severity::Loss);
         self.warnings.extend(has_only_wrong_count.then(|| WRONG_COUNT.to_owned()));
+        self.warnings.extend(survey.pages.has_records_past_the_end().then(|| SPARE_END.to_owned()));
         self.search_drift().into_iter().for_each(|finding| findings.push(finding));
         self.findings = findings;
     }

@@ -7,6 +7,7 @@
 use super::Attempts;
 use super::attempt::Attempt;
 use super::objection::{Objection, cuts_off_tables, schemas_differ, sound_first_page};
+use crate::finding::Code;
 use crate::format::{ByteSource, Header, Image, PageNo};
 use crate::pager::{Pager, Place, Replay};
 use crate::thresholds::WRITTEN_BY_A_COMMIT;
@@ -77,6 +78,17 @@ pub fn by_its_fit(
     } else {
         (replay, None)
     })
+}
+
+/// A transaction can more than double a file. So a hot journal that would cut off most of one without a header is its
+/// own if the pages fit together only with it, those that it does not hold included.
+pub fn despite_its_size(replay: Replay, attempts: &Attempts<'_>) -> Result<(Replay, Option<Objection>), Replay> {
+    let rolled_back = Replay { journal: true, ..replay };
+    let (with, without) = (attempts.get(rolled_back)?, attempts.get(replay)?);
+    let is_torn = attempts.contradictions(without) > 0 || without.pages.findings.count(Code::PagesUnowned) > 0;
+    let is_its_own =
+        attempts.flaws(with) == 0 && is_torn && with.has_rows_in_main() && !with.shares_no_table_with(without);
+    Ok(if is_its_own { (rolled_back, None) } else { (replay, Some(Objection::CUTS_OFF_TABLES)) })
 }
 
 /// Whether the decision about the journal rests on the fit of the pages alone, and they do not all fit.

@@ -21,6 +21,7 @@ pub fn choose(main: &Pager, options: &ReadOptions, attempts: &Attempts<'_>) -> R
     let (replay, against_wal) = wal::choose(main, without_wal, wal_is_named, attempts)?;
     let (replay, against_journal) = match against_journal {
         None if !(rolls_back && journal_is_named) => journal::by_its_fit(main, replay, attempts)?,
+        Some(objection) if objection == Objection::CUTS_OFF_TABLES => journal::despite_its_size(replay, attempts)?,
         objection => (replay, objection),
     };
     let foreign = against_wal.iter().chain(&against_journal).any(|objection| objection.is_foreign);

@@ -8,7 +8,7 @@ use crate::pager::{Pager, Place};
 use crate::thresholds::LEFT_BY_ITS_OWN_LOG;
 
 /// Why a log is set aside.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Objection {
     pub is_foreign: bool,
     /// It provably holds nothing newer than the main file.
@@ -25,6 +25,10 @@ impl Objection {
         Self { is_foreign: true, is_proved: false, reason: "its schema has no table in common with the main file's" };
     pub const MISFIT: Self =
         Self { is_foreign: false, is_proved: false, reason: "its pages contradict those of the main file" };
+    pub const CUTS_OFF_TABLES: Self = Self {
+        reason: "it would cut off most of the main file, whose header can no longer vouch for it",
+        ..Self::MISFIT
+    };
 
     pub fn outdated(reason: &'static str) -> Self {
         Self { is_foreign: false, is_proved: true, reason }
@@ -57,6 +61,5 @@ pub fn cuts_off_tables(main: &Pager, size: u32) -> Option<Objection> {
         |image: &Image<'_>| BtreePage::parse(&image.bytes, 0, &main.geometry).is_some_and(|page| page.tiles(|_| ()));
     let cuts_much =
         !LEFT_BY_ITS_OWN_LOG.is_reached(size, main.page_count()) && cut_off.filter(is_sound).nth(1).is_some();
-    let reason = "it would cut off most of the main file, whose header can no longer vouch for it";
-    cuts_much.then_some(Objection { reason, ..Objection::MISFIT })
+    cuts_much.then_some(Objection::CUTS_OFF_TABLES)
 }

@@ -154,6 +154,10 @@ impl Pages {
         self.spare_end.and(self.stated_count).unwrap_or(self.count())
     }
 
+    pub fn has_records_past_the_end(&self) -> bool {
+        PageNo::up_to(self.count()).skip(self.end() as usize).any(|page| self.summary(page).cells > 0)
+    }
+
     /// Every page but those of a spare end.
     pub fn all(&self) -> impl DoubleEndedIterator<Item = PageNo> + Clone + use<> {
         PageNo::up_to(self.end())

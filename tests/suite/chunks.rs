@@ -20,7 +20,9 @@ fn the_old_pages_that_a_file_of_chunks_keeps_past_its_end_are_no_newer_moment() 
         image.resize(image.len().next_multiple_of(8 * PAGE), 0);
         let (report, output) = salvage(&Files::single(&image), |_, _| {});
         assert_eq!(ask(&output, ROWS), ask(&small.image, ROWS));
-        assert!(report.complete && report.warnings.is_empty(), "{kept} rows: {:?}", report.assessment.findings);
+        assert!(report.complete, "{kept} rows: {:?}", report.assessment.findings);
+        // A slow copy can look the same.
+        assert!(matches!(&report.warnings[..], [only] if only.contains("grows in chunks")));
     }
 }
 

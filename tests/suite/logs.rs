@@ -1,7 +1,10 @@
 //! Logs that look damaged and are not, or that come in two files.
 
 use rusqlite::Connection;
+use sqlite_rescue_testkit::{Ending, Script, Settings, Truth};
 
+use crate::redundancy::{SERIES, ask, salvage};
+use crate::verdict::{ROWS, names};
 use crate::workdir::Workdir;
 
 const PAGE: usize = 1024;
@@ -269,4 +272,23 @@ fn a_file_that_grows_in_chunks_is_healthy_under_its_wal() {
     copy_with_wal(&dir, "live.db", "chunks.db");
     let inspection = sqlite_rescue::inspect(&dir.path("chunks.db"), &Default::default(), &()).unwrap();
     assert_eq!((inspection.assessment.damaged, inspection.assessment.tables["t"].rows), (false, 2));
+}
+
+#[test]
+fn a_transaction_that_has_more_than_doubled_a_file_without_a_header_is_rolled_back() {
+    let script = Script {
+        settings: Settings::with_page_size(1024),
+        past: vec![names("")],
+        unfinished: format!("{SERIES} INSERT INTO t SELECT printf('%.200c', 'u') FROM n"),
+        ..Script::default()
+    };
+    let truth = Truth::build(&script, Ending::HotJournal);
+    let mut files = truth.files.clone();
+    let (main, root) = (files.main.as_mut().unwrap(), truth.layout.span(truth.layout.roots["t"]));
+    // The root was still in the cache.
+    main[root.clone()].copy_from_slice(&truth.image[root]);
+    main[..100].fill(0);
+    let (report, output) = salvage(&files, |_, _| {});
+    assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
+    assert!(report.complete, "{:?}", report.assessment.findings);
 }

@@ -458,3 +458,17 @@ fn keys_that_removed_bytes_have_changed_in_a_root_narrow_no_skipped_range() {
         assert!(assert_is_honest(&truth, &without(&image, root.end - before_end, 37)) >= 37);
     }
 }
+
+#[test]
+fn a_cut_that_takes_the_parents_of_tables_without_rowids_is_no_shift() {
+    let table =
+        |name| format!("CREATE TABLE {name}(k TEXT PRIMARY KEY, v) WITHOUT ROWID; CREATE INDEX {name}_v ON {name}(v);");
+    let fill = |name, from| {
+        let key = format!("printf('%03d %.90c', (i + {from}) * 277 % 601, '.')");
+        format!("{SERIES} INSERT INTO {name} SELECT {key}, i + {from} FROM n WHERE i <= 75;")
+    };
+    let truth = build(&[table("t"), table("u"), fill("t", 0), fill("u", 0), fill("t", 75), fill("u", 75)].concat());
+    for pages in 8..truth.image.len() / PAGE {
+        assert_eq!(shifts(&truth.image[..pages * PAGE]), [""; 0], "{pages} pages");
+    }
+}

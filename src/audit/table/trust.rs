@@ -62,7 +62,9 @@ pub fn doubtful_pages(
     overlapping: &HashSet<usize>,
     agreeing: &[&IndexView],
 ) -> HashMap<usize, Trust> {
-    let is_own = agreeing.iter().any(|view| view.repeats_a_column());
+    let is_telling =
+        |view: &IndexView| survey.trees.get(view.id).is_some_and(|it| view.tells_rows_apart(&survey.pages, it));
+    let is_own = agreeing.iter().any(|view| is_telling(view));
     let other_tables = OtherTables::new(survey, audit, tree, overlapping);
     let ages = Ages::new(survey, audit, tree, !agreeing.is_empty());
     let liveness = Liveness::new(survey, audit, tree, overlapping, !agreeing.is_empty());

@@ -92,7 +92,12 @@ impl Claim {
     /// Whether it won for want of a rival, with more against it than for it.
     pub(super) fn is_outweighed(&self) -> bool {
         let is_copy = self.has(Evidence::Copy) && !self.has(Evidence::EndsAtKey);
-        (is_copy || (self.has(Evidence::LeafDestroyed) && self.has(Evidence::Twin))) && !self.has(Evidence::Confirmed)
+        (is_copy && !self.has(Evidence::Confirmed)) || (self.replaces_a_destroyed_leaf() && self.has(Evidence::Twin))
+    }
+
+    /// Whether the page is an old leaf of this table or another table's, and no index says which.
+    pub(super) fn replaces_a_destroyed_leaf(&self) -> bool {
+        self.has(Evidence::LeafDestroyed) && !self.has(Evidence::Confirmed)
     }
 
     /// Whether one index alone takes the page from the tree that points to it. Roots that changed places and indexes

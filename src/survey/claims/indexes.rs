@@ -94,11 +94,12 @@ fn ask_indexes(survey: &Survey, table_id: ObjectId, cases: &[Case], claims: &[(u
         let unlisted = rows.iter().filter(|rows| !knows_every_row && survey.freelist.whole && hits(rows) == 0);
         let rowids = unlisted.flatten().filter_map(|&(rowid, _)| rowid).collect();
         let others = view.listed_rowids(&survey.pages, &index.units, &rowids);
+        let is_telling = view.tells_rows_apart(&survey.pages, index);
         for (answer, rows) in answer.iter_mut().zip(&rows) {
             let (hits, has_other) =
                 (hits(rows), rows.iter().any(|(rowid, _)| rowid.is_some_and(|it| others.contains(&it))));
             let mostly = if knows_every_row { MOST_SAMPLES.is_passed(hits, rows.len()) } else { hits > 0 };
-            answer.for_it += usize::from(mostly && view.repeats_a_column());
+            answer.for_it += usize::from(mostly && is_telling);
             answer.against |= hits == 0 && ((knows_every_row && !rows.is_empty()) || has_other);
         }
     }

@@ -180,6 +180,7 @@ fn place(survey: &mut Survey, decisions: Vec<Decision>, openings: &Openings) {
             () if gap.is_some() && !claim.is_refuted() => Placement::Attached,
             () if !tree.borrowed && claim.overrules_a_pointer(&case.claims) => Placement::Guessed,
             () if survey.catalog.lacks_definitions && tree.is_table && claim.is_unsupported() => Placement::Guessed,
+            () if !survey.catalog.is_whole && claim.replaces_a_destroyed_leaf() => Placement::Guessed,
             () if pages.usage(top) == Use::Free => Placement::Freed,
             () if tree.is_table && !survey.pins.mixes_moments() && is_freed_parent(pages, top) => Placement::Guessed,
             () if pages.ownership(top).listed_free => Placement::Displaced,

@@ -11,6 +11,7 @@ use crate::pager::MapEntry;
 use crate::schema::{ObjectId, Role};
 use crate::survey::shape::Shape;
 use crate::survey::{Bounds, Fit, Gap, Key, KeyRanges, Look, Pages, Survey, Tree, Use, damaged};
+use crate::thresholds::BYTES_FOR_EACH_CHILD;
 
 /// The places where trees can take orphans.
 #[derive(Default)]
@@ -230,10 +231,15 @@ impl Openings {
             (self.destroyed.get(&tree.id).filter(|it| !it.is_empty()), self.destroyed_above.get(&tree.id));
         let is_wanted = (leaves.is_some() || above.is_some()) && !self.anywhere && tree.is_ordered();
         let Some((first, last)) = is_wanted.then(|| tree.page_span(pages, top)).flatten() else { return false };
-        // No leaf below a pointer reaches past its key, and no interior page has a single leaf.
+        // No leaf below a pointer reaches past its key, and an interior page needs keys for many more leaves.
+        let siblings = pages.pager.geometry.usable() / BYTES_FOR_EACH_CHILD;
+        let least_keys = (usize::from(pages.summary(top).cells) + siblings) as u64;
         let is_too_wide = |(gaps, (first, last)): (&BTreeMap<i64, i64>, (i64, i64))| {
             let gap = gaps.range(first..).next();
-            gap.is_some_and(|(&high, &low)| high < last || (high == last && low.checked_add(1) == Some(first)))
+            gap.is_some_and(|(&high, &low)| {
+                let is_narrow = low < first && high.abs_diff(low) < least_keys;
+                high < last || is_narrow || (high == last && low.checked_add(1) == Some(first))
+            })
         };
         let above = above.filter(|_| pages.kind(top) == Some(PageKind::TableLeaf));
         leaves.is_some_and(|it| it.overlapping(&first, &last).is_some())
