@@ -12,6 +12,8 @@ use crate::btree::{BtreePage, Cell, PageKind, parse_fields, probe_cell};
 use crate::format::{ByteSource, Encoding, Geometry, HEADER_LEN, PageNo, TreeKind, Value, u32_at};
 use crate::pager::starts_like_pointer_map;
 
+/// A file that is short by more pages than this has nearly always lost its end.
+pub const FEW_PAGES: i64 = 8;
 /// Freed interior pages keep their pointers, so a number can have several. More than this are not kept.
 const POINTERS_PER_PAGE: usize = 4;
 
@@ -129,9 +131,10 @@ impl<'a> Pointers<'a> {
             let cells = leading_cells(&page, self.file, self.geometry);
             let score = |&pointer: &Pointer| {
                 // A cut explains a pointer past the end, and keys without a rowid lie within its bounds by chance.
-                let is_cut_off = u64::from(number.get()) > last_page && page.kind.tree() == TreeKind::Index;
+                let past_end = u64::from(number.get()).saturating_sub(last_page);
+                let is_cut_off = past_end > 0 && page.kind.tree() == TreeKind::Index;
                 match (pointer, self.score_by(pointer, page.kind.tree(), page.bytes, &cells)) {
-                    (Pointer::Child(..), MATCHES) if is_cut_off => SUITS,
+                    (Pointer::Child(..), MATCHES) if is_cut_off => SUITS * i64::from(past_end <= FEW_PAGES as u64),
                     (Pointer::Child(..), SUITS) if is_cut_off => UNEXPECTED,
                     (_, score) => score,
                 }

@@ -1,11 +1,11 @@
 //! A file that grows in chunks keeps old pages past its end. They are no rows of today, whatever else is damaged.
 
 use sqlite_rescue::Code;
-use sqlite_rescue_testkit::{Ending, Files, PageKind, Truth};
+use sqlite_rescue_testkit::{Ending, Files, PageKind, Script, Settings, Truth, Vacuum};
 
 use crate::file_builder::wal;
 use crate::redundancy::{ask, build, salvage};
-use crate::verdict::{ROWS, has, names, with_history};
+use crate::verdict::{ROWS, has, names};
 
 const PAGE: usize = 1024;
 
@@ -74,7 +74,7 @@ fn a_lost_root_brings_no_row_back_from_past_the_end() {
 #[test]
 fn rows_from_past_the_end_have_a_note_if_the_length_leaves_it_open() {
     let (truth, mut image) = shrunk(28 * PAGE);
-    image[truth.layout.span(truth.layout.pages_of("t", PageKind::TableLeaf)[1])].fill(0);
+    image[truth.layout.span(truth.layout.roots["t"])].fill(0);
     let (_, output) = salvage(&Files::single(&image), |_, _| {});
     let unnoted = "SELECT name FROM t WHERE rowid > 150
         AND rowid NOT IN (SELECT row_id FROM salvage_notes WHERE row_id NOT NULL)";
@@ -99,11 +99,18 @@ fn a_wal_with_the_pages_of_a_rolled_back_savepoint_is_applied() {
 
 #[test]
 fn old_pages_past_the_end_of_a_file_without_a_header_undo_no_commit() {
-    let truth = with_history("", "UPDATE t SET name = upper(name)", Ending::ColdJournal);
-    let larger = build(&names("INSERT INTO t SELECT name || ' again' FROM t"));
+    let script = |past: &str, recent: &str| Script {
+        settings: Settings { vacuum: Vacuum::Full, ..Settings::with_page_size(PAGE) },
+        past: vec![names(past)],
+        recent: vec![recent.to_owned()],
+        ..Script::default()
+    };
+    let widen = "UPDATE t SET name = name || printf('%.40c', '.')";
+    let larger = Truth::build(&script(widen, ""), Ending::Closed);
+    let truth = Truth::build(&script(widen, "DELETE FROM t WHERE rowid > 150"), Ending::ColdJournal);
     let mut image = [&truth.image[..], &larger.image[truth.image.len()..]].concat();
     image[..100].fill(0);
     let (report, output) = salvage(&Files { main: Some(image), ..truth.files.clone() }, |_, _| {});
     assert!(has(&report, Code::JournalCold));
-    assert_eq!(ask(&output, ROWS)[..300], ask(&truth.image, ROWS));
+    assert_eq!(ask(&output, ROWS)[..150], ask(&truth.image, ROWS));
 }

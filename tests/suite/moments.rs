@@ -207,10 +207,11 @@ fn a_chain_that_runs_into_another_shows_that_any_overflow_page_may_have_missed_i
         "CREATE TABLE t(name TEXT, body TEXT); CREATE INDEX i ON t(name);
          {SERIES} INSERT INTO t SELECT 'name number ' || i, printf('%.*c', iif(i < 4, 5000, 9), 'b') FROM n"
     );
-    let recent = vec!["DELETE FROM t WHERE rowid IN (100, 200)".to_owned()];
-    let settings = Settings::with_page_size(1024);
-    let truth = Truth::build(&Script { settings, past: vec![fill], recent, ..Script::default() }, Ending::Closed);
-    let mut image = with_old_index(&truth).main.unwrap();
+    let truth = build(&fill);
+    let (mut image, leaves) = (truth.image.clone(), truth.layout.pages_of("i", PageKind::IndexLeaf));
+    for (from, to) in [(0, 1), (1, 0)] {
+        image[truth.layout.span(leaves[to])].copy_from_slice(&truth.image[truth.layout.span(leaves[from])]);
+    }
     let chain = |row: usize| &truth.layout.rows["t"][row].overflow;
     let start = |page| truth.layout.span(page).start;
     image[start(chain(1)[0])..][..4].copy_from_slice(&chain(2).last().unwrap().to_be_bytes());

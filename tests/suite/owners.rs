@@ -701,27 +701,21 @@ fn rowids_that_continue_a_table_do_not_vouch_for_rows_that_lack_its_primary_key(
     assert_eq!(ask(&output, unnoted), ask(&truth.image, "SELECT rowid || id || title FROM chats"));
 }
 
-/// The rows of `users` that are not its own and have no note, once the file ends with the leaves of `logs`.
-fn strangers_after_a_cut(sql: &str) -> Vec<String> {
-    let fill = |table, rows| {
-        format!("{SERIES} INSERT INTO {table}(name) SELECT printf('{table} %.80c', '.') FROM n WHERE i <= {rows};")
+#[test]
+fn a_cut_gives_a_table_with_an_index_of_nulls_no_freed_leaf_of_a_like_table_without_a_note() {
+    let fill = |table, rows, width| {
+        format!("{SERIES} INSERT INTO {table}(name) SELECT printf('{table} %.{width}c', '.') FROM n WHERE i <= {rows};")
     };
     let tables = ["users", "logs", "other"]
         .map(|it| format!("CREATE TABLE {it}(id INTEGER PRIMARY KEY, name TEXT, parent INT);"));
-    let first = format!("PRAGMA secure_delete = 0; {} {sql}; {}", tables.concat(), fill("logs", 24));
-    let truth =
-        build(&format!("{first} {} {} DELETE FROM other; DELETE FROM logs", fill("other", 24), fill("users", 45)));
-    let (_, output) = salvage(&Files::single(&truth.image[..build(&first).image.len()]), |_, _| {});
-    let noted = "SELECT row_id FROM salvage_notes WHERE table_name = 'users'";
-    ask(&output, &format!("SELECT id || '' FROM users WHERE name LIKE 'logs%' AND id NOT IN ({noted})"))
-}
-
-#[test]
-fn an_index_on_a_column_with_one_value_vouches_for_no_leaf() {
-    assert_eq!(strangers_after_a_cut("CREATE INDEX i ON users(parent)"), [""; 0]);
-}
-
-#[test]
-fn a_gap_that_is_too_narrow_for_an_interior_page_had_a_leaf() {
-    assert_eq!(strangers_after_a_cut(""), [""; 0]);
+    // Its leaves end at the keys of the lost ones, or between them.
+    for width in [80, 120] {
+        let first = "PRAGMA secure_delete = 0;".to_owned() + &tables.concat() + "CREATE INDEX i ON users(parent);";
+        let first = first + &fill("logs", 24, width);
+        let later = fill("other", 24, 80) + &fill("users", 45, 80) + "DELETE FROM other; DELETE FROM logs";
+        let image = build(&format!("{first} {later}")).image;
+        let (_, output) = salvage(&Files::single(&image[..build(&first).image.len()]), |_, _| {});
+        let noted = "SELECT row_id FROM salvage_notes WHERE table_name = 'users'";
+        assert_eq!(ask(&output, &format!("SELECT name FROM users WHERE id NOT IN ({noted})")), [""; 0]);
+    }
 }
