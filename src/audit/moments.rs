@@ -162,8 +162,7 @@ fn used_and_free(survey: &Survey) -> Option<PageNo> {
 fn leaf_for_a_trunk(survey: &Survey) -> Option<PageNo> {
     let (pages, header) = (&survey.pages, &survey.pages.header);
     let is_counted = header.has_sound_settings() && (1..pages.count()).contains(&header.free_pages());
-    let is_repeated = |page| survey.weighings.copies.iter().any(|(copy, original)| [copy, original].contains(&&page));
-    let is_spare = |page: &PageNo| pages.usage(*page) == Use::Stale && !is_repeated(*page);
+    let is_spare = |page: &PageNo| pages.usage(*page) == Use::Stale && !survey.weighings.repeated().contains(page);
     let has_no_trunk = is_counted && survey.freelist.trunks.is_empty() && pages.stated_count == Some(pages.end());
     PageNo::new(header.first_trunk()).filter(|page| has_no_trunk && pages.summary(*page).cells > 0 && is_spare(page))
 }

@@ -132,7 +132,7 @@ impl<'a> Pointers<'a> {
             let score = |&pointer: &Pointer| {
                 // A cut explains a pointer past the end, and keys without a rowid lie within its bounds by chance.
                 let past_end = u64::from(number.get()).saturating_sub(last_page);
-                let is_cut_off = past_end > 0 && page.kind.tree() == TreeKind::Index;
+                let is_cut_off = past_end > 0 && page.kind.tree() == TreeKind::Index && !cells.is_empty();
                 match (pointer, self.score_by(pointer, page.kind.tree(), page.bytes, &cells)) {
                     (Pointer::Child(..), MATCHES) if is_cut_off => SUITS * i64::from(past_end <= FEW_PAGES as u64),
                     (Pointer::Child(..), SUITS) if is_cut_off => UNEXPECTED,

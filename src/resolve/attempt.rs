@@ -55,7 +55,7 @@ impl Attempt {
 
     /// The pointers that lead to a copy of another page.
     pub fn pointers_to_copies(&self) -> usize {
-        let copies: HashSet<_> = self.survey.weighings.copies.iter().flat_map(|(a, b)| [a, b]).collect();
+        let copies = self.survey.weighings.repeated();
         self.survey.trees.named_pages().filter(|page| copies.contains(page)).count()
     }
 }

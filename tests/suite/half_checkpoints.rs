@@ -138,3 +138,15 @@ fn a_page_count_that_alone_does_not_fit_gets_a_warning() {
         assert_eq!(report.warnings.iter().any(|it| it.contains("mix older rows with newer")), warns);
     }
 }
+
+#[test]
+fn a_new_root_over_old_pages_casts_no_doubt_on_like_tables() {
+    let tables = "CREATE TABLE t(n INT, m INT); CREATE TABLE u(name TEXT); CREATE TABLE v(name TEXT);";
+    let past = [tables, "CREATE TABLE w(name TEXT);", &fill("w", 20, 200), &fill("u", 200, 200), &fill("v", 9, 200)];
+    let numbers = format!("{SERIES} INSERT INTO t SELECT i * 1000000, i * 1000000 FROM n;");
+    let recent = ["DELETE FROM w;", &numbers, &fill("w", 40, 200)];
+    let truth = history("PRAGMA secure_delete = 0;".to_owned() + &past.concat(), recent.concat(), Vacuum::None);
+    let (report, _) = salvage(&written_up_to(&truth, 2), |_, _| {});
+    assert!(!report.complete);
+    assert_eq!(["u", "v"].map(|it| report.assessment.tables[it].noted_rows), [0, 0]);
+}

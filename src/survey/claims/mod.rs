@@ -50,6 +50,11 @@ pub struct Weighings {
 }
 
 impl Weighings {
+    /// The copies and the pages that they repeat.
+    pub fn repeated(&self) -> HashSet<PageNo> {
+        self.copies.iter().flat_map(|(&copy, &original)| [copy, original]).collect()
+    }
+
     fn record(&mut self, case: &Case, winner: Option<ObjectId>) {
         let past_counter = case.claims.iter().filter(|claim| claim.has(Evidence::PastCounter) && !claim.is_refuted());
         self.past_counter.extend(past_counter.map(|claim| claim.tree));

@@ -43,8 +43,7 @@ impl Openings {
         let (pages, mut openings) = (&survey.pages, Self { anywhere: survey.pins.mixes_moments(), ..Self::default() });
         let is_dead = |page: &PageNo| page.get() <= pages.horizon() && pages.summary(*page).sound_kind().is_none();
         let dead_leaf = |gap: &Gap| gap.target.filter(|page| gap.was_leaf && !gap.may_be_garbled && is_dead(page));
-        let repeated: HashSet<_> =
-            survey.weighings.copies.iter().flat_map(|(&copy, &original)| [copy, original]).collect();
+        let repeated = survey.weighings.repeated();
         for tree in survey.trees.iter().filter(|tree| !tree.is_whole() && !survey.pins.barred.contains(&tree.id)) {
             // Where a leaf itself is destroyed, another leaf with its keys can only be an outdated one that was freed.
             let is_open =
