@@ -77,8 +77,12 @@ pub const JUNK_STRETCH: usize = 16;
 /// An interior page that is neither a root nor a last child has a child for this many of its bytes. A cell takes at
 /// most 15, and SQLite keeps such a page a third full.
 pub const BYTES_FOR_EACH_CHILD: usize = 48;
-/// If more of an index's entries than this have one value, a like table's rows are likely to match it too.
-pub const ALIKE_IN_A_USELESS_INDEX: Share = Share(3, 4);
+/// If more of an index's entries than this have one value, a few of a like table's rows can match it by chance.
+pub const USUAL_IN_AN_INDEX: Share = Share(1, 4);
+/// The chance below which matches with such an index count all the same.
+pub const MATCHING_BY_CHANCE: f64 = 1.0 / 32.0;
+/// The rows of a page that must differ from such an index to refute it. An index that has missed writes differs in fewer.
+pub const UNLISTED_ON_ANOTHERS_PAGE: Share = Share(1, 4);
 /// An application that has its file grow in chunks makes them a multiple of this. Most slow copies have another length.
 pub const PAGES_OF_A_CHUNK: usize = 4;
 /// The least power of two that a slow copy's pages so rarely come to that it counts even where pages are lost.

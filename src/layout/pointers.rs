@@ -12,8 +12,6 @@ use crate::btree::{BtreePage, Cell, PageKind, parse_fields, probe_cell};
 use crate::format::{ByteSource, Encoding, Geometry, HEADER_LEN, PageNo, TreeKind, Value, u32_at};
 use crate::pager::starts_like_pointer_map;
 
-/// A file that is short by more pages than this has nearly always lost its end.
-pub const FEW_PAGES: i64 = 8;
 /// Freed interior pages keep their pointers, so a number can have several. More than this are not kept.
 const POINTERS_PER_PAGE: usize = 4;
 
@@ -130,13 +128,17 @@ impl<'a> Pointers<'a> {
         if let Some(page) = BtreePage::parse(&bytes, 0, self.geometry) {
             let cells = leading_cells(&page, self.file, self.geometry);
             let score = |&pointer: &Pointer| {
-                // A cut explains a pointer past the end, and keys without a rowid lie within its bounds by chance.
-                let past_end = u64::from(number.get()).saturating_sub(last_page);
-                let is_cut_off = past_end > 0 && page.kind.tree() == TreeKind::Index && !cells.is_empty();
-                match (pointer, self.score_by(pointer, page.kind.tree(), page.bytes, &cells)) {
-                    (Pointer::Child(..), MATCHES) if is_cut_off => SUITS * i64::from(past_end <= FEW_PAGES as u64),
-                    (Pointer::Child(..), SUITS) if is_cut_off => UNEXPECTED,
-                    (_, score) => score,
+                let score = self.score_by(pointer, page.kind.tree(), page.bytes, &cells);
+                // A cut explains a pointer past the end, and a leaf without rowids lies within one bound by chance.
+                let is_cut_off = u64::from(number.get()) > last_page && page.kind.tree() == TreeKind::Index;
+                match (pointer, score) {
+                    (Pointer::Child(parent, at), MATCHES)
+                        if is_cut_off && page.kind.is_leaf() && !self.has_two_bounds(parent, at) =>
+                    {
+                        0
+                    }
+                    (Pointer::Child(..), SUITS) if is_cut_off && !cells.is_empty() => CONTRADICTS,
+                    _ => score,
                 }
             };
             return pointers.iter().map(score).max().unwrap_or(0);
@@ -150,6 +152,12 @@ impl<'a> Pointers<'a> {
             _ if pointers.is_empty() => 0,
             _ => UNEXPECTED,
         }
+    }
+
+    fn has_two_bounds(&self, parent: Anchor, child: usize) -> bool {
+        let bytes = self.read(parent.offset);
+        BtreePage::parse(&bytes, parent.header_at(), self.geometry)
+            .is_some_and(|it| (1..it.header.cell_count).contains(&child))
     }
 
     /// How much speaks for the end of the page at `offset` being that of the table leaf with `number`.

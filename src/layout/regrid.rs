@@ -4,10 +4,9 @@ use rayon::prelude::*;
 
 use super::anchors::{Anchor, anchors_in, starts_with_later_page};
 use super::grid_fit::{PointerFit, coherence, next_links, pointer_fit, pointers_to_damaged};
-use super::pointers::FEW_PAGES;
 use super::pointers::Pointers;
 use super::runs::{Run, find_runs};
-use super::whole_pages::{Numbering, Placer};
+use super::whole_pages::{FEW_PAGES, Numbering, Placer};
 use super::{Look, Summary, placement, scan};
 use crate::btree::BtreePage;
 use crate::finding::Findings;

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::anchors::{starts_with_later_page, usable_at};
 use super::page_ends::{is_two_pages, leading_cells, trailing_cells_start};
-use super::pointers::{FEW_PAGES, MATCHES, Pointers, SUITS};
+use super::pointers::{MATCHES, Pointers, SUITS};
 use super::runs::Run;
 use crate::btree::BtreePage;
 use crate::format::{ByteSource, Geometry, PageNo};
@@ -17,6 +17,8 @@ use crate::pager::ends_unlike_pointer_map;
 const HOPELESS: i64 = 8 * MATCHES;
 /// A run starts at a page that votes for it, so the shift lies before that unless a few votes were chance.
 const SEARCHED_BEHIND: i64 = 64;
+/// A file that is short by more pages than this has nearly always lost its end.
+pub const FEW_PAGES: i64 = 8;
 /// A page that is made of two. Only a torn write does that too, so it counts for more than one key does.
 const TWO_PAGES: i64 = MATCHES + 1;
 /// A page that is damaged in another way may hold the shift, or have been hit by something else.

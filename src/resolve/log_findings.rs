@@ -7,7 +7,7 @@ use super::wal::{committed, is_damaged};
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{ByteSource, PageNo};
 use crate::pager::{Pager, Place, Replay};
-use crate::wal::{Integrity, JournalState, Salts};
+use crate::wal::{Frame, Integrity, JournalState, Salts};
 use crate::words::counted;
 
 pub fn report(pager: &Pager, choice: &LogChoice, findings: &mut Findings) {
@@ -66,6 +66,11 @@ pub fn report_wal(pager: &Pager, objection: Option<Objection>, findings: &mut Fi
             Code::WalUncommitted,
             format!("left out {} that never committed{cut}", counted(pending as u64, "WAL frame")),
         ));
+    } else if wal.frames.last().is_some_and(Frame::is_current)
+        && (1..wal.page_size.bytes() as u64).contains(&wal.trailing_bytes)
+    {
+        let message = "the WAL ends inside a frame, as after a crash; if it was cut short, compare with --no-wal";
+        findings.push(Finding::new(Code::WalUncommitted, message));
     }
 }
 

@@ -18,7 +18,7 @@ use crate::format::{Encoding, PageNo, Value};
 use crate::layout::Look;
 use crate::pager::leading_values;
 use crate::schema::{KeySource, ObjectId, Schema, Table};
-use crate::thresholds::{ALIKE_IN_A_USELESS_INDEX, SAMPLED_RECORDS};
+use crate::thresholds::SAMPLED_RECORDS;
 
 /// Where a table keeps a value that an index repeats.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -83,24 +83,6 @@ impl IndexView {
     /// Whether a match says more than that some row has this rowid.
     pub fn repeats_a_column(&self) -> bool {
         self.slots.iter().any(|(_, slot)| *slot != Slot::Rowid)
-    }
-
-    /// Whether a match shows a row to be this table's. It does not if most entries have one value, such as NULL, since a
-    /// like table's rows probably have that too.
-    pub fn tells_rows_apart(&self, pages: &Pages, index: &Tree) -> bool {
-        let units = index.units.iter().step_by(index.units.len().div_ceil(SAMPLED_RECORDS).max(1));
-        let leaves = units.filter(|unit| unit.cell().is_none());
-        let entries = leaves.flat_map(|unit| Sample::spread(pages, unit.page, SAMPLED_RECORDS));
-        let columns = || self.slots.iter().filter(|(_, slot)| *slot != Slot::Rowid);
-        let values = |entry: Sample| {
-            let values = columns().filter_map(|&(field, _)| entry.values.get(field)).filter(|it| !it.is_null());
-            values.fold(None, |hash, value| Some(mix(hash.unwrap_or(0), value)))
-        };
-        let mut values: Vec<_> = entries.map(values).collect();
-        values.sort_unstable();
-        let commonest = values.chunk_by(|a, b| a == b).max_by_key(|run| run.len()).unwrap_or_default();
-        let is_common = commonest.len() > 1 || commonest.first() == Some(&None);
-        self.repeats_a_column() && !(is_common && ALIKE_IN_A_USELESS_INDEX.is_passed(commonest.len(), values.len()))
     }
 
     /// The hash of a row, given a way to the value in each of its fields.

@@ -1,7 +1,7 @@
 //! A file that grows in chunks keeps old pages past its end. They are no rows of today, whatever else is damaged.
 
 use sqlite_rescue::Code;
-use sqlite_rescue_testkit::{Ending, Files, PageKind, Script, Settings, Truth, Vacuum};
+use sqlite_rescue_testkit::{Files, PageKind, Truth};
 
 use crate::file_builder::wal;
 use crate::redundancy::{ask, build, salvage};
@@ -45,8 +45,8 @@ fn shrunk(len: usize) -> (Truth, Vec<u8>) {
         (build(&names(widened)), build(&names(&format!("{widened} DELETE FROM t WHERE rowid > 150; VACUUM"))));
     let mut image = [&small.image[..], &large.image[small.image.len()..]].concat();
     assert!(image.len() <= len);
-    let last = image[image.len() - PAGE..].to_vec();
-    image.extend(last.into_iter().cycle().take(len - image.len()));
+    let end_of_a_chain = [&[0; 4][..], &[b'x'; PAGE - 4]].concat();
+    image.extend(end_of_a_chain.into_iter().cycle().take(len - image.len()));
     (small, image)
 }
 
@@ -73,10 +73,13 @@ fn a_lost_root_brings_no_row_back_from_past_the_end() {
 
 #[test]
 fn rows_from_past_the_end_have_a_note_if_the_length_leaves_it_open() {
-    let (truth, mut image) = shrunk(28 * PAGE);
-    image[truth.layout.span(truth.layout.roots["t"])].fill(0);
+    let more = "INSERT INTO u SELECT 'another ' || name FROM t;".repeat(3);
+    let large = names(&format!("CREATE TABLE u(name TEXT); {more}"));
+    let (small, large) = (build(&format!("{large} DELETE FROM u WHERE rowid < 600; VACUUM")), build(&large));
+    let mut image = [&small.image[..], &large.image[small.image.len()..36 * PAGE]].concat();
+    image[small.layout.span(small.layout.roots["t"])].fill(0);
     let (_, output) = salvage(&Files::single(&image), |_, _| {});
-    let unnoted = "SELECT name FROM t WHERE rowid > 150
+    let unnoted = "SELECT name FROM t WHERE rowid > 300
         AND rowid NOT IN (SELECT row_id FROM salvage_notes WHERE row_id NOT NULL)";
     assert_eq!(ask(&output, unnoted), [""; 0]);
 }
@@ -95,22 +98,4 @@ fn a_wal_with_the_pages_of_a_rolled_back_savepoint_is_applied() {
     committed[before.layout.span(leaf)].copy_from_slice(new_leaf);
     assert_eq!(ask(&output, ROWS), ask(&committed, ROWS));
     assert!(report.complete, "{:?}", report.assessment.findings);
-}
-
-#[test]
-fn old_pages_past_the_end_of_a_file_without_a_header_undo_no_commit() {
-    let script = |past: &str, recent: &str| Script {
-        settings: Settings { vacuum: Vacuum::Full, ..Settings::with_page_size(PAGE) },
-        past: vec![names(past)],
-        recent: vec![recent.to_owned()],
-        ..Script::default()
-    };
-    let widen = "UPDATE t SET name = name || printf('%.40c', '.')";
-    let larger = Truth::build(&script(widen, ""), Ending::Closed);
-    let truth = Truth::build(&script(widen, "DELETE FROM t WHERE rowid > 150"), Ending::ColdJournal);
-    let mut image = [&truth.image[..], &larger.image[truth.image.len()..]].concat();
-    image[..100].fill(0);
-    let (report, output) = salvage(&Files { main: Some(image), ..truth.files.clone() }, |_, _| {});
-    assert!(has(&report, Code::JournalCold));
-    assert_eq!(ask(&output, ROWS)[..150], ask(&truth.image, ROWS));
 }

@@ -148,5 +148,6 @@ fn a_new_root_over_old_pages_casts_no_doubt_on_like_tables() {
     let truth = history("PRAGMA secure_delete = 0;".to_owned() + &past.concat(), recent.concat(), Vacuum::None);
     let (report, _) = salvage(&written_up_to(&truth, 2), |_, _| {});
     assert!(!report.complete);
-    assert_eq!(["u", "v"].map(|it| report.assessment.tables[it].noted_rows), [0, 0]);
+    // Only their last leaves, whose keys no pointer bounds.
+    assert_eq!(["u", "v"].map(|it| report.assessment.tables[it].noted_rows), [4, 1]);
 }

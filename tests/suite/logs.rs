@@ -1,10 +1,11 @@
 //! Logs that look damaged and are not, or that come in two files.
 
 use rusqlite::Connection;
+use sqlite_rescue::Code;
 use sqlite_rescue_testkit::{Ending, Script, Settings, Truth};
 
 use crate::redundancy::{SERIES, ask, salvage};
-use crate::verdict::{ROWS, names};
+use crate::verdict::{ROWS, has, names, with_history};
 use crate::workdir::Workdir;
 
 const PAGE: usize = 1024;
@@ -127,6 +128,20 @@ fn committed_frames_that_sqlite_never_summed_are_sound() {
         assert_eq!(salvaged(&dir, 0, "SELECT t.x || u.x || v.x FROM t, u, v"), "123");
         let findings = sqlite_rescue::inspect(&dir.path("a.db"), &Default::default(), &()).unwrap().assessment.findings;
         assert!(findings.iter().any(|it| it.message.contains("SQLite would stop at frame 1,")), "{findings:?}");
+    }
+}
+
+#[test]
+fn a_wal_that_ends_inside_a_frame_says_so() {
+    let dir = Workdir::new();
+    let live = open(&dir, "live.db", "CREATE TABLE t(x); CREATE TABLE u(x)");
+    live.execute_batch("INSERT INTO t VALUES (1); BEGIN; UPDATE t SET x = 2; INSERT INTO u VALUES (3); COMMIT")
+        .unwrap();
+    for (len, is_said) in [(frame_at(1), false), (frame_at(1) + 500, true)] {
+        copy_with_wal(&dir, "live.db", "a.db");
+        dir.write("a.db-wal", &dir.read("a.db-wal")[..len]);
+        let findings = sqlite_rescue::inspect(&dir.path("a.db"), &Default::default(), &()).unwrap().assessment.findings;
+        assert_eq!(findings.iter().any(|it| it.message.contains("ends inside a frame")), is_said);
     }
 }
 
@@ -291,4 +306,15 @@ fn a_transaction_that_has_more_than_doubled_a_file_without_a_header_is_rolled_ba
     let (report, output) = salvage(&files, |_, _| {});
     assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
     assert!(report.complete, "{:?}", report.assessment.findings);
+}
+
+#[test]
+fn a_migration_is_not_undone_because_only_the_journal_has_a_schema() {
+    let migration = "CREATE TABLE n(name TEXT); INSERT INTO n SELECT name FROM t WHERE rowid % 3 > 0; DROP TABLE t;
+        ALTER TABLE n RENAME TO t; CREATE INDEX i ON t(name)";
+    let mut files = with_history("CREATE INDEX i ON t(name)", migration, Ending::ColdJournal).files;
+    files.main.as_mut().unwrap()[..1024].fill(0);
+    let (report, _) = salvage(&files, |_, _| {});
+    assert!(has(&report, Code::JournalCold));
+    assert_eq!(report.assessment.tables.values().map(|it| it.rows).sum::<u64>(), 200);
 }

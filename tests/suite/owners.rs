@@ -719,3 +719,19 @@ fn a_cut_gives_a_table_with_an_index_of_nulls_no_freed_leaf_of_a_like_table_with
         assert_eq!(ask(&output, &format!("SELECT name FROM users WHERE id NOT IN ({noted})")), [""; 0]);
     }
 }
+
+#[test]
+fn an_index_on_a_flag_takes_no_leaf_from_a_like_table_that_has_lost_its_root() {
+    let table = |name, step| {
+        format!(
+            "CREATE TABLE {name}(done INT, name TEXT); CREATE INDEX {name}_done ON {name}(done);
+             {SERIES} INSERT INTO {name} SELECT i * i * {step} % 101 % 2, printf('{name} %.*c', 40 + i * {step} % 50, '.') FROM n;"
+        )
+    };
+    let truth = build(&(table("t", 7) + &table("u", 13)));
+    let mut dead = truth.layout.pages_of("u_done", PageKind::IndexLeaf);
+    dead.extend(truth.layout.pages_of("t", PageKind::TableLeaf).into_iter().skip(8).chain([truth.layout.roots["u"]]));
+    let (_, output) = salvage(&zeroed(&truth, &dead), |_, _| {});
+    let rows = "SELECT rowid || name FROM u ORDER BY rowid";
+    assert_eq!(ask(&output, rows), ask(&truth.image, rows));
+}

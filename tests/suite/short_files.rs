@@ -472,3 +472,12 @@ fn a_cut_that_takes_the_parents_of_tables_without_rowids_is_no_shift() {
         assert_eq!(shifts(&truth.image[..pages * PAGE]), [""; 0], "{pages} pages");
     }
 }
+
+#[test]
+fn many_pages_removed_near_the_end_of_a_table_without_rowids_are_a_shift() {
+    let key = "printf('%03d %.40c', i * 277 % 601, '.')";
+    let fill = format!("{SERIES} INSERT INTO t SELECT {key}, printf('%.60c', 'v') FROM n");
+    let truth = build(&format!("CREATE TABLE t(k TEXT PRIMARY KEY, v) WITHOUT ROWID; {fill}"));
+    let at = truth.image.len() - 30 * PAGE;
+    assert_eq!(shifts(&without(&truth.image, at, 12 * PAGE)), ["12288 bytes were removed before this page"]);
+}

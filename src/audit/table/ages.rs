@@ -6,7 +6,7 @@ use crate::audit::PageAudit;
 use crate::btree::{BtreePage, header_offset};
 use crate::format::PageNo;
 use crate::pager::Place;
-use crate::survey::{KeyRanges, Placement, Survey, Tree, Unit};
+use crate::survey::{KeyRanges, Placement, Survey, Tree, Unit, may_be_of_chunks};
 
 pub struct Ages<'a> {
     survey: &'a Survey,
@@ -48,9 +48,20 @@ impl<'a> Ages<'a> {
     pub fn may_be_older(&self, unit: &Unit) -> bool {
         let has_a_place = || self.is_reached(unit) || self.is_newer(unit) || self.has_lost_its_parent(unit);
         (self.survey.pins.mixes_moments() && (self.has_moved || !has_a_place()))
+            || self.may_be_spare(unit)
             || self.audit.freed_since.contains(&unit.page)
             || (self.doubts_wal && (self.is_from_wal(unit.page) || self.is_named_only_by_wal(unit)))
             || (self.out_of_bounds.contains(&unit.page) && !self.is_newer(unit))
+    }
+
+    /// Whether it may be an old page past the end of a file that grows in chunks.
+    fn may_be_spare(&self, unit: &Unit) -> bool {
+        let pages = &self.survey.pages;
+        let is_past = |page: PageNo| pages.stated_count.is_some_and(|stated| page.get() > stated);
+        is_past(unit.page)
+            && unit.placement != Placement::Attached
+            && self.audit.newer_from.is_none()
+            && may_be_of_chunks(pages, pages.count())
     }
 
     fn is_from_wal(&self, page: PageNo) -> bool {

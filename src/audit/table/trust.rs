@@ -9,7 +9,7 @@ use super::other_tables::OtherTables;
 use super::{DoubtfulKeys, TableRows, ranges};
 use crate::audit::PageAudit;
 use crate::finding::{Code, Finding};
-use crate::survey::{Bounds, IndexView, Key, Placement, Survey, Tree, Unit};
+use crate::survey::{Bounds, IndexValues, IndexView, Key, Placement, Survey, Tree, Unit};
 
 /// The tree with its units in order, and a warning if that order is a guess.
 ///
@@ -62,9 +62,10 @@ pub fn doubtful_pages(
     overlapping: &HashSet<usize>,
     agreeing: &[&IndexView],
 ) -> HashMap<usize, Trust> {
-    let is_telling =
-        |view: &IndexView| survey.trees.get(view.id).is_some_and(|it| view.tells_rows_apart(&survey.pages, it));
-    let is_own = agreeing.iter().any(|view| is_telling(view));
+    let is_uniform = |view: &IndexView| {
+        survey.trees.get(view.id).is_none_or(|index| IndexValues::sample(&survey.pages, view, index).is_uniform())
+    };
+    let is_own = agreeing.iter().any(|view| view.repeats_a_column() && !is_uniform(view));
     let other_tables = OtherTables::new(survey, audit, tree, overlapping);
     let ages = Ages::new(survey, audit, tree, !agreeing.is_empty());
     let liveness = Liveness::new(survey, audit, tree, overlapping, !agreeing.is_empty());

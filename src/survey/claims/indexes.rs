@@ -7,9 +7,9 @@ use rayon::prelude::*;
 use super::{Case, ClaimLists, Evidence};
 use crate::btree::PageKind;
 use crate::schema::ObjectId;
-use crate::survey::Survey;
 use crate::survey::entries::{IndexView, Sample, look_up, samples};
-use crate::thresholds::{MOST_SAMPLES, SAMPLED_RECORDS};
+use crate::survey::{IndexValues, Survey};
+use crate::thresholds::{COMPARED_RECORDS, MOST_SAMPLES, SAMPLED_RECORDS, UNLISTED_ON_ANOTHERS_PAGE};
 
 /// Each batch reads the indexes once, and takes memory for each of its cases.
 const MOST_BATCHES: usize = 16;
@@ -75,32 +75,52 @@ fn ask_table(survey: &Survey, view: &IndexView, cases: &[Case], claims: &[(usize
     claims.par_iter().map(ask).collect()
 }
 
+/// The rows of one fragment, as an index would list them.
+struct Asked {
+    /// Each with its hash. A row that a hole has spoilt differs from its own entry, so its rowid is not looked up.
+    rows: Vec<(Option<i64>, u64)>,
+    /// It would be no accident if the index listed them all.
+    are_telling: bool,
+}
+
 fn ask_indexes(survey: &Survey, table_id: ObjectId, cases: &[Case], claims: &[(usize, usize)]) -> Vec<Answer> {
-    let mut answer = vec![Answer::default(); claims.len()];
+    let (pages, mut answer) = (&survey.pages, vec![Answer::default(); claims.len()]);
     let Some(table) = survey.schema.table(table_id) else { return answer };
     for view in IndexView::of_table(&survey.schema, table_id) {
         let Some(index) = survey.trees.get(view.id) else { continue };
-        let rows = |&(at, _): &(usize, usize)| -> Vec<(Option<i64>, u64)> {
-            let samples = samples(&survey.pages, cases[at].top, SAMPLED_RECORDS);
-            // A row that a hole has spoilt differs from its own entry, so its rowid is not looked up.
+        let values = Some(IndexValues::sample(pages, &view, index));
+        let few_values = values.filter(|it| view.repeats_a_column() && it.has_usual_value());
+        let ask = |&(at, _): &(usize, usize)| {
+            let samples =
+                samples(pages, cases[at].top, if few_values.is_some() { COMPARED_RECORDS } else { SAMPLED_RECORDS });
             let rowid = |sample: &Sample| sample.rowid.filter(|_| !sample.shows_a_hole(survey.schema.encoding()));
-            samples.iter().filter_map(|sample| Some((rowid(sample), sample.row_hash(&view, table)?))).collect()
+            Asked {
+                rows: samples.iter().filter_map(|it| Some((rowid(it), it.row_hash(&view, table)?))).collect(),
+                are_telling: view.repeats_a_column() && few_values.iter().all(|it| it.is_unlikely(&view, &samples)),
+            }
         };
-        let rows: Vec<_> = claims.par_iter().map(rows).collect();
-        let listed = view.listed(&survey.pages, &index.units, &rows.iter().flatten().map(|&(_, hash)| hash).collect());
-        let hits = |rows: &[(Option<i64>, u64)]| rows.iter().filter(|(_, hash)| listed.contains(hash)).count();
+        let asked: Vec<_> = claims.par_iter().map(ask).collect();
+        let listed = view.listed(pages, &index.units, &asked.iter().flat_map(|it| &it.rows).map(|it| it.1).collect());
+        let hits = |asked: &Asked| asked.rows.iter().filter(|(_, hash)| listed.contains(hash)).count();
         let knows_every_row = view.is_total && index.is_whole();
         // An index that has lost pages still speaks against a live page if it has other values for its rowids.
-        let unlisted = rows.iter().filter(|rows| !knows_every_row && survey.freelist.whole && hits(rows) == 0);
-        let rowids = unlisted.flatten().filter_map(|&(rowid, _)| rowid).collect();
-        let others = view.listed_rowids(&survey.pages, &index.units, &rowids);
-        let is_telling = view.tells_rows_apart(&survey.pages, index);
-        for (answer, rows) in answer.iter_mut().zip(&rows) {
-            let (hits, has_other) =
-                (hits(rows), rows.iter().any(|(rowid, _)| rowid.is_some_and(|it| others.contains(&it))));
-            let mostly = if knows_every_row { MOST_SAMPLES.is_passed(hits, rows.len()) } else { hits > 0 };
-            answer.for_it += usize::from(mostly && is_telling);
-            answer.against |= hits == 0 && ((knows_every_row && !rows.is_empty()) || has_other);
+        let is_live_and_unlisted = |asked: &Asked| survey.freelist.whole && hits(asked) == 0;
+        let unlisted = asked.iter().filter(|it| !knows_every_row && (few_values.is_some() || is_live_and_unlisted(it)));
+        let rowids = unlisted.flat_map(|it| &it.rows).filter(|it| !listed.contains(&it.1)).filter_map(|it| it.0);
+        let others = view.listed_rowids(pages, &index.units, &rowids.collect());
+        for (answer, asked) in answer.iter_mut().zip(&asked) {
+            let (hits, rows) = (hits(asked), asked.rows.len());
+            let differs = |(rowid, hash): &&(Option<i64>, u64)| {
+                !listed.contains(hash) && (knows_every_row || rowid.is_some_and(|it| others.contains(&it)))
+            };
+            let differing = asked.rows.iter().filter(differs).count();
+            let (is_listed, is_refuted) = match few_values {
+                Some(_) => (hits > 0 && differing == 0, UNLISTED_ON_ANOTHERS_PAGE.is_passed(differing, rows)),
+                None if knows_every_row => (MOST_SAMPLES.is_passed(hits, rows), hits == 0 && differing > 0),
+                None => (hits > 0, hits == 0 && differing > 0),
+            };
+            answer.for_it += usize::from(is_listed && asked.are_telling);
+            answer.against |= is_refuted && (knows_every_row || survey.freelist.whole);
         }
     }
     answer
