@@ -103,6 +103,9 @@ fn read_target(pages: &Pages, tree: &Tree, gap: &Gap, page: PageNo) -> Option<Fo
         cell.rowid.is_none_or(|rowid| gap.bounds.contains(&Key::Rowid(rowid)))
             && tree.expected.fit_record(fields) >= least
     })?;
+    if is_made_of_noise(pages, tree, page, &found) {
+        return None;
+    }
     // A root that became an interior page keeps the rows of its time as a leaf, and its own cells lie over the last.
     let is_unlisted = found.cells.iter().all(|it| it.certainty != Certainty::Listed);
     if tree.kind() == TreeKind::Table && !gap.was_leaf && is_unlisted && was_an_interior_page(pages, page) {
@@ -110,6 +113,14 @@ fn read_target(pages: &Pages, tree: &Tree, gap: &Gap, page: PageNo) -> Option<Fo
         found.cells.last_mut().into_iter().for_each(|it| it.near_damage = true);
     }
     Some(found)
+}
+
+/// Random bytes can pass for one cell, which then touches nothing and has values of the wrong types.
+fn is_made_of_noise(pages: &Pages, tree: &Tree, page: PageNo, found: &FoundCells) -> bool {
+    let ([only], Some(image)) = (&found.cells[..], pages.pager.page(page)) else { return false };
+    let mut fields = Vec::new();
+    parse_fields(only.cell.local(&image.bytes), only.cell.payload_len, &mut fields);
+    only.certainty == Certainty::Loose && only.near_damage && tree.expected.fit_record(&fields) == Fit::OddTypes
 }
 
 /// Whether a table's damaged root still ends with its own rows, so that no page hung from it.

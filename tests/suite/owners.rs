@@ -735,3 +735,19 @@ fn an_index_on_a_flag_takes_no_leaf_from_a_like_table_that_has_lost_its_root() {
     let rows = "SELECT rowid || name FROM u ORDER BY rowid";
     assert_eq!(ask(&output, rows), ask(&truth.image, rows));
 }
+
+#[test]
+fn an_index_does_not_take_the_leaves_of_a_copy_of_its_table_for_destroyed_ones() {
+    let truth = build(&format!(
+        "CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT, body TEXT); CREATE INDEX i ON t(name);
+         CREATE TABLE u(id INTEGER PRIMARY KEY, name TEXT, body TEXT);
+         {SERIES} INSERT INTO t SELECT i, 'name ' || i, printf('old %.*c', 30 + i % 9, '.') FROM n;
+         INSERT INTO u SELECT id, name, 'new and longer ' || body FROM t"
+    ));
+    let mut dead = truth.layout.pages_of("t", PageKind::TableLeaf).split_off(5);
+    dead.push(truth.layout.roots["u"]);
+    let (_, output) = salvage(&zeroed(&truth, &dead), |_, _| {});
+    assert_eq!(ask(&output, "SELECT name FROM t WHERE body LIKE 'new%'"), [""; 0]);
+    let rows = "SELECT id || name || body FROM u";
+    assert_eq!(ask(&output, rows), ask(&truth.image, rows));
+}

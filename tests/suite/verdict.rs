@@ -337,3 +337,18 @@ fn a_rowid_that_damage_ends_in_gets_a_note_if_it_is_out_of_order() {
     let (report, output) = salvage(&Files::single(&image), |_, _| {});
     assert_loss_is_named(&truth, &report, &output);
 }
+
+#[test]
+fn a_lone_cell_of_the_wrong_types_amid_noise_is_no_row() {
+    let truth = build(&format!(
+        "CREATE TABLE t(name TEXT PRIMARY KEY, a INT, b INT, c INT, d INT, e INT) WITHOUT ROWID;
+         {SERIES} INSERT INTO t SELECT 'name ' || i, 1, 2, 3, 4, 5 FROM n"
+    ));
+    let (mut image, leaf) =
+        (truth.image.clone(), truth.layout.span(truth.layout.pages_of("t", PageKind::IndexLeaf)[1]));
+    image[leaf.clone()].fill(0xee);
+    // Four blobs of four bytes.
+    image[leaf.start + 500..][..6].copy_from_slice(&[21, 5, 20, 20, 20, 20]);
+    let (_, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!(ask(&output, "SELECT hex(name) FROM t WHERE typeof(name) = 'blob'"), [""; 0]);
+}

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::{Case, ClaimLists, Evidence};
+use super::{Case, Claim, ClaimLists, Evidence};
 use crate::btree::PageKind;
 use crate::schema::ObjectId;
 use crate::survey::entries::{IndexView, Sample, look_up, samples};
-use crate::survey::{IndexValues, Survey};
+use crate::survey::{Fit, IndexValues, Survey};
 use crate::thresholds::{COMPARED_RECORDS, MOST_SAMPLES, SAMPLED_RECORDS, UNLISTED_ON_ANOTHERS_PAGE};
 
 /// Each batch reads the indexes once, and takes memory for each of its cases.
@@ -19,7 +19,23 @@ const LEAST_CASES: usize = 1 << 16;
 pub fn ask(survey: &Survey, cases: &mut [Case], lists: &mut ClaimLists) {
     for cases in cases.chunks_mut(cases.len().div_ceil(MOST_BATCHES).max(LEAST_CASES)) {
         ask_together(survey, cases);
+        cases.iter_mut().for_each(discount_copied_rows);
         cases.iter_mut().for_each(|case| lists.share(case));
+    }
+}
+
+/// An index lists the rows of a copy of its table too. If the table's own leaf is destroyed, and a like table lacks
+/// one, the page is more likely that table's.
+fn discount_copied_rows(case: &mut Case) {
+    let is_replacement = |claim: &Claim| claim.has(Evidence::Confirmed) && claim.has(Evidence::LeafDestroyed);
+    let lacks_it = |it: &Claim| {
+        it.has(Evidence::Twin) && it.fit() == Fit::Good && !it.has(Evidence::LeafDestroyed) && !it.is_refuted()
+    };
+    if case.claims.iter().any(is_replacement) && case.claims.iter().any(lacks_it) {
+        for claim in case.claims_mut().iter_mut().filter(|claim| is_replacement(claim)) {
+            claim.set(Evidence::Confirmed, false);
+            claim.set(Evidence::SeveralIndexes, false);
+        }
     }
 }
 
