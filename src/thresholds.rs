@@ -81,8 +81,6 @@ pub const BYTES_FOR_EACH_CHILD: usize = 48;
 pub const USUAL_IN_AN_INDEX: Share = Share(1, 4);
 /// The chance below which matches with such an index count all the same.
 pub const MATCHING_BY_CHANCE: f64 = 1.0 / 32.0;
-/// The rows of a page that must differ from such an index to refute it. An index that has missed writes differs in fewer.
-pub const UNLISTED_ON_ANOTHERS_PAGE: Share = Share(1, 4);
 /// An application that has its file grow in chunks makes them a multiple of this. Most slow copies have another length.
 pub const PAGES_OF_A_CHUNK: usize = 4;
 /// The least power of two that a slow copy's pages so rarely come to that it counts even where pages are lost.

@@ -99,3 +99,17 @@ fn a_wal_with_the_pages_of_a_rolled_back_savepoint_is_applied() {
     assert_eq!(ask(&output, ROWS), ask(&committed, ROWS));
     assert!(report.complete, "{:?}", report.assessment.findings);
 }
+
+#[test]
+fn leaves_that_an_index_lists_come_back_from_past_a_count_that_is_too_low() {
+    let truth =
+        build(&names("CREATE INDEX i ON t(name); ALTER TABLE t ADD more; UPDATE t SET more = name WHERE rowid > 280"));
+    let mut image = truth.image.clone();
+    let count = (image.len() / PAGE) as u32;
+    image[28..32].copy_from_slice(&(count - 1).to_be_bytes());
+    image[truth.layout.span(truth.layout.roots["t"])].fill(0);
+    image.resize(image.len().next_multiple_of(8 * PAGE), 0);
+    let (_, output) = salvage(&Files::single(&image), |_, _| {});
+    let rows = "SELECT name || ifnull(more, '') FROM t";
+    assert_eq!(ask(&output, rows), ask(&truth.image, rows));
+}

@@ -751,3 +751,36 @@ fn an_index_does_not_take_the_leaves_of_a_copy_of_its_table_for_destroyed_ones()
     let rows = "SELECT id || name || body FROM u";
     assert_eq!(ask(&output, rows), ask(&truth.image, rows));
 }
+
+/// Like tables of which only `t` has an index, on a column whose values come in long runs.
+fn with_runs_in_an_index() -> Truth {
+    build(&format!(
+        "CREATE TABLE t(id INTEGER PRIMARY KEY, kind INT, name TEXT); CREATE INDEX i ON t(kind);
+         CREATE TABLE u(id INTEGER PRIMARY KEY, kind INT, name TEXT);
+         {SERIES} INSERT INTO t SELECT i, i / 151, printf('t %.*c', 30 + i % 9, '.') FROM n;
+         {SERIES} INSERT INTO u SELECT 300 + i, 7, printf('u %.*c', 30 + i % 7, '.') FROM n"
+    ))
+}
+
+fn assert_both_are_complete(truth: &Truth, files: &Files) {
+    let (report, output) = salvage(files, |_, _| {});
+    for rows in ["SELECT id || name FROM t", "SELECT id || name FROM u"] {
+        assert_eq!(ask(&output, rows), ask(&truth.image, rows));
+    }
+    assert!(report.complete, "{:?}", report.assessment.findings);
+}
+
+#[test]
+fn an_index_with_few_values_still_tells_like_tables_apart() {
+    let truth = with_runs_in_an_index();
+    assert_both_are_complete(&truth, &zeroed(&truth, &[truth.layout.roots["t"], truth.layout.roots["u"]]));
+}
+
+#[test]
+fn a_pointer_to_a_like_tables_lost_root_does_not_give_that_table_its_leaf() {
+    let truth = with_runs_in_an_index();
+    let mut files = zeroed(&truth, &[truth.layout.roots["u"]]);
+    let right_child = truth.layout.span(truth.layout.roots["t"]).start + 8;
+    files.main.as_mut().unwrap()[right_child..][..4].copy_from_slice(&truth.layout.roots["u"].to_be_bytes());
+    assert_both_are_complete(&truth, &files);
+}

@@ -22,6 +22,7 @@ pub struct Ages<'a> {
     doubts_wal: bool,
     /// Its root has changed places with another, so its pointers vouch for nothing.
     has_moved: bool,
+    index_agrees: bool,
 }
 
 impl<'a> Ages<'a> {
@@ -37,6 +38,7 @@ impl<'a> Ages<'a> {
             survey,
             audit,
             tree,
+            index_agrees,
             named: gaps.iter().filter_map(|it| it.gap.target).collect(),
             out_of_bounds: out_of_bounds.filter_map(|it| it.gap.target).collect(),
             below_lost_parents: KeyRanges::new(lost_parents.map(|it| it.gap.bounds.clone()).collect()),
@@ -59,6 +61,7 @@ impl<'a> Ages<'a> {
         let pages = &self.survey.pages;
         let is_past = |page: PageNo| pages.stated_count.is_some_and(|stated| page.get() > stated);
         is_past(unit.page)
+            && !self.index_agrees
             && unit.placement != Placement::Attached
             && self.audit.newer_from.is_none()
             && may_be_of_chunks(pages, pages.count())

@@ -268,6 +268,14 @@ impl Checked {
         })
     }
 
+    /// Whether an index lists rows that did not come back with the table's others, although no leaf is destroyed.
+    pub fn lacks_leaves(&self, survey: &Survey, pages: &PageAudit) -> bool {
+        let (table, everything) = (&self.table, Hole::everything(Code::RowsLost));
+        let has_only_cut_off_leaves =
+            table.rows() > 0 && self.doubted.is_empty() && pages.gaps(self.id()).iter().all(|it| !it.gap.was_leaf);
+        has_only_cut_off_leaves && table.entries.keys_in(&everything).any(|key| !table.has_row(survey, key))
+    }
+
     pub fn id(&self) -> ObjectId {
         self.table.id()
     }

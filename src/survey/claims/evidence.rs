@@ -37,12 +37,15 @@ evidence! {
     Twin 0 "another table has this shape";
     Crowded 0 "too many tables have this shape to weigh them all";
     SuitsAnotherBetter 0 "it may be a freed page of a table that its values suit better";
+    MayBeChance 0 "a like table's rows could match that index too";
+    AnothersIndex 0 "a like table's index lists these rows";
     Linked 1 "a foreign key links these rows to another table's";
     Resembles 1 "its values resemble this table's";
     ShortRecords -1 "its records lack the last columns";
     OddTypes -2 "its values go against the declared types";
     PastCounter -2 "its rowids are above this table's AUTOINCREMENT counter";
     Copy -2 "another tree has the very same page";
+    PartlyListed -4 "some of these rows differ from an index with few values";
     LeafDestroyed -6 "the leaf that had these keys in this tree is destroyed, not cut off";
     Misfit -10 "its records do not fit the definition";
     UnknownRoot -12 "the pointer map leads to a root whose definition is lost";
@@ -92,12 +95,14 @@ impl Claim {
     /// Whether it won for want of a rival, with more against it than for it.
     pub(super) fn is_outweighed(&self) -> bool {
         let is_copy = self.has(Evidence::Copy) && !self.has(Evidence::EndsAtKey);
-        (is_copy && !self.has(Evidence::Confirmed)) || (self.replaces_a_destroyed_leaf() && self.has(Evidence::Twin))
+        (is_copy && !self.has(Evidence::Confirmed))
+            || (self.replaces_a_destroyed_leaf() && self.has(Evidence::Twin))
+            || self.has(Evidence::AnothersIndex)
     }
 
     /// Whether the page is an old leaf of this table or another table's, and no index says which.
     pub(super) fn replaces_a_destroyed_leaf(&self) -> bool {
-        self.has(Evidence::LeafDestroyed) && !self.has(Evidence::Confirmed)
+        self.has(Evidence::LeafDestroyed) && (!self.has(Evidence::Confirmed) || self.has(Evidence::MayBeChance))
     }
 
     /// Whether one index alone takes the page from the tree that points to it. Roots that changed places and indexes
@@ -116,7 +121,8 @@ impl Claim {
     /// Whether it rests on the records' shape alone, which is not even this table's own.
     pub(super) fn is_unsupported(&self) -> bool {
         let is_distinct = self.fit() == Fit::Good && !self.has(Evidence::Twin);
-        !is_distinct && self.evidence().all(|evidence| evidence.weight() < WINNING_LEAD)
+        let counts = |evidence: &Evidence| *evidence != Evidence::Confirmed || !self.has(Evidence::MayBeChance);
+        !is_distinct && self.evidence().filter(counts).all(|evidence| evidence.weight() < WINNING_LEAD)
     }
 
     /// Whether an index must be asked even without a rival.

@@ -9,7 +9,7 @@ use crate::btree::PageKind;
 use crate::schema::ObjectId;
 use crate::survey::entries::{IndexView, Sample, look_up, samples};
 use crate::survey::{Fit, IndexValues, Survey};
-use crate::thresholds::{COMPARED_RECORDS, MOST_SAMPLES, SAMPLED_RECORDS, UNLISTED_ON_ANOTHERS_PAGE};
+use crate::thresholds::{COMPARED_RECORDS, MOST_SAMPLES, SAMPLED_RECORDS};
 
 /// Each batch reads the indexes once, and takes memory for each of its cases.
 const MOST_BATCHES: usize = 16;
@@ -25,16 +25,25 @@ pub fn ask(survey: &Survey, cases: &mut [Case], lists: &mut ClaimLists) {
 }
 
 /// An index lists the rows of a copy of its table too. If the table's own leaf is destroyed, and a like table lacks
-/// one, the page is more likely that table's.
+/// one, the page is more likely that table's, unless it ends where the destroyed one did.
 fn discount_copied_rows(case: &mut Case) {
-    let is_replacement = |claim: &Claim| claim.has(Evidence::Confirmed) && claim.has(Evidence::LeafDestroyed);
+    let is_replacement = |claim: &&Claim| claim.has(Evidence::Confirmed) && claim.has(Evidence::LeafDestroyed);
     let lacks_it = |it: &Claim| {
         it.has(Evidence::Twin) && it.fit() == Fit::Good && !it.has(Evidence::LeafDestroyed) && !it.is_refuted()
     };
-    if case.claims.iter().any(is_replacement) && case.claims.iter().any(lacks_it) {
-        for claim in case.claims_mut().iter_mut().filter(|claim| is_replacement(claim)) {
-            claim.set(Evidence::Confirmed, false);
+    let mut replacements = case.claims.iter().filter(is_replacement).peekable();
+    if replacements.peek().is_none() || !case.claims.iter().any(lacks_it) {
+        return;
+    }
+    let is_listed_exactly = replacements.any(|claim| !claim.has(Evidence::MayBeChance));
+    for claim in case.claims_mut() {
+        if is_replacement(&&*claim) {
+            let is_kept = claim.has(Evidence::EndsAtKey) && !claim.has(Evidence::MayBeChance);
+            claim.set(Evidence::Confirmed, is_kept);
             claim.set(Evidence::SeveralIndexes, false);
+            claim.set(Evidence::MayBeChance, is_kept);
+        } else {
+            claim.set(Evidence::AnothersIndex, is_listed_exactly && !claim.has(Evidence::Confirmed));
         }
     }
 }
@@ -64,6 +73,8 @@ fn ask_together(survey: &Survey, cases: &mut [Case]) {
             claim.set(Evidence::SharesRows, shares_rows);
             claim.set(Evidence::Confirmed, answer.for_it > 0);
             claim.set(Evidence::SeveralIndexes, answer.for_it > 1);
+            claim.set(Evidence::MayBeChance, answer.for_it > 0 && !answer.is_telling);
+            claim.set(Evidence::PartlyListed, answer.for_it > 0 && answer.differs && !answer.is_telling);
             let is_refuted = answer.for_it == 0 && answer.against && !may_be_damaged;
             claim.set(Evidence::Refuted, is_refuted && !survey.pins.mixes_moments());
         }
@@ -74,6 +85,10 @@ fn ask_together(survey: &Survey, cases: &mut [Case]) {
 struct Answer {
     for_it: usize,
     against: bool,
+    /// One of those that are for it is so by no accident.
+    is_telling: bool,
+    /// One with few values has others for some of the rows.
+    differs: bool,
 }
 
 fn ask_table(survey: &Survey, view: &IndexView, cases: &[Case], claims: &[(usize, usize)]) -> Vec<Answer> {
@@ -86,6 +101,8 @@ fn ask_table(survey: &Survey, view: &IndexView, cases: &[Case], claims: &[(usize
         Answer {
             for_it: usize::from(tally.confirmed > against && view.repeats_a_column()),
             against: against > tally.confirmed,
+            is_telling: true,
+            differs: false,
         }
     };
     claims.par_iter().map(ask).collect()
@@ -112,7 +129,7 @@ fn ask_indexes(survey: &Survey, table_id: ObjectId, cases: &[Case], claims: &[(u
             let rowid = |sample: &Sample| sample.rowid.filter(|_| !sample.shows_a_hole(survey.schema.encoding()));
             Asked {
                 rows: samples.iter().filter_map(|it| Some((rowid(it), it.row_hash(&view, table)?))).collect(),
-                are_telling: view.repeats_a_column() && few_values.iter().all(|it| it.is_unlikely(&view, &samples)),
+                are_telling: few_values.iter().all(|it| it.is_unlikely(&view, &samples)),
             }
         };
         let asked: Vec<_> = claims.par_iter().map(ask).collect();
@@ -130,13 +147,12 @@ fn ask_indexes(survey: &Survey, table_id: ObjectId, cases: &[Case], claims: &[(u
                 !listed.contains(hash) && (knows_every_row || rowid.is_some_and(|it| others.contains(&it)))
             };
             let differing = asked.rows.iter().filter(differs).count();
-            let (is_listed, is_refuted) = match few_values {
-                Some(_) => (hits > 0 && differing == 0, UNLISTED_ON_ANOTHERS_PAGE.is_passed(differing, rows)),
-                None if knows_every_row => (MOST_SAMPLES.is_passed(hits, rows), hits == 0 && differing > 0),
-                None => (hits > 0, hits == 0 && differing > 0),
-            };
-            answer.for_it += usize::from(is_listed && asked.are_telling);
-            answer.against |= is_refuted && (knows_every_row || survey.freelist.whole);
+            let mostly = if knows_every_row { MOST_SAMPLES.is_passed(hits, rows) } else { hits > 0 };
+            let (is_listed, differs) = (mostly && view.repeats_a_column(), few_values.is_some() && differing > 0);
+            answer.for_it += usize::from(is_listed);
+            answer.is_telling |= is_listed && asked.are_telling && !differs;
+            answer.differs |= differs;
+            answer.against |= hits == 0 && differing > 0 && (knows_every_row || survey.freelist.whole);
         }
     }
     answer

@@ -42,7 +42,12 @@ impl Openings {
     pub fn new(survey: &Survey) -> Self {
         let (pages, mut openings) = (&survey.pages, Self { anywhere: survey.pins.mixes_moments(), ..Self::default() });
         let is_dead = |page: &PageNo| page.get() <= pages.horizon() && pages.summary(*page).sound_kind().is_none();
-        let dead_leaf = |gap: &Gap| gap.target.filter(|page| gap.was_leaf && !gap.may_be_garbled && is_dead(page));
+        let own = survey.trees.iter().filter(|tree| !tree.borrowed);
+        let roots: HashMap<_, _> = own.filter_map(|tree| Some((tree.root?, tree.id))).collect();
+        // A pointer to a root is simply wrong.
+        let is_dead_child = |page: &PageNo| is_dead(page) && !roots.contains_key(page);
+        let dead_leaf =
+            |gap: &Gap| gap.target.filter(|page| gap.was_leaf && !gap.may_be_garbled && is_dead_child(page));
         let repeated = survey.weighings.repeated();
         for tree in survey.trees.iter().filter(|tree| !tree.is_whole() && !survey.pins.barred.contains(&tree.id)) {
             // Where a leaf itself is destroyed, another leaf with its keys can only be an outdated one that was freed.
@@ -86,8 +91,7 @@ impl Openings {
         let sequence = survey.schema.find("sqlite_sequence").and_then(|id| survey.trees.get(id));
         let sequence = sequence.filter(|tree| tree.is_whole() && !openings.anywhere);
         openings.counters = sequence.map(|tree| survey.counters(&tree.units)).unwrap_or_default();
-        let own = survey.trees.iter().filter(|tree| !tree.borrowed);
-        Self { roots: own.filter_map(|tree| Some((tree.root?, tree.id))).collect(), ..openings }
+        Self { roots, ..openings }
     }
 
     /// Works out, once for each shape, which trees it suits.
