@@ -83,7 +83,7 @@ pub const USUAL_IN_AN_INDEX: Share = Share(1, 4);
 pub const MATCHING_BY_CHANCE: f64 = 1.0 / 32.0;
 /// An application that has its file grow in chunks makes them a multiple of this. Most slow copies have another length.
 pub const PAGES_OF_A_CHUNK: usize = 4;
-/// The least power of two that a slow copy's pages so rarely come to that it counts even where pages are lost.
+/// The smallest chunk that is assumed in a damaged file. Only one slow copy in eight has a multiple of this many pages.
 pub const PAGES_OF_A_LIKELY_CHUNK: u32 = 8;
 /// Other chunks, in bytes, of which people choose a multiple.
 pub const ROUND_CHUNKS: [u64; 2] = [1 << 20, 100_000];

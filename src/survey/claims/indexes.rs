@@ -25,7 +25,8 @@ pub fn ask(survey: &Survey, cases: &mut [Case], lists: &mut ClaimLists) {
 }
 
 /// An index lists the rows of a copy of its table too. If the table's own leaf is destroyed, and a like table lacks
-/// one, the page is more likely that table's, unless it ends where the destroyed one did.
+/// one, the page is more likely that table's, unless it ends where the destroyed one did. Whichever table wins
+/// against a convincing index match, or on that match alone, has the page as a guess.
 fn discount_copied_rows(case: &mut Case) {
     let is_replacement = |claim: &&Claim| claim.has(Evidence::Confirmed) && claim.has(Evidence::LeafDestroyed);
     let lacks_it = |it: &Claim| {
@@ -85,9 +86,9 @@ fn ask_together(survey: &Survey, cases: &mut [Case]) {
 struct Answer {
     for_it: usize,
     against: bool,
-    /// One of those that are for it is so by no accident.
+    /// At least one index lists the rows, and a like table's rows would hardly match it.
     is_telling: bool,
-    /// One with few values has others for some of the rows.
+    /// An index with few distinct values disagrees with some of the rows.
     differs: bool,
 }
 
@@ -112,7 +113,7 @@ fn ask_table(survey: &Survey, view: &IndexView, cases: &[Case], claims: &[(usize
 struct Asked {
     /// Each with its hash. A row that a hole has spoilt differs from its own entry, so its rowid is not looked up.
     rows: Vec<(Option<i64>, u64)>,
-    /// It would be no accident if the index listed them all.
+    /// Their values are rare enough in the index that a like table's rows would hardly all match.
     are_telling: bool,
 }
 
