@@ -79,7 +79,7 @@ codes! {
     WalHeaderDamaged "wal-header-damaged" Damage "The WAL's header is damaged; its frames were found without it.";
     WalFrameDamaged "wal-frame-damaged" Damage "A WAL frame is damaged, or may be; the message says whether later commits were applied.";
     WalUnreadable "wal-unreadable" Loss "The WAL has content, but no frame in it can be read.";
-    WalDeleted "wal-deleted" Loss "A process holds a deleted WAL, whose commits the files on disk may lack.";
+    WalDeleted "wal-deleted" Loss "A process or the `-shm` file shows that a WAL was deleted, whose commits the files on disk may lack.";
     WalStale "wal-stale" Damage "The WAL is of another age than the main file, and was set aside.";
     WalForeign "wal-foreign" Damage "The WAL belongs to another database, and was set aside.";
     JournalRolledBack "journal-rolled-back" Info "A hot journal's unfinished transaction was rolled back.";

@@ -34,11 +34,12 @@ use crate::schema::ObjectId;
 use crate::survey::{Pins, Placement, SpareEnd, Survey, Tree};
 
 /// Losses that can reach any row of any table.
-const OF_THE_WHOLE_FILE: [Code; 14] = [
+const OF_THE_WHOLE_FILE: [Code; 15] = [
     Code::MixedAges,
     Code::Unsettled,
     Code::WalFrameDamaged,
     Code::WalUnreadable,
+    Code::WalDeleted,
     Code::WalStale,
     Code::WalForeign,
     Code::LogUnpaired,

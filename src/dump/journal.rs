@@ -12,7 +12,7 @@ use crate::finding::Code;
 use crate::format::PageNo;
 use crate::pager::Place;
 use crate::terminal::{BAD, FAINT, PLAIN, STRONG};
-use crate::wal::{Journal, JournalRecord};
+use crate::wal::{Journal, JournalRecord, JournalState};
 use crate::words::counted;
 
 #[derive(Serialize, JsonSchema)]
@@ -37,7 +37,7 @@ impl Header {
             original_pages: journal.original_pages,
             segments: journal.segments.len(),
             records: journal.records.len(),
-            records_missing: journal.records_missing,
+            records_missing: journal.records_missing && journal.state != JournalState::Cold,
             names_super_journal: journal.names_super_journal,
         }
     }

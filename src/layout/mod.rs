@@ -53,10 +53,8 @@ fn find_pages(
     let header = Header::new(&main.read(0, HEADER_LEN));
     let from_main = geometry::from_main(main, &header, forced);
     let hint = from_main.map(|geometry| geometry.page_size).or(forced);
-    let logs = Logs {
-        wal: logs::read_wal(source, main, from_main, hint),
-        journal: source.journal.as_ref().and_then(|file| Journal::parse(file, hint)),
-    };
+    let journal = source.journal.as_ref().and_then(|file| Journal::parse(file, hint));
+    let logs = Logs::new(logs::read_wal(source, main, from_main, hint), journal, source.shm.as_ref());
     let journal = source.journal.as_ref().zip(logs.journal.as_ref());
     let before_vacuum = journal
         .and_then(|(file, journal)| logs::geometry_before_vacuum(file, journal, &header))

@@ -4,6 +4,7 @@
 //! logs pages that end up as they were, though, so an equal page is no proof. The pages that were *not* copied decide:
 //! a checkpoint that copied one frame would have had to copy certain others as well.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use super::{Pager, Place};
@@ -101,4 +102,33 @@ pub(super) fn overwritten_pages(
         pages.clear();
     }
     pages
+}
+
+/// Counts of the logged pages, by what the main file has in their place.
+#[derive(Default)]
+pub struct MainPages {
+    /// One of the page's frames.
+    pub copied: usize,
+    /// Something that is more like its first frame than its last, as an older image is.
+    pub older: usize,
+    /// Something that is more like its last frame.
+    pub newer: usize,
+}
+
+pub(super) fn compare(main: &Pager, versions: &BTreeMap<PageNo, Vec<Version>>) -> MainPages {
+    let mut counts = MainPages::default();
+    for (&page, versions) in versions {
+        let Some(ours) = main.page(page).filter(Image::is_certain) else { continue };
+        let logged = versions.iter().filter_map(|it| main.image(page, it.place).filter(Image::is_certain));
+        let differing = |image: Image<'_>| ours.bytes.iter().zip(image.bytes.iter()).filter(|(a, b)| a != b).count();
+        let distances: Vec<_> = logged.map(differing).collect();
+        match distances.first().cmp(&distances.last()) {
+            // Page 1 often returns to what it was.
+            _ if distances.contains(&0) => counts.copied += usize::from(page != PageNo::FIRST),
+            Ordering::Less => counts.older += 1,
+            Ordering::Greater => counts.newer += 1,
+            Ordering::Equal => {}
+        }
+    }
+    counts
 }

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::checkpoint::{self, Version};
+use super::checkpoint::{self, MainPages, Version};
 use super::{Logs, Pager, Place, Replay};
 use crate::error::{Error, ErrorKind};
 use crate::format::{ByteSource, Geometry, Header, Image, PageNo};
@@ -112,6 +112,11 @@ impl Commits {
         self.written.iter().map(|it| it.pages.len() as u64).sum::<u64>() + u64::from(self.first.grid.page_count())
     }
 
+    /// How the main file's pages stand to those of the WAL.
+    pub fn main_pages(&self) -> MainPages {
+        checkpoint::compare(&self.first, &self.versions)
+    }
+
     /// Whether the only commit is the last transaction of a persistent journal.
     pub fn is_of_journal(&self) -> bool {
         self.written.first().is_some_and(|commit| commit.frames == 0)
@@ -194,6 +199,7 @@ impl Commits {
     pub fn rewound(&self, state: u32) -> Pager {
         let wal_frames = self.written(state).map_or(0, |written| written.frames);
         let mut logs = Logs::clone(&self.first.logs);
+        logs.wal_index = None;
         logs.wal.iter_mut().for_each(|wal| wal.end_after(wal_frames));
         let later = self.overwritten.iter().filter(|&(_, &commit)| commit > state).map(|(&page, _)| page);
         let (logs, grid) = (Arc::new(logs), Arc::new(self.first.grid.without(&later.collect())));

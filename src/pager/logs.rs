@@ -3,14 +3,15 @@
 use foldhash::HashMap;
 
 use super::Place;
-use crate::format::{PageNo, PageSize};
-use crate::wal::{Frame, Integrity, Journal, JournalRecord, JournalState, Wal};
+use crate::format::{ByteSource, PageNo, PageSize};
+use crate::wal::{Frame, Journal, JournalRecord, JournalState, WAL_INDEX_START_LEN, Wal, WalIndex};
 
 /// A source's logs, parsed.
 #[derive(Clone, Default)]
 pub struct Logs {
     pub wal: Option<Wal>,
     pub journal: Option<Journal>,
+    pub wal_index: Option<WalIndex>,
 }
 
 /// Which logs are replayed.
@@ -29,6 +30,21 @@ pub struct Replay {
 }
 
 impl Logs {
+    /// `shm` is the source's `-shm` file.
+    pub fn new(mut wal: Option<Wal>, journal: Option<Journal>, shm: Option<&impl ByteSource>) -> Self {
+        let wal_index = shm.and_then(|file| {
+            let index = WalIndex::parse(&file.read(0, WAL_INDEX_START_LEN))?;
+            wal.iter_mut().for_each(|wal| index.name_pages(file, wal));
+            Some(index)
+        });
+        Self { wal, journal, wal_index }
+    }
+
+    /// The `-shm` file if it knows all that the WAL does, and how many of the frames that it counts the WAL has.
+    pub fn indexed_frames(&self) -> Option<(WalIndex, u32)> {
+        self.wal_index.and_then(|index| Some((index, index.frames_in(self.wal.as_ref())?)))
+    }
+
     pub fn frame(&self, at: u32) -> Option<&Frame> {
         self.wal.as_ref()?.frames.get(at as usize)
     }
@@ -54,7 +70,7 @@ impl Logs {
     pub fn rolls_back(&self, record: &JournalRecord) -> bool {
         let cold = self.journal.as_ref().filter(|journal| journal.state == JournalState::Cold);
         let segment = cold.and_then(|journal| journal.segments.get((record.segment as usize).checked_sub(1)?));
-        record.current || (record.sound && segment.is_some_and(|segment| segment.newest))
+        record.current || segment.is_some_and(|segment| segment.newest)
     }
 
     /// The logged image that counts for each page, and the database's size after the replay.
@@ -73,7 +89,7 @@ impl Logs {
             if let Some(page) = frame.page {
                 overlay.insert(page, Place::WalFrame(at));
             }
-            if matches!(frame.integrity, Integrity::Verified | Integrity::Unverifiable) {
+            if !frame.is_damaged() {
                 pages = frame.commit_size.or(pages);
             }
         }
@@ -85,8 +101,7 @@ impl Logs {
         if replay.foreign {
             return Vec::new();
         }
-        let undamaged = |frame: &Frame| matches!(frame.integrity, Integrity::Verified | Integrity::Unverifiable);
-        let mut frames: Vec<_> = self.frames(size).rev().filter(|(_, it)| it.committed && undamaged(it)).collect();
+        let mut frames: Vec<_> = self.frames(size).rev().filter(|(_, it)| it.committed && !it.is_damaged()).collect();
         frames.sort_by_key(|(_, frame)| frame.generation);
         // A transaction can write a page twice, and only its last image was committed.
         let mut seen = foldhash::HashSet::default();

@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+pub use checkpoint::MainPages;
 pub use checks::{Checks, Flaw, Flaws};
 pub use commits::Commits;
 pub use freelist::Trunk;
@@ -25,7 +26,6 @@ pub use pointer_map::{MapEntry, ends_unlike_pointer_map, looks_like_pointer_map,
 
 use crate::format::{ByteSource, Geometry, Header, Image, PageNo, limits};
 use crate::source::{Source, SourceFile};
-use crate::wal::Integrity;
 
 /// Where an image of a page lies. Frames and records are positions in [`Logs`], from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -174,7 +174,7 @@ impl Pager {
     fn is_sound(&self, place: Place) -> bool {
         match place {
             Place::Main => true,
-            Place::WalFrame(at) => self.logs.frame(at).is_some_and(|frame| frame.integrity != Integrity::DataDamaged),
+            Place::WalFrame(at) => self.logs.frame(at).is_some_and(|frame| !frame.is_damaged()),
             Place::JournalRecord(at) => self.logs.record(at).is_some_and(|record| record.sound),
         }
     }

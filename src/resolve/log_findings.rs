@@ -3,15 +3,16 @@
 use super::journal::is_unfinished;
 use super::logs::LogChoice;
 use super::objection::Objection;
-use super::wal::{committed, is_damaged};
+use super::wal::committed;
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{ByteSource, PageNo};
-use crate::pager::{Pager, Place, Replay};
-use crate::wal::{Frame, Integrity, JournalState, Salts};
+use crate::pager::{Commits, MainPages, Pager, Place, Replay};
+use crate::wal::{Integrity, JournalState, Salts};
 use crate::words::counted;
 
 pub fn report(pager: &Pager, choice: &LogChoice, findings: &mut Findings) {
     report_wal(pager, choice.against_wal, findings);
+    findings.extend(lost_commits(pager));
     report_journal(pager, choice.against_journal, findings);
 }
 
@@ -38,7 +39,7 @@ pub fn report_wal(pager: &Pager, objection: Option<Objection>, findings: &mut Fi
                 .offset(0),
         );
     }
-    for frame in committed(wal).filter(|frame| is_damaged(frame)) {
+    for frame in committed(wal).filter(|frame| frame.is_damaged()) {
         let superseded = frame.page.is_some_and(|page| pager.place(page) != Place::WalFrame(frame.number - 1));
         let effect = if superseded { "a later frame replaces it" } else { "its page may be out of date or wrong" };
         let finding = Finding::new(Code::WalFrameDamaged, format!("WAL frame {} is damaged; {effect}", frame.number));
@@ -61,17 +62,42 @@ pub fn report_wal(pager: &Pager, objection: Option<Objection>, findings: &mut Fi
     }
     let pending = wal.frames.iter().filter(|frame| frame.abandoned || (frame.is_current() && !frame.committed)).count();
     if pending > 0 {
-        let cut = if wal.trailing_bytes > 0 { ", unless the WAL was cut short: it ends inside a frame" } else { "" };
-        findings.push(Finding::new(
-            Code::WalUncommitted,
-            format!("left out {} that never committed{cut}", counted(pending as u64, "WAL frame")),
-        ));
-    } else if wal.frames.last().is_some_and(Frame::is_current)
-        && (1..wal.page_size.bytes() as u64).contains(&wal.trailing_bytes)
-    {
-        let message = "the WAL ends inside a frame, as after a crash; if it was cut short, compare with --no-wal";
+        let message = format!("left out {} that never committed", counted(pending as u64, "WAL frame"));
         findings.push(Finding::new(Code::WalUncommitted, message));
     }
+    if wal.ends_inside_a_page() && pager.logs.indexed_frames().is_none() {
+        findings.push(torn_end(pager));
+    }
+}
+
+/// A power cut also ends a WAL inside a page. It loses no frame that a checkpoint has copied, but a cut can.
+fn torn_end(pager: &Pager) -> Finding {
+    let message = "the WAL's content ends inside a frame, as after a power cut";
+    let MainPages { copied, older, newer } = Commits::of(pager).main_pages();
+    if copied > 0 || newer > older {
+        let message = format!("{message}, and a checkpoint may have copied later commits; compare with --no-wal");
+        Finding::new(Code::WalFrameDamaged, message).loss_if(true)
+    } else {
+        Finding::new(Code::WalUncommitted, format!("{message}; if it was cut short, commits are lost"))
+    }
+}
+
+/// The commits that the `-shm` file counts, and that neither the WAL nor the main file has.
+fn lost_commits(pager: &Pager) -> Option<Finding> {
+    let (index, frames) = pager.logs.indexed_frames()?;
+    // Frames that are applied hide the newer pages that a checkpoint has left in the main file.
+    let is_applied = frames > 0 && pager.replay().wal_frames > 0;
+    let lost = index.committed - if is_applied { frames } else { index.copied };
+    let (code, cause) = match &pager.source.wal {
+        Some(file) if file.size() > 0 => (Code::WalFrameDamaged, "the WAL is damaged, cut short or an older one"),
+        _ => (Code::WalDeleted, "the WAL is missing or empty"),
+    };
+    let message = format!(
+        "{cause}: the -shm file counts {} that the result lacks. Name the right WAL with --wal, or move the -shm file away \
+         if it is left over from another copy",
+        counted(lost.into(), "committed frame")
+    );
+    (lost > 0 && index.page_size == pager.geometry.page_size).then(|| Finding::new(code, message).loss_if(true))
 }
 
 fn report_journal(pager: &Pager, objection: Option<Objection>, findings: &mut Findings) {

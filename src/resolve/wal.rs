@@ -6,8 +6,8 @@
 use super::Attempts;
 use super::objection::{Objection, cuts_off_tables, schemas_differ, sound_first_page};
 use crate::format::{Header, PageNo};
-use crate::pager::{Pager, Place, Replay};
-use crate::wal::{Frame, Integrity, Wal};
+use crate::pager::{Commits, Pager, Place, Replay};
+use crate::wal::{Frame, Wal};
 
 const OLDER: &str = "its page 1 is older than the main file's";
 
@@ -49,6 +49,11 @@ fn objection(
     let schema_changed = cookie != Some(with.survey.pages.header.schema_cookie());
     // A WAL that holds a whole database fits any file, so it takes a header or rows there to tie the two.
     let is_tied = cookie.is_some() || with.has_rows_in_main();
+    if let Some(objection) = is_overtaken(&with.survey.pages.pager, wal)
+        && attempts.flaws(attempts.get(readings[1])?) <= attempts.flaws(with)
+    {
+        return Ok(Some(objection));
+    }
     if matches!(headers, Headers::Agree)
         && attempts.contradictions(with) == 0
         && (!schema_changed || (is_tied && attempts.flaws(with) == 0))
@@ -63,11 +68,14 @@ fn objection(
         frames if frames == committed(wal).count() => Ok(true),
         wal_frames => Ok(attempts.is_worse(attempts.get(Replay { wal_frames, ..readings[0] })?, without)),
     };
+    let is_auto_vacuumed =
+        || with.survey.catalog.settings.geometry.pointer_maps && is_tied && attempts.flaws(with) == 0;
     Ok(match headers {
         // Another database's page 1 looks older as often as not.
         Headers::Hint(it) | Headers::Contradict(it) if is_foreign => {
             Some(Objection { is_proved: it.is_proved, ..Objection::NO_TABLE_IN_COMMON })
         }
+        Headers::Contradict(Objection::CUTS_OFF_TABLES) if is_auto_vacuumed() => None,
         Headers::Contradict(objection) => Some(objection),
         Headers::Hint(objection) => (attempts.flaws(with) > attempts.flaws(without)).then_some(objection),
         Headers::Agree if is_foreign => Some(Objection::NO_TABLE_IN_COMMON),
@@ -75,12 +83,30 @@ fn objection(
     })
 }
 
+/// Whether a checkpoint has copied frames that the WAL has lost since. Those that are left would then turn pages back.
+fn is_overtaken(with: &Pager, wal: &Wal) -> Option<Objection> {
+    let main_pages = || Commits::of(with).main_pages();
+    if let Some((index, frames)) = with.logs.indexed_frames() {
+        let is_finished = index.copied == index.committed;
+        let has_lost_frames = frames < index.copied || (is_finished && committed(wal).any(Frame::is_damaged));
+        let reason = "the -shm file shows that a checkpoint has copied frames which it has lost since";
+        // The main file of a live database may have been copied before that checkpoint.
+        let is_proved = || is_finished && main_pages().copied > 0;
+        return has_lost_frames.then(|| Objection { is_proved: is_proved(), ..Objection::outdated(reason) });
+    }
+    let pages = wal.ends_inside_a_page().then(main_pages)?;
+    let reason = "it was cut short, and pages of the main file are newer than its last frames";
+    (pages.newer > pages.older && pages.copied > 0)
+        .then(|| Objection { is_proved: false, ..Objection::outdated(reason) })
+}
+
 fn compare_headers(main: &Pager, wal: &Wal) -> Headers {
     let size = wal.last_commit().and_then(|frame| frame.commit_size).unwrap_or(0);
     let Some((image, ours)) = sound_first_page(main) else {
-        return cuts_off_tables(main, size).map_or(Headers::Agree, Headers::Contradict);
+        let largest = committed(wal).filter(|it| !it.is_damaged()).filter_map(|it| it.commit_size).max();
+        return cuts_off_tables(main, largest.unwrap_or(size)).map_or(Headers::Agree, Headers::Contradict);
     };
-    let newest = committed(wal).rfind(|frame| frame.page == Some(PageNo::FIRST) && !is_damaged(frame));
+    let newest = committed(wal).rfind(|frame| frame.page == Some(PageNo::FIRST) && !frame.is_damaged());
     let logged = newest.and_then(|frame| main.image(PageNo::FIRST, Place::WalFrame(frame.number - 1)));
     let theirs = logged.as_ref().map_or(ours, |logged| Header::new(&logged.bytes));
     // Only VACUUM, which changes the schema cookie, and auto-vacuum make a database smaller.
@@ -107,12 +133,8 @@ pub fn committed(wal: &Wal) -> impl DoubleEndedIterator<Item = &Frame> {
     wal.frames.iter().filter(|frame| frame.generation == 0 && frame.committed)
 }
 
-pub fn is_damaged(frame: &Frame) -> bool {
-    matches!(frame.integrity, Integrity::DataDamaged | Integrity::Destroyed)
-}
-
 /// How many frames make up the transactions before the first damaged frame.
 fn undamaged_prefix(wal: &Wal) -> usize {
-    let commits = committed(wal).take_while(|frame| !is_damaged(frame)).filter(|frame| frame.commit_size.is_some());
+    let commits = committed(wal).take_while(|frame| !frame.is_damaged()).filter(|frame| frame.commit_size.is_some());
     commits.last().map_or(0, |frame| frame.number as usize)
 }

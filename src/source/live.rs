@@ -9,13 +9,12 @@ use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use byteorder::{ByteOrder, NativeEndian};
-
 use super::{Location, ReadOptions, Sidecar, Source, SourceFile, pieces};
 use crate::error::Result;
 use crate::format::ByteSource;
 use crate::platform::locks::{is_in_use, is_locked, try_read_lock, unlock};
 use crate::platform::{read_at, resolve, with_suffix};
+use crate::wal::{FRAME_HEADER_LEN, Salts, WAL_HEADER_LEN, WAL_INDEX_START_LEN, WalIndex};
 
 /// SQLite's lock bytes in the main file.
 const PENDING: Range<u32> = 1 << 30..(1 << 30) + 1;
@@ -27,10 +26,7 @@ const FIRST_READ_MARK: Range<u32> = 123..124;
 const LAST_READ_MARK: Range<u32> = 127..128;
 const CONNECTED: Range<u32> = 128..129;
 
-/// The `-shm` file starts with two copies of a header of this size.
-const INDEX_HEADER: usize = 48;
-const WAL_HEADER: u64 = 32;
-const FRAME_HEADER: u64 = 24;
+const WAL_HEADER: u64 = WAL_HEADER_LEN as u64;
 /// Short enough to get in between the commits of a busy writer.
 const RETRY_INTERVAL: Duration = Duration::from_millis(1);
 
@@ -63,7 +59,8 @@ pub fn open(path: &Path, options: &ReadOptions, patience: Duration) -> Result<Op
         lock = ReadLock::try_on(&main);
     }
     let committed = lock.as_ref().filter(|_| options.wal == Sidecar::Find).and_then(ReadLock::committed_wal);
-    let mut source = Source::open(path, options)?;
+    // The `-shm` file goes on changing, and to close it would end the lock.
+    let mut source = Source::open_without_shm(path, options)?;
 
     let cut = committed.filter(|it| source.wal2.is_none() && source.wal.as_ref().is_some_and(|wal| it.describes(wal)));
     let main_copy = match cut {
@@ -113,12 +110,13 @@ fn copy(file: &SourceFile, most_bytes: u64) -> Result<SourceFile> {
 #[derive(Clone, Copy)]
 struct Committed {
     bytes: u64,
-    salts: [u8; 8],
+    salts: Salts,
 }
 
 impl Committed {
     fn describes(&self, wal: &SourceFile) -> bool {
-        self.bytes == WAL_HEADER || *wal.read(16, self.salts.len()) == self.salts
+        self.bytes == WAL_HEADER
+            || *wal.read(16, 8) == *[self.salts.0, self.salts.1].map(u32::to_be_bytes).as_flattened()
     }
 }
 
@@ -135,17 +133,13 @@ impl ReadLock {
 
     /// What the `-shm` file says of the WAL. Without a connection to keep it up to date, it says nothing.
     fn committed_wal(&self) -> Option<Committed> {
-        /// The two copies differ only during a commit's last instructions.
+        /// Its header is unsound only during a commit's last instructions.
         const TRIES: usize = 100;
         let index = self.wal_index.as_ref().filter(|index| is_in_use(index, CONNECTED))?;
-        let mut both = [0; 2 * INDEX_HEADER];
-        (0..TRIES).find(|_| read_at(index, &mut both, 0).is_ok() && both[..INDEX_HEADER] == both[INDEX_HEADER..])?;
-        let is_initialised = both[12] != 0;
-        let page_size = match NativeEndian::read_u16(&both[14..]) {
-            1 => 65536,
-            size => u64::from(size),
-        };
-        let bytes = WAL_HEADER + u64::from(NativeEndian::read_u32(&both[16..])) * (FRAME_HEADER + page_size);
-        is_initialised.then_some(Committed { bytes, salts: *both[32..].first_chunk()? })
+        let mut start = [0; WAL_INDEX_START_LEN];
+        let index =
+            (0..TRIES).find_map(|_| read_at(index, &mut start, 0).ok().and_then(|_| WalIndex::parse(&start)))?;
+        let frame_len = (FRAME_HEADER_LEN + index.page_size.bytes()) as u64;
+        Some(Committed { bytes: WAL_HEADER + u64::from(index.committed) * frame_len, salts: index.salts })
     }
 }

@@ -54,6 +54,8 @@ pub struct Source {
     /// The second WAL of a database in wal2 mode.
     pub wal2: Option<SourceFile>,
     pub journal: Option<SourceFile>,
+    /// It holds no rows, so the source is whole without it, and it is not among the [`Self::files`].
+    pub shm: Option<SourceFile>,
     /// `None` for a source in memory.
     location: Option<Location>,
     /// The logs that were looked for and not there.
@@ -66,6 +68,13 @@ pub struct Source {
 impl Source {
     /// Opens a database or member, an archive of one database, a snapshot folder, or the database of a sidecar.
     pub fn open(path: &Path, options: &ReadOptions) -> Result<Self> {
+        let source = Self::open_without_shm(path, options)?;
+        let location = source.location.as_ref().filter(|_| options.wal != Sidecar::Ignore);
+        let shm = location.and_then(|it| open_file(&it.find(FileRole::Shm)?, FileRole::Shm, options).ok());
+        Ok(Self { shm, ..source })
+    }
+
+    fn open_without_shm(path: &Path, options: &ReadOptions) -> Result<Self> {
         Self::open_at(Location::reach(path, FileRole::Main, options)?, options, FileRole::Main)
     }
 
@@ -108,7 +117,7 @@ impl Source {
             return Err(Error::new(ErrorKind::NotADatabase, &location.main, cause, next_step));
         }
         let snapshot = SnapshotFolder::read(folder_of(main.on_disk().path()));
-        Ok(Self { main, wal, wal2, journal, location: Some(location), absent, ignored, snapshot })
+        Ok(Self { main, wal, wal2, journal, shm: None, location: Some(location), absent, ignored, snapshot })
     }
 
     /// The same source, with each log read as the file that `change` makes of it.
@@ -130,6 +139,7 @@ impl Source {
             wal: wal.map(|bytes| SourceFile::from_bytes("memory.db-wal", FileRole::Wal, bytes)),
             wal2: None,
             journal: journal.map(|bytes| SourceFile::from_bytes("memory.db-journal", FileRole::Journal, bytes)),
+            shm: None,
             location: None,
             absent: Vec::new(),
             ignored: Vec::new(),

@@ -1,12 +1,14 @@
-//! The write-ahead log and the rollback journal: bytes in, checked frames and records out.
+//! The write-ahead log, its index and the rollback journal: bytes in, checked frames and records out.
 //!
 //! Nothing here holds page bytes or decides whether a log belongs to its database.
 
 #[cfg(test)]
 mod fixtures;
+mod index;
 mod journal;
 mod log;
 
+pub use index::{WAL_INDEX_START_LEN, WalIndex};
 pub use journal::{JOURNAL_MAGIC, Journal, JournalOutline, JournalRecord, JournalState, SegmentHeader};
 pub use log::{Correction, FRAME_HEADER_LEN, FailedFrame, Frame, Integrity, Salts, WAL_HEADER_LEN, Wal};
 

@@ -8,15 +8,15 @@ use crate::redundancy::{SERIES, ask, salvage};
 use crate::verdict::{ROWS, has, names, with_history};
 use crate::workdir::Workdir;
 
-const PAGE: usize = 1024;
+pub const PAGE: usize = 1024;
 const FRAME: usize = 24 + PAGE;
 
-fn frame_at(index: usize) -> usize {
+pub fn frame_at(index: usize) -> usize {
     32 + index * FRAME
 }
 
 /// An open database in WAL mode whose log starts after `schema`.
-fn open(dir: &Workdir, name: &str, schema: &str) -> Connection {
+pub fn open(dir: &Workdir, name: &str, schema: &str) -> Connection {
     let connection = Connection::open(dir.path(name)).unwrap();
     let start = format!("PRAGMA page_size = {PAGE}; PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 0");
     connection.execute_batch(&format!("{start}; {schema}; PRAGMA wal_checkpoint(TRUNCATE)")).unwrap();
@@ -29,7 +29,7 @@ fn copy_with_wal(dir: &Workdir, from: &str, to: &str) {
     }
 }
 
-fn edit(dir: &Workdir, name: &str, change: impl FnOnce(&mut Vec<u8>)) {
+pub fn edit(dir: &Workdir, name: &str, change: impl FnOnce(&mut Vec<u8>)) {
     let mut bytes = dir.read(name);
     change(&mut bytes);
     dir.write(name, bytes);
@@ -37,7 +37,7 @@ fn edit(dir: &Workdir, name: &str, change: impl FnOnce(&mut Vec<u8>)) {
 
 /// Salvages `a.db`, and asks the output.
 #[track_caller]
-fn salvaged(dir: &Workdir, status: i32, query: &str) -> String {
+pub fn salvaged(dir: &Workdir, status: i32, query: &str) -> String {
     dir.run("salvage a.db -o out.db --allow-partial --overwrite").exits(status);
     let output = Connection::open(dir.path("out.db")).unwrap();
     output.query_row(&format!("SELECT CAST(({query}) AS TEXT)"), [], |row| row.get(0)).unwrap()
@@ -317,4 +317,34 @@ fn a_migration_is_not_undone_because_only_the_journal_has_a_schema() {
     let (report, _) = salvage(&files, |_, _| {});
     assert!(has(&report, Code::JournalCold));
     assert_eq!(report.assessment.tables.values().map(|it| it.rows).sum::<u64>(), 200);
+}
+
+#[test]
+fn a_wal_that_shrinks_a_file_without_a_header_is_applied() {
+    let rows = format!(
+        "CREATE TABLE kept(a); INSERT INTO kept VALUES ('x'); CREATE TABLE t(a, b); {SERIES} INSERT INTO t SELECT i, printf('%.200c', 'b') FROM n"
+    );
+    for (mode, commits) in [("FULL", "DELETE FROM t WHERE a > 9"), ("NONE", "DELETE FROM t WHERE a > 9; VACUUM")] {
+        let dir = Workdir::new();
+        let live = open(&dir, "live.db", &format!("PRAGMA auto_vacuum = {mode}; VACUUM; {rows}"));
+        live.execute_batch(commits).unwrap();
+        copy_with_wal(&dir, "live.db", "a.db");
+        edit(&dir, "a.db", |file| file[..PAGE].fill(0));
+        assert_eq!(salvaged(&dir, 0, "SELECT count(*) FROM t"), "9");
+    }
+}
+
+#[test]
+fn a_record_that_is_lost_with_the_header_of_its_journal_is_missed() {
+    let dir = Workdir::new();
+    let live = Connection::open(dir.path("live.db")).unwrap();
+    let rows = format!("CREATE TABLE t(a, b); {SERIES} INSERT INTO t SELECT i, printf('%.2000c', 'b') FROM n");
+    live.execute_batch(&format!("{rows}; PRAGMA cache_size = 8; BEGIN; UPDATE t SET b = upper(b)")).unwrap();
+    for (zeroed, status, uncommitted) in [(512, 0, "0"), (4096, 3, "2")] {
+        for suffix in ["", "-journal"] {
+            dir.write(format!("a.db{suffix}"), dir.read(format!("live.db{suffix}")));
+        }
+        edit(&dir, "a.db-journal", |log| log[..zeroed].fill(0));
+        assert_eq!(salvaged(&dir, status, "SELECT count(*) FROM t WHERE b GLOB 'B*'"), uncommitted);
+    }
 }

@@ -45,4 +45,5 @@ mod sweep;
 mod text_mode;
 mod undelete;
 mod verdict;
+mod wal_index;
 mod workdir;

@@ -56,7 +56,7 @@ pub fn read(source: &Source, cipher: &Cipher, findings: &mut Findings) -> Logs {
     if source.wal2.as_ref().is_some_and(|file| file.size() > 0) {
         findings.push(Finding::new(Code::WalUnreadable, "the -wal2 file of an encrypted database is not read"));
     }
-    Logs { wal, journal }
+    Logs::new(wal, journal, source.shm.as_ref())
 }
 
 /// A frame that fails its sum is either damaged or the first that SQLite abandoned, and its HMAC says which.

@@ -137,7 +137,7 @@ pub(super) fn walk(reader: &Reader, first: &Header, state: JournalState) -> Jour
         state,
         original_pages,
         names_super_journal: reader.names_super_journal(),
-        records_missing: state != JournalState::Cold && ours.iter().any(|run| run.lacks_records() || !run.adjoins),
+        records_missing: ours.iter().any(|run| run.lacks_records() || !run.adjoins),
         segments: Vec::new(),
         records: Vec::new(),
     };

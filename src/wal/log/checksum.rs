@@ -29,7 +29,7 @@ pub struct Checksum(pub u32, pub u32);
 
 impl Checksum {
     /// The sum after `bytes`.
-    pub(super) fn over(self, bytes: &[u8], order: WordOrder) -> Self {
+    pub(in crate::wal) fn over(self, bytes: &[u8], order: WordOrder) -> Self {
         bytes.as_chunks().0.iter().fold(self, |Self(a, b), pair| {
             let (x, y) = order.words(pair);
             let a = a.wrapping_add(x).wrapping_add(b);

@@ -67,14 +67,17 @@ fn current_salts(links: &[Link], salts: &[Option<Salts>], header: &WalHeader) ->
         .zip(salts)
         .next()
         .is_some_and(|(link, salts)| salts.is_some() || link.header.salts == header.salts);
-    let header_is_newer = first_is_readable && follows(header.salts, earliest) && header.salts.1 != earliest.1;
+    let header_is_newer = first_is_readable && header.salts.follows(earliest) && header.salts.1 != earliest.1;
     let mut leading = links.iter().zip(salts).take_while(|(_, salts)| salts.is_none()).map(|(link, _)| link.header);
-    let newer = leading.find(|frame| frame.page != 0 && follows(frame.salts, earliest) && frame.salts.1 != earliest.1);
+    let newer = leading.find(|frame| frame.page != 0 && frame.salts.follows(earliest) && frame.salts.1 != earliest.1);
     if header_is_newer { header.salts } else { newer.map_or(earliest, |frame| frame.salts) }
 }
 
-fn follows(newer: Salts, older: Salts) -> bool {
-    (1..=RESETS).contains(&newer.0.wrapping_sub(older.0))
+impl Salts {
+    /// Whether these are of a later generation of the same log.
+    pub fn follows(self, older: Self) -> bool {
+        (1..=RESETS).contains(&self.0.wrapping_sub(older.0))
+    }
 }
 
 /// Gives salts to the frames that no sum vouches for, where their headers fit, and takes them away where not.
@@ -89,7 +92,7 @@ fn admit_unverified(links: &[Link], salts: &mut [Option<Salts>], current: Salts,
         let own = link.header.salts;
         if !link.verified {
             // In wal2 mode salts are checksums, so one generation's say nothing of the next's.
-            let is_old = (follows(current, own) || (is_wal2 && own.0 != current.0)) && own.1 != current.1;
+            let is_old = (current.follows(own) || (is_wal2 && own.0 != current.0)) && own.1 != current.1;
             let fitting =
                 if link.awaits_its_sum() { Some(before) } else { (known.contains(&own) || is_old).then_some(own) };
             *salts = fitting.filter(|_| link.header.page != 0 && extent(link) <= limit);

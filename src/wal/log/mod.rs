@@ -54,7 +54,7 @@ pub struct Frame {
     pub in_wal2: bool,
     /// Where the page's bytes start in the log.
     pub data_offset: u64,
-    /// `None` if the frame's header is destroyed.
+    /// `None` if the frame's header is destroyed, and no `-shm` file knows it.
     pub page: Option<PageNo>,
     /// The database's page count, in a frame that ends a transaction.
     pub commit_size: Option<u32>,
@@ -79,8 +79,12 @@ impl Frame {
         self.generation == 0 && !self.abandoned
     }
 
+    pub fn is_damaged(&self) -> bool {
+        matches!(self.integrity, Integrity::DataDamaged | Integrity::Destroyed)
+    }
+
     fn is_good_commit(&self) -> bool {
-        self.commit_size.is_some() && matches!(self.integrity, Integrity::Verified | Integrity::Unverifiable)
+        self.commit_size.is_some() && !self.is_damaged()
     }
 }
 
@@ -156,6 +160,13 @@ impl Wal {
         let is_damaged = self.ends_in_commit
             || tail.any(|frame| frame.commit_size.is_some() || frame.integrity == Integrity::Destroyed);
         self.doubt.or(is_damaged.then_some("the end of the WAL is damaged, and may have held a commit"))
+    }
+
+    /// Whether the file ends amid the bytes of a page. A writer that is killed stops before or behind them.
+    pub fn ends_inside_a_page(&self) -> bool {
+        self.frames.last().is_some_and(Frame::is_current)
+            && self.trailing_bytes != FRAME_HEADER_LEN as u64
+            && (1..(FRAME_HEADER_LEN + self.page_size.bytes()) as u64).contains(&self.trailing_bytes)
     }
 
     pub fn add_doubt(&mut self, reason: &'static str) {

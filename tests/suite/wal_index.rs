@@ -1,0 +1,90 @@
+//! WALs that have lost frames, with and without the `-shm` file that knows of them.
+
+use rusqlite::Connection;
+use sqlite_rescue::Code;
+
+use crate::logs::{PAGE, edit, frame_at, open, salvaged};
+use crate::workdir::Workdir;
+
+const SCHEMA: &str = "CREATE TABLE first(n); CREATE TABLE log(line); INSERT INTO first VALUES (0)";
+const STATE: &str = "SELECT (SELECT n FROM first) || ' ' || count(*) || ' ' || (SELECT count(*) FROM late) FROM log";
+const LAST_STATE: &str = "1 10 1";
+
+/// Twelve commits of one frame each, then `ending`, copied to `a.db` with these sidecars.
+fn crashed(ending: &str, suffixes: &[&str]) -> Workdir {
+    let dir = Workdir::new();
+    let live = open(&dir, "live.db", &format!("{SCHEMA}; CREATE TABLE late(n)"));
+    live.execute_batch("UPDATE first SET n = 1").unwrap();
+    (1..=10).for_each(|n| live.execute_batch(&format!("INSERT INTO log VALUES ('line {n}')")).unwrap());
+    live.execute_batch(&format!("INSERT INTO late VALUES (1); {ending}")).unwrap();
+    for suffix in [""].iter().chain(suffixes) {
+        dir.write(format!("a.db{suffix}"), dir.read(format!("live.db{suffix}")));
+    }
+    dir
+}
+
+fn has_finding(dir: &Workdir, code: Code) -> bool {
+    String::from_utf8(dir.read("out.db.recovery.json")).unwrap().contains(&format!("\"{}\"", code.name()))
+}
+
+#[test]
+fn a_deleted_wal_is_missed_unless_it_was_checkpointed() {
+    let dir = crashed("", &["-shm"]);
+    assert_eq!(salvaged(&dir, 3, STATE), "0 0 0");
+    assert!(has_finding(&dir, Code::WalDeleted));
+    dir.run("salvage a.db -o out.db --overwrite --no-wal").exits(0);
+    assert_eq!(salvaged(&crashed("PRAGMA wal_checkpoint", &["-shm"]), 0, STATE), LAST_STATE);
+}
+
+#[test]
+fn a_wal_that_is_cut_between_two_commits_is_not_complete() {
+    let dir = crashed("", &["-wal", "-shm"]);
+    assert_eq!(salvaged(&dir, 0, STATE), LAST_STATE);
+    dir.run("salvage a.db -o out.db --overwrite --as-of 2").exits(0);
+    edit(&dir, "a.db-wal", |log| log.truncate(frame_at(5)));
+    assert_eq!(salvaged(&dir, 3, STATE), "1 4 0");
+}
+
+#[test]
+fn a_wal_that_is_cut_after_a_checkpoint_turns_no_page_back() {
+    for (suffixes, status) in [(&["-wal", "-shm"][..], 0), (&["-wal"], 3)] {
+        let dir = crashed("PRAGMA wal_checkpoint", suffixes);
+        edit(&dir, "a.db-wal", |log| log.truncate(4096 + 2 * PAGE));
+        assert_eq!(salvaged(&dir, status, STATE), LAST_STATE);
+        assert!(has_finding(&dir, Code::WalStale));
+    }
+}
+
+#[test]
+fn a_power_cut_inside_a_frame_leaves_the_commits_before_it() {
+    let dir = crashed("", &["-wal"]);
+    edit(&dir, "a.db-wal", |log| log.truncate(frame_at(5) + 2));
+    assert_eq!(salvaged(&dir, 0, STATE), "1 4 0");
+}
+
+#[test]
+fn the_page_of_a_destroyed_frame_is_known_from_the_index() {
+    let dir = crashed("", &["-wal", "-shm"]);
+    edit(&dir, "a.db-wal", |log| log[frame_at(3)..frame_at(4)].fill(0));
+    assert_eq!(salvaged(&dir, 0, STATE), LAST_STATE);
+    edit(&dir, "a.db-wal", |log| log[frame_at(10)..frame_at(11)].fill(0));
+    let unnoted =
+        "SELECT count(*) FROM log WHERE rowid NOT IN (SELECT row_id FROM salvage_notes WHERE table_name = 'log')";
+    assert_eq!(salvaged(&dir, 3, unnoted), "0");
+}
+
+#[test]
+fn an_index_of_another_moment_or_database_is_ignored() {
+    let (dir, other) = (crashed("", &["-wal", "-shm"]), crashed("INSERT INTO late VALUES (2)", &["-shm"]));
+    let older = dir.read("a.db-shm");
+    for index in [other.read("a.db-shm"), vec![7; 1 << 15], Vec::new()] {
+        dir.write("a.db-shm", index);
+        assert_eq!(salvaged(&dir, 0, STATE), LAST_STATE);
+    }
+    let reopened = Connection::open(dir.path("a.db")).unwrap();
+    reopened.execute_batch("UPDATE first SET n = 2").unwrap();
+    let files = ["a.db", "a.db-wal"].map(|name| (name, dir.read(name)));
+    drop(reopened);
+    files.into_iter().chain([("a.db-shm", older)]).for_each(|(name, bytes)| dir.write(name, bytes));
+    assert_eq!(salvaged(&dir, 0, STATE), "2 10 1");
+}
