@@ -225,6 +225,11 @@ impl Output {
                 table.withdraw_proof();
             }
         }
+        for (&id, &entries) in &self.written.partial_entries {
+            if let Some(table) = report.assessment.tables.get_mut(schema.name(id)) {
+                (table.noted_rows, table.partial_rows) = (entries, entries);
+            }
+        }
         let cells = report.assessment.cells;
         let all_counted =
             cells.seen == cells.written + cells.noted + cells.lost_and_found + cells.stale + cells.skipped;

@@ -121,6 +121,7 @@ impl Freelist {
 
     /// Withdraws belief in each trunk that lists a page which a tree turned out to use.
     pub fn reconcile(&mut self, pages: &mut Pages) {
+        let mut has_dropped_a_guess = false;
         for found in self.trunks.iter_mut().filter(|found| !found.contradicted) {
             let listed = found.trunk.leaves.iter().chain([&found.page]);
             let Some(&live) = listed.clone().find(|&&page| pages.ownership(page).is_live()) else { continue };
@@ -131,9 +132,26 @@ impl Freelist {
                 }
                 pages.edit(page, |it| it.listed_free &= !found.by_shape);
             }
-            if !found.by_shape {
+            if found.by_shape {
+                has_dropped_a_guess = true;
+            } else {
                 self.whole = false;
                 self.fault = Some((Some(found.page), format!("this trunk lists page {live}, which is in use")));
+            }
+        }
+        if has_dropped_a_guess {
+            self.mark_again(pages);
+        }
+    }
+
+    /// A page that only looked like a trunk takes nothing from the word of the others, or of the pointer maps.
+    fn mark_again(&self, pages: &mut Pages) {
+        let listed = self.trunks.iter().filter(|found| !found.contradicted).flat_map(|found| &found.trunk.leaves);
+        let is_mapped_as_free = |&page: &PageNo| self.whole && pages.pager.map_entry(page) == Some(MapEntry::Free);
+        let free: Vec<_> = listed.copied().chain(pages.all().filter(is_mapped_as_free)).collect();
+        for page in free {
+            if pages.usage(page) == Use::Unowned {
+                mark(pages, page, Use::Free);
             }
         }
     }

@@ -208,3 +208,15 @@ fn a_root_at_the_start_of_a_file_that_has_lost_page_1_numbers_the_pages() {
     });
     assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
 }
+
+#[test]
+fn a_free_page_that_looks_like_a_trunk_takes_nothing_from_the_pointer_map() {
+    let truth = after_a_purge(Settings { vacuum: Vacuum::Incremental, ..Settings::with_page_size(512) }, "");
+    let mut files = zeroed(&truth, &truth.layout.pages_of_kind(PageKind::FreelistTrunk));
+    let free = truth.layout.pages_of_kind(PageKind::FreelistLeaf);
+    let live = truth.layout.pages_of("t", PageKind::TableLeaf)[0];
+    let old_trunk: Vec<_> = [0, 9].iter().chain(&free[10..18]).chain([&live]).flat_map(|it| it.to_be_bytes()).collect();
+    files.main.as_mut().unwrap()[truth.layout.span(free[0])][..old_trunk.len()].copy_from_slice(&old_trunk);
+    let (report, output) = salvage(&files, |_, _| {});
+    assert!(report.complete && ask(&output, ROWS) == ask(&truth.image, ROWS));
+}

@@ -178,3 +178,19 @@ fn a_row_from_a_backup_is_indexed_if_its_triggers_would_have() {
     assert_eq!(ask(&output, "SELECT name FROM t WHERE id = 50"), ["name number 50"]);
     assert_eq!(ask(&output, "SELECT name FROM search('50')"), ["name number 50"]);
 }
+
+#[test]
+fn an_entry_of_an_r_tree_that_has_lost_its_auxiliary_value_gets_a_note() {
+    let truth = build(&format!(
+        "CREATE VIRTUAL TABLE area USING rtree(id, x0, x1, +label TEXT);
+         {SERIES} INSERT INTO area SELECT i, i, i + 1, printf('label %20d', i) FROM n"
+    ));
+    let leaf = truth.layout.pages_of("area_rowid", PageKind::TableLeaf)[1];
+    let scene = Scene::new(&zeroed(&truth, &[leaf]));
+    let report = scene.salvage(&scene.options()).unwrap();
+    let output = std::fs::read(scene.output()).unwrap();
+    let lost = ask(&output, "SELECT 'area label ' || id FROM area WHERE label IS NULL ORDER BY id");
+    assert_eq!(ask(&output, "SELECT table_name || ' ' || columns || ' ' || row_id FROM salvage_notes"), lost);
+    let area = &report.assessment.tables["area"];
+    assert!(!lost.is_empty() && (area.rows, area.noted_rows) == (300, lost.len() as u64));
+}

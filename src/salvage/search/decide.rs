@@ -61,6 +61,10 @@ pub struct SearchPlan {
 }
 
 impl SearchPlan {
+    pub fn is_rebuilt(&self) -> bool {
+        self.action == Action::Rebuild
+    }
+
     pub fn changes_anything(&self) -> bool {
         self.action != Action::Keep || !self.config_is_exact
     }

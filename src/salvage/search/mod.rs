@@ -17,7 +17,7 @@ pub use check::check;
 pub use compare::CheckResult;
 use decide::Action;
 pub use decide::{RowAction, SearchFault, SearchPlan, SearchPlans};
-pub use rtree::{each_box, tables_of_boxes};
+pub use rtree::{LostValues, each_box, entries_without_values, tables_of_boxes};
 use text::{Feeds, Text};
 
 use super::sqlite::{Db, OVER_BUDGET, Outcome, text_value};

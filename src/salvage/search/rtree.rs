@@ -184,6 +184,31 @@ pub fn tables_of_boxes(schema: &Schema, id: ObjectId, boxes: &[NewRow]) -> Vec<(
     [("node", nodes), ("rowid", map), ("parent", Vec::new())].map(edits).into()
 }
 
+/// The entries that a rebuilt R-tree has without their exact auxiliary values, which are kept apart from their boxes.
+pub fn entries_without_values(contents: &dyn Contents, id: ObjectId) -> Outcome<Option<LostValues>> {
+    let search =
+        Search::new(contents.schema(), id).filter(|it| matches!(it.table.module, Module::RTree | Module::RTreeI32));
+    let tree = search.map(|search| Tree::new(contents, search));
+    let Some(tree) = tree.filter(|tree| tree.auxiliary > 0 && !tree.is_exact("rowid")) else { return Ok(None) };
+    let (leaves, mut ids) = (tree.leaves()?, BTreeSet::new());
+    tree.nodes(|number, bytes, is_exact| {
+        ids.extend(tree.cells(bytes).filter(|_| is_exact && leaves.contains(&number)).map(|(id, _)| id));
+        Ok(())
+    })?;
+    tree.rows("rowid", |row| {
+        row.rowid.filter(|_| row.note.is_none()).map(|id| ids.remove(&id));
+        Ok(())
+    })?;
+    let auxiliary = tree.search.table.arguments.iter().filter_map(|it| it.trim_start().strip_prefix('+'));
+    let columns = list(auxiliary.filter_map(|it| it.split_whitespace().next()), str::to_owned);
+    Ok(Some(LostValues { ids, columns }))
+}
+
+pub struct LostValues {
+    pub ids: BTreeSet<i64>,
+    pub columns: String,
+}
+
 /// Gives an R-tree without nodes its empty root, of the size that SQLite would choose.
 pub(super) fn clear(db: &Db, contents: &dyn Contents, search: Search<'_>) -> Outcome<()> {
     let full = NODE_HEADER + Tree::new(contents, search).cell_len() * MAX_CELLS;

@@ -7,7 +7,8 @@ use super::catalog::table_entry;
 use super::record_size;
 use super::tree::{Loader, Trees};
 use crate::format::{TreeKind, Value};
-use crate::plan::{Note, Row, Stray};
+use crate::plan::{Note, NoteKind, Row, Stray};
+use crate::salvage::search::LostValues;
 use crate::salvage::sqlite::{MAX_COLUMNS, Outcome, exact_literal, list, text_value};
 use crate::schema::{Entry, ObjectId, Schema, Table};
 
@@ -80,6 +81,17 @@ impl<'a> AddedTables<'a> {
             page_value(row.page.unwrap_or(0)),
             text(&note.detail),
         ])
+    }
+
+    /// Notes the entries of an R-tree that lack their auxiliary values.
+    pub fn note_lost_values(&mut self, id: ObjectId, lost: &LostValues) -> Outcome<()> {
+        let texts =
+            [self.schema.name(id), NoteKind::Partial.name(), &lost.columns, "these values may be lost or wrong"];
+        let [name, kind, columns, detail] = texts.map(|text| text_value(text, self.trees.encoding));
+        lost.ids.iter().try_for_each(|&id| {
+            let [name, kind, columns, detail] = [&name, &kind, &columns, &detail].map(Value::borrowed);
+            self.push_note([name, Value::Integer(id), Value::Null, kind, columns, Value::Null, detail])
+        })
     }
 
     fn push_note(&mut self, values: [Value<'_>; NOTE_FIELDS]) -> Outcome<()> {

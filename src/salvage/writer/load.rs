@@ -15,7 +15,7 @@ use crate::format::{TreeKind, Value};
 use crate::plan::{IndexState, Row, Stray};
 use crate::progress::Stage;
 use crate::report::Origin;
-use crate::salvage::search::{RowAction, SearchPlans};
+use crate::salvage::search::{RowAction, SearchPlans, entries_without_values};
 use crate::salvage::sqlite::{Db, MAX_COLUMNS, Outcome, Streams, text_value};
 use crate::schema::{Definition, Index, ObjectId, Role, Table};
 use crate::words::{counted, size_text};
@@ -174,6 +174,12 @@ impl Pass<'_, '_> {
             };
             self.written.rows.insert(id, rows);
             self.doubt_if_made_afresh(id, table);
+        }
+        for (id, _) in self.search_plans.iter().filter(|(_, plan)| plan.is_rebuilt()) {
+            if let Some(lost) = entries_without_values(attempt.contents, id)? {
+                self.added_tables.note_lost_values(id, &lost)?;
+                self.written.partial_entries.insert(id, lost.ids.len() as u64);
+            }
         }
         Ok(())
     }

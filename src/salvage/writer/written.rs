@@ -30,6 +30,8 @@ pub struct Written {
     /// The rows now in each table that is not virtual.
     pub rows: BTreeMap<ObjectId, u64>,
     pub rejected: Vec<Rejected>,
+    /// For each R-tree, how many of its entries have a note because their auxiliary values are lost.
+    pub partial_entries: BTreeMap<ObjectId, u64>,
     /// Tables that cannot be called complete, whatever the plan says of them.
     pub unproven: BTreeSet<ObjectId>,
     /// The virtual tables whose index was rebuilt, wholly or in part.
