@@ -177,8 +177,12 @@ impl Plan {
             let report_of = |id: ObjectId| reports.get(schema.name(id));
             let content = self.content_of(search).and_then(report_of).or_else(|| report_of(shadow(search, "docsize")?));
             let own = search.shadows.iter().filter_map(|&(_, id)| report_of(id)).filter(|it| !it.derived);
-            let is_whole =
-                own.chain(content.filter(|it| !it.derived)).all(|it| it.status == TableStatus::Complete || it.excluded);
+            // An index of a view follows the table whose triggers fill it.
+            let followed = content.filter(|it| !it.derived).or_else(|| {
+                let is_of_view = matches!(search.content, Content::External { .. });
+                report_of(search.mirror.as_ref().filter(|_| is_of_view)?.table)
+            });
+            let is_whole = own.chain(followed).all(|it| it.status == TableStatus::Complete || it.excluded);
             let (rows, excluded) = (content.map_or(0, |it| it.rows), self.excluded.contains(&id));
             let derived = matches!(search.content, Content::External { .. }) || search.mirror.is_some();
             let expected_rows = (is_whole && content.is_some()).then_some(rows);

@@ -210,6 +210,8 @@ impl Output {
         };
         for (name, table) in &mut report.assessment.tables {
             table.rows = rows.get(name).copied().unwrap_or(table.rows);
+            // A search index that is made again can have other rows than it had.
+            table.expected_rows.take_if(|expected| table.derived && *expected != table.rows);
             if is_left_to_application(name) {
                 table.withdraw_proof();
             } else if table.derived && !table.excluded && passed && table.internal {

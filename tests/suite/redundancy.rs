@@ -194,3 +194,19 @@ fn an_entry_of_an_r_tree_that_has_lost_its_auxiliary_value_gets_a_note() {
     let area = &report.assessment.tables["area"];
     assert!(!lost.is_empty() && (area.rows, area.noted_rows) == (300, lost.len() as u64));
 }
+
+#[test]
+fn a_search_index_of_a_view_is_not_complete_if_its_table_is_not() {
+    let truth = build(&format!(
+        "CREATE TABLE t(id INTEGER PRIMARY KEY, body TEXT); CREATE VIEW odd AS SELECT * FROM t WHERE id % 2;
+         CREATE VIRTUAL TABLE search USING fts5(body, content=odd, content_rowid=id);
+         CREATE TRIGGER added AFTER INSERT ON t BEGIN
+             INSERT INTO search(rowid, body) SELECT new.id, new.body WHERE new.id % 2;
+         END;
+         {SERIES} INSERT INTO t SELECT i, printf('word%d %.30c', i, 'x') FROM n"
+    ));
+    let (report, output) = salvage(&zeroed(&truth, &[a_leaf(&truth, "t").0]), |_, _| {});
+    let search = &report.assessment.tables["search"];
+    assert_eq!((search.status, search.expected_rows), (sqlite_rescue::TableStatus::Partial, None));
+    assert_eq!(ask(&output, "SELECT count(*) || '' FROM odd"), [search.rows.to_string()]);
+}
