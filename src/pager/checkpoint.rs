@@ -4,7 +4,6 @@
 //! logs pages that end up as they were, though, so an equal page is no proof. The pages that were *not* copied decide:
 //! a checkpoint that copied one frame would have had to copy certain others as well.
 
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use super::{Pager, Place};
@@ -104,31 +103,42 @@ pub(super) fn overwritten_pages(
     pages
 }
 
-/// Counts of the logged pages, by what the main file has in their place.
+/// The logged pages, by what the main file has in their place.
 #[derive(Default)]
 pub struct MainPages {
-    /// One of the page's frames.
+    /// The page's last frame. Page 1 does not count, as it often returns to what it was.
     pub copied: usize,
-    /// Something that is more like its first frame than its last, as an older image is.
+    /// An earlier frame, or something that is more like its first frame than its last.
     pub older: usize,
-    /// Something that is more like its last frame.
-    pub newer: usize,
+    /// Something else, which may be newer than any frame.
+    pub others: Vec<PageNo>,
+}
+
+impl MainPages {
+    /// Whether a checkpoint seems to have gone further than the WAL does.
+    pub fn may_be_ahead(&self) -> bool {
+        self.copied > 0 && self.older == 0 && !self.others.is_empty()
+    }
 }
 
 pub(super) fn compare(main: &Pager, versions: &BTreeMap<PageNo, Vec<Version>>) -> MainPages {
-    let mut counts = MainPages::default();
+    let mut found = MainPages::default();
     for (&page, versions) in versions {
-        let Some(ours) = main.page(page).filter(Image::is_certain) else { continue };
-        let logged = versions.iter().filter_map(|it| main.image(page, it.place).filter(Image::is_certain));
-        let differing = |image: Image<'_>| ours.bytes.iter().zip(image.bytes.iter()).filter(|(a, b)| a != b).count();
-        let distances: Vec<_> = logged.map(differing).collect();
-        match distances.first().cmp(&distances.last()) {
-            // Page 1 often returns to what it was.
-            _ if distances.contains(&0) => counts.copied += usize::from(page != PageNo::FIRST),
-            Ordering::Less => counts.older += 1,
-            Ordering::Greater => counts.newer += 1,
-            Ordering::Equal => {}
+        let Some(ours) = main.page(page) else {
+            found.others.push(page);
+            continue;
+        };
+        let distance = |version: &Version| {
+            let logged = main.image(page, version.place).filter(Image::is_certain)?;
+            Some(ours.bytes.iter().zip(logged.bytes.iter()).filter(|(a, b)| a != b).count())
+        };
+        let distances: Vec<_> = versions.iter().filter_map(distance).collect();
+        match versions.last().and_then(distance) {
+            None => {}
+            Some(0) => found.copied += usize::from(page != PageNo::FIRST),
+            Some(last) if distances.contains(&0) || distances.first() < Some(&last) => found.older += 1,
+            Some(_) => found.others.push(page),
         }
     }
-    counts
+    found
 }

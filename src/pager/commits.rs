@@ -125,6 +125,10 @@ impl Commits {
     /// The error for a number that is not that of a commit.
     pub fn no_such_commit(&self, commit: u32) -> Error {
         let (cause, next_step) = match self.count() {
+            0 if self.last.logs.wal.as_ref().is_some_and(|wal| wal.last_commit().is_some()) => (
+                "its WAL was set aside".to_owned(),
+                "Run `sqlite-rescue inspect` to see why, or name the WAL with --wal to insist on it.",
+            ),
             0 => (
                 "no log holds any commit".to_owned(),
                 "SQLite removes the WAL when the last connection closes. To put deleted rows back without it, run \

@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::Place;
-use crate::format::{ByteSource, PageNo, PageSize};
+use super::{Pager, Place};
+use crate::format::{ByteSource, Header, PageNo, PageSize};
 use crate::wal::{Frame, Journal, JournalRecord, JournalState, WAL_INDEX_START_LEN, Wal, WalIndex};
 
 /// A source's logs, parsed.
@@ -34,7 +34,10 @@ impl Logs {
     pub fn new(mut wal: Option<Wal>, journal: Option<Journal>, shm: Option<&impl ByteSource>) -> Self {
         let wal_index = shm.and_then(|file| {
             let index = WalIndex::parse(&file.read(0, WAL_INDEX_START_LEN))?;
-            wal.iter_mut().for_each(|wal| index.name_pages(file, wal));
+            if let Some(wal) = &mut wal {
+                index.leave_out_unfinished(wal);
+                index.name_pages(file, wal);
+            }
             Some(index)
         });
         Self { wal, journal, wal_index }
@@ -109,5 +112,22 @@ impl Logs {
         let from_wal = frames.into_iter().filter_map(|(at, frame)| Some((frame.page?, Place::WalFrame(at))));
         let from_journal = self.records(size).filter(|(_, record)| record.sound);
         from_wal.chain(from_journal.filter_map(|(at, record)| Some((record.page?, Place::JournalRecord(at))))).collect()
+    }
+}
+
+impl Pager {
+    /// How many committed frames the `-shm` file counts that are neither applied nor copied, if there are any.
+    pub fn frames_known_only_to_shm(&self) -> Option<u32> {
+        let (index, frames) = self.logs.indexed_frames()?;
+        // Frames that are applied hide the newer pages that a checkpoint has left in the main file.
+        let has = if self.logs.replayed_frames(self.replay, index.page_size).next().is_some() {
+            frames
+        } else {
+            index.copied
+        };
+        let header = Header::new(&self.page(PageNo::FIRST)?.bytes);
+        let is_its_own =
+            index.page_size == self.geometry.page_size && (header.wal_mode() || !header.has_sound_layout());
+        Some(index.committed - has).filter(|&lost| lost > 0 && is_its_own)
     }
 }

@@ -15,7 +15,6 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-pub use checkpoint::MainPages;
 pub use checks::{Checks, Flaw, Flaws};
 pub use commits::Commits;
 pub use freelist::Trunk;

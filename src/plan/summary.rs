@@ -17,6 +17,8 @@ use crate::words::counted;
 
 const WRONG_COUNT: &str = "The header's page count does not fit the tables, and was ignored. If the file was \
     copied while in use, or its WAL or journal was deleted, it may instead mix older rows with newer ones.";
+const LEFT_OVER_SHM: &str = "The -shm file counts commits of a WAL that is gone. If that WAL was deleted or not copied, \
+                             the result lacks them.";
 const SPARE_END: &str = "Pages with records lie past the end that the header gives, and were left out as SQLite does. A \
     file that grows in chunks has them. If this one was instead copied while in use, it may mix older rows with newer \
     ones and lack the newest, which `carve` can find.";
@@ -112,6 +114,9 @@ impl Plan {
         let has_only_wrong_count = self.pages.has_wrong_count && findings.worst() < Some(Severity::Loss);
         self.warnings.extend(has_only_wrong_count.then(|| WRONG_COUNT.to_owned()));
         self.warnings.extend(survey.pages.has_records_past_the_end().then(|| SPARE_END.to_owned()));
+        let may_lack_commits = survey.pages.pager.frames_known_only_to_shm().is_some()
+            && findings.count(Code::WalDeleted) + findings.count(Code::WalFrameDamaged) == 0;
+        self.warnings.extend(may_lack_commits.then(|| LEFT_OVER_SHM.to_owned()));
         self.search_drift().into_iter().for_each(|finding| findings.push(finding));
         self.findings = findings;
     }

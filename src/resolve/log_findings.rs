@@ -6,7 +6,7 @@ use super::objection::Objection;
 use super::wal::committed;
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{ByteSource, PageNo};
-use crate::pager::{Commits, MainPages, Pager, Place, Replay};
+use crate::pager::{Commits, Pager, Place, Replay};
 use crate::wal::{Integrity, JournalState, Salts};
 use crate::words::counted;
 
@@ -65,16 +65,15 @@ pub fn report_wal(pager: &Pager, objection: Option<Objection>, findings: &mut Fi
         let message = format!("left out {} that never committed", counted(pending as u64, "WAL frame"));
         findings.push(Finding::new(Code::WalUncommitted, message));
     }
-    if wal.ends_inside_a_page() && pager.logs.indexed_frames().is_none() {
+    if wal.is_torn && pager.logs.indexed_frames().is_none() {
         findings.push(torn_end(pager));
     }
 }
 
 /// A power cut also ends a WAL inside a page. It loses no frame that a checkpoint has copied, but a cut can.
 fn torn_end(pager: &Pager) -> Finding {
-    let message = "the WAL's content ends inside a frame, as after a power cut";
-    let MainPages { copied, older, newer } = Commits::of(pager).main_pages();
-    if copied > 0 || newer > older {
+    let message = "the WAL ends inside a frame, as after a power cut or on a full disk";
+    if Commits::of(pager).main_pages().may_be_ahead() {
         let message = format!("{message}, and a checkpoint may have copied later commits; compare with --no-wal");
         Finding::new(Code::WalFrameDamaged, message).loss_if(true)
     } else {
@@ -82,22 +81,19 @@ fn torn_end(pager: &Pager) -> Finding {
     }
 }
 
-/// The commits that the `-shm` file counts, and that neither the WAL nor the main file has.
+/// The commits that the `-shm` file counts, and that the result lacks.
 fn lost_commits(pager: &Pager) -> Option<Finding> {
-    let (index, frames) = pager.logs.indexed_frames()?;
-    // Frames that are applied hide the newer pages that a checkpoint has left in the main file.
-    let is_applied = frames > 0 && pager.replay().wal_frames > 0;
-    let lost = index.committed - if is_applied { frames } else { index.copied };
+    let lost = counted(pager.frames_known_only_to_shm()?.into(), "committed frame");
     let (code, cause) = match &pager.source.wal {
-        Some(file) if file.size() > 0 => (Code::WalFrameDamaged, "the WAL is damaged, cut short or an older one"),
+        Some(file) if file.size() > 0 => (Code::WalFrameDamaged, "the WAL is damaged, cut short or copied earlier"),
+        // SQLite leaves a `-shm` file behind if it checkpoints under an exclusive lock, so that alone proves nothing.
+        _ if pager.logs.wal_index?.pages <= pager.page_count() => return None,
         _ => (Code::WalDeleted, "the WAL is missing or empty"),
     };
     let message = format!(
-        "{cause}: the -shm file counts {} that the result lacks. Name the right WAL with --wal, or move the -shm file away \
-         if it is left over from another copy",
-        counted(lost.into(), "committed frame")
+        "{cause}: the -shm file counts {lost} that the result lacks. If it is left over from another copy, move it away"
     );
-    (lost > 0 && index.page_size == pager.geometry.page_size).then(|| Finding::new(code, message).loss_if(true))
+    Some(Finding::new(code, message).loss_if(true))
 }
 
 fn report_journal(pager: &Pager, objection: Option<Objection>, findings: &mut Findings) {

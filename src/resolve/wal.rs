@@ -3,6 +3,8 @@
 //! An application can change its schema so that a WAL of its own looks foreign or older. So a WAL is set aside for its
 //! schema only if the pages fit together better without it.
 
+use foldhash::HashSet;
+
 use super::Attempts;
 use super::objection::{Objection, cuts_off_tables, schemas_differ, sound_first_page};
 use crate::format::{Header, PageNo};
@@ -49,10 +51,11 @@ fn objection(
     let schema_changed = cookie != Some(with.survey.pages.header.schema_cookie());
     // A WAL that holds a whole database fits any file, so it takes a header or rows there to tie the two.
     let is_tied = cookie.is_some() || with.has_rows_in_main();
-    if let Some(objection) = is_overtaken(&with.survey.pages.pager, wal)
-        && attempts.flaws(attempts.get(readings[1])?) <= attempts.flaws(with)
-    {
-        return Ok(Some(objection));
+    if let Some(objection) = is_overtaken(&with.survey.pages.pager, wal) {
+        let (flaws_without, flaws) = (attempts.flaws(attempts.get(readings[1])?), attempts.flaws(with));
+        if flaws_without < flaws || (flaws_without == flaws && objection.is_proved) {
+            return Ok(Some(objection));
+        }
     }
     if matches!(headers, Headers::Agree)
         && attempts.contradictions(with) == 0
@@ -85,19 +88,16 @@ fn objection(
 
 /// Whether a checkpoint has copied frames that the WAL has lost since. Those that are left would then turn pages back.
 fn is_overtaken(with: &Pager, wal: &Wal) -> Option<Objection> {
-    let main_pages = || Commits::of(with).main_pages();
-    if let Some((index, frames)) = with.logs.indexed_frames() {
-        let is_finished = index.copied == index.committed;
-        let has_lost_frames = frames < index.copied || (is_finished && committed(wal).any(Frame::is_damaged));
-        let reason = "the -shm file shows that a checkpoint has copied frames which it has lost since";
-        // The main file of a live database may have been copied before that checkpoint.
-        let is_proved = || is_finished && main_pages().copied > 0;
-        return has_lost_frames.then(|| Objection { is_proved: is_proved(), ..Objection::outdated(reason) });
-    }
-    let pages = wal.ends_inside_a_page().then(main_pages)?;
-    let reason = "it was cut short, and pages of the main file are newer than its last frames";
-    (pages.newer > pages.older && pages.copied > 0)
-        .then(|| Objection { is_proved: false, ..Objection::outdated(reason) })
+    let pages = (wal.is_torn || committed(wal).any(Frame::is_damaged)).then(|| Commits::of(with).main_pages())?;
+    // The `-shm` file may be of a later moment than the main file, so the pages must bear it out.
+    let is_proved = with.logs.indexed_frames().zip(with.source.shm.as_ref()).is_some_and(|((index, frames), shm)| {
+        let lost: HashSet<_> = (frames..index.committed).map_while(|at| index.page_of(shm, at + 1)).collect();
+        let is_all_copied = pages.copied > 0 && pages.older == 0 && pages.others.iter().all(|it| lost.contains(it));
+        frames > 0 && index.copied == index.committed && is_all_copied
+    });
+    let reason = "a checkpoint has copied it into the main file, and it has lost frames since";
+    (is_proved || (wal.is_torn && pages.may_be_ahead()))
+        .then_some(Objection { is_proved, ..Objection::outdated(reason) })
 }
 
 fn compare_headers(main: &Pager, wal: &Wal) -> Headers {

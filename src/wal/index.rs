@@ -26,40 +26,48 @@ pub struct WalIndex {
     pub salts: Salts,
     /// The frames up to the end of the last commit.
     pub committed: u32,
-    /// How many of those a checkpoint has dealt with.
+    /// The database's size after that commit.
+    pub pages: u32,
+    /// How many of those frames a checkpoint has dealt with.
     pub copied: u32,
+    /// A writer has committed since SQLite last built it from the WAL, which damage may have cut short.
+    is_from_a_writer: bool,
     /// That of the machine which wrote it.
     order: Endianness,
 }
 
-fn start(input: &[u8], order: Endianness) -> IResult<&[u8], (u32, u16, u32, Salts, Checksum, u32), ()> {
+/// The index with its version and checksum.
+fn start(input: &[u8], order: Endianness) -> IResult<&[u8], (u32, WalIndex, Checksum), ()> {
     let word = || number::u32(order);
+    // The size is unset until the first commit.
+    let page_size = number::u16(order).map_opt(|size| PageSize::new(if size <= 1 { 1 << 16 } else { size.into() }));
     let salts = (number::be_u32, number::be_u32).map(|(first, second)| Salts(first, second));
     let checksum = (word(), word()).map(|(first, second)| Checksum(first, second));
-    (word(), take(10_u8), number::u16(order), word(), take(12_u8), salts, checksum, take(HEADER_LEN), word())
-        .map(|(version, _, size, committed, _, salts, sum, _, copied)| (version, size, committed, salts, sum, copied))
-        .parse(input)
+    let (input, (version, _, commits, _, page_size, committed, pages)) =
+        (word(), word(), word(), take(2_u8), page_size, word(), word()).parse(input)?;
+    let (input, (_, salts, checksum, _, copied)) =
+        (take(8_u8), salts, checksum, take(HEADER_LEN), word()).parse(input)?;
+    let index = WalIndex { page_size, salts, committed, pages, copied, is_from_a_writer: commits != 0, order };
+    Ok((input, (version, index, checksum)))
 }
 
 impl WalIndex {
     /// `None` unless both headers are sound and the same.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
-        [(Endianness::Little, WordOrder::Little), (Endianness::Big, WordOrder::Big)].into_iter().find_map(
-            |(order, words)| {
-                let (_, (version, size, committed, salts, sum, copied)) = start(bytes, order).ok()?;
-                let (header, second) = bytes.get(..2 * HEADER_LEN)?.split_at(HEADER_LEN);
-                let is_sound = header == second && Checksum::default().over(&header[..SUMMED_LEN], words) == sum;
-                // The size is unset until the first commit.
-                let page_size = PageSize::new(if size <= 1 { 1 << 16 } else { size.into() })?;
-                (version == VERSION && is_sound && copied <= committed).then_some(Self {
-                    page_size,
-                    salts,
-                    committed,
-                    copied,
-                    order,
-                })
-            },
-        )
+        let (header, second) = bytes.get(..2 * HEADER_LEN)?.split_at(HEADER_LEN);
+        let orders = [(Endianness::Little, WordOrder::Little), (Endianness::Big, WordOrder::Big)];
+        orders.into_iter().find_map(|(order, words)| {
+            let (_, (version, index, checksum)) = start(bytes, order).ok()?;
+            let is_sound = header == second && Checksum::default().over(&header[..SUMMED_LEN], words) == checksum;
+            (version == VERSION && is_sound && index.copied <= index.committed).then_some(index)
+        })
+    }
+
+    /// The page of the frame with this number, going by the `-shm` `file`.
+    pub fn page_of(&self, file: &dyn ByteSource, frame: u32) -> Option<PageNo> {
+        let word = FIRST_PAGE_WORD + u64::from(frame) - 1;
+        let bytes = file.read(word / PAGES_IN_BLOCK * BLOCK_LEN + word % PAGES_IN_BLOCK * 4, 4);
+        PageNo::new(number::u32::<_, ()>(self.order).parse(&*bytes).ok()?.1)
     }
 
     /// How many of the committed frames `wal` has. `None` if it is newer than the index, or has nothing to do with it.
@@ -72,13 +80,20 @@ impl WalIndex {
         }
     }
 
+    /// A writer that is killed in mid-commit leaves frames that look damaged. It had not counted them yet.
+    pub fn leave_out_unfinished(&self, wal: &mut Wal) {
+        let Some((counted, rest)) = wal.frames.split_at_checked(self.committed as usize) else { return };
+        let is_its_end = wal.generations.first() == Some(&self.salts)
+            && counted.last().is_some_and(|it| it.is_current() && it.is_good_commit());
+        let has_later_commit = rest.iter().any(|it| it.is_current() && it.is_good_commit());
+        if self.is_from_a_writer && is_its_end && !has_later_commit && wal.doubtful_tail() {
+            wal.settle_end(self.committed as usize);
+        }
+    }
+
     /// Gives their pages back to the committed frames whose headers are destroyed, if `file` is right about all others.
     pub fn name_pages(&self, file: &dyn ByteSource, wal: &mut Wal) {
-        let page_of = |frame: u32| {
-            let word = FIRST_PAGE_WORD + u64::from(frame) - 1;
-            let bytes = file.read(word / PAGES_IN_BLOCK * BLOCK_LEN + word % PAGES_IN_BLOCK * 4, 4);
-            PageNo::new(number::u32::<_, ()>(self.order).parse(&*bytes).ok()?.1)
-        };
+        let page_of = |frame| self.page_of(file, frame);
         let is_its_wal = wal.generations.first() == Some(&self.salts);
         let counted = wal.frames.len().min(if is_its_wal { self.committed as usize } else { 0 });
         let frames = &mut wal.frames[..counted];

@@ -23,7 +23,7 @@ pub fn open(dir: &Workdir, name: &str, schema: &str) -> Connection {
     connection
 }
 
-fn copy_with_wal(dir: &Workdir, from: &str, to: &str) {
+pub fn copy_with_wal(dir: &Workdir, from: &str, to: &str) {
     for suffix in ["", "-wal"] {
         dir.write(format!("{to}{suffix}"), dir.read(format!("{from}{suffix}")));
     }

@@ -3,7 +3,7 @@
 use rusqlite::Connection;
 use sqlite_rescue::Code;
 
-use crate::logs::{PAGE, edit, frame_at, open, salvaged};
+use crate::logs::{PAGE, copy_with_wal, edit, frame_at, open, salvaged};
 use crate::workdir::Workdir;
 
 const SCHEMA: &str = "CREATE TABLE first(n); CREATE TABLE log(line); INSERT INTO first VALUES (0)";
@@ -29,11 +29,30 @@ fn has_finding(dir: &Workdir, code: Code) -> bool {
 
 #[test]
 fn a_deleted_wal_is_missed_unless_it_was_checkpointed() {
-    let dir = crashed("", &["-shm"]);
+    let dir = crashed("CREATE TABLE grown(a)", &["-shm"]);
     assert_eq!(salvaged(&dir, 3, STATE), "0 0 0");
     assert!(has_finding(&dir, Code::WalDeleted));
     dir.run("salvage a.db -o out.db --overwrite --no-wal").exits(0);
     assert_eq!(salvaged(&crashed("PRAGMA wal_checkpoint", &["-shm"]), 0, STATE), LAST_STATE);
+}
+
+#[test]
+fn an_index_that_an_exclusive_connection_leaves_behind_gets_only_a_warning() {
+    let dir = crashed("", &["-wal", "-shm"]);
+    dir.sql("a.db", "PRAGMA locking_mode = EXCLUSIVE; UPDATE first SET n = 2");
+    assert_eq!(salvaged(&dir, 0, STATE), "2 10 1");
+    dir.run("salvage a.db -o out.db --overwrite").says("counts commits of a WAL that is gone");
+}
+
+#[test]
+fn an_index_that_was_copied_after_a_later_checkpoint_sets_no_commit_aside() {
+    let dir = crashed("", &["-wal"]);
+    copy_with_wal(&dir, "a.db", "later.db");
+    let later = Connection::open(dir.path("later.db")).unwrap();
+    later.execute_batch("UPDATE first SET n = 2; PRAGMA wal_checkpoint").unwrap();
+    dir.write("a.db-shm", dir.read("later.db-shm"));
+    edit(&dir, "a.db-wal", |log| log.extend_from_within(frame_at(0)..frame_at(0) + 100));
+    assert_eq!(salvaged(&dir, 3, STATE), LAST_STATE);
 }
 
 #[test]
@@ -47,19 +66,37 @@ fn a_wal_that_is_cut_between_two_commits_is_not_complete() {
 
 #[test]
 fn a_wal_that_is_cut_after_a_checkpoint_turns_no_page_back() {
-    for (suffixes, status) in [(&["-wal", "-shm"][..], 0), (&["-wal"], 3)] {
-        let dir = crashed("PRAGMA wal_checkpoint", suffixes);
-        edit(&dir, "a.db-wal", |log| log.truncate(4096 + 2 * PAGE));
-        assert_eq!(salvaged(&dir, status, STATE), LAST_STATE);
-        assert!(has_finding(&dir, Code::WalStale));
-    }
+    let dir = crashed("PRAGMA wal_checkpoint", &["-wal", "-shm"]);
+    edit(&dir, "a.db-wal", |log| log.truncate(4096 + 2 * PAGE));
+    assert_eq!(salvaged(&dir, 0, STATE), LAST_STATE);
+    dir.run("salvage a.db -o out.db --overwrite --as-of 1").exits(2).says("set aside");
+    std::fs::remove_file(dir.path("a.db-shm")).unwrap();
+    dir.run("salvage a.db -o out.db --overwrite --allow-partial").exits(3).says("compare with --no-wal");
+}
+
+#[test]
+fn a_commit_that_its_writer_never_finished_costs_nothing() {
+    let dir = crashed("", &["-wal", "-shm"]);
+    edit(&dir, "a.db-wal", |log| log.extend_from_within(frame_at(0)..frame_at(1) - PAGE));
+    assert_eq!(salvaged(&dir, 0, STATE), LAST_STATE);
+}
+
+#[test]
+fn an_index_that_sqlite_built_from_a_damaged_wal_excuses_nothing() {
+    let dir = crashed("", &["-wal"]);
+    edit(&dir, "a.db-wal", |log| log[frame_at(12) - 512..].fill(0xaa));
+    copy_with_wal(&dir, "a.db", "reopened.db");
+    let reopened = Connection::open(dir.path("reopened.db")).unwrap();
+    reopened.query_row("SELECT n FROM first", [], |_| Ok(())).unwrap();
+    dir.write("a.db-shm", dir.read("reopened.db-shm"));
+    assert_eq!(salvaged(&dir, 3, STATE), "1 10 0");
 }
 
 #[test]
 fn a_power_cut_inside_a_frame_leaves_the_commits_before_it() {
-    let dir = crashed("", &["-wal"]);
-    edit(&dir, "a.db-wal", |log| log.truncate(frame_at(5) + 2));
-    assert_eq!(salvaged(&dir, 0, STATE), "1 4 0");
+    let dir = crashed("UPDATE first SET n = 0; INSERT INTO late VALUES (2)", &["-wal"]);
+    edit(&dir, "a.db-wal", |log| log.truncate(frame_at(13) + 2));
+    assert_eq!(salvaged(&dir, 0, STATE), "0 10 1");
 }
 
 #[test]

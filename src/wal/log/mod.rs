@@ -14,6 +14,8 @@ pub use layout::{FRAME_HEADER_LEN, HEADER_LEN as WAL_HEADER_LEN, WalHeader};
 use layout::{FrameHeader, Layout};
 pub use repair::{Correction, FailedFrame};
 
+use std::cmp::Ordering;
+
 use crate::format::{ByteSource, PageNo, PageSize};
 
 /// The pair of numbers that marks the frames of one generation.
@@ -83,7 +85,7 @@ impl Frame {
         matches!(self.integrity, Integrity::DataDamaged | Integrity::Destroyed)
     }
 
-    fn is_good_commit(&self) -> bool {
+    pub(super) fn is_good_commit(&self) -> bool {
         self.commit_size.is_some() && !self.is_damaged()
     }
 }
@@ -104,6 +106,9 @@ pub struct Wal {
     pub trailing_bytes: u64,
     /// The file ends inside a commit frame of the current generation.
     ends_in_commit: bool,
+    /// The file ends amid the bytes of a frame of the current generation. A writer that is killed stops between a
+    /// frame's header and its page, or behind both.
+    pub is_torn: bool,
     /// Why the commits may not be the database's last ones, other than damage at the end.
     doubt: Option<&'static str>,
 }
@@ -120,13 +125,20 @@ impl Wal {
         let (frames, generations) = generations::classify(&links, layout, &header, sound.is_some());
         let end = frames.len() as u32;
         let cut = FrameHeader::of(&layout.frame(bytes, end));
+        let trailing_bytes = bytes.size().saturating_sub(layout.offset(end));
+        let is_torn = match trailing_bytes.cmp(&(FRAME_HEADER_LEN as u64)) {
+            Ordering::Less => trailing_bytes > 0 && frames.last().is_some_and(Frame::is_current),
+            Ordering::Equal => false,
+            Ordering::Greater => generations.first() == Some(&cut.salts),
+        };
         Some(Self {
             page_size: layout.page_size,
             word_order: layout.order,
             header,
             header_sound: sound.is_some(),
             ends_in_commit: cut.commit_size != 0 && generations.first() == Some(&cut.salts),
-            trailing_bytes: bytes.size().saturating_sub(layout.offset(end)),
+            is_torn,
+            trailing_bytes,
             frames,
             generations,
             doubt: None,
@@ -162,13 +174,6 @@ impl Wal {
         self.doubt.or(is_damaged.then_some("the end of the WAL is damaged, and may have held a commit"))
     }
 
-    /// Whether the file ends amid the bytes of a page. A writer that is killed stops before or behind them.
-    pub fn ends_inside_a_page(&self) -> bool {
-        self.frames.last().is_some_and(Frame::is_current)
-            && self.trailing_bytes != FRAME_HEADER_LEN as u64
-            && (1..(FRAME_HEADER_LEN + self.page_size.bytes()) as u64).contains(&self.trailing_bytes)
-    }
-
     pub fn add_doubt(&mut self, reason: &'static str) {
         self.doubt = Some(reason);
     }
@@ -193,7 +198,13 @@ impl Wal {
     pub fn end_after(&mut self, frames: usize) {
         let mut positions = 0..;
         self.frames.retain(|frame| positions.next() < Some(frames) || frame.generation > 0);
-        self.ends_in_commit = false;
+        (self.ends_in_commit, self.is_torn) = (false, false);
+    }
+
+    /// As [`Self::abandon_from`], where something else proves that no later frame committed.
+    pub(super) fn settle_end(&mut self, at: usize) {
+        self.abandon_from(at);
+        self.doubt.take_if(|_| !self.frames.iter().take(at).any(Frame::is_damaged));
     }
 
     /// Ends the current generation before the frame at position `at`.
