@@ -139,6 +139,8 @@ pub const TELLING_ROWS: usize = 4;
 pub const ALIKE_IN_A_BACKUP: Share = Share(1, 4);
 /// Columns, or values of a row, that must be the same in the source and in a backup.
 pub const SAME_IN_A_BACKUP: Share = Share(1, 2);
+/// Root numbers of another file that must be right for the others to be believed. DROP and CREATE change only a few.
+pub const ROOTS_IN_PLACE: Share = Share(2, 3);
 /// Smaller numbers and shorter texts than these are the same in any two databases of one application.
 pub const TELLING_NUMBER: u64 = 1_000;
 pub const TELLING_TEXT: usize = 6;

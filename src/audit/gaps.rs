@@ -14,6 +14,8 @@ pub struct JudgedGap {
     pub is_open: bool,
     /// As far as [`Tree::pages_returned_to`] counts them.
     pub pages_returned: usize,
+    /// Its page is the root that another file names, which is no evidence about this one.
+    is_hinted: bool,
 }
 
 impl JudgedGap {
@@ -44,8 +46,12 @@ impl JudgedGap {
         let is_closed = match (found, reason) {
             (Some(found), _) => found.whole && (found.kind.is_leaf() || all_explained),
             // No page was named, so all there is to go by is that none is left over.
-            _ if gap.parent.is_none() && (tree.borrowed || gap.target.is_none()) => {
-                all_explained && !survey.pins.barred.contains(&tree.id)
+            _ if gap.parent.is_none()
+                && (gap.target.is_none() || (tree.borrowed && matches!(look, Look::Sound(_)))) =>
+            {
+                all_explained
+                    && (tree.gaps.len() > 1 || !has_several_tops(survey, tree))
+                    && !survey.pins.barred.contains(&tree.id)
             }
             (_, Code::PointerInvalid | Code::PageMisplaced) => {
                 (gap.was_leaf && has_its_leaf && knows_free_pages) || (returned > 0 && all_explained)
@@ -56,13 +62,20 @@ impl JudgedGap {
                 was_interior && tree.kind() == TreeKind::Table && all_explained
             }
         };
-        Self { gap: gap.clone(), reason, is_open: !is_closed, pages_returned: returned }
+        Self {
+            gap: gap.clone(),
+            reason,
+            is_open: !is_closed,
+            pages_returned: returned,
+            is_hinted: tree.borrowed && gap.parent.is_none(),
+        }
     }
 
     /// Whether sound pages contradict each other here, as opposed to being absent.
     pub(super) fn is_contradiction(&self, survey: &Survey) -> bool {
         let is_taken = |page| survey.pages.ownership(page).is_live() && !survey.pages.damaged.contains_key(&page);
-        self.gap.out_of_order || self.reason == Code::PageMisplaced || self.gap.target.is_some_and(is_taken)
+        !self.is_hinted
+            && (self.gap.out_of_order || self.reason == Code::PageMisplaced || self.gap.target.is_some_and(is_taken))
     }
 
     /// Whether it is a contradiction that neither a misdirected write nor a garbled pointer explains.
@@ -109,4 +122,10 @@ impl JudgedGap {
         let finding = finding.offset(self.page().and_then(|page| pages.pager.offset(page)));
         Some(finding.owner(survey.name(tree.id)?).loss_if(costs_rows && self.is_open))
     }
+}
+
+/// Pieces that no page of the file can have joined are not all one table's.
+fn has_several_tops(survey: &Survey, tree: &Tree) -> bool {
+    let mut tops = tree.units.iter().map(|unit| survey.pages.top_above(unit.page));
+    tree.borrowed && tree.is_table && tops.next().is_some_and(|first| tops.any(|top| top != first))
 }

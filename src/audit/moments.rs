@@ -119,7 +119,9 @@ fn outgrown_pointer(survey: &Survey) -> Option<PageNo> {
             !is_root && pages.ownership(page).parent.is_none() && !survey.weighings.copies.contains_key(&page);
         let (first, last) = tree.page_span(pages, page)?;
         let has_no_place = pages.usage(page) == Use::Stale && survey.should_be_live(page);
-        let is_near = gap.bounds.overlaps(&first, &last) && !meets_both_neighbours(survey, tree, gap, (&first, &last));
+        let is_near = gap.bounds.overlaps(&first, &last)
+            && !meets_both_neighbours(survey, tree, gap, (&first, &last))
+            && !has_only_a_wrong_key(survey, tree);
         let has_moved = has_no_place || is_near;
         (is_spare && (has_grown || (has_moved && !pages.ownership(page).listed_free))).then_some(page)
     };
@@ -141,6 +143,24 @@ fn meets_both_neighbours(survey: &Survey, tree: &Tree, gap: &Gap, (first, last):
     let span = |at: usize| tree.span(&survey.pages, tree.units.get(at)?);
     next.checked_sub(2).and_then(span).map_or(gap.bounds.low.is_none(), |(_, end)| end.abuts(first))
         && span(next).map_or(gap.bounds.high.is_none(), |(start, _)| last.abuts(&start))
+}
+
+/// Whether one key in a parent is all that is wrong with the file: every leaf is there, and they are in order.
+fn has_only_a_wrong_key(survey: &Survey, tree: &Tree) -> bool {
+    let pages = &survey.pages;
+    let is_left_over = |page| {
+        matches!(pages.usage(page), Use::Unowned | Use::Stale)
+            && !matches!(pages.summary(page).look, Look::PointerMap | Look::LockByte)
+    };
+    let spans = tree.units.iter().filter_map(|unit| tree.span(pages, unit));
+    tree.gaps.len() == 1
+        && tree.order.is_none()
+        && survey.all_trees().all(|other| other.id == tree.id || other.is_whole())
+        && survey.freelist.whole
+        && pages.chains.is_empty()
+        && pages.stated_count == Some(pages.count())
+        && !pages.all().any(is_left_over)
+        && spans.is_sorted_by(|before, after| before.1 < after.0)
 }
 
 /// A page in use that is on a freelist of the right length. One damaged entry would not be such a sign, and would leave

@@ -215,6 +215,7 @@ fn pins(survey: &Survey, conflict: Option<PageNo>) -> Pins {
     pins.questioned.extend(&survey.weighings.contested);
     if !pins.mixes_moments() {
         pins.questioned.extend(rivalled_leaves::below_garbled_pointers(survey));
+        pins.questioned.extend(roots::rivalled_free_roots(survey));
     }
     if pins == survey.pins && !pins.mixes_moments() {
         pins.of_another_moment = moments::page_of_another_moment(survey);

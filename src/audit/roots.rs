@@ -1,6 +1,9 @@
-//! Holding each table against its indexes, to catch a root that leads to a like table's rows.
+//! Roots that lead to a like table's rows or to freed ones, as the indexes or the freelist show.
 
-use crate::survey::{Fit, Fragment, IndexView, Pins, Sample, Survey, Tally, Tree, look_up};
+use crate::format::PageNo;
+use crate::survey::{
+    Fit, Fragment, IndexView, Likeness, Pins, Sample, Survey, Tally, Tree, UNPLACED_TREE, Use, look_up,
+};
 use crate::thresholds::{INDEX_AT_ODDS, SAMPLED_RECORDS};
 
 /// Tables at odds with their indexes for which like tables are sought. Each search asks every table.
@@ -29,11 +32,30 @@ pub fn check_against_indexes(survey: &Survey) -> Pins {
             pins.questioned.extend([tree, other].into_iter().filter_map(|tree| tree.root));
             pins.misled.extend([tree.id, other.id]);
         } else if let Some(fragment) = fragment.filter(|_| tree.borrowed) {
-            let reordered = is_at_odds(&tally) && tally.different > tally.absent;
+            let reordered = (is_at_odds(&tally) && tally.different > tally.absent)
+                || survey.likeness(tree, fragment.top) == Some(Likeness::OtherColumns);
             pins.barred.extend((reordered || tree.expected.fits_better_reordered(&fragment.shape)).then_some(tree.id));
         }
     }
     pins
+}
+
+/// The roots that the freelist has too, if a page is left over that could be the same table's. The number in the schema
+/// can then be at fault as well as the freelist.
+pub fn rivalled_free_roots(survey: &Survey) -> Vec<PageNo> {
+    let pages = &survey.pages;
+    let is_left_over = |page: PageNo| {
+        let owned = pages.ownership(page);
+        !owned.listed_free && (owned.usage == Use::Stale || owned.owner() == Some(UNPLACED_TREE))
+    };
+    let tables = survey.trees.iter().filter(|tree| tree.is_table && !tree.borrowed);
+    let free = tables.filter_map(|tree| Some((tree, tree.root.filter(|&root| pages.ownership(root).listed_free)?)));
+    let is_rivalled = |tree: &Tree| {
+        let is_of_its_kind =
+            |page| pages.kind(page).is_some_and(|kind| kind.has_records() && kind.tree() == tree.kind());
+        pages.all().any(|page| is_left_over(page) && is_of_its_kind(page) && tree.suits(pages, page))
+    };
+    free.take(MOST_SUSPECTS).filter(|(tree, _)| is_rivalled(tree)).map(|(_, root)| root).collect()
 }
 
 fn is_at_odds(tally: &Tally) -> bool {

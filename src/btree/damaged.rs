@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::{BtreePage, Cell, Field, Freeblock, PageKind, parse_fields};
 use crate::format::{FRAGMENT, Geometry, Image, u16_at, varint_len};
@@ -88,7 +88,8 @@ pub fn find_cells(
     }
     candidates.reverse();
 
-    let page = BtreePage::parse_as(kind, &image.bytes, header_at, geometry).filter(|page| {
+    let page = BtreePage::with_content_found(kind, &image.bytes, header_at, geometry);
+    let page = page.or_else(|| BtreePage::parse_as(kind, &image.bytes, header_at, geometry)).filter(|page| {
         let mut any = false;
         for offset in page.pointers().filter(|&offset| offset >= page.header.content_start) {
             if let Ok(found) = candidates.binary_search_by_key(&offset, |it| it.cell.start) {
@@ -284,11 +285,19 @@ fn has_its_pointers(page: &BtreePage<'_>, chosen: &[Candidate], free: &[Range<us
     lacks_cells && pointers.is_sorted_by(|a, b| a < b) && pointers.into_iter().all(is_sound)
 }
 
-/// The starts of the listed cells whose rowids are not in the order of their pointers.
-fn out_of_order(page: &BtreePage<'_>, chosen: &[Candidate]) -> HashSet<usize> {
+/// The starts of the listed cells whose rowids are not in the order of their pointers, each with whether the others are
+/// in order without it.
+fn out_of_order(page: &BtreePage<'_>, chosen: &[Candidate]) -> HashMap<usize, bool> {
     let cell_at = |pointer| Some(chosen[chosen.binary_search_by_key(&pointer, |it| it.cell.start).ok()?].cell);
     let listed: Vec<_> = page.pointers().filter_map(cell_at).collect();
-    listed.windows(2).filter(|pair| pair[0].rowid > pair[1].rowid).flatten().map(|cell| cell.start).collect()
+    let is_break = |a: &Cell, b: &Cell| a.rowid.is_some() && a.rowid >= b.rowid && a.start != b.start;
+    let breaks: Vec<_> = (1..listed.len()).filter(|&at| is_break(&listed[at - 1], &listed[at])).collect();
+    let has_every_cell = listed.iter().map(|cell| cell.start).collect::<HashSet<_>>().len() == page.header.cell_count;
+    let is_alone = |at: usize| {
+        let neighbours = at.checked_sub(1).map(|before| &listed[before]).zip(listed.get(at + 1));
+        has_every_cell && breaks.len() == 1 && neighbours.is_none_or(|(before, after)| !is_break(before, after))
+    };
+    breaks.iter().flat_map(|&at| [at - 1, at]).map(|at| (listed[at].start, is_alone(at))).collect()
 }
 
 fn judge(
@@ -333,7 +342,11 @@ fn judge(
             _ => Certainty::Loose,
         };
         // Damage that ends in a cell's rowid can leave its size right by chance.
-        let has_changed_rowid = !seam_before && out_of_order.contains(&candidate.cell.start);
+        let has_changed_rowid = match out_of_order.get(&candidate.cell.start) {
+            Some(&is_alone) if out_of_order.values().take(2).any(|&it| it) => is_alone,
+            Some(_) => !seam_before,
+            None => false,
+        };
         let is_cut = candidate.cell.end > image.present;
         let near_damage = !seams[at] || is_cut || has_changed_rowid || image.doubts(&candidate.cell.span());
         cells.push(FoundCell { cell: candidate.cell, certainty, near_damage });

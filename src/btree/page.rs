@@ -131,6 +131,25 @@ impl<'a> BtreePage<'a> {
         (page.pointer_array().end <= header.content_start && header.content_start <= bytes.len()).then_some(page)
     }
 
+    /// Reads a page that tiles but for its header's start of the content, and takes that from the pointers.
+    ///
+    /// If the header names a cell or a freeblock, it may instead be the count that is wrong, and the pointers old ones.
+    pub fn with_content_found(
+        kind: PageKind,
+        bytes: &'a [u8],
+        header_at: usize,
+        geometry: &'a Geometry,
+    ) -> Option<Self> {
+        let bytes = bytes.get(..geometry.usable())?;
+        let (_, header) = page_header(bytes.get(header_at..)?, kind).ok()?;
+        let mut page = Self { bytes, kind, header, geometry, header_at };
+        bytes.get(page.pointer_array()).filter(|_| header.content_start != bytes.len())?;
+        let starts = || page.pointers().chain(Some(header.first_freeblock).filter(|&start| start != 0));
+        let lowest = starts().min().filter(|_| starts().all(|start| start != header.content_start))?;
+        page.header.content_start = lowest;
+        ((page.pointer_array().end..bytes.len()).contains(&lowest) && page.tiles(|_| ())).then_some(page)
+    }
+
     pub fn pointer_array(&self) -> Range<usize> {
         let start = self.header_at + self.kind.header_len();
         start..start + 2 * self.header.cell_count

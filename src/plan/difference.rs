@@ -4,12 +4,12 @@ use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
 
-use super::fill::is_telling;
 use super::{Plan, Row};
 use crate::audit::{Hole, TableRows};
 use crate::format::{Encoding, Value};
 use crate::rows::{RowReader, same_value};
 use crate::schema::{ObjectId, Role};
+use crate::survey::is_telling;
 use crate::survey::{Key, mix};
 use crate::thresholds::SAME_IN_A_BACKUP;
 

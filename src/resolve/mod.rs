@@ -49,7 +49,19 @@ pub fn resolve(
 ) -> Result<Resolved> {
     let mut findings = Findings::default();
     let (main, summaries) = find_checked_pages(source, options, &hints.copies, &mut findings, progress)?;
-    let last = settle(&main, summaries, hints, findings, |attempts| logs::choose(&main, options, attempts), progress);
+    let summaries = Arc::new(summaries);
+    let read = |hints: &Hints| {
+        settle(&main, &summaries, hints, findings.clone(), |attempts| logs::choose(&main, options, attempts), progress)
+    };
+    let mut last = read(hints);
+    // If the schema has lost only pointers, what another file adds to it has been dropped since.
+    if last.survey.catalog.may_need_no_hints() {
+        let unaided = read(&Hints { entries: Vec::new(), ..hints.clone() });
+        let has_borrowed_rows = last.survey.trees.iter().any(|tree| tree.borrowed && !tree.units.is_empty());
+        if unaided.has_every_definition() || (last.has_every_definition() && !has_borrowed_rows) {
+            last = unaided;
+        }
+    }
     match options.as_of {
         Some(commit) => as_of::rewind(last, commit, hints, progress),
         None => Ok(last),
@@ -59,13 +71,13 @@ pub fn resolve(
 /// `choose` either decides about the logs, or names a reading of them that it needs to see first.
 fn settle(
     main: &Pager,
-    summaries: Vec<Summary>,
+    summaries: &Arc<Vec<Summary>>,
     hints: &Hints,
     mut file_findings: Findings,
     choose: impl Fn(&Attempts<'_>) -> Result<LogChoice, Replay>,
     progress: &dyn Progress,
 ) -> Resolved {
-    let (summaries, mut attempts) = (Arc::new(summaries), Attempts::new(progress));
+    let mut attempts = Attempts::new(progress);
     let read_schema = |replay| {
         let pager = main.replaying(replay);
         let is_unchanged = replay == Replay::default();
@@ -116,6 +128,11 @@ impl Resolved {
         Self { survey, pages, findings, file_findings, rows }
     }
 
+    fn has_every_definition(&self) -> bool {
+        let of_schema = [Code::SchemaDamaged, Code::SchemaRowDropped, Code::SchemaRepaired, Code::TableUnnamed];
+        !self.findings.iter().any(|it| it.is_loss() && of_schema.contains(&it.code))
+    }
+
     /// For a command that needs no rows, and takes its hints from `--schema` alone.
     pub fn of(source: &Arc<Source>, options: &ReadOptions, progress: &dyn Progress) -> Result<Self> {
         resolve(source, options, &read_hints(options)?, progress)
@@ -128,7 +145,7 @@ impl Resolved {
             || LogChoice { replay: Replay { wal_frames: 0, ..survey.pages.pager.replay() }, ..LogChoice::default() };
         settle(
             &main,
-            crate::layout::scan(&main, &()),
+            &Arc::new(crate::layout::scan(&main, &())),
             hints,
             Findings::default(),
             |attempts| attempts.get(choice().replay).map(|_| choice()),

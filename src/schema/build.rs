@@ -239,6 +239,9 @@ impl Builder {
     }
 
     fn attach_automatic(&mut self, table: usize, found: Vec<(usize, Option<usize>)>) {
+        if !self.rows[table].entry.borrowed {
+            self.rows[table].fit_to_automatic_indexes(found.len(), self.encoding);
+        }
         let Row { shape: Shape::Table(layout), entry, .. } = &self.rows[table] else { return };
         let numbers: Vec<_> = layout.automatic.iter().map(|(number, _)| *number).collect();
         let (table_name, borrowed) = (entry.name.clone(), entry.borrowed);
@@ -333,7 +336,13 @@ impl Builder {
                     .map(Definition::Index),
             };
             let Some(definition) = definition else {
-                self.drop_row(&entry, FlawKind::Dangling, "the table, column or constraint that it belongs to is gone");
+                let has_table = schema.find(&entry.table_name).is_some_and(|id| schema.table(id).is_some());
+                match has_table && entry.root.is_some() && !entry.borrowed {
+                    true => {
+                        self.drop_row(&entry, FlawKind::Unreadable, "its table lacks the column or constraint for it")
+                    }
+                    false => self.drop_row(&entry, FlawKind::Dangling, "the table that it belongs to is gone"),
+                }
                 continue;
             };
             self.flaws.extend(flaws);

@@ -16,8 +16,8 @@ use super::table::parse_table;
 use crate::format::{PageNo, Value, limits, quote_identifier};
 
 impl Schema {
-    pub fn set_root(&mut self, id: ObjectId, root: PageNo) {
-        self.objects[id.0 as usize].entry.root = Some(root);
+    pub fn set_root(&mut self, id: ObjectId, root: Option<PageNo>) {
+        self.objects[id.0 as usize].entry.root = root;
     }
 
     /// Adds untyped columns to a table whose damaged SQL hid some, until its records may have `fields` fields.

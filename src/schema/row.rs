@@ -145,6 +145,9 @@ impl Row {
         if let Some(statement) = Statement::parse(sql, encoding) {
             return Some(statement);
         }
+        if let Some(statement) = self.mend_keyword(encoding, |_| true) {
+            return Some(statement);
+        }
         let tokens: Vec<_> = tokens(sql).collect();
         let create = Create::parse(&tokens);
         let sound_start = create.as_ref().filter(|create| {
@@ -171,6 +174,24 @@ impl Row {
         let statement = Statement::parse(&repair.sql, encoding)?;
         self.gap = repair.gap;
         self.rewrite(repair.sql, FlawKind::Repaired, "its SQL was damaged; what could be read of it was kept");
+        Some(statement)
+    }
+
+    /// Puts one letter of a keyword right, if the table then has as many automatic indexes as the schema has rows for.
+    pub fn fit_to_automatic_indexes(&mut self, count: usize, encoding: Encoding) {
+        let fits = |shape: &Shape| matches!(shape, Shape::Table(layout) if layout.automatic.len() == count);
+        if matches!(self.shape, Shape::Table(_))
+            && !fits(&self.shape)
+            && let Some(statement) = self.mend_keyword(encoding, fits)
+        {
+            self.shape = statement.shape;
+        }
+    }
+
+    fn mend_keyword(&mut self, encoding: Encoding, fits: impl Fn(&Shape) -> bool) -> Option<Statement> {
+        let parse = |sql: String| Some((Statement::parse(&sql, encoding).filter(|it| fits(&it.shape))?, sql));
+        let (statement, sql) = repair::with_one_keyword_mended(self.entry.sql.as_deref()?).find_map(parse)?;
+        self.rewrite(sql, FlawKind::Repaired, "a keyword in its SQL was misspelled, and was put right");
         Some(statement)
     }
 

@@ -54,6 +54,7 @@ pub fn assign(catalog: &Arc<Catalog>, pins: &Pins) -> Survey {
         claim_chains(&mut survey, &mut linker, |_| true);
     }
     linker.doubt_moved_pages(&mut survey.pages, survey.trees.iter().any(|tree| tree.is_table && !tree.is_whole()));
+    linker.doubt_freed_pages(&mut survey.pages);
     let rows_may_be_lost = !survey.trees.iter().all(Tree::is_whole) || !survey.freelist.whole;
     linker.mend(&mut survey.pages, rows_may_be_lost);
     survey

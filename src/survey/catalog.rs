@@ -5,12 +5,12 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::claims::Fragment;
+use super::hints::{Hints, RowsOfCopies};
 use super::pages::TakenPages;
 use super::schema_rows::SchemaRows;
-use super::{ExpectedShape, Fit, Freelist, Pages, SCHEMA_TREE, Survey, Tree, Trees, View, header, nocase, roots};
+use super::{ExpectedShape, Fit, Freelist, Pages, SCHEMA_TREE, Tree, Trees, View, header, nocase, roots};
 use crate::finding::{Code, Finding, Findings};
-use crate::format::{FileSettings, Header, PageNo};
-use crate::pager::Pager;
+use crate::format::{FileSettings, PageNo};
 use crate::schema::{Entry, FlawKind, ObjectId, Schema};
 
 pub struct Catalog {
@@ -26,29 +26,10 @@ pub struct Catalog {
     pub moved_roots: Vec<ObjectId>,
     pub findings: Findings,
     pub warnings: Vec<String>,
+    /// By which the pages of borrowed tables can be recognised.
+    pub rows_of_copies: RowsOfCopies,
     view: View,
     taken: TakenPages,
-}
-
-/// What other files know about a source.
-#[derive(Clone, Default)]
-pub struct Hints {
-    pub entries: Vec<Entry>,
-    pub header: Option<Header>,
-    /// The statements of a script that could not be read.
-    pub unread: Vec<String>,
-    /// Their pages. They may have its salt, and what was on its pages that fail their checks.
-    pub copies: Vec<Pager>,
-}
-
-impl Hints {
-    /// Adds what another copy of the database knows. What was known before goes first.
-    pub fn add(&mut self, other: &Survey) {
-        let entries = other.catalog.schema.objects().map(|(_, object)| object.entry.clone());
-        self.entries.extend(entries.map(|entry| Entry { borrowed: true, ..entry }));
-        self.header = self.header.or(Some(other.pages.header).filter(Header::has_sound_settings));
-        self.copies.push(other.pages.pager.clone());
-    }
 }
 
 pub fn catalog(view: &View, hints: &Hints) -> Catalog {
@@ -65,9 +46,10 @@ pub fn catalog(view: &View, hints: &Hints) -> Catalog {
         .unwrap_or_default();
     (pages.pager.geometry.encoding, view.pager.geometry.encoding) = (encoding, encoding);
 
-    let (mut schema, is_whole) = definitions(&rows, &pages, &hints.entries, &mut findings);
-    widen_cut_tables(&pages, &mut schema, rows.has_earlier_rows());
+    let (mut schema, is_whole) = definitions(&rows, &pages, hints, &mut findings);
     let settings = header::believe(&pages, hints.header.as_ref());
+    hints.check_roots(&pages, &mut schema, &settings);
+    widen_cut_tables(&pages, &mut schema, rows.has_earlier_rows());
     if nocase::is_overridden(&pages, &schema, &settings) {
         schema.override_nocase();
     }
@@ -94,6 +76,7 @@ pub fn catalog(view: &View, hints: &Hints) -> Catalog {
         lacks_definitions,
         findings,
         warnings,
+        rows_of_copies: hints.rows.clone(),
         view,
         taken,
     }
@@ -103,6 +86,14 @@ impl Catalog {
     /// Whether a table's row is gone from a schema whose pages are all there, or cannot be read.
     pub fn lacks_a_table(&self) -> bool {
         !self.is_whole && self.tree.is_whole()
+    }
+
+    /// Whether definitions were borrowed although no leaf of the schema is known to be lost.
+    pub fn may_need_no_hints(&self) -> bool {
+        self.schema.objects().any(|(_, object)| object.entry.borrowed)
+            && !self.tree.units.is_empty()
+            && !self.tree.is_whole()
+            && self.tree.gaps.iter().all(|gap| !gap.was_leaf)
     }
 
     /// The pages, of which only the schema's and the freelist's are taken.
@@ -115,8 +106,8 @@ impl Catalog {
     }
 }
 
-/// The schema, with what is missing or damaged taken from `borrowed`, and whether it is sure to be all there.
-fn definitions(rows: &SchemaRows, pages: &Pages, borrowed: &[Entry], findings: &mut Findings) -> (Schema, bool) {
+/// The schema, with what is missing or damaged taken from the hints, and whether it is sure to be all there.
+fn definitions(rows: &SchemaRows, pages: &Pages, hints: &Hints, findings: &mut Findings) -> (Schema, bool) {
     let encoding = pages.pager.geometry.encoding;
     let own = rows.entries(pages);
     let (mut schema, mut flaws) = Schema::build(own.clone(), encoding);
@@ -127,11 +118,14 @@ fn definitions(rows: &SchemaRows, pages: &Pages, borrowed: &[Entry], findings: &
     let sound: HashSet<_> =
         own.iter().filter(|entry| !entry.damaged).map(name).filter(|it| !flawed.contains(&it.1)).collect();
     let referred: HashSet<_> = own.iter().map(|entry| entry.table_name.to_ascii_lowercase()).collect();
+    let renamed = hints.renamed_tables(&own);
     let wanted = |entry: &&Entry| {
         let name = name(entry);
-        !sound.contains(&name) && (rows.has_gaps() || flawed.contains(&name.1) || referred.contains(&name.1))
+        !sound.contains(&name)
+            && !renamed.contains(&name.1)
+            && (rows.has_gaps() || flawed.contains(&name.1) || referred.contains(&name.1))
     };
-    let borrowed: Vec<_> = borrowed.iter().filter(wanted).cloned().collect();
+    let borrowed: Vec<_> = hints.entries.iter().filter(wanted).cloned().collect();
     if !borrowed.is_empty() {
         (schema, flaws) = Schema::build([own, borrowed].concat(), encoding);
     }
@@ -159,20 +153,26 @@ fn definitions(rows: &SchemaRows, pages: &Pages, borrowed: &[Entry], findings: &
     (schema, !rows.has_gaps() && !lacks_table)
 }
 
-/// Points each table whose root has changed places with another's to where it now lies.
+/// Points each table whose root has changed places with another's to where it now lies, and forgets a root that is
+/// another's.
 fn exchange_roots(
     pages: &Pages,
     schema: &mut Schema,
     settings: &FileSettings,
     findings: &mut Findings,
 ) -> Vec<ObjectId> {
+    for (table, root) in roots::with_anothers_root(pages, &Trees::of(schema, settings)) {
+        let message = format!("its schema row names page {root}, which is another table's root");
+        findings.push(Finding::new(Code::PointerInvalid, message).page(root).owner(schema.name(table)));
+        schema.set_root(table, None);
+    }
     let pairs = roots::exchanged(pages, schema, &Trees::of(schema, settings));
     for &[a, b] in &pairs {
         for [(table, found_at), (_, named)] in [[a, b], [b, a]] {
             let message = format!("this root page has changed places with page {found_at}");
             let finding = Finding::new(Code::PageMisplaced, message).page(named).offset(pages.pager.offset(named));
             findings.push(finding.owner(schema.name(table)));
-            schema.set_root(table, found_at);
+            schema.set_root(table, Some(found_at));
         }
     }
     pairs.into_iter().flatten().map(|(table, _)| table).collect()

@@ -46,6 +46,8 @@ pub struct Linker {
     broken: Vec<Spill>,
     /// Sound chains with a page whose number is in doubt.
     maybe_moved: Vec<(Spill, Chain)>,
+    /// Sound chains with a page that the freelist has too, and that page.
+    maybe_freed: Vec<(Spill, Chain, PageNo)>,
     claimed: HashSet<PageNo>,
 }
 
@@ -123,6 +125,21 @@ impl Linker {
             pages.chains.insert(spill.id(), chain);
         } else if chain.pages.iter().flatten().any(|&page| !pages.pager.is_numbered_surely(page)) {
             self.maybe_moved.push((*spill, chain));
+        } else if let Some(&free) = chain.pages.iter().flatten().find(|&&page| pages.ownership(page).listed_free) {
+            self.maybe_freed.push((*spill, chain, free));
+        }
+    }
+
+    /// Where a chain has a free page and a like one is left over, the link can be at fault as well as the freelist.
+    pub fn doubt_freed_pages(&mut self, pages: &mut Pages) {
+        let is_left_over = |&page: &PageNo| is_unclaimed(pages, page) && !pages.ownership(page).listed_free;
+        let left_over = pages.all().filter(|_| !self.maybe_freed.is_empty()).filter(is_left_over);
+        let lengths: HashSet<_> = left_over.collect::<Vec<_>>().into_iter().map(|it| self.length(pages, it)).collect();
+        for (spill, chain, free) in std::mem::take(&mut self.maybe_freed) {
+            if pages.ownership(free).listed_free && lengths.contains(&self.length(pages, free)) {
+                let doubt = Some("an overflow page is on the freelist too, and another is left over");
+                pages.chains.entry(spill.id()).or_insert(Chain { doubt, fault_at: Some(free), ..chain });
+            }
         }
     }
 

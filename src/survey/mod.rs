@@ -11,10 +11,12 @@ mod damaged;
 mod entries;
 mod free;
 mod header;
+mod hints;
 mod index_values;
 mod key;
 mod leftovers;
 mod nocase;
+mod older_rows;
 mod pages;
 mod records;
 mod roots;
@@ -30,14 +32,16 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 pub use assign::{Pins, assign};
-pub use catalog::{Catalog, Hints, catalog};
+pub use catalog::{Catalog, catalog};
 pub use claims::{Fragment, Weighings, find_copies};
 pub use entries::{IndexView, Mix, Sample, Slot, Tally, default_of, look_up, mix, samples};
 pub use free::{Freelist, trunk_at};
 pub use header::header_findings;
+pub use hints::Hints;
 pub use index_values::IndexValues;
 pub use key::{Ascent, Bounds, Key, KeyOrder, KeyRanges, encode_value};
 pub use leftovers::Leftovers;
+pub use older_rows::{Likeness, is_telling};
 pub use pages::{Pages, SCHEMA_TREE, UNPLACED_TREE, Use, View};
 pub use records::{Payload, Record, Scratch, recycle, whole_record};
 pub use shape::{ExpectedShape, Fit};
@@ -98,6 +102,12 @@ impl Survey {
         let is_new = self.pages.stated_count.is_some_and(|stated| page.get() > stated);
         let is_spare = self.pages.ownership(page).listed_free || self.weighings.copies.contains_key(&page);
         !is_spare && if is_new { self.pages.spare_end.is_none() } else { self.freelist.whole }
+    }
+
+    /// How the records at and below `top` compare with the rows of a borrowed table in the copy that defines it.
+    pub fn likeness(&self, tree: &Tree, top: PageNo) -> Option<Likeness> {
+        let is_wanted = tree.borrowed && tree.is_table;
+        is_wanted.then(|| self.catalog.rows_of_copies.compare(self.schema.name(tree.id), &self.pages, top))?
     }
 
     /// Whether this is a borrowed table whose records seem to be among those without a definition.

@@ -78,6 +78,7 @@ pub struct TakenPages {
     chains: HashMap<(PageNo, usize), Chain>,
 }
 
+#[derive(Clone)]
 pub struct Pages {
     pub pager: Pager,
     /// As found on the image of page 1 that counts.

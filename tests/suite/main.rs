@@ -3,6 +3,7 @@
 mod archives;
 mod carve;
 mod carve_labels;
+mod changed_bytes;
 mod checksums;
 mod choices;
 mod chunks;
@@ -27,6 +28,7 @@ mod logs;
 mod manual;
 mod merge;
 mod moments;
+mod older_copies;
 mod older_sqlite;
 mod owners;
 mod page_size;

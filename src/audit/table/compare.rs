@@ -123,7 +123,9 @@ fn is_stale(
         let covers = || view.slots.iter().all(|(_, slot)| theirs.slots.iter().any(|(_, other)| other == slot));
         other.knows_every_row() && (difference.changed.is_empty() || covers())
     });
-    let is_behind = difference.unlisted.iter().any(|(_, key)| Some(key) > difference.highest_entry.as_ref());
+    let may_be_changed_rowid = difference.unlisted.len() == 1 && difference.absent.len() == 1;
+    let is_behind = !may_be_changed_rowid
+        && difference.unlisted.iter().any(|(_, key)| Some(key) > difference.highest_entry.as_ref());
     let are_own_pages = || {
         let units = || difference.unlisted.iter().map(|&(at, _)| tree.units[at]);
         units().all(|unit| unit.placement == Placement::Attached)

@@ -217,6 +217,7 @@ impl Checked {
         let mut doubtful: Vec<_> = gaps.map(DoubtfulKeys::of_gap).collect();
         doubtful.extend(trust::keys_of_replaced_pages(survey, pages, &mut table, &open));
         doubtful.extend(trust::keys_beside_doubtful_root(survey, pages, reader.tree).filter(|_| !index_agrees));
+        doubtful.extend(trust::keys_of_unnamed_twin(survey, reader.tree));
         doubtful.extend(trust::keys_behind_removed_leaves(survey, pages, reader.tree));
         doubtful.extend(trust::keys_below_shifted_parents(survey, pages, reader.tree));
 

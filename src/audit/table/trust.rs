@@ -9,7 +9,9 @@ use super::other_tables::OtherTables;
 use super::{DoubtfulKeys, TableRows, ranges};
 use crate::audit::PageAudit;
 use crate::finding::{Code, Finding};
-use crate::survey::{Bounds, IndexValues, IndexView, Key, Placement, Survey, Tree, Unit};
+use crate::schema::ObjectId;
+use crate::survey::{Bounds, Fit, Fragment, IndexValues, IndexView, Key, Placement, Survey, Tree, Unit};
+use crate::thresholds::MOST_EXAMINED;
 
 /// The tree with its units in order, and a warning if that order is a guess.
 ///
@@ -116,6 +118,16 @@ pub fn keys_of_replaced_pages(
 pub fn keys_beside_doubtful_root(survey: &Survey, audit: &PageAudit, tree: &Tree) -> Option<DoubtfulKeys> {
     let root = audit.doubtful_root(survey, tree)?;
     Some(DoubtfulKeys::new(Bounds::default(), Some(root), Code::BytesShifted))
+}
+
+/// Every key of a borrowed table, if records without a definition would suit it too. It may have been renamed and made
+/// again since.
+pub fn keys_of_unnamed_twin(survey: &Survey, tree: &Tree) -> Option<DoubtfulKeys> {
+    let unnamed = survey.leftovers.unnamed.iter().filter(|_| tree.borrowed).take(MOST_EXAMINED);
+    let top = |(id, pieces): (&ObjectId, &Vec<Tree>)| pieces.first().or(survey.trees.get(*id))?.top(&survey.pages);
+    let mut records = unnamed.filter_map(top).filter_map(|top| Fragment::at(&survey.pages, top));
+    let twin = records.find(|it| tree.expected.fit_shape(&it.shape) == Fit::Good)?;
+    Some(DoubtfulKeys::new(Bounds::default(), Some(twin.top), Code::TableUnnamed))
 }
 
 /// A leaf with the header of the one before it shows only as many of its cells as that one had.

@@ -1,4 +1,4 @@
-//! Rows from an older copy of the database, matched by table name, column name and key.
+//! Rows from an older copy of the database, matched by key, and by the names or values of tables and columns.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -7,17 +7,15 @@ use std::sync::Arc;
 use crate::audit::TableRows;
 use crate::error::{Error, ErrorKind, Result};
 use crate::finding::Code;
-use crate::format::Value;
+use crate::format::{Value, limits};
 use crate::plan::Plan;
 use crate::report::Origin;
 use crate::resolve::{Resolved, resolve};
-use crate::rows::{Data, Reading, RowReader, SingleRow, Unknown, bytes_of, same_value};
+use crate::rows::{Data, Reading, RowReader, SingleRow, Unknown, same_value};
 use crate::schema::{KeyPart, KeySource, ObjectId, Role, Table};
 use crate::source::{ReadOptions, Source};
-use crate::survey::{Hints, Key, Sample, Slot, default_of};
-use crate::thresholds::{
-    ALIKE_IN_A_BACKUP, SAME_IN_A_BACKUP, SAMPLED_PAGES, SAMPLED_RECORDS, TELLING_NUMBER, TELLING_ROWS, TELLING_TEXT,
-};
+use crate::survey::{Hints, Key, Sample, Slot, default_of, is_telling};
+use crate::thresholds::{ALIKE_IN_A_BACKUP, SAME_IN_A_BACKUP, SAMPLED_PAGES, SAMPLED_RECORDS, TELLING_ROWS};
 
 pub struct Backup {
     pub path: PathBuf,
@@ -112,13 +110,62 @@ impl Backup {
         Error::new(ErrorKind::Refused, &self.path, cause, "Name another file with --backup, or leave it out.")
     }
 
+    /// A sample of a table's rows that the backup has under the same key, each with the backup's.
+    fn rows_in_common(&self, plan: &Plan, id: ObjectId) -> Option<Vec<(Sample, Vec<Value<'static>>)>> {
+        let (reader, table) = (plan.reader(id)?, &plan.tables.get(&id)?.settled);
+        let units = table.units.iter().step_by(table.units.len().div_ceil(SAMPLED_PAGES).max(1));
+        let samples = units.flat_map(|unit| Sample::spread(&plan.survey.pages, unit.page, SAMPLED_RECORDS));
+        Some(samples.filter_map(|own| self.row(&reader, &own.key(table)?).map(|older| (own, older))).collect())
+    }
+
+    /// Matches a table with one of the backup's, and keeps each column of another name only if it has the same values.
+    fn match_with(&mut self, plan: &Plan, id: ObjectId, other: ObjectId) -> Option<()> {
+        let (own, theirs) = (&plan.survey, &self.plan.survey);
+        let same_encoding = own.catalog.settings.geometry.encoding == theirs.catalog.settings.geometry.encoding;
+        (plan.tables.get(&id)?.settled.is_ordered() && self.plan.tables.get(&other)?.settled.is_ordered())
+            .then_some(())?;
+        let mut found = match_tables(own.schema.table(id)?, other, theirs.schema.table(other)?, same_encoding)?;
+        let width = theirs.schema.table(other)?.fields.len().min(found.fields.len());
+        let is_unmatched = |&at: &usize| found.fields[at].is_none() && !found.fields.contains(&Some(Slot::Field(at)));
+        let renamed: Vec<_> = (0..width).filter(is_unmatched).collect();
+        renamed.iter().for_each(|&at| found.fields[at] = Some(Slot::Field(at)));
+        self.matches.insert(id, found);
+        let rows = self.rows_in_common(plan, id).filter(|_| !renamed.is_empty()).unwrap_or_default();
+        for at in renamed {
+            let pairs = rows.iter().filter_map(|(own, older)| own.values.get(at).zip(older.get(at)));
+            let same = pairs.filter(|(own, older)| !own.is_null() && same_value(own, older)).count();
+            if same < TELLING_ROWS || !SAME_IN_A_BACKUP.is_passed(same, rows.len()) {
+                self.matches.get_mut(&id)?.fields[at] = None;
+            }
+        }
+        Some(())
+    }
+
+    /// Matches the tables by their names, and then those that lack rows and were renamed by the rows that they have.
+    fn match_all(&mut self, plan: &Plan) {
+        let (own, theirs) = (&plan.survey, self.plan.survey.schema.clone());
+        let tables = own.schema.tables().map(|(id, _)| id);
+        let former = theirs.tables().map(|(id, _)| id).filter(|&id| own.schema.find(theirs.name(id)).is_none());
+        let former: Vec<_> = former.take(limits::RIVALS).collect();
+        for id in tables.filter(|id| own.holds_data(*id) && !own.leftovers.unnamed.contains_key(id)) {
+            if let Some(other) = theirs.find(own.schema.name(id)) {
+                self.match_with(plan, id, other);
+            } else if plan.tables.get(&id).is_some_and(|table| table.proof.is_none()) {
+                let is_most = |(common, alike)| alike >= TELLING_ROWS && SAME_IN_A_BACKUP.is_passed(alike, common);
+                let has_its_rows = |&other| {
+                    self.match_with(plan, id, other).and_then(|()| self.compare(plan, id)).is_some_and(is_most)
+                };
+                if !former.iter().any(has_its_rows) {
+                    self.matches.remove(&id);
+                }
+            }
+        }
+    }
+
     /// Of a sample of a table's rows, how many the backup has under the same key, and how many of those are alike.
     fn compare(&self, plan: &Plan, id: ObjectId) -> Option<(usize, usize)> {
-        let (reader, table) = (plan.reader(id)?, plan.tables.get(&id)?);
-        let units = table.settled.units.iter().step_by(table.settled.units.len().div_ceil(SAMPLED_PAGES).max(1));
-        let (mut common, mut alike) = (0, 0);
-        for sample in units.flat_map(|unit| Sample::spread(&plan.survey.pages, unit.page, SAMPLED_RECORDS)) {
-            let Some(older) = sample.key(&table.settled).and_then(|key| self.row(&reader, &key)) else { continue };
+        let (reader, mut common, mut alike) = (plan.reader(id)?, 0, 0);
+        for (sample, older) in self.rows_in_common(plan, id)? {
             let telling: Vec<_> = sample
                 .values
                 .iter()
@@ -132,14 +179,6 @@ impl Backup {
             alike += usize::from(!telling.is_empty() && SAME_IN_A_BACKUP.is_reached(same, telling.len()));
         }
         Some((common, alike))
-    }
-}
-
-/// Whether two rows that share this value are likely to be one row.
-pub fn is_telling(value: &Value<'_>) -> bool {
-    match value {
-        Value::Integer(number) => number.unsigned_abs() >= TELLING_NUMBER,
-        value => matches!(value, Value::Real(_)) || bytes_of(value).is_some_and(|bytes| bytes.len() >= TELLING_TEXT),
     }
 }
 
@@ -189,18 +228,7 @@ impl Plan {
         if matches!(ids, [Some(a), Some(b)] if a != b && a != 0 && b != 0) {
             return Err(backup.refusal("its application_id differs"));
         }
-        let same_encoding = own.catalog.settings.geometry.encoding == theirs.catalog.settings.geometry.encoding;
-        let matched = own
-            .schema
-            .tables()
-            .filter(|(id, _)| own.holds_data(*id) && !own.leftovers.unnamed.contains_key(id))
-            .filter_map(|(id, table)| {
-                let other = theirs.schema.find(own.schema.name(id))?;
-                let ordered =
-                    self.tables.get(&id)?.settled.is_ordered() && backup.plan.tables.get(&other)?.settled.is_ordered();
-                Some((id, match_tables(table, other, theirs.schema.table(other)?, same_encoding).filter(|_| ordered)?))
-            });
-        backup.matches = matched.collect();
+        backup.match_all(self);
         let is_users = |id: &ObjectId| own.schema.table(*id).is_some_and(|table| table.role == Role::User);
         // A source whose only table was dropped has none that could be in common.
         let is_bare = !own.schema.tables().any(|(id, _)| is_users(&id)) && own.catalog.tree.is_whole();
@@ -215,7 +243,10 @@ impl Plan {
                 .keys()
                 .all(|id| own.schema.object(*id).entry.borrowed && self.tables.get(id).is_none_or(|it| it.rows() == 0))
         {
-            return Err(backup.refusal("none of its tables fits the records that survive"));
+            let refusal = backup.refusal("none of its tables fits the records that survive");
+            let next_step = "Name another file with --backup, or leave it out. If columns have changed since, give \
+                             today's definitions with --schema too.";
+            return Err(Error::new(ErrorKind::Refused, &backup.path, refusal.cause(), next_step));
         }
 
         let compared: Vec<_> = backup
@@ -226,8 +257,14 @@ impl Plan {
             .collect();
         let is_unlike =
             |(common, alike): (usize, usize)| common >= TELLING_ROWS && !ALIKE_IN_A_BACKUP.is_reached(alike, common);
-        let (common, alike) = compared.iter().fold((0, 0), |sum, (_, (common, alike))| (sum.0 + common, sum.1 + alike));
-        if is_unlike((common, alike)) {
+        // VACUUM gives other rowids to the rows of a table without a key, so the other tables can clear a backup.
+        let has_key = |id| own.schema.table(id).is_some_and(|it| it.rowid_alias.is_some() || it.key.is_some());
+        let sum = |wanted: &dyn Fn(ObjectId) -> bool| {
+            let counts = compared.iter().filter(|(id, _)| wanted(*id));
+            counts.fold((0, 0), |sum, (_, (common, alike))| (sum.0 + common, sum.1 + alike))
+        };
+        let ((common, alike), keyed) = (sum(&|_| true), sum(&has_key));
+        if is_unlike((common, alike)) && (keyed.0 < TELLING_ROWS || is_unlike(keyed)) {
             let next_step = "Name another file with --backup. If the application has started again on a new file, \
                              join the two with `sqlite-rescue merge CURRENT OTHER`.";
             let cause = format!("of {common} sampled rows that both have, only {alike} are alike");

@@ -12,7 +12,7 @@ mod parentless;
 mod placeholders;
 mod unique;
 
-pub use backup::{Backup, is_telling};
+pub use backup::Backup;
 pub use fillers::{FilledRow, is_unique};
 pub use mirror::Mirrored;
 

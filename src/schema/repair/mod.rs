@@ -7,6 +7,8 @@ use std::ops::Range;
 
 use foldhash::HashSet;
 
+pub use self::spelling::with_one_keyword_mended;
+
 use self::pieces::{LOST_EXPRESSION, Piece, Pieces};
 use super::names::placeholder_name;
 use super::sql::cursor::span;

@@ -7,6 +7,9 @@ use crate::schema::sql::text::{edited, is_junk};
 /// The longest run of junk that is too short to have been a definition and its comma.
 pub const STRAY: usize = 2;
 
+/// Each guess at a keyword costs a reading of the whole statement.
+const MOST_GUESSES: usize = 16;
+
 /// The words worth guessing from a damaged spelling.
 pub const KEYWORDS: [&str; 25] = [
     "PRIMARY",
@@ -101,4 +104,25 @@ pub fn with_comments_mended(text: &str) -> String {
         (comment.span(), comment.text.replace("\0  ", "\n  ").replace('\0', " "))
     });
     edited(&text, edits.collect())
+}
+
+/// The text with one character changed, in each way that makes a keyword of the word around it.
+pub fn with_one_keyword_mended(text: &str) -> impl Iterator<Item = String> {
+    let bytes = text.as_bytes();
+    let is_edge = move |at: Option<usize>| at.and_then(|at| bytes.get(at)).is_none_or(|&byte| !is_word_byte(byte));
+    let mend = move |start: usize, keyword: &str| {
+        let end = start + keyword.len();
+        let word = bytes.get(start..end).filter(|_| is_edge(Some(end)))?;
+        let mut wrong = (0..word.len()).filter(|&at| !word[at].eq_ignore_ascii_case(&keyword.as_bytes()[at]));
+        let at = wrong.next().filter(|&at| wrong.next().is_none() && word[at].is_ascii())?;
+        let letter = char::from(keyword.as_bytes()[at]);
+        let letter = if word[word.len() - 1 - usize::from(at + 1 == word.len())].is_ascii_lowercase() {
+            letter.to_ascii_lowercase()
+        } else {
+            letter
+        };
+        Some(edited(text, vec![(start + at..start + at + 1, letter.to_string())]))
+    };
+    let starts = (0..bytes.len()).filter(move |&start| is_edge(start.checked_sub(1)));
+    starts.flat_map(move |start| KEYWORDS.iter().filter_map(move |keyword| mend(start, keyword))).take(MOST_GUESSES)
 }

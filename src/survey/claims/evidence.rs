@@ -28,6 +28,7 @@ evidence! {
     PointerMap 16 "the pointer map leads to this tree";
     Confirmed 12 "this table and its index agree on these rows";
     SharesRows 12 "this table has some of these very rows, from another moment";
+    InOlderCopy 12 "this table has these rows in the copy that defines it";
     SeveralIndexes 4 "more than one index lists these rows";
     Pointer 3 "a pointer of this tree names the page";
     EndsAtKey 3 "its last rowid is the key of the gap";
@@ -45,6 +46,7 @@ evidence! {
     OddTypes -2 "its values go against the declared types";
     PastCounter -2 "its rowids are above this table's AUTOINCREMENT counter";
     Copy -2 "another tree has the very same page";
+    UnlikeOlderCopy -4 "this table has other rows with these keys in the copy that defines it";
     PartlyListed -4 "some of these rows differ from an index with few values";
     LeafDestroyed -6 "the leaf that had these keys in this tree is destroyed, not cut off";
     Misfit -10 "its records do not fit the definition";
@@ -98,6 +100,7 @@ impl Claim {
         (is_copy && !self.has(Evidence::Confirmed))
             || (self.replaces_a_destroyed_leaf() && self.has(Evidence::Twin))
             || self.has(Evidence::AnothersIndex)
+            || (self.has(Evidence::UnlikeOlderCopy) && !self.has(Evidence::Confirmed))
     }
 
     /// Whether the page is an old leaf of this table or another table's, and no index says which.

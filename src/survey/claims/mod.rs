@@ -21,7 +21,7 @@ use self::evidence::{Claim, Evidence, clear_winner};
 use self::openings::Openings;
 use self::page_breaks::{End, PageBreaks, has_rows_of_one_size, may_lack_leaves};
 use super::walk::Walker;
-use super::{Pages, Placement, Survey, Use};
+use super::{Gap, Pages, Placement, Survey, Use};
 use crate::format::{PageNo, limits};
 use crate::schema::ObjectId;
 use crate::thresholds::CHILDREN_OF_A_FREED_PAGE;
@@ -168,7 +168,10 @@ fn discount_shared_keys(survey: &Survey, open: &mut [Case], lists: &mut ClaimLis
 }
 
 /// Adds each fragment to the tree that won it, and removes the gaps whose own page has come back.
-fn place(survey: &mut Survey, decisions: Vec<Decision>, openings: &Openings) {
+fn place(survey: &mut Survey, mut decisions: Vec<Decision>, openings: &Openings) {
+    let is_root =
+        |it: &Decision| survey.trees.get(it.winner).is_some_and(|tree| tree.borrowed && tree.root == Some(it.case.top));
+    decisions.sort_by_key(|decision| !is_root(decision));
     let (mut grown, mut closed) = (HashSet::default(), HashMap::default());
     let mut walker = Walker { questioned: survey.pins.questioned.clone(), ..Walker::default() };
     let may_lack_leaves = may_lack_leaves(survey);
@@ -176,15 +179,27 @@ fn place(survey: &mut Survey, decisions: Vec<Decision>, openings: &Openings) {
         let (top, pages) = (case.top, &mut survey.pages);
         let claim = case.claims.iter().find(|claim| claim.tree == winner).filter(|_| !pages.ownership(top).is_live());
         let Some((claim, tree)) = claim.zip(survey.trees.get_mut(winner)) else { continue };
+        // A borrowed table that has its root back, and all below it, has no room for another piece.
+        let has_root = || tree.root.is_some_and(|root| pages.ownership(root).owner() == Some(winner));
+        let is_closed = |gap: &Gap| closed.contains_key(&(winner, gap.target, gap.parent));
+        if tree.borrowed && !survey.pins.mixes_moments() && has_root() && tree.gaps.iter().all(is_closed) {
+            continue;
+        }
         let gap = openings.own_gap(pages, tree, top).filter(|_| claim.has(Evidence::InGap));
         let placement = match () {
             () if is_guess || claim.is_outweighed() || gap.is_some_and(|gap| gap.is_guessed) => Placement::Guessed,
             // Only a misdirected write puts rows there, and a gap that it fits need not be where it was meant for.
             () if top == PageNo::FIRST && claim.may_be_anothers() => Placement::Guessed,
             () if may_lack_leaves && claim.wins_by_its_last_rowid(&case.claims) => Placement::Guessed,
+            () if tree.root == Some(top) && pages.ownership(top).listed_free && walker.questioned.contains(&top) => {
+                Placement::Guessed
+            }
             () if gap.is_some() && !claim.is_refuted() => Placement::Attached,
             () if !tree.borrowed && claim.overrules_a_pointer(&case.claims) => Placement::Guessed,
             () if survey.catalog.lacks_definitions && tree.is_table && claim.is_unsupported() => Placement::Guessed,
+            () if tree.borrowed && tree.is_table && claim.has(Evidence::OddTypes) && claim.is_unsupported() => {
+                Placement::Guessed
+            }
             () if !survey.catalog.is_whole && claim.replaces_a_destroyed_leaf() => Placement::Guessed,
             () if pages.usage(top) == Use::Free => Placement::Freed,
             () if tree.is_table && !survey.pins.mixes_moments() && is_freed_parent(pages, top) => Placement::Guessed,

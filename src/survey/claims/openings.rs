@@ -10,7 +10,7 @@ use crate::format::{PageNo, limits};
 use crate::pager::MapEntry;
 use crate::schema::{ObjectId, Role};
 use crate::survey::shape::Shape;
-use crate::survey::{Bounds, Fit, Gap, Key, KeyRanges, Look, Pages, Survey, Tree, Use, damaged};
+use crate::survey::{Bounds, Fit, Gap, Key, KeyRanges, Likeness, Look, Pages, Survey, Tree, Use, damaged};
 use crate::thresholds::BYTES_FOR_EACH_CHILD;
 
 /// The places where trees can take orphans.
@@ -220,6 +220,9 @@ impl Openings {
         claim.set(Evidence::SuitsAnotherBetter, fit == Fit::OddTypes && self.well_suited.contains(&fragment.shape));
         claim.set(Evidence::Copy, original.is_some_and(|owner| owner.id != tree.id));
         claim.set(Evidence::Misfit, fit == Fit::No);
+        let likeness = admitted.then(|| survey.likeness(tree, top)).flatten();
+        claim.set(Evidence::InOlderCopy, matches!(likeness, Some(Likeness::Same | Likeness::OtherColumns)));
+        claim.set(Evidence::UnlikeOlderCopy, likeness == Some(Likeness::OtherRows));
         admitted.then_some(claim)
     }
 
