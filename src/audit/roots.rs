@@ -28,12 +28,16 @@ pub fn check_against_indexes(survey: &Survey) -> Pins {
             is_bare && !tree.borrowed && fragment.as_ref().is_some_and(suits_better)
         };
         let find_other = || tables().find(holds_its_rows).or_else(|| survey.trees.iter().find(lacks_these_rows));
-        if let Some(other) = is_at_odds(&tally).then(find_other).flatten() {
+        let likeness = fragment.as_ref().and_then(|it| survey.likeness(tree, it.top));
+        if likeness == Some(Likeness::Same) {
+            let indexes = IndexView::of_table(&survey.schema, tree.id).into_iter().map(|view| view.id);
+            pins.misled.extend(indexes.filter(|_| is_at_odds(&tally)));
+        } else if let Some(other) = is_at_odds(&tally).then(find_other).flatten() {
             pins.questioned.extend([tree, other].into_iter().filter_map(|tree| tree.root));
             pins.misled.extend([tree.id, other.id]);
         } else if let Some(fragment) = fragment.filter(|_| tree.borrowed) {
-            let reordered = (is_at_odds(&tally) && tally.different > tally.absent)
-                || survey.likeness(tree, fragment.top) == Some(Likeness::OtherColumns);
+            let reordered =
+                (is_at_odds(&tally) && tally.different > tally.absent) || likeness == Some(Likeness::OtherColumns);
             pins.barred.extend((reordered || tree.expected.fits_better_reordered(&fragment.shape)).then_some(tree.id));
         }
     }

@@ -23,6 +23,7 @@ mod text_order;
 pub use condition::{columns_read_by, conjuncts, constants, mentions};
 pub use mirror::copied_columns;
 pub use model::*;
+pub use row::mend_rowid_key;
 pub use script::{Script, read_script};
 pub use sql::lexer::{Token, tokens};
 pub use table::parse_table;

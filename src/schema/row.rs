@@ -180,8 +180,7 @@ impl Row {
     /// Puts one letter of a keyword right, if the table then has as many automatic indexes as the schema has rows for.
     pub fn fit_to_automatic_indexes(&mut self, count: usize, encoding: Encoding) {
         let fits = |shape: &Shape| matches!(shape, Shape::Table(layout) if layout.automatic.len() == count);
-        if matches!(self.shape, Shape::Table(_))
-            && !fits(&self.shape)
+        if matches!(&self.shape, Shape::Table(layout) if layout.automatic.len() < count)
             && let Some(statement) = self.mend_keyword(encoding, fits)
         {
             self.shape = statement.shape;
@@ -258,6 +257,13 @@ impl Row {
         }
         self.shape = statement.shape;
     }
+}
+
+/// Marks a table whose key should be its rowid as damaged, and puts right the one letter that makes it so, if any does.
+pub fn mend_rowid_key(entry: &mut Entry, encoding: Encoding) {
+    let mut row = Row::read(entry.clone(), encoding);
+    row.mend_keyword(encoding, |shape| matches!(shape, Shape::Table(layout) if layout.table.rowid_alias.is_some()));
+    *entry = Entry { damaged: true, ..row.entry };
 }
 
 const QUOTES: [char; 5] = ['"', '\'', '`', '[', ']'];

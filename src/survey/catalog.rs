@@ -11,7 +11,7 @@ use super::schema_rows::SchemaRows;
 use super::{ExpectedShape, Fit, Freelist, Pages, SCHEMA_TREE, Tree, Trees, View, header, nocase, roots};
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{FileSettings, PageNo};
-use crate::schema::{Entry, FlawKind, ObjectId, Schema};
+use crate::schema::{Entry, FlawKind, KeySource, ObjectId, Schema, mend_rowid_key};
 
 pub struct Catalog {
     pub schema: Arc<Schema>,
@@ -50,6 +50,7 @@ pub fn catalog(view: &View, hints: &Hints) -> Catalog {
     let settings = header::believe(&pages, hints.header.as_ref());
     hints.check_roots(&pages, &mut schema, &settings);
     widen_cut_tables(&pages, &mut schema, rows.has_earlier_rows());
+    hints.outgrown_tables(&pages, &schema).into_iter().for_each(|(id, width)| schema.widen(id, width));
     if nocase::is_overridden(&pages, &schema, &settings) {
         schema.override_nocase();
     }
@@ -109,8 +110,13 @@ impl Catalog {
 /// The schema, with what is missing or damaged taken from the hints, and whether it is sure to be all there.
 fn definitions(rows: &SchemaRows, pages: &Pages, hints: &Hints, findings: &mut Findings) -> (Schema, bool) {
     let encoding = pages.pager.geometry.encoding;
-    let own = rows.entries(pages);
+    let mut own = rows.entries(pages);
     let (mut schema, mut flaws) = Schema::build(own.clone(), encoding);
+    let changed = keys_without_values(pages, &schema);
+    if !changed.is_empty() {
+        own.iter_mut().filter(|entry| changed.contains(&entry.name)).for_each(|entry| mend_rowid_key(entry, encoding));
+        (schema, flaws) = Schema::build(own.clone(), encoding);
+    }
     let is_loss = |kind| matches!(kind, FlawKind::Repaired | FlawKind::Unreadable);
     let name = |entry: &Entry| (entry.kind == "trigger", entry.name.to_ascii_lowercase());
     let flawed: HashSet<_> =
@@ -153,19 +159,13 @@ fn definitions(rows: &SchemaRows, pages: &Pages, hints: &Hints, findings: &mut F
     (schema, !rows.has_gaps() && !lacks_table)
 }
 
-/// Points each table whose root has changed places with another's to where it now lies, and forgets a root that is
-/// another's.
+/// Points each table whose root has changed places with another's to where it now lies.
 fn exchange_roots(
     pages: &Pages,
     schema: &mut Schema,
     settings: &FileSettings,
     findings: &mut Findings,
 ) -> Vec<ObjectId> {
-    for (table, root) in roots::with_anothers_root(pages, &Trees::of(schema, settings)) {
-        let message = format!("its schema row names page {root}, which is another table's root");
-        findings.push(Finding::new(Code::PointerInvalid, message).page(root).owner(schema.name(table)));
-        schema.set_root(table, None);
-    }
     let pairs = roots::exchanged(pages, schema, &Trees::of(schema, settings));
     for &[a, b] in &pairs {
         for [(table, found_at), (_, named)] in [[a, b], [b, a]] {
@@ -176,6 +176,18 @@ fn exchange_roots(
         }
     }
     pairs.into_iter().flatten().map(|(table, _)| table).collect()
+}
+
+/// Only an INTEGER PRIMARY KEY has no index and is stored as NULL, so the definition of such a key has changed.
+fn keys_without_values(pages: &Pages, schema: &Schema) -> HashSet<String> {
+    let table_of = |id| {
+        let index = schema.index(id).filter(|_| schema.was_restored(id))?;
+        let KeySource::Column(column) = index.parts.first()?.source else { return None };
+        let field = schema.table(index.table)?.fields.iter().position(|&it| it == column)?;
+        let shape = Fragment::at(pages, schema.object(index.table).entry.root?)?.shape;
+        shape.is_always_null(field).then(|| schema.name(index.table).to_owned())
+    };
+    schema.objects().filter_map(|(id, _)| table_of(id)).collect()
 }
 
 /// Gives a table whose SQL was cut short, or is from an older copy, as many columns as its records have.

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::claims::Fragment;
+use super::claims::{Fragment, tops};
 use super::older_rows::{Likeness, OlderRows};
 use super::{ExpectedShape, Fit, Pages, Survey, Tree, Trees};
 use crate::format::{FileSettings, Header, PageNo};
 use crate::pager::Pager;
-use crate::schema::{Entry, Schema};
+use crate::schema::{Entry, ObjectId, Schema, Table};
 use crate::thresholds::{MOST_EXAMINED, ROOTS_IN_PLACE};
 
 #[derive(Clone, Default)]
@@ -55,6 +55,24 @@ impl Hints {
         renamed.map(|entry| entry.name.to_ascii_lowercase()).collect()
     }
 
+    /// The borrowed tables whose rows are found with more fields than they have columns, and how many.
+    pub(super) fn outgrown_tables(&self, pages: &Pages, schema: &Schema) -> Vec<(ObjectId, usize)> {
+        let mut borrowed = schema.tables().filter(|(id, _)| schema.object(*id).entry.borrowed).peekable();
+        let mut tops = borrowed.peek().map(|_| tops(pages, &pages.orphans())).unwrap_or_default();
+        tops.sort_by_key(|&top| pages.kind(top).is_some_and(|kind| kind.is_leaf()));
+        let pieces: Vec<_> = tops.into_iter().take(MOST_EXAMINED).filter_map(|top| Fragment::at(pages, top)).collect();
+        let width = |(id, table): (ObjectId, &Table)| {
+            let expected = ExpectedShape::of_table(table, true);
+            let wider = pieces.iter().filter(|it| it.shape.width() > table.fields.len());
+            let own = wider.filter(|it| {
+                expected.fit_shape(&it.shape) == Fit::Good
+                    && self.rows.compare(schema.name(id), pages, it.top) == Some(Likeness::Same)
+            });
+            Some((id, own.map(|it| it.shape.width()).max()?))
+        };
+        borrowed.filter_map(width).collect()
+    }
+
     /// Forgets the borrowed root numbers that the pages speak against. If many are wrong, as after a VACUUM, only
     /// those stay that lead to their table's rows.
     pub(super) fn check_roots(&self, pages: &Pages, schema: &mut Schema, settings: &FileSettings) {
@@ -63,7 +81,11 @@ impl Hints {
         if borrowed.is_empty() {
             return;
         }
-        let taken: HashSet<_> = own.iter().filter_map(|tree| tree.root).collect();
+        let parents = pages.all().filter(|&page| !pages.ownership(page).listed_free);
+        let children = parents.flat_map(|page| pages.children(page));
+        let hinted: HashSet<_> = borrowed.iter().filter_map(|tree| tree.root).collect();
+        let taken: HashSet<_> =
+            own.iter().filter_map(|tree| tree.root).chain(children.filter(|it| hinted.contains(it))).collect();
         let likeness = |tree: &Tree, root| self.rows.compare(schema.name(tree.id), pages, root);
         let judge = |tree: &Tree| {
             let root = tree.root?;
@@ -72,19 +94,27 @@ impl Hints {
             Some(match suits(pages, schema, tree, root) {
                 _ if taken.contains(&root) || pages.ownership(root).listed_free => Root::Wrong,
                 Some(true) if is_same(&tree) => Root::HasItsRows,
-                Some(true) if likeness(tree, root) != Some(Likeness::OtherRows) && !is_anothers() => Root::Suits,
-                Some(_) => Root::Wrong,
+                Some(true) if is_anothers() => Root::HasAnothersRows,
+                Some(true) => Root::Suits,
+                Some(false) => Root::Wrong,
                 None => return None,
             })
         };
         let judged: Vec<_> = borrowed.iter().map(|tree| (tree.id, judge(tree))).collect();
 
-        let hinted: HashMap<_, _> = self.entries.iter().filter_map(|it| Some((&*it.name, it.root?))).collect();
-        let of_own = own.iter().filter_map(|tree| Some(tree.root == Some(*hinted.get(schema.name(tree.id))?)));
+        let by_name: HashMap<_, _> = self.entries.iter().filter_map(|it| Some((&*it.name, it.root?))).collect();
+        let of_own = own.iter().filter_map(|tree| Some(tree.root == Some(*by_name.get(schema.name(tree.id))?)));
         let votes: Vec<_> = judged.iter().filter_map(|(_, it)| Some((*it)? != Root::Wrong)).chain(of_own).collect();
         let are_in_place = ROOTS_IN_PLACE.is_reached(votes.iter().filter(|&&it| it).count(), votes.len());
         for (id, root) in judged {
-            if root == Some(Root::Wrong) || (!are_in_place && root != Some(Root::HasItsRows)) {
+            let stays = match root {
+                Some(Root::HasItsRows) => true,
+                // An application can move rows to a like table.
+                Some(Root::HasAnothersRows) => !votes.contains(&false),
+                Some(Root::Suits) | None => are_in_place,
+                Some(Root::Wrong) => false,
+            };
+            if !stays {
                 schema.set_root(id, None);
             }
         }
@@ -95,6 +125,7 @@ impl Hints {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Root {
     HasItsRows,
+    HasAnothersRows,
     Suits,
     Wrong,
 }

@@ -37,17 +37,20 @@ impl OlderRows {
         let (tree, has_own_keys) = self.tables.get(&name.to_ascii_lowercase())?;
         let is_alike = pages.kind(top)?.tree() == tree.kind()
             && pages.pager.geometry.encoding == self.pages.pager.geometry.encoding;
-        let with_older = |own: Sample| Some((tree.sample(&self.pages, &own.key(tree)?)?.values, own.values));
+        // An index has a table's keys too.
+        let key_len = tree.order.as_ref().map_or(0, |order| order.width());
+        let rest = |row: Sample| row.values.into_iter().skip(key_len).collect::<Vec<_>>();
+        let with_older = |own: Sample| Some((rest(tree.sample(&self.pages, &own.key(tree)?)?), rest(own)));
         let rows = is_alike.then(|| samples(pages, top, COMPARED_RECORDS))?.into_iter().filter_map(with_older);
         let rows: Vec<_> = rows.filter(|(older, own)| own.iter().any(is_telling) || is_unchanged(older, own)).collect();
         let same = rows.iter().filter(|(older, own)| is_same_row(older, own)).count();
-        let moved = rows.iter().filter(|(older, own)| has_moved_value(older, own)).count();
+        let moved = rows.iter().filter(|(older, own)| has_moved_values(older, own)).count();
         match () {
             () if moved >= TELLING_ROWS && SAME_IN_A_BACKUP.is_passed(moved, rows.len()) => {
                 Some(Likeness::OtherColumns)
             }
             () if same > 0 => SAME_IN_A_BACKUP.is_reached(same, rows.len()).then_some(Likeness::Same),
-            () => (*has_own_keys && !rows.is_empty()).then_some(Likeness::OtherRows),
+            () => (*has_own_keys && rows.len() >= TELLING_ROWS).then_some(Likeness::OtherRows),
         }
     }
 }
@@ -61,13 +64,16 @@ pub fn is_telling(value: &Value<'_>) -> bool {
     }
 }
 
+fn is_flag(value: &Value<'_>) -> bool {
+    matches!(value, Value::Null | Value::Integer(0 | 1))
+}
+
 fn is_same(a: &Value<'_>, b: &Value<'_>) -> bool {
     mix(0, a) == mix(0, b)
 }
 
 /// Small values say something too, if all are the same and some are more than flags.
 fn is_unchanged(older: &[Value<'_>], own: &[Value<'_>]) -> bool {
-    let is_flag = |value: &Value<'_>| matches!(value, Value::Null | Value::Integer(0 | 1));
     older.len() == own.len() && own.iter().zip(older).all(|(a, b)| is_same(a, b)) && !own.iter().all(is_flag)
 }
 
@@ -76,8 +82,11 @@ fn is_same_row(older: &[Value<'_>], own: &[Value<'_>]) -> bool {
     SAME_IN_A_BACKUP.is_reached(same, own.iter().filter(|it| is_telling(it)).count())
 }
 
-fn has_moved_value(older: &[Value<'_>], own: &[Value<'_>]) -> bool {
-    let is_known = |value: &Value<'_>| !value.is_null() && older.iter().any(|it| is_same(it, value));
-    let has_moved = |(at, value)| is_known(value) && older.get(at).is_none_or(|it| !is_same(it, value));
-    own.iter().any(|it| is_telling(it) && is_known(it)) && own.iter().enumerate().any(has_moved)
+/// An update can copy one value to another column, so it takes two, or a record that has become shorter.
+fn has_moved_values(older: &[Value<'_>], own: &[Value<'_>]) -> bool {
+    let differs_at = |at: usize| own.get(at).zip(older.get(at)).is_none_or(|(a, b)| !is_same(a, b));
+    let has_left = |value| older.iter().enumerate().any(|(at, it)| is_same(it, value) && differs_at(at));
+    let moved = own.iter().enumerate().filter(|&(at, value)| !is_flag(value) && differs_at(at) && has_left(value));
+    let is_known = |value| is_telling(value) && older.iter().any(|it| is_same(it, value));
+    own.iter().any(is_known) && moved.count() > usize::from(own.len() >= older.len())
 }

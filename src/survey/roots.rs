@@ -1,6 +1,4 @@
-//! Roots that have changed places, as two misdirected writes or a bad copy leave them, or that two tables name.
-
-use std::collections::BTreeMap;
+//! Roots that have changed places, as two misdirected writes or a bad copy leave them.
 
 use foldhash::HashSet;
 
@@ -54,20 +52,6 @@ pub fn exchanged(pages: &Pages, schema: &Schema, trees: &Trees) -> Vec<[(ObjectI
         }
     }
     pairs
-}
-
-/// The tables that name the same root as another, whose columns its records suit better.
-pub fn with_anothers_root(pages: &Pages, trees: &Trees) -> Vec<(ObjectId, PageNo)> {
-    let mut by_root = BTreeMap::<_, Vec<&Tree>>::new();
-    let tables = trees.iter().filter(|tree| tree.is_table && !tree.borrowed);
-    tables.for_each(|tree| by_root.entry(tree.root).or_default().push(tree));
-    let worse = |(root, trees): (Option<PageNo>, Vec<&Tree>)| {
-        let (&[a, b], root) = (&trees[..], root?) else { return None };
-        let shape = Fragment::at(pages, root)?.shape;
-        let [of_a, of_b] = [a, b].map(|tree| tree.expected.fit_shape(&shape));
-        (of_a != of_b).then_some((if of_a < of_b { a.id } else { b.id }, root))
-    };
-    by_root.into_iter().filter_map(worse).collect()
 }
 
 /// The one table that can hold the misfit's records, and whose own suit the misfit's table better.

@@ -1,7 +1,7 @@
 //! One changed byte in the structure of a file, where another part of the file shows it.
 
 use sqlite_rescue::{Code, Report};
-use sqlite_rescue_testkit::{Ending, Files, PageKind, Script, Settings, Truth};
+use sqlite_rescue_testkit::{Ending, Files, PageKind, Script, Settings, Truth, Vacuum};
 
 use crate::redundancy::{SERIES, ask, build, salvage};
 
@@ -41,7 +41,13 @@ fn many() -> String {
 fn a_misspelled_key_is_put_right_by_the_automatic_indexes() {
     let truth = build(&format!("{FEW}; CREATE TABLE u(word TEXT PRIMARY KEY, n INT UNIQUE)"));
     let schema = "SELECT name || quote(sql) FROM sqlite_schema";
-    for (word, byte) in [("GER PRIMARY", b'F'), ("ARY KEY, name", b'!'), ("IMARY KEY, n INT", b'Y'), ("QUE)", b'P')] {
+    for (word, byte) in [
+        ("GER PRIMARY", b'F'),
+        ("GER PRIMARY", 0xe7),
+        ("ARY KEY, name", b'!'),
+        ("IMARY KEY, n INT", b'Y'),
+        ("QUE)", b'P'),
+    ] {
         let (report, output) = with_byte(&truth, position(&truth, word.as_bytes()), byte);
         assert_eq!([ROWS, schema].map(|sql| ask(&output, sql)), [ROWS, schema].map(|sql| ask(&truth.image, sql)));
         assert!(!report.complete, "{word}");
@@ -49,9 +55,10 @@ fn a_misspelled_key_is_put_right_by_the_automatic_indexes() {
 }
 
 #[test]
-fn an_index_on_a_column_that_its_table_lacks_is_a_loss() {
+fn a_key_without_values_or_an_index_without_its_column_is_a_loss() {
     let truth = build(&format!("{FEW}; CREATE INDEX by_name ON t(name)"));
     assert!(!with_byte(&truth, position(&truth, b"name TEXT"), b'l').0.complete);
+    assert!(!with_byte(&truth, position(&truth, b" INTEGER"), b'o').0.complete);
 }
 
 #[test]
@@ -71,6 +78,13 @@ fn a_wrong_start_of_the_content_costs_no_cell() {
         let (report, output) = with_byte(&truth, at, truth.image[at] ^ flipped);
         assert!(report.complete && ask(&output, ROWS) == ask(&truth.image, ROWS));
     }
+}
+
+#[test]
+fn a_low_count_of_cells_is_not_taken_for_a_wrong_start() {
+    let truth = build(FEW);
+    let (_, output) = with_byte(&truth, truth.layout.span(truth.layout.roots["t"]).start + 4, 3);
+    assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
 }
 
 #[test]
@@ -94,7 +108,10 @@ fn a_root_number_that_names_a_freed_leaf_does_not_replace_the_table() {
 
 #[test]
 fn a_root_that_two_tables_name_goes_to_the_one_that_it_suits() {
-    let truth = build(&format!("CREATE TABLE u(id INTEGER PRIMARY KEY, n INT); INSERT INTO u VALUES (900, 7); {FEW}"));
+    let sql = format!(
+        "{FEW}; CREATE TABLE u(id INTEGER PRIMARY KEY, n INT); {SERIES} INSERT INTO u SELECT 900 + i, i FROM n"
+    );
+    let truth = Truth::from_sql(Settings { vacuum: Vacuum::Full, ..Settings::with_page_size(1024) }, &sql);
     let (_, output) = with_byte(&truth, position(&truth, b"CREATE TABLE u") - 1, truth.layout.roots["t"] as u8);
     let rows = format!("{ROWS} UNION ALL SELECT 'u' || id || n FROM u");
     assert_eq!(ask(&output, &rows), ask(&truth.image, &rows));
@@ -111,4 +128,11 @@ fn an_overflow_pointer_that_names_a_free_page_gets_a_note() {
     let freed = truth.layout.pages_of_kind(PageKind::FreelistLeaf).into_iter().find(is_old_overflow).unwrap();
     let (report, _) = with_byte(&truth, truth.layout.span(truth.layout.roots["t"]).end - 1, freed as u8);
     assert_eq!((report.complete, report.assessment.tables["t"].noted_rows), (false, 1));
+}
+
+#[test]
+fn a_misspelled_type_stays_if_its_key_has_values() {
+    let truth = build("CREATE TABLE t(id INTIGER PRIMARY KEY, name TEXT); INSERT INTO t VALUES (500, 'a')");
+    let (_, output) = with_byte(&truth, position(&truth, b"indexsqlite_auto") - 6, 0x7f);
+    assert_eq!(ask(&output, ROWS), ["500a"]);
 }

@@ -92,14 +92,15 @@ fn like_tables_are_told_apart_by_their_rows_whatever_their_roots_in_the_backup()
 }
 
 #[test]
-fn the_rows_of_a_new_table_are_not_passed_off_as_those_of_a_dropped_one() {
-    let copies = Copies::new(&table("users", 300), "", &format!("DROP TABLE users; {}", table("tags", 200)));
-    let dir = Workdir::new();
-    dir.write("a.db", [&[0; PAGE], &copies.today[PAGE..]].concat());
-    dir.write("old.db", &copies.backup);
-    dir.run("salvage a.db -o out.db --allow-partial --schema old.db").exits(3);
-    let unnoted = "SELECT count(*) FROM users WHERE name LIKE 'tags%' AND id NOT IN (SELECT row_id FROM salvage_notes)";
-    assert_eq!(dir.ask("out.db", unnoted), "0");
+fn an_update_of_every_row_since_the_backup_costs_nothing() {
+    for update in ["mail = name", "name = 'new ' || name, mail = name", "name = 'new ' || name, mail = 'new ' || mail"]
+    {
+        let copies =
+            Copies::new(&(table("users", 300) + &table("staff", 300)), "", &format!("UPDATE users SET {update}"));
+        let (report, output) = copies.salvage_without(&[1]);
+        copies.assert_same(&output, "SELECT name || mail FROM users");
+        assert!(report.notes_table.is_none(), "{update}");
+    }
 }
 
 #[test]
@@ -150,4 +151,15 @@ fn a_renamed_table_or_column_is_filled_and_a_replaced_column_is_not() {
     let copies = Copies::new(&start, "", since);
     let (_, output) = copies.salvage_without(&[copies.second_leaf("users")]);
     assert_eq!(ask(&output, "SELECT DISTINCT quote(city) FROM users ORDER BY 1"), ["'some city'", "NULL"]);
+}
+
+#[test]
+fn a_table_that_has_gained_a_column_is_found_by_its_rows() {
+    let start = format!("{} CREATE INDEX by_mail ON staff(mail); {}", table("staff", 300), table("users", 300));
+    let copies = Copies::new(&start, "VACUUM", "ALTER TABLE users ADD age INT; UPDATE users SET age = id");
+    let (_, output) = copies.salvage_without(&[1]);
+    assert_eq!(
+        ask(&output, "SELECT name || damaged_column_4 FROM users"),
+        ask(&copies.today, "SELECT name || age FROM users")
+    );
 }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
 use crate::audit::TableRows;
 use crate::error::{Error, ErrorKind, Result};
 use crate::finding::Code;
@@ -14,7 +16,7 @@ use crate::resolve::{Resolved, resolve};
 use crate::rows::{Data, Reading, RowReader, SingleRow, Unknown, same_value};
 use crate::schema::{KeyPart, KeySource, ObjectId, Role, Table};
 use crate::source::{ReadOptions, Source};
-use crate::survey::{Hints, Key, Sample, Slot, default_of, is_telling};
+use crate::survey::{Hints, Key, Sample, Slot, default_of, is_telling, mix};
 use crate::thresholds::{ALIKE_IN_A_BACKUP, SAME_IN_A_BACKUP, SAMPLED_PAGES, SAMPLED_RECORDS, TELLING_ROWS};
 
 pub struct Backup {
@@ -133,8 +135,10 @@ impl Backup {
         let rows = self.rows_in_common(plan, id).filter(|_| !renamed.is_empty()).unwrap_or_default();
         for at in renamed {
             let pairs = rows.iter().filter_map(|(own, older)| own.values.get(at).zip(older.get(at)));
-            let same = pairs.filter(|(own, older)| !own.is_null() && same_value(own, older)).count();
-            if same < TELLING_ROWS || !SAME_IN_A_BACKUP.is_passed(same, rows.len()) {
+            let same: Vec<_> =
+                pairs.filter(|(own, older)| same_value(own, older)).map(|(own, _)| mix(0, own)).collect();
+            let is_varied = same.iter().collect::<HashSet<_>>().len() >= TELLING_ROWS;
+            if !is_varied || !SAME_IN_A_BACKUP.is_passed(same.len(), rows.len()) {
                 self.matches.get_mut(&id)?.fields[at] = None;
             }
         }
@@ -151,15 +155,22 @@ impl Backup {
             if let Some(other) = theirs.find(own.schema.name(id)) {
                 self.match_with(plan, id, other);
             } else if plan.tables.get(&id).is_some_and(|table| table.proof.is_none()) {
-                let is_most = |(common, alike)| alike >= TELLING_ROWS && SAME_IN_A_BACKUP.is_passed(alike, common);
-                let has_its_rows = |&other| {
-                    self.match_with(plan, id, other).and_then(|()| self.compare(plan, id)).is_some_and(is_most)
-                };
+                let has_its_rows =
+                    |&other| self.match_with(plan, id, other).is_some() && self.is_mostly_unchanged(plan, id);
                 if !former.iter().any(has_its_rows) {
                     self.matches.remove(&id);
                 }
             }
         }
+    }
+
+    fn is_mostly_unchanged(&self, plan: &Plan, id: ObjectId) -> bool {
+        let rows = self.rows_in_common(plan, id).unwrap_or_default();
+        let is_unchanged = |(own, older): &&(Sample, Vec<Value<'_>>)| {
+            own.values.iter().any(is_telling) && own.values.iter().zip(older).all(|(own, older)| same_value(own, older))
+        };
+        let unchanged = rows.iter().filter(is_unchanged).count();
+        unchanged >= TELLING_ROWS && SAME_IN_A_BACKUP.is_passed(unchanged, rows.len())
     }
 
     /// Of a sample of a table's rows, how many the backup has under the same key, and how many of those are alike.
@@ -270,6 +281,9 @@ impl Plan {
             let cause = format!("of {common} sampled rows that both have, only {alike} are alike");
             return Err(Error::new(ErrorKind::Refused, &backup.path, backup.refusal(cause).cause(), next_step));
         }
+        // Two databases of one application can share a table, which then vouches for no other.
+        let shown: HashSet<_> = compared.iter().filter(|(_, it)| it.0 >= TELLING_ROWS).map(|&(id, _)| id).collect();
+        backup.matches.retain(|id, _| !is_unlike((common, alike)) || shown.contains(id));
         for (id, _) in compared.into_iter().filter(|&(_, counts)| is_unlike(counts)) {
             backup.matches.remove(&id);
             let (name, path) = (own.schema.name(id), backup.path.display());

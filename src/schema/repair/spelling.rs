@@ -108,21 +108,18 @@ pub fn with_comments_mended(text: &str) -> String {
 
 /// The text with one character changed, in each way that makes a keyword of the word around it.
 pub fn with_one_keyword_mended(text: &str) -> impl Iterator<Item = String> {
-    let bytes = text.as_bytes();
-    let is_edge = move |at: Option<usize>| at.and_then(|at| bytes.get(at)).is_none_or(|&byte| !is_word_byte(byte));
+    let in_word = |c: char| !c.is_ascii() || is_word_byte(c as u8);
     let mend = move |start: usize, keyword: &str| {
-        let end = start + keyword.len();
-        let word = bytes.get(start..end).filter(|_| is_edge(Some(end)))?;
-        let mut wrong = (0..word.len()).filter(|&at| !word[at].eq_ignore_ascii_case(&keyword.as_bytes()[at]));
-        let at = wrong.next().filter(|&at| wrong.next().is_none() && word[at].is_ascii())?;
-        let letter = char::from(keyword.as_bytes()[at]);
-        let letter = if word[word.len() - 1 - usize::from(at + 1 == word.len())].is_ascii_lowercase() {
-            letter.to_ascii_lowercase()
-        } else {
-            letter
-        };
-        Some(edited(text, vec![(start + at..start + at + 1, letter.to_string())]))
+        let mut rest = text[start..].char_indices();
+        let word: Vec<_> = rest.by_ref().take(keyword.len()).collect();
+        let mut wrong =
+            word.iter().zip(keyword.chars()).filter(|((_, found), right)| !found.eq_ignore_ascii_case(right));
+        let (&(at, found), right) = wrong.next().filter(|_| wrong.next().is_none() && word.len() == keyword.len())?;
+        rest.next().is_none_or(|(_, next)| !in_word(next)).then_some(())?;
+        let is_lower_case = word.iter().any(|&(other, c)| other != at && c.is_ascii_lowercase());
+        let right = if is_lower_case { right.to_ascii_lowercase() } else { right };
+        Some(edited(text, vec![(start + at..start + at + found.len_utf8(), right.to_string())]))
     };
-    let starts = (0..bytes.len()).filter(move |&start| is_edge(start.checked_sub(1)));
+    let starts = text.match_indices(move |c| !in_word(c)).map(|(at, separator)| at + separator.len());
     starts.flat_map(move |start| KEYWORDS.iter().filter_map(move |keyword| mend(start, keyword))).take(MOST_GUESSES)
 }

@@ -100,7 +100,6 @@ impl Claim {
         (is_copy && !self.has(Evidence::Confirmed))
             || (self.replaces_a_destroyed_leaf() && self.has(Evidence::Twin))
             || self.has(Evidence::AnothersIndex)
-            || (self.has(Evidence::UnlikeOlderCopy) && !self.has(Evidence::Confirmed))
     }
 
     /// Whether the page is an old leaf of this table or another table's, and no index says which.

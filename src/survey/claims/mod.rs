@@ -182,7 +182,12 @@ fn place(survey: &mut Survey, mut decisions: Vec<Decision>, openings: &Openings)
         // A borrowed table that has its root back, and all below it, has no room for another piece.
         let has_root = || tree.root.is_some_and(|root| pages.ownership(root).owner() == Some(winner));
         let is_closed = |gap: &Gap| closed.contains_key(&(winner, gap.target, gap.parent));
-        if tree.borrowed && !survey.pins.mixes_moments() && has_root() && tree.gaps.iter().all(is_closed) {
+        if tree.borrowed
+            && tree.is_table
+            && !survey.pins.mixes_moments()
+            && has_root()
+            && tree.gaps.iter().all(is_closed)
+        {
             continue;
         }
         let gap = openings.own_gap(pages, tree, top).filter(|_| claim.has(Evidence::InGap));

@@ -25,7 +25,8 @@ pub struct Openings {
     destroyed_above: HashMap<ObjectId, BTreeMap<i64, i64>>,
     /// The last rowid of each gap whose page may still be somewhere.
     ends: HashSet<(ObjectId, i64)>,
-    roots: HashMap<PageNo, ObjectId>,
+    /// `None` for a root that two trees name.
+    roots: HashMap<PageNo, Option<ObjectId>>,
     /// The interior pages that a tree has lost, which the pointer map still gives as parents.
     lost_parents: HashMap<PageNo, ObjectId>,
     counters: HashMap<ObjectId, i64>,
@@ -43,7 +44,10 @@ impl Openings {
         let (pages, mut openings) = (&survey.pages, Self { anywhere: survey.pins.mixes_moments(), ..Self::default() });
         let is_dead = |page: &PageNo| page.get() <= pages.horizon() && pages.summary(*page).sound_kind().is_none();
         let own = survey.trees.iter().filter(|tree| !tree.borrowed);
-        let roots: HashMap<_, _> = own.filter_map(|tree| Some((tree.root?, tree.id))).collect();
+        let mut roots = HashMap::default();
+        for (root, id) in own.filter_map(|tree| Some((tree.root?, tree.id))) {
+            roots.entry(root).and_modify(|owner| *owner = None).or_insert(Some(id));
+        }
         // A pointer to a root is simply wrong.
         let is_dead_child = |page: &PageNo| is_dead(page) && !roots.contains_key(page);
         let dead_leaf =
@@ -140,6 +144,11 @@ impl Openings {
     }
 
     pub fn claims(&self, survey: &Survey, fragment: &Fragment) -> Vec<Claim> {
+        // The rows of a table whose columns have changed are no other table's.
+        let mut barred = survey.pins.barred.iter().filter_map(|&id| survey.trees.get(id));
+        if barred.any(|tree| survey.likeness(tree, fragment.top) == Some(Likeness::OtherColumns)) {
+            return Vec::new();
+        }
         let suited = self.suited.get(&fragment.shape).map_or(&[][..], Vec::as_slice);
         let mapped = self.mapped_owner(survey, fragment.top);
         let pointing =
@@ -220,7 +229,10 @@ impl Openings {
         claim.set(Evidence::SuitsAnotherBetter, fit == Fit::OddTypes && self.well_suited.contains(&fragment.shape));
         claim.set(Evidence::Copy, original.is_some_and(|owner| owner.id != tree.id));
         claim.set(Evidence::Misfit, fit == Fit::No);
+        // A borrowed root number that is still there has been held against those rows already.
+        let is_a_root = self.pointers.get(&top).is_some_and(|gaps| gaps.iter().any(|(_, gap)| gap.parent.is_none()));
         let likeness = admitted.then(|| survey.likeness(tree, top)).flatten();
+        let likeness = likeness.filter(|&it| !is_a_root || (it == Likeness::Same && pointer.is_some()));
         claim.set(Evidence::InOlderCopy, matches!(likeness, Some(Likeness::Same | Likeness::OtherColumns)));
         claim.set(Evidence::UnlikeOlderCopy, likeness == Some(Likeness::OtherRows));
         admitted.then_some(claim)
@@ -257,7 +269,7 @@ impl Openings {
         for _ in 0..limits::TREE_DEPTH {
             page = match survey.pages.pager.map_entry(page)? {
                 MapEntry::Child(parent) => parent,
-                MapEntry::Root => return self.roots.get(&page).copied(),
+                MapEntry::Root => return *self.roots.get(&page)?,
                 _ => return None,
             };
             if survey.pages.usage(page) == Use::Tree {
