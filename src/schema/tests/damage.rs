@@ -34,7 +34,7 @@ fn each_kind_of_damage_has_its_repair() {
         ("(a, b AS (a + ", "(a, b AS (NULL))"),
         ("(a, n\0\0e TEXT, c)", "(a, damaged_column_2, c)"),
         ("(a INTEGER PRIM\0RY KEY, b)", "(a INTEGER PRIMARY KEY, b)"),
-        ("(a TEXT NOT NULX, b)", "(a TEXT, b)"),
+        ("(a TEXT NOT NULX, b)", "(a TEXT NOT NULL, b)"),
         ("(a TEXT DEFAULT 'x, b INT, c DEFAULT 'y')", "(a TEXT, b INT, c DEFAULT 'y')"),
         ("(a CHECK a IN (1, 2)), b)", "(a, b)"),
         ("(a CHECK (a IN (1, 2), b INT)", "(a, b INT)"),
@@ -43,7 +43,8 @@ fn each_kind_of_damage_has_its_repair() {
         ("(a, b, A INT)", "(a, b, damaged_column_3 INT)"),
         ("(a, \0 INT, v AS (b), CHECK(b), UNIQUE(a))", "(a, damaged_column_2, v AS (NULL), UNIQUE(a))"),
         ("(a, b, PRIM\0RY KEY(b)) WITH\0UT ROWID", "(a, b, PRIMARY KEY(b)) WITHOUT ROWID"),
-        ("(a INT, b TXXT) STRICT", "(a INT, b ANY) STRICT"),
+        ("(a INT, b TXXT) STRICT", "(a INT, b TEXT) STRICT"),
+        ("(a INT, b TXXX) STRICT", "(a INT, b ANY) STRICT"),
         ("\0a, b)\0\0\0", "(a, b)"),
     ] {
         let (schema, flaws) = repaired(&format!("CREATE TABLE t{damaged}"));
