@@ -88,7 +88,11 @@ pub fn find_cells(
     }
     candidates.reverse();
 
+    // A cell just before the others may be one that a low count leaves out.
+    let has_cell_before =
+        |start: usize| candidates.iter().any(|it| (it.cell.end..=it.cell.end + FRAGMENT).contains(&start));
     let page = BtreePage::with_content_found(kind, &image.bytes, header_at, geometry);
+    let page = page.filter(|page| !has_cell_before(page.header.content_start));
     let page = page.or_else(|| BtreePage::parse_as(kind, &image.bytes, header_at, geometry)).filter(|page| {
         let mut any = false;
         for offset in page.pointers().filter(|&offset| offset >= page.header.content_start) {

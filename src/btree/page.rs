@@ -146,7 +146,6 @@ impl<'a> BtreePage<'a> {
         bytes.get(page.pointer_array()).filter(|_| header.content_start != bytes.len())?;
         let starts = || page.pointers().chain(Some(header.first_freeblock).filter(|&start| start != 0));
         let lowest = starts().min().filter(|_| starts().all(|start| start != header.content_start))?;
-        // Before the lowest pointer, there can be cells that a low count leaves out.
         bytes.get(header.content_start..lowest).is_none_or(|gap| gap.iter().all(|&byte| byte == 0)).then_some(())?;
         page.header.content_start = lowest;
         ((page.pointer_array().end..bytes.len()).contains(&lowest) && page.tiles(|_| ())).then_some(page)

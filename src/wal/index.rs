@@ -86,7 +86,8 @@ impl WalIndex {
         let is_its_end = wal.generations.first() == Some(&self.salts)
             && counted.last().is_some_and(|it| it.is_current() && it.is_good_commit());
         let has_later_commit = rest.iter().any(|it| it.is_current() && it.is_good_commit());
-        if self.is_from_a_writer && is_its_end && !has_later_commit && wal.doubtful_tail() {
+        let is_damaged = wal.is_torn || rest.iter().any(|it| it.is_current() && it.integrity == Integrity::Destroyed);
+        if self.is_from_a_writer && is_its_end && !has_later_commit && !is_damaged && wal.doubtful_tail() {
             wal.settle_end(self.committed as usize);
         }
     }

@@ -83,8 +83,13 @@ fn a_wrong_start_of_the_content_costs_no_cell() {
 #[test]
 fn a_low_count_of_cells_is_not_taken_for_a_wrong_start() {
     let truth = build(FEW);
-    let (_, output) = with_byte(&truth, truth.layout.span(truth.layout.roots["t"]).start + 4, 3);
-    assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
+    let header = truth.layout.span(truth.layout.roots["t"]).start;
+    for content_start in [truth.image[header + 5], 0x83] {
+        let mut image = truth.image.clone();
+        (image[header + 4], image[header + 5]) = (3, content_start);
+        let (report, output) = salvage(&Files::single(&image), |_, _| {});
+        assert!(ask(&output, ROWS) == ask(&truth.image, ROWS) || (content_start == 0x83 && !report.complete));
+    }
 }
 
 #[test]

@@ -79,6 +79,9 @@ fn a_commit_that_its_writer_never_finished_costs_nothing() {
     let dir = crashed("", &["-wal", "-shm"]);
     edit(&dir, "a.db-wal", |log| log.extend_from_within(frame_at(0)..frame_at(1) - PAGE));
     assert_eq!(salvaged(&dir, 0, STATE), LAST_STATE);
+    // No writer stops inside a page.
+    edit(&dir, "a.db-wal", |log| log.extend([7; 100]));
+    assert_eq!(salvaged(&dir, 3, STATE), LAST_STATE);
 }
 
 #[test]

@@ -43,10 +43,10 @@ evidence! {
     Linked 1 "a foreign key links these rows to another table's";
     Resembles 1 "its values resemble this table's";
     ShortRecords -1 "its records lack the last columns";
+    UnlikeOlderCopy -1 "this table has other rows with these keys in the copy that defines it";
     OddTypes -2 "its values go against the declared types";
     PastCounter -2 "its rowids are above this table's AUTOINCREMENT counter";
     Copy -2 "another tree has the very same page";
-    UnlikeOlderCopy -4 "this table has other rows with these keys in the copy that defines it";
     PartlyListed -4 "some of these rows differ from an index with few values";
     LeafDestroyed -6 "the leaf that had these keys in this tree is destroyed, not cut off";
     Misfit -10 "its records do not fit the definition";
