@@ -55,12 +55,19 @@ impl Hints {
         renamed.map(|entry| entry.name.to_ascii_lowercase()).collect()
     }
 
-    /// The borrowed tables whose rows are found with more fields than they have columns, and how many.
+    /// The borrowed tables without a root whose rows are found with more fields than they have columns, and how many.
     pub(super) fn outgrown_tables(&self, pages: &Pages, schema: &Schema) -> Vec<(ObjectId, usize)> {
-        let mut borrowed = schema.tables().filter(|(id, _)| schema.object(*id).entry.borrowed).peekable();
+        let lacks_root = |entry: &Entry| entry.borrowed && entry.root.is_none();
+        let mut borrowed = schema.tables().filter(|(id, _)| lacks_root(&schema.object(*id).entry)).peekable();
         let mut tops = borrowed.peek().map(|_| tops(pages, &pages.orphans())).unwrap_or_default();
         tops.sort_by_key(|&top| pages.kind(top).is_some_and(|kind| kind.is_leaf()));
-        let pieces: Vec<_> = tops.into_iter().take(MOST_EXAMINED).filter_map(|top| Fragment::at(pages, top)).collect();
+        let mut pieces: Vec<_> =
+            tops.into_iter().take(MOST_EXAMINED).filter_map(|top| Fragment::at(pages, top)).collect();
+        // Related tables start with the same values.
+        for (_, table) in schema.tables() {
+            let expected = ExpectedShape::of_table(table, false);
+            pieces.retain(|it| expected.fit_shape(&it.shape) != Fit::Good);
+        }
         let width = |(id, table): (ObjectId, &Table)| {
             let expected = ExpectedShape::of_table(table, true);
             let wider = pieces.iter().filter(|it| it.shape.width() > table.fields.len());

@@ -163,3 +163,18 @@ fn a_table_that_has_gained_a_column_is_found_by_its_rows() {
         ask(&copies.today, "SELECT name || age FROM users")
     );
 }
+
+#[test]
+fn a_table_gains_no_column_from_a_wider_one_with_the_same_values() {
+    let start = format!(
+        "{} CREATE INDEX by_mail ON staff(mail); {}
+         CREATE TABLE ages(id INTEGER PRIMARY KEY, name TEXT, mail TEXT, age INT);
+         INSERT INTO ages SELECT *, id FROM users",
+        table("staff", 300),
+        table("users", 300)
+    );
+    for before_backup in ["", "VACUUM"] {
+        let copies = Copies::new(&start, before_backup, "");
+        copies.assert_same(&copies.salvage_without(&[1]).1, "SELECT name FROM pragma_table_info('users')");
+    }
+}
