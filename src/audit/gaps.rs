@@ -124,7 +124,7 @@ impl JudgedGap {
     }
 }
 
-/// Pieces that no page of the file can have joined are not all one table's.
+/// Whether a borrowed table has several separate pieces. If no parent page is lost, they cannot all be its own.
 fn has_several_tops(survey: &Survey, tree: &Tree) -> bool {
     let mut tops = tree.units.iter().map(|unit| survey.pages.top_above(unit.page));
     tree.borrowed && tree.is_table && tops.next().is_some_and(|first| tops.any(|top| top != first))

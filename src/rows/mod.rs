@@ -11,4 +11,6 @@ pub use filler::{Filler, TableFillers, blanked};
 pub use junk::{Oddity, TextCounts, TextRules, is_clean, is_valid};
 pub use note::{Note, NoteKind};
 pub use read::{Reading, RowReader, stored_values};
-pub use single::{Data, Reject, SingleRow, Unknown, bytes_of, same_value};
+pub use single::{Data, Reject, SingleRow, Unknown, bytes_of};
+
+pub use crate::survey::same_value;

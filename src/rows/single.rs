@@ -6,7 +6,7 @@ use super::{Reading, RowReader};
 use crate::btree::{Class, Field};
 use crate::format::{PageNo, Value};
 use crate::report::Origin;
-use crate::survey::mix;
+use crate::survey::same_value;
 
 /// Where a row's values are. They are read when they are needed, so that memory does not grow with them.
 #[derive(Clone, Debug)]
@@ -58,10 +58,6 @@ pub fn bytes_of<'a>(value: &'a Value<'_>) -> Option<&'a [u8]> {
         Value::Text(bytes) | Value::Blob(bytes) => Some(bytes),
         _ => None,
     }
-}
-
-pub fn same_value(a: &Value<'_>, b: &Value<'_>) -> bool {
-    mix(0, a) == mix(0, b)
 }
 
 #[derive(Clone, Debug)]

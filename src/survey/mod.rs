@@ -41,7 +41,7 @@ pub use hints::Hints;
 pub use index_values::IndexValues;
 pub use key::{Ascent, Bounds, Key, KeyOrder, KeyRanges, encode_value};
 pub use leftovers::Leftovers;
-pub use older_rows::{Likeness, is_telling};
+pub use older_rows::{Likeness, is_telling, same_value};
 pub use pages::{Pages, SCHEMA_TREE, UNPLACED_TREE, Use, View};
 pub use records::{Payload, Record, Scratch, recycle, whole_record};
 pub use shape::{ExpectedShape, Fit};

@@ -68,25 +68,25 @@ fn is_flag(value: &Value<'_>) -> bool {
     matches!(value, Value::Null | Value::Integer(0 | 1))
 }
 
-fn is_same(a: &Value<'_>, b: &Value<'_>) -> bool {
+pub fn same_value(a: &Value<'_>, b: &Value<'_>) -> bool {
     mix(0, a) == mix(0, b)
 }
 
 /// Small values say something too, if all are the same and some are more than flags.
 fn is_unchanged(older: &[Value<'_>], own: &[Value<'_>]) -> bool {
-    older.len() == own.len() && own.iter().zip(older).all(|(a, b)| is_same(a, b)) && !own.iter().all(is_flag)
+    older.len() == own.len() && own.iter().zip(older).all(|(a, b)| same_value(a, b)) && !own.iter().all(is_flag)
 }
 
 fn is_same_row(older: &[Value<'_>], own: &[Value<'_>]) -> bool {
-    let same = own.iter().zip(older).filter(|(own, older)| is_telling(own) && is_same(own, older)).count();
+    let same = own.iter().zip(older).filter(|(own, older)| is_telling(own) && same_value(own, older)).count();
     SAME_IN_A_BACKUP.is_reached(same, own.iter().filter(|it| is_telling(it)).count())
 }
 
-/// An update can copy one value to another column, so it takes two, or a record that has become shorter.
+/// An update can copy one value to another column. So two values must have moved, or one in a record that is shorter.
 fn has_moved_values(older: &[Value<'_>], own: &[Value<'_>]) -> bool {
-    let differs_at = |at: usize| own.get(at).zip(older.get(at)).is_none_or(|(a, b)| !is_same(a, b));
-    let has_left = |value| older.iter().enumerate().any(|(at, it)| is_same(it, value) && differs_at(at));
+    let differs_at = |at: usize| own.get(at).zip(older.get(at)).is_none_or(|(a, b)| !same_value(a, b));
+    let has_left = |value| older.iter().enumerate().any(|(at, it)| same_value(it, value) && differs_at(at));
     let moved = own.iter().enumerate().filter(|&(at, value)| !is_flag(value) && differs_at(at) && has_left(value));
-    let is_known = |value| is_telling(value) && older.iter().any(|it| is_same(it, value));
+    let is_known = |value| is_telling(value) && older.iter().any(|it| same_value(it, value));
     own.iter().any(is_known) && moved.count() > usize::from(own.len() >= older.len())
 }

@@ -30,9 +30,9 @@ pub struct WalIndex {
     pub pages: u32,
     /// How many of those frames a checkpoint has dealt with.
     pub copied: u32,
-    /// A writer has committed since SQLite last built it from the WAL, which damage may have cut short.
+    /// A commit wrote it. Otherwise SQLite rebuilt it from the WAL, and it ends at any damage there.
     is_from_a_writer: bool,
-    /// That of the machine which wrote it.
+    /// The byte order of the machine that wrote it.
     order: Endianness,
 }
 

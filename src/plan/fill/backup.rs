@@ -145,7 +145,7 @@ impl Backup {
         Some(())
     }
 
-    /// Matches the tables by their names, and then those that lack rows and were renamed by the rows that they have.
+    /// Matches each table by its name. An incomplete one whose name the backup lacks is matched by its rows.
     fn match_all(&mut self, plan: &Plan) {
         let (own, theirs) = (&plan.survey, self.plan.survey.schema.clone());
         let tables = own.schema.tables().map(|(id, _)| id);
