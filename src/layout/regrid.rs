@@ -119,7 +119,9 @@ fn has_pages_off_grid(pager: &Pager, summaries: &[Summary]) -> bool {
     let suspects: Vec<_> =
         (0..).zip(summaries).filter(|(_, summary)| odd(summary)).map(|(index, _)| index * size).collect();
     suspects.par_iter().step_by(suspects.len().div_ceil(PROBED_PAGES).max(1)).any(|&start| {
-        anchors_in(file, &pager.geometry, start..start + size).iter().any(|anchor| !anchor.offset.is_multiple_of(size))
+        // A page that has lost bytes of its last cell still seems sound, and the next one starts inside it.
+        let around = start.saturating_sub(size - 1)..start + size;
+        anchors_in(file, &pager.geometry, around).iter().any(|anchor| !anchor.offset.is_multiple_of(size))
     })
 }
 

@@ -4,6 +4,7 @@ use foldhash::HashSet;
 
 use super::anchors::{could_start_page, starts_with_later_page};
 use super::grid_fit::{confirms_a_number, with_btree};
+use super::page_ends::leading_cells;
 use super::placement::Likeness;
 use super::{Look, Summary};
 use crate::btree::PageKind;
@@ -40,6 +41,11 @@ fn before_missing_leaves(pager: &Pager, summaries: &[Summary]) -> Vec<Doubt> {
     if summaries.iter().any(|it| it.look == Look::Sound(PageKind::TableInterior)) {
         return Vec::new();
     }
+    let mut summaries = summaries.to_vec();
+    let last = PageNo::from_index(summaries.len().saturating_sub(1));
+    if let Some(summary) = summaries.last_mut().filter(|it| it.look == Look::Damaged(PageKind::TableLeaf)) {
+        *summary = before_cut(pager, last).unwrap_or(*summary);
+    }
     let starts: HashSet<_> = summaries.iter().filter(|it| it.has_rowids()).map(|it| it.first).collect();
     let has_most_rowids = |it: &Summary| it.has_rowids() && it.first.abs_diff(it.last) / 2 < it.cells.into();
     let lacks_one_leaf = |(_, pair): &(usize, &[Summary])| {
@@ -51,6 +57,17 @@ fn before_missing_leaves(pager: &Pager, summaries: &[Summary]) -> Vec<Doubt> {
     };
     let pages = summaries.windows(2).enumerate().filter(lacks_one_leaf).map(|(at, _)| PageNo::from_index(at));
     pages.filter_map(|page| Some((page, last_cell(pager, page)?))).collect()
+}
+
+/// The summary that a leaf had before its end was cut off, if the rowids that it lost were consecutive.
+fn before_cut(pager: &Pager, page: PageNo) -> Option<Summary> {
+    with_btree(pager, page, |leaf| {
+        let cell = leading_cells(leaf, pager.main(), &pager.geometry).into_iter().next()?;
+        let slot = leaf.pointers().position(|pointer| pointer == cell.start)?;
+        let (first, cells) = (cell.rowid?.checked_sub(slot as i64)?, u16::try_from(leaf.header.cell_count).ok()?);
+        let last = first.checked_add(i64::from(cells) - 1)?;
+        Some(Summary { first, last, cells, look: Look::Sound(leaf.kind), ..Summary::default() })
+    })
 }
 
 /// A file that ends inside a page may have lost its end, or as many bytes from anywhere behind the last header that is

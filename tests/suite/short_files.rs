@@ -481,3 +481,22 @@ fn many_pages_removed_near_the_end_of_a_table_without_rowids_are_a_shift() {
     let at = truth.image.len() - 30 * PAGE;
     assert_eq!(shifts(&without(&truth.image, at, 12 * PAGE)), ["12288 bytes were removed before this page"]);
 }
+
+#[test]
+fn a_last_leaf_that_starts_inside_the_one_before_it_is_found() {
+    let truth = build(&format!(
+        "CREATE TABLE t(name TEXT); {SERIES} INSERT INTO t SELECT printf('%0150d', i) FROM n WHERE i <= 12;
+         CREATE TABLE gone(x); INSERT INTO gone VALUES (zeroblob(3000)); DROP TABLE gone"
+    ));
+    let image = zeroed(&truth, &[truth.layout.roots["t"]]).main.unwrap();
+    let image = without(&image[..4 * PAGE + 6], 3 * PAGE - 40, 1);
+    assert_eq!(shifts(&image)[0], "1 byte was removed before this page");
+    assert_eq!(assert_is_honest(&truth, &image), 1);
+}
+
+#[test]
+fn a_leaf_that_is_cut_short_still_shows_that_the_one_before_it_is_gone() {
+    let truth = even_rows("");
+    let (image, end) = (zeroed(&truth, &[2]).main.unwrap(), truth.layout.span(4).end);
+    assert!(assert_is_honest(&truth, &without(&image[..end + PAGE + 700], end - 9, PAGE)) > 0);
+}
