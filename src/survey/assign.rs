@@ -7,7 +7,10 @@ use foldhash::HashSet;
 use super::chains::Linker;
 use super::claims::{self, Weighings};
 use super::walk::Walker;
-use super::{Catalog, Leftovers, Placement, Survey, Tree, Trees, Unit, Use, damaged, leftovers, spare_end};
+use super::{
+    Catalog, Leftovers, Placement, Survey, Tree, Trees, Unit, Use, blob_columns, damaged, leftovers, spare_end,
+    zero_runs,
+};
 use crate::format::PageNo;
 use crate::schema::ObjectId;
 
@@ -57,6 +60,7 @@ pub fn assign(catalog: &Arc<Catalog>, pins: &Pins) -> Survey {
     linker.doubt_freed_pages(&mut survey.pages);
     let rows_may_be_lost = !survey.trees.iter().all(Tree::is_whole) || !survey.freelist.whole;
     linker.mend(&mut survey.pages, rows_may_be_lost);
+    zero_runs::doubt_their_start(&mut survey.pages);
     survey
 }
 
@@ -104,6 +108,7 @@ fn return_cut_off_pages(survey: &mut Survey) {
     }
     pool.sort_unstable();
     pool.dedup();
+    blob_columns::allow_text(survey, &pool);
     claims::weigh(survey, pool);
 }
 

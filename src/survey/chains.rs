@@ -207,12 +207,23 @@ fn is_unclaimed(pages: &Pages, page: PageNo) -> bool {
     could_overflow(pages, page) && pages.usage(page) == Use::Unowned
 }
 
+/// The page and the cell whose chain has been given this overflow page.
+pub fn holder_of(pages: &Pages, page: PageNo) -> Option<(PageNo, Cell)> {
+    let head = head_of(pages, page)?;
+    let holder = pages.ownership(head).parent?;
+    Some((holder, pages.cells(holder)?.1.into_iter().find(|cell| cell.overflow == Some(head.get()))?))
+}
+
+fn head_of(pages: &Pages, page: PageNo) -> Option<PageNo> {
+    let is_overflow = |page: &PageNo| pages.usage(*page) == Use::Overflow;
+    let upward = std::iter::successors(Some(page), |&page| pages.ownership(page).parent.filter(is_overflow));
+    upward.take(pages.count() as usize).last()
+}
+
 /// Settles whether a chain that runs into `page`, which another cell has, is in doubt, and puts the other in doubt too.
 fn dispute(pages: &mut Pages, spill: &Spill, page: PageNo) -> Option<&'static str> {
     const SHARED: Option<&str> = Some("another row claims the same overflow pages");
-    let is_overflow = |page: &PageNo| pages.usage(*page) == Use::Overflow;
-    let upward = std::iter::successors(Some(page), |&page| pages.ownership(page).parent.filter(is_overflow));
-    let head = upward.take(pages.count() as usize).last()?;
+    let head = head_of(pages, page)?;
     let holder = pages.ownership(head).parent?;
     let (image, cells) = pages.cells(holder)?;
     let Some(rival) = cells.into_iter().find(|cell| cell.overflow == Some(head.get())) else { return SHARED };

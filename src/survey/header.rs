@@ -21,8 +21,11 @@ pub fn encoding_of_text(pages: &Pages) -> Option<Encoding> {
             cells.iter().filter_map(|cell| leading_values(&pages.pager, &image.bytes, cell, 16, &mut Vec::new()));
         for value in values.flatten().filter(|value| Class::of(value) == Class::Text) {
             let Value::Text(text) = value else { continue };
-            bytes += text.len();
-            text.iter().enumerate().filter(|(_, byte)| **byte == 0).for_each(|(at, _)| zeros[at % 2] += 1);
+            // Two zeros in a row are damage or padding in any encoding.
+            for unit in text.chunks(2).filter(|unit| unit.iter().any(|&byte| byte != 0)) {
+                bytes += unit.len();
+                unit.iter().zip(&mut zeros).for_each(|(&byte, zeros)| *zeros += usize::from(byte == 0));
+            }
         }
     }
     // Digits, spaces and Latin letters have a zero high byte.

@@ -4,6 +4,7 @@
 //! guess, because `audit` does not take their word.
 
 mod assign;
+mod blob_columns;
 mod catalog;
 mod chains;
 mod claims;
@@ -26,6 +27,7 @@ mod spare_end;
 mod tree;
 mod unit;
 mod walk;
+mod zero_runs;
 
 use std::sync::Arc;
 

@@ -35,6 +35,10 @@ impl Slot {
         Self { possible: classes, usual: classes }
     }
 
+    fn is_for_blobs(&self) -> bool {
+        self.usual & !NULL == BLOB
+    }
+
     fn of(column: &Column, strict: bool) -> Self {
         let usual = match column.affinity {
             Affinity::Integer => INTEGER,
@@ -106,6 +110,20 @@ impl ExpectedShape {
     pub fn of_schema() -> Self {
         let slots = [TEXT, TEXT, TEXT, INTEGER | NULL, TEXT | NULL].map(|usual| Slot { possible: usual | BLOB, usual });
         Self { kind: TreeKind::Table, min_fields: slots.len(), slots: slots.to_vec(), open_ended: false }
+    }
+
+    pub fn has_blob_column(&self) -> bool {
+        self.slots.iter().any(Slot::is_for_blobs)
+    }
+
+    /// Makes text usual in the fields for blobs in which the table's records have text, or no blob.
+    pub fn allow_text_for_blobs(&mut self, seen: &[Shape]) {
+        for (field, slot) in self.slots.iter_mut().enumerate().filter(|(_, slot)| slot.is_for_blobs()) {
+            let classes = seen.iter().filter_map(|shape| shape.classes.get(field)).fold(0, |all, it| all | it);
+            if classes & (TEXT | BLOB) != BLOB {
+                slot.usual |= TEXT & slot.possible;
+            }
+        }
     }
 
     /// Whether SQLite could have stored this class in this field.

@@ -784,3 +784,24 @@ fn a_pointer_to_a_like_tables_lost_root_does_not_give_that_table_its_leaf() {
     files.main.as_mut().unwrap()[right_child..][..4].copy_from_slice(&truth.layout.roots["u"].to_be_bytes());
     assert_both_are_complete(&truth, &files);
 }
+
+#[test]
+fn text_in_a_blob_column_does_not_send_its_rows_to_a_like_table() {
+    let truth = build(&format!(
+        "CREATE TABLE meta(k TEXT, v TEXT); CREATE TABLE items(k TEXT, v BLOB); INSERT INTO meta VALUES ('version', '1');
+         {SERIES} INSERT INTO items SELECT 'key ' || i, json_object('size', i) FROM n"
+    ));
+    let (report, output) = salvage(&zeroed(&truth, &[2, 3]), |_, _| {});
+    let meta = &report.assessment.tables["meta"];
+    assert_eq!((meta.rows, report.complete), (0, false));
+    assert_eq!(ask(&output, "SELECT count(*) || '' FROM lost_and_found"), ["300"]);
+}
+
+#[test]
+fn blobs_in_a_blob_column_still_tell_its_table_from_one_with_text() {
+    let truth = build(&format!(
+        "CREATE TABLE a(v TEXT); CREATE TABLE b(v BLOB); {SERIES} INSERT INTO a SELECT 'the text number ' || i FROM n;
+         INSERT INTO b SELECT CAST(v AS BLOB) FROM a"
+    ));
+    assert!(salvage(&zeroed(&truth, &[2, 3]), |_, _| {}).0.complete);
+}

@@ -164,5 +164,6 @@ fn shows_no_deletion(survey: &Survey, tree: &Tree) -> bool {
         untouched.unwrap_or(true) && Some(unit.page) > tree.root
     };
     let is_defined = !survey.leftovers.unnamed.contains_key(&tree.id);
-    is_defined && tree.order.is_none() && tree.units.iter().enumerate().all(is_untouched)
+    let has_a_witness = has_its_start || tree.units.len() > 1;
+    is_defined && has_a_witness && tree.order.is_none() && tree.units.iter().enumerate().all(is_untouched)
 }
