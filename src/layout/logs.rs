@@ -24,10 +24,11 @@ pub fn read_wal(
         let mut wal = Wal::parse(file, hint)?;
         idle_commit::leave_out(&mut wal, file, main);
         let own = || super::geometry::from_wal(file, &wal);
-        if !wal.breaks().is_empty() {
+        if !wal.breaks().is_empty() || !wal.failed_frames().is_empty() {
             let geometry = geometry.filter(|it| it.page_size == wal.page_size).or_else(own);
             let geometry = geometry.unwrap_or(Geometry::plain(wal.page_size));
             wal_break::settle(&mut wal, file, main, &geometry);
+            wal_break::doubt_page_numbers(&mut wal, file, main, &geometry);
         }
         Some(wal)
     };

@@ -34,6 +34,8 @@ const UNDECIDED_READ: &str = "a WAL frame fails its checksum, and the commits be
     abandoned after a torn write; they were applied";
 const UNDECIDED_LEFT: &str = "a WAL frame fails its checksum, probably because SQLite had abandoned it after a torn \
     write; the commits behind it were left out, as SQLite leaves them";
+pub const MISNUMBERED: &str = "a WAL frame fails its checksum, and would pass with another page number; that page may \
+    be out of date";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Cause {
@@ -55,6 +57,14 @@ pub fn settle(wal: &mut Wal, file: &dyn ByteSource, main: &dyn ByteSource, geome
         if matches!(cause, Cause::ProbablyAbandoned | Cause::Abandoned) {
             return wal.abandon_from(at);
         }
+    }
+}
+
+/// Marks `wal` as doubtful if a frame that fails may be the last image of another page than the one it names.
+pub fn doubt_page_numbers(wal: &mut Wal, file: &dyn ByteSource, main: &dyn ByteSource, geometry: &Geometry) {
+    let may_be_misnumbered = |at| Break::at(wal, at, file, main, geometry).is_some_and(|it| it.may_be_misnumbered());
+    if wal.doubt().is_none() && wal.failed_frames().into_iter().take(EXAMINED_BREAKS).any(may_be_misnumbered) {
+        wal.add_doubt(MISNUMBERED);
     }
 }
 
@@ -118,6 +128,13 @@ impl<'a> Break<'a> {
         } else {
             Cause::ProbablyAbandoned
         }
+    }
+
+    fn may_be_misnumbered(&self) -> bool {
+        let last_size = self.after.iter().rev().find_map(|frame| frame.commit_size.filter(|_| frame.committed));
+        let is_replaced = |page| self.after.iter().any(|it| it.page == Some(page) && it.committed && !it.is_damaged());
+        let other = self.frame.other_page().filter(|page| Some(page.get()) <= last_size);
+        other.is_some_and(|page| !is_replaced(page)) && !self.is_mended_by_another_image()
     }
 
     /// The images just after and just before the frame.

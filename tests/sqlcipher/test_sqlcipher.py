@@ -189,8 +189,8 @@ class Damage(unittest.TestCase):
 
 
 class Logs(unittest.TestCase):
-    def with_wal(self):
-        store = Store(self, RAW)
+    def with_wal(self, preset=4):
+        store = Store(self, RAW, preset)
         db = store.open("app.db")
         db.execute("PRAGMA journal_mode = WAL")
         store.add(db, range(ROWS + 1, ROWS + 51))
@@ -228,6 +228,17 @@ class Logs(unittest.TestCase):
         log[32 + 2 * (24 + store.size) + 1000] ^= 0xFF
         (store.folder / "bad.db-wal").write_bytes(log)
         self.assertLessEqual(store.salvage(rows=ROWS + 50)[1], 100)
+
+    def test_a_changed_page_number_or_padding_in_a_frame_costs_nothing(self):
+        store, _ = self.with_wal(preset=3)
+        frame = 24 + store.size
+        for at in [32 + frame + 3, 32 + 2 * frame - 5]:
+            store.copy("bad.db")
+            log = bytearray((store.folder / "bad.db-wal").read_bytes())
+            log[at] ^= 1
+            (store.folder / "bad.db-wal").write_bytes(log)
+            report, lost = store.salvage(rows=ROWS + 50)
+            self.assertEqual((report["complete"], lost), (True, 0))
 
     def test_a_hot_journal_is_rolled_back(self):
         store = Store(self, RAW)

@@ -348,3 +348,17 @@ fn a_record_that_is_lost_with_the_header_of_its_journal_is_missed() {
         assert_eq!(salvaged(&dir, status, "SELECT count(*) FROM t WHERE b GLOB 'B*'"), uncommitted);
     }
 }
+
+#[test]
+fn a_frame_with_a_changed_page_number_is_not_taken_for_one_that_was_replaced() {
+    let dir = Workdir::new();
+    let live = open(&dir, "live.db", "CREATE TABLE a(x); CREATE TABLE b(x); INSERT INTO a VALUES (1)");
+    live.execute_batch(
+        "UPDATE a SET x = 2; INSERT INTO b VALUES (randomblob(500)); UPDATE a SET x = 3; UPDATE a SET x = 4",
+    )
+    .unwrap();
+    copy_with_wal(&dir, "live.db", "a.db");
+    edit(&dir, "a.db-wal", |log| log[frame_at(1) + 3] ^= 1);
+    assert_eq!(salvaged(&dir, 3, "SELECT x FROM a"), "4");
+    dir.run("inspect a.db").says("another page number");
+}

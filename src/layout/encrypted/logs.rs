@@ -5,14 +5,17 @@ use rayon::prelude::*;
 use crate::codec::Cipher;
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{ByteSource, PageNo};
+use crate::layout::wal_break::MISNUMBERED;
 use crate::pager::{Flaw, Flaws, Logs, Place};
 use crate::source::{Source, SourceFile};
-use crate::wal::{Correction, Integrity, Journal, JournalState, Wal};
+use crate::wal::{Correction, Frame, Integrity, Journal, JournalState, Wal};
 
 /// Each break costs a pass over the list of frames. A log with more of them is plainly damaged.
 const EXAMINED_BREAKS: usize = 64;
 /// The size of a frame's commit mark, which is all that its sum covers and its HMAC does not.
 const COMMIT_MARK_BYTES: usize = 4;
+/// A correction of no more bytes leaves half of the sum's bits as its check.
+const FEW_BYTES: usize = 4;
 
 const UNDECIDED: &str = "a WAL frame fails its checksum, and the commits behind it may be ones that SQLite had \
     abandoned after a torn write; they were applied";
@@ -39,6 +42,7 @@ pub fn read(source: &Source, cipher: &Cipher, findings: &mut Findings) -> Logs {
             findings.push(Finding::new(Code::WalForeign, message));
             return None;
         }
+        mend_frames(&mut wal, file, cipher, findings);
         settle_breaks(&mut wal, file, cipher);
         Some(wal)
     });
@@ -59,6 +63,31 @@ pub fn read(source: &Source, cipher: &Cipher, findings: &mut Findings) -> Logs {
     Logs::new(wal, journal, source.shm.as_ref())
 }
 
+/// Where a small correction makes a frame's sum hold, the HMAC shows whether the page itself is as it was written.
+fn mend_frames(wal: &mut Wal, file: &SourceFile, cipher: &Cipher, findings: &mut Findings) {
+    for at in wal.failed_frames().into_iter().take(EXAMINED_BREAKS) {
+        let Some((page, failed)) = wal.frames[at].page.zip(wal.failed_frame(file, at)) else { continue };
+        // SQLCipher 3 pads a page behind its HMAC.
+        let is_in_padding = |correction: &Correction| {
+            let Correction::Page(offsets) = correction else { return false };
+            let mut changed = failed.page.clone();
+            offsets.iter().for_each(|&at| changed[at] ^= 1);
+            cipher.passes(page, &changed)
+        };
+        let other = failed.other_page().filter(|&other| cipher.passes(other, &failed.page));
+        if !cipher.has_mac() {
+            other.into_iter().for_each(|_| wal.add_doubt(MISNUMBERED));
+        } else if other.is_some()
+            || (cipher.passes(page, &failed.page) && failed.small_corrections(FEW_BYTES).iter().any(is_in_padding))
+        {
+            (wal.frames[at].page, wal.frames[at].integrity) = (other.or(Some(page)), Integrity::Verified);
+            let Frame { number, page, data_offset, .. } = wal.frames[at];
+            let message = format!("WAL frame {number} is damaged, but its page passes its own check");
+            findings.push(Finding::new(Code::WalFrameDamaged, message).page(page).offset(data_offset).loss_if(false));
+        }
+    }
+}
+
 /// A frame that fails its sum is either damaged or the first that SQLite abandoned, and its HMAC says which.
 fn settle_breaks(wal: &mut Wal, file: &SourceFile, cipher: &Cipher) {
     for at in wal.breaks().into_iter().take(EXAMINED_BREAKS) {
@@ -67,8 +96,11 @@ fn settle_breaks(wal: &mut Wal, file: &SourceFile, cipher: &Cipher) {
             continue;
         }
         let has_right_sum = wal.frames.get(at + 1).is_some_and(|next| next.integrity == Integrity::Verified);
+        // New commits overwrite the start of what was abandoned, so the first old frame comes right after one.
+        let follows_commit = wal.frames[at - 1].commit_size.is_some();
         if cipher.has_mac()
             && has_right_sum
+            && follows_commit
             && !failed.small_corrections(COMMIT_MARK_BYTES).contains(&Correction::Header)
         {
             return wal.abandon_from(at);

@@ -14,6 +14,14 @@ impl WordOrder {
         0x377f_0682 + u32::from(self == Self::Big)
     }
 
+    /// The bytes of a word that is greater by `more`.
+    pub(super) fn added(self, word: [u8; 4], more: u32) -> [u8; 4] {
+        match self {
+            Self::Little => u32::from_le_bytes(word).wrapping_add(more).to_le_bytes(),
+            Self::Big => u32::from_be_bytes(word).wrapping_add(more).to_be_bytes(),
+        }
+    }
+
     #[inline(always)]
     fn words(self, &[a, b, c, d, e, f, g, h]: &[u8; 8]) -> (u32, u32) {
         match self {

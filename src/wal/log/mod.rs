@@ -194,6 +194,12 @@ impl Wal {
         (1..=end.unwrap_or(0)).filter(is_break).collect()
     }
 
+    /// The positions of the committed frames whose data may be what fails their sum, or else their page number.
+    pub fn failed_frames(&self) -> Vec<usize> {
+        let has_failed = |it: &Frame| it.is_current() && it.committed && it.integrity == Integrity::DataDamaged;
+        (0..self.frames.len()).filter(|&at| has_failed(&self.frames[at])).collect()
+    }
+
     /// Forgets what was written after the first `frames` frames. Older generations stay.
     pub fn end_after(&mut self, frames: usize) {
         let mut positions = 0..;

@@ -2,7 +2,7 @@
 
 use super::layout::{Layout, summed_parts};
 use super::{Checksum, Wal, WordOrder};
-use crate::format::ByteSource;
+use crate::format::{ByteSource, PageNo};
 
 /// A frame whose checksum fails, after one whose checksum holds.
 pub struct FailedFrame {
@@ -24,9 +24,10 @@ pub enum Correction {
 }
 
 impl Wal {
-    /// The frame at position `at`, which is not the first, of a log that was parsed from `file`.
+    /// The frame at position `at` of a log that was parsed from `file`.
     pub fn failed_frame(&self, file: &dyn ByteSource, at: usize) -> Option<FailedFrame> {
-        let (seed, stored) = (self.frames.get(at.checked_sub(1)?)?.checksum, self.frames.get(at)?.checksum);
+        let before = at.checked_sub(1).and_then(|before| self.frames.get(before));
+        let (seed, stored) = (before.map_or(self.header.checksum, |it| it.checksum), self.frames.get(at)?.checksum);
         let frame = Layout { page_size: self.page_size, order: self.word_order }.frame(file, at as u32);
         let (summed_header, page) = summed_parts(&frame);
         let (summed_header, page) = (summed_header.to_vec(), page.to_vec());
@@ -50,6 +51,16 @@ impl FailedFrame {
         self.sum_with(page) == self.stored
     }
 
+    /// Another page number with which the checksum would hold. A change to the high bits of a word in the page can
+    /// have the same effect on the sum, so it is only a possibility.
+    pub fn other_page(&self) -> Option<PageNo> {
+        let seeded = self.seed.over(&self.summed_header, self.order);
+        let wanted = self.stored.before(&self.page, self.order);
+        let (error, rest) = (wanted.0.wrapping_sub(seeded.0), wanted.1.wrapping_sub(seeded.1));
+        let number = self.order.added(*self.summed_header.first_chunk()?, error);
+        PageNo::new(u32::from_be_bytes(number)).filter(|_| error != 0 && rest == error)
+    }
+
     /// The corrections that change no more than `most` bytes.
     ///
     /// The checksum is linear and has as many bits as two words, so any two adjacent words have exactly one value that
@@ -58,11 +69,7 @@ impl FailedFrame {
         let bytes = [&self.summed_header[..], &self.page].concat();
         let words = bytes.as_chunks::<4>().0;
         let changed = |word: usize, by: u32| {
-            let old = words[word];
-            let new = match self.order {
-                WordOrder::Little => u32::from_le_bytes(old).wrapping_add(by).to_le_bytes(),
-                WordOrder::Big => u32::from_be_bytes(old).wrapping_add(by).to_be_bytes(),
-            };
+            let (old, new) = (words[word], self.order.added(words[word], by));
             (0..4).filter(move |&at| old[at] != new[at]).map(move |at| 4 * word + at)
         };
         let computed = self.sum_with(&self.page);
