@@ -7,6 +7,7 @@ mod checks;
 mod copies;
 mod free_pages;
 mod gaps;
+mod garbled;
 mod misfits;
 mod moments;
 mod pages;
@@ -133,6 +134,8 @@ pub fn conclude(
     let reason = OF_THE_WHOLE_FILE.into_iter().find(is_lost);
     let reservation = reason.map(|reason| Reservation { reason, is_torn: is_contradicted || pages.has_stray_pages });
     let counters = proof::counters(survey, &rows.0);
-    let conclude = |table: Checked| (table.id(), proof::conclude(survey, pages, table, reservation, &counters));
+    let first_garbled = garbled::first_garbled_page(survey);
+    let conclude =
+        |table: Checked| (table.id(), proof::conclude(survey, pages, table, reservation, first_garbled, &counters));
     rows.0.into_par_iter().map(conclude).collect()
 }

@@ -3,8 +3,9 @@
 use foldhash::HashMap;
 
 use super::table::{Checked, DoubtfulKeys, Hole, find_holes};
-use super::{PageAudit, TableRows};
+use super::{PageAudit, TableRows, garbled};
 use crate::finding::Code;
+use crate::format::PageNo;
 use crate::report::Evidence;
 use crate::schema::{ObjectId, Role};
 use crate::survey::{Bounds, Key, Survey};
@@ -37,6 +38,7 @@ pub fn conclude(
     pages: &PageAudit,
     checked: Checked,
     reservation: Option<Reservation>,
+    first_garbled: Option<PageNo>,
     counters: &HashMap<ObjectId, i64>,
 ) -> TableRows {
     let Checked { mut table, doubted, mut doubtful, covered, mut absent, index_agrees, .. } = checked;
@@ -55,6 +57,7 @@ pub fn conclude(
     let is_bounded = counter.is_some_and(|&counter| end_at_counter(survey, &mut table, counter));
     table.doubts = doubted.iter().map(|&(unit, doubt)| (unit.page, doubt)).collect();
     table.settle(survey, doubted.into_iter().map(|(unit, _)| unit).collect());
+    garbled::doubt_rows(survey, &mut table, first_garbled);
     let everything = Hole::everything(Code::IndexDisagrees);
     let is_unnamed = |key: &&Key| Hole::around(&table.holes, key).is_none() && !table.has_row(survey, key);
     absent.extend(table.entries.keys_in(&everything).filter(is_unnamed).cloned());

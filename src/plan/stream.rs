@@ -144,14 +144,16 @@ impl Plan {
             }
             sink(Row { rowid: reader.rowid(key), values: &values, page, origin: row.origin, note: note.as_ref() })
         };
+        let note_on = |page: PageNo| {
+            let doubt = table.doubts.get(&page);
+            doubt.map(|&doubt| Note { kind: NoteKind::Suspect, columns: Vec::new(), detail: doubt.to_owned() })
+        };
         let (mut singles, mut scratch, mut spare) =
             (table.each_single(&reader).peekable(), Scratch::default(), Vec::new());
         for unit in &table.settled.units {
             let last = singles.peek().and_then(|_| table.settled.span(&self.survey.pages, unit)).map(|(_, last)| last);
             let has_singles = singles.peek().is_some_and(|(key, _)| Some(*key) < last.as_ref());
-            let doubt = table.doubts.get(&unit.page);
-            let note =
-                doubt.map(|&doubt| Note { kind: NoteKind::Suspect, columns: Vec::new(), detail: doubt.to_owned() });
+            let note = note_on(unit.page);
             self.survey.pages.each_record(unit, &mut scratch, whole_record, |record| {
                 let mut values = recycle(std::mem::take(&mut spare));
                 record.read_into(&mut values);
@@ -181,7 +183,7 @@ impl Plan {
                     values: &values,
                     page: Some(page.get()),
                     origin: Origin::Table,
-                    note: None,
+                    note: note_on(page).as_ref(),
                 })
             })
         })

@@ -55,7 +55,10 @@ impl Plan {
             (counts.seen, counts.seen_noted) =
                 (counts.seen + rows * u64::from(seen), counts.seen_noted + noted * u64::from(seen));
         };
-        let doubted: u64 = table.doubts.keys().map(|&page| u64::from(self.survey.pages.summary(page).cells)).sum();
+        let pieces = self.survey.leftovers.unnamed.get(&table.id()).into_iter().flatten();
+        let units = pieces.chain([&table.settled]).filter(|_| !table.doubts.is_empty()).flat_map(|it| &it.units);
+        let doubted = units.filter(|unit| table.doubts.contains_key(&unit.page));
+        let doubted: u64 = doubted.map(|unit| self.survey.pages.records_in(unit)).sum();
         add(table.totals.rows.saturating_sub(doubted), Origin::Table, None, true);
         add(doubted, Origin::Table, Some(NoteKind::Suspect), true);
         table.singles.values().for_each(|row| add(1, row.origin, row.note_kind(), row.seen));

@@ -48,6 +48,17 @@ impl Schema {
         }
     }
 
+    /// Makes the first column of a table without a key its rowid, if the definition is damaged from that column on.
+    pub fn restore_rowid_key(&mut self, table: ObjectId) -> Option<()> {
+        let old = self.table(table).filter(|it| it.primary_key.is_empty())?;
+        (self.gaps.get(&table).copied().unwrap_or(old.columns.len()) == 1).then_some(())?;
+        let sql = with_rowid_key(self.object(table).entry.sql.as_deref()?)?;
+        let new = Table { indexes: old.indexes.clone(), role: old.role, ..parse_table(&sql, self.encoding)? };
+        let object = &mut self.objects[table.0 as usize];
+        (object.definition, object.entry.sql, object.entry.raw) = (Definition::Table(new), Some(sql), None);
+        Some(())
+    }
+
     /// Keeps indexes and mirrors pointing at the columns that moved.
     fn shift_columns(&mut self, table: ObjectId, from: usize, by: usize) {
         let shift = |column: &mut usize| *column += if *column >= from { by } else { 0 };
@@ -165,6 +176,13 @@ impl Table {
 }
 
 /// A table's SQL with `count` more columns from position `at`, which is not 0.
+fn with_rowid_key(sql: &str) -> Option<String> {
+    let tokens: Vec<_> = tokens(sql).collect();
+    let syntax = TableSyntax::parse(Create::parse(&tokens)?.body)?;
+    let first = syntax.columns.first()?;
+    Some(format!("{} INTEGER PRIMARY KEY{}", &sql[..first.name.end()], &sql[first.tokens.last()?.end()..]))
+}
+
 fn with_columns(sql: &str, table: &Table, at: usize, count: usize) -> Option<String> {
     let tokens: Vec<_> = tokens(sql).collect();
     let syntax = TableSyntax::parse(Create::parse(&tokens)?.body)?;

@@ -119,7 +119,7 @@ fn read_xz(decoder: &mut XzStream, input: &mut Input<'_>, buffer: &mut [u8]) -> 
 }
 
 /// How packed content ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ending {
     Whole,
     Cut,

@@ -34,6 +34,8 @@ pub struct SourceFile {
     content: Option<Arc<Bytes>>,
     /// What was found wrong in unpacking it, and with the archives around it.
     flaws: Vec<Finding>,
+    /// How the packed data ended that its bytes are from, if not well.
+    ending: Ending,
     allowance: Allowance,
     /// The time that its archive gives a member.
     modified: Option<SystemTime>,
@@ -101,6 +103,7 @@ impl SourceFile {
             stored: Arc::new(Stored { bytes: bytes.into(), place, sha256: OnceLock::new() }),
             content: None,
             flaws: Vec::new(),
+            ending: Ending::Whole,
             modified: None,
             is_frozen: false,
             zero_filled: Vec::new(),
@@ -207,6 +210,7 @@ impl SourceFile {
             Ending::Cut => format!("The {what} {name} is cut off after {size} bytes."),
             Ending::Corrupt => format!("The {what} {name} is corrupt, so its {size} bytes may be wrong."),
         };
+        self.ending = self.ending.max(ending);
         self.note([Finding::new(Code::ArchiveCut, message).offset(size).loss_if(true)]);
     }
 
@@ -218,6 +222,10 @@ impl SourceFile {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub fn ending(&self) -> Ending {
+        self.ending
     }
 
     pub fn role(&self) -> FileRole {

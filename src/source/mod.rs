@@ -26,6 +26,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub use archive::{file_around, open_file};
+pub use compression::Ending;
 pub use content::{Signature, is_another_format, looks_random};
 pub use file::SourceFile;
 pub use folder::{CHECKSUMS, MANIFEST, SnapshotFolder, file_named};

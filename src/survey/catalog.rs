@@ -197,8 +197,12 @@ fn widen_cut_tables(pages: &Pages, schema: &mut Schema, may_be_older: bool) {
         let is_in_place =
             |root: &PageNo| pages.pager.is_numbered_surely(*root) && pages.pager.grid.doubt(*root).is_empty();
         let shape = Fragment::at(pages, schema.object(id).entry.root.filter(is_in_place)?)?.shape;
-        (ExpectedShape::of_table(table, true).fit_shape(&shape) != Fit::No).then_some((id, shape.width()))
+        (ExpectedShape::of_table(table, true).fit_shape(&shape) != Fit::No).then_some((id, shape))
     });
+    let cut: Vec<_> = cut.collect();
+    for (id, _) in cut.iter().filter(|(_, shape)| shape.is_always_null(0) && shape.width() > 1) {
+        schema.restore_rowid_key(*id);
+    }
     // A definition from another file or from a log may be from before an ADD COLUMN.
     let older = schema.tables().filter(|(id, _)| may_be_older || schema.object(*id).entry.borrowed);
     let outgrown = older.filter_map(|(id, table)| {
@@ -206,6 +210,6 @@ fn widen_cut_tables(pages: &Pages, schema: &mut Schema, may_be_older: bool) {
         (shape.width() > table.fields.len() && ExpectedShape::of_table(table, true).fit_shape(&shape) == Fit::Good)
             .then_some((id, shape.width()))
     });
-    let widths: Vec<_> = cut.chain(outgrown).collect();
+    let widths: Vec<_> = cut.iter().map(|(id, shape)| (*id, shape.width())).chain(outgrown).collect();
     widths.into_iter().for_each(|(id, width)| schema.widen(id, width));
 }

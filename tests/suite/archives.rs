@@ -2,6 +2,9 @@
 
 use serde_json::json;
 
+use crate::logs::{PAGE, open};
+use crate::redundancy::ask;
+use crate::verdict::{ROWS, UNNOTED_ROWS, names};
 use crate::workdir::Workdir;
 
 /// `data/state.db` with 300 messages, of which 40 are only in its WAL, and a file that is no database.
@@ -132,4 +135,74 @@ fn the_databases_of_an_image_are_never_mixed() {
         );
         assert_eq!(dir.run(&format!("carve disk.img/@{offset} --json")).exits(0).out, "");
     }
+}
+
+#[test]
+fn no_row_that_a_changed_bit_of_packed_data_has_garbled_lacks_a_note() {
+    let dir = Workdir::new();
+    dir.sql("a.db", &names("UPDATE t SET name = name || hex(rowid * 7919)"));
+    pack(&dir, "gzip -k a.db");
+    let [all, unnoted] = [ROWS, UNNOTED_ROWS].map(|query| query.replace("ifnull(name, 'NULL')", "hex(name)"));
+    let (packed, true_rows) = (dir.read("a.db.gz"), ask(&dir.read("a.db"), &all));
+    let mut garbled = 0;
+    for at in (packed.len() / 3..packed.len() - 8).step_by(97) {
+        let mut bytes = packed.clone();
+        bytes[at] ^= 4;
+        dir.write("bad.gz", bytes);
+        dir.run("salvage bad.gz -o out.db --overwrite --allow-partial").exits(3);
+        let output = dir.read("out.db");
+        garbled += usize::from(ask(&output, &all).iter().any(|row| !true_rows.contains(row)));
+        assert_eq!(ask(&output, &unnoted).iter().find(|row| !true_rows.contains(row)), None, "byte {at}");
+    }
+    assert!(garbled > 5);
+}
+
+#[test]
+fn a_member_that_has_lost_its_header_and_its_own_still_goes_with_its_wal() {
+    let dir = with_store();
+    pack(&dir, "tar cf packed data/state.db-wal data/state.db data/notes.txt");
+    let mut bytes = dir.read("packed");
+    let header = memchr::memmem::find(&bytes, b"data/state.db\0").unwrap();
+    bytes[header..header + 1024].fill(0);
+    dir.write("packed", bytes);
+    dir.run("salvage packed -o out.db --allow-partial").exits(3);
+    assert_eq!(dir.messages("out.db"), 300);
+}
+
+/// The pieces, each at the start of a block and with a block of other bytes before it.
+fn image_of(pieces: &[&[u8]]) -> Vec<u8> {
+    let block = |piece: &&[u8]| [&[0x55; 4096], *piece, &vec![0; piece.len().wrapping_neg() % 4096]].concat();
+    pieces.iter().flat_map(block).collect()
+}
+
+#[test]
+fn a_wal_whose_first_piece_has_no_commit_is_missed() {
+    let dir = with_store();
+    let (main, wal) = (dir.read("data/state.db"), dir.read("data/state.db-wal"));
+    dir.write("disk.img", image_of(&[&main, &wal[..512], &vec![0x55; 300 << 10], &wal[512..]]));
+    dir.run("salvage disk.img -o out.db --allow-partial").exits(3).says("several pieces");
+    assert_eq!(dir.messages("out.db"), 260);
+}
+
+#[test]
+fn a_wal_beside_a_database_in_pieces_is_named() {
+    let dir = with_store();
+    let (main, wal) = (dir.read("data/state.db"), dir.read("data/state.db-wal"));
+    let pieces = [&main[..1024], &[0; 512], &main[1024..]].concat();
+    dir.write("disk.img", image_of(&[&vec![0x55; 200 << 10], &pieces, &wal]));
+    dir.run("salvage disk.img -o out.db --allow-partial").exits(3).says("A WAL may belong");
+}
+
+#[test]
+fn the_first_page_in_a_wal_is_no_database_of_an_image() {
+    let dir = Workdir::new();
+    let live = open(&dir, "live.db", &names(""));
+    live.execute_batch("PRAGMA user_version = 1; INSERT INTO t VALUES ('new')").unwrap();
+    let (main, mut wal) = (dir.read("live.db"), dir.read("live.db-wal"));
+    // Behind the WAL lies what would be a later page of a database that started with its first frame.
+    wal.resize(56 + 4 * PAGE, 0);
+    wal.extend(&main[2 * PAGE..3 * PAGE]);
+    dir.write("disk.img", image_of(&[&main, &wal]));
+    dir.run("salvage disk.img -o out.db").exits(0);
+    assert_eq!(ask(&dir.read("out.db"), ROWS).len(), 301);
 }

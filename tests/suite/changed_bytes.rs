@@ -141,3 +141,12 @@ fn a_misspelled_type_stays_if_its_key_has_values() {
     let (_, output) = with_byte(&truth, position(&truth, b"indexsqlite_auto") - 6, 0x7f);
     assert_eq!(ask(&output, ROWS), ["500a"]);
 }
+
+#[test]
+fn a_definition_that_ends_at_its_key_keeps_the_rowids_in_that_column() {
+    let truth = build("CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT); INSERT INTO t VALUES (7, 'seven')");
+    let mut image = truth.image.clone();
+    image[position(&truth, b"INTEGER PRIMARY")..1024].fill(0);
+    let (_, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!(ask(&output, "SELECT quote(id) FROM t"), ["7"]);
+}

@@ -49,3 +49,4 @@ mod undelete;
 mod verdict;
 mod wal_index;
 mod workdir;
+mod zero_runs;

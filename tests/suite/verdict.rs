@@ -7,7 +7,7 @@ use crate::file_builder::{Field, row};
 use crate::redundancy::{SERIES, ask, build, salvage, zeroed};
 
 pub const ROWS: &str = "SELECT rowid || ' ' || ifnull(name, 'NULL') FROM t ORDER BY rowid";
-const UNNOTED_ROWS: &str = "SELECT rowid || ' ' || ifnull(name, 'NULL') FROM t
+pub const UNNOTED_ROWS: &str = "SELECT rowid || ' ' || ifnull(name, 'NULL') FROM t
                             WHERE rowid NOT IN (SELECT row_id FROM salvage_notes WHERE table_name = 't')";
 
 pub fn names(more: &str) -> String {

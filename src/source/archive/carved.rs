@@ -1,14 +1,18 @@
 //! Members that have no name but their offset: those of an image, and those whose header in a tar is lost.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::member::{Listing, Member, Packing};
+use super::tar;
+use crate::format::ByteSource;
 use crate::platform::with_suffix;
 use crate::report::FileRole;
-use crate::source::image::{Doubt, Image};
+use crate::source::file::SourceFile;
+use crate::source::image::{self, Doubt, Image};
 use crate::source::names;
 
 fn at_offset(range: &Range<u64>) -> Member {
@@ -53,8 +57,15 @@ pub fn list(image: &Image, path: &Path) -> Listing {
     listing
 }
 
+/// All of an image as one database, which the WAL at this offset may belong to.
+pub fn list_as_one(image: &SourceFile, wal: u64) -> Listing {
+    let (mut listing, doubt) = (Listing::default(), Some(explain(Doubt::Unpaired(wal), image.path())));
+    listing.push(Member { doubt, ..Member::new(b"@0-", 0..image.size(), Packing::Plain, None) });
+    listing
+}
+
 /// Adds what lies in the gaps of a damaged archive. A database and its WAL give each other their names.
-pub fn fill_gaps(listing: &mut Listing, image: &Image) {
+pub fn fill_gaps(listing: &mut Listing, image: &Image, file: &SourceFile) {
     let named: HashMap<_, _> = listing.members.iter().map(|member| (member.range.start, member)).collect();
     let is_lost = |range: &Range<u64>| {
         let gap = listing.gaps.get(listing.gaps.partition_point(|gap| gap.end <= range.start));
@@ -74,6 +85,21 @@ pub fn fill_gaps(listing: &mut Listing, image: &Image) {
     }
     more.extend(image.other_wals.iter().filter(|wal| is_lost(wal)).map(at_offset));
     more.into_iter().for_each(|member| listing.push(member));
+    restore_headless(listing, file);
+}
+
+/// Gives a WAL that has no database the only gap with pages. Damage to a member's header often reaches its first page.
+fn restore_headless(listing: &mut Listing, file: &SourceFile) -> Option<()> {
+    let (named, starts): (HashSet<&Path>, BTreeSet<_>) =
+        listing.members.iter().map(|member| (&*member.name, member.range.start)).unzip();
+    let has = |name: &Path| named.contains(name);
+    let mut mains = listing.members.iter().filter_map(|member| names::main_among(&member.name, &has));
+    let (_, name) = mains.find(|(role, name)| *role == FileRole::Wal && !has(name))?;
+    let is_vacant = |gap: &&Range<u64>| starts.range(gap.start..).next().is_none_or(|&start| start >= gap.end);
+    let mut gaps = listing.gaps.iter().filter(is_vacant).filter(|&gap| image::has_page(file, gap.clone()));
+    let gap = gaps.next().filter(|_| gaps.next().is_none())?;
+    listing.push(Member { name, ..at_offset(&(gap.start + tar::BLOCK..gap.end)) });
+    Some(())
 }
 
 /// The bytes that a name such as `@4096-8192` or `@4096-` stands for.

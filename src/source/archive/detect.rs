@@ -26,7 +26,7 @@ pub fn by_start(file: &SourceFile) -> Result<Option<(Format, Listing)>> {
         found if found == Some(Signature::Tar) || (found.is_none() && tar::has_header_at(file, 0)) => {
             let mut listing = tar::list(file);
             if !listing.gaps.is_empty() {
-                carved::fill_gaps(&mut listing, &Image::of(file)?);
+                carved::fill_gaps(&mut listing, &Image::of(file)?, file);
             }
             Ok(Some((Format::Tar, listing)))
         }
@@ -63,8 +63,10 @@ pub fn by_search(file: &SourceFile) -> Result<Option<(Format, Listing)>> {
     let tar =
         if is_first_member { Some(tar::list(file)) } else { could_be_tar.then(|| tar::list_by_end(file)).flatten() };
     if let Some(mut listing) = tar {
-        carved::fill_gaps(&mut listing, &image);
+        carved::fill_gaps(&mut listing, &image, file);
         return Ok(Some((Format::Tar, listing)));
     }
-    Ok(image.is_evident().then(|| (Format::Image, carved::list(&image, file.path()))))
+    let in_pieces = || Some(carved::list_as_one(file, image::wal_beside_pieces(&image, file)?));
+    let listing = image.is_evident().then(|| carved::list(&image, file.path())).or_else(in_pieces);
+    Ok(listing.map(|listing| (Format::Image, listing)))
 }

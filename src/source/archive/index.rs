@@ -130,6 +130,7 @@ impl Archive {
         let Some(member) = self.member(path) else { return Ok(Kind::Other) };
         match member.packing {
             Packing::Closed { size, .. } => Ok(peek::kind_of_closed(path, size)),
+            _ if member.doubt.is_some() => Ok(Kind::Database),
             _ => peek::kind_of(member.content(&self.file), path, &self.file.allowance().nested(path)?),
         }
     }

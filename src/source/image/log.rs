@@ -49,6 +49,13 @@ pub enum Fit {
     Proved,
 }
 
+/// Whether the header at `offset` is only that of a frame's page, in the WAL that begins at `start`.
+pub fn has_first_page_at(file: &dyn ByteSource, start: u64, page_size: PageSize, offset: u64) -> bool {
+    let (first, frame_len) = (start + WAL_HEADER_LEN as u64, (FRAME_HEADER_LEN + page_size.bytes()) as u64);
+    let frame = offset.checked_sub(FRAME_HEADER_LEN as u64).filter(|&frame| frame >= first);
+    frame.is_some_and(|at| (at - first).is_multiple_of(frame_len) && u32_at(&file.read(at, 4), 0) == Some(1))
+}
+
 impl Log {
     /// The WAL whose header is at `start`, and which ends before `limit`.
     pub fn new(file: &dyn ByteSource, start: u64, limit: u64, page_size: PageSize) -> Self {
@@ -111,16 +118,18 @@ impl Log {
             && u32_at(&numbers, 4).is_some_and(|size| size <= most)
     }
 
+    /// Whether `database` has a WAL, and pages of this one's size.
+    pub fn has_settings_of(&self, database: &Database) -> bool {
+        database.header.wal_mode() && database.geometry.page_size == self.page_size
+    }
+
     /// Whether the sizes and settings allow that this is the WAL of `database`. It costs next to nothing.
     pub fn could_be_of(&self, database: &Database) -> bool {
         let (header, pages) = (&database.header, database.page_count());
         // Only VACUUM, which logs every page, and auto-vacuum make a database smaller.
         let may_shrink = header.largest_root() != 0 || self.last_unlogged == 0;
         let stated = header.page_count().unwrap_or(pages);
-        header.wal_mode()
-            && database.geometry.page_size == self.page_size
-            && self.last_unlogged <= stated
-            && (may_shrink || self.largest_size >= stated)
+        self.has_settings_of(database) && self.last_unlogged <= stated && (may_shrink || self.largest_size >= stated)
     }
 
     pub fn fit(&self, file: &dyn ByteSource, database: &Database) -> Fit {

@@ -16,7 +16,7 @@ pub use self::pairs::Doubt;
 use self::scan::Headers;
 use super::file::SourceFile;
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::{ByteSource, HEADER_LEN, Header, limits};
+use crate::format::{ByteSource, HEADER_LEN, Header, MAGIC, SECTOR, limits};
 
 #[derive(Default)]
 pub struct Image {
@@ -45,7 +45,11 @@ impl Image {
             Error::new(ErrorKind::Limit, file.path(), cause, "Name the bytes of one database, as in IMAGE/@START-END.")
         };
         let Headers { databases, mut wals, mut journals } = Headers::of(file, start).ok_or_else(too_many)?;
-        let databases = outermost(first.into_iter().chain(databases));
+        let is_logged = |database: &Database| {
+            let before = wals[..wals.partition_point(|wal| wal.0 < database.range.start)].last();
+            before.is_some_and(|&(start, size)| log::has_first_page_at(file, start, size, database.range.start))
+        };
+        let databases = outermost(first.into_iter().chain(databases.into_iter().filter(|it| !is_logged(it))));
         let is_free = |offset: u64| {
             let before = databases.partition_point(|database| database.range.start <= offset);
             databases[..before].last().is_none_or(|database| database.range.end <= offset)
@@ -79,6 +83,18 @@ impl Image {
         let mut standing = self.databases.iter().filter(|database| database.stands_alone);
         standing.next().is_some_and(|first| first.wal.is_some() || first.doubt.is_some() || standing.next().is_some())
     }
+}
+
+/// The first WAL of an image in which no database lies in one piece, if one in WAL mode starts there all the same.
+pub fn wal_beside_pieces(image: &Image, file: &SourceFile) -> Option<u64> {
+    image.databases.iter().all(|database| !database.stands_alone).then_some(())?;
+    let wals: Vec<_> = image.databases.iter().filter_map(|it| it.wal.as_ref()).chain(&image.other_wals).collect();
+    let first = wals.iter().find(|wal| wal.end - wal.start > SECTOR as u64)?;
+    let starts_database = |offset: u64| {
+        let header = Header::new(&file.read(offset, HEADER_LEN));
+        offset.is_multiple_of(SECTOR as u64) && header.wal_mode() && !wals.iter().any(|wal| wal.contains(&offset))
+    };
+    (!starts_database(0) && scan::has_mark(file, MAGIC, starts_database)).then_some(first.start)
 }
 
 /// Whether `file` starts with a header that states its very size, so that there is nothing to search for.

@@ -65,11 +65,23 @@ pub fn pair(file: &SourceFile, databases: &[Database], logs: &[Log]) -> Vec<Pair
         }
     }
     let mut searches = 0..SEARCHES;
-    for pairing in &mut pairings {
-        let Some(log) = pairing.log.and_then(|at| logs.get(at)).filter(|log| log.may_go_on) else { continue };
+    let mut is_in_pieces = |log: &Log| {
         let is_elsewhere = |offset| !log.range.contains(&offset) && log.is_frame_with_salts_at(file, offset);
-        if searches.next().is_none() || scan::has_mark(file, &log.salts, is_elsewhere) {
+        log.may_go_on && (searches.next().is_none() || scan::has_mark(file, &log.salts, is_elsewhere))
+    };
+    for pairing in &mut pairings {
+        if pairing.log.and_then(|at| logs.get(at)).is_some_and(&mut is_in_pieces) {
             pairing.doubt = Some(Doubt::InPieces);
+        }
+    }
+    // A first piece that ends before the first commit does not show whose it is.
+    for log in logs.iter().filter(|log| !log.has_commits()) {
+        let is_open = |(database, it): &(&Database, &mut Pairing)| {
+            it.log.is_none() && it.doubt.is_none() && log.has_settings_of(database)
+        };
+        let mut open = databases.iter().zip(&mut pairings).filter(is_open).peekable();
+        if open.peek().is_some() && is_in_pieces(log) {
+            open.for_each(|(_, pairing)| pairing.doubt = Some(Doubt::InPieces));
         }
     }
     pairings

@@ -1,0 +1,60 @@
+//! A run of zeros that starts inside a value leaves that value's page looking sound.
+
+use sqlite_rescue_testkit::{Files, PageKind};
+
+use crate::redundancy::{SERIES, ask, build, salvage, zeroed};
+
+const PAGE: usize = 1024;
+
+#[test]
+fn a_blob_in_which_the_zeros_start_gets_a_note() {
+    const UNNOTED: &str = "SELECT hex(data) FROM t WHERE rowid NOT IN (SELECT row_id FROM salvage_notes)";
+    for len in [900, 2500] {
+        let blob = format!("CAST(printf('%.{len}c', char(64 + i)) AS BLOB)");
+        let truth =
+            build(&format!("CREATE TABLE t(data BLOB); {SERIES} INSERT INTO t SELECT {blob} FROM n WHERE i <= 9"));
+        let true_rows = ask(&truth.image, "SELECT hex(data) FROM t");
+        let row = &truth.layout.rows["t"][0];
+        let last = truth.layout.span(*row.overflow.last().unwrap_or(&row.page));
+        for from in [last.start + 700, last.start - 100].into_iter().take(1 + row.overflow.len()) {
+            let mut image = truth.image.clone();
+            image[from..last.end + 2 * PAGE].fill(0);
+            let (_, output) = salvage(&Files::single(&image), |_, _| {});
+            let unnoted = ask(&output, UNNOTED);
+            assert!(unnoted.len() >= 5 && unnoted.iter().all(|row| true_rows.contains(row)), "{len} from {from}");
+        }
+    }
+}
+
+#[test]
+fn blobs_of_zeros_beside_wiped_free_pages_are_complete() {
+    let truth = build(&format!(
+        "PRAGMA secure_delete = ON; CREATE TABLE t(data BLOB);
+         {SERIES} INSERT INTO t SELECT zeroblob(300 * i) FROM n WHERE i <= 20; DELETE FROM t WHERE rowid % 3 = 0"
+    ));
+    assert!(salvage(&Files::single(&truth.image), |_, _| {}).0.complete);
+}
+
+#[test]
+fn zeros_in_a_text_do_not_make_a_file_without_its_first_page_utf16() {
+    let truth = build(&format!(
+        "CREATE TABLE t(name TEXT); {SERIES} INSERT INTO t SELECT printf('%.*c', iif(i = 1, 1900, 9), 'a') FROM n"
+    ));
+    let (_, output) = salvage(&zeroed(&truth, &[1, truth.layout.rows["t"][0].overflow[0]]), |_, _| {});
+    assert_eq!(ask(&output, "SELECT count(*) || '' FROM recovered_1 WHERE c0 = 'aaaaaaaaa'"), ["299"]);
+}
+
+#[test]
+fn a_damaged_page_of_a_table_without_rowids_or_a_definition_gives_noted_rows() {
+    let truth = build(&format!(
+        "CREATE TABLE t(k TEXT PRIMARY KEY, v TEXT) WITHOUT ROWID;
+         {SERIES} INSERT INTO t SELECT printf('%03d', i), printf('%.90c', 'v') FROM n WHERE i <= 60"
+    ));
+    let mut files = zeroed(&truth, &[1]);
+    let leaf = truth.layout.span(truth.layout.pages_of("t", PageKind::IndexLeaf)[1]);
+    files.main.as_mut().unwrap()[leaf][512..].fill(0);
+    let (report, output) = salvage(&files, |_, _| {});
+    let unnoted = "SELECT DISTINCT c1 FROM recovered_1 WHERE rowid NOT IN (SELECT row_id FROM salvage_notes)";
+    assert_eq!(ask(&output, unnoted), ["v".repeat(90)]);
+    assert!((1..10).contains(&report.assessment.tables["recovered_1"].noted_rows));
+}
