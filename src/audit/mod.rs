@@ -130,6 +130,12 @@ pub fn conclude(
     let sign = rows.sign_of_other_moments(survey, pages).filter(|_| findings.count(Code::MixedAges) == 0);
     sign.into_iter().for_each(|message| findings.push(Finding::new(Code::MixedAges, message)));
 
+    let journal = survey.pages.pager.logs.journal.as_ref().filter(|_| survey.pages.pager.replay().journal);
+    if journal.is_some_and(|it| it.has_open_end() && !it.records_missing) && is_contradicted {
+        let message = "pages contradict each other after the rollback, so the end of the journal may be lost";
+        findings.push(Finding::new(Code::JournalDamaged, message).loss_if(true));
+    }
+
     let is_lost = |code: &Code| findings.iter().any(|it| it.code == *code && it.severity == Severity::Loss);
     let reason = OF_THE_WHOLE_FILE.into_iter().find(is_lost);
     let reservation = reason.map(|reason| Reservation { reason, is_torn: is_contradicted || pages.has_stray_pages });

@@ -8,6 +8,7 @@ mod grid;
 mod logs;
 mod overflow;
 mod pointer_map;
+mod torn_records;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -49,6 +50,8 @@ pub struct Pager {
     checks: Option<Arc<Checks>>,
     replay: Replay,
     overlay: HashMap<PageNo, Place>,
+    /// The bytes of the main file's pages for which the rollback has only zeros.
+    not_rolled_back: HashMap<PageNo, Range<usize>>,
     logged_size: Option<u32>,
     page_count: u32,
 }
@@ -64,13 +67,27 @@ impl Pager {
     ) -> Self {
         let (page_count, overlay, replay) = (grid.page_count(), HashMap::default(), Replay::default());
         let (grid, unreadable) = (Arc::new(grid), restored.as_deref().unwrap_or(&source.main).unreadable().into());
-        let (checks, logged_size) = (None, None);
-        Self { source, logs, geometry, grid, restored, unreadable, checks, replay, overlay, logged_size, page_count }
+        let (checks, logged_size, not_rolled_back) = (None, None, HashMap::default());
+        Self {
+            source,
+            logs,
+            geometry,
+            grid,
+            restored,
+            unreadable,
+            checks,
+            replay,
+            overlay,
+            not_rolled_back,
+            logged_size,
+            page_count,
+        }
     }
 
     /// The same files with these logs replayed.
     pub fn replaying(&self, replay: Replay) -> Self {
         let (mut overlay, logged_size) = self.logs.overlay(replay, self.geometry.page_size);
+        let not_rolled_back = self.without_torn_records(&mut overlay);
         // A journal that has lost its header has lost the size too, but the page 1 that it restores has it.
         let first = || self.image(PageNo::FIRST, overlay.get(&PageNo::FIRST).copied().unwrap_or(Place::Main));
         let logged_size = logged_size.or_else(|| Header::new(&first().filter(|_| replay.journal)?.bytes).page_count());
@@ -83,7 +100,7 @@ impl Pager {
         let end = logged_size.unwrap_or(u32::MAX).min(reach);
         overlay.retain(|page, _| page.get() <= end);
         let page_count = overlay.keys().map(|page| page.get()).fold(self.grid.page_count().min(end), u32::max);
-        Self { replay, overlay, logged_size, page_count, ..self.clone() }
+        Self { replay, overlay, not_rolled_back, logged_size, page_count, ..self.clone() }
     }
 
     /// The same files with their pages found in other places.
@@ -124,7 +141,7 @@ impl Pager {
     /// Whether the image that counts is all there and beyond doubt. It is not read for that.
     pub fn is_certain(&self, page: PageNo) -> bool {
         match self.place(page) {
-            _ if self.fails_check(page) => false,
+            _ if self.fails_check(page) || self.not_rolled_back.contains_key(&page) => false,
             Place::Main if self.flaw(page).is_some() => true,
             Place::Main if !self.grid.doubt(page).is_empty() || !self.grid.unknown(page).is_empty() => false,
             Place::Main if self.grid.patch(page).is_some() => true,
@@ -219,7 +236,10 @@ impl Pager {
             bytes.to_mut().resize(size, 0);
         }
         let doubt = match place {
-            Place::Main => grid::covering(self.unreadable_part(offset), self.grid.doubt(page)),
+            Place::Main => {
+                let uncommitted = self.not_rolled_back.get(&page).cloned().unwrap_or_default();
+                grid::covering(grid::covering(self.unreadable_part(offset), self.grid.doubt(page)), uncommitted)
+            }
             _ if self.is_sound(place) => 0..0,
             _ => 0..size,
         };

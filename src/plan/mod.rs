@@ -96,7 +96,7 @@ impl Plan {
 
     fn attempt(source: Arc<Source>, options: &RecoveryOptions, progress: &dyn Progress) -> Result<Self> {
         let mut hints = read_hints(&options.read)?;
-        let backups: Vec<_> =
+        let mut backups: Vec<_> =
             options.backups.iter().map(|path| Backup::open(path, &options.read, &hints)).collect::<Result<_>>()?;
         backups.iter().for_each(|backup| hints.add(&backup.plan.survey));
 
@@ -104,6 +104,11 @@ impl Plan {
         if let Some(path) = options.relative.as_ref().filter(|_| !resolved.survey.catalog.is_whole) {
             hints.add(&Backup::open(path, &options.read, &hints)?.plan.survey);
             resolved = resolve(&source, &options.read, &hints, progress)?;
+        }
+        for backup in backups.iter_mut().filter(|it| !it.plan.survey.leftovers.unnamed.is_empty()) {
+            let mut of_source = Hints::default();
+            of_source.add(&resolved.survey);
+            *backup = Backup::open(&backup.path, &options.read, &of_source)?;
         }
         let mut plan = Self::of(resolved, progress);
         plan.excluded = excluded_tables(&plan.survey, options)?;

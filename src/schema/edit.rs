@@ -34,7 +34,9 @@ impl Schema {
         else {
             return;
         };
-        let Some(new) = parse_table(&sql, self.encoding) else { return };
+        let Some(mut new) = parse_table(&sql, self.encoding) else { return };
+        // Rows from before such a column was added have its default, which nothing states.
+        new.columns.iter_mut().skip(at).take(count).for_each(|column| column.default = None);
         let moved = at < old.columns.len();
         let definition = Definition::Table(Table { indexes: old.indexes.clone(), role: old.role, ..new });
         let object = &mut self.objects[table.0 as usize];
@@ -56,7 +58,13 @@ impl Schema {
         let new = Table { indexes: old.indexes.clone(), role: old.role, ..parse_table(&sql, self.encoding)? };
         let object = &mut self.objects[table.0 as usize];
         (object.definition, object.entry.sql, object.entry.raw) = (Definition::Table(new), Some(sql), None);
+        self.guessed_keys.insert(table);
         Some(())
+    }
+
+    /// Whether [`Self::restore_rowid_key`] has given this table its key.
+    pub fn has_guessed_key(&self, table: ObjectId) -> bool {
+        self.guessed_keys.contains(&table)
     }
 
     /// Keeps indexes and mirrors pointing at the columns that moved.
@@ -177,10 +185,15 @@ impl Table {
 
 /// A table's SQL with `count` more columns from position `at`, which is not 0.
 fn with_rowid_key(sql: &str) -> Option<String> {
+    const ROWID_KEY: &str = " INTEGER PRIMARY KEY";
     let tokens: Vec<_> = tokens(sql).collect();
     let syntax = TableSyntax::parse(Create::parse(&tokens)?.body)?;
     let first = syntax.columns.first()?;
-    Some(format!("{} INTEGER PRIMARY KEY{}", &sql[..first.name.end()], &sql[first.tokens.last()?.end()..]))
+    let (start, end, name) = (first.name.end(), first.tokens.last()?.end(), first.name.unquoted().to_ascii_lowercase());
+    // Other columns can be NULL throughout as well.
+    let is_likely =
+        ROWID_KEY.starts_with(&sql[start..end].to_ascii_uppercase()) && ["id", "_id", "z_pk"].contains(&&*name);
+    is_likely.then(|| format!("{}{ROWID_KEY}{}", &sql[..start], &sql[end..]))
 }
 
 fn with_columns(sql: &str, table: &Table, at: usize, count: usize) -> Option<String> {

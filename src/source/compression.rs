@@ -11,6 +11,9 @@ const ZSTD_WINDOW_BITS: u32 = if usize::BITS > 32 { 31 } else { 30 };
 /// The same for xz, in KiB. It allows the largest dictionary that `xz` writes.
 const XZ_MEMORY: u32 = 2 << 20;
 
+/// The error for other bytes behind a whole stream. No decoder gives this kind.
+const NO_STREAM: io::ErrorKind = io::ErrorKind::NotFound;
+
 /// A compressed stream's bytes.
 pub type Input<'a> = Box<dyn BufRead + 'a>;
 
@@ -57,6 +60,7 @@ struct Streams<'a> {
 impl<'a> Streams<'a> {
     /// Starts on the next stream, if there is one.
     fn next_stream(&mut self) -> io::Result<State<'a>> {
+        let is_first = matches!(self.state, State::Before(_));
         let mut input = match std::mem::replace(&mut self.state, State::Done) {
             State::Before(input) | State::Xz(_, input) => input,
             State::Gzip(decoder) => decoder.into_inner(),
@@ -70,6 +74,9 @@ impl<'a> Streams<'a> {
                 bytes @ [0, ..] => {
                     let zeros = bytes.iter().take_while(|&&byte| byte == 0).count();
                     input.consume(zeros);
+                }
+                bytes if bytes.len() >= MARK_LEN && Codec::of(bytes).is_none() && !is_first => {
+                    return Err(NO_STREAM.into());
                 }
                 _ => break,
             }
@@ -122,6 +129,8 @@ fn read_xz(decoder: &mut XzStream, input: &mut Input<'_>, buffer: &mut [u8]) -> 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ending {
     Whole,
+    /// What was unpacked has passed its check, but what follows is no stream.
+    BeforeJunk,
     Cut,
     /// Bytes were changed, so even what was unpacked may be wrong.
     Corrupt,
@@ -136,6 +145,7 @@ pub fn drain(content: &mut dyn Read, out: &mut dyn Write) -> io::Result<Ending> 
             Ok(0) => return Ok(Ending::Whole),
             Ok(len) => out.write_all(&buffer[..len])?,
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(Ending::Cut),
+            Err(error) if error.kind() == NO_STREAM => return Ok(Ending::BeforeJunk),
             Err(_) => return Ok(Ending::Corrupt),
         }
     }

@@ -207,6 +207,7 @@ impl SourceFile {
         let what = if self.content.is_some() { "archive" } else { "member" };
         let message = match ending {
             Ending::Whole => return,
+            Ending::BeforeJunk => format!("The {what} {name} is corrupt after {size} bytes."),
             Ending::Cut => format!("The {what} {name} is cut off after {size} bytes."),
             Ending::Corrupt => format!("The {what} {name} is corrupt, so its {size} bytes may be wrong."),
         };

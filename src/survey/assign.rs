@@ -60,7 +60,7 @@ pub fn assign(catalog: &Arc<Catalog>, pins: &Pins) -> Survey {
     linker.doubt_freed_pages(&mut survey.pages);
     let rows_may_be_lost = !survey.trees.iter().all(Tree::is_whole) || !survey.freelist.whole;
     linker.mend(&mut survey.pages, rows_may_be_lost);
-    zero_runs::doubt_their_start(&mut survey.pages);
+    zero_runs::doubt_their_start(&mut survey);
     survey
 }
 

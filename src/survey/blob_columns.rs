@@ -6,7 +6,8 @@ use super::{Fit, Survey, Tree};
 use crate::format::PageNo;
 use crate::thresholds::{MOST_EXAMINED, SAMPLED_PAGES};
 
-/// Lets text be usual in each such column, unless the table's pages, or else the `orphans` that suit it, have blobs there.
+/// Lets text be usual in each such column in which the table's own pages have some. If a table has no page, and none
+/// of the `orphans` suits it as it is declared, nothing shows what it held.
 pub fn allow_text(survey: &mut Survey, orphans: &[PageNo]) {
     let pages = &survey.pages;
     let shapes = |all: &mut dyn ExactSizeIterator<Item = PageNo>, most: usize| -> Vec<Shape> {
@@ -16,11 +17,13 @@ pub fn allow_text(survey: &mut Survey, orphans: &[PageNo]) {
     let is_open = |tree: &&mut Tree| tree.is_table && !tree.is_whole() && tree.expected.has_blob_column();
     let mut of_orphans = None;
     for tree in survey.trees.iter_mut().filter(is_open) {
-        let mut seen = shapes(&mut tree.units.iter().map(|unit| unit.page), SAMPLED_PAGES);
-        if seen.is_empty() {
+        let own = shapes(&mut tree.units.iter().map(|unit| unit.page), SAMPLED_PAGES);
+        tree.expected = tree.expected.with_text_for_blobs(|field| own.iter().any(|it| it.has_text(field)));
+        if own.is_empty() {
             let all = of_orphans.get_or_insert_with(|| shapes(&mut orphans.iter().copied(), MOST_EXAMINED));
-            seen.extend(all.iter().filter(|shape| tree.expected.fit_shape(shape) == Fit::Good).cloned());
+            if all.iter().all(|shape| tree.expected.fit_shape(shape) != Fit::Good) {
+                survey.weighings.may_hold_text.insert(tree.id, tree.expected.with_text_for_blobs(|_| true));
+            }
         }
-        tree.expected.allow_text_for_blobs(&seen);
     }
 }

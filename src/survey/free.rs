@@ -1,6 +1,5 @@
 //! Which pages are free, and how far that can be trusted. A freed leaf looks exactly like an orphan.
 
-use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::pages::{Pages, Use};
@@ -27,8 +26,6 @@ pub struct Freelist {
     /// What is wrong with the header's chain, unless the header itself is unreadable.
     fault: Option<(Option<PageNo>, String)>,
     searched: bool,
-    /// A trunk that another one calls a free leaf lists pages that no other does.
-    has_rival_trunks: bool,
 }
 
 impl Freelist {
@@ -90,15 +87,7 @@ impl Freelist {
         };
         let found: Vec<_> = (1..pages.end().max(1) as usize).into_par_iter().filter_map(candidate).collect();
         let (listing, empty): (Vec<_>, Vec<_>) = found.into_iter().partition(|(_, trunk)| !trunk.leaves.is_empty());
-        let mut listings = HashMap::<PageNo, usize>::default();
-        listing.iter().flat_map(|(_, trunk)| &trunk.leaves).for_each(|&leaf| *listings.entry(leaf).or_default() += 1);
-        for (page, mut trunk) in listing {
-            // A page that was once a trunk keeps its list when it is freed again, and those pages may be in use by now.
-            if listings.contains_key(&page) {
-                self.has_rival_trunks |= trunk.leaves.extract_if(.., |leaf| listings[leaf] == 1).count() > 0;
-            }
-            self.add(pages, page, trunk, true);
-        }
+        listing.into_iter().for_each(|(page, trunk)| self.add(pages, page, trunk, true));
         // A trunk without leaves has no shape of its own, and is known only by the trunk after it.
         for (page, trunk) in empty {
             if trunk.next.is_some_and(|next| pages.usage(next) == Use::Trunk) {
@@ -170,9 +159,7 @@ impl Freelist {
     /// Whether no free page can be unknown, given that every page is accounted for. A trunk that is lost would be a
     /// page that nothing explains, unless zeros made an empty trunk of it, which the header's count shows.
     pub fn adds_up(&self, header: &Header) -> bool {
-        (self.fault.is_none() || self.known_pages() >= header.free_pages() as usize)
-            && !self.is_contradicted()
-            && !self.has_rival_trunks
+        (self.fault.is_none() || self.known_pages() >= header.free_pages() as usize) && !self.is_contradicted()
     }
 
     fn known_pages(&self) -> usize {

@@ -116,14 +116,12 @@ impl ExpectedShape {
         self.slots.iter().any(Slot::is_for_blobs)
     }
 
-    /// Makes text usual in the fields for blobs in which the table's records have text, or no blob.
-    pub fn allow_text_for_blobs(&mut self, seen: &[Shape]) {
-        for (field, slot) in self.slots.iter_mut().enumerate().filter(|(_, slot)| slot.is_for_blobs()) {
-            let classes = seen.iter().filter_map(|shape| shape.classes.get(field)).fold(0, |all, it| all | it);
-            if classes & (TEXT | BLOB) != BLOB {
-                slot.usual |= TEXT & slot.possible;
-            }
-        }
+    /// The same, with text as usual in those of the fields for blobs that are `wanted`.
+    pub fn with_text_for_blobs(&self, wanted: impl Fn(usize) -> bool) -> Self {
+        let mut shape = self.clone();
+        let slots = shape.slots.iter_mut().enumerate().filter(|(field, slot)| slot.is_for_blobs() && wanted(*field));
+        slots.for_each(|(_, slot)| slot.usual |= TEXT & slot.possible);
+        shape
     }
 
     /// Whether SQLite could have stored this class in this field.
@@ -220,6 +218,10 @@ impl Shape {
     /// Whether this field was only ever NULL, as a rowid alias is.
     pub fn is_always_null(&self, field: usize) -> bool {
         self.classes.get(field) == Some(&NULL)
+    }
+
+    pub fn has_text(&self, field: usize) -> bool {
+        self.classes.get(field).is_some_and(|classes| classes & TEXT != 0)
     }
 
     /// Whether the last field was only ever an integer, as an index's rowid is.

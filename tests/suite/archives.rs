@@ -206,3 +206,12 @@ fn the_first_page_in_a_wal_is_no_database_of_an_image() {
     dir.run("salvage disk.img -o out.db").exits(0);
     assert_eq!(ask(&dir.read("out.db"), ROWS).len(), 301);
 }
+
+#[test]
+fn bytes_behind_a_whole_stream_give_no_row_a_note() {
+    let dir = Workdir::new();
+    dir.store("a.db", 300);
+    pack(&dir, "gzip a.db; echo 'a line of a log' >> a.db.gz");
+    let report = dir.run("salvage a.db.gz -o out.db --allow-partial --json").exits(3).json();
+    assert_eq!((dir.messages("out.db"), &report["tables"]["messages"]["noted_rows"]), (300, &json!(0)));
+}

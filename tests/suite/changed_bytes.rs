@@ -149,4 +149,5 @@ fn a_definition_that_ends_at_its_key_keeps_the_rowids_in_that_column() {
     image[position(&truth, b"INTEGER PRIMARY")..1024].fill(0);
     let (_, output) = salvage(&Files::single(&image), |_, _| {});
     assert_eq!(ask(&output, "SELECT quote(id) FROM t"), ["7"]);
+    assert_eq!(ask(&output, "SELECT kind FROM salvage_notes"), ["suspect"]);
 }

@@ -222,17 +222,6 @@ fn a_free_page_that_looks_like_a_trunk_takes_nothing_from_the_pointer_map() {
 }
 
 #[test]
-fn a_former_trunk_among_the_free_pages_takes_no_live_leaf_away() {
-    let truth = after_a_purge(Settings::with_page_size(1024), "");
-    let (free, live) = (truth.layout.pages_of_kind(PageKind::FreelistLeaf)[0], truth.layout.rows["t"][500].page);
-    let mut files = zeroed(&truth, &[1, truth.layout.roots["t"]]);
-    files.main.as_mut().unwrap()[truth.layout.span(free)][..12]
-        .copy_from_slice([0, 1, live].map(u32::to_be_bytes).as_flattened());
-    let output = salvage(&files, |_, _| {}).1;
-    assert_eq!(ask(&output, "SELECT id || c1 || c2 FROM recovered_1"), ask(&truth.image, ROWS));
-}
-
-#[test]
 fn a_lone_leaf_does_not_show_that_its_table_has_only_grown() {
     let truth = after(Settings::with_page_size(1024), "", "DELETE FROM t WHERE id > 2500");
     let free = truth.layout.pages_of_kind(PageKind::FreelistLeaf);

@@ -45,6 +45,7 @@ mod short_files;
 mod source_files;
 mod sweep;
 mod text_mode;
+mod torn_journals;
 mod undelete;
 mod verdict;
 mod wal_index;

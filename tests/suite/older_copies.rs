@@ -178,3 +178,29 @@ fn a_table_gains_no_column_from_a_wider_one_with_the_same_values() {
         copies.assert_same(&copies.salvage_without(&[1]).1, "SELECT name FROM pragma_table_info('users')");
     }
 }
+
+#[test]
+fn rows_from_before_a_column_that_the_backup_lacks_get_a_note() {
+    let since = "ALTER TABLE t ADD COLUMN size REAL DEFAULT 1.5; INSERT INTO t VALUES (9, 'new', 'new', 2.5)";
+    let (report, _) = Copies::new(&table("t", 8), "", since).salvage_without(&[1]);
+    assert_eq!((report.assessment.tables["t"].rows, report.assessment.tables["t"].noted_rows), (9, 8));
+}
+
+#[test]
+fn a_row_that_a_newer_backup_lacks_does_not_come_back_from_an_older() {
+    let copies = Copies::new(&table("t", 300), "", "DELETE FROM t WHERE id % 10 = 5");
+    let mut image = copies.today.clone();
+    image[(copies.second_leaf("t") - 1) * PAGE..][..PAGE].fill(0);
+    let (_, output) = salvage(&Files::single(&image), |scene, options| {
+        options.recovery.backups = vec![scene.add("new.db", &copies.today), scene.add("old.db", &copies.backup)]
+    });
+    assert_eq!(ask(&output, "SELECT count(*) || '' FROM t"), ["270"]);
+}
+
+#[test]
+fn a_backup_that_has_lost_its_definitions_takes_those_of_the_source() {
+    let mut copies = Copies::new(&table("t", 300), "", "");
+    copies.backup[..PAGE].fill(0);
+    let (_, output) = copies.salvage_without(&[copies.second_leaf("t")]);
+    assert_eq!(ask(&output, "SELECT mail FROM t"), ask(&copies.today, "SELECT mail FROM t"));
+}

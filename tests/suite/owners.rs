@@ -786,15 +786,13 @@ fn a_pointer_to_a_like_tables_lost_root_does_not_give_that_table_its_leaf() {
 }
 
 #[test]
-fn text_in_a_blob_column_does_not_send_its_rows_to_a_like_table() {
+fn text_in_a_blob_column_makes_a_like_tables_claim_a_guess() {
     let truth = build(&format!(
         "CREATE TABLE meta(k TEXT, v TEXT); CREATE TABLE items(k TEXT, v BLOB); INSERT INTO meta VALUES ('version', '1');
          {SERIES} INSERT INTO items SELECT 'key ' || i, json_object('size', i) FROM n"
     ));
-    let (report, output) = salvage(&zeroed(&truth, &[2, 3]), |_, _| {});
-    let meta = &report.assessment.tables["meta"];
-    assert_eq!((meta.rows, report.complete), (0, false));
-    assert_eq!(ask(&output, "SELECT count(*) || '' FROM lost_and_found"), ["300"]);
+    let meta = &salvage(&zeroed(&truth, &[2, 3]), |_, _| {}).0.assessment.tables["meta"];
+    assert_eq!((meta.rows, meta.noted_rows), (300, 300));
 }
 
 #[test]

@@ -58,3 +58,14 @@ fn a_damaged_page_of_a_table_without_rowids_or_a_definition_gives_noted_rows() {
     assert_eq!(ask(&output, unnoted), ["v".repeat(90)]);
     assert!((1..10).contains(&report.assessment.tables["recovered_1"].noted_rows));
 }
+
+#[test]
+fn padded_blobs_before_a_destroyed_index_page_are_complete() {
+    let truth = build(&format!(
+        "CREATE TABLE t(n INT, data BLOB); {SERIES} INSERT INTO t SELECT i, zeroblob(2500) FROM n WHERE i <= 8;
+         CREATE INDEX i ON t(n)"
+    ));
+    let root = truth.layout.roots["i"];
+    assert_eq!(truth.layout.page(root - 1).kind, PageKind::Overflow);
+    assert!(salvage(&zeroed(&truth, &[root]), |_, _| {}).0.complete);
+}

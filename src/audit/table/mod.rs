@@ -245,7 +245,13 @@ impl Checked {
         doubtful.extend(chosen.dropped);
         let is_own = |reject: &&Reject| reject.page.is_some_and(|page| reader.tree.suits(&survey.pages, page));
         table.rejected_rowids = chosen.rejects.iter().filter(is_own).filter_map(|reject| reject.rowid).collect();
-        (table.singles, table.rejects) = (chosen.singles.into_iter().collect(), chosen.rejects);
+        table.rejects = chosen.rejects;
+        for (key, row) in chosen.singles {
+            // Pages whose keys are out of order can share one, although their spans do not meet.
+            if let Some(other) = table.singles.insert(key.clone(), row) {
+                table.rejects.push(versions::reject(&reader, &key, &other, "another row has the same key"));
+            }
+        }
         table.stale = chosen.stale;
         table.findings.merge(chosen.findings);
         table.settle(survey, chosen.whole);

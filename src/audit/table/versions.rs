@@ -135,7 +135,7 @@ pub fn choose(
     chosen
 }
 
-fn reject(reader: &RowReader<'_>, key: &Key, row: &SingleRow, reason: &str) -> Reject {
+pub fn reject(reader: &RowReader<'_>, key: &Key, row: &SingleRow, reason: &str) -> Reject {
     // As stored, without the defaults of columns that were added later.
     let mut values = reader.values_of(row);
     values.truncate(reader.stored_fields(row).unwrap_or(values.len()));

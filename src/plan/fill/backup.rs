@@ -77,16 +77,27 @@ impl Backup {
         Some(found.fields.iter().enumerate().map(value).map(Option::unwrap_or_default).collect())
     }
 
-    pub(super) fn fill(&self, number: u16, reader: &RowReader<'_>, table: &mut TableRows) {
+    /// Whether this backup shows that a row of an older one was deleted: it has later rowids, and lacks this one.
+    fn shows_deleted(&self, id: ObjectId, key: &Key) -> bool {
+        let theirs = self.matches.get(&id).and_then(|found| self.plan.tables.get(&found.table));
+        let has_stable_rowids =
+            |it: &&TableRows| self.plan.survey.schema.table(it.id()).is_some_and(|it| it.rowid_alias.is_some());
+        theirs.filter(|it| self.is_a_file() && it.proof.is_some()).filter(has_stable_rowids).is_some_and(|theirs| {
+            Some(key) < theirs.last_key(&self.plan.survey).as_ref() && !theirs.has_row(&self.plan.survey, key)
+        })
+    }
+
+    /// `number` is its position among the plan's backups.
+    pub(super) fn fill(&self, plan: &Plan, number: u16, reader: &RowReader<'_>, table: &mut TableRows) {
+        let newer = &plan.backups[..number.into()];
         let Some(theirs) = self.matches.get(&table.id()).and_then(|found| self.plan.tables.get(&found.table)) else {
             return;
         };
         let partial = table.singles.iter().filter(|(_, single)| !single.unknown.is_empty()).map(|(key, _)| key.clone());
-        let missing = table
-            .holes
-            .iter()
-            .flat_map(|hole| self.plan.keys_in(theirs, hole))
-            .filter(|key| table.lacks(reader.survey, key));
+        let missing =
+            table.holes.iter().flat_map(|hole| self.plan.keys_in(theirs, hole)).filter(|key| {
+                table.lacks(reader.survey, key) && !newer.iter().any(|it| it.shows_deleted(table.id(), key))
+            });
         for key in partial.chain(missing).collect::<Vec<_>>() {
             let Some(values) = self.row(reader, &key) else { continue };
             let lacking = reader.fields().filter(|&field| !self.has(reader, field)).map(Unknown::entirely).collect();
@@ -244,6 +255,11 @@ impl Plan {
         // A source whose only table was dropped has none that could be in common.
         let is_bare = !own.schema.tables().any(|(id, _)| is_users(&id)) && own.catalog.tree.is_whole();
         if !is_bare && !backup.matches.keys().any(is_users) {
+            if !backup.plan.survey.catalog.is_whole {
+                let path = backup.path.display();
+                self.warnings.push(format!("The backup {path} has lost its definitions, so no row was taken from it."));
+                return Ok(());
+            }
             return Err(backup.refusal("they have no table in common"));
         }
 

@@ -54,7 +54,7 @@ impl Plan {
                 from_indexes::add_rows(reader, table, true, false);
                 mirrors().for_each(|mirror| mirror.restore(plan, reader, table));
                 images.fill(&plan.pages, reader, table);
-                plan.backups.iter().zip(0..).for_each(|(backup, number)| backup.fill(number, reader, table));
+                plan.backups.iter().zip(0..).for_each(|(backup, number)| backup.fill(plan, number, reader, table));
                 from_indexes::add_rows(reader, table, false, mirrors().next().is_some());
                 mirrors().for_each(|mirror| mirror.add_rows(plan, reader, table));
                 mirrors().for_each(|mirror| mirror.restore(plan, reader, table));

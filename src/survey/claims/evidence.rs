@@ -40,6 +40,7 @@ evidence! {
     SuitsAnotherBetter 0 "it may be a freed page of a table that its values suit better";
     MayBeChance 0 "a like table's rows could match that index too";
     AnothersIndex 0 "a like table's index lists these rows";
+    MayHoldText 0 "this table may have had text in its columns for blobs";
     Linked 1 "a foreign key links these rows to another table's";
     Resembles 1 "its values resemble this table's";
     ShortRecords -1 "its records lack the last columns";
@@ -118,6 +119,15 @@ impl Claim {
     pub(super) fn wins_by_its_last_rowid(&self, all: &[Self]) -> bool {
         let without = self.score() - Evidence::EndsAtKey.weight();
         self.has(Evidence::EndsAtKey) && all.iter().any(|it| it.tree != self.tree && it.score() >= without)
+    }
+
+    /// Whether it rests on the declared type of a BLOB column, its own or a rival's, in which the records have text.
+    pub(super) fn wins_by_a_declared_blob(&self, all: &[Self]) -> bool {
+        let would_tie = |it: &Self| {
+            it.score_without_neighbours() - Evidence::OddTypes.weight() + WINNING_LEAD > self.score_without_neighbours()
+        };
+        let is_at_stake = |it: &Self| it.has(Evidence::MayHoldText) || self.has(Evidence::MayHoldText);
+        all.iter().any(|it| it.tree != self.tree && is_at_stake(it) && would_tie(it))
     }
 
     /// Whether it rests on the records' shape alone, which is not even this table's own.

@@ -21,7 +21,8 @@ use self::evidence::{Claim, Evidence, clear_winner};
 use self::openings::Openings;
 use self::page_breaks::{End, PageBreaks, has_rows_of_one_size, may_lack_leaves};
 use super::walk::Walker;
-use super::{Gap, Pages, Placement, Survey, Use};
+use super::{ExpectedShape, Gap, Key, KeyRanges, Pages, Placement, Survey, Use};
+use crate::btree::PageKind;
 use crate::format::{PageNo, limits};
 use crate::schema::ObjectId;
 use crate::thresholds::CHILDREN_OF_A_FREED_PAGE;
@@ -47,6 +48,8 @@ pub struct Weighings {
     pub unfitting_pages: Vec<PageNo>,
     /// Tables that may own a page with rowids above their AUTOINCREMENT counter.
     pub past_counter: HashSet<ObjectId>,
+    /// Tables that may have had text in their columns for blobs, and what their records would then look like.
+    pub may_hold_text: HashMap<ObjectId, ExpectedShape>,
 }
 
 impl Weighings {
@@ -175,6 +178,7 @@ fn place(survey: &mut Survey, mut decisions: Vec<Decision>, openings: &Openings)
     let (mut grown, mut closed) = (HashSet::default(), HashMap::default());
     let mut walker = Walker { questioned: survey.pins.questioned.clone(), ..Walker::default() };
     let may_lack_leaves = may_lack_leaves(survey);
+    let filled = filled_gaps(survey, &decisions, openings);
     for Decision { case, winner, is_guess } in decisions {
         let (top, pages) = (case.top, &mut survey.pages);
         let claim = case.claims.iter().find(|claim| claim.tree == winner).filter(|_| !pages.ownership(top).is_live());
@@ -191,10 +195,16 @@ fn place(survey: &mut Survey, mut decisions: Vec<Decision>, openings: &Openings)
             continue;
         }
         let gap = openings.own_gap(pages, tree, top).filter(|_| claim.has(Evidence::InGap));
+        let is_in_filled_gap = |filled: &KeyRanges| {
+            let span = tree.page_span(pages, top).filter(|_| gap.is_none() && !claim.has(Evidence::EndsAtKey));
+            span.is_some_and(|(first, last)| filled.contains(&first) && filled.contains(&last))
+        };
         let placement = match () {
+            () if filled.get(&winner).is_some_and(is_in_filled_gap) => Placement::Guessed,
             () if is_guess || claim.is_outweighed() || gap.is_some_and(|gap| gap.is_guessed) => Placement::Guessed,
             // Only a misdirected write puts rows there, and a gap that it fits need not be where it was meant for.
             () if top == PageNo::FIRST && claim.may_be_anothers() => Placement::Guessed,
+            () if claim.wins_by_a_declared_blob(&case.claims) => Placement::Guessed,
             () if may_lack_leaves && claim.wins_by_its_last_rowid(&case.claims) => Placement::Guessed,
             () if tree.root == Some(top) && pages.ownership(top).listed_free && walker.questioned.contains(&top) => {
                 Placement::Guessed
@@ -230,6 +240,20 @@ fn place(survey: &mut Survey, mut decisions: Vec<Decision>, openings: &Openings)
         tree.gaps.retain(|gap| closed.get(&(tree.id, gap.target, gap.parent)) != Some(&&gap.bounds));
         tree.sort_units(&survey.pages);
     });
+}
+
+/// For each tree, the gaps whose own leaf comes back and ends with their key. Another leaf there was most likely freed.
+fn filled_gaps(survey: &Survey, decisions: &[Decision], openings: &Openings) -> HashMap<ObjectId, KeyRanges> {
+    let mut filled = HashMap::<_, Vec<_>>::default();
+    for Decision { case, winner, .. } in decisions.iter().filter(|it| !it.is_guess && !survey.pins.mixes_moments()) {
+        let summary = survey.pages.summary(case.top);
+        let tree = survey.trees.get(*winner).filter(|_| summary.sound_kind() == Some(PageKind::TableLeaf));
+        let gap = tree.and_then(|tree| openings.own_gap(&survey.pages, tree, case.top));
+        if let Some(gap) = gap.filter(|gap| gap.was_leaf && gap.bounds.high == Some(Key::Rowid(summary.last))) {
+            filled.entry(*winner).or_default().push(gap.bounds.clone());
+        }
+    }
+    filled.into_iter().map(|(tree, bounds)| (tree, KeyRanges::new(bounds))).collect()
 }
 
 /// Whether an interior page of a table without rowids looks freed: its children are free too, or have other parents.

@@ -226,6 +226,8 @@ impl Openings {
         claim.set(Evidence::LeafDestroyed, self.has_destroyed_leaf(&survey.pages, tree, top));
         claim.set(Evidence::ShortRecords, fit == Fit::Short);
         claim.set(Evidence::OddTypes, fit == Fit::OddTypes);
+        let with_text = survey.weighings.may_hold_text.get(&tree.id).filter(|_| fit == Fit::OddTypes);
+        claim.set(Evidence::MayHoldText, with_text.is_some_and(|it| it.fit_shape(&fragment.shape) == Fit::Good));
         claim.set(Evidence::SuitsAnotherBetter, fit == Fit::OddTypes && self.well_suited.contains(&fragment.shape));
         claim.set(Evidence::Copy, original.is_some_and(|owner| owner.id != tree.id));
         claim.set(Evidence::Misfit, fit == Fit::No);

@@ -129,6 +129,11 @@ impl Journal {
         self.records.iter().take_while(move |record| record.segment as usize <= newest)
     }
 
+    /// Whether nothing marks the end of what has reached the main file, as the header of an unsynced segment does.
+    pub fn has_open_end(&self) -> bool {
+        self.segments.iter().rfind(|it| it.newest).is_none_or(|last| last.header != SegmentHeader::Unsynced)
+    }
+
     /// Whether a file of `size` bytes ends inside what may be a record of the newest transaction.
     pub fn may_be_cut(&self, size: u64) -> bool {
         let (page, number) = (self.page_size.bytes() as u64, size_of::<u32>() as u64);

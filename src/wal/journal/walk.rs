@@ -8,6 +8,8 @@ use crate::format::PageNo;
 
 /// The count of a header that leaves it to the file's size.
 const UNCOUNTED: u32 = u32::MAX;
+/// A system that cuts a write short does so at a multiple of this.
+const WRITTEN_BLOCK: u64 = 4096;
 
 /// A segment, with what is needed to tell which transaction wrote it.
 struct Run {
@@ -38,6 +40,21 @@ impl Run {
 
     fn lacks_records(&self) -> bool {
         self.segment.declared_records.is_some_and(|declared| declared as usize > self.records.len())
+    }
+
+    /// Without a count, only what follows the last record can show that there were more. A writer that is killed stops
+    /// between the three parts of a record, or at the end of a block, and leaves no zeros in their place.
+    fn ends_in_damage(&self, reader: &Reader) -> bool {
+        let (at, number_len) = (self.end(reader), size_of::<u32>() as u64);
+        let is_uncounted = self.segment.header == SegmentHeader::Synced && self.segment.declared_records.is_none();
+        is_uncounted
+            && match (reader.record(at), reader.end.saturating_sub(at)) {
+                (Some(record), _) => record.page == 0 || record.checksum == 0,
+                (None, rest) => {
+                    ![0, number_len, reader.record_len() - number_len].contains(&rest)
+                        && !reader.end.is_multiple_of(WRITTEN_BLOCK)
+                }
+            }
     }
 
     fn end(&self, reader: &Reader) -> u64 {
@@ -137,7 +154,8 @@ pub(super) fn walk(reader: &Reader, first: &Header, state: JournalState) -> Jour
         state,
         original_pages,
         names_super_journal: reader.names_super_journal(),
-        records_missing: ours.iter().any(|run| run.lacks_records() || !run.adjoins),
+        records_missing: ours.iter().any(|run| run.lacks_records() || !run.adjoins)
+            || runs.last().is_some_and(|last| newest == runs.len() && last.ends_in_damage(reader)),
         segments: Vec::new(),
         records: Vec::new(),
     };

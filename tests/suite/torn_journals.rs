@@ -1,0 +1,62 @@
+//! A hot journal that has lost its end, or part of a record.
+
+use rusqlite::Connection;
+
+use crate::logs::{PAGE, edit, salvaged};
+use crate::redundancy::SERIES;
+use crate::workdir::Workdir;
+
+const RECORD: usize = PAGE + 8;
+const UNCOMMITTED: &str = "SELECT count(*) FROM t WHERE b GLOB 'B*'";
+
+/// `a.db` and its journal as a writer leaves them that is killed after `change`.
+fn killed(settings: &str, change: &str) -> Workdir {
+    let dir = Workdir::new();
+    let live = Connection::open(dir.path("live.db")).unwrap();
+    let rows = format!("CREATE TABLE t(a, b); {SERIES} INSERT INTO t SELECT i, printf('%.200c', 'b') FROM n");
+    live.execute_batch(&format!("PRAGMA page_size = {PAGE}; {rows}; {settings}; BEGIN; {change}")).unwrap();
+    for suffix in ["", "-journal"] {
+        dir.write(format!("a.db{suffix}"), dir.read(format!("live.db{suffix}")));
+    }
+    dir
+}
+
+fn without_syncs(damage: impl FnOnce(&mut Vec<u8>)) -> Workdir {
+    let dir = killed("PRAGMA synchronous = OFF; PRAGMA cache_size = 8", "UPDATE t SET b = upper(b)");
+    edit(&dir, "a.db-journal", damage);
+    dir
+}
+
+#[test]
+fn a_journal_without_a_count_shows_by_its_end_that_records_are_lost() {
+    let later = 512 + 20 * RECORD;
+    assert_ne!(salvaged(&without_syncs(|log| log[later + 100..].fill(0)), 3, UNCOMMITTED), "0");
+    assert_ne!(salvaged(&without_syncs(|log| log.truncate(later + 100)), 3, UNCOMMITTED), "0");
+}
+
+#[test]
+fn a_writer_that_is_killed_between_the_parts_of_a_record_loses_nothing() {
+    for lacking in [0, 4, PAGE + 4] {
+        assert_eq!(salvaged(&without_syncs(|log| log.truncate(log.len() - lacking)), 0, UNCOMMITTED), "0");
+    }
+}
+
+#[test]
+fn pages_that_do_not_fit_after_a_rollback_put_the_end_of_the_journal_in_doubt() {
+    let change = "UPDATE t SET b = upper(b)";
+    let dir = killed("CREATE INDEX i ON t(a, b); PRAGMA cache_size = 8", change);
+    let magic = dir.read("a.db-journal")[..8].to_vec();
+    edit(&dir, "a.db-journal", |log| {
+        let third_segment = memchr::memmem::find_iter(log, &magic).nth(2).unwrap();
+        log.truncate(third_segment);
+    });
+    dir.run("inspect a.db").says("the end of the journal may be lost");
+}
+
+#[test]
+fn a_torn_record_does_not_replace_a_page_that_was_never_written() {
+    let dir = killed("PRAGMA synchronous = OFF", "UPDATE t SET b = upper(b)");
+    edit(&dir, "a.db-journal", |log| log[512 + 2 * RECORD..][200..712].fill(0));
+    assert_eq!(salvaged(&dir, 3, "SELECT sum(b = printf('%.200c', 'b')) FROM t"), "300");
+    assert_eq!(salvaged(&dir, 3, "SELECT count(*) BETWEEN 1 AND 4 FROM salvage_notes"), "1");
+}
