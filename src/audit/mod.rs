@@ -138,7 +138,9 @@ pub fn conclude(
 
     let is_lost = |code: &Code| findings.iter().any(|it| it.code == *code && it.severity == Severity::Loss);
     let reason = OF_THE_WHOLE_FILE.into_iter().find(is_lost);
-    let reservation = reason.map(|reason| Reservation { reason, is_torn: is_contradicted || pages.has_stray_pages });
+    // What a damaged journal could not undo may have deleted any row.
+    let is_torn = is_contradicted || pages.has_stray_pages || is_lost(&Code::JournalDamaged);
+    let reservation = reason.map(|reason| Reservation { reason, is_torn });
     let counters = proof::counters(survey, &rows.0);
     let first_garbled = garbled::first_garbled_page(survey);
     let conclude =

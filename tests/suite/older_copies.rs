@@ -188,13 +188,14 @@ fn rows_from_before_a_column_that_the_backup_lacks_get_a_note() {
 
 #[test]
 fn a_row_that_a_newer_backup_lacks_does_not_come_back_from_an_older() {
-    let copies = Copies::new(&table("t", 300), "", "DELETE FROM t WHERE id % 10 = 5");
+    let copies =
+        Copies::new(&table("t", 300), "", "DELETE FROM t WHERE id % 10 = 5; INSERT INTO t(name) VALUES ('new')");
     let mut image = copies.today.clone();
     image[(copies.second_leaf("t") - 1) * PAGE..][..PAGE].fill(0);
     let (_, output) = salvage(&Files::single(&image), |scene, options| {
         options.recovery.backups = vec![scene.add("new.db", &copies.today), scene.add("old.db", &copies.backup)]
     });
-    assert_eq!(ask(&output, "SELECT count(*) || '' FROM t"), ["270"]);
+    assert_eq!(ask(&output, "SELECT count(*) || '' FROM t"), ["271"]);
 }
 
 #[test]

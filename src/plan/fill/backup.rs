@@ -25,6 +25,8 @@ pub struct Backup {
     origin: Origin,
     /// By the source's tables.
     matches: BTreeMap<ObjectId, Match>,
+    /// The positions of the plan's backups that were named before this one, and are seen to be newer.
+    newer: Vec<usize>,
 }
 
 struct Match {
@@ -50,7 +52,7 @@ impl Backup {
     fn of(path: &Path, resolved: Resolved, origin: Origin) -> Self {
         let mut plan = Plan::of(resolved, &());
         plan.fill(false);
-        Self { path: path.to_owned(), plan, origin, matches: BTreeMap::new() }
+        Self { path: path.to_owned(), plan, origin, matches: BTreeMap::new(), newer: Vec::new() }
     }
 
     /// Whether it is another file than the source.
@@ -77,27 +79,43 @@ impl Backup {
         Some(found.fields.iter().enumerate().map(value).map(Option::unwrap_or_default).collect())
     }
 
-    /// Whether this backup shows that a row of an older one was deleted: it has later rowids, and lacks this one.
-    fn shows_deleted(&self, id: ObjectId, key: &Key) -> bool {
-        let theirs = self.matches.get(&id).and_then(|found| self.plan.tables.get(&found.table));
-        let has_stable_rowids =
-            |it: &&TableRows| self.plan.survey.schema.table(it.id()).is_some_and(|it| it.rowid_alias.is_some());
-        theirs.filter(|it| self.is_a_file() && it.proof.is_some()).filter(has_stable_rowids).is_some_and(|theirs| {
-            Some(key) < theirs.last_key(&self.plan.survey).as_ref() && !theirs.has_row(&self.plan.survey, key)
-        })
+    /// Its rows of one of the source's tables.
+    fn rows_of(&self, id: ObjectId) -> Option<&TableRows> {
+        self.plan.tables.get(&self.matches.get(&id)?.table)
+    }
+
+    /// Whether it has a higher id than `other` in some table, and a lower one in none.
+    fn is_newer_than(&self, other: &Self) -> bool {
+        let last_id = |backup: &Self, id| {
+            let (rows, survey) = (backup.rows_of(id).filter(|it| it.proof.is_some())?, &backup.plan.survey);
+            survey.schema.table(rows.id())?.rowid_alias.and_then(|_| rows.last_key(survey))
+        };
+        let orders: Vec<_> =
+            self.matches.keys().filter_map(|&id| Some(last_id(self, id)?.cmp(&last_id(other, id)?))).collect();
+        self.is_a_file() && orders.iter().any(|it| it.is_gt()) && orders.iter().all(|it| it.is_ge())
+    }
+
+    /// Whether it has all the rows of one of the source's tables, and none with this key.
+    fn lacks(&self, id: ObjectId, key: &Key) -> bool {
+        let survey = &self.plan.survey;
+        // VACUUM gives other rowids to the rows of a table without a key.
+        let has_key = |rows: &TableRows| {
+            survey.schema.table(rows.id()).is_some_and(|it| it.rowid_alias.is_some() || it.key.is_some())
+        };
+        self.rows_of(id).is_some_and(|rows| rows.proof.is_some() && has_key(rows) && !rows.has_row(survey, key))
     }
 
     /// `number` is its position among the plan's backups.
     pub(super) fn fill(&self, plan: &Plan, number: u16, reader: &RowReader<'_>, table: &mut TableRows) {
-        let newer = &plan.backups[..number.into()];
-        let Some(theirs) = self.matches.get(&table.id()).and_then(|found| self.plan.tables.get(&found.table)) else {
-            return;
-        };
+        let id = table.id();
+        let is_deleted = |key: &Key| self.newer.iter().any(|&at| plan.backups[at].lacks(id, key));
+        let Some(theirs) = self.rows_of(id) else { return };
         let partial = table.singles.iter().filter(|(_, single)| !single.unknown.is_empty()).map(|(key, _)| key.clone());
-        let missing =
-            table.holes.iter().flat_map(|hole| self.plan.keys_in(theirs, hole)).filter(|key| {
-                table.lacks(reader.survey, key) && !newer.iter().any(|it| it.shows_deleted(table.id(), key))
-            });
+        let missing = table
+            .holes
+            .iter()
+            .flat_map(|hole| self.plan.keys_in(theirs, hole))
+            .filter(|key| table.lacks(reader.survey, key) && !is_deleted(key));
         for key in partial.chain(missing).collect::<Vec<_>>() {
             let Some(values) = self.row(reader, &key) else { continue };
             let lacking = reader.fields().filter(|&field| !self.has(reader, field)).map(Unknown::entirely).collect();
@@ -305,6 +323,7 @@ impl Plan {
             let (name, path) = (own.schema.name(id), backup.path.display());
             self.warnings.push(format!("Table {name} has other rows under the same keys in {path}, as after a VACUUM, so none were taken from there."));
         }
+        backup.newer = (0..self.backups.len()).filter(|&at| self.backups[at].is_newer_than(&backup)).collect();
         self.backups.push(backup);
         Ok(())
     }
