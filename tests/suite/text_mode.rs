@@ -4,6 +4,7 @@ use sqlite_rescue::Report;
 use sqlite_rescue_testkit::{Conversion, Ending, Files, Key, Script, Settings, Truth, replace};
 
 use crate::common::{Scene, contents};
+use crate::redundancy::ask;
 
 /// Rows of every class, with rowids of one and two bytes, a few that overflow, and free pages.
 const SHOP: &str = "
@@ -159,4 +160,13 @@ fn a_sound_file_that_looks_like_text_is_left_alone() {
         assert!(report.complete && !report.assessment.damaged, "{value}: {:?}", report.assessment.findings);
         assert!(contents(&scene.output()).tables == truth.contents.tables, "{value}");
     }
+}
+
+#[test]
+fn a_line_end_across_two_pages_is_not_put_back_into_a_number() {
+    let first = "CREATE TABLE t(price REAL, count INT); CREATE INDEX i ON t(count); INSERT INTO t VALUES (53.28, 13)";
+    let truth = Truth::from_sql(Settings::with_page_size(1024), &format!("{first}; {SHOP}"));
+    let (scene, report) = salvage(&Conversion::CrlfToLf.apply(&truth.image), "CRLF");
+    let row = ask(&std::fs::read(scene.output()).unwrap(), "SELECT quote(price) || ' ' || quote(count) FROM t");
+    assert!(row == ["53.28 13"] || report.assessment.tables["t"].noted_rows == 1, "{row:?}");
 }

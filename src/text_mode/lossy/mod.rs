@@ -115,6 +115,7 @@ impl Puzzle {
         start.is_btree.then_some(())?;
         let may_end_elsewhere = !end.is_btree && self.text.length_step > 0 && index + 2 < self.starts.len();
         let to_end = end.is_sure().then(|| solve(Some(end.point))).flatten();
+        let to_end = to_end.map(|page| end.rival.and_then(|rival| solve(Some(rival))).iter().fold(page, Page::or));
         to_end.or_else(|| may_end_elsewhere.then(|| solve(None))?)
     }
 

@@ -61,6 +61,12 @@ impl Page {
         })
     }
 
+    /// This page, given that `other` may be in its place.
+    pub fn or(mut self, other: &Self) -> Self {
+        self.bytes.iter_mut().zip(&other.bytes).for_each(|(own, &other)| *own = own.or(other));
+        self
+    }
+
     /// Its cells in key order.
     pub fn cells(&self, number: PageNo, geometry: &Geometry) -> Vec<Cell> {
         let bytes = guesses(&self.bytes);

@@ -14,6 +14,8 @@ const WIDENING: usize = 64;
 pub struct Start {
     /// The likeliest, at offset 0.
     pub point: Point,
+    /// Another place in the same symbol, whose first bytes then end the page before.
+    pub rival: Option<Point>,
     /// The symbols at which it can be.
     symbols: RangeInclusive<usize>,
     pub is_btree: bool,
@@ -23,7 +25,7 @@ pub struct Start {
 
 impl Start {
     fn sure(point: Point, is_btree: bool) -> Self {
-        Self { point, symbols: point.symbol..=point.symbol, is_btree, has_marker: true }
+        Self { point, rival: None, symbols: point.symbol..=point.symbol, is_btree, has_marker: true }
     }
 
     pub fn is_sure(&self) -> bool {
@@ -110,14 +112,18 @@ fn next_start(text: &Text, geometry: &Geometry, last: &Start, page: PageNo, most
     let later = (latest.symbol + 1..text.len()).take(if last.has_marker { 0 } else { WIDENING }).map(Point::before);
     let is_head = |&point: &Point| !Head::read(&window, point, geometry.usable()).is_empty();
     if let Some(point) = points.iter().copied().chain(later).find(is_head) {
-        return Start::sure(point, true);
+        let rival = points.iter().copied().find(|it| it.symbol == point.symbol && *it != point && is_head(it));
+        return Start { rival: rival.filter(|_| text.has_exact_marks()), ..Start::sure(point, true) };
     }
     let links_to = |point: &Point, pages: RangeInclusive<usize>| {
         window.number(*point, 4).any(|(link, _)| link.values(pages.clone()).next().is_some())
     };
     let linked: Vec<_> = points.iter().copied().filter(|point| links_to(point, 0..=most_pages)).collect();
     let following = page.index() + 2;
-    if let [point] = linked.iter().filter(|point| links_to(point, following..=following)).collect::<Vec<_>>()[..] {
+    if let [point] = linked.iter().filter(|point| links_to(point, following..=following)).collect::<Vec<_>>()[..]
+        // The last cell of an interior page starts with the number of a page too.
+        && !(last.is_btree && linked.iter().any(|it| it.symbol > point.symbol + size_of::<u32>() && links_to(it, 0..=0)))
+    {
         return Start::sure(*point, false);
     }
     let is_map = geometry.pointer_maps && geometry.pointer_map_for(page) == Some(page);
@@ -134,5 +140,5 @@ fn next_start(text: &Text, geometry: &Geometry, last: &Start, page: PageNo, most
     };
     let near =
         point.symbol.saturating_sub(size / 2).max(*symbols.start())..=(point.symbol + size / 2).min(*symbols.end());
-    Start { point, symbols: near, is_btree: false, has_marker: false }
+    Start { point, rival: None, symbols: near, is_btree: false, has_marker: false }
 }
