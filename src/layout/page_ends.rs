@@ -1,7 +1,7 @@
 //! How far a page's bytes are shown to be its own, from its start and from its end.
 
 use crate::btree::{BtreePage, Cell, Freeblock, PageKind, probe_cell};
-use crate::format::{ByteSource, FRAGMENT, Geometry};
+use crate::format::{ByteSource, FRAGMENT, Geometry, HEADER_LEN, Header};
 
 /// Any bytes end in a tiny cell now and then, but not in cells of this many bytes.
 const CONVINCING_TAIL: usize = 16;
@@ -13,7 +13,9 @@ const ABSENT_CHILDREN: u64 = 64;
 /// Bytes can have gone missing only after the start of the last of them.
 pub fn leading_cells(page: &BtreePage<'_>, file: &dyn ByteSource, geometry: &Geometry) -> Vec<Cell> {
     // Any bytes read as a cell of a table's interior page, but few as one that names a page of this file.
-    let children = 2..2 * (file.size() / u64::from(geometry.page_size.get())) + ABSENT_CHILDREN;
+    let header = Some(Header::new(&file.read(0, HEADER_LEN))).filter(Header::has_sound_layout);
+    let stated = header.and_then(|it| it.page_count()).map_or(0, u64::from);
+    let children = 2..=stated.max(2 * (file.size() / u64::from(geometry.page_size.get())) + ABSENT_CHILDREN);
     let mut slots: Vec<_> = page.pointers().zip(0usize..).collect();
     slots.sort_unstable();
     let free: Vec<_> = page.freeblocks().map(|block| block.start).collect();

@@ -500,3 +500,16 @@ fn a_leaf_that_is_cut_short_still_shows_that_the_one_before_it_is_gone() {
     let (image, end) = (zeroed(&truth, &[2]).main.unwrap(), truth.layout.span(4).end);
     assert!(assert_is_honest(&truth, &without(&image[..end + PAGE + 700], end - 9, PAGE)) > 0);
 }
+
+#[test]
+fn a_root_whose_children_lie_far_past_the_cut_is_not_made_of_two_pages() {
+    let tables: String = (0..4).map(|it| format!("CREATE TABLE s{it}(a); INSERT INTO s{it} VALUES ({it});")).collect();
+    let truth = build(&format!(
+        "PRAGMA secure_delete = OFF; CREATE TABLE t(name TEXT); {tables} CREATE TABLE u(a);
+         {SERIES} INSERT INTO t SELECT 'the name of number ' || i FROM n WHERE i <= 30;
+         INSERT INTO u VALUES (zeroblob(300000)); INSERT INTO t SELECT name FROM t"
+    ));
+    for end in (3 * PAGE + 200..8 * PAGE).step_by(PAGE) {
+        assert_eq!(shifts(&truth.image[..end]), [""; 0], "{end} bytes");
+    }
+}
