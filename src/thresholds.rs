@@ -71,6 +71,8 @@ pub const ZEROS_IN_UTF16: Share = Share(1, 32);
 pub const NOISE_SAMPLE: usize = 256;
 /// How many of the different bytes expected of noise a sample must have. Text has under a third.
 pub const NOISE_VARIETY: f64 = 0.85;
+/// Records that end in zeros, above which the application pads them. Then one more before a zeroed page is no surprise.
+pub const PADDED_RECORDS: Share = Share(1, 10);
 /// Zeros at the start of a page that show it wiped, and the shortest stretch of junk that is told from a stray byte.
 pub const JUNK_STRETCH: usize = 16;
 

@@ -30,6 +30,7 @@ pub use table::{Hole, TableRows, Taken};
 use self::proof::Reservation;
 use self::table::Checked;
 use crate::finding::{Code, Finding, Findings, Severity};
+use crate::format::ByteSource;
 use crate::progress::{Progress, Stage};
 use crate::schema::ObjectId;
 use crate::survey::{Pins, Placement, SpareEnd, Survey, Tree};
@@ -130,8 +131,9 @@ pub fn conclude(
     let sign = rows.sign_of_other_moments(survey, pages).filter(|_| findings.count(Code::MixedAges) == 0);
     sign.into_iter().for_each(|message| findings.push(Finding::new(Code::MixedAges, message)));
 
-    let journal = survey.pages.pager.logs.journal.as_ref().filter(|_| survey.pages.pager.replay().journal);
-    if journal.is_some_and(|it| it.has_open_end() && !it.records_missing) && is_contradicted {
+    let pager = &survey.pages.pager;
+    let journal = pager.logs.journal.as_ref().zip(pager.source.journal.as_ref()).filter(|_| pager.replay().journal);
+    if journal.is_some_and(|(it, file)| it.has_open_end(file.size()) && !it.records_missing) && is_contradicted {
         let message = "pages contradict each other after the rollback, so the end of the journal may be lost";
         findings.push(Finding::new(Code::JournalDamaged, message).loss_if(true));
     }

@@ -106,9 +106,7 @@ impl Plan {
             resolved = resolve(&source, &options.read, &hints, progress)?;
         }
         for backup in backups.iter_mut().filter(|it| !it.plan.survey.leftovers.unnamed.is_empty()) {
-            let mut of_source = Hints::default();
-            of_source.add(&resolved.survey);
-            *backup = Backup::open(&backup.path, &options.read, &of_source)?;
+            *backup = backup.defined_by(&resolved.survey, &options.read)?;
         }
         let mut plan = Self::of(resolved, progress);
         plan.excluded = excluded_tables(&plan.survey, options)?;

@@ -10,9 +10,9 @@ use crate::format::PageNo;
 use crate::layout::Look;
 use crate::pager::Place;
 use crate::schema::ObjectId;
-use crate::thresholds::{JUNK_STRETCH, SAMPLED_PAGES};
+use crate::thresholds::{JUNK_STRETCH, PADDED_RECORDS, SAMPLED_PAGES};
 
-/// Puts the values in doubt that end in such zeros, unless their table has others that end in zeros. Every page must
+/// Puts the values in doubt that end in such zeros, unless many others of their table end in zeros. Every page must
 /// have its use by now.
 pub fn doubt_their_start(survey: &mut Survey) {
     let suspects = suspects(&survey.pages, survey.freelist.whole);
@@ -82,10 +82,14 @@ fn ends_in_zeros(pages: &Pages, holder: PageNo, cell: &Cell) -> Option<bool> {
 fn has_padded_values(survey: &Survey, table: ObjectId, suspects: &HashSet<(PageNo, usize)>) -> bool {
     let (pages, units) = (&survey.pages, survey.trees.get(table).map_or(&[][..], |tree| &tree.units));
     let sample = units.iter().step_by(units.len().div_ceil(SAMPLED_PAGES).max(1)).map(|unit| unit.page);
-    sample.filter(|&page| pages.summary(page).sound_kind().is_some()).any(|page| {
+    let (mut padded, mut all) = (0, 0);
+    for page in sample.filter(|&page| pages.summary(page).sound_kind().is_some()) {
         let cells = pages.cells(page).map(|(_, cells)| cells).unwrap_or_default();
         let is_sound =
             |it: &&Cell| !suspects.contains(&(page, it.start)) && !pages.chains.contains_key(&(page, it.start));
-        cells.iter().filter(is_sound).any(|cell| ends_in_zeros(pages, page, cell) == Some(true))
-    })
+        for cell in cells.iter().filter(is_sound) {
+            (padded, all) = (padded + usize::from(ends_in_zeros(pages, page, cell) == Some(true)), all + 1);
+        }
+    }
+    PADDED_RECORDS.is_passed(padded, all)
 }

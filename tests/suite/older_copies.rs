@@ -205,3 +205,12 @@ fn a_backup_that_has_lost_its_definitions_takes_those_of_the_source() {
     let (_, output) = copies.salvage_without(&[copies.second_leaf("t")]);
     assert_eq!(ask(&output, "SELECT mail FROM t"), ask(&copies.today, "SELECT mail FROM t"));
 }
+
+#[test]
+fn a_backup_without_definitions_gives_no_row_from_before_a_column_was_dropped() {
+    let mut copies = Copies::new(&table("t", 300), "", "ALTER TABLE t DROP COLUMN name; VACUUM");
+    copies.backup[..PAGE].fill(0);
+    let (report, output) = copies.salvage_without(&[copies.second_leaf("t")]);
+    assert!(report.warnings.iter().any(|it| it.contains("has lost its definitions")));
+    assert_eq!(ask(&output, "SELECT mail FROM t WHERE mail NOT LIKE '%@%'"), [""; 0]);
+}

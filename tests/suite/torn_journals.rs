@@ -60,3 +60,21 @@ fn a_torn_record_does_not_replace_a_page_that_was_never_written() {
     assert_eq!(salvaged(&dir, 3, "SELECT sum(b = printf('%.200c', 'b')) FROM t"), "300");
     assert_eq!(salvaged(&dir, 3, "SELECT count(*) BETWEEN 1 AND 4 FROM salvage_notes"), "1");
 }
+
+#[test]
+fn a_new_header_does_not_adopt_the_records_of_the_last_transaction() {
+    let dir = Workdir::new();
+    let live = Connection::open(dir.path("live.db")).unwrap();
+    let settings = format!("PRAGMA page_size = {PAGE}; PRAGMA journal_mode = PERSIST; PRAGMA synchronous = OFF");
+    let rows = format!("CREATE TABLE t(a, b); {SERIES} INSERT INTO t SELECT i, printf('%.200c', 'B') FROM n");
+    live.execute_batch(&format!("{settings}; {rows}; UPDATE t SET b = lower(b)")).unwrap();
+    let old = dir.read("live.db-journal");
+    live.execute_batch("BEGIN; UPDATE t SET b = upper(b) WHERE a < 9").unwrap();
+    let new = dir.read("live.db-journal");
+    dir.write("a.db", dir.read("live.db"));
+    for records in 0..3 {
+        let written = 512 + records * RECORD;
+        dir.write("a.db-journal", [&new[..written], &old[written..]].concat());
+        assert_eq!(salvaged(&dir, 0, UNCOMMITTED), "0");
+    }
+}

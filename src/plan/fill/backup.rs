@@ -16,7 +16,7 @@ use crate::resolve::{Resolved, resolve};
 use crate::rows::{Data, Reading, RowReader, SingleRow, Unknown, same_value};
 use crate::schema::{KeyPart, KeySource, ObjectId, Role, Table};
 use crate::source::{ReadOptions, Source};
-use crate::survey::{Hints, Key, Sample, Slot, default_of, is_telling, mix};
+use crate::survey::{Hints, Key, Sample, Slot, Survey, default_of, is_telling, mix};
 use crate::thresholds::{ALIKE_IN_A_BACKUP, SAME_IN_A_BACKUP, SAMPLED_PAGES, SAMPLED_RECORDS, TELLING_ROWS};
 
 pub struct Backup {
@@ -27,6 +27,8 @@ pub struct Backup {
     matches: BTreeMap<ObjectId, Match>,
     /// The positions of the plan's backups that were named before this one, and are seen to be newer.
     newer: Vec<usize>,
+    /// Its lost definitions are the source's, which may have changed since.
+    is_defined_by_source: bool,
 }
 
 struct Match {
@@ -42,6 +44,13 @@ impl Backup {
         Ok(Self::of(path, resolved, Origin::Backup))
     }
 
+    /// The same file, with the definitions that it has lost taken from the source.
+    pub fn defined_by(&self, source: &Survey, options: &ReadOptions) -> Result<Self> {
+        let mut hints = Hints::default();
+        hints.add(source);
+        Ok(Self { is_defined_by_source: true, ..Self::open(&self.path, options, &hints)? })
+    }
+
     /// The main file by itself, if the WAL over it is of another moment and so may hide rows that it does not repeat.
     pub fn under_wal(plan: &Plan, hints: &Hints) -> Option<Self> {
         let pager = &plan.survey.pages.pager;
@@ -52,7 +61,14 @@ impl Backup {
     fn of(path: &Path, resolved: Resolved, origin: Origin) -> Self {
         let mut plan = Plan::of(resolved, &());
         plan.fill(false);
-        Self { path: path.to_owned(), plan, origin, matches: BTreeMap::new(), newer: Vec::new() }
+        Self {
+            path: path.to_owned(),
+            plan,
+            origin,
+            matches: BTreeMap::new(),
+            newer: Vec::new(),
+            is_defined_by_source: false,
+        }
     }
 
     /// Whether it is another file than the source.
@@ -84,15 +100,17 @@ impl Backup {
         self.plan.tables.get(&self.matches.get(&id)?.table)
     }
 
-    /// Whether it has a higher id than `other` in some table, and a lower one in none.
-    fn is_newer_than(&self, other: &Self) -> bool {
+    /// Whether it has a higher id than `other` in some table, which the source still has, and a lower one in none.
+    fn is_newer_than(&self, other: &Self, plan: &Plan) -> bool {
         let last_id = |backup: &Self, id| {
             let (rows, survey) = (backup.rows_of(id).filter(|it| it.proof.is_some())?, &backup.plan.survey);
             survey.schema.table(rows.id())?.rowid_alias.and_then(|_| rows.last_key(survey))
         };
-        let orders: Vec<_> =
-            self.matches.keys().filter_map(|&id| Some(last_id(self, id)?.cmp(&last_id(other, id)?))).collect();
-        self.is_a_file() && orders.iter().any(|it| it.is_gt()) && orders.iter().all(|it| it.is_ge())
+        let mut ids = self.matches.keys().filter_map(|&id| Some((id, last_id(self, id)?, last_id(other, id)?)));
+        let is_live = |id, key: &Key| plan.tables.get(&id).is_some_and(|rows| rows.has_row(&plan.survey, key));
+        self.is_a_file()
+            && ids.clone().all(|(_, own, theirs)| own >= theirs)
+            && ids.any(|(id, own, theirs)| own > theirs && is_live(id, &own))
     }
 
     /// Whether it has all the rows of one of the source's tables, and none with this key.
@@ -183,6 +201,12 @@ impl Backup {
         for id in tables.filter(|id| own.holds_data(*id) && !own.leftovers.unnamed.contains_key(id)) {
             if let Some(other) = theirs.find(own.schema.name(id)) {
                 self.match_with(plan, id, other);
+                if self.is_defined_by_source
+                    && theirs.object(other).entry.borrowed
+                    && !self.is_mostly_unchanged(plan, id)
+                {
+                    self.matches.remove(&id);
+                }
             } else if plan.tables.get(&id).is_some_and(|table| table.proof.is_none()) {
                 let has_its_rows =
                     |&other| self.match_with(plan, id, other).is_some() && self.is_mostly_unchanged(plan, id);
@@ -323,7 +347,7 @@ impl Plan {
             let (name, path) = (own.schema.name(id), backup.path.display());
             self.warnings.push(format!("Table {name} has other rows under the same keys in {path}, as after a VACUUM, so none were taken from there."));
         }
-        backup.newer = (0..self.backups.len()).filter(|&at| self.backups[at].is_newer_than(&backup)).collect();
+        backup.newer = (0..self.backups.len()).filter(|&at| self.backups[at].is_newer_than(&backup, self)).collect();
         self.backups.push(backup);
         Ok(())
     }

@@ -129,9 +129,11 @@ impl Journal {
         self.records.iter().take_while(move |record| record.segment as usize <= newest)
     }
 
-    /// Whether nothing marks the end of what has reached the main file, as the header of an unsynced segment does.
-    pub fn has_open_end(&self) -> bool {
-        self.segments.iter().rfind(|it| it.newest).is_none_or(|last| last.header != SegmentHeader::Unsynced)
+    /// Whether nothing marks the end of what has reached the main file, in a journal of `size` bytes. The header of an
+    /// unsynced segment does, and so does the end of a whole record if they are not counted.
+    pub fn has_open_end(&self, size: u64) -> bool {
+        let last = self.segments.iter().rfind(|it| it.newest).filter(|last| last.header != SegmentHeader::Unsynced);
+        last.is_some_and(|last| last.declared_records.is_some() || self.may_be_cut(size))
     }
 
     /// Whether a file of `size` bytes ends inside what may be a record of the newest transaction.

@@ -8,8 +8,8 @@ use crate::format::PageNo;
 
 /// The count of a header that leaves it to the file's size.
 const UNCOUNTED: u32 = u32::MAX;
-/// A system that cuts a write short does so at a multiple of this.
-const WRITTEN_BLOCK: u64 = 4096;
+/// A system that cuts a write short does so at a multiple of one of these, and so does a `journal_size_limit`.
+const ROUND_SIZES: [u64; 2] = [1000, 1024];
 
 /// A segment, with what is needed to tell which transaction wrote it.
 struct Run {
@@ -42,17 +42,28 @@ impl Run {
         self.segment.declared_records.is_some_and(|declared| declared as usize > self.records.len())
     }
 
+    /// A writer that never syncs has one such segment, and starts it over the records of its last transaction.
+    fn is_uncounted(&self) -> bool {
+        self.segment.header == SegmentHeader::Synced && self.segment.declared_records.is_none()
+    }
+
+    /// Whether records that agree on this nonce outweigh the header, as opposed to being an older transaction's.
+    fn may_have_nonce(&self, nonce: u32) -> bool {
+        let changed_bytes = |own: u32| (own ^ nonce).to_be_bytes().iter().filter(|&&bits| bits != 0).count();
+        self.may_have_records()
+            && !(self.is_uncounted() && self.segment.nonce.is_some_and(|own| changed_bytes(own) > 1))
+    }
+
     /// Without a count, only what follows the last record can show that there were more. A writer that is killed stops
     /// between the three parts of a record, or at the end of a block, and leaves no zeros in their place.
     fn ends_in_damage(&self, reader: &Reader) -> bool {
         let (at, number_len) = (self.end(reader), size_of::<u32>() as u64);
-        let is_uncounted = self.segment.header == SegmentHeader::Synced && self.segment.declared_records.is_none();
-        is_uncounted
+        self.is_uncounted()
             && match (reader.record(at), reader.end.saturating_sub(at)) {
                 (Some(record), _) => record.page == 0 || record.checksum == 0,
                 (None, rest) => {
                     ![0, number_len, reader.record_len() - number_len].contains(&rest)
-                        && !reader.end.is_multiple_of(WRITTEN_BLOCK)
+                        && !ROUND_SIZES.iter().any(|&size| reader.end.is_multiple_of(size))
                 }
             }
     }
@@ -67,9 +78,8 @@ impl Run {
 
     /// Takes this segment's records, and returns the segment after it.
     fn fill(&mut self, reader: &Reader) -> Option<Self> {
-        // Two records that agree outweigh a header's nonce.
         self.segment.nonce =
-            reader.shared_nonce(self.segment.offset).filter(|_| self.may_have_records()).or(self.segment.nonce);
+            reader.shared_nonce(self.segment.offset).filter(|&it| self.may_have_nonce(it)).or(self.segment.nonce);
         loop {
             let at = self.end(reader);
             let record = reader.record(at);
@@ -210,7 +220,7 @@ fn count_newest(runs: &[Run]) -> usize {
         let fresh = !run.sound_pages().any(|page| pages.contains(&page));
         pages.extend(run.sound_pages());
         let belongs = *index == 0 || (!ended && same_size && placed && fresh);
-        ended = run.segment.header == SegmentHeader::Unsynced;
+        ended = run.segment.header == SegmentHeader::Unsynced || run.is_uncounted();
         belongs
     };
     runs.iter().enumerate().take_while(|entry| belongs(entry)).count()
