@@ -1,4 +1,4 @@
-//! Rows that nothing can hold against an index or a neighbour, but whose bytes may be wrong.
+//! Notes for whole pages of rows that look sound, but whose values may be wrong.
 
 use super::TableRows;
 use crate::format::{ByteSource, PageNo};

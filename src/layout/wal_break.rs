@@ -21,7 +21,7 @@ const TRIED_RUNS: usize = 32;
 /// One byte of noise in 256 equals what it replaced, so differences this close together are one run.
 const RUN_GAP: usize = 2;
 /// Damage of up to so many adjacent bytes can be ruled out by the checksum: half of its bits are left as the check.
-const CHECKABLE_RUN: usize = 4;
+pub const CHECKABLE_RUN: usize = 4;
 /// Bytes that are judged together as noise or filler.
 const WINDOW: usize = 48;
 /// Of those, noise has 44 different values and 24 with the high bit, give or take 2 and 4. Text has far fewer of both.

@@ -105,7 +105,10 @@ impl Plan {
             hints.add(&Backup::open(path, &options.read, &hints)?.plan.survey);
             resolved = resolve(&source, &options.read, &hints, progress)?;
         }
-        for backup in backups.iter_mut().filter(|it| !it.plan.survey.leftovers.unnamed.is_empty()) {
+        // Definitions that the user gave go before those of the source.
+        let lacks_definitions =
+            |it: &&mut Backup| options.read.schema.is_none() && !it.plan.survey.leftovers.unnamed.is_empty();
+        for backup in backups.iter_mut().filter(lacks_definitions) {
             *backup = backup.defined_by(&resolved.survey, &options.read)?;
         }
         let mut plan = Self::of(resolved, progress);

@@ -78,3 +78,16 @@ fn a_new_header_does_not_adopt_the_records_of_the_last_transaction() {
         assert_eq!(salvaged(&dir, 0, UNCOMMITTED), "0");
     }
 }
+
+#[test]
+fn a_header_that_has_kept_only_its_magic_does_not_end_the_transaction_after_one_segment() {
+    let dir = killed("PRAGMA cache_size = 8", "UPDATE t SET b = upper(b)");
+    edit(&dir, "a.db-journal", |log| log[8..28].fill(0x55));
+    assert_eq!(salvaged(&dir, 0, UNCOMMITTED), "0");
+}
+
+#[test]
+fn records_behind_a_damaged_nonce_do_not_pass_for_those_of_a_committed_transaction() {
+    let dir = without_syncs(|log| log[12..16].iter_mut().for_each(|byte| *byte ^= 0x55));
+    dir.run("salvage a.db -o out.db --allow-partial").exits(3).says("journal records are missing");
+}

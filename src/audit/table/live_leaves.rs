@@ -164,6 +164,6 @@ fn shows_no_deletion(survey: &Survey, tree: &Tree) -> bool {
         untouched.unwrap_or(true) && Some(unit.page) > tree.root
     };
     let is_defined = !survey.leftovers.unnamed.contains_key(&tree.id);
-    let has_a_witness = has_its_start || tree.units.len() > 1;
-    is_defined && has_a_witness && tree.order.is_none() && tree.units.iter().enumerate().all(is_untouched)
+    let has_enough_leaves = has_its_start || tree.units.len() > 1;
+    is_defined && has_enough_leaves && tree.order.is_none() && tree.units.iter().enumerate().all(is_untouched)
 }

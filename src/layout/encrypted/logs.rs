@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use crate::codec::Cipher;
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{ByteSource, PageNo};
-use crate::layout::wal_break::MISNUMBERED;
+use crate::layout::wal_break::{CHECKABLE_RUN, MISNUMBERED};
 use crate::pager::{Flaw, Flaws, Logs, Place};
 use crate::source::{Source, SourceFile};
 use crate::wal::{Correction, Frame, Integrity, Journal, JournalState, Wal};
@@ -14,8 +14,6 @@ use crate::wal::{Correction, Frame, Integrity, Journal, JournalState, Wal};
 const EXAMINED_BREAKS: usize = 64;
 /// The size of a frame's commit mark, which is all that its sum covers and its HMAC does not.
 const COMMIT_MARK_BYTES: usize = 4;
-/// A correction of no more bytes leaves half of the sum's bits as its check.
-const FEW_BYTES: usize = 4;
 
 const UNDECIDED: &str = "a WAL frame fails its checksum, and the commits behind it may be ones that SQLite had \
     abandoned after a torn write; they were applied";
@@ -78,7 +76,7 @@ fn mend_frames(wal: &mut Wal, file: &SourceFile, cipher: &Cipher, findings: &mut
         if !cipher.has_mac() {
             other.into_iter().for_each(|_| wal.add_doubt(MISNUMBERED));
         } else if other.is_some()
-            || (cipher.passes(page, &failed.page) && failed.small_corrections(FEW_BYTES).iter().any(is_in_padding))
+            || (cipher.passes(page, &failed.page) && failed.small_corrections(CHECKABLE_RUN).iter().any(is_in_padding))
         {
             (wal.frames[at].page, wal.frames[at].integrity) = (other.or(Some(page)), Integrity::Verified);
             let Frame { number, page, data_offset, .. } = wal.frames[at];

@@ -126,8 +126,8 @@ impl Claim {
         let would_tie = |it: &Self| {
             it.score_without_neighbours() - Evidence::OddTypes.weight() + WINNING_LEAD > self.score_without_neighbours()
         };
-        let is_at_stake = |it: &Self| it.has(Evidence::MayHoldText) || self.has(Evidence::MayHoldText);
-        all.iter().any(|it| it.tree != self.tree && is_at_stake(it) && would_tie(it))
+        let either_may_hold_text = |it: &Self| it.has(Evidence::MayHoldText) || self.has(Evidence::MayHoldText);
+        all.iter().any(|it| it.tree != self.tree && either_may_hold_text(it) && would_tie(it))
     }
 
     /// Whether it rests on the records' shape alone, which is not even this table's own.

@@ -8,7 +8,7 @@ use crate::format::PageNo;
 
 /// The count of a header that leaves it to the file's size.
 const UNCOUNTED: u32 = u32::MAX;
-/// A system that cuts a write short does so at a multiple of one of these, and so does a `journal_size_limit`.
+/// A journal may end at a multiple of these without damage: after a write that was cut short, or at its size limit.
 const ROUND_SIZES: [u64; 2] = [1000, 1024];
 
 /// A segment, with what is needed to tell which transaction wrote it.
@@ -44,7 +44,8 @@ impl Run {
 
     /// A writer that never syncs has one such segment, and starts it over the records of its last transaction.
     fn is_uncounted(&self) -> bool {
-        self.segment.header == SegmentHeader::Synced && self.segment.declared_records.is_none()
+        let is_header_readable = self.original_pages.is_some();
+        is_header_readable && self.segment.header == SegmentHeader::Synced && self.segment.declared_records.is_none()
     }
 
     /// Whether records that agree on this nonce outweigh the header, as opposed to being an older transaction's.
@@ -165,7 +166,8 @@ pub(super) fn walk(reader: &Reader, first: &Header, state: JournalState) -> Jour
         original_pages,
         names_super_journal: reader.names_super_journal(),
         records_missing: ours.iter().any(|run| run.lacks_records() || !run.adjoins)
-            || runs.last().is_some_and(|last| newest == runs.len() && last.ends_in_damage(reader)),
+            || runs.last().is_some_and(|last| newest == runs.len() && last.ends_in_damage(reader))
+            || may_have_lost_its_nonce(&runs),
         segments: Vec::new(),
         records: Vec::new(),
     };
@@ -189,6 +191,13 @@ pub(super) fn walk(reader: &Reader, first: &Header, state: JournalState) -> Jour
         journal.segments.push(segment);
     }
     journal
+}
+
+/// Records that do not fit a header without a count are an older transaction's, or the header's nonce is damaged. One
+/// that has committed has nearly always journaled page 1.
+fn may_have_lost_its_nonce(runs: &[Run]) -> bool {
+    let [first, next, ..] = runs else { return false };
+    first.is_uncounted() && first.records.is_empty() && next.sound_pages().all(|page| page != PageNo::FIRST.get())
 }
 
 fn first_run(reader: &Reader, first: &Header) -> Run {
