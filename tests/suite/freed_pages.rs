@@ -231,3 +231,21 @@ fn a_lone_leaf_does_not_show_that_its_table_has_only_grown() {
     let table = &report.assessment.tables["t"];
     assert!(table.rows > 0 && table.noted_rows == table.rows);
 }
+
+#[test]
+fn a_freed_leaf_before_the_last_that_a_cut_has_left_gets_a_note() {
+    let fill = format!(
+        "CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT, size INT);
+         {THOUSANDS} INSERT INTO t SELECT i, printf('%.90c', 'n'), i FROM n LIMIT 80;
+         CREATE TABLE old(id INTEGER PRIMARY KEY, name TEXT, size INT);
+         INSERT INTO old SELECT id + 80, name, size FROM t LIMIT 30;
+         INSERT INTO t SELECT id + 120, name, size FROM t; CREATE TABLE trunk(a)"
+    );
+    let past = vec![fill, "DROP TABLE trunk".into(), "DROP TABLE old".into()];
+    let script = Script { settings: Settings::with_page_size(1024), past, ..Script::default() };
+    let truth = Truth::build(&script, Ending::Closed);
+    let after_the_gap = truth.layout.span(truth.layout.rows["t"][80].page);
+    let output = salvage(&Files::single(&truth.image[..after_the_gap.end]), |_, _| {}).1;
+    let (unnoted, true_rows) = (ask(&output, UNNOTED), ask(&truth.image, ROWS));
+    assert!(unnoted.len() > 80 && unnoted.iter().all(|row| true_rows.contains(row)));
+}

@@ -214,3 +214,17 @@ fn a_backup_without_definitions_gives_no_row_from_before_a_column_was_dropped() 
     assert!(report.warnings.iter().any(|it| it.contains("has lost its definitions")));
     assert_eq!(ask(&output, "SELECT mail FROM t WHERE mail NOT LIKE '%@%'"), [""; 0]);
 }
+
+#[test]
+fn a_backup_without_definitions_takes_those_that_the_user_gave() {
+    let other = "CREATE TABLE other AS SELECT 1.5 AS a";
+    let mut copies = Copies::new(&table("t", 300), other, "ALTER TABLE t DROP COLUMN name; VACUUM");
+    copies.backup[..PAGE].fill(0);
+    let mut image = copies.today.clone();
+    image[(copies.second_leaf("t") - 1) * PAGE..][..PAGE].fill(0);
+    let (_, output) = salvage(&Files::single(&image), |scene, options| {
+        options.recovery.backups = vec![scene.add("old.db", &copies.backup)];
+        options.recovery.read.schema = Some(scene.add("old.sql", table("t", 0)));
+    });
+    copies.assert_same(&output, "SELECT mail FROM t");
+}

@@ -803,3 +803,21 @@ fn blobs_in_a_blob_column_still_tell_its_table_from_one_with_text() {
     ));
     assert!(salvage(&zeroed(&truth, &[2, 3]), |_, _| {}).0.complete);
 }
+
+#[test]
+fn of_two_rows_with_one_key_on_disordered_pages_one_is_set_aside() {
+    let truth = build(&format!(
+        "CREATE TABLE words(word TEXT PRIMARY KEY, n INT) WITHOUT ROWID;
+         {SERIES} INSERT INTO words SELECT printf('word %03d of many', i), i FROM n"
+    ));
+    let leaves = truth.layout.pages_of("words", PageKind::IndexLeaf);
+    let mut files = zeroed(&truth, &[truth.layout.roots["words"]]);
+    for (leaf, word) in [(leaves[1], 70), (leaves[4], 160)] {
+        let page = &mut files.main.as_mut().unwrap()[truth.layout.span(leaf)];
+        let at = memchr::memmem::find(page, format!("word {word:03}").as_bytes()).unwrap();
+        page[at..at + 8].copy_from_slice(b"word 999");
+    }
+    let (report, output) = salvage(&files, |_, _| {});
+    assert_eq!(ask(&output, "SELECT count(*) || '' FROM words WHERE word LIKE 'word 999%'"), ["1"]);
+    assert_eq!(report.assessment.tables["words"].rejected_rows, 1);
+}

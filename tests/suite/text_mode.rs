@@ -170,3 +170,18 @@ fn a_line_end_across_two_pages_is_not_put_back_into_a_number() {
     let row = ask(&std::fs::read(scene.output()).unwrap(), "SELECT quote(price) || ' ' || quote(count) FROM t");
     assert!(row == ["53.28 13"] || report.assessment.tables["t"].noted_rows == 1, "{row:?}");
 }
+
+#[test]
+fn the_last_cell_of_an_interior_page_is_not_taken_for_an_overflow_link() {
+    // The root of `short` ends with the number of the page behind the overflow page, and its six LFs blur that end.
+    let series = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 330)";
+    let sql = format!(
+        "CREATE TABLE long(v TEXT); CREATE TABLE short(v TEXT); {series} INSERT INTO long SELECT group_concat(i) FROM n;
+         {series} INSERT INTO short SELECT printf('%.50c', 'v') || iif(i <= 6, char(10), '') FROM n LIMIT 20;
+         CREATE TABLE lines(a); {series} INSERT INTO lines SELECT printf('%.200c', 'v') || char(13, 10) FROM n LIMIT 20"
+    );
+    let truth = Truth::from_sql(Settings::with_page_size(1024), &sql);
+    let (scene, _) = salvage(&Conversion::CrlfToLf.apply(&truth.image), "CRLF");
+    let long = |image: &[u8]| ask(image, "SELECT v FROM long");
+    assert_eq!(long(&std::fs::read(scene.output()).unwrap()), long(&truth.image));
+}

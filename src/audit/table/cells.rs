@@ -8,6 +8,7 @@ use crate::format::PageNo;
 use crate::report::Origin;
 use crate::rows::{Data, Reading, Reject, RowReader, SingleRow};
 use crate::survey::{Bounds, Key, Placement, Survey, Tree, mix};
+use crate::words::counted;
 
 /// A row as one page has it.
 pub struct Candidate {
@@ -111,8 +112,10 @@ impl PageRows {
             read.has_damage |= table.entries.keys_in(&between).count() + 2 > read.candidates.len().max(2);
         }
         if read.unreadable > 0 || (damaged.is_none() && !read.is_sound) {
-            let message =
-                format!("{} records on this page cannot be read, or its keys are out of order", read.unreadable);
+            let message = match read.unreadable {
+                0 => "the keys on this page are out of order".to_owned(),
+                count => format!("{} on this page cannot be read", counted(count, "record")),
+            };
             read.findings.push(Finding::new(Code::PageDamaged, message).page(unit.page));
         }
         read
