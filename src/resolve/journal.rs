@@ -11,7 +11,7 @@ use crate::finding::Code;
 use crate::format::{ByteSource, Header, Image, PageNo};
 use crate::pager::{Pager, Place, Replay};
 use crate::thresholds::WRITTEN_BY_A_COMMIT;
-use crate::wal::{Journal, JournalRecord, JournalState, SegmentHeader};
+use crate::wal::{Journal, JournalRecord, JournalState};
 
 /// Whether it is rolled back unless the pages object, and what its headers and the main file's say against it.
 pub fn by_its_headers(main: &Pager, is_named: bool) -> (bool, Option<Objection>) {
@@ -34,7 +34,8 @@ pub fn by_its_fit(
     attempts: &Attempts<'_>,
 ) -> Result<(Replay, Option<Objection>), Replay> {
     let Some(journal) = &main.logs.journal else { return Ok((replay, None)) };
-    let lost_records = journal.records_missing || journal.records.iter().any(|it| it.current && !it.sound);
+    let lost_records =
+        journal.records_missing || journal.records.iter().any(|it| main.logs.rolls_back(it) && it.is_damaged());
     let (this, other_way) = (attempts.get(replay)?, Replay { journal: !replay.journal, ..replay });
     // A page 1 that is behind the journal's is a restored backup's, unless the pages show a slow copy.
     let is_behind = replay.journal && commits_since(main, journal).is_some_and(|commits| commits < 0);
@@ -43,6 +44,9 @@ pub fn by_its_fit(
     }
     let cookie = main.image(PageNo::FIRST, Place::Main).map(|image| Header::new(&image.bytes).schema_cookie());
     let schema_changed = replay.journal && cookie != Some(this.survey.pages.header.schema_cookie());
+    if replay.journal && lost_records && journal.state != JournalState::Hot && !journal.ends_unsynced() {
+        return without_its_start(main, journal, replay, attempts);
+    }
     if (replay.journal && lost_records) || (attempts.contradictions(this) == 0 && !schema_changed) {
         return Ok((replay, None));
     }
@@ -77,6 +81,29 @@ pub fn by_its_fit(
         (other_way, replay.journal.then_some(Objection::MISFIT))
     } else {
         (replay, None)
+    })
+}
+
+/// A journal that has lost its header and some records is rolled back, unless the main file is sound and may be right.
+fn without_its_start(
+    main: &Pager,
+    journal: &Journal,
+    replay: Replay,
+    attempts: &Attempts<'_>,
+) -> Result<(Replay, Option<Objection>), Replay> {
+    let kept = Replay { journal: false, ..replay };
+    let survivors = (0..).zip(&journal.records).filter(|(_, it)| main.logs.rolls_back(it) && !it.is_damaged());
+    let written = survivors.clone().filter(|&(at, record)| is_written(main, at, record)).count();
+    // Page 1 may have been among the lost records, and a commit writes every page.
+    let may_have_committed = commits_since(main, journal).is_none()
+        && (written == survivors.count() || attempts.contradictions(attempts.get(replay)?) > 0);
+    // A power cut before the first sync leaves holes in the journal, and the main file as it was.
+    let was_never_synced = written == 0 && journal.segments.iter().filter(|it| it.newest).count() == 1;
+    Ok(match () {
+        () if attempts.flaws(attempts.get(kept)?) > 0 => (replay, None),
+        () if was_never_synced => (kept, None),
+        () if may_have_committed => (kept, Some(Objection::MAY_HAVE_COMMITTED)),
+        () => (replay, None),
     })
 }
 
@@ -131,11 +158,10 @@ fn commits_since(main: &Pager, journal: &Journal) -> Option<i32> {
 
 /// Whether a journal without a usable header provably holds a transaction that never reached its commit.
 pub fn is_unfinished(main: &Pager, journal: &Journal) -> bool {
-    // A commit syncs the last segment, journals page 1 and then counts itself there.
-    let mut later = journal.segments.iter().skip(1).filter(|segment| segment.newest);
+    // A commit journals page 1 and then counts itself there.
     match commits_since(main, journal) {
         Some(commits) => commits == 0 && journal.records.iter().any(|it| it.sound),
-        None => journal.state == JournalState::HeaderDamaged || later.any(|it| it.header == SegmentHeader::Unsynced),
+        None => journal.state == JournalState::HeaderDamaged || journal.ends_unsynced(),
     }
 }
 

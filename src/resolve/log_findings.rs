@@ -133,7 +133,7 @@ fn report_journal(pager: &Pager, objection: Option<Objection>, findings: &mut Fi
         };
         findings.push(Finding::new(Code::JournalRolledBack, message).loss_if(true));
     }
-    for record in replayed().filter(|record| !record.sound) {
+    for record in replayed().filter(|record| record.is_damaged()) {
         let finding = Finding::new(Code::JournalDamaged, format!("journal record {} is damaged", record.number));
         findings.push(finding.page(record.page).offset(record.data_offset).loss_if(true));
     }

@@ -9,7 +9,7 @@ mod journal;
 mod log;
 
 pub use index::{WAL_INDEX_START_LEN, WalIndex};
-pub use journal::{JOURNAL_MAGIC, Journal, JournalOutline, JournalRecord, JournalState, SegmentHeader};
+pub use journal::{JOURNAL_MAGIC, Journal, JournalOutline, JournalRecord, JournalState};
 pub use log::{Correction, FRAME_HEADER_LEN, FailedFrame, Frame, Integrity, Salts, WAL_HEADER_LEN, Wal};
 
 use crate::format::PageSize;

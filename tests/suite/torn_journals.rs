@@ -91,3 +91,49 @@ fn records_behind_a_damaged_nonce_do_not_pass_for_those_of_a_committed_transacti
     let dir = without_syncs(|log| log[12..16].iter_mut().for_each(|byte| *byte ^= 0x55));
     dir.run("salvage a.db -o out.db --allow-partial").exits(3).says("journal records are missing");
 }
+
+/// Where each header with its magic starts.
+fn headers(log: &[u8]) -> Vec<usize> {
+    memchr::memmem::find_iter(log, &log[..8]).collect()
+}
+
+#[test]
+fn a_changed_size_or_count_in_one_header_loses_nothing() {
+    const COUNT: usize = 11;
+    const SIZE: usize = 19;
+    for (segment, field, bit) in [(0, SIZE, 0x40), (0, SIZE, 0x80), (1, SIZE, 0x01), (1, COUNT, 0x80)] {
+        let dir = killed("PRAGMA cache_size = 8", "UPDATE t SET b = upper(b)");
+        edit(&dir, "a.db-journal", |log| {
+            let at = headers(log)[segment];
+            log[at + field] ^= bit;
+        });
+        assert_eq!(salvaged(&dir, 0, "SELECT sum(b GLOB 'b*') FROM t"), "300");
+    }
+}
+
+#[test]
+fn a_record_with_an_impossible_page_number_is_a_loss() {
+    let dir = without_syncs(|log| log[512 + 2 * RECORD + 2] ^= 0x10);
+    dir.run("salvage a.db -o out.db --allow-partial").exits(3).says("journal record 3 is damaged");
+}
+
+#[test]
+fn zeros_that_reach_into_the_records_do_not_pass_for_a_commit() {
+    let dir = without_syncs(|log| log[..512 + RECORD].fill(0));
+    assert_eq!(salvaged(&dir, 3, "SELECT sum(b GLOB 'B*') BETWEEN 1 AND 4 FROM t"), "1");
+}
+
+#[test]
+fn a_committed_journal_that_has_lost_its_start_undoes_nothing() {
+    let change = "CREATE TABLE u(a); UPDATE t SET b = upper(b); COMMIT";
+    let dir = killed("PRAGMA journal_mode = PERSIST", change);
+    edit(&dir, "a.db-journal", |log| log[..512 + RECORD].fill(0));
+    assert_eq!(salvaged(&dir, 3, UNCOMMITTED), "300");
+}
+
+#[test]
+fn holes_in_a_journal_that_was_never_synced_lose_nothing() {
+    let dir = killed("PRAGMA cache_size = 1000", "UPDATE t SET b = upper(b)");
+    edit(&dir, "a.db-journal", |log| log[..4096].fill(0));
+    assert_eq!(salvaged(&dir, 0, UNCOMMITTED), "0");
+}

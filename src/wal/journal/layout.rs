@@ -5,7 +5,9 @@ use nom::number::complete::be_u32;
 use nom::{IResult, Parser};
 
 use super::SegmentHeader;
-use crate::format::{ByteSource, MAGIC as DATABASE_MAGIC, PageSize, u32_at};
+use crate::format::{
+    ByteSource, HEADER_LEN as DATABASE_HEADER_LEN, Header as DatabaseHeader, MAGIC as DATABASE_MAGIC, PageSize, u32_at,
+};
 use crate::wal::{ORDINARY_PAGES, sizes_to_try};
 
 pub const MAGIC: [u8; 8] = [0xd9, 0xd5, 0x05, 0xf9, 0x20, 0xa1, 0x63, 0xd7];
@@ -185,6 +187,18 @@ impl<'a> Reader<'a> {
     /// Whether the record at `offset` starts like a b-tree page with an ordinary number.
     pub fn holds_tree_page(&self, offset: u64) -> bool {
         starts_tree_page(&self.source.read(offset, RECORD_START_LEN))
+    }
+
+    /// Whether the first record has no page number, although records follow it.
+    pub fn has_lost_its_first_record(&self) -> bool {
+        self.record(self.sector()).is_some_and(|record| record.page == 0)
+            && self.next_resumption(self.sector(), None).is_some()
+    }
+
+    /// The page count that the page 1 in the record at `offset` states.
+    pub fn page_count_in(&self, offset: u64) -> Option<u32> {
+        let header = DatabaseHeader::new(&self.source.read(offset + size_of::<u32>() as u64, DATABASE_HEADER_LEN));
+        header.page_count().filter(|_| header.has_sound_layout())
     }
 
     /// The nonce on which the two records at `offset` agree.

@@ -93,6 +93,12 @@ pub struct JournalRecord {
     pub checksum: u32,
 }
 
+impl JournalRecord {
+    pub fn is_damaged(&self) -> bool {
+        !self.sound || self.page.is_none()
+    }
+}
+
 /// A checked journal.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Journal {
@@ -113,8 +119,12 @@ pub struct Journal {
 impl Journal {
     /// `None` if this is not a journal at all. `hint` is the database's page size, which is tried first.
     pub fn parse(bytes: &dyn ByteSource, hint: Option<PageSize>) -> Option<Self> {
-        let first = Header::read(bytes, 0)?;
+        let mut first = Header::read(bytes, 0)?;
         let reader = Reader::open(bytes, &first, hint)?;
+        // A commit zeroes the header alone, so zeros that go on into the records are damage.
+        if first.kind == SegmentHeader::Retired && reader.has_lost_its_first_record() {
+            first.kind = SegmentHeader::Missing;
+        }
         let state = match first.kind {
             SegmentHeader::Synced => JournalState::Hot,
             SegmentHeader::Unsynced | SegmentHeader::Retired => JournalState::Cold,
@@ -127,6 +137,11 @@ impl Journal {
     pub fn newest_records(&self) -> impl Iterator<Item = &JournalRecord> {
         let newest = self.segments.iter().take_while(|segment| segment.newest).count();
         self.records.iter().take_while(move |record| record.segment as usize <= newest)
+    }
+
+    /// Whether the newest transaction has a later segment that was never synced, as a commit would have done.
+    pub fn ends_unsynced(&self) -> bool {
+        self.segments.iter().skip(1).any(|it| it.newest && it.header == SegmentHeader::Unsynced)
     }
 
     /// Whether nothing marks the end of what has reached the main file, in a journal of `size` bytes. The header of an

@@ -77,6 +77,11 @@ impl Run {
         self.records.iter().filter(|record| self.holds(record)).map(|record| record.page)
     }
 
+    fn offset_of(&self, page: PageNo, reader: &Reader) -> Option<u64> {
+        let position = self.records.iter().position(|record| self.holds(record) && record.page == page.get())?;
+        Some(self.segment.offset + position as u64 * reader.record_len())
+    }
+
     /// Takes this segment's records, and returns the segment after it.
     fn fill(&mut self, reader: &Reader) -> Option<Self> {
         self.segment.nonce =
@@ -158,14 +163,19 @@ pub(super) fn walk(reader: &Reader, first: &Header, state: JournalState) -> Jour
     }
     let newest = count_newest(&runs);
     let ours = runs.get(..newest).unwrap_or_default();
-    let original_pages = ours.iter().find_map(|run| run.original_pages);
+    let original_pages = original_pages(reader, ours);
+    // A count that the next header cuts short is wrong itself.
+    let is_followed = |at: usize| ours.get(at + 1).is_some_and(|next| next.adjoins && next.original_pages.is_some());
     let mut journal = Journal {
         page_size: reader.page_size,
         sector_size: reader.sector_size,
         state,
         original_pages,
         names_super_journal: reader.names_super_journal(),
-        records_missing: ours.iter().any(|run| run.lacks_records() || !run.adjoins)
+        records_missing: ours
+            .iter()
+            .enumerate()
+            .any(|(at, run)| !run.adjoins || (run.lacks_records() && !is_followed(at)))
             || runs.last().is_some_and(|last| newest == runs.len() && last.ends_in_damage(reader))
             || may_have_lost_its_nonce(&runs),
         segments: Vec::new(),
@@ -193,6 +203,19 @@ pub(super) fn walk(reader: &Reader, first: &Header, state: JournalState) -> Jour
     journal
 }
 
+/// The database's size before the transaction. No checksum covers it, so it must agree with the rest of the
+/// journal, or else give way to the count in page 1.
+fn original_pages(reader: &Reader, runs: &[Run]) -> Option<u32> {
+    let stated = runs.iter().find_map(|run| run.original_pages)?;
+    let counted = runs.iter().find_map(|run| reader.page_count_in(run.offset_of(PageNo::FIRST, reader)?));
+    // One such record may have a changed page number.
+    let has_pages_beyond = runs.iter().flat_map(Run::sound_pages).filter(|&page| page > stated).nth(1).is_some();
+    let is_repeated = runs.iter().filter_map(|run| run.original_pages).all(|pages| pages == stated);
+    (counted == Some(stated) || (is_repeated && !has_pages_beyond && counted < Some(stated)))
+        .then_some(stated)
+        .or(counted)
+}
+
 /// Records that do not fit a header without a count are an older transaction's, or the header's nonce is damaged. One
 /// that has committed has nearly always journaled page 1.
 fn may_have_lost_its_nonce(runs: &[Run]) -> bool {
@@ -217,7 +240,7 @@ fn first_run(reader: &Reader, first: &Header) -> Run {
 fn count_newest(runs: &[Run]) -> usize {
     let mut pages = BTreeSet::new();
     let mut original_pages = None;
-    let mut ended = false;
+    let (mut ended, mut follows_synced) = (false, false);
     let mut belongs = |(index, run): &(usize, &Run)| {
         let same_size = run.original_pages.is_none_or(|pages| *original_pages.get_or_insert(pages) == pages);
         let placed = match run.segment.header {
@@ -228,7 +251,10 @@ fn count_newest(runs: &[Run]) -> usize {
         // A transaction journals each page once.
         let fresh = !run.sound_pages().any(|page| pages.contains(&page));
         pages.extend(run.sound_pages());
-        let belongs = *index == 0 || (!ended && same_size && placed && fresh);
+        // Before SQLite syncs a segment, it strikes out an older header in the place of the next.
+        let is_next = follows_synced && run.adjoins && run.segment.header == SegmentHeader::Synced;
+        let belongs = *index == 0 || (!ended && (same_size || is_next) && placed && fresh);
+        follows_synced = run.segment.declared_records.is_some();
         ended = run.segment.header == SegmentHeader::Unsynced || run.is_uncounted();
         belongs
     };
