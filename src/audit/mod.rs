@@ -10,6 +10,7 @@ mod gaps;
 mod garbled;
 mod misfits;
 mod moments;
+mod page_notes;
 mod pages;
 mod proof;
 mod removed_pages;

@@ -10,7 +10,7 @@ use crate::finding::{Code, Finding, Findings, Severity};
 use crate::format::{ByteSource, PageNo};
 use crate::pager::MapEntry;
 use crate::schema::ObjectId;
-use crate::survey::{Look, Pages, Pins, Placement, SCHEMA_TREE, SpareEnd, Survey, Tree, Use, header_findings};
+use crate::survey::{Gap, Look, Pages, Pins, Placement, SCHEMA_TREE, SpareEnd, Survey, Tree, Use, header_findings};
 use crate::thresholds::{GAPS_IN_CONFLICT, MOST_EXAMINED};
 use crate::words::counted;
 
@@ -86,6 +86,11 @@ impl PageAudit {
 
     pub fn gaps(&self, tree: ObjectId) -> &[JudgedGap] {
         self.gaps.get(&tree).map_or(&[], Vec::as_slice)
+    }
+
+    /// The gaps at which sound pages contradict each other.
+    pub fn contradicting_gaps(&self, survey: &Survey) -> impl Iterator<Item = &Gap> {
+        self.gaps.values().flatten().filter(|it| it.is_contradiction(survey)).map(|it| &it.gap)
     }
 
     /// The gaps below the root to which no page has come back. Each had rows, since only a root can be empty.

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::table::{Checked, DoubtfulKeys, Hole, find_holes};
-use super::{PageAudit, TableRows, garbled};
+use super::{PageAudit, TableRows, page_notes};
 use crate::finding::Code;
 use crate::format::PageNo;
 use crate::report::Evidence;
@@ -57,7 +57,7 @@ pub fn conclude(
     let is_bounded = counter.is_some_and(|&counter| end_at_counter(survey, &mut table, counter));
     table.doubts = doubted.iter().map(|&(unit, doubt)| (unit.page, doubt)).collect();
     table.settle(survey, doubted.into_iter().map(|(unit, _)| unit).collect());
-    garbled::doubt_rows(survey, &mut table, first_garbled);
+    page_notes::add(survey, &mut table, first_garbled);
     let everything = Hole::everything(Code::IndexDisagrees);
     let is_unnamed = |key: &&Key| Hole::around(&table.holes, key).is_none() && !table.has_row(survey, key);
     absent.extend(table.entries.keys_in(&everything).filter(is_unnamed).cloned());

@@ -5,9 +5,10 @@ use std::cell::OnceCell;
 use foldhash::HashSet;
 
 use crate::audit::{PageAudit, RowCheck, check_rows};
+use crate::format::PageNo;
 use crate::pager::{Place, Replay};
 use crate::progress::Progress;
-use crate::survey::{Fit, Fragment, Survey, Tree};
+use crate::survey::{Fit, Fragment, Placement, Survey, Tree};
 use crate::thresholds::WORSE_READING;
 
 pub struct Attempt {
@@ -51,6 +52,27 @@ impl Attempt {
     pub fn has_rows_in_main(&self) -> bool {
         let mut units = self.survey.trees.iter().flat_map(|tree| &tree.units);
         units.any(|unit| self.survey.pages.pager.place(unit.page) == Place::Main)
+    }
+
+    /// Whether all that contradicts here comes of pages of the main file that are out of place in the other reading too.
+    pub fn shares_its_faults_with(&self, other: &Self) -> bool {
+        let mut theirs = other.pages_out_of_place();
+        theirs.retain(|&page| self.survey.pages.pager.place(page) == Place::Main);
+        let gaps = self.pages.contradicting_gaps(&self.survey).map(|gap| [gap.target, gap.parent]);
+        let mut ours = gaps.chain(self.survey.pins.of_another_moment.map(|page| [Some(page), None])).peekable();
+        ours.peek().is_some() && ours.all(|pages| pages.iter().flatten().any(|page| theirs.contains(page)))
+    }
+
+    /// The pages that do not fit their pointer, the roots that have changed places, and a tree's only cut-off page.
+    fn pages_out_of_place(&self) -> HashSet<PageNo> {
+        let Survey { pages, trees, catalog, .. } = &self.survey;
+        let broken = pages.chains.values().filter_map(|chain| chain.fault_at);
+        let moved = catalog.moved_roots.iter().filter_map(|&id| trees.get(id)?.root);
+        let lone = trees.iter().filter_map(|tree| {
+            let mut cut_off = tree.units.iter().filter(|unit| unit.placement != Placement::Attached);
+            cut_off.next().filter(|_| cut_off.next().is_none()).map(|unit| unit.page)
+        });
+        trees.named_pages().chain(broken).chain(moved).chain(lone).collect()
     }
 
     /// The pointers that lead to a copy of another page.

@@ -50,19 +50,29 @@ impl Schema {
         }
     }
 
-    /// Makes the first column of a table without a key its rowid, if the definition is damaged from that column on.
+    /// A damaged definition may have lost any DEFAULT, so a column without one has no known value in older rows.
+    pub fn doubt_damaged_defaults(&mut self) {
+        for object in self.objects.iter_mut().filter(|it| it.entry.damaged && !it.entry.borrowed) {
+            if let Definition::Table(table) = &mut object.definition {
+                table.columns.iter_mut().for_each(|column| _ = column.default.take_if(|value| value.is_null()));
+            }
+        }
+    }
+
+    /// For a damaged table whose first field is always NULL. If it has no key, that column may have been the rowid, and
+    /// is made so again if its name and what is left of its type suit one.
     pub fn restore_rowid_key(&mut self, table: ObjectId) -> Option<()> {
-        let old = self.table(table).filter(|it| it.primary_key.is_empty())?;
-        (self.gaps.get(&table).copied().unwrap_or(old.columns.len()) == 1).then_some(())?;
+        self.table(table).filter(|it| it.primary_key.is_empty())?;
+        self.guessed_keys.insert(table);
+        let old = self.table(table)?;
         let sql = with_rowid_key(self.object(table).entry.sql.as_deref()?)?;
         let new = Table { indexes: old.indexes.clone(), role: old.role, ..parse_table(&sql, self.encoding)? };
         let object = &mut self.objects[table.0 as usize];
         (object.definition, object.entry.sql, object.entry.raw) = (Definition::Table(new), Some(sql), None);
-        self.guessed_keys.insert(table);
         Some(())
     }
 
-    /// Whether [`Self::restore_rowid_key`] has given this table its key.
+    /// Whether it is a guess that this table's first column is its rowid, or that it is not.
     pub fn has_guessed_key(&self, table: ObjectId) -> bool {
         self.guessed_keys.contains(&table)
     }
@@ -183,19 +193,21 @@ impl Table {
     }
 }
 
-/// A table's SQL with `count` more columns from position `at`, which is not 0.
+/// A table's SQL with its first column as the rowid, if that is likely.
 fn with_rowid_key(sql: &str) -> Option<String> {
     const ROWID_KEY: &str = " INTEGER PRIMARY KEY";
     let tokens: Vec<_> = tokens(sql).collect();
     let syntax = TableSyntax::parse(Create::parse(&tokens)?.body)?;
     let first = syntax.columns.first()?;
     let (start, end, name) = (first.name.end(), first.tokens.last()?.end(), first.name.unquoted().to_ascii_lowercase());
+    let declared = sql[start..end].to_ascii_uppercase();
     // Other columns can be NULL throughout as well.
     let is_likely =
-        ROWID_KEY.starts_with(&sql[start..end].to_ascii_uppercase()) && ["id", "_id", "z_pk"].contains(&&*name);
+        (ROWID_KEY.starts_with(&declared) || declared.starts_with(" I")) && ["id", "_id", "z_pk"].contains(&&*name);
     is_likely.then(|| format!("{}{ROWID_KEY}{}", &sql[..start], &sql[end..]))
 }
 
+/// A table's SQL with `count` more columns from position `at`, which is not 0.
 fn with_columns(sql: &str, table: &Table, at: usize, count: usize) -> Option<String> {
     let tokens: Vec<_> = tokens(sql).collect();
     let syntax = TableSyntax::parse(Create::parse(&tokens)?.body)?;

@@ -73,7 +73,7 @@ pub struct Schema {
     restored: HashSet<ObjectId>,
     /// Objects in whose SQL a name that has become a keyword was put in quotes.
     quoted: Vec<ObjectId>,
-    /// Repaired tables whose first column was taken for the rowid.
+    /// Repaired tables whose first column may have been the rowid.
     guessed_keys: HashSet<ObjectId>,
     overrides_nocase: bool,
     encoding: Encoding,

@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::claims::Fragment;
 use super::hints::{Hints, RowsOfCopies};
 use super::pages::TakenPages;
 use super::schema_rows::SchemaRows;
-use super::{ExpectedShape, Fit, Freelist, Pages, SCHEMA_TREE, Tree, Trees, View, header, nocase, roots};
+use super::{Freelist, Pages, SCHEMA_TREE, Tree, Trees, View, damaged_definitions, header, nocase, roots};
 use crate::finding::{Code, Finding, Findings};
-use crate::format::{FileSettings, PageNo};
-use crate::schema::{Entry, FlawKind, KeySource, ObjectId, Schema, mend_rowid_key};
+use crate::format::FileSettings;
+use crate::schema::{Entry, FlawKind, ObjectId, Schema};
 
 pub struct Catalog {
     pub schema: Arc<Schema>,
@@ -49,8 +48,9 @@ pub fn catalog(view: &View, hints: &Hints) -> Catalog {
     let (mut schema, is_whole) = definitions(&rows, &pages, hints, &mut findings);
     let settings = header::believe(&pages, hints.header.as_ref());
     hints.check_roots(&pages, &mut schema, &settings);
-    widen_cut_tables(&pages, &mut schema, rows.has_earlier_rows());
+    damaged_definitions::widen_cut_tables(&pages, &mut schema, rows.has_earlier_rows());
     hints.outgrown_tables(&pages, &schema).into_iter().for_each(|(id, width)| schema.widen(id, width));
+    schema.doubt_damaged_defaults();
     if nocase::is_overridden(&pages, &schema, &settings) {
         schema.override_nocase();
     }
@@ -112,9 +112,7 @@ fn definitions(rows: &SchemaRows, pages: &Pages, hints: &Hints, findings: &mut F
     let encoding = pages.pager.geometry.encoding;
     let mut own = rows.entries(pages);
     let (mut schema, mut flaws) = Schema::build(own.clone(), encoding);
-    let changed = keys_without_values(pages, &schema);
-    if !changed.is_empty() {
-        own.iter_mut().filter(|entry| changed.contains(&entry.name)).for_each(|entry| mend_rowid_key(entry, encoding));
+    if damaged_definitions::mend_keys(pages, &schema, &mut own) {
         (schema, flaws) = Schema::build(own.clone(), encoding);
     }
     let is_loss = |kind| matches!(kind, FlawKind::Repaired | FlawKind::Unreadable);
@@ -176,40 +174,4 @@ fn exchange_roots(
         }
     }
     pairs.into_iter().flatten().map(|(table, _)| table).collect()
-}
-
-/// Only an INTEGER PRIMARY KEY has no index and is stored as NULL, so the definition of such a key has changed.
-fn keys_without_values(pages: &Pages, schema: &Schema) -> HashSet<String> {
-    let table_of = |id| {
-        let index = schema.index(id).filter(|_| schema.was_restored(id))?;
-        let KeySource::Column(column) = index.parts.first()?.source else { return None };
-        let field = schema.table(index.table)?.fields.iter().position(|&it| it == column)?;
-        let shape = Fragment::at(pages, schema.object(index.table).entry.root?)?.shape;
-        shape.is_always_null(field).then(|| schema.name(index.table).to_owned())
-    };
-    schema.objects().filter_map(|(id, _)| table_of(id)).collect()
-}
-
-/// Gives a table whose SQL was cut short, or is from an older copy, as many columns as its records have.
-fn widen_cut_tables(pages: &Pages, schema: &mut Schema, may_be_older: bool) {
-    let cut = schema.tables().filter(|(id, _)| schema.object(*id).entry.damaged).filter_map(|(id, table)| {
-        // After a shift, another table's root can lie in its place.
-        let is_in_place =
-            |root: &PageNo| pages.pager.is_numbered_surely(*root) && pages.pager.grid.doubt(*root).is_empty();
-        let shape = Fragment::at(pages, schema.object(id).entry.root.filter(is_in_place)?)?.shape;
-        (ExpectedShape::of_table(table, true).fit_shape(&shape) != Fit::No).then_some((id, shape))
-    });
-    let cut: Vec<_> = cut.collect();
-    for (id, _) in cut.iter().filter(|(_, shape)| shape.is_always_null(0) && shape.width() > 1) {
-        schema.restore_rowid_key(*id);
-    }
-    // A definition from another file or from a log may be from before an ADD COLUMN.
-    let older = schema.tables().filter(|(id, _)| may_be_older || schema.object(*id).entry.borrowed);
-    let outgrown = older.filter_map(|(id, table)| {
-        let shape = Fragment::at(pages, schema.object(id).entry.root?)?.shape;
-        (shape.width() > table.fields.len() && ExpectedShape::of_table(table, true).fit_shape(&shape) == Fit::Good)
-            .then_some((id, shape.width()))
-    });
-    let widths: Vec<_> = cut.iter().map(|(id, shape)| (*id, shape.width())).chain(outgrown).collect();
-    widths.into_iter().for_each(|(id, width)| schema.widen(id, width));
 }

@@ -9,6 +9,7 @@ mod catalog;
 mod chains;
 mod claims;
 mod damaged;
+mod damaged_definitions;
 mod entries;
 mod free;
 mod header;

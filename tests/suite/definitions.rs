@@ -126,3 +126,46 @@ fn lost_counters_get_a_warning() {
         assert_eq!(report.warnings.iter().any(|it| it.contains("counters may be lost")), counters.is_empty());
     }
 }
+
+/// The file with a log line written over this part of a definition.
+fn with_line_over(truth: &Truth, part: &str) -> Files {
+    let mut image = truth.image.clone();
+    let at = memchr::memmem::find(&image, part.as_bytes()).unwrap();
+    image[at..at + 6].copy_from_slice(b"Done.\n");
+    Files::single(&image)
+}
+
+#[test]
+fn rows_that_rely_on_a_destroyed_default_get_a_note() {
+    let truth = build(&format!(
+        "CREATE TABLE t(name TEXT); {SERIES} INSERT INTO t SELECT 'name ' || i FROM n;
+         ALTER TABLE t ADD COLUMN size REAL DEFAULT 1.5; UPDATE t SET size = 2 WHERE rowid > 100"
+    ));
+    let (report, _) = salvage(&with_line_over(&truth, "LT 1.5"), |_, _| {});
+    assert_eq!((report.assessment.tables["t"].rows, report.assessment.tables["t"].noted_rows), (300, 100));
+}
+
+#[test]
+fn a_destroyed_rowid_key_is_guessed_or_doubted() {
+    for (key, sum) in [("id", "45150"), ("number", "NULL")] {
+        let truth = build(&format!(
+            "CREATE TABLE t({key} INTEGER PRIMARY KEY, name TEXT); {SERIES} INSERT INTO t SELECT i, 'name' FROM n"
+        ));
+        let (report, output) = salvage(&with_line_over(&truth, "TEGER PRIMARY"), |_, _| {});
+        assert_eq!(ask(&output, &format!("SELECT quote(sum({key})) FROM t")), [sum]);
+        assert_eq!(report.assessment.tables["t"].noted_rows, 300);
+    }
+}
+
+#[test]
+fn a_table_whose_without_rowid_is_destroyed_keeps_its_rows() {
+    let truth = build(&format!(
+        "CREATE TABLE t(size INT, name TEXT PRIMARY KEY) WITHOUT ROWID; {SERIES} INSERT INTO t SELECT i, 'n' || i FROM n"
+    ));
+    let (report, output) = salvage(&with_line_over(&truth, "THOUT ROWID"), |_, _| {});
+    assert_eq!(
+        ask(&output, "SELECT name || ' ' || size FROM t"),
+        ask(&truth.image, "SELECT name || ' ' || size FROM t")
+    );
+    assert!(!report.complete);
+}

@@ -362,3 +362,17 @@ fn a_frame_with_a_changed_page_number_is_not_taken_for_one_that_was_replaced() {
     assert_eq!(salvaged(&dir, 3, "SELECT x FROM a"), "4");
     dir.run("inspect a.db").says("another page number");
 }
+
+#[test]
+fn a_misplaced_page_of_the_main_file_does_not_cost_the_commits_in_the_wal() {
+    let dir = Workdir::new();
+    let schema = format!(
+        "CREATE TABLE few(a, b, c); CREATE TABLE t(name TEXT); CREATE INDEX i ON t(name); INSERT INTO few VALUES (1, 2, 3);
+         {SERIES} INSERT INTO t SELECT 'name ' || i FROM n"
+    );
+    let live = open(&dir, "live.db", &schema);
+    live.execute_batch("UPDATE few SET a = 7; UPDATE t SET name = 'gone 5' WHERE rowid = 5").unwrap();
+    copy_with_wal(&dir, "live.db", "a.db");
+    edit(&dir, "a.db", |file| file.copy_within(PAGE..2 * PAGE, 2 * PAGE));
+    assert_eq!(salvaged(&dir, 0, "SELECT a || (SELECT name FROM t WHERE rowid = 5) FROM few"), "7gone 5");
+}

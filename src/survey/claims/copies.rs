@@ -4,6 +4,7 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use crate::format::PageNo;
+use crate::pager::Place;
 use crate::survey::Pages;
 
 /// For each of the `suspects` that repeats one of the pages `among`, that page. Of identical suspects the first counts
@@ -31,4 +32,17 @@ pub fn find_copies(
     let runs = alike.par_chunk_by(|a, b| summary(a) == summary(b));
     let runs = runs.filter(|run| run.len() > 1 && run.last().is_some_and(|page| suspects.contains(page)));
     runs.flat_map_iter(copies_in).collect::<Vec<_>>().into_iter().collect()
+}
+
+/// For each of the `suspects` that repeats a page of the main file which the WAL has replaced since, that page.
+pub fn find_copies_of_replaced(pages: &Pages, suspects: &HashSet<PageNo>) -> HashMap<PageNo, PageNo> {
+    let pager = &pages.pager;
+    let replaced = pages.all().filter(|&page| matches!(pager.place(page), Place::WalFrame(_)));
+    let in_main = |page| pager.image(page, Place::Main).map(|image| image.bytes);
+    let sum = |page| in_main(page).map(|bytes| crc32fast::hash(&bytes));
+    let originals: HashMap<_, _> = replaced.filter_map(|page| Some((sum(page)?, page))).collect();
+    let is_wanted =
+        |&page: &PageNo| !originals.is_empty() && pager.place(page) == Place::Main && pages.summary(page).cells > 0;
+    let original = |page| originals.get(&sum(page)?).copied().filter(|&original| in_main(original) == in_main(page));
+    suspects.iter().copied().filter(is_wanted).filter_map(|page| Some((page, original(page)?))).collect()
 }

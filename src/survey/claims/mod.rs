@@ -13,7 +13,7 @@ mod tie_break;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
-pub use copies::find_copies;
+pub use copies::{find_copies, find_copies_of_replaced};
 pub use fragment::{Fragment, tops};
 
 use self::case::{Case, ClaimLists, Decision};
@@ -212,7 +212,11 @@ fn place(survey: &mut Survey, mut decisions: Vec<Decision>, openings: &Openings)
             () if gap.is_some() && !claim.is_refuted() => Placement::Attached,
             () if !tree.borrowed && claim.overrules_a_pointer(&case.claims) => Placement::Guessed,
             () if survey.catalog.lacks_definitions && tree.is_table && claim.is_unsupported() => Placement::Guessed,
-            () if tree.borrowed && tree.is_table && claim.has(Evidence::OddTypes) && claim.is_unsupported() => {
+            () if (tree.borrowed || !survey.catalog.is_whole)
+                && tree.is_table
+                && claim.has(Evidence::OddTypes)
+                && claim.is_unsupported() =>
+            {
                 Placement::Guessed
             }
             () if !survey.catalog.is_whole && claim.replaces_a_destroyed_leaf() => Placement::Guessed,
