@@ -249,3 +249,20 @@ fn a_freed_leaf_before_the_last_that_a_cut_has_left_gets_a_note() {
     let (unnoted, true_rows) = (ask(&output, UNNOTED), ask(&truth.image, ROWS));
     assert!(unnoted.len() > 80 && unnoted.iter().all(|row| true_rows.contains(row)));
 }
+
+#[test]
+fn the_rows_of_a_freed_interior_page_whose_children_are_lost_get_a_note() {
+    let fill = format!(
+        "CREATE TABLE t(id INT PRIMARY KEY, name TEXT, size INT) WITHOUT ROWID;
+         {THOUSANDS} INSERT INTO t SELECT i, printf('%.150c', 'n'), i FROM n LIMIT 150"
+    );
+    let past = vec![fill, "DELETE FROM t WHERE id BETWEEN 30 AND 100".into()];
+    let script = Script { settings: Settings::with_page_size(1024), past, ..Script::default() };
+    let truth = Truth::build(&script, Ending::Closed);
+    let is_interior = |page: u32| truth.image[truth.layout.span(page).start] == 2;
+    let is_freed_parent = |page: u32| truth.layout.page(page).kind == PageKind::FreelistLeaf && is_interior(page);
+    let lost: Vec<_> = (3..=truth.image.len() as u32 / 1024).filter(|&page| !is_freed_parent(page)).collect();
+    let output = salvage(&zeroed(&truth, &lost), |_, _| {}).1;
+    let noted = "SELECT id || '' FROM t JOIN salvage_notes ON row_key = id || '' WHERE id BETWEEN 30 AND 100";
+    assert_eq!(ask(&output, noted), ["98"]);
+}

@@ -108,9 +108,13 @@ fn shown_live(survey: &Survey, audit: &PageAudit, tree: &Tree, overlapping: &Has
     let is_unchanged =
         !pages.header.has_sound_settings() && !has_old_pages && !tree.borrowed && shows_no_deletion(survey, tree);
     let doubts_parents = has_old_pages || may_have_freed_parent(pages, tree);
+    let leaves = tree.units.iter().filter(|unit| tree.order.is_some() && unit.cell().is_none());
+    let tops_of_leaves: HashSet<_> = leaves.map(|unit| pages.top_above(unit.page)).collect();
     let is_sure = |at: usize, unit: &Unit| match unit.placement {
         _ if pages.pager.is_mapped_as_child(unit.page) => true,
         Placement::Attached if tree.root == Some(pages.top_above(unit.page)) => true,
+        // An interior page with rows of its own is shown to be live only by its children.
+        Placement::Grafted if unit.cell().is_some() && !tops_of_leaves.contains(&pages.top_above(unit.page)) => false,
         Placement::Attached | Placement::Grafted => !doubts_parents,
         // A trunk without leaves looks like a leaf that has lost its first bytes.
         _ if pages.damaged.contains_key(&unit.page) => is_unchanged && meets(pages, tree, at + 1) == Some(true),
