@@ -220,3 +220,24 @@ fn a_chain_that_runs_into_another_shows_that_any_overflow_page_may_have_missed_i
     let (_, output) = salvage(&Files::single(&image), |_, _| {});
     assert_eq!(ask(&output, "SELECT DISTINCT row_id || '' FROM salvage_notes ORDER BY 1"), ["1", "2", "3"]);
 }
+
+#[test]
+fn rows_whose_move_was_never_written_come_back_from_their_freed_pages() {
+    let fill = format!(
+        "CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT, body TEXT); CREATE INDEX i ON t(name);
+         {SERIES} INSERT INTO t SELECT i, 'name ' || i, printf('%.80c', 'n') FROM n LIMIT 200"
+    );
+    let recent = vec!["DELETE FROM t WHERE id BETWEEN 20 AND 80 AND id % 4".into()];
+    let script = Script { settings: Settings::with_page_size(1024), past: vec![fill], recent, ..Script::default() };
+    let truth = Truth::build(&script, Ending::Closed);
+    let index = [PageKind::IndexLeaf, PageKind::IndexInterior].map(|kind| truth.layout.pages_of("i", kind));
+    let mut files = zeroed(&truth, &index.concat());
+    for span in [5, 7, 10].map(|page| truth.layout.span(page)) {
+        files.main.as_mut().unwrap()[span.clone()].copy_from_slice(&truth.older[span]);
+    }
+    let output = salvage(&files, |_, _| {}).1;
+    let live = "SELECT id || '' FROM t WHERE id NOT BETWEEN 20 AND 80 OR id % 4 = 0 ORDER BY id";
+    assert_eq!(ask(&output, live), ask(&truth.image, live));
+    let unnoted = "SELECT id || '' FROM t WHERE id NOT IN (SELECT row_id FROM salvage_notes WHERE table_name = 't')";
+    assert!(ask(&output, unnoted).iter().all(|id| ask(&truth.image, live).contains(id)));
+}

@@ -18,7 +18,7 @@ pub struct Version {
     pub is_sure: bool,
     /// Its page looks freed. It never wins, but it may be a second writer's row under the same key.
     pub is_outdated: bool,
-    /// An index or another page speaks against it, and so against any copy of it.
+    /// An index, another page or the freelist speaks against it, and so against any copy of it.
     pub is_disputed: bool,
     /// The values on its page go against the declared types.
     pub has_odd_types: bool,
@@ -33,9 +33,10 @@ pub fn choose(survey: &Survey, mut versions: Vec<Version>) -> (Option<Candidate>
         return (None, Vec::new());
     };
     let (mut is_repeated, mut has_rival, mut rivals) = (false, false, Vec::new());
-    for Version { candidate: other, is_sure: is_as_sure, is_outdated, .. } in versions {
+    for Version { candidate: other, is_sure: is_as_sure, is_outdated, is_disputed: is_other_disputed, .. } in versions {
         let differs = other.hash != best.hash && (other.row.unknown.is_empty() || (mixes_moments && !is_outdated));
-        is_repeated |= other.hash == best.hash && other.row.is_exact() && !is_outdated && !is_disputed;
+        is_repeated |=
+            other.hash == best.hash && other.row.is_exact() && !is_outdated && !(is_disputed || is_other_disputed);
         if differs && (mixes_moments || is_as_sure || !is_sure) {
             rivals.push(other);
             has_rival |= !is_outdated;

@@ -232,6 +232,10 @@ impl Judge<'_> {
         let is_reused = self.reader.views.iter().all(|view| !view.is_total)
             || survey.pages.pager.is_mapped_as_child(unit.page)
             || has_new(&|it| Some(&it.key) > self.highest.as_ref());
+        // Or it was freed when its rows moved, and the write of their new page was lost.
+        let is_in_gap = |key: &Key| self.in_gaps.contains(key) && !group.covered.contains(key);
+        let fills_a_gap =
+            is_freed && !is_reused && has_new(&|it| is_in_gap(&it.key) && table.entries.all_list(self.reader, &it.key));
         let has_new_rows = has_new(&|it| !group.covered.contains(&it.key));
         let (listed, rows) = (read.candidates.iter().filter(|it| is_confirmed(it)).count(), read.candidates.len());
         let stands_alone = read.candidates.iter().all(|it| group.keys[&it.key].0 == 1);
@@ -253,7 +257,7 @@ impl Judge<'_> {
             let is_sure = is_own && it.certainty != Certainty::Loose;
             let has_a_place = unit.placement <= Placement::Guessed || is_made_up || self.in_gaps.contains(&it.key);
             let is_outdated = match self.mixes_moments {
-                true => is_freed && (!is_reused || (!has_new_rows && only_on_free_pages(&it))),
+                true => is_freed && (!(is_reused || fills_a_gap) || (!has_new_rows && only_on_free_pages(&it))),
                 false => !is_sure && (group.covered.contains(&it.key) || !has_a_place),
             };
             let is_settled = table.settled.is_ordered() && table.settled.find(&survey.pages, &it.key).is_some();
@@ -288,7 +292,8 @@ impl Judge<'_> {
                 _ => None,
             });
             (it.row.doubt, it.row.may_be_stale) = (it.row.doubt.or(doubt), doubt.is_some());
-            Some(Version { candidate: it, unit, is_sure, is_outdated, is_disputed: dispute.is_some(), has_odd_types })
+            let is_disputed = dispute.is_some() || fills_a_gap;
+            Some(Version { candidate: it, unit, is_sure, is_outdated, is_disputed, has_odd_types })
         };
         let mut versions: Vec<_> = read.candidates.into_iter().filter_map(judge).collect();
         let disputed = versions.iter().filter(|it| it.is_disputed).count();
