@@ -93,7 +93,7 @@ codes! {
     RowsUndeleted "rows-undeleted" Info "Deleted rows, or a dropped table, were put back on request.";
     RowsLeftOut "rows-left-out" Info "Carved records were not put back, as they are not surely a table's deleted rows.";
     MergeConflict "merge-conflict" Loss "Rows of the other file of a merge could not go into their table.";
-    OtherDamaged "other-damaged" Loss "The other file of a merge is damaged, and rows of it are or may be lost.";
+    OtherDamaged "other-damaged" Loss "The other file or the base of a merge is damaged, and rows of it are or may be lost.";
     UndoConflict "undo-conflict" Loss "A change could not be reversed, because a later commit builds on it.";
     PageZeroed "page-zeroed" Damage "A page that is in use holds only zeros.";
     PageGarbage "page-garbage" Damage "A page that is in use holds something else than SQLite wrote there.";

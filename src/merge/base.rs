@@ -15,15 +15,14 @@ use crate::thresholds::ROWS_THAT_SHOW_DESCENT;
 pub struct Descent<'a> {
     /// The base's rows are `ours`.
     pub pairs: Pairs<'a>,
-    /// For each table, where damage may have cost the file rows; `None` if anywhere.
-    losses: Vec<Option<Vec<SkippedRange>>>,
+    losses: Losses,
 }
 
-impl<'a> Descent<'a> {
-    pub fn new(model: &'a Model, base: &'a Side, side: &'a Side, plan: &Plan, current: &Plan) -> Self {
-        let mut pairs = Pairs::new(model, base, side);
-        pair_by_number(&mut pairs);
-        matching::complete(&mut pairs, &|_| false, &|_| false);
+/// For each table, where damage may have cost a file rows; `None` if anywhere.
+pub struct Losses(Vec<Option<Vec<SkippedRange>>>);
+
+impl Losses {
+    pub fn of(model: &Model, plan: &Plan, current: &Plan) -> Self {
         let mut reports = plan.table_reports();
         let losses = model.tables.iter().map(|shape| {
             let reader = Reader::new(plan, current, &shape.layout)?;
@@ -34,7 +33,22 @@ impl<'a> Descent<'a> {
             let ranges = reports.remove(plan.schema().name(reader.own.id))?.skipped_ranges;
             (has_stable_rowids && !ranges.is_empty()).then_some(ranges)
         });
-        Self { losses: losses.collect(), pairs }
+        Self(losses.collect())
+    }
+
+    fn may_include(&self, table: usize, number: Option<i64>) -> bool {
+        let is_lost =
+            |range: &SkippedRange| range.first <= number && range.last.is_none_or(|last| number <= Some(last));
+        self.0[table].as_ref().is_none_or(|ranges| ranges.iter().any(is_lost))
+    }
+}
+
+impl<'a> Descent<'a> {
+    pub fn new(model: &'a Model, base: &'a Side, side: &'a Side, plan: &Plan, current: &Plan) -> Self {
+        let mut pairs = Pairs::new(model, base, side);
+        pair_by_number(&mut pairs);
+        matching::complete(&mut pairs, &|_| false, &|_| false);
+        Self { losses: Losses::of(model, plan, current), pairs }
     }
 
     /// Whether the file's row differs from the base's. A row that the base lacks does.
@@ -45,12 +59,8 @@ impl<'a> Descent<'a> {
     /// Whether the file lacks a row of the base, and damage cannot be the reason.
     pub fn has_deleted(&self, (table, old): RowOf) -> bool {
         let (number, rows) = (self.pairs.ours.tables[table].number(old), &self.pairs.theirs.tables[table]);
-        let is_lost =
-            |range: &SkippedRange| range.first <= number && range.last.is_none_or(|last| number <= Some(last));
         let is_garbled = number.and_then(|number| rows.find(number)).is_some_and(|row| rows.noted.contains_key(&row));
-        self.pairs.claimant((table, old)).is_none()
-            && !is_garbled
-            && self.losses[table].as_ref().is_some_and(|ranges| !ranges.iter().any(is_lost))
+        self.pairs.claimant((table, old)).is_none() && !is_garbled && !self.losses.may_include(table, number)
     }
 
     fn base_rows(&self) -> impl Iterator<Item = RowOf> {
@@ -147,6 +157,23 @@ impl<'a> Columns<'a> {
 pub struct Base<'a> {
     pub current: Descent<'a>,
     pub other: Descent<'a>,
+    /// Those of the base itself.
+    pub losses: Losses,
+}
+
+impl Base<'_> {
+    /// Why a row that only one file has may be one that the other has deleted, and is kept all the same.
+    pub fn hidden_deletion(&self, [having, lacking]: [&Descent<'_>; 2], row: RowOf) -> Option<&'static str> {
+        let (table, rows) = (row.0, &having.pairs.theirs.tables[row.0]);
+        let all_have_table = lacking.pairs.ours.tables[table].exists && lacking.pairs.theirs.tables[table].exists;
+        match having.pairs.partner(row) {
+            _ if !all_have_table => None,
+            Some(old) if lacking.has_deleted((table, old)) => None,
+            Some(_) => Some("the file that lacks it is damaged there, and may have deleted it"),
+            None => (self.losses.may_include(table, rows.number(row.1)))
+                .then_some("the base is damaged there, so the file that lacks it may have deleted it"),
+        }
+    }
 }
 
 /// Pairs the other file's rows with the current one's.

@@ -49,6 +49,13 @@ impl WideRow {
         }
     }
 
+    fn doubt(&mut self, reason: &str) {
+        match &mut self.note {
+            Some(note) => note.detail = format!("{}; {reason}", note.detail),
+            None => self.note = Some(Note { kind: NoteKind::Suspect, columns: Vec::new(), detail: reason.to_owned() }),
+        }
+    }
+
     fn into_stored(self, layout: &Layout, origin: Origin) -> NewRow {
         let field =
             |&at: &usize| if layout.table.rowid_alias == Some(at) { Value::Null } else { self.values[at].clone() };
@@ -138,6 +145,11 @@ impl<'a> Incoming<'a> {
             let fields: Vec<_> = layout.table.fields.iter().map(|&at| row.values[at].borrowed()).collect();
             edits.removed.extend(key_of(&layout.table, &current.settings(), row.rowid, &fields));
         }
+        let [our_doubts, their_doubts] = &self.outcomes.maybe_deleted;
+        for (own, mut row) in self.our_rows(table, |own| our_doubts.contains_key(&(table, own)))? {
+            row.doubt(our_doubts[&(table, own)]);
+            edits.rows.push(row.into_stored(layout, Origin::Table));
+        }
         let is_read = |outcome: &Outcome| outcome.comes_in() || matches!(outcome, Outcome::Aside(_));
         let Some(reader) = Reader::new(self.files.other, current, layout).filter(|_| outcomes.iter().any(is_read))
         else {
@@ -185,6 +197,7 @@ impl<'a> Incoming<'a> {
                     filled += u64::from(self.fill(layout, &mut row, &read.lacking, &fillers));
                 }
             }
+            their_doubts.get(&(table, read.at)).into_iter().for_each(|reason| row.doubt(reason));
             let results = formula.as_mut().and_then(|formula| formula.evaluate(&row.values));
             computed.iter().zip(results.unwrap_or_default()).for_each(|(&at, value)| row.values[at] = value);
             edits.rows.push(row.into_stored(layout, Origin::Other));

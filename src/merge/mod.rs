@@ -27,7 +27,7 @@ use std::path::Path;
 
 pub use options::{Link, MergeOptions};
 
-use self::base::{Base, Descent};
+use self::base::{Base, Descent, Losses};
 use self::definitions::Definitions;
 use self::incoming::Incoming;
 use self::model::Model;
@@ -96,7 +96,8 @@ fn edits(
     progress.begin(Stage::Plan, model.tables.len() as u64 * (2 + u64::from(base.is_some())));
     let (ours, theirs) = (scanner.scan(current)?, scanner.scan(other)?);
     let old = base.map(|base| scanner.scan(base)).transpose()?;
-    let descents = old.as_ref().map(|old| Base {
+    let descents = old.as_ref().zip(base).map(|(old, base)| Base {
+        losses: Losses::of(&model, base, current),
         current: Descent::new(&model, old, &ours, current, current),
         other: Descent::new(&model, old, &theirs, other, current),
     });

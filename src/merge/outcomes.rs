@@ -5,6 +5,7 @@ use foldhash::{HashMap, HashSet};
 use super::base::Base;
 use super::digest::Digest;
 use super::pairs::{Pairs, RowOf};
+use super::side::Side;
 
 /// What becomes of a row of the other file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,12 +49,16 @@ pub struct Outcomes {
     pub removed: HashSet<RowOf>,
     /// For each table, how many rows stay although the other file deleted them.
     pub spared: Vec<u64>,
+    /// The rows that only one file has, and whose deletion damage may hide: the current file's, and the other's.
+    pub maybe_deleted: [HashMap<RowOf, &'static str>; 2],
 }
 
 pub fn decide(pairs: &Pairs<'_>, base: Option<&Base<'_>>) -> Outcomes {
     let of_table = |(table, rows): (usize, usize)| (0..rows).map(|row| first(pairs, base, (table, row))).collect();
     let other = pairs.theirs.tables.iter().map(|rows| rows.len()).enumerate().map(of_table).collect();
-    let outcomes = Outcomes { other, removed: HashSet::default(), spared: vec![0; pairs.model.tables.len()] };
+    let (spared, maybe_deleted) = (vec![0; pairs.model.tables.len()], base.map(|base| maybe_deleted(pairs, base)));
+    let outcomes =
+        Outcomes { other, removed: HashSet::default(), spared, maybe_deleted: maybe_deleted.unwrap_or_default() };
     let mut decider = Decider { pairs, outcomes, retractions: 0 };
     if let Some(base) = base {
         decider.remove_deleted(base);
@@ -70,6 +75,18 @@ pub fn decide(pairs: &Pairs<'_>, base: Option<&Base<'_>>) -> Outcomes {
             return decider.outcomes;
         }
     }
+}
+
+fn maybe_deleted(pairs: &Pairs<'_>, base: &Base<'_>) -> [HashMap<RowOf, &'static str>; 2] {
+    let doubts = |side: &Side, descents, is_alone: &dyn Fn(RowOf) -> bool| {
+        let rows =
+            side.tables.iter().enumerate().flat_map(|(table, rows)| (0..rows.len()).map(move |row| (table, row)));
+        rows.filter(|&row| is_alone(row)).filter_map(|row| Some((row, base.hidden_deletion(descents, row)?))).collect()
+    };
+    [
+        doubts(pairs.ours, [&base.current, &base.other], &|own| pairs.claimant(own).is_none()),
+        doubts(pairs.theirs, [&base.other, &base.current], &|row| pairs.partner(row).is_none()),
+    ]
 }
 
 /// What would become of a row if there were no others.

@@ -78,12 +78,17 @@ pub fn describe(
                 let reason = "the other file is damaged here, so some of its rows may be missing or inexact";
                 edits.table(schema.name(reader.own.tree(schema))).shortfall = Some(reason.to_owned());
             }
+            let old = files.base.and_then(|base| Reader::new(base, files.current, &shape.layout));
+            if old.is_some_and(|old| !old.is_exact()) {
+                let reason = "the base is damaged here, so deleted or outdated rows may have stayed";
+                edits.table(schema.name(reader.own.tree(schema))).shortfall.get_or_insert(reason.to_owned());
+            }
         }
         edits.merged.insert(name.clone(), counts);
     }
-    if files.other.findings.worst() == Some(Severity::Loss) {
+    for plan in [files.other].into_iter().chain(files.base).filter(|it| it.findings.worst() == Some(Severity::Loss)) {
         let message =
-            format!("{} has lost rows or cannot be shown whole; `inspect` says more", path_of(files.other).display());
+            format!("{} has lost rows or cannot be shown whole; `inspect` says more", path_of(plan).display());
         edits.findings.push(Finding::new(Code::OtherDamaged, message));
     }
     let mut unplaced = 0;

@@ -261,3 +261,17 @@ fn rank_sees_one_new_row_in_a_restored_backup() {
     dir.age("other.db", 24);
     dir.run("rank current.db other.db").exits(0).says("merge current.db other.db");
 }
+
+#[test]
+fn a_row_whose_deletion_damage_may_hide_gets_a_note() {
+    let common = "CREATE TABLE t(id INTEGER PRIMARY KEY, body TEXT);
+        WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 200) INSERT INTO t SELECT i, printf('%d %.100c', i, '.') FROM n";
+    let (ours, theirs) = ("DELETE FROM t WHERE id = 5", "DELETE FROM t WHERE id = 6");
+    for (damaged, returned) in [("base.db", "5 6"), ("state.db", "5"), ("other.db", "6")] {
+        let dir = parted(common, ours, theirs);
+        dir.zero_page(damaged, "name = 't' AND pagetype = 'leaf' LIMIT 1");
+        dir.run("merge state.db other.db --base base.db -o out.db --allow-partial").exits(3);
+        assert_eq!(dir.ask("out.db", "SELECT id FROM t WHERE id IN (5, 6)"), returned);
+        assert_eq!(dir.ask("out.db", "SELECT row_id FROM salvage_notes WHERE row_id IN (5, 6) ORDER BY 1"), returned);
+    }
+}
