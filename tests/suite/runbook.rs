@@ -330,3 +330,18 @@ fn install_gives_way_to_a_writer_that_came_and_went_during_the_copying() {
     let result = runbook::install(&dir.path("out.db"), &dir.path("state.db"), &InstallOptions::default(), &writer);
     assert_eq!((result.unwrap_err().cause(), dir.messages("state.db")), ("it was written to just now", 201));
 }
+
+#[test]
+fn rank_knows_the_newer_copy_by_its_rows_although_its_header_is_lost() {
+    let dir = Workdir::new();
+    let more =
+        "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 100) INSERT INTO t SELECT NULL, 'row ' || i FROM n";
+    dir.sql("restored.db", &format!("CREATE TABLE t(id INTEGER PRIMARY KEY, body TEXT); {more}"));
+    dir.write("state.db", dir.read("restored.db"));
+    dir.sql("state.db", more);
+    let mut image = dir.read("state.db");
+    image[..4096].fill(0);
+    dir.write("state.db", image);
+    dir.age("state.db", 5);
+    assert_eq!(dir.run("rank state.db restored.db --json").json()["recommendation"]["rows"], 200);
+}

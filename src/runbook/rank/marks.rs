@@ -14,7 +14,7 @@ pub struct Marks {
     /// The highest rowids, which fall when the last rows are deleted.
     rowids: BTreeMap<String, i64>,
     /// The header's count of commits. It stands still in WAL mode, and a backup may start it afresh.
-    commits: u32,
+    commits: Option<u32>,
 }
 
 /// Whether each side is ahead in any table that both have.
@@ -26,7 +26,8 @@ fn leads(a: &BTreeMap<String, i64>, b: &BTreeMap<String, i64>) -> [bool; 2] {
 impl Marks {
     pub fn of(plan: &Plan) -> Self {
         let pages = &plan.survey.pages;
-        let commits = if pages.pager.counts_commits() { pages.header.change_counter() } else { 0 };
+        let is_known = pages.pager.counts_commits() && pages.header.has_sound_layout();
+        let commits = is_known.then(|| pages.header.change_counter());
         let mut marks = Self { commits, ..Self::default() };
         for (id, name) in plan.own_tables() {
             let last = plan.last_rowid(id);
@@ -44,8 +45,9 @@ impl Marks {
     }
 
     pub fn is_ahead_of(&self, other: &Self) -> bool {
+        let has_fewer_commits = self.commits.zip(other.commits).is_some_and(|(own, theirs)| own < theirs);
         match self.counter_leads(other) {
-            [false, false] => leads(&self.rowids, &other.rowids) == [true, false] && self.commits >= other.commits,
+            [false, false] => leads(&self.rowids, &other.rowids) == [true, false] && !has_fewer_commits,
             by_counters => by_counters == [true, false],
         }
     }
