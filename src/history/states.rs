@@ -61,7 +61,10 @@ impl States {
         while record.len() < cell.payload_len {
             let image = self.page(PageNo::new(next?).filter(|&page| seen.insert(page))?, row.state)?;
             let wanted = self.geometry(row.state.commit).overflow_capacity().min(cell.payload_len - record.len());
-            record.to_mut().extend_from_slice(image.bytes.get(4..4 + wanted)?);
+            // Zeros that a value has of its own hardly ever start just with a page.
+            let is_wiped =
+                wanted > size_of::<u32>() && record.last() != Some(&0) && image.bytes.iter().all(|&it| it == 0);
+            record.to_mut().extend_from_slice(image.bytes.get(4..4 + wanted).filter(|_| !is_wiped)?);
             next = u32_at(&image.bytes, 0);
         }
         let mut fields = Vec::new();

@@ -89,6 +89,7 @@ impl Commits {
         self.doubt = match () {
             () if journal.newest_records().any(|record| !record.sound) => Some("records of the journal are damaged"),
             () if journal.may_be_cut(size) => Some("the journal seems to be cut short, as journal_size_limit does"),
+            () if journal.records_missing => Some("records of the journal are missing"),
             () if !has_first_page => Some("the journal lacks page 1, so nothing ties it to the last commit"),
             () if !last.counts_commits() => Some("nothing ties an encrypted file's journal to the last commit"),
             () => None,

@@ -55,7 +55,7 @@ impl Attempt {
     }
 
     /// Whether all that contradicts here comes of pages of the main file that are out of place in the other reading too.
-    pub fn shares_its_faults_with(&self, other: &Self) -> bool {
+    fn shares_misplaced_pages_with(&self, other: &Self) -> bool {
         let mut theirs = other.pages_out_of_place();
         theirs.retain(|&page| self.survey.pages.pager.place(page) == Place::Main);
         let gaps = self.pages.contradicting_gaps(&self.survey).map(|gap| [gap.target, gap.parent]);
@@ -133,8 +133,18 @@ impl<'a> Attempts<'a> {
 
     /// Places where sound pages contradict each other, or an index its table.
     pub fn contradictions(&self, it: &Attempt) -> usize {
-        it.pages.contradictions
-            + it.rows.get_or_init(|| check_rows(&it.survey, &it.pages, self.progress)).contradictions()
+        it.pages.contradictions + self.contradicting_indexes(it)
+    }
+
+    fn contradicting_indexes(&self, it: &Attempt) -> usize {
+        it.rows.get_or_init(|| check_rows(&it.survey, &it.pages, self.progress)).contradictions()
+    }
+
+    /// Whether damage that both readings have explains all the contradictions of the first.
+    pub fn shares_its_faults(&self, a: &Attempt, b: &Attempt) -> bool {
+        // Among pages that seem to be of two moments, freed ones are taken up and contradict any index.
+        a.shares_misplaced_pages_with(b)
+            && (a.survey.pins.mixes_moments() || self.contradicting_indexes(a) <= self.contradicting_indexes(b))
     }
 
     /// The contradictions, and the places where a page is absent or left over.

@@ -44,8 +44,12 @@ pub fn by_its_fit(
     }
     let cookie = main.image(PageNo::FIRST, Place::Main).map(|image| Header::new(&image.bytes).schema_cookie());
     let schema_changed = replay.journal && cookie != Some(this.survey.pages.header.schema_cookie());
-    if replay.journal && lost_records && journal.state != JournalState::Hot && !journal.ends_unsynced() {
-        return without_its_start(main, journal, replay, attempts);
+    if replay.journal
+        && lost_records
+        && was_never_synced(main, journal)
+        && attempts.flaws(attempts.get(other_way)?) == 0
+    {
+        return Ok((other_way, None));
     }
     if (replay.journal && lost_records) || (attempts.contradictions(this) == 0 && !schema_changed) {
         return Ok((replay, None));
@@ -81,29 +85,6 @@ pub fn by_its_fit(
         (other_way, replay.journal.then_some(Objection::MISFIT))
     } else {
         (replay, None)
-    })
-}
-
-/// A journal that has lost its header and some records is rolled back, unless the main file is sound and may be right.
-fn without_its_start(
-    main: &Pager,
-    journal: &Journal,
-    replay: Replay,
-    attempts: &Attempts<'_>,
-) -> Result<(Replay, Option<Objection>), Replay> {
-    let kept = Replay { journal: false, ..replay };
-    let survivors = (0..).zip(&journal.records).filter(|(_, it)| main.logs.rolls_back(it) && !it.is_damaged());
-    let written = survivors.clone().filter(|&(at, record)| is_written(main, at, record)).count();
-    // Page 1 may have been among the lost records, and a commit writes every page.
-    let may_have_committed = commits_since(main, journal).is_none()
-        && (written == survivors.count() || attempts.contradictions(attempts.get(replay)?) > 0);
-    // A power cut before the first sync leaves holes in the journal, and the main file as it was.
-    let was_never_synced = written == 0 && journal.segments.iter().filter(|it| it.newest).count() == 1;
-    Ok(match () {
-        () if attempts.flaws(attempts.get(kept)?) > 0 => (replay, None),
-        () if was_never_synced => (kept, None),
-        () if may_have_committed => (kept, Some(Objection::MAY_HAVE_COMMITTED)),
-        () => (replay, None),
     })
 }
 
@@ -188,6 +169,22 @@ fn looks_committed(main: &Pager, journal: &Journal) -> bool {
     let replayed = (0..).zip(&journal.records).filter(|(_, record)| main.logs.rolls_back(record));
     let written = replayed.clone().filter(|&(at, record)| is_written(main, at, record)).count();
     journaled_first_page(main, journal).is_some() && WRITTEN_BY_A_COMMIT.is_passed(written, replayed.count())
+}
+
+/// A power cut before the first sync leaves holes in the journal, and the main file as it was.
+fn was_never_synced(main: &Pager, journal: &Journal) -> bool {
+    let has_one_segment = journal.segments.iter().filter(|it| it.newest).count() == 1;
+    journal.state != JournalState::Hot && has_one_segment && !has_written_pages(main, journal)
+}
+
+/// Whether zeros have taken the header and the first records, and no page 1 is left to show a commit.
+pub fn may_have_been_hot(main: &Pager, journal: &Journal) -> bool {
+    journal.has_lost_its_start() && journaled_first_page(main, journal).is_none() && has_written_pages(main, journal)
+}
+
+fn has_written_pages(main: &Pager, journal: &Journal) -> bool {
+    let mut survivors = (0..).zip(&journal.records).filter(|(_, it)| main.logs.rolls_back(it) && !it.is_damaged());
+    survivors.any(|(at, record)| is_written(main, at, record))
 }
 
 fn is_written(main: &Pager, at: u32, record: &JournalRecord) -> bool {

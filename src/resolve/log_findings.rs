@@ -1,6 +1,6 @@
 //! Saying what became of each log.
 
-use super::journal::is_unfinished;
+use super::journal::{is_unfinished, may_have_been_hot};
 use super::logs::LogChoice;
 use super::objection::Objection;
 use super::wal::committed;
@@ -108,6 +108,11 @@ fn report_journal(pager: &Pager, objection: Option<Objection>, findings: &mut Fi
     if let Some(Objection { is_proved, reason, .. }) = objection.filter(|_| journal.state != JournalState::Cold) {
         let message = format!("the journal was set aside because {reason}; name it with --journal to insist on it");
         findings.push(Finding::new(Code::JournalStale, message).loss_if(!is_proved));
+        return;
+    }
+    if !pager.replay().journal && may_have_been_hot(pager, journal) {
+        let message = "the journal has lost its start, so its transaction may not have committed; --journal undoes it";
+        findings.push(Finding::new(Code::JournalDamaged, message).offset(0).loss_if(true));
         return;
     }
     if !pager.replay().journal {

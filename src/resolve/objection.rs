@@ -25,8 +25,6 @@ impl Objection {
         Self { is_foreign: true, is_proved: false, reason: "its schema has no table in common with the main file's" };
     pub const MISFIT: Self =
         Self { is_foreign: false, is_proved: false, reason: "its pages contradict those of the main file" };
-    pub const MAY_HAVE_COMMITTED: Self =
-        Self { reason: "its start is lost, and the main file is sound without it", ..Self::MISFIT };
     pub const CUTS_OFF_TABLES: Self = Self {
         reason: "it would cut off most of the main file, whose header can no longer vouch for it",
         ..Self::MISFIT

@@ -82,7 +82,7 @@ fn objection(
         Headers::Contradict(objection) => Some(objection),
         Headers::Hint(objection) => (attempts.flaws(with) > attempts.flaws(without)).then_some(objection),
         Headers::Agree if is_foreign => Some(Objection::NO_TABLE_IN_COMMON),
-        Headers::Agree if with.shares_its_faults_with(without) => None,
+        Headers::Agree if attempts.shares_its_faults(with, without) => None,
         Headers::Agree => (attempts.is_worse(with, without) && misfits_before_damage()?).then_some(Objection::MISFIT),
     })
 }

@@ -60,12 +60,15 @@ impl Schema {
     }
 
     /// For a damaged table whose first field is always NULL. If it has no key, that column may have been the rowid, and
-    /// is made so again if its name and what is left of its type suit one.
+    /// is made so again if its name suits one.
     pub fn restore_rowid_key(&mut self, table: ObjectId) -> Option<()> {
-        self.table(table).filter(|it| it.primary_key.is_empty())?;
+        let old = self.table(table).filter(|it| it.primary_key.is_empty())?;
+        let is_first_damaged = self.gaps.get(&table).copied().unwrap_or(old.columns.len()) == 1;
+        let sql = with_rowid_key(self.object(table).entry.sql.as_deref()?, is_first_damaged)?;
         self.guessed_keys.insert(table);
         let old = self.table(table)?;
-        let sql = with_rowid_key(self.object(table).entry.sql.as_deref()?)?;
+        // Other columns can be NULL throughout as well.
+        ["id", "_id", "z_pk"].contains(&&*old.columns.first()?.name.to_ascii_lowercase()).then_some(())?;
         let new = Table { indexes: old.indexes.clone(), role: old.role, ..parse_table(&sql, self.encoding)? };
         let object = &mut self.objects[table.0 as usize];
         (object.definition, object.entry.sql, object.entry.raw) = (Definition::Table(new), Some(sql), None);
@@ -193,18 +196,15 @@ impl Table {
     }
 }
 
-/// A table's SQL with its first column as the rowid, if that is likely.
-fn with_rowid_key(sql: &str) -> Option<String> {
-    const ROWID_KEY: &str = " INTEGER PRIMARY KEY";
+/// A table's SQL with its first column as the rowid, unless that column has a sound type of another kind.
+fn with_rowid_key(sql: &str, is_damaged: bool) -> Option<String> {
     let tokens: Vec<_> = tokens(sql).collect();
     let syntax = TableSyntax::parse(Create::parse(&tokens)?.body)?;
     let first = syntax.columns.first()?;
-    let (start, end, name) = (first.name.end(), first.tokens.last()?.end(), first.name.unquoted().to_ascii_lowercase());
-    let declared = sql[start..end].to_ascii_uppercase();
-    // Other columns can be NULL throughout as well.
-    let is_likely =
-        (ROWID_KEY.starts_with(&declared) || declared.starts_with(" I")) && ["id", "_id", "z_pk"].contains(&&*name);
-    is_likely.then(|| format!("{}{ROWID_KEY}{}", &sql[..start], &sql[end..]))
+    let (start, end) = (first.name.end(), first.tokens.last()?.end());
+    let declared = sql[start..end].trim().to_ascii_uppercase();
+    let may_be_key = declared.is_empty() || declared.starts_with(if is_damaged { "I" } else { "INTEGER" });
+    may_be_key.then(|| format!("{} INTEGER PRIMARY KEY{}", &sql[..start], &sql[end..]))
 }
 
 /// A table's SQL with `count` more columns from position `at`, which is not 0.

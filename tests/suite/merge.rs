@@ -264,7 +264,7 @@ fn rank_sees_one_new_row_in_a_restored_backup() {
 
 #[test]
 fn a_row_whose_deletion_damage_may_hide_gets_a_note() {
-    let common = "CREATE TABLE t(id INTEGER PRIMARY KEY, body TEXT);
+    let common = "PRAGMA page_size = 1024; CREATE TABLE t(id INTEGER PRIMARY KEY, body TEXT);
         WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 200) INSERT INTO t SELECT i, printf('%d %.100c', i, '.') FROM n";
     let (ours, theirs) = ("DELETE FROM t WHERE id = 5", "DELETE FROM t WHERE id = 6");
     for (damaged, returned) in [("base.db", "5 6"), ("state.db", "5"), ("other.db", "6")] {

@@ -121,6 +121,12 @@ fn a_record_with_an_impossible_page_number_is_a_loss() {
 fn zeros_that_reach_into_the_records_do_not_pass_for_a_commit() {
     let dir = without_syncs(|log| log[..512 + RECORD].fill(0));
     assert_eq!(salvaged(&dir, 3, "SELECT sum(b GLOB 'B*') BETWEEN 1 AND 4 FROM t"), "1");
+
+    let dir = without_syncs(|log| {
+        log.truncate(512 + 20 * RECORD);
+        log[..512 + RECORD].fill(0);
+    });
+    dir.run("salvage a.db -o out.db --allow-partial").exits(3).says("the journal has lost its start");
 }
 
 #[test]

@@ -212,7 +212,7 @@ fn place(survey: &mut Survey, mut decisions: Vec<Decision>, openings: &Openings)
             () if gap.is_some() && !claim.is_refuted() => Placement::Attached,
             () if !tree.borrowed && claim.overrules_a_pointer(&case.claims) => Placement::Guessed,
             () if survey.catalog.lacks_definitions && tree.is_table && claim.is_unsupported() => Placement::Guessed,
-            () if (tree.borrowed || !survey.catalog.is_whole)
+            () if (tree.borrowed || survey.schema.object(winner).entry.damaged)
                 && tree.is_table
                 && claim.has(Evidence::OddTypes)
                 && claim.is_unsupported() =>

@@ -189,12 +189,6 @@ impl<'a> Reader<'a> {
         starts_tree_page(&self.source.read(offset, RECORD_START_LEN))
     }
 
-    /// Whether the first record has no page number, although records follow it.
-    pub fn has_lost_its_first_record(&self) -> bool {
-        self.record(self.sector()).is_some_and(|record| record.page == 0)
-            && self.next_resumption(self.sector(), None).is_some()
-    }
-
     /// The page count that the page 1 in the record at `offset` states.
     pub fn page_count_in(&self, offset: u64) -> Option<u32> {
         let header = DatabaseHeader::new(&self.source.read(offset + size_of::<u32>() as u64, DATABASE_HEADER_LEN));

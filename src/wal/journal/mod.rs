@@ -119,12 +119,8 @@ pub struct Journal {
 impl Journal {
     /// `None` if this is not a journal at all. `hint` is the database's page size, which is tried first.
     pub fn parse(bytes: &dyn ByteSource, hint: Option<PageSize>) -> Option<Self> {
-        let mut first = Header::read(bytes, 0)?;
+        let first = Header::read(bytes, 0)?;
         let reader = Reader::open(bytes, &first, hint)?;
-        // A commit zeroes the header alone, so zeros that go on into the records are damage.
-        if first.kind == SegmentHeader::Retired && reader.has_lost_its_first_record() {
-            first.kind = SegmentHeader::Missing;
-        }
         let state = match first.kind {
             SegmentHeader::Synced => JournalState::Hot,
             SegmentHeader::Unsynced | SegmentHeader::Retired => JournalState::Cold,
@@ -142,6 +138,11 @@ impl Journal {
     /// Whether the newest transaction has a later segment that was never synced, as a commit would have done.
     pub fn ends_unsynced(&self) -> bool {
         self.segments.iter().skip(1).any(|it| it.newest && it.header == SegmentHeader::Unsynced)
+    }
+
+    /// Whether a journal that looks cold has a damaged first record. A commit zeroes the header alone.
+    pub fn has_lost_its_start(&self) -> bool {
+        self.state == JournalState::Cold && self.records.first().is_some_and(|it| it.page.is_none() && !it.sound)
     }
 
     /// Whether nothing marks the end of what has reached the main file, in a journal of `size` bytes. The header of an

@@ -59,14 +59,17 @@ impl Run {
     /// between the three parts of a record, or at the end of a block, and leaves no zeros in their place.
     fn ends_in_damage(&self, reader: &Reader) -> bool {
         let (at, number_len) = (self.end(reader), size_of::<u32>() as u64);
-        self.is_uncounted()
-            && match (reader.record(at), reader.end.saturating_sub(at)) {
-                (Some(record), _) => record.page == 0 || record.checksum == 0,
-                (None, rest) => {
-                    ![0, number_len, reader.record_len() - number_len].contains(&rest)
-                        && !ROUND_SIZES.iter().any(|&size| reader.end.is_multiple_of(size))
-                }
+        let has_lost_its_count = self.segment.header == SegmentHeader::Retired && !self.records.is_empty();
+        match (reader.record(at), reader.end.saturating_sub(at)) {
+            (Some(record), _) => {
+                (self.is_uncounted() || has_lost_its_count) && (record.page == 0 || record.checksum == 0)
             }
+            (None, rest) => {
+                self.is_uncounted()
+                    && ![0, number_len, reader.record_len() - number_len].contains(&rest)
+                    && !ROUND_SIZES.iter().any(|&size| reader.end.is_multiple_of(size))
+            }
+        }
     }
 
     fn end(&self, reader: &Reader) -> u64 {

@@ -258,3 +258,31 @@ fn values_that_a_later_migration_leaves_no_column_for_cost_the_verdict() {
         killed_after(setup, &[mistake, migrate]).run("undo state.db --commit 1").exits(4).says("--as-of");
     }
 }
+
+#[test]
+fn a_value_whose_last_page_is_wiped_is_not_put_back_as_if_it_were_whole() {
+    let setup = "CREATE TABLE text(body); INSERT INTO text VALUES (printf('%.2000c', 'x'))";
+    let dir = killed_after(setup, &["DELETE FROM text"]);
+    let mut image = dir.read("state.db");
+    let last_page = image.len() - 1024;
+    image[last_page..].fill(0);
+    dir.write("state.db", image);
+    dir.run("undo state.db --commit 1 -o out.db --allow-partial").exits(3);
+    assert_eq!(dir.ask("out.db", "SELECT count(*) FROM text"), "0");
+}
+
+#[test]
+fn a_persistent_journal_that_ends_in_zeros_may_not_undo_all() {
+    let dir = Workdir::new();
+    dir.sql("state.db", &format!("PRAGMA page_size = 1024; {SHOP}"));
+    let mistake = "BEGIN; CREATE TABLE other(a); UPDATE line SET item = upper(item); COMMIT";
+    let connection = Connection::open(dir.path("state.db")).unwrap();
+    connection.execute_batch(&format!("PRAGMA journal_mode = PERSIST; {mistake}")).unwrap();
+    let mut journal = dir.read("state.db-journal");
+    drop(connection);
+    dir.write("state.db-journal", &journal);
+    dir.run("undo state.db --commit 1 -o whole.db").exits(0);
+    journal[512 + 20 * 1032..].fill(0);
+    dir.write("state.db-journal", journal);
+    dir.run("undo state.db --commit 1 -o out.db --allow-partial").exits(3).says("records of the journal are missing");
+}
