@@ -241,3 +241,16 @@ fn rows_whose_move_was_never_written_come_back_from_their_freed_pages() {
     let unnoted = "SELECT id || '' FROM t WHERE id NOT IN (SELECT row_id FROM salvage_notes WHERE table_name = 't')";
     assert!(ask(&output, unnoted).iter().all(|id| ask(&truth.image, live).contains(id)));
 }
+
+#[test]
+fn an_index_that_has_lost_its_root_still_speaks_against_an_outdated_leaf() {
+    let recent = "UPDATE t SET name = upper(name) WHERE rowid = 7";
+    let truth = with_history("CREATE INDEX i ON t(name)", recent, Ending::Closed);
+    let mut files = zeroed(&truth, &[truth.layout.roots["i"]]);
+    assert!(salvage(&files, |_, _| {}).0.complete);
+    let leaf = truth.layout.span(truth.layout.rows["t"][6].page);
+    files.main.as_mut().unwrap()[leaf.clone()].copy_from_slice(&truth.older[leaf]);
+    let (report, output) = salvage(&files, |_, _| {});
+    assert!(!report.complete);
+    assert_eq!(ask(&output, "SELECT row_id || '' FROM salvage_notes"), ["7"]);
+}

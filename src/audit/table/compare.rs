@@ -186,8 +186,9 @@ fn compare(
     let look_up = |units: &[Unit]| {
         let (mut difference, mut scratch) = (Difference::default(), Scratch::default());
         let is_sure = |unit: &&Unit| {
-            index.is_whole
-                || ((unit.placement == Placement::Attached || mixes_moments) && pages.pager.is_certain(unit.page))
+            let is_cut_off_and_live = unit.placement <= Placement::Adopted && reader.survey.freelist.whole;
+            let is_in_use = unit.placement == Placement::Attached || is_cut_off_and_live || mixes_moments;
+            index.is_whole || (is_in_use && pages.pager.is_certain(unit.page))
         };
         for unit in units.iter().filter(is_sure) {
             let is_spare = audit.is_spare(reader.survey, unit.page);
