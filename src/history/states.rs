@@ -58,17 +58,20 @@ impl States {
         let (image, cell) = self.cell(row)?;
         let mut record = Cow::Borrowed(cell.local(&image.bytes));
         let (mut next, mut seen) = (cell.overflow, foldhash::HashSet::default());
+        let mut ends_in_wiped_page = false;
         while record.len() < cell.payload_len {
             let image = self.page(PageNo::new(next?).filter(|&page| seen.insert(page))?, row.state)?;
             let wanted = self.geometry(row.state.commit).overflow_capacity().min(cell.payload_len - record.len());
-            // Zeros that a value has of its own hardly ever start just with a page.
-            let is_wiped =
-                wanted > size_of::<u32>() && record.last() != Some(&0) && image.bytes.iter().all(|&it| it == 0);
-            record.to_mut().extend_from_slice(image.bytes.get(4..4 + wanted).filter(|_| !is_wiped)?);
+            record.to_mut().extend_from_slice(image.bytes.get(4..4 + wanted)?);
+            ends_in_wiped_page = wanted > size_of::<u32>() && image.bytes.iter().all(|&byte| byte == 0);
             next = u32_at(&image.bytes, 0);
         }
         let mut fields = Vec::new();
         parse_fields(&record, cell.payload_len, &mut fields).then_some(())?;
-        fields.iter().map(|field| field.value(&record).map(Value::into_owned)).collect()
+        let values: Vec<_> =
+            fields.iter().map(|field| field.value(&record).map(Value::into_owned)).collect::<Option<_>>()?;
+        // A blob may be padded with zeros, but a text is not.
+        let is_wiped = |value: &Value<'_>| matches!(value, Value::Text(text) if text.ends_with(&[0; 4]));
+        Some(values).filter(|values| !(ends_in_wiped_page && values.iter().any(is_wiped)))
     }
 }

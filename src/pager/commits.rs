@@ -25,7 +25,7 @@ pub struct Commits {
     versions: BTreeMap<PageNo, Vec<Version>>,
     /// The pages of the main file that a checkpoint may have overwritten, with the last commit that they may be from.
     overwritten: BTreeMap<PageNo, u32>,
-    /// The first commit with a frame whose page is not known.
+    /// The first commit with a damaged frame.
     first_destroyed: Option<u32>,
     /// Why no state but the last can be proved.
     doubt: Option<&'static str>,
@@ -53,9 +53,10 @@ impl Commits {
     fn read_wal(&mut self) {
         let (logs, mut sizes, mut pages) = (self.last.logs.clone(), Vec::new(), BTreeMap::new());
         for (at, frame) in logs.replayed_frames(self.last.replay(), self.last.geometry.page_size) {
-            match frame.page {
-                Some(page) => drop(pages.insert(page, Place::WalFrame(at))),
-                None => drop(self.first_destroyed.get_or_insert(self.count() + 1)),
+            pages.extend(frame.page.map(|page| (page, Place::WalFrame(at))));
+            // A frame that fails its sum may name another page, or have lost its commit mark.
+            if frame.page.is_none() || frame.is_damaged() {
+                self.first_destroyed.get_or_insert(self.count() + 1);
             }
             if let Some(size) = frame.commit_size {
                 sizes.push(if frame.integrity == Integrity::DataDamaged { 0 } else { size });
@@ -195,7 +196,7 @@ impl Commits {
         self.doubt
     }
 
-    /// Whether a frame up to this commit is so damaged that its page is not known.
+    /// Whether a frame up to this commit is damaged, so that it may have held any page or ended a commit.
     pub fn lacks_a_frame_by(&self, commit: u32) -> bool {
         self.first_destroyed.is_some_and(|first| first <= commit)
     }

@@ -286,3 +286,23 @@ fn a_persistent_journal_that_ends_in_zeros_may_not_undo_all() {
     dir.write("state.db-journal", journal);
     dir.run("undo state.db --commit 1 -o out.db --allow-partial").exits(3).says("records of the journal are missing");
 }
+
+#[test]
+fn a_blob_whose_padding_fills_its_last_page_is_put_back() {
+    let setup = "CREATE TABLE blobs(data);
+        WITH n(i) AS (SELECT 900 UNION ALL SELECT i + 1 FROM n LIMIT 200)
+        INSERT INTO blobs SELECT CAST(printf('%.*c', i, 'x') || zeroblob(2000 - i) AS BLOB) FROM n";
+    let dir = killed_after(setup, &["DELETE FROM blobs"]);
+    dir.run("undo state.db --commit 1 -o out.db").exits(0);
+    assert_eq!(dir.ask("out.db", "SELECT count(*), sum(length(data)) FROM blobs"), "200 400000");
+}
+
+#[test]
+fn two_commits_that_a_lost_mark_has_joined_are_not_undone_as_one_in_silence() {
+    let credit = |id| format!("UPDATE customer SET credit = 0 WHERE id = {id}");
+    let dir = killed_after("", &[&credit(1), &credit(2), &credit(3)]);
+    let mut log = dir.read("state.db-wal");
+    log[32 + 4..32 + 8].fill(0);
+    dir.write("state.db-wal", log);
+    dir.run("undo state.db --commit 1 -o out.db --allow-partial").exits(3);
+}
