@@ -22,7 +22,22 @@ pub struct Descent<'a> {
 pub struct Losses(Vec<Option<Vec<SkippedRange>>>);
 
 impl Losses {
-    pub fn of(model: &Model, plan: &Plan, current: &Plan) -> Self {
+    /// An inexact row of the base still pairs with its later self by its rowid.
+    pub fn of_base(model: &Model, base: &Plan, current: &Plan) -> Self {
+        Self::of(model, base, current, Some)
+    }
+
+    /// An inexact row of a later file may pass for a deletion, so damage without a range may be anywhere.
+    fn of_later(model: &Model, later: &Plan, current: &Plan) -> Self {
+        Self::of(model, later, current, |ranges| Some(ranges).filter(|ranges| !ranges.is_empty()))
+    }
+
+    fn of(
+        model: &Model,
+        plan: &Plan,
+        current: &Plan,
+        bound: fn(Vec<SkippedRange>) -> Option<Vec<SkippedRange>>,
+    ) -> Self {
         let mut reports = plan.table_reports();
         let losses = model.tables.iter().map(|shape| {
             let reader = Reader::new(plan, current, &shape.layout)?;
@@ -31,7 +46,7 @@ impl Losses {
             }
             let has_stable_rowids = shape.counter.is_some() && shape.counter == shape.layout.table.rowid_alias;
             let ranges = reports.remove(plan.schema().name(reader.own.id))?.skipped_ranges;
-            (has_stable_rowids && !ranges.is_empty()).then_some(ranges)
+            bound(ranges).filter(|_| has_stable_rowids)
         });
         Self(losses.collect())
     }
@@ -48,7 +63,7 @@ impl<'a> Descent<'a> {
         let mut pairs = Pairs::new(model, base, side);
         pair_by_number(&mut pairs);
         matching::complete(&mut pairs, &|_| false, &|_| false);
-        Self { losses: Losses::of(model, plan, current), pairs }
+        Self { losses: Losses::of_later(model, plan, current), pairs }
     }
 
     /// Whether the file's row differs from the base's. A row that the base lacks does.

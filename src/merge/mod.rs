@@ -97,7 +97,7 @@ fn edits(
     let (ours, theirs) = (scanner.scan(current)?, scanner.scan(other)?);
     let old = base.map(|base| scanner.scan(base)).transpose()?;
     let descents = old.as_ref().zip(base).map(|(old, base)| Base {
-        losses: Losses::of(&model, base, current),
+        losses: Losses::of_base(&model, base, current),
         current: Descent::new(&model, old, &ours, current, current),
         other: Descent::new(&model, old, &theirs, other, current),
     });
