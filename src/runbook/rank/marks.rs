@@ -45,9 +45,17 @@ impl Marks {
     }
 
     pub fn is_ahead_of(&self, other: &Self) -> bool {
-        let has_fewer_commits = self.commits.zip(other.commits).is_some_and(|(own, theirs)| own < theirs);
+        let has_more_commits = match (self.commits, other.commits) {
+            (Some(own), Some(theirs)) => own >= theirs,
+            // The other copy may only have deleted the last rows of a table, but hardly those of most.
+            (None, Some(_)) => {
+                let is_higher = |(table, own): &(&String, &i64)| other.rowids.get(*table).is_some_and(|it| *own > it);
+                2 * self.rowids.iter().filter(is_higher).count() > self.rowids.len()
+            }
+            (_, None) => true,
+        };
         match self.counter_leads(other) {
-            [false, false] => leads(&self.rowids, &other.rowids) == [true, false] && !has_fewer_commits,
+            [false, false] => leads(&self.rowids, &other.rowids) == [true, false] && has_more_commits,
             by_counters => by_counters == [true, false],
         }
     }
