@@ -18,8 +18,10 @@ pub use states::StoredRow;
 
 use self::states::States;
 use self::step::Stepper;
+use crate::finding::Severity;
 use crate::format::{Header, Value};
 use crate::pager::Commits;
+use crate::resolve::worst_in_first_state;
 use crate::schema::Table;
 use crate::survey::{Survey, default_of};
 
@@ -60,6 +62,15 @@ pub struct TableChanges {
 impl History {
     pub fn of(survey: &Survey) -> Self {
         Self { states: States::new(Commits::of(&survey.pages.pager), survey.catalog.settings) }
+    }
+
+    /// For a caller that will act on it. No checksum covers a journal's page numbers, so the state before its commit is
+    /// read in full, and must be no worse than the survey's own, whose worst finding is `worst`.
+    pub fn checked(survey: &Survey, worst: Option<Severity>) -> Self {
+        let commits = Commits::of(&survey.pages.pager);
+        let is_unsound = commits.is_of_journal() && worst_in_first_state(&commits) > worst.max(Some(Severity::Info));
+        let commits = commits.doubting(is_unsound.then_some("the journal's pages do not fit the rest of the file"));
+        Self { states: States::new(commits, survey.catalog.settings) }
     }
 
     pub fn log(&self) -> &Commits {

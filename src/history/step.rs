@@ -16,7 +16,7 @@ use crate::pager::Trunk;
 
 const SCHEMA_LOST: &str = "the schema of that time is lost, as after a checkpoint, so the tables go by a later one";
 const SCHEMA_DAMAGED: &str = "part of the schema of that time cannot be read";
-const FRAME_LOST: &str = "a frame of the WAL is so damaged that its page is not known";
+const FRAME_LOST: &str = "a frame of the WAL is damaged, and may have held another page or ended a commit";
 const PAGES_UNPLACED: &str =
     "it wrote pages whose table is not known, as the pages above them are overwritten or damaged";
 const TOO_MUCH_WORK: &str = "the log turns over more pages than a real one can";

@@ -87,8 +87,12 @@ impl Commits {
             return;
         }
         let size = last.source.journal.as_ref().map_or(0, ByteSource::size);
+        // A transaction journals a page once, and none past the file's end.
+        let is_misnumbered = journal.newest_records().count() > pages.len();
         self.doubt = match () {
-            () if journal.newest_records().any(|record| !record.sound) => Some("records of the journal are damaged"),
+            () if is_misnumbered || journal.newest_records().any(|record| !record.sound) => {
+                Some("records of the journal are damaged")
+            }
             () if journal.may_be_cut(size) => Some("the journal seems to be cut short, as journal_size_limit does"),
             () if journal.records_missing => Some("records of the journal are missing"),
             () if !has_first_page => Some("the journal lacks page 1, so nothing ties it to the last commit"),
@@ -194,6 +198,11 @@ impl Commits {
     /// Why pages of the states before the last may be of another moment, although nothing shows which.
     pub fn doubt(&self) -> Option<&'static str> {
         self.doubt
+    }
+
+    /// Adds a reason for [`Self::doubt`] that the logs alone do not show.
+    pub fn doubting(self, why: Option<&'static str>) -> Self {
+        Self { doubt: self.doubt.or(why), ..self }
     }
 
     /// Whether a frame up to this commit is damaged, so that it may have held any page or ended a commit.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Resolved, give_out, log_findings};
+use crate::audit::PageAudit;
 use crate::error::Result;
 use crate::finding::{Code, Finding, Findings, Severity};
 use crate::format::PageNo;
@@ -44,10 +45,6 @@ pub fn rewind(mut last: Resolved, commit: u32, hints: &Hints, progress: &dyn Pro
     let pages = &last.survey.pages;
     let schema_pages: Vec<_> = pages.all().filter(|&page| pages.ownership(page).owner() == Some(SCHEMA_TREE)).collect();
     drop(last);
-    let read = |pager: Pager, hints: &Hints| {
-        let summaries = Arc::new(scan(&pager, progress));
-        give_out(&Arc::new(catalog(&View::new(pager, summaries), hints)), Pins::default())
-    };
     // If the schema of that time is overwritten, the earliest one that survives is the best there is.
     let mut hints = hints.clone();
     if let Some(later) = schema_pages
@@ -56,15 +53,28 @@ pub fn rewind(mut last: Resolved, commit: u32, hints: &Hints, progress: &dyn Pro
         .filter_map(|&page| commits.first_writer(page))
         .max()
     {
-        hints.add(&read(commits.rewound(later), &hints.clone()).0);
+        hints.add(&read(commits.rewound(later), &hints.clone(), progress).0);
     }
-    let (mut survey, mut pages) = read(pager, &hints);
+    let (mut survey, mut pages) = read(pager, &hints, progress);
     let lost = overwritten(&survey, commits.overwritten_in(commit));
     if lost.as_ref().is_some_and(|it| it.severity == Severity::Loss) {
         (survey, pages) = give_out(&survey.catalog, Pins { is_overwritten: true, ..Pins::default() });
     }
     findings.extend(lost);
     Ok(Resolved::new(survey, pages, findings, None))
+}
+
+/// The worst that the pages and rows from before the first commit show.
+pub fn worst_in_first_state(commits: &Commits) -> Option<Severity> {
+    let (survey, pages) = read(commits.rewound(0), &Hints::default(), &());
+    let mut first = Resolved::new(survey, pages, Findings::default(), None);
+    first.read_rows(&());
+    first.findings.worst()
+}
+
+fn read(pager: Pager, hints: &Hints, progress: &dyn Progress) -> (Survey, PageAudit) {
+    let summaries = Arc::new(scan(&pager, progress));
+    give_out(&Arc::new(catalog(&View::new(pager, summaries), hints)), Pins::default())
 }
 
 /// It is a loss unless each page is known to have held nothing that exists only there.

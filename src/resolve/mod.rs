@@ -14,6 +14,7 @@ mod wal;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use as_of::worst_in_first_state;
 pub use hints::read_hints;
 
 use self::attempt::Attempts;

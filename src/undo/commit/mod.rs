@@ -25,7 +25,8 @@ use crate::schema::Schema;
 use crate::words::counted;
 
 pub fn edits(plan: &Plan, numbers: &[u32]) -> Result<Edits> {
-    let (history, undone) = (History::of(&plan.survey), numbers.iter().copied().collect::<BTreeSet<_>>());
+    let history = History::checked(&plan.survey, plan.findings.worst());
+    let undone: BTreeSet<_> = numbers.iter().copied().collect();
     if let Some(&wrong) = undone.iter().find(|&&number| !(1..=history.log().count()).contains(&number)) {
         return Err(history.log().no_such_commit(wrong));
     }

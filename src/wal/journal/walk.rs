@@ -72,6 +72,13 @@ impl Run {
         }
     }
 
+    /// A committed transaction has lost its count, and overwrites an older one record for record. So a record of zeros
+    /// between the two was one of either.
+    fn has_zeros_before(&self, older: &Self, reader: &Reader) -> bool {
+        let has_room = self.end(reader) + reader.record_len() + reader.sector() <= older.segment.offset;
+        self.segment.header == SegmentHeader::Retired && has_room && self.ends_in_damage(reader)
+    }
+
     fn end(&self, reader: &Reader) -> u64 {
         self.segment.offset + self.records.len() as u64 * reader.record_len()
     }
@@ -179,7 +186,10 @@ pub(super) fn walk(reader: &Reader, first: &Header, state: JournalState) -> Jour
             .iter()
             .enumerate()
             .any(|(at, run)| !run.adjoins || (run.lacks_records() && !is_followed(at)))
-            || runs.last().is_some_and(|last| newest == runs.len() && last.ends_in_damage(reader))
+            || ours.last().is_some_and(|last| {
+                runs.get(newest)
+                    .map_or_else(|| last.ends_in_damage(reader), |older| last.has_zeros_before(older, reader))
+            })
             || may_have_lost_its_nonce(&runs),
         segments: Vec::new(),
         records: Vec::new(),

@@ -271,20 +271,52 @@ fn a_value_whose_last_page_is_wiped_is_not_put_back_as_if_it_were_whole() {
     assert_eq!(dir.ask("out.db", "SELECT count(*) FROM text"), "0");
 }
 
-#[test]
-fn a_persistent_journal_that_ends_in_zeros_may_not_undo_all() {
+/// Where a record starts in the first segment of a journal of the shop.
+fn record_offset(records_before: usize) -> usize {
+    512 + records_before * 1032
+}
+
+/// The shop after `commits` in PERSIST mode, the last of which can be undone in full, and its journal.
+fn with_persistent_journal(commits: &str) -> (Workdir, Vec<u8>) {
     let dir = Workdir::new();
     dir.sql("state.db", &format!("PRAGMA page_size = 1024; {SHOP}"));
-    let mistake = "BEGIN; CREATE TABLE other(a); UPDATE line SET item = upper(item); COMMIT";
     let connection = Connection::open(dir.path("state.db")).unwrap();
-    connection.execute_batch(&format!("PRAGMA journal_mode = PERSIST; {mistake}")).unwrap();
-    let mut journal = dir.read("state.db-journal");
+    connection.execute_batch(&format!("PRAGMA journal_mode = PERSIST; {commits}")).unwrap();
+    let journal = dir.read("state.db-journal");
     drop(connection);
     dir.write("state.db-journal", &journal);
     dir.run("undo state.db --commit 1 -o whole.db").exits(0);
-    journal[512 + 20 * 1032..].fill(0);
+    (dir, journal)
+}
+
+#[test]
+fn a_persistent_journal_that_ends_in_zeros_may_not_undo_all() {
+    let (dir, mut journal) =
+        with_persistent_journal("BEGIN; CREATE TABLE other(a); UPDATE line SET item = upper(item); COMMIT");
+    journal[record_offset(20)..].fill(0);
     dir.write("state.db-journal", journal);
     dir.run("undo state.db --commit 1 -o out.db --allow-partial").exits(3).says("records of the journal are missing");
+}
+
+#[test]
+fn zeros_between_the_last_commit_and_an_older_one_may_have_been_its_records() {
+    let (dir, mut journal) = with_persistent_journal(
+        "UPDATE line SET item = upper(item);
+         BEGIN; CREATE TABLE other(a); UPDATE line SET item = lower(item) WHERE id < 150; COMMIT",
+    );
+    journal[record_offset(6)..record_offset(16)].fill(0);
+    dir.write("state.db-journal", journal);
+    dir.run("salvage state.db --as-of 0 -o out.db --allow-partial").exits(3).says("records of the journal are missing");
+}
+
+#[test]
+fn a_journaled_page_under_another_number_never_gives_a_wrong_undo_in_silence() {
+    let (dir, journal) = with_persistent_journal("UPDATE line SET item = upper(item) WHERE id < 50");
+    let (at, pages) = (record_offset(0), dir.read("state.db").len() as u32 / 1024);
+    for page in (2..pages + 3).map(u32::to_be_bytes).filter(|page| journal[at..at + 4] != *page) {
+        dir.write("state.db-journal", [&journal[..at], &page, &journal[at + 4..]].concat());
+        dir.run(&format!("undo state.db --commit 1 -o {}.db --allow-partial", u32::from_be_bytes(page))).exits(3);
+    }
 }
 
 #[test]
