@@ -28,7 +28,7 @@ pub struct SchemaChange {
 
 #[derive(Default)]
 pub(super) struct Definitions {
-    by_rowid: HashMap<i64, Arc<Definition>>,
+    by_rowid: BTreeMap<i64, Arc<Definition>>,
     tables_by_root: BTreeMap<PageNo, Arc<Definition>>,
     /// The rows that cannot be read, or whose table's SQL is not understood.
     unread: HashSet<i64>,
@@ -63,13 +63,18 @@ impl Definition {
         (self.entry.kind.clone(), self.entry.name.to_ascii_lowercase())
     }
 
-    /// RENAME TO rewrites a table's row in place, and keeps its pages and columns.
-    fn may_be_renamed_to(&self, other: &Self) -> bool {
+    /// RENAME TO rewrites a table's row in place, and keeps its pages. A new table can get the row and the root of a
+    /// dropped one too, but only if no row after it has stayed, as the one with the rowid `last_kept` has.
+    fn may_be_renamed_to(&self, other: &Self, last_kept: Option<i64>) -> bool {
         let columns =
             |it: &Self| it.table.iter().flat_map(|it| &it.columns).map(|it| it.name.clone()).collect::<Vec<_>>();
+        let (old, new) = (columns(self), columns(other));
+        // The same commit may have altered its columns. RENAME TO always quotes the name.
+        let is_quoted = other.entry.sql.as_ref().is_some_and(|sql| sql.starts_with("CREATE TABLE \""));
+        let keeps_most = || 2 * old.iter().filter(|name| new.contains(name)).count() > old.len();
         [self, other].iter().all(|it| it.entry.kind == "table")
             && self.entry.root == other.entry.root
-            && columns(self) == columns(other)
+            && (old == new || (is_quoted && (last_kept > Some(self.rowid) || keeps_most())))
     }
 }
 
@@ -105,7 +110,7 @@ impl Definitions {
         for rowid in rows.iter().filter_map(|row| row.rowid) {
             self.unread.remove(&rowid);
         }
-        let mut new = Vec::new();
+        let (mut new, last_kept) = (Vec::new(), self.by_rowid.keys().next_back().copied());
         for (rowid, stored) in rows.iter().filter_map(|row| row.rowid.zip(row.after)) {
             let read =
                 states.values(stored).and_then(|it| Definition::new(rowid, &it, states.settings.geometry.encoding));
@@ -122,7 +127,7 @@ impl Definitions {
         let old_names: HashSet<_> = old.values().map(|it| it.identity()).collect();
         let renamed = |after: Arc<Definition>| {
             let is_renamed = !old_names.contains(&after.identity())
-                && old.get(&after.rowid).is_some_and(|before| before.may_be_renamed_to(&after));
+                && old.get(&after.rowid).is_some_and(|before| before.may_be_renamed_to(&after, last_kept));
             SchemaChange { before: is_renamed.then(|| old.remove(&after.rowid)).flatten(), after: Some(after) }
         };
         let mut changes: Vec<_> = new.into_iter().map(renamed).collect();

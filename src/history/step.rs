@@ -39,7 +39,7 @@ struct Walked {
 }
 
 impl<'a> Stepper<'a> {
-    /// Starts in state 0, which is walked as if one commit had made it from nothing.
+    /// Starts in state 0.
     pub fn new(states: &'a States) -> Self {
         let budget = states.commits.images().saturating_mul(limits::READS_PER_LOGGED_PAGE).max(limits::LOGGED_READS);
         let mut stepper = Self {
@@ -49,13 +49,19 @@ impl<'a> Stepper<'a> {
             schema_known_from: 0,
             budget,
         };
-        let walked = stepper.walk(0);
-        stepper.parents.apply(walked.relinking);
+        stepper.start_in(0);
         stepper
     }
 
+    /// Walks a state as if one commit had made it from nothing.
+    fn start_in(&mut self, state: u32) {
+        (self.parents, self.definitions) = Default::default();
+        let walked = self.walk(None, state);
+        self.parents.apply(walked.relinking);
+    }
+
     pub fn step(&mut self, number: u32) -> Commit {
-        let Walked { mut schema, tables, is_schema_whole, relinking } = self.walk(number);
+        let Walked { mut schema, tables, is_schema_whole, relinking } = self.walk(Some(number - 1), number);
         schema.retain(SchemaChange::changes_sql);
         let (commits, is_schema_known) = (&self.states.commits, number > self.schema_known_from);
         let doubt = match () {
@@ -67,6 +73,10 @@ impl<'a> Stepper<'a> {
             () => commits.doubt(),
         };
         self.parents.apply(relinking);
+        // What was learned so far comes from a schema of several moments, and may miss whole tables.
+        if number == self.schema_known_from {
+            self.start_in(number);
+        }
         let written = commits.pages(number);
         let headers = self.header(number - 1).zip(self.header(number)).filter(|_| written.contains(&PageNo::FIRST));
         let is_vacuum = headers.is_some_and(|(before, after)| {
@@ -81,12 +91,12 @@ impl<'a> Stepper<'a> {
         Some(Header::new(&self.states.page(PageNo::FIRST, State { commit, looks_ahead: false })?.bytes))
     }
 
-    fn walk(&mut self, number: u32) -> Walked {
+    fn walk(&mut self, earlier: Option<u32>, number: u32) -> Walked {
         let states = self.states;
         let mut walker = Walker::new(states, &self.parents, states.commits.pages(number), self.budget);
         let schema_tree =
             |commit| Tree { root: PageNo::FIRST, kind: TreeKind::Table, state: State { commit, looks_ahead: true } };
-        let mut sides = walker.compare(number.checked_sub(1).map(schema_tree), Some(schema_tree(number)));
+        let mut sides = walker.compare(earlier.map(schema_tree), Some(schema_tree(number)));
         // A definition is needed from when it can be read, whether or not it is new.
         let had_hole = std::mem::take(&mut sides[0].has_hole);
         let (rows, is_whole) = changed_rows(states, sides, [None, None]);
@@ -102,7 +112,7 @@ impl<'a> Stepper<'a> {
         let pairs = unaltered.map(|table| [Some(table.clone()), Some(table)]);
         let pairs = pairs.chain(schema.iter().map(|change| [change.before.clone(), change.after.clone()]));
 
-        walker.keeps_rows = number > 0;
+        walker.keeps_rows = earlier.is_some();
         let tables = pairs.filter_map(|pair| compare_table(&mut walker, states, pair, number)).collect();
         self.schema_known_from = self.schema_known_from.max(walker.looked_ahead_to);
         self.budget = walker.budget;

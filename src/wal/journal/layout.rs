@@ -206,7 +206,9 @@ impl<'a> Reader<'a> {
             return None;
         }
         let (a, b) = (self.record_in(bytes)?, self.record_in(second)?);
-        (a.page != b.page && a.nonce == b.nonce && (a.nonce as i32).unsigned_abs() > SMALLEST_NONCE).then_some(a.nonce)
+        // A long run of one UTF-16 character gives ordinary page numbers and equal sums.
+        let is_pattern = a.page == b.page || a.checksum == b.page;
+        (!is_pattern && a.nonce == b.nonce && (a.nonce as i32).unsigned_abs() > SMALLEST_NONCE).then_some(a.nonce)
     }
 
     /// The first header, pair of agreeing records or record with `nonce` from `from` on.

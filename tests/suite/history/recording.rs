@@ -62,7 +62,8 @@ impl Recording {
             let kind = author.transaction();
             let now = Files::read(folder.path());
             let is_commit = match log {
-                Log::PersistentJournal => now.main != files.main,
+                // A rollback can leave other bytes on free pages.
+                Log::PersistentJournal => change_counter(&now) != change_counter(&files),
                 _ => count_commits(&now, settings.page_size) > commits.len(),
             };
             if is_commit && log == Log::PersistentJournal {
@@ -95,6 +96,10 @@ impl Recording {
     pub fn script(&self) -> String {
         (1..).zip(&self.commits).map(|(number, (_, sql))| format!("-- commit {number}\n{sql}")).collect()
     }
+}
+
+fn change_counter(files: &Files) -> Option<&[u8]> {
+    files.main.as_ref()?.get(24..28)
 }
 
 fn count_commits(files: &Files, page_size: usize) -> usize {
