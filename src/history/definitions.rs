@@ -54,6 +54,11 @@ impl Definition {
         Some(definition)
     }
 
+    /// Whether a table was copied to become this one. `auto_vacuum` moves a root too, but within its row of the schema.
+    pub fn is_copy_of(&self, earlier: &Self, has_pointer_maps: bool) -> bool {
+        self.entry.root != earlier.entry.root && !(has_pointer_maps && self.rowid == earlier.rowid)
+    }
+
     fn has_rows(&self) -> bool {
         self.entry.kind == "table" && self.entry.root.is_some()
     }
@@ -68,14 +73,21 @@ impl Definition {
     fn may_be_renamed_to(&self, other: &Self, last_kept: Option<i64>) -> bool {
         let columns =
             |it: &Self| it.table.iter().flat_map(|it| &it.columns).map(|it| it.name.clone()).collect::<Vec<_>>();
-        let (old, new) = (columns(self), columns(other));
         // The same commit may have altered its columns. RENAME TO always quotes the name.
         let is_quoted = other.entry.sql.as_ref().is_some_and(|sql| sql.starts_with("CREATE TABLE \""));
-        let keeps_most = || 2 * old.iter().filter(|name| new.contains(name)).count() > old.len();
+        let is_altered = || self.table.as_ref().zip(other.table.as_ref()).is_some_and(|(old, new)| is_alike(old, new));
         [self, other].iter().all(|it| it.entry.kind == "table")
             && self.entry.root == other.entry.root
-            && (old == new || (is_quoted && (last_kept > Some(self.rowid) || keeps_most())))
+            && (columns(self) == columns(other) || (is_quoted && (last_kept > Some(self.rowid) || is_altered())))
     }
+}
+
+/// Whether `new` has the kind of key that `old` has, and most of its columns with their types.
+fn is_alike(old: &Table, new: &Table) -> bool {
+    let key = |it: &Table| (it.key.is_some(), it.rowid_alias.is_some(), it.autoincrement);
+    let columns: HashSet<_> = new.columns.iter().map(|it| (&it.name, &it.declared_type)).collect();
+    let kept = old.columns.iter().filter(|it| columns.contains(&(&it.name, &it.declared_type))).count();
+    key(old) == key(new) && 2 * kept > old.columns.len()
 }
 
 impl SchemaChange {

@@ -28,6 +28,35 @@ struct Match {
     replaced_by: u32,
 }
 
+/// Frames that were never copied. Each commit has the latest commit that replaces one of its own or of an earlier one.
+#[derive(Default)]
+struct Uncopied(BTreeMap<u32, u32>);
+
+impl Uncopied {
+    fn until(&self, commit: u32) -> u32 {
+        self.0.range(..=commit).next_back().map_or(0, |(_, &until)| until)
+    }
+
+    fn add(&mut self, commit: u32, replaced_by: u32) {
+        if self.until(commit) < replaced_by {
+            while let Some((&later, _)) = self.0.range(commit..).next().filter(|(_, until)| **until <= replaced_by) {
+                self.0.remove(&later);
+            }
+            self.0.insert(commit, replaced_by);
+        }
+    }
+
+    /// A reader holds a checkpoint back, which then copies just the pages that no later commit has written. So each
+    /// page that was not copied must have been written again before the one that was.
+    fn allows(&self, copied: &Match) -> bool {
+        self.until(copied.commit) < copied.replaced_by
+    }
+
+    fn is_empty_up_to(&self, commit: u32) -> bool {
+        self.until(commit) == 0
+    }
+}
+
 /// For each page that may be overwritten, the last commit whose image of it may lie in the main file.
 /// `sizes` has the database's size after each commit.
 pub(super) fn overwritten_pages(
@@ -37,12 +66,8 @@ pub(super) fn overwritten_pages(
 ) -> BTreeMap<PageNo, u32> {
     let mut least_size_from = sizes.to_vec();
     (1..sizes.len()).rev().for_each(|at| least_size_from[at - 1] = least_size_from[at - 1].min(least_size_from[at]));
-    // For each commit: up to which later one some page that it wrote, and that was never copied, stays the newest.
-    let mut uncopied_until = vec![0; sizes.len()];
-    // The first commit that wrote a page which was never copied, among the pages seen so far.
-    let mut first_uncopied = NEVER;
-    // The same, of the pages that no later commit wrote. A reader makes a checkpoint pass over the others.
-    let mut first_uncopied_for_good = NEVER;
+    // Of the pages seen so far.
+    let mut uncopied = Uncopied::default();
     let mut written = vec![0; sizes.len()];
     versions.values().flatten().for_each(|version| written[version.commit as usize - 1] += 1);
     // VACUUM logs many pages as they were.
@@ -71,27 +96,19 @@ pub(super) fn overwritten_pages(
                 Some(image) if page == PageNo::FIRST => {
                     Header::new(&image.bytes).page_count() > Some(main.page_count())
                 }
-                _ => first_uncopied > last.commit,
+                _ => uncopied.is_empty_up_to(last.commit),
             };
-            held_back += usize::from(first_uncopied_for_good > last.commit && !writes_all(last.commit));
+            held_back += usize::from(matches[known..].iter().any(|it| uncopied.allows(it) && !writes_all(it.commit)));
         } else if in_main.as_ref().is_none_or(Image::is_certain) {
             for (version, replaced_by) in frames {
-                let at = version.commit as usize - 1;
                 // A checkpoint leaves out the pages beyond the database's end.
-                if page.get() <= least_size_from[at] {
-                    uncopied_until[at] = uncopied_until[at].max(replaced_by);
-                    first_uncopied = first_uncopied.min(version.commit);
-                    if replaced_by == NEVER {
-                        first_uncopied_for_good = first_uncopied_for_good.min(version.commit);
-                    }
+                if page.get() <= least_size_from[version.commit as usize - 1] {
+                    uncopied.add(version.commit, replaced_by);
                 }
             }
         }
     }
-    (1..sizes.len()).for_each(|at| uncopied_until[at] = uncopied_until[at].max(uncopied_until[at - 1]));
-    // A reader holds a checkpoint back, which then copies just the pages that no later commit has written. So each page
-    // that was not copied must have been written again before the one that was.
-    let may_be_finished = matches.iter().any(|it| uncopied_until[it.commit as usize - 1] < it.replaced_by);
+    let may_be_finished = matches.iter().any(|it| uncopied.allows(it));
     let mut pages: BTreeMap<_, _> = matches.iter().map(|it| (it.page, it.commit)).collect();
     if !(may_be_finished
         || may_be_interrupted

@@ -190,6 +190,10 @@ impl Commits {
         self.overwritten.contains_key(&page) && self.version(page, state).is_none()
     }
 
+    pub fn shows_checkpoint(&self) -> bool {
+        !self.overwritten.is_empty()
+    }
+
     /// The pages for which [`Self::is_overwritten`] holds.
     pub fn overwritten_in(&self, state: u32) -> impl Iterator<Item = PageNo> {
         self.overwritten.keys().copied().filter(move |&page| self.is_overwritten(page, state))

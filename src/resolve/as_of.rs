@@ -1,5 +1,6 @@
 //! The database as it was after an earlier commit.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Resolved, give_out, log_findings};
@@ -56,7 +57,10 @@ pub fn rewind(mut last: Resolved, commit: u32, hints: &Hints, progress: &dyn Pro
         hints.add(&read(commits.rewound(later), &hints.clone(), progress).0);
     }
     let (mut survey, mut pages) = read(pager, &hints, progress);
-    let lost = overwritten(&survey, commits.overwritten_in(commit));
+    // A checkpoint also cuts the file to its new size.
+    let past_the_end = survey.pages.all().skip(survey.pages.pager.grid.page_count() as usize);
+    let cut_off = past_the_end.filter(|&page| commits.shows_checkpoint() && survey.pages.pager.page(page).is_none());
+    let lost = overwritten(&survey, commits.overwritten_in(commit).chain(cut_off).collect::<BTreeSet<_>>().into_iter());
     if lost.as_ref().is_some_and(|it| it.severity == Severity::Loss) {
         (survey, pages) = give_out(&survey.catalog, Pins { is_overwritten: true, ..Pins::default() });
     }
@@ -69,7 +73,8 @@ pub fn worst_in_first_state(commits: &Commits) -> Option<Severity> {
     let (survey, pages) = read(commits.rewound(0), &Hints::default(), &());
     let mut first = Resolved::new(survey, pages, Findings::default(), None);
     first.read_rows(&());
-    first.findings.worst()
+    // A journal lacks the pages that its commit cut off, which does no harm if they held no rows.
+    first.findings.worst().filter(|&worst| worst == Severity::Loss || first.findings.count(Code::FileTruncated) == 0)
 }
 
 fn read(pager: Pager, hints: &Hints, progress: &dyn Progress) -> (Survey, PageAudit) {

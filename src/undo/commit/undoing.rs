@@ -99,8 +99,9 @@ impl<'a> Undoing<'a> {
         self.move_places(moves);
         for changes in commit.tables.iter().filter(|it| it.rows.iter().any(|row| row.before.zip(row.after).is_none())) {
             let Some((name, old)) = table_of(&changes.before).filter(|_| changes.after.is_some()) else { continue };
-            let [old_root, new_root] = [&changes.before, &changes.after].map(|it| it.as_ref()?.entry.root);
-            let was_copied = commit.is_vacuum || old_root != new_root;
+            let has_pointer_maps = self.plan.survey.catalog.settings.geometry.pointer_maps;
+            let pair = changes.before.as_ref().zip(changes.after.as_ref());
+            let was_copied = commit.is_vacuum || pair.is_some_and(|(old, new)| new.is_copy_of(old, has_pointer_maps));
             if was_copied && old.key.is_none() && old.rowid_alias.is_none() {
                 let place = self.tables.place(name).map(|place| Place { doubt: Some(RENUMBERED), ..place });
                 self.tables.set_place(name, place);

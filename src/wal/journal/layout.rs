@@ -87,6 +87,13 @@ pub(super) struct Record {
     pub nonce: u32,
 }
 
+impl Record {
+    /// Whether changed bytes in its page cannot be why its sum fails under `nonce`.
+    pub fn is_far_from(&self, nonce: u32) -> bool {
+        (self.nonce.wrapping_sub(nonce) as i32).unsigned_abs() > SMALLEST_NONCE
+    }
+}
+
 /// Where records start again after a gap.
 pub(super) enum Resumption {
     Header(u64, Header),
@@ -184,6 +191,11 @@ impl<'a> Reader<'a> {
         record(bytes, self.page_size).ok().map(|(_, record)| record)
     }
 
+    /// Whether a whole record at `offset` is zeros, its page number and sum too.
+    pub fn is_blank(&self, offset: u64) -> bool {
+        self.record(offset).is_some() && self.source.read(offset, self.record_len() as usize).iter().all(|&it| it == 0)
+    }
+
     /// Whether the record at `offset` starts like a b-tree page with an ordinary number.
     pub fn holds_tree_page(&self, offset: u64) -> bool {
         starts_tree_page(&self.source.read(offset, RECORD_START_LEN))
@@ -208,7 +220,7 @@ impl<'a> Reader<'a> {
         let (a, b) = (self.record_in(bytes)?, self.record_in(second)?);
         // A long run of one UTF-16 character gives ordinary page numbers and equal sums.
         let is_pattern = a.page == b.page || a.checksum == b.page;
-        (!is_pattern && a.nonce == b.nonce && (a.nonce as i32).unsigned_abs() > SMALLEST_NONCE).then_some(a.nonce)
+        (!is_pattern && a.nonce == b.nonce && a.is_far_from(0)).then_some(a.nonce)
     }
 
     /// The first header, pair of agreeing records or record with `nonce` from `from` on.

@@ -72,11 +72,15 @@ impl Run {
         }
     }
 
-    /// A committed transaction has lost its count, and overwrites an older one record for record. So a record of zeros
-    /// between the two was one of either.
-    fn has_zeros_before(&self, older: &Self, reader: &Reader) -> bool {
-        let has_room = self.end(reader) + reader.record_len() + reader.sector() <= older.segment.offset;
-        self.segment.header == SegmentHeader::Retired && has_room && self.ends_in_damage(reader)
+    /// For the last segment of a committed transaction: whether damage before an older one's records may have taken more.
+    fn has_damage_before(&self, older: &Self, reader: &Reader) -> bool {
+        let (end, len) = (self.end(reader), reader.record_len());
+        let gap = older.segment.offset.saturating_sub(end);
+        let next = reader.record(end).filter(|_| gap >= len && self.segment.header == SegmentHeader::Retired);
+        let is_changed = next.zip(self.segment.nonce).is_some_and(|(next, own)| !next.is_far_from(own));
+        // Off the grid, the zeros of an old page can lie where a sum would.
+        let has_lost_its_sum = next.is_some_and(|next| next.checksum == 0) && gap.is_multiple_of(len);
+        is_changed || has_lost_its_sum || (gap >= 2 * len && (reader.is_blank(end) || reader.is_blank(end + len)))
     }
 
     fn end(&self, reader: &Reader) -> u64 {
@@ -187,8 +191,10 @@ pub(super) fn walk(reader: &Reader, first: &Header, state: JournalState) -> Jour
             .enumerate()
             .any(|(at, run)| !run.adjoins || (run.lacks_records() && !is_followed(at)))
             || ours.last().is_some_and(|last| {
-                runs.get(newest)
-                    .map_or_else(|| last.ends_in_damage(reader), |older| last.has_zeros_before(older, reader))
+                runs.get(newest).map_or_else(
+                    || last.ends_in_damage(reader),
+                    |older| is_committed(&runs) && last.has_damage_before(older, reader),
+                )
             })
             || may_have_lost_its_nonce(&runs),
         segments: Vec::new(),
@@ -249,6 +255,10 @@ fn first_run(reader: &Reader, first: &Header) -> Run {
     Run::headless(first.kind, start, lone.map(|record| record.nonce), true)
 }
 
+fn is_committed(runs: &[Run]) -> bool {
+    runs.first().is_some_and(|first| first.segment.header == SegmentHeader::Retired)
+}
+
 /// How many segments belong to the newest transaction. A journal that is reused keeps older ones behind them.
 fn count_newest(runs: &[Run]) -> usize {
     let mut pages = BTreeSet::new();
@@ -257,7 +267,8 @@ fn count_newest(runs: &[Run]) -> usize {
     let mut belongs = |(index, run): &(usize, &Run)| {
         let same_size = run.original_pages.is_none_or(|pages| *original_pages.get_or_insert(pages) == pages);
         let placed = match run.segment.header {
-            SegmentHeader::Synced | SegmentHeader::Unsynced => true,
+            // A commit leaves no header behind its records, so the next one found is often an older one.
+            SegmentHeader::Synced | SegmentHeader::Unsynced => run.adjoins || !is_committed(runs),
             SegmentHeader::Missing => run.adjoins,
             SegmentHeader::Retired => false,
         };

@@ -338,3 +338,28 @@ fn two_commits_that_a_lost_mark_has_joined_are_not_undone_as_one_in_silence() {
     dir.write("state.db-wal", log);
     dir.run("undo state.db --commit 1 -o out.db --allow-partial").exits(3);
 }
+
+#[test]
+fn an_insert_is_undone_in_a_table_that_one_commit_has_since_renamed_and_altered() {
+    let sell = "INSERT INTO line(customer, item) VALUES (1, 'new')";
+    let dir = killed_after("", &[sell, "ALTER TABLE line RENAME TO sale; ALTER TABLE sale ADD price REAL"]);
+    dir.run("undo state.db --commit 1 -o out.db").exits(0);
+    assert_eq!(dir.ask("out.db", "SELECT count(*), count(price) FROM sale"), "500 0");
+}
+
+#[test]
+fn a_vacuum_that_cut_off_only_free_pages_is_undone_in_full() {
+    let (dir, _) = with_persistent_journal("VACUUM; CREATE TABLE big AS SELECT * FROM line; DROP TABLE big; VACUUM");
+    assert_eq!(dir.ask("whole.db", "SELECT count(*) FROM line"), "500");
+}
+
+#[test]
+fn the_segments_of_an_older_transaction_are_no_part_of_the_last_commit() {
+    for rows in [1, 30, 60, 90] {
+        let (dir, _) = with_persistent_journal(&format!(
+            "PRAGMA cache_size = 5; UPDATE line SET item = upper(item);
+             PRAGMA cache_size = 500; UPDATE line SET item = lower(item) WHERE id <= {rows}"
+        ));
+        assert_eq!(dir.ask("whole.db", "SELECT count(*) FROM line WHERE item = upper(item)"), "500");
+    }
+}

@@ -31,9 +31,12 @@ impl Drop for Case {
     }
 }
 
-fn cases(default_count: u64, log: Log) -> impl Iterator<Item = Case> {
+/// The `known` seeds have failed once, and run unless a first seed is set.
+fn cases(default_count: u64, known: &[u64], log: Log) -> impl Iterator<Item = Case> {
     let first = setting("RESCUE_FIRST_SEED").unwrap_or(0);
-    let cases = (first..first + setting("RESCUE_SEEDS").unwrap_or(default_count)).map(move |seed| {
+    let range = first..first + setting("RESCUE_SEEDS").unwrap_or(default_count);
+    let seeds: BTreeSet<_> = range.chain(known.iter().copied().filter(|_| first == 0)).collect();
+    let cases = seeds.into_iter().map(move |seed| {
         let recording = Recording::new(seed, log);
         let (scene, models) = (Scene::new(&recording.files), recording.states.iter().map(Model::of).collect());
         let commits = undo::history(&scene.source, &Default::default(), &()).unwrap().commits;
@@ -197,7 +200,7 @@ fn counters(contents: &Contents) -> BTreeMap<String, Key> {
 #[test]
 fn every_state_of_a_wal_is_exact() {
     let (mut states, mut doubted) = (0, Vec::new());
-    for case in cases(20, Log::Wal) {
+    for case in cases(20, &[], Log::Wal) {
         case.check_counts();
         states += case.count() + 1;
         doubted.extend((0..=case.count()).filter(|&commit| !case.check_state(commit)).map(|it| (case.seed, it)));
@@ -209,7 +212,9 @@ fn every_state_of_a_wal_is_exact() {
 #[test]
 fn an_undo_equals_the_model() {
     let mut outcomes = BTreeMap::<_, u32>::new();
-    for case in cases(20, Log::Wal).filter(|case| case.commits.iter().all(|it| it.complete)) {
+    for case in
+        cases(20, &[105, 124, 134, 157, 336, 485], Log::Wal).filter(|case| case.commits.iter().all(|it| it.complete))
+    {
         let mut choices = Choices::seeded(case.seed);
         let of_rows = (1..=case.count()).filter(|&commit| case.recording.commits[commit - 1].0 == Kind::Rows);
         let mut several = choices.several(3, of_rows);
@@ -226,7 +231,7 @@ fn an_undo_equals_the_model() {
 #[test]
 fn what_a_checkpoint_has_overwritten_is_never_called_complete() {
     let mut verdicts = BTreeMap::<_, u32>::new();
-    for case in cases(15, Log::CheckpointedWal) {
+    for case in cases(15, &[397, 628, 641, 944, 1106], Log::CheckpointedWal) {
         case.check_counts();
         (0..=case.count()).for_each(|commit| *verdicts.entry(case.check_state(commit)).or_default() += 1);
         case.check_undo_from(Choices::seeded(case.seed).within(1..=case.count()), false);
@@ -237,7 +242,7 @@ fn what_a_checkpoint_has_overwritten_is_never_called_complete() {
 
 #[test]
 fn the_last_transaction_of_a_persistent_journal_is_a_commit() {
-    for case in cases(25, Log::PersistentJournal) {
+    for case in cases(25, &[117, 809, 1363], Log::PersistentJournal) {
         case.check_counts();
         let is_whole = [case.commits[0].complete, case.check_state(0), case.check_state(1)];
         assert!(is_whole == [true; 3] || case.recording.has_shrunk, "{is_whole:?} {:?}", case.commits);
