@@ -158,5 +158,7 @@ pub const LEAST_ORPHAN_PAIRS: u64 = 3;
 
 // Merging.
 
+/// How many of a table's last rows an application deletes in ordinary use, as when an entry is taken back.
+pub const FEW_LAST_ROWS: i64 = 16;
 /// Rows from which a table shows which of its columns vary, and a base shows whether a file descends from it.
 pub const ROWS_THAT_SHOW_DESCENT: usize = 8;

@@ -347,6 +347,19 @@ fn rank_knows_the_newer_copy_by_its_rows_although_its_header_is_lost() {
 }
 
 #[test]
+fn rank_does_not_take_a_copy_without_a_header_for_the_newer_by_one_row() {
+    let dir = Workdir::new();
+    let rows = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 100)";
+    dir.sql("state.db", &format!("CREATE TABLE t(id INTEGER PRIMARY KEY, a); {rows} INSERT INTO t SELECT i, i FROM n"));
+    let mut image = dir.read("state.db");
+    image[..100].fill(0);
+    dir.write("old.db", image);
+    dir.age("old.db", 5);
+    dir.sql("state.db", "DELETE FROM t WHERE id = 100");
+    assert_eq!(dir.run("rank state.db old.db --json").json()["recommendation"]["source"], "state.db");
+}
+
+#[test]
 fn rank_does_not_take_a_copy_without_a_header_for_the_newer_by_one_of_several_tables() {
     let dir = Workdir::new();
     let rows = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 100)";
@@ -357,6 +370,6 @@ fn rank_does_not_take_a_copy_without_a_header_for_the_newer_by_one_of_several_ta
     image[..100].fill(0);
     dir.write("old.db", image);
     dir.age("old.db", 5);
-    dir.sql("state.db", "DELETE FROM t WHERE id > 90");
+    dir.sql("state.db", "DELETE FROM t WHERE id > 50");
     assert_eq!(dir.run("rank state.db old.db --json").json()["recommendation"]["source"], "state.db");
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::carve::counter;
 use crate::plan::Plan;
+use crate::thresholds::FEW_LAST_ROWS;
 
 /// The numbers in a database that rise as it is used.
 #[derive(Clone, Default)]
@@ -47,9 +48,11 @@ impl Marks {
     pub fn is_ahead_of(&self, other: &Self) -> bool {
         let has_more_commits = match (self.commits, other.commits) {
             (Some(own), Some(theirs)) => own >= theirs,
-            // The other copy may only have deleted the last rows of a table, but hardly those of most.
+            // The other copy may have deleted the last few rows of each table, but hardly many of most.
             (None, Some(_)) => {
-                let is_higher = |(table, own): &(&String, &i64)| other.rowids.get(*table).is_some_and(|it| *own > it);
+                let is_higher = |(table, own): &(&String, &i64)| {
+                    other.rowids.get(*table).is_some_and(|it| **own > it.saturating_add(FEW_LAST_ROWS))
+                };
                 2 * self.rowids.iter().filter(is_higher).count() > self.rowids.len()
             }
             (_, None) => true,
