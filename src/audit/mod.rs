@@ -95,8 +95,11 @@ impl RowCheck {
 
     /// What another survey would have to allow for, if only the rows show that the pages are of two moments.
     pub fn pins(&self, survey: &Survey, pages: &PageAudit) -> Option<Pins> {
-        let needs_more_pages = || self.contradictions() > 0 || self.0.iter().any(|it| it.lacks_leaves(survey, pages));
-        if survey.pages.spare_end == Some(SpareEnd::Assumed) && needs_more_pages() {
+        let needs_more_pages = survey.pages.spare_end.is_some_and(|end| match end {
+            SpareEnd::Assumed => self.contradictions() > 0 || self.0.iter().any(|it| it.lacks_leaves(survey, pages)),
+            SpareEnd::Shown => self.contradictions() > 0 && survey.pages.has_records_past_the_end(),
+        });
+        if needs_more_pages {
             return Some(Pins { doubts_spare_end: true, ..survey.pins.clone() });
         }
         // Where indexes alone are seen to have missed writes, what they remember is no reason to take up freed pages.

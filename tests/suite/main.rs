@@ -25,6 +25,7 @@ mod hostile;
 mod limits;
 mod live;
 mod logs;
+mod lost_writes;
 mod manual;
 mod merge;
 mod moments;

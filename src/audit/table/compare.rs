@@ -132,9 +132,20 @@ fn is_stale(
             && find_copies(pages, &units().map(|unit| unit.page).collect(), pages.all()).is_empty()
     };
     let shows_age = || {
-        index.is_disordered || (is_behind && are_own_pages()) || has_missed_deletions(reader, tree, view, difference)
+        (index.is_disordered && !follow_one_leaf(reader, tree, &difference.absent))
+            || (is_behind && are_own_pages())
+            || has_missed_deletions(reader, tree, view, difference)
     };
     is_cleared || (has_rowids && difference.changed.is_empty() && shows_age())
+}
+
+/// Whether these rows all belong just behind the last row of one leaf, which may have missed their insertion.
+fn follow_one_leaf(reader: &RowReader<'_>, tree: &Tree, keys: &[Key]) -> bool {
+    let pages = &reader.survey.pages;
+    let Some((first, last)) = keys.iter().min().zip(keys.iter().max()) else { return false };
+    let before = tree.units_up_to(pages, first);
+    let span = before.checked_sub(1).and_then(|at| tree.span(pages, tree.units.get(at)?));
+    before == tree.units_up_to(pages, last) && span.is_some_and(|(_, end)| end < *first)
 }
 
 /// Whether several leaves have rows on both sides of one that only the index has. SQLite gives out the rowids of a table

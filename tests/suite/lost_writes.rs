@@ -1,0 +1,63 @@
+//! Storage that has lost several writes at once, of tables and of their indexes.
+
+use sqlite_rescue_testkit::{Files, PageKind, Settings, Truth, Vacuum};
+
+use crate::redundancy::{build, salvage};
+use crate::verdict::{assert_loss_is_named, names};
+
+/// `newer`, with these pages as `older` has them.
+fn with_old_pages(newer: &Truth, older: &Truth, pages: impl IntoIterator<Item = u32>) -> Vec<u8> {
+    let mut image = newer.image.clone();
+    for span in pages.into_iter().map(|page| newer.layout.span(page)) {
+        match older.image.get(span.clone()) {
+            Some(old) => image[span].copy_from_slice(old),
+            None => image[span].fill(0),
+        }
+    }
+    image
+}
+
+fn more_names(count: usize) -> String {
+    format!("INSERT INTO t SELECT 'yet another ' || name FROM t LIMIT {count};")
+}
+
+#[test]
+fn an_index_that_is_out_of_order_still_speaks_for_rows_at_the_end_of_a_leaf() {
+    let index = "CREATE INDEX i ON t(name);";
+    let newer = build(&names(index));
+    let leaf = newer.layout.pages_of("t", PageKind::TableLeaf)[2];
+    let last = 1 + newer.layout.rows["t"].iter().rposition(|row| row.page == leaf).unwrap();
+    let older = build(&names(&format!("{index} DELETE FROM t WHERE rowid BETWEEN {last} - 4 AND {last}")));
+    let mut image = with_old_pages(&newer, &older, [leaf]);
+    // The first two cell pointers of an index leaf change places.
+    let start = newer.layout.span(newer.layout.pages_of("i", PageKind::IndexLeaf)[0]).start;
+    image[start + 8..start + 12].rotate_left(2);
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!(assert_loss_is_named(&newer, &report, &output), 5);
+    assert!(!report.complete);
+}
+
+#[test]
+fn a_lost_leaf_that_only_the_pointer_map_remembers_costs_the_verdict() {
+    let build = |more: &str| {
+        let settings = Settings { vacuum: Vacuum::Full, ..Settings::with_page_size(1024) };
+        Truth::from_sql(settings, &names(more))
+    };
+    let (older, newer) = (build(""), build(&more_names(100)));
+    let new_pages = (older.image.len() / 1024 + 1..=newer.image.len() / 1024).map(|page| page as u32);
+    let image = with_old_pages(&newer, &older, new_pages.chain([newer.layout.roots["t"]]));
+    assert!(!salvage(&Files::single(&image), |_, _| {}).0.complete);
+}
+
+#[test]
+fn pages_past_an_old_header_come_back_if_an_index_differs_whatever_their_number() {
+    let index = "CREATE INDEX i ON t(name);";
+    let older = build(&names(index));
+    for count in (40..200).step_by(10) {
+        let newer = build(&names(&format!("{index} {}", more_names(count))));
+        let of_index = [PageKind::IndexLeaf, PageKind::IndexInterior].map(|kind| older.layout.pages_of("i", kind));
+        let lost = of_index.concat().into_iter().chain([1, older.layout.roots["t"]]);
+        let (report, output) = salvage(&Files::single(&with_old_pages(&newer, &older, lost)), |_, _| {});
+        assert!(!report.complete || assert_loss_is_named(&newer, &report, &output) == 0, "{count} more rows");
+    }
+}
