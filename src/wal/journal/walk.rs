@@ -175,7 +175,7 @@ pub(super) fn walk(reader: &Reader, first: &Header, state: JournalState) -> Jour
         next = run.fill(reader);
         runs.push(run);
     }
-    let newest = count_newest(&runs);
+    let newest = count_newest(reader, &runs);
     let ours = runs.get(..newest).unwrap_or_default();
     let original_pages = original_pages(reader, ours);
     // A count that the next header cuts short is wrong itself.
@@ -260,7 +260,8 @@ fn is_committed(runs: &[Run]) -> bool {
 }
 
 /// How many segments belong to the newest transaction. A journal that is reused keeps older ones behind them.
-fn count_newest(runs: &[Run]) -> usize {
+fn count_newest(reader: &Reader, runs: &[Run]) -> usize {
+    let counted = runs.first().and_then(|first| reader.page_count_in(first.offset_of(PageNo::FIRST, reader)?));
     let mut pages = BTreeSet::new();
     let mut original_pages = None;
     let (mut ended, mut follows_synced) = (false, false);
@@ -269,7 +270,11 @@ fn count_newest(runs: &[Run]) -> usize {
         let placed = match run.segment.header {
             // A commit leaves no header behind its records, so the next one found is often an older one.
             SegmentHeader::Synced | SegmentHeader::Unsynced => run.adjoins || !is_committed(runs),
-            SegmentHeader::Missing => run.adjoins,
+            // Regular bytes in old pages, as in a pointer map, can pass for records of huge page numbers.
+            SegmentHeader::Missing => {
+                let last_page = counted.max(original_pages).unwrap_or(u32::MAX);
+                run.adjoins && run.sound_pages().min().is_none_or(|lowest| lowest <= last_page)
+            }
             SegmentHeader::Retired => false,
         };
         // A transaction journals each page once.

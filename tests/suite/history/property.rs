@@ -174,11 +174,10 @@ impl Case {
         let is_told = report.assessment.findings.iter().any(|it| it.code == Code::UndoConflict);
         assert_eq!(is_told, expected.has_conflict, "{context}");
         let today = counters(self.recording.states.last().unwrap());
+        let after_undone = counters(&self.recording.states[commits[commits.len() - 1]]);
         for (table, counter) in counters(&found).into_iter().filter(|_| commits.iter().all(|&it| it < self.count())) {
-            let is_written_since =
-                self.models[commits[commits.len() - 1]].tables.get(&table).and_then(|it| it.rows.keys().max())
-                    < self.models[self.count()].tables.get(&table).and_then(|it| it.rows.keys().max());
-            assert!(!is_written_since || Some(&counter) >= today.get(&table), "{context}");
+            let has_gone_on = after_undone.get(&table) < today.get(&table);
+            assert!(!has_gone_on || Some(&counter) >= today.get(&table), "{context}");
         }
         Some(expected.has_conflict)
     }
@@ -212,8 +211,8 @@ fn every_state_of_a_wal_is_exact() {
 #[test]
 fn an_undo_equals_the_model() {
     let mut outcomes = BTreeMap::<_, u32>::new();
-    for case in
-        cases(20, &[105, 124, 134, 157, 336, 485], Log::Wal).filter(|case| case.commits.iter().all(|it| it.complete))
+    for case in cases(20, &[105, 124, 134, 157, 336, 485, 577], Log::Wal)
+        .filter(|case| case.commits.iter().all(|it| it.complete))
     {
         let mut choices = Choices::seeded(case.seed);
         let of_rows = (1..=case.count()).filter(|&commit| case.recording.commits[commit - 1].0 == Kind::Rows);
@@ -242,7 +241,7 @@ fn what_a_checkpoint_has_overwritten_is_never_called_complete() {
 
 #[test]
 fn the_last_transaction_of_a_persistent_journal_is_a_commit() {
-    for case in cases(25, &[117, 809, 1363], Log::PersistentJournal) {
+    for case in cases(25, &[117, 809, 1363, 2112, 2623], Log::PersistentJournal) {
         case.check_counts();
         let is_whole = [case.commits[0].complete, case.check_state(0), case.check_state(1)];
         assert!(is_whole == [true; 3] || case.recording.has_shrunk, "{is_whole:?} {:?}", case.commits);
