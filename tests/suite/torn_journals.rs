@@ -143,3 +143,13 @@ fn holes_in_a_journal_that_was_never_synced_lose_nothing() {
     edit(&dir, "a.db-journal", |log| log[..4096].fill(0));
     assert_eq!(salvaged(&dir, 0, UNCOMMITTED), "0");
 }
+
+#[test]
+fn zeros_over_the_first_segment_do_not_make_the_others_an_older_transactions() {
+    let dir = killed("PRAGMA cache_size = 8", "UPDATE t SET b = upper(b)");
+    let magic = dir.read("a.db-journal")[..8].to_vec();
+    let second_segment = memchr::memmem::find_iter(&dir.read("a.db-journal"), &magic).nth(1).unwrap();
+    edit(&dir, "a.db-journal", |log| log[..second_segment].fill(0));
+    let uncommitted: usize = salvaged(&dir, 3, UNCOMMITTED).parse().unwrap();
+    assert!(uncommitted <= 4 * second_segment / RECORD, "{uncommitted}");
+}

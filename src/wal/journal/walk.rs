@@ -255,8 +255,10 @@ fn first_run(reader: &Reader, first: &Header) -> Run {
     Run::headless(first.kind, start, lone.map(|record| record.nonce), true)
 }
 
+/// A commit zeroes the first header, and none of the records.
 fn is_committed(runs: &[Run]) -> bool {
-    runs.first().is_some_and(|first| first.segment.header == SegmentHeader::Retired)
+    let has_its_start = |run: &Run| run.records.first().is_some_and(|record| run.holds(record));
+    runs.first().is_some_and(|first| first.segment.header == SegmentHeader::Retired && has_its_start(first))
 }
 
 /// How many segments belong to the newest transaction. A journal that is reused keeps older ones behind them.
