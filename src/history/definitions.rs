@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::rows::RowChange;
 use super::states::States;
+use crate::btree::BtreePage;
 use crate::format::{Encoding, PageNo, Value};
 use crate::rows::bytes_of;
 use crate::schema::{Entry, Schema, Table};
@@ -54,9 +55,9 @@ impl Definition {
         Some(definition)
     }
 
-    /// Whether a table was copied to become this one. `auto_vacuum` moves a root too, but within its row of the schema.
+    /// Whether a table was copied to become this one. `auto_vacuum` moves roots, but leaves each in its row of the schema.
     pub fn is_copy_of(&self, earlier: &Self, has_pointer_maps: bool) -> bool {
-        self.entry.root != earlier.entry.root && !(has_pointer_maps && self.rowid == earlier.rowid)
+        self.rowid != earlier.rowid || (self.entry.root != earlier.entry.root && !has_pointer_maps)
     }
 
     fn has_rows(&self) -> bool {
@@ -68,17 +69,20 @@ impl Definition {
         (self.entry.kind.clone(), self.entry.name.to_ascii_lowercase())
     }
 
-    /// RENAME TO rewrites a table's row in place, and keeps its pages. A new table can get the row and the root of a
-    /// dropped one too, but only if no row after it has stayed, as the one with the rowid `last_kept` has.
-    fn may_be_renamed_to(&self, other: &Self, last_kept: Option<i64>) -> bool {
+    /// Whether this one has the row, the root and the quotes that RENAME TO would have given `earlier`.
+    fn may_be_renamed_from(&self, earlier: &Self) -> bool {
+        let is_quoted = |sql: &String| sql.starts_with("CREATE TABLE \"") || sql.starts_with("CREATE VIRTUAL TABLE \"");
+        [self, earlier].iter().all(|it| it.entry.kind == "table")
+            && (self.rowid, self.entry.root) == (earlier.rowid, earlier.entry.root)
+            && self.entry.sql.as_ref().is_some_and(is_quoted)
+    }
+
+    /// Whether it is more like `earlier` than a new table would be, although the same commit may have altered it.
+    fn continues(&self, earlier: &Self, is_empty: impl Fn(PageNo) -> bool) -> bool {
         let columns =
             |it: &Self| it.table.iter().flat_map(|it| &it.columns).map(|it| it.name.clone()).collect::<Vec<_>>();
-        // The same commit may have altered its columns. RENAME TO always quotes the name.
-        let is_quoted = other.entry.sql.as_ref().is_some_and(|sql| sql.starts_with("CREATE TABLE \""));
-        let is_altered = || self.table.as_ref().zip(other.table.as_ref()).is_some_and(|(old, new)| is_alike(old, new));
-        [self, other].iter().all(|it| it.entry.kind == "table")
-            && self.entry.root == other.entry.root
-            && (columns(self) == columns(other) || (is_quoted && (last_kept > Some(self.rowid) || is_altered())))
+        let is_altered = earlier.table.as_ref().zip(self.table.as_ref()).is_some_and(|(old, new)| is_alike(old, new));
+        columns(self) == columns(earlier) || (is_altered && !self.entry.root.is_some_and(is_empty))
     }
 }
 
@@ -113,7 +117,7 @@ impl Definitions {
     }
 
     /// Takes in the changed rows of `sqlite_schema`, and says which object each became.
-    pub fn update(&mut self, states: &States, rows: &[RowChange]) -> Vec<SchemaChange> {
+    pub fn update(&mut self, states: &States, commit: u32, rows: &[RowChange]) -> Vec<SchemaChange> {
         let mut old: BTreeMap<_, _> = BTreeMap::new();
         for row in rows.iter().filter_map(|row| self.by_rowid.remove(&row.rowid?)) {
             row.entry.root.and_then(|root| self.tables_by_root.remove(&root));
@@ -137,9 +141,23 @@ impl Definitions {
         }
 
         let old_names: HashSet<_> = old.values().map(|it| it.identity()).collect();
+        let written = states.commits.pages(commit);
+        let is_empty = |root| {
+            let (image, geometry) = (states.commits.page(root, commit), states.geometry(commit));
+            image.is_none_or(|it| {
+                BtreePage::parse(&it.bytes, 0, geometry).is_none_or(|page| page.cells().next().is_none())
+            })
+        };
         let renamed = |after: Arc<Definition>| {
-            let is_renamed = !old_names.contains(&after.identity())
-                && old.get(&after.rowid).is_some_and(|before| before.may_be_renamed_to(&after, last_kept));
+            // A new table can get the row and the root of a dropped one too. It writes that root, though, and its row
+            // comes after all that stay.
+            let is_in_place = after.entry.root.is_some_and(|root| written.binary_search(&root).is_err());
+            let has_new_name = !old_names.contains(&after.identity());
+            let is_renamed =
+                old.get(&after.rowid).filter(|before| after.may_be_renamed_from(before)).is_some_and(|before| {
+                    is_in_place
+                        || (has_new_name && (last_kept > Some(after.rowid) || after.continues(before, is_empty)))
+                });
             SchemaChange { before: is_renamed.then(|| old.remove(&after.rowid)).flatten(), after: Some(after) }
         };
         let mut changes: Vec<_> = new.into_iter().map(renamed).collect();

@@ -105,7 +105,7 @@ impl<'a> Stepper<'a> {
         let mut roots: Vec<_> = walker.touched.iter().copied().filter(|&page| self.parents.is_root(page)).collect();
         roots.sort_unstable();
         let touched: Vec<_> = roots.into_iter().filter_map(|root| self.definitions.table_at(root).cloned()).collect();
-        let schema = self.definitions.update(states, &rows);
+        let schema = self.definitions.update(states, number, &rows);
         let redefined: HashSet<_> =
             schema.iter().filter_map(|change| change.before.as_ref().map(Arc::as_ptr)).collect();
         let unaltered = touched.into_iter().filter(|table| !redefined.contains(&Arc::as_ptr(table)));

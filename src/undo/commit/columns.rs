@@ -4,7 +4,7 @@ use crate::format::{Encoding, Value};
 use crate::history::is_same_value;
 use crate::plan::{NewRow, Note, NoteKind};
 use crate::report::Origin;
-use crate::schema::{Affinity, Generated, Table};
+use crate::schema::{Affinity, Column, Generated, Table};
 use crate::survey::Slot;
 use crate::words::listed;
 
@@ -31,6 +31,15 @@ pub fn across_alter(from: &Table, to: &Table, is_same_column: impl Fn(usize) -> 
             && is_same_column(at)
     };
     named.iter().enumerate().map(|(at, found)| found.or_else(|| is_renamed(at).then_some(at))).collect()
+}
+
+/// Whether a name has gone to a later column while each place has kept its type. DROP COLUMN moves names the other way,
+/// so it took a RENAME COLUMN.
+pub fn has_reused_a_name(from: &Table, to: &Table) -> bool {
+    let is_alike =
+        |(at, old): (usize, &Column)| to.columns.get(at).is_some_and(|new| new.declared_type == old.declared_type);
+    from.columns.iter().enumerate().all(is_alike)
+        && by_name(from, to).into_iter().enumerate().any(|(at, old)| old.is_some_and(|old| old < at))
 }
 
 /// `second` goes from B to C, and `first` from A to B.

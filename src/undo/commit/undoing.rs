@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::columns::{Columns, across_alter, chained};
+use super::columns::{Columns, across_alter, by_name, chained, has_reused_a_name};
 use super::objects::{Objects, describe};
 use super::rows::{Change, Reversal, Tally};
 use super::sequence;
@@ -34,6 +34,8 @@ pub struct Undoing<'a> {
     pub tables: Tables<'a>,
     pub settings: FileSettings,
     pub findings: Findings,
+    /// The output's tables that were created after the commit that has been reached, as they were then.
+    created_since: Vec<Arc<Definition>>,
 }
 
 fn table_of(definition: &Option<Arc<Definition>>) -> Option<(&str, &Table)> {
@@ -49,7 +51,15 @@ fn rows_of<'c>(commit: &'c Commit, change: &SchemaChange) -> Option<&'c TableCha
 impl<'a> Undoing<'a> {
     pub fn new(plan: &'a Plan, history: &'a History) -> Self {
         let (objects, tables) = (Objects::new(plan.schema()), Tables::new(plan));
-        Self { plan, history, objects, tables, settings: plan.settings(), findings: Findings::default() }
+        Self {
+            plan,
+            history,
+            objects,
+            tables,
+            settings: plan.settings(),
+            findings: Findings::default(),
+            created_since: Vec::new(),
+        }
     }
 
     fn conflict(&mut self, name: &str, message: String) {
@@ -66,14 +76,30 @@ impl<'a> Undoing<'a> {
         let updated = rows.iter().flat_map(|it| &it.rows).filter_map(|row| row.before.zip(row.after));
         // DROP COLUMN shortens each record, and ADD COLUMN does not lengthen it again.
         let has_shortened = || updated.clone().any(|(a, b)| self.history.width(b) < self.history.width(a));
-        let is_in_place = before.as_ref().map(|it| it.entry.root) == after.as_ref().map(|it| it.entry.root);
+        let is_in_place = !self.was_copied(before, after);
+        let keeps_values = |at| updated.clone().all(|(a, b)| value(a, old, at) == value(b, new, at));
+        if is_in_place && has_reused_a_name(old, new) && (0..old.columns.len()).all(keeps_values) {
+            return (0..new.columns.len()).map(|at| (at < old.columns.len()).then_some(at)).collect();
+        }
         across_alter(old, new, |at| {
             let is_followed =
                 || new.columns.iter().skip(at + 1).any(|it| old.columns.iter().any(|old| old.name == it.name));
             (is_in_place && old.columns[at].default == new.columns[at].default && (is_followed() || !has_shortened()))
-                || (updated.clone().next().is_some()
-                    && updated.clone().all(|(a, b)| value(a, old, at) == value(b, new, at)))
+                || (updated.clone().next().is_some() && keeps_values(at))
         })
+    }
+
+    fn was_copied(&self, before: &Option<Arc<Definition>>, after: &Option<Arc<Definition>>) -> bool {
+        let has_pointer_maps = self.plan.survey.catalog.settings.geometry.pointer_maps;
+        before.as_ref().zip(after.as_ref()).is_some_and(|(old, new)| new.is_copy_of(old, has_pointer_maps))
+    }
+
+    /// A table that was created since and has every column of this one, or no other, as a migration's copy does.
+    fn likely_copy(&self, table: &Table, is_wanted: impl Fn(&str) -> bool) -> Option<String> {
+        let has_its_columns =
+            |other: &Table| !(by_name(other, table).contains(&None) && by_name(table, other).contains(&None));
+        let mut copies = self.created_since.iter().filter(|it| it.table.as_ref().is_some_and(has_its_columns));
+        copies.find(|it| is_wanted(&it.entry.name)).map(|it| it.entry.name.clone())
     }
 
     /// Goes back past these changes of a commit, which stay in the output.
@@ -83,25 +109,28 @@ impl<'a> Undoing<'a> {
             self.objects.pass(change);
             let pair = [change.before.clone(), change.after.clone()];
             let forwards = self.forwards(&pair, rows_of(commit, change));
+            let may_have_renamed = self.was_copied(&pair[0], &pair[1]) && has_unmatched_columns(&pair, &forwards);
             let place = match (table_of(&change.before), table_of(&change.after)) {
                 (Some((name, old)), None) => self.tables.successor(name, old, Some(DROPPED_SINCE)),
                 (Some((_, old)), Some((name, new))) => self.tables.place(name).map(|place| Place {
                     columns: chained(&forwards, &place.columns),
                     doubt: (place.doubt)
                         .or((old.key.is_some() != new.key.is_some()).then_some(RENUMBERED))
-                        .or(may_have_renamed(&pair, &forwards).then_some(UNMATCHED_COLUMNS)),
+                        .or(may_have_renamed.then_some(UNMATCHED_COLUMNS)),
                     ..place
                 }),
-                (None, _) => None,
+                (None, Some((name, _))) => {
+                    self.created_since.extend(self.tables.place(name).and(change.after.clone()));
+                    None
+                }
+                (None, None) => None,
             };
             moves.push((pair, place));
         }
         self.move_places(moves);
         for changes in commit.tables.iter().filter(|it| it.rows.iter().any(|row| row.before.zip(row.after).is_none())) {
             let Some((name, old)) = table_of(&changes.before).filter(|_| changes.after.is_some()) else { continue };
-            let has_pointer_maps = self.plan.survey.catalog.settings.geometry.pointer_maps;
-            let pair = changes.before.as_ref().zip(changes.after.as_ref());
-            let was_copied = commit.is_vacuum || pair.is_some_and(|(old, new)| new.is_copy_of(old, has_pointer_maps));
+            let was_copied = commit.is_vacuum || self.was_copied(&changes.before, &changes.after);
             if was_copied && old.key.is_none() && old.rowid_alias.is_none() {
                 let place = self.tables.place(name).map(|place| Place { doubt: Some(RENUMBERED), ..place });
                 self.tables.set_place(name, place);
@@ -201,7 +230,21 @@ impl<'a> Undoing<'a> {
     ) -> Result<Option<(usize, Reversal)>> {
         let (number, changed) = (commit.number, rows.map_or(&[][..], |it| &it.rows));
         let name = rows.map_or("", TableChanges::name);
-        let Some(place) = place.filter(|place| !self.tables.drafts[place.draft].is_dropped) else {
+        let place = place.filter(|place| !self.tables.drafts[place.draft].is_dropped);
+        // If the table itself is still there, only one that has taken its name is in use in its place.
+        let has_replaced_it = |other: &str| {
+            place.as_ref().is_none_or(|it| {
+                other.eq_ignore_ascii_case(name) && !self.tables.drafts[it.draft].name.eq_ignore_ascii_case(name)
+            })
+        };
+        let table = table_of(&pair[1]).filter(|_| !changed.is_empty() && !name.starts_with("sqlite_"));
+        if let Some(copy) = table.and_then(|(_, table)| self.likely_copy(table, has_replaced_it)) {
+            let message = format!(
+                "check table {copy}: it is newer than commit {number}, and may have copies of the rows of {name} that it changed"
+            );
+            self.conflict(&copy, message);
+        }
+        let Some(place) = place else {
             let old_rows = changed.iter().filter(|row| row.before.is_some()).count() as u64;
             if old_rows > 0 && !name.starts_with("sqlite_") {
                 let (rows, before) = (counted(old_rows, "row"), number - 1);
@@ -399,11 +442,10 @@ impl<'a> Undoing<'a> {
     }
 }
 
-/// Whether a table was copied into one that lacks some of its columns and has new ones, which may be those very columns.
-fn may_have_renamed([before, after]: &Pair, forwards: &Columns) -> bool {
-    let [old_root, new_root] = [before, after].map(|it| it.as_ref()?.entry.root);
+/// Whether a table has lost some of its columns and got new ones, which may be those very columns.
+fn has_unmatched_columns([before, _]: &Pair, forwards: &Columns) -> bool {
     let width = table_of(before).map_or(0, |(_, old)| old.columns.len());
-    old_root != new_root && forwards.contains(&None) && (0..width).any(|at| !forwards.contains(&Some(at)))
+    forwards.contains(&None) && (0..width).any(|at| !forwards.contains(&Some(at)))
 }
 
 fn is_redefinition([before, after]: &Pair) -> bool {

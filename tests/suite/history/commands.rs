@@ -363,3 +363,52 @@ fn the_segments_of_an_older_transaction_are_no_part_of_the_last_commit() {
         assert_eq!(dir.ask("whole.db", "SELECT count(*) FROM line WHERE item = upper(item)"), "500");
     }
 }
+
+#[test]
+fn an_undo_is_partial_if_a_migration_may_have_copied_the_mistake() {
+    let sell = "INSERT INTO line(customer, item) VALUES (1, 'new')";
+    let moved = "CREATE TABLE sale AS SELECT * FROM line; DROP TABLE line";
+    let kept = "ALTER TABLE line RENAME TO old; CREATE TABLE line AS SELECT * FROM old";
+    for (migration, advice) in [(moved, "check table sale"), (kept, "check table line")] {
+        killed_after("", &[sell, migration])
+            .run("undo state.db --commit 1 -o out.db --allow-partial")
+            .exits(3)
+            .says(advice);
+    }
+}
+
+#[test]
+fn values_follow_their_column_when_its_name_is_given_to_another() {
+    let migration = "ALTER TABLE customer RENAME credit TO old_credit; ALTER TABLE customer ADD credit REAL";
+    let dir = killed_after("", &["DELETE FROM customer WHERE id = 7", migration]);
+    dir.run("undo state.db --commit 1 -o out.db").exits(0);
+    assert_eq!(dir.ask("out.db", "SELECT old_credit, credit FROM customer WHERE id = 7"), "7 Null");
+}
+
+#[test]
+fn a_new_table_in_the_place_of_a_dropped_one_gets_none_of_its_rows() {
+    let setup = "CREATE TABLE tag(id INTEGER PRIMARY KEY, name TEXT, a); INSERT INTO tag VALUES (1, 'red', 2)";
+    let migration = r#"DROP TABLE tag; CREATE TABLE "coupon"(id INTEGER PRIMARY KEY, name TEXT, b)"#;
+    let dir = killed_after(setup, &["DELETE FROM tag", migration]);
+    dir.run("undo state.db --commit 1 -o out.db --allow-partial").exits(3);
+    assert_eq!(dir.ask("out.db", "SELECT count(*) FROM coupon"), "0");
+}
+
+#[test]
+fn rows_follow_their_table_when_two_swap_their_names() {
+    let swap = "ALTER TABLE a RENAME TO c; ALTER TABLE b RENAME TO a; ALTER TABLE c RENAME TO b";
+    let dir = killed_after("CREATE TABLE a(x); CREATE TABLE b(x); INSERT INTO a VALUES (5)", &["DELETE FROM a", swap]);
+    dir.run("undo state.db --commit 1 -o out.db").exits(0);
+    assert_eq!(dir.ask("out.db", "SELECT (SELECT count(*) FROM a), x FROM b"), "0 5");
+}
+
+#[test]
+fn a_copy_on_the_old_root_does_not_pass_for_a_renamed_column() {
+    let setup = "PRAGMA auto_vacuum = FULL; VACUUM;
+        CREATE TABLE note(id INTEGER PRIMARY KEY, body TEXT); INSERT INTO note VALUES (1, 'text')";
+    let migration =
+        "CREATE TABLE new(id INTEGER PRIMARY KEY, color TEXT); DROP TABLE note; ALTER TABLE new RENAME TO note";
+    let dir = killed_after(setup, &["DELETE FROM note", migration]);
+    dir.run("undo state.db --commit 1 -o out.db --allow-partial").exits(3);
+    assert_eq!(dir.ask("out.db", "SELECT id, color FROM note"), "1 Null");
+}

@@ -211,7 +211,7 @@ fn every_state_of_a_wal_is_exact() {
 #[test]
 fn an_undo_equals_the_model() {
     let mut outcomes = BTreeMap::<_, u32>::new();
-    for case in cases(20, &[105, 124, 134, 157, 336, 485, 577], Log::Wal)
+    for case in cases(20, &[105, 124, 134, 157, 336, 485, 567, 577], Log::Wal)
         .filter(|case| case.commits.iter().all(|it| it.complete))
     {
         let mut choices = Choices::seeded(case.seed);
