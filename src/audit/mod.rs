@@ -97,7 +97,11 @@ impl RowCheck {
     pub fn pins(&self, survey: &Survey, pages: &PageAudit) -> Option<Pins> {
         let needs_more_pages = survey.pages.spare_end.is_some_and(|end| match end {
             SpareEnd::Assumed => self.contradictions() > 0 || self.0.iter().any(|it| it.lacks_leaves(survey, pages)),
-            SpareEnd::Shown => self.contradictions() > 0 && survey.pages.has_records_past_the_end(),
+            SpareEnd::Shown => {
+                self.0.iter().any(|it| it.shows_lost_write)
+                    && survey.pages.has_records_past_the_end()
+                    && !survey.pins.doubts_spare_end
+            }
         });
         if needs_more_pages {
             return Some(Pins { doubts_spare_end: true, ..survey.pins.clone() });

@@ -167,11 +167,13 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
             "a pointer here leads to a page that does not fit, and no other page does, so any table may have missed writes";
         at_page(Finding::new(Code::Unsettled, message), page)
     });
-    let dropped_child = unreadable.iter().find(|&&page| is_mapped_below_a_table(survey, page)).map(|&page| {
+    let dropped_child =
+        unreadable.iter().rev().take(MOST_EXAMINED).find(|&&page| is_mapped_below_a_table(survey, page));
+    let dropped_child = dropped_child.map(|&page| {
         let message = "the pointer map has this lost page below one of a table, which has missed that write";
         at_page(Finding::new(Code::Unsettled, message), page)
     });
-    let conflict = conflict.or(dropped_child.filter(|_| other_moment.is_none()));
+    let conflict = conflict.or(dropped_child.filter(|_| other_moment.is_none() && freelist.is_none()));
     findings.extend([size, other_moment, conflict, freelist].into_iter().chain(unowned).flatten());
     findings.extend(checks::findings(survey, last_page));
     header_findings(pages, survey.schema.objects().any(|(_, it)| !it.entry.borrowed), &mut findings);
@@ -253,11 +255,13 @@ fn open_conflicts(survey: &Survey, gaps: &HashMap<ObjectId, Vec<JudgedGap>>) -> 
     (open.iter().filter(is_conflict).filter(is_empty).filter_map(|gap| gap.gap.parent).collect(), open.len())
 }
 
-/// Whether a page that nothing names is, by the pointer map, a child in a table that seems whole without it.
+/// Whether a page that nothing names is, by the pointer map, a new child in a table that seems whole without it. One
+/// that lies among the table's pages is more likely to have been freed.
 fn is_mapped_below_a_table(survey: &Survey, page: PageNo) -> bool {
     let Some(MapEntry::Child(parent)) = survey.pages.pager.map_entry(page) else { return false };
     let owner = survey.pages.ownership(parent).owner().filter(|&tree| survey.holds_data(tree));
-    owner.and_then(|tree| survey.trees.get(tree)).is_some_and(|tree| tree.is_table && tree.is_whole())
+    let is_past = |tree: &Tree| tree.units.iter().all(|unit| unit.page < page);
+    owner.and_then(|tree| survey.trees.get(tree)).is_some_and(|tree| tree.is_table && tree.is_whole() && is_past(tree))
 }
 
 /// Whether one of these pages could be this table's, and starts with a row that the table lacks.

@@ -14,7 +14,7 @@ use crate::thresholds::{PAGES_OF_A_CHUNK, PAGES_OF_A_LIKELY_CHUNK, ROUND_CHUNKS}
 pub enum SpareEnd {
     /// The file has the length of whole chunks. Any contradiction among its pages outweighs that.
     Assumed,
-    /// Every page before them is accounted for as well. Only an index that differs from its table outweighs that.
+    /// Every page before them is accounted for as well. Only an index that has missed writes can outweigh that.
     Shown,
 }
 
@@ -59,7 +59,8 @@ pub(super) fn settle(survey: &mut Survey, linker: &mut Linker, claim_chains: imp
     let count = survey.pages.count();
     let Some(stated) = survey.pages.stated_count.filter(|&stated| stated < count) else { return };
     let is_whole = survey.catalog.is_whole && survey.freelist.whole && survey.trees.iter().all(Tree::is_whole);
-    let is_refuted = survey.pins.mixes_moments() || survey.pins.doubts_spare_end;
+    // A round length is no accident, but a multiple of a few pages can be.
+    let is_refuted = survey.pins.mixes_moments() || (survey.pins.doubts_spare_end && !is_padded(&survey.pages, count));
     if is_whole && may_be_of_chunks(&survey.pages, count) && !is_refuted {
         claim_chains(survey, linker);
         if linker.has_only_sound_chains() && ends_at(&survey.pages, stated) {

@@ -33,6 +33,8 @@ pub struct Disputes {
     pub rows_of_another_moment: usize,
     /// How many indexes differ from the table, stale or not.
     pub differing: usize,
+    /// One of them differs by more than a changed byte can bring about.
+    pub shows_lost_write: bool,
     pub findings: Vec<Finding>,
 }
 
@@ -86,9 +88,11 @@ pub fn disputes(
         let blame = if is_stale { "the table is the sound one" } else { "nothing shows which of them is out of date" };
         let message = format!("rows that it does not list: {rows}; entries that match no row: {entries}; {blame}");
         disputes.findings.push(finding(message).loss_if(!is_stale));
+        // A changed byte spoils one row, or moves it to another key.
+        let is_lost_write = (rows, entries) != (1, 1) || has_rewritten_row;
+        disputes.shows_lost_write |= is_lost_write && rows + entries > 1;
         if !is_stale {
-            // A changed byte spoils one row, or moves it to another key.
-            if (rows, entries) != (1, 1) || has_rewritten_row {
+            if is_lost_write {
                 disputes.rows_of_another_moment += rows.max(entries);
             }
             let place = |key: &Key| table.settled.units_up_to(&survey.pages, key).checked_sub(1);

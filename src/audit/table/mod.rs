@@ -156,6 +156,8 @@ pub struct Checked {
     pub rows_of_another_moment: usize,
     /// How many of its indexes hold other rows than it does.
     pub contradictions: usize,
+    /// One of them differs by more than a changed byte can bring about.
+    pub shows_lost_write: bool,
 }
 
 impl Checked {
@@ -259,7 +261,7 @@ impl Checked {
         let pieces = survey.leftovers.unnamed.get(&table.id()).into_iter().flatten();
         table.totals.rows += pieces.flat_map(|it| &it.units).map(|unit| survey.pages.records_in(unit)).sum::<u64>();
 
-        let Disputes { absent, rows_of_another_moment, differing: contradictions, .. } = disputes;
+        let Disputes { absent, rows_of_another_moment, differing: contradictions, shows_lost_write, .. } = disputes;
         // One such row can be a changed rowid.
         let unexplained = if chosen.doubted.is_empty() { table.listed_but_absent(survey, &doubtful) } else { 0 };
         let unexplained = unexplained.saturating_sub(1);
@@ -272,6 +274,7 @@ impl Checked {
             index_agrees,
             rows_of_another_moment: rows_of_another_moment + unexplained,
             contradictions,
+            shows_lost_write,
         })
     }
 
