@@ -27,6 +27,7 @@ const MAY_BE_FREED: &str = "its page may have been freed, so the row may be dele
 const MAY_BE_DELETED: &str = "no cell pointer leads to it, so it may be a deleted row";
 const MISPLACED: &str = "the pointers have no place for its page, so the row may be deleted or out of date";
 const AMONG_DISPUTED: &str = "most rows of its page may be out of date, and so may this one";
+const AMONG_RIVALS: &str = "another page has other rows under keys of its page, so one of the two does not belong here";
 const LACKING: &str = "another page has the rows around it and not this one, so it may have been deleted";
 const UNDECIDED: &str = "the journal's transaction changed its page, and nothing shows whether that committed";
 
@@ -177,13 +178,24 @@ impl Judge<'_> {
                 versions.entry(version.candidate.key.clone()).or_default().push(version);
             }
         }
+        let mut rivalled: HashMap<_, usize> = HashMap::default();
         for versions in versions.into_values() {
             let count = versions.len();
             let (best, rivals) = best_version::choose(survey, versions);
             chosen.stale += (count - rivals.len() - usize::from(best.is_some())) as u64;
+            for version in rivals.iter().chain(best.iter().filter(|_| !rivals.is_empty())) {
+                *rivalled.entry(version.row.page).or_default() += 1;
+            }
             let reason = "another version of this row was judged newer";
             chosen.rejects.extend(rivals.iter().map(|it| reject(self.reader, &it.key, &it.row, reason)));
             chosen.singles.extend(best.map(|it| (it.key, it.row)));
+        }
+        // At one moment no two live pages of a table share keys. One such row may be a changed rowid.
+        let is_rivalled = |page| !self.mixes_moments && rivalled.get(&page).is_some_and(|&rows| rows > 1);
+        let cut_off = open.iter().map(|(_, page)| page.unit).filter(|unit| unit.placement != Placement::Attached);
+        let doubted: HashSet<_> = cut_off.map(|unit| Some(unit.page)).filter(|&page| is_rivalled(page)).collect();
+        for (_, row) in chosen.singles.iter_mut().filter(|(_, row)| doubted.contains(&row.page)) {
+            row.doubt = row.doubt.or(Some(AMONG_RIVALS));
         }
         if let [(_, page @ OpenPage { is_plain: true, .. })] = open {
             self.keep_whole(page.unit, &mut chosen);
