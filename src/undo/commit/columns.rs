@@ -33,13 +33,15 @@ pub fn across_alter(from: &Table, to: &Table, is_same_column: impl Fn(usize) -> 
     named.iter().enumerate().map(|(at, found)| found.or_else(|| is_renamed(at).then_some(at))).collect()
 }
 
-/// Whether a name has gone to a later column while each place has kept its type. DROP COLUMN moves names the other way,
-/// so it took a RENAME COLUMN.
+/// Whether a name has gone to a later column and none to an earlier one, while each place has kept its type. DROP COLUMN
+/// moves names the other way, so it took a RENAME COLUMN.
 pub fn has_reused_a_name(from: &Table, to: &Table) -> bool {
     let is_alike =
         |(at, old): (usize, &Column)| to.columns.get(at).is_some_and(|new| new.declared_type == old.declared_type);
+    let moves: Vec<_> = by_name(from, to).into_iter().enumerate().filter_map(|(at, old)| Some(at.cmp(&old?))).collect();
     from.columns.iter().enumerate().all(is_alike)
-        && by_name(from, to).into_iter().enumerate().any(|(at, old)| old.is_some_and(|old| old < at))
+        && moves.iter().any(|it| it.is_gt())
+        && moves.iter().all(|it| it.is_ge())
 }
 
 /// `second` goes from B to C, and `first` from A to B.

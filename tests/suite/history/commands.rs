@@ -412,3 +412,11 @@ fn a_copy_on_the_old_root_does_not_pass_for_a_renamed_column() {
     dir.run("undo state.db --commit 1 -o out.db --allow-partial").exits(3);
     assert_eq!(dir.ask("out.db", "SELECT id, color FROM note"), "1 Null");
 }
+
+#[test]
+fn a_column_that_is_dropped_and_added_again_does_not_pass_for_a_swap_of_names() {
+    let setup = "CREATE TABLE pair(a TEXT, b TEXT); INSERT INTO pair VALUES ('first', 'second')";
+    let dir = killed_after(setup, &["DELETE FROM pair", "ALTER TABLE pair DROP a; ALTER TABLE pair ADD a TEXT"]);
+    dir.run("undo state.db --commit 1 -o out.db").exits(0);
+    assert_eq!(dir.ask("out.db", "SELECT b FROM pair"), "second");
+}
