@@ -358,13 +358,14 @@ fn a_cut_off_leaf_that_shares_some_keys_with_another_has_a_note_on_every_row() {
     let truth = build(&names(""));
     let first = truth.layout.pages_of("t", PageKind::TableLeaf)[0];
     let last = truth.layout.rows["t"].iter().filter(|row| row.page == first).count();
-    // Its rowids start in the first leaf, whose place it takes, and run on into the second.
+    // Its rowids start in the lost first leaf, and run on into the second. It lies last, where the file is cut.
     let other = build(&format!(
         "CREATE TABLE u(name TEXT); {SERIES}
          INSERT INTO u(rowid, name) SELECT i, 'the game of number ' || i FROM n WHERE abs(i - {last}) < 6"
     ));
-    let mut image = zeroed(&truth, &[truth.layout.roots["t"]]).main.unwrap();
-    image[truth.layout.span(first)].copy_from_slice(&other.image[other.layout.span(other.layout.roots["u"])]);
+    let mut image = zeroed(&truth, &[truth.layout.roots["t"], first]).main.unwrap();
+    image.truncate(image.len() - 1024);
+    image.extend(&other.image[other.layout.span(other.layout.roots["u"])][..1024 - 30]);
     let (report, output) = salvage(&Files::single(&image), |_, _| {});
     assert!(report.assessment.tables["t"].noted_rows > 0);
     assert!(!ask(&output, UNNOTED_ROWS).iter().any(|row| row.contains("game")));
