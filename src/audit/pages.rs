@@ -170,7 +170,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     let dropped_child =
         unreadable.iter().rev().take(MOST_EXAMINED).find(|&&page| is_mapped_below_a_table(survey, page));
     let dropped_child = dropped_child.map(|&page| {
-        let message = "the pointer map has this lost page below one of a table, which has missed that write";
+        let message = "the pointer map gives this lost page to a table that does not point to it, so writes were lost";
         at_page(Finding::new(Code::Unsettled, message), page)
     });
     let conflict = conflict.or(dropped_child.filter(|_| other_moment.is_none() && freelist.is_none()));

@@ -28,7 +28,7 @@ struct Match {
     replaced_by: u32,
 }
 
-/// Frames that were never copied. Each commit has the latest commit that replaces one of its own or of an earlier one.
+/// Frames that were never copied. Commit N maps to the commit by which all those of commits 1 to N were written again.
 #[derive(Default)]
 struct Uncopied(BTreeMap<u32, u32>);
 

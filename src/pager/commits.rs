@@ -26,7 +26,7 @@ pub struct Commits {
     /// The pages of the main file that a checkpoint may have overwritten, with the last commit that they may be from.
     overwritten: BTreeMap<PageNo, u32>,
     /// The first commit with a damaged frame.
-    first_destroyed: Option<u32>,
+    first_damaged: Option<u32>,
     /// Why no state but the last can be proved.
     doubt: Option<&'static str>,
 }
@@ -40,7 +40,7 @@ impl Commits {
             written: Vec::new(),
             versions: BTreeMap::new(),
             overwritten: BTreeMap::new(),
-            first_destroyed: None,
+            first_damaged: None,
             doubt: None,
         };
         commits.read_wal();
@@ -56,7 +56,7 @@ impl Commits {
             pages.extend(frame.page.map(|page| (page, Place::WalFrame(at))));
             // A frame that fails its sum may name another page, or have lost its commit mark.
             if frame.page.is_none() || frame.is_damaged() {
-                self.first_destroyed.get_or_insert(self.count() + 1);
+                self.first_damaged.get_or_insert(self.count() + 1);
             }
             if let Some(size) = frame.commit_size {
                 sizes.push(if frame.integrity == Integrity::DataDamaged { 0 } else { size });
@@ -64,7 +64,7 @@ impl Commits {
             }
         }
         self.overwritten = checkpoint::overwritten_pages(&self.first, &self.versions, &sizes);
-        let lacks_frames = self.first_destroyed.is_some() || logs.wal.as_ref().is_some_and(|wal| wal.doubtful_tail());
+        let lacks_frames = self.first_damaged.is_some() || logs.wal.as_ref().is_some_and(|wal| wal.doubtful_tail());
         if lacks_frames && !self.overwritten.is_empty() {
             self.doubt = Some("a checkpoint may have copied frames into the main file that the WAL has lost since");
         }
@@ -211,7 +211,7 @@ impl Commits {
 
     /// Whether a frame up to this commit is damaged, so that it may have held any page or ended a commit.
     pub fn lacks_a_frame_by(&self, commit: u32) -> bool {
-        self.first_destroyed.is_some_and(|first| first <= commit)
+        self.first_damaged.is_some_and(|first| first <= commit)
     }
 
     /// The files as if nothing had been written after this state. What a checkpoint has copied from later is missing.

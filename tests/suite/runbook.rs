@@ -347,29 +347,18 @@ fn rank_knows_the_newer_copy_by_its_rows_although_its_header_is_lost() {
 }
 
 #[test]
-fn rank_does_not_take_a_copy_without_a_header_for_the_newer_by_one_row() {
-    let dir = Workdir::new();
-    let rows = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 100)";
-    dir.sql("state.db", &format!("CREATE TABLE t(id INTEGER PRIMARY KEY, a); {rows} INSERT INTO t SELECT i, i FROM n"));
-    let mut image = dir.read("state.db");
-    image[..100].fill(0);
-    dir.write("old.db", image);
-    dir.age("old.db", 5);
-    dir.sql("state.db", "DELETE FROM t WHERE id = 100");
-    assert_eq!(dir.run("rank state.db old.db --json").json()["recommendation"]["source"], "state.db");
-}
-
-#[test]
-fn rank_does_not_take_a_copy_without_a_header_for_the_newer_by_one_of_several_tables() {
-    let dir = Workdir::new();
+fn rank_does_not_take_a_copy_without_a_header_for_the_newer_by_one_row_or_one_of_two_tables() {
     let rows = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 100)";
     let table =
         |name| format!("CREATE TABLE {name}(id INTEGER PRIMARY KEY, a); {rows} INSERT INTO {name} SELECT i, i FROM n;");
-    dir.sql("state.db", &["t", "u"].map(table).concat());
-    let mut image = dir.read("state.db");
-    image[..100].fill(0);
-    dir.write("old.db", image);
-    dir.age("old.db", 5);
-    dir.sql("state.db", "DELETE FROM t WHERE id > 50");
-    assert_eq!(dir.run("rank state.db old.db --json").json()["recommendation"]["source"], "state.db");
+    for (schema, kept) in [(table("t"), 99), (table("t") + &table("u"), 50)] {
+        let dir = Workdir::new();
+        dir.sql("state.db", &schema);
+        let mut image = dir.read("state.db");
+        image[..100].fill(0);
+        dir.write("old.db", image);
+        dir.age("old.db", 5);
+        dir.sql("state.db", &format!("DELETE FROM t WHERE id > {kept}"));
+        assert_eq!(dir.run("rank state.db old.db --json").json()["recommendation"]["source"], "state.db", "{kept}");
+    }
 }

@@ -27,7 +27,8 @@ const MAY_BE_FREED: &str = "its page may have been freed, so the row may be dele
 const MAY_BE_DELETED: &str = "no cell pointer leads to it, so it may be a deleted row";
 const MISPLACED: &str = "the pointers have no place for its page, so the row may be deleted or out of date";
 const AMONG_DISPUTED: &str = "most rows of its page may be out of date, and so may this one";
-const AMONG_RIVALS: &str = "another page has other rows under keys of its page, so one of the two does not belong here";
+const AMONG_RIVALS: &str =
+    "its page and another have different rows under the same keys, so its page may not belong here";
 const LACKING: &str = "another page has the rows around it and not this one, so it may have been deleted";
 const UNDECIDED: &str = "the journal's transaction changed its page, and nothing shows whether that committed";
 

@@ -46,7 +46,7 @@ impl Marks {
     }
 
     pub fn is_ahead_of(&self, other: &Self) -> bool {
-        let has_more_commits = match (self.commits, other.commits) {
+        let may_be_later = match (self.commits, other.commits) {
             (Some(own), Some(theirs)) => own >= theirs,
             // The other copy may have deleted the last few rows of each table, but hardly many of most.
             (None, Some(_)) => {
@@ -58,7 +58,7 @@ impl Marks {
             (_, None) => true,
         };
         match self.counter_leads(other) {
-            [false, false] => leads(&self.rowids, &other.rowids) == [true, false] && has_more_commits,
+            [false, false] => leads(&self.rowids, &other.rowids) == [true, false] && may_be_later,
             by_counters => by_counters == [true, false],
         }
     }
