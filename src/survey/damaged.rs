@@ -98,11 +98,17 @@ fn read_target(pages: &Pages, tree: &Tree, gap: &Gap, page: PageNo) -> Option<Fo
         TreeKind::Index if was_interior => &[PageKind::IndexInterior],
         TreeKind::Index => &[PageKind::IndexInterior, PageKind::IndexLeaf],
     };
-    let mut found = read_page(pages, page, kinds, |cell, fields| {
+    let fits = |fields: &[Field]| {
         let least = if fields.len() < FIELDS_THAT_NOISE_LACKS { Fit::Short } else { Fit::OddTypes };
-        cell.rowid.is_none_or(|rowid| gap.bounds.contains(&Key::Rowid(rowid)))
-            && tree.expected.fit_record(fields) >= least
-    })?;
+        tree.expected.fit_record(fields) >= least
+    };
+    let is_in_gap = |cell: &Cell| cell.rowid.is_none_or(|rowid| gap.bounds.contains(&Key::Rowid(rowid)));
+    let mut found = read_page(pages, page, kinds, |cell, fields| is_in_gap(cell) && fits(fields))?;
+    // A leaf of another moment than its parent reaches past the gap.
+    if !found.whole && tree.kind() == TreeKind::Table {
+        let all = read_page(pages, page, kinds, |_, fields| fits(fields));
+        found = all.filter(|all| all.whole && all.cells.len() > found.cells.len() + 1).unwrap_or(found);
+    }
     if is_made_of_noise(pages, tree, page, &found) {
         return None;
     }
