@@ -221,10 +221,11 @@ impl Findings {
         self.counts.keys().map(|&(_, severity)| severity).max()
     }
 
-    /// The worst first, then in page order.
+    /// Each once: the worst first, then in page order.
     pub fn sorted(&self) -> Vec<Finding> {
         let mut findings = self.kept.clone();
         findings.sort_by(|a, b| b.severity.cmp(&a.severity).then(a.page.cmp(&b.page)).then_with(|| a.cmp(b)));
+        findings.dedup();
         findings
     }
 }

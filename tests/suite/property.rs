@@ -240,3 +240,19 @@ fn combined_damage_keeps_the_promises() {
     assert!(changes.is_empty(), "not as property_open_seeds.txt says (seed, listed, found): {changes:?}");
     assert!(excesses.is_empty(), "too many: {excesses:#?}");
 }
+
+#[test]
+fn a_report_names_each_finding_and_each_page_of_a_range_once() {
+    fn has_repeats<T: Ord>(items: &[T]) -> bool {
+        items.iter().collect::<BTreeSet<_>>().len() < items.len()
+    }
+    // Two pointers lead to one page in the first, and several doubts fall on one page in the second.
+    for seed in [616, 1990] {
+        let scenario = Scenario::seeded(seed);
+        let truth = scenario.truth().unwrap();
+        let report = rescue_with(&truth, &scenario.wreck(&truth), |_, _| {}).unwrap().report;
+        assert!(!has_repeats(&report.assessment.findings), "seed {seed}");
+        let mut ranges = report.assessment.tables.values().flat_map(|table| &table.skipped_ranges);
+        assert!(!ranges.any(|range| has_repeats(&range.pages)), "seed {seed}");
+    }
+}

@@ -2,6 +2,8 @@
 
 use std::ops::Bound;
 
+use foldhash::HashSet;
+
 use super::{TableRows, Taken};
 use crate::audit::JudgedGap;
 use crate::finding::Code;
@@ -206,7 +208,9 @@ pub fn unsettled<'a>(
 /// The parts of the gaps that neither a settled unit nor a `covered` span accounts for.
 pub fn find_holes(survey: &Survey, tree: &Tree, gaps: &[DoubtfulKeys], covered: &[(Key, Key)]) -> Vec<Hole> {
     let hole = |after, before, gaps: &[&DoubtfulKeys]| {
-        let pages = gaps.iter().filter_map(|gap| gap.page).take(NAMED_PAGES).collect();
+        let mut named = HashSet::default();
+        let pages =
+            gaps.iter().filter_map(|gap| gap.page.filter(|&page| named.insert(page))).take(NAMED_PAGES).collect();
         let reason = gaps.iter().rfind(|gap| !gap.is_unindexed).or(gaps.last())?.reason;
         Some(Hole { after, before, pages, reason, is_unindexed: gaps.iter().any(|gap| gap.is_unindexed) })
     };
