@@ -7,7 +7,6 @@ use foldhash::{HashMap, HashSet};
 
 use super::rows::RowChange;
 use super::states::States;
-use crate::btree::BtreePage;
 use crate::format::{Encoding, PageNo, Value};
 use crate::rows::bytes_of;
 use crate::schema::{Entry, Schema, Table};
@@ -142,12 +141,7 @@ impl Definitions {
 
         let old_names: HashSet<_> = old.values().map(|it| it.identity()).collect();
         let written = states.commits.pages(commit);
-        let is_empty = |root| {
-            let (image, geometry) = (states.commits.page(root, commit), states.geometry(commit));
-            image.is_none_or(|it| {
-                BtreePage::parse(&it.bytes, 0, geometry).is_none_or(|page| page.cells().next().is_none())
-            })
-        };
+        let is_empty = |root| states.cell_count(root, commit) == 0;
         let renamed = |after: Arc<Definition>| {
             // A new table can get the row and the root of a dropped one too. It writes that root, though, and its row
             // comes after all that stay.

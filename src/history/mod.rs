@@ -19,7 +19,7 @@ pub use states::StoredRow;
 use self::states::States;
 use self::step::Stepper;
 use crate::finding::Severity;
-use crate::format::{Header, Value};
+use crate::format::{Header, PageNo, Value};
 use crate::pager::Commits;
 use crate::resolve::worst_in_first_state;
 use crate::schema::Table;
@@ -82,6 +82,11 @@ impl History {
         let mut stepper = None;
         (1..=self.log().count())
             .map(move |number| stepper.get_or_insert_with(|| Stepper::new(&self.states)).step(number))
+    }
+
+    /// How many cells a page had before a commit. A table has at least as many rows as its root has cells.
+    pub fn cells_before(&self, commit: u32, page: PageNo) -> usize {
+        self.states.cell_count(page, commit.saturating_sub(1))
     }
 
     /// How many values its record stores.

@@ -46,6 +46,12 @@ impl States {
         self.commits.page(page, state.commit).or_else(later).filter(Image::is_certain)
     }
 
+    /// How many cells can be read on a page after a commit.
+    pub fn cell_count(&self, page: PageNo, commit: u32) -> usize {
+        let Some(image) = self.commits.page(page, commit) else { return 0 };
+        BtreePage::parse(&image.bytes, header_offset(page), self.geometry(commit)).map_or(0, |it| it.cells().count())
+    }
+
     pub fn cell(&self, row: StoredRow) -> Option<(Image<'_>, Cell)> {
         let image = self.page(row.page, row.state)?;
         let page = BtreePage::parse(&image.bytes, header_offset(row.page), self.geometry(row.state.commit))?;

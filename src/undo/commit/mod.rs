@@ -5,6 +5,7 @@
 
 mod columns;
 mod draft;
+mod lineage;
 mod objects;
 mod rows;
 mod sequence;

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::columns::{Columns, across_alter, by_name, chained, has_reused_a_name};
+use super::columns::{Columns, by_name, chained};
+use super::lineage::Lineage;
 use super::objects::{Objects, describe};
 use super::rows::{Change, Reversal, Tally};
 use super::sequence;
@@ -22,6 +23,7 @@ const DROPPED_SINCE: &str = "it was dropped since, and today's table of that nam
 const RENUMBERED: &str = "its rowids have changed since, as in a VACUUM";
 const UNMATCHED_COLUMNS: &str =
     "a later commit made it again with other columns, and values of the old ones stay out; `salvage --as-of` has them";
+const REUSED_NAME: &str = "a later commit made it again or renamed columns, and values went by their columns' names";
 const OTHER_COLUMNS: &str = "it was made again with another definition";
 
 /// A table before and after a commit.
@@ -66,27 +68,9 @@ impl<'a> Undoing<'a> {
         self.findings.push(Finding::new(Code::UndoConflict, message).owner(name));
     }
 
-    /// For each column of a table after a commit, the one that it was before.
-    fn forwards(&self, [before, after]: &Pair, rows: Option<&TableChanges>) -> Columns {
-        let (Some((_, old)), Some((_, new))) = (table_of(before), table_of(after)) else { return Vec::new() };
-        let value = |row: StoredRow, table: &Table, column: usize| {
-            let field = table.fields.iter().position(|&stored| stored == column)?;
-            self.history.values(row, table)?.into_iter().nth(field)
-        };
-        let updated = rows.iter().flat_map(|it| &it.rows).filter_map(|row| row.before.zip(row.after));
-        // DROP COLUMN shortens each record, and ADD COLUMN does not lengthen it again.
-        let has_shortened = || updated.clone().any(|(a, b)| self.history.width(b) < self.history.width(a));
-        let is_in_place = !self.was_copied(before, after);
-        let keeps_values = |at| updated.clone().all(|(a, b)| value(a, old, at) == value(b, new, at));
-        if is_in_place && has_reused_a_name(old, new) && (0..old.columns.len()).all(keeps_values) {
-            return (0..new.columns.len()).map(|at| (at < old.columns.len()).then_some(at)).collect();
-        }
-        across_alter(old, new, |at| {
-            let is_followed =
-                || new.columns.iter().skip(at + 1).any(|it| old.columns.iter().any(|old| old.name == it.name));
-            (is_in_place && old.columns[at].default == new.columns[at].default && (is_followed() || !has_shortened()))
-                || (updated.clone().next().is_some() && keeps_values(at))
-        })
+    fn lineage<'c>(&'c self, commit: &'c Commit, pair: &'c Pair, rows: Option<&'c TableChanges>) -> Lineage<'c> {
+        let (is_in_place, rows) = (!self.was_copied(&pair[0], &pair[1]), rows.map_or(&[][..], |it| &it.rows));
+        Lineage { history: self.history, commit: commit.number, pair, rows, is_in_place }
     }
 
     fn was_copied(&self, before: &Option<Arc<Definition>>, after: &Option<Arc<Definition>>) -> bool {
@@ -98,8 +82,8 @@ impl<'a> Undoing<'a> {
     fn likely_copy(&self, table: &Table, is_wanted: impl Fn(&str) -> bool) -> Option<String> {
         let has_its_columns =
             |other: &Table| !(by_name(other, table).contains(&None) && by_name(table, other).contains(&None));
-        let mut copies = self.created_since.iter().filter(|it| it.table.as_ref().is_some_and(has_its_columns));
-        copies.find(|it| is_wanted(&it.entry.name)).map(|it| it.entry.name.clone())
+        let mut wanted = self.created_since.iter().filter(|it| is_wanted(&it.entry.name));
+        wanted.find(|it| it.table.as_ref().is_some_and(has_its_columns)).map(|it| it.entry.name.clone())
     }
 
     /// Goes back past these changes of a commit, which stay in the output.
@@ -108,7 +92,8 @@ impl<'a> Undoing<'a> {
         for change in changes {
             self.objects.pass(change);
             let pair = [change.before.clone(), change.after.clone()];
-            let forwards = self.forwards(&pair, rows_of(commit, change));
+            let lineage = self.lineage(commit, &pair, rows_of(commit, change));
+            let (forwards, is_ambiguous) = (lineage.forwards(), lineage.is_ambiguous());
             let may_have_renamed = self.was_copied(&pair[0], &pair[1]) && has_unmatched_columns(&pair, &forwards);
             let place = match (table_of(&change.before), table_of(&change.after)) {
                 (Some((name, old)), None) => self.tables.successor(name, old, Some(DROPPED_SINCE)),
@@ -116,7 +101,8 @@ impl<'a> Undoing<'a> {
                     columns: chained(&forwards, &place.columns),
                     doubt: (place.doubt)
                         .or((old.key.is_some() != new.key.is_some()).then_some(RENUMBERED))
-                        .or(may_have_renamed.then_some(UNMATCHED_COLUMNS)),
+                        .or(may_have_renamed.then_some(UNMATCHED_COLUMNS))
+                        .or(is_ambiguous.then_some(REUSED_NAME)),
                     ..place
                 }),
                 (None, Some((name, _))) => {
@@ -271,7 +257,7 @@ impl<'a> Undoing<'a> {
         if let Some(doubt) = place.doubt.filter(|_| !changes.is_empty() && !name.starts_with("sqlite_")) {
             self.conflict(name, format!("check the rows of {name} that commit {number} changed: {doubt}"));
         }
-        let forwards = self.forwards(&pair, rows);
+        let forwards = self.lineage(commit, &pair, rows).forwards();
         let draft = &mut self.tables.drafts[place.draft];
         if !is_derived && (!is_whole || commit.doubt.is_some()) {
             draft.shortfall = Some(format!("not all that commit {number} did to {} is known", draft.name));

@@ -420,3 +420,12 @@ fn a_column_that_is_dropped_and_added_again_does_not_pass_for_a_swap_of_names() 
     dir.run("undo state.db --commit 1 -o out.db").exits(0);
     assert_eq!(dir.ask("out.db", "SELECT b FROM pair"), "second");
 }
+
+#[test]
+fn a_table_that_is_made_again_with_a_column_in_front_gets_values_by_name() {
+    let setup = "CREATE TABLE who(id INTEGER PRIMARY KEY, name TEXT, email TEXT); INSERT INTO who VALUES (1, 'a', 'b')";
+    let migration = "DROP TABLE who; CREATE TABLE who(id INTEGER PRIMARY KEY, title TEXT, name TEXT, email TEXT)";
+    let dir = killed_after(setup, &["DELETE FROM who", migration]);
+    dir.run("undo state.db --commit 1 -o out.db --allow-partial").exits(3).says("went by their columns' names");
+    assert_eq!(dir.ask("out.db", "SELECT title, name || email = 'ab' FROM who"), "Null 1");
+}
