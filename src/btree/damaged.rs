@@ -8,7 +8,7 @@ use std::ops::Range;
 use foldhash::{HashMap, HashSet};
 
 use super::{BtreePage, Cell, Field, Freeblock, PageKind, parse_fields};
-use crate::format::{FRAGMENT, Geometry, Image, u16_at, varint_len};
+use crate::format::{FRAGMENT, Geometry, Image, SECTOR, u16_at, varint_len};
 
 /// Header fields that may be read for each byte of the page, which bounds the cost of a hostile one.
 const FIELDS_PER_BYTE: usize = 64;
@@ -332,6 +332,10 @@ fn judge(
     let is_foreign = page.map(|page| in_foreign_run(page, chosen, &seams)).unwrap_or_default();
 
     let out_of_order = page.map(|page| out_of_order(page, chosen)).unwrap_or_default();
+    // A header that gives part of a cell as the only free space is of another moment than that cell's sector. One
+    // changed byte cannot make such an offset out of none.
+    let first_freeblock = page.map(|page| page.header.first_freeblock);
+    let lost_freeblock = first_freeblock.filter(|&start| free.is_empty() && start > SECTOR && start % 256 != 0);
 
     let mut cells = Vec::new();
     for (at, candidate) in chosen.iter().enumerate() {
@@ -352,13 +356,16 @@ fn judge(
             None => false,
         };
         let is_cut = candidate.cell.end > image.present;
-        let near_damage = !seams[at] || is_cut || has_changed_rowid || image.doubts(&candidate.cell.span());
+        let is_older = lost_freeblock.is_some_and(|start| candidate.cell.span().contains(&start));
+        let near_damage = !seams[at] || is_cut || has_changed_rowid || is_older || image.doubts(&candidate.cell.span());
         cells.push(FoundCell { cell: candidate.cell, certainty, near_damage });
     }
     let whole = page.is_some_and(|page| {
         let first = cells.first().map_or(usable.len(), |it| it.cell.start);
         let sure = cells.iter().all(|it| it.certainty != Certainty::Loose && !it.near_damage);
-        sure && cells.len() == page.header.cell_count && abuts(page.header.content_start, first)
+        // Pointers that list a cell which has been freed are older than the page's cells, and so is their count.
+        let is_outdated = page.pointers().any(|pointer| free.binary_search_by_key(&pointer, |it| it.start).is_ok());
+        sure && !is_outdated && cells.len() == page.header.cell_count && abuts(page.header.content_start, first)
     });
     FoundCells { kind, cells, whole: whole && image.is_certain() }
 }

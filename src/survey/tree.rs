@@ -152,6 +152,13 @@ impl Tree {
         })
     }
 
+    /// Whether a page with these keys can hang from a pointer. In a table without rowids, the parent has the last row of
+    /// the range itself. An index that repeats an entry is left to be held against its table.
+    pub fn admits_child(&self, bounds: &Bounds, (first, last): &(Key, Key)) -> bool {
+        let repeats_a_row = self.is_table && self.order.is_some() && bounds.high.as_ref() == Some(last);
+        bounds.contains(first) && bounds.contains(last) && !repeats_a_row
+    }
+
     pub fn span(&self, pages: &Pages, unit: &Unit) -> Option<(Key, Key)> {
         let Some(index) = unit.cell() else { return self.page_span(pages, unit.page) };
         let key = pages.with_btree(unit.page, |btree| self.cell_key(pages, btree.bytes, &btree.cell(index)?))?;

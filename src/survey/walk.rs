@@ -206,7 +206,7 @@ fn judge(pages: &Pages, tree: &Tree, edge: &Edge) -> PointerFit {
         return PointerFit::Wrong;
     };
     match tree.page_span(pages, child).filter(|_| tree.is_ordered()) {
-        Some((first, last)) if !edge.bounds.contains(&first) || !edge.bounds.contains(&last) => PointerFit::OutOfOrder,
+        Some(span) if !tree.admits_child(&edge.bounds, &span) => PointerFit::OutOfOrder,
         Some((_, last)) if tree.order.is_none() && Some(&last) != edge.bounds.high.as_ref() => PointerFit::FitsLoosely,
         _ => PointerFit::Fits,
     }

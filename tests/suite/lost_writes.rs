@@ -1,8 +1,10 @@
 //! Storage that has lost several writes at once, of tables and of their indexes.
 
+use std::ops::Range;
+
 use sqlite_rescue_testkit::{Files, PageKind, Settings, Truth, Vacuum};
 
-use crate::redundancy::{build, salvage};
+use crate::redundancy::{SERIES, build, salvage};
 use crate::verdict::{assert_loss_is_named, names};
 
 /// `newer`, with these pages as `older` has them.
@@ -60,4 +62,48 @@ fn pages_past_an_old_header_come_back_if_an_index_differs_whatever_their_number(
         let (report, output) = salvage(&Files::single(&with_old_pages(&newer, &older, lost)), |_, _| {});
         assert!(!report.complete || assert_loss_is_named(&newer, &report, &output) == 0, "{count} more rows");
     }
+}
+
+#[test]
+fn a_leaf_that_still_has_a_row_of_its_parent_costs_the_verdict() {
+    let rows = format!(
+        "CREATE TABLE t(k PRIMARY KEY, v) WITHOUT ROWID; {SERIES} INSERT INTO t SELECT 10 * i, zeroblob(90) FROM n"
+    );
+    let truth = build(&rows);
+    let (leaf, mut image) = (truth.layout.pages_of("t", PageKind::IndexLeaf)[0], truth.image.clone());
+    let last = truth.layout.rows["t"].iter().take_while(|row| row.page == leaf).count() as u8;
+    // The leaf's last key, one byte long, becomes the next one.
+    let page = &mut image[truth.layout.span(leaf)];
+    let pointer = 8 + 2 * (usize::from(last) - 1);
+    let cell = usize::from(u16::from_be_bytes([page[pointer], page[pointer + 1]]));
+    assert_eq!(page[cell + 5], 10 * last);
+    page[cell + 5] += 10;
+    assert!(!salvage(&Files::single(&image), |_, _| {}).0.complete);
+}
+
+/// A table of one leaf after `change`, with the bytes in `lost` as they were before it.
+fn with_old_sector(change: &str, lost: Range<usize>) -> (Truth, Files) {
+    let rows = format!("CREATE TABLE t(name TEXT); {SERIES} INSERT INTO t SELECT printf('%.60c', 'a') FROM n LIMIT 40");
+    let build = |change| Truth::from_sql(Settings::with_page_size(4096), &format!("{rows}; {change}"));
+    let (older, newer) = (build(""), build(change));
+    let (mut image, lost) = (newer.image.clone(), 4096 + lost.start..4096 + lost.end);
+    image[lost.clone()].copy_from_slice(&older.image[lost]);
+    (newer, Files::single(&image))
+}
+
+#[test]
+fn a_cell_that_its_header_gives_as_free_space_has_a_note() {
+    let (truth, files) = with_old_sector("UPDATE t SET name = 'short' WHERE rowid = 4", 3584..4096);
+    let (report, output) = salvage(&files, |_, _| {});
+    assert_eq!(assert_loss_is_named(&truth, &report, &output), 1);
+    assert!(!report.complete);
+}
+
+#[test]
+fn pointers_that_list_a_freed_cell_do_not_vouch_for_their_leaf() {
+    let change = "DELETE FROM t WHERE rowid = 4; INSERT INTO t VALUES ('short'), (printf('%.60c', 'b'))";
+    let (truth, files) = with_old_sector(change, 0..512);
+    let (report, output) = salvage(&files, |_, _| {});
+    assert_eq!(assert_loss_is_named(&truth, &report, &output), 1);
+    assert!(!report.complete);
 }

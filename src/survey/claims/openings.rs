@@ -129,7 +129,7 @@ impl Openings {
         let gap =
             self.pointer(top, tree.id).filter(|gap| gap.target == Some(top) && !pages.damaged.contains_key(&top))?;
         let span = tree.page_span(pages, top).filter(|_| tree.is_ordered());
-        span.is_none_or(|(first, last)| gap.bounds.contains(&first) && gap.bounds.contains(&last)).then_some(gap)
+        span.is_none_or(|span| tree.admits_child(&gap.bounds, &span)).then_some(gap)
     }
 
     /// The keys that a fragment's pointers may cover in this tree.
