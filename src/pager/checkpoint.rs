@@ -1,8 +1,8 @@
 //! Which pages of the main file a checkpoint has overwritten with frames of the current WAL.
 //!
-//! Neither file records a checkpoint. It shows only in that a page of the main file equals one of its frames. SQLite also
-//! logs pages that end up as they were, though, so an equal page is no proof. The pages that were *not* copied decide:
-//! a checkpoint that copied one frame would have had to copy certain others as well.
+//! Only the `-shm` file records a checkpoint. Otherwise it shows in that a page of the main file equals one of its frames.
+//! SQLite also logs pages that end up as they were, though, so an equal page is no proof. The pages that were *not* copied
+//! decide: a checkpoint that copied one frame would have had to copy certain others as well.
 
 use std::collections::BTreeMap;
 
@@ -110,7 +110,9 @@ pub(super) fn overwritten_pages(
     }
     let may_be_finished = matches.iter().any(|it| uncopied.allows(it));
     let mut pages: BTreeMap<_, _> = matches.iter().map(|it| (it.page, it.commit)).collect();
-    if !(may_be_finished
+    let is_recorded = main.logs.indexed_frames().is_some_and(|(index, frames)| frames > 0 && index.copied > 0);
+    if !(is_recorded
+        || may_be_finished
         || may_be_interrupted
         || held_back > 1
         || LOGGED_UNCHANGED.is_passed(pages.len(), versions.len()))

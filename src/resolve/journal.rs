@@ -54,8 +54,9 @@ pub fn by_its_fit(
     if (replay.journal && lost_records) || (attempts.contradictions(this) == 0 && !schema_changed) {
         return Ok((replay, None));
     }
-    // Without the header, old pages and old definitions make a committed file look torn.
-    if !replay.journal && sound_first_page(main).is_none() && looks_committed(main, journal) {
+    // A committed file looks torn if it has lost a write, or if old pages and definitions stand in for its header.
+    let looks_torn = || sound_first_page(main).is_none() || has_skipped_a_page(main, journal);
+    if !replay.journal && looks_torn() && looks_committed(main, journal) {
         return Ok((replay, None));
     }
     let other = attempts.get(other_way)?;
@@ -99,7 +100,8 @@ pub fn despite_its_size(replay: Replay, attempts: &Attempts<'_>) -> Result<(Repl
     Ok(if is_its_own { (rolled_back, None) } else { (replay, Some(Objection::CUTS_OFF_TABLES)) })
 }
 
-/// Whether the decision about the journal rests on the fit of the pages alone, and they do not all fit.
+/// Whether the decision about the journal rests on the fit of the pages alone, and they do not all fit, or a lost write
+/// would explain them too.
 pub fn is_in_doubt(
     main: &Pager,
     replay: Replay,
@@ -107,6 +109,9 @@ pub fn is_in_doubt(
     attempts: &Attempts<'_>,
 ) -> Result<bool, Replay> {
     let Some(journal) = &main.logs.journal else { return Ok(false) };
+    if objection.is_none() && !replay.journal && lacks_only_first_page(main, journal) {
+        return Ok(true);
+    }
     let is_settled = match objection {
         Some(objection) => objection.is_proved || objection.is_foreign,
         None if replay.journal => journal.state == JournalState::Hot || is_unfinished(main, journal),
@@ -125,9 +130,14 @@ fn against_hot(main: &Pager, journal: &Journal) -> Option<Objection> {
 }
 
 fn journaled_first_page<'a>(main: &'a Pager, journal: &Journal) -> Option<Image<'a>> {
-    let at =
-        journal.records.iter().position(|it| it.page == Some(PageNo::FIRST) && it.sound && main.logs.rolls_back(it))?;
-    main.image(PageNo::FIRST, Place::JournalRecord(at as u32))
+    let mut records = replayed(main, journal).filter(|(_, it)| it.page == Some(PageNo::FIRST));
+    // A short transaction that has lost its first record has none left to vouch for its page 1.
+    let is_usable = |record: &JournalRecord, image: &Image<'_>| {
+        record.sound || (journal.has_lost_its_start() && Header::new(&image.bytes).has_sound_layout())
+    };
+    records.find_map(|(at, record)| {
+        main.image(PageNo::FIRST, Place::JournalRecord(at)).filter(|image| is_usable(record, image))
+    })
 }
 
 /// How many commits the main file is ahead of the page 1 in the journal. A copy can have a page 1 that is behind it.
@@ -141,15 +151,39 @@ fn commits_since(main: &Pager, journal: &Journal) -> Option<i32> {
 pub fn is_unfinished(main: &Pager, journal: &Journal) -> bool {
     // A commit journals page 1 and then counts itself there.
     match commits_since(main, journal) {
-        Some(commits) => commits == 0 && journal.records.iter().any(|it| it.sound),
+        Some(0) => journal.records.iter().any(|it| it.sound) && !lacks_only_first_page(main, journal),
+        Some(_) => false,
         None => journal.state == JournalState::HeaderDamaged || journal.ends_unsynced(),
     }
+}
+
+/// Whether the journal looks as a commit leaves it, and page 1 is the only one of its pages that was never written. That
+/// write may be lost.
+pub fn lacks_only_first_page(main: &Pager, journal: &Journal) -> bool {
+    let mut others = replayed(main, journal).filter(|(_, record)| record.page != Some(PageNo::FIRST)).peekable();
+    journal.state == JournalState::Cold
+        && commits_since(main, journal) == Some(0)
+        && !journal.ends_unsynced()
+        && others.peek().is_some()
+        && others.all(|(at, record)| record.sound && is_written(main, at, record))
+}
+
+/// Whether a commit has counted itself in page 1, and left out a page before the last that it wrote. A writer that is
+/// killed leaves out only the last ones.
+fn has_skipped_a_page(main: &Pager, journal: &Journal) -> bool {
+    let pages = |written| {
+        let records = replayed(main, journal).filter(move |&(at, record)| is_written(main, at, record) == written);
+        records.filter_map(|(_, record)| record.page)
+    };
+    journal.state == JournalState::Cold
+        && commits_since(main, journal) == Some(1)
+        && pages(false).min().is_some_and(|page| Some(page) < pages(true).max())
 }
 
 /// Whether page 1 is not in the journal, and the page that was journaled last has not been written. A commit leaves
 /// page 1 out only under an exclusive lock, and writes every page.
 fn looks_unfinished(main: &Pager, journal: &Journal) -> bool {
-    let mut replayed = (0..).zip(&journal.records).filter(|(_, record)| main.logs.rolls_back(record));
+    let last = replayed(main, journal).last();
     // Under `journal_size_limit` a commit cuts the journal short, and its page 1 may have been in what went.
     let is_cut = |(_, last): (u32, &JournalRecord)| {
         let end = last.data_offset + journal.page_size.bytes() as u64 + size_of_val(&last.checksum) as u64;
@@ -159,16 +193,16 @@ fn looks_unfinished(main: &Pager, journal: &Journal) -> bool {
     let mut before_replayed = journal.records.iter().take_while(|record| !main.logs.rolls_back(record));
     journaled_first_page(main, journal).is_none()
         && !before_replayed.any(|record| record.page == Some(PageNo::FIRST))
-        && !replayed.clone().last().is_some_and(is_cut)
-        && replayed.clone().last().is_some_and(|(at, record)| !is_written(main, at, record))
-        && replayed.any(|(at, record)| is_written(main, at, record))
+        && !last.is_some_and(is_cut)
+        && last.is_some_and(|(at, record)| !is_written(main, at, record))
+        && replayed(main, journal).any(|(at, record)| is_written(main, at, record))
 }
 
 /// Whether page 1 is in the journal, and most of the journal's pages have been written.
 fn looks_committed(main: &Pager, journal: &Journal) -> bool {
-    let replayed = (0..).zip(&journal.records).filter(|(_, record)| main.logs.rolls_back(record));
-    let written = replayed.clone().filter(|&(at, record)| is_written(main, at, record)).count();
-    journaled_first_page(main, journal).is_some() && WRITTEN_BY_A_COMMIT.is_passed(written, replayed.count())
+    let written = replayed(main, journal).filter(|&(at, record)| is_written(main, at, record)).count();
+    journaled_first_page(main, journal).is_some()
+        && WRITTEN_BY_A_COMMIT.is_passed(written, replayed(main, journal).count())
 }
 
 /// A power cut before the first sync leaves holes in the journal, and the main file as it was.
@@ -183,8 +217,12 @@ pub fn may_have_been_hot(main: &Pager, journal: &Journal) -> bool {
 }
 
 fn has_written_pages(main: &Pager, journal: &Journal) -> bool {
-    let mut survivors = (0..).zip(&journal.records).filter(|(_, it)| main.logs.rolls_back(it) && !it.is_damaged());
-    survivors.any(|(at, record)| is_written(main, at, record))
+    replayed(main, journal).any(|(at, record)| !record.is_damaged() && is_written(main, at, record))
+}
+
+/// The records that a rollback would replay, with their positions.
+fn replayed<'a>(main: &'a Pager, journal: &'a Journal) -> impl Iterator<Item = (u32, &'a JournalRecord)> {
+    (0..).zip(&journal.records).filter(|(_, record)| main.logs.rolls_back(record))
 }
 
 fn is_written(main: &Pager, at: u32, record: &JournalRecord) -> bool {

@@ -1,6 +1,6 @@
 //! Saying what became of each log.
 
-use super::journal::{is_unfinished, may_have_been_hot};
+use super::journal::{is_unfinished, lacks_only_first_page, may_have_been_hot};
 use super::logs::LogChoice;
 use super::objection::Objection;
 use super::wal::committed;
@@ -62,7 +62,8 @@ pub fn report_wal(pager: &Pager, objection: Option<Objection>, findings: &mut Fi
     }
     let pending = wal.frames.iter().filter(|frame| frame.abandoned || (frame.is_current() && !frame.committed)).count();
     if pending > 0 {
-        let message = format!("left out {} that never committed", counted(pending as u64, "WAL frame"));
+        let why = if wal.doubtful_tail() { "no sound commit ends" } else { "never committed" };
+        let message = format!("left out {} that {why}", counted(pending as u64, "WAL frame"));
         findings.push(Finding::new(Code::WalUncommitted, message));
     }
     if wal.is_torn && pager.logs.indexed_frames().is_none() {
@@ -113,6 +114,12 @@ fn report_journal(pager: &Pager, objection: Option<Objection>, findings: &mut Fi
     if !pager.replay().journal && may_have_been_hot(pager, journal) {
         let message = "the journal has lost its start, so its transaction may not have committed; --journal undoes it";
         findings.push(Finding::new(Code::JournalDamaged, message).offset(0).loss_if(true));
+        return;
+    }
+    if !pager.replay().journal && lacks_only_first_page(pager, journal) {
+        let message =
+            "page 1 does not count the journal's transaction, so it may not have committed; --journal undoes it";
+        findings.push(Finding::new(Code::JournalDamaged, message).page(PageNo::FIRST).loss_if(true));
         return;
     }
     if !pager.replay().journal {

@@ -153,3 +153,38 @@ fn zeros_over_the_first_segment_do_not_make_the_others_an_older_transactions() {
     let uncommitted: usize = salvaged(&dir, 3, UNCOMMITTED).parse().unwrap();
     assert!(uncommitted <= 4 * second_segment / RECORD, "{uncommitted}");
 }
+
+/// `a.db` and its persistent journal after `earlier` and `last`, and the main file as it was between them.
+fn committed(earlier: &str, last: &str) -> (Workdir, Vec<u8>) {
+    let dir = Workdir::new();
+    let live = Connection::open(dir.path("a.db")).unwrap();
+    let rows = format!("CREATE TABLE t(a, b); {SERIES} INSERT INTO t SELECT i, printf('%.200c', 'b') FROM n");
+    live.execute_batch(&format!("PRAGMA page_size = {PAGE}; PRAGMA journal_mode = PERSIST; {rows}; {earlier}"))
+        .unwrap();
+    let before = dir.read("a.db");
+    live.execute_batch(last).unwrap();
+    (dir, before)
+}
+
+#[test]
+fn a_commit_whose_first_page_was_lost_is_not_undone_in_silence() {
+    let (dir, before) = committed("", "DELETE FROM t WHERE a = 7");
+    edit(&dir, "a.db", |main| main[..PAGE].copy_from_slice(&before[..PAGE]));
+    assert_eq!(salvaged(&dir, 3, "SELECT count(*) FROM t"), "299");
+}
+
+#[test]
+fn one_lost_write_does_not_undo_a_commit() {
+    let (dir, before) = committed("", "DELETE FROM t WHERE a BETWEEN 7 AND 60");
+    edit(&dir, "a.db", |main| main[PAGE..2 * PAGE].copy_from_slice(&before[PAGE..2 * PAGE]));
+    let unnoted = "SELECT count(*) FROM t WHERE a BETWEEN 7 AND 60 AND rowid NOT IN (SELECT row_id FROM salvage_notes)";
+    assert_eq!(salvaged(&dir, 3, unnoted), "0");
+}
+
+#[test]
+fn a_short_commit_that_lost_its_first_record_does_not_revive_a_longer_transaction() {
+    let earlier = "PRAGMA cache_size = 10; BEGIN; UPDATE t SET b = upper(b); ROLLBACK";
+    let (dir, _) = committed(earlier, "UPDATE t SET b = printf('%.200c', 'c') WHERE a = 100");
+    edit(&dir, "a.db-journal", |log| log[512..1024].fill(0));
+    assert_eq!(salvaged(&dir, 0, "SELECT a FROM t WHERE b GLOB 'c*'"), "100");
+}

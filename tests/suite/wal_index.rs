@@ -128,3 +128,16 @@ fn an_index_of_another_moment_or_database_is_ignored() {
     files.into_iter().chain([("a.db-shm", older)]).for_each(|(name, bytes)| dir.write(name, bytes));
     assert_eq!(salvaged(&dir, 0, STATE), "2 10 1");
 }
+
+#[test]
+fn commits_behind_a_header_that_was_never_rewritten_are_applied() {
+    let dir = Workdir::new();
+    let live = open(&dir, "live.db", SCHEMA);
+    (1..=10).for_each(|n| live.execute_batch(&format!("UPDATE first SET n = {n}")).unwrap());
+    live.execute_batch("PRAGMA wal_checkpoint(RESTART)").unwrap();
+    let older = dir.read("live.db-wal");
+    (11..=18).for_each(|n| live.execute_batch(&format!("UPDATE first SET n = {n}")).unwrap());
+    copy_with_wal(&dir, "live.db", "a.db");
+    edit(&dir, "a.db-wal", |log| log[..4096].copy_from_slice(&older[..4096]));
+    assert_eq!(salvaged(&dir, 3, "SELECT n FROM first"), "18");
+}

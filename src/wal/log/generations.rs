@@ -10,11 +10,16 @@ use crate::wal::ORDINARY_PAGES;
 
 /// A reset adds 1 to the first salt, so an old frame's lies at most about this far below the current one.
 const RESETS: u32 = 1 << 16;
+/// What a file system writes, or fails to write, at once.
+const DISK_BLOCK: u64 = 4096;
 
 /// The frames, and the salts of each generation, the current one first.
 pub(super) fn classify(links: &[Link], layout: Layout, header: &WalHeader, sound: bool) -> (Vec<Frame>, Vec<Salts>) {
     let mut salts = salts_by_chain(links, sound.then_some(header.salts));
-    let current = if sound { header.salts } else { current_salts(links, &salts, header) };
+    let current = match sound {
+        true => salts_behind_an_old_header(links, layout, header).unwrap_or(header.salts),
+        false => current_salts(links, &salts, header),
+    };
     admit_unverified(links, &mut salts, current, header.is_wal2());
     let generations = order(&salts, current);
     let numbers: BTreeMap<Salts, u32> = generations.iter().copied().zip(0..).collect();
@@ -56,6 +61,14 @@ fn commonest_salts(run: &[Link]) -> Option<Salts> {
         (*count, *last) = (*count + 1, index);
     }
     votes.into_iter().max_by_key(|&(_, votes)| votes).map(|(salts, _)| salts)
+}
+
+/// The salts of the next generation, if its frames start right behind the file's first block. The write of that block
+/// was then lost. A slow copy that a writer overtakes gets further, and is better read as the older generation.
+fn salts_behind_an_old_header(links: &[Link], layout: Layout, header: &WalHeader) -> Option<Salts> {
+    let in_first_block = (0..).take_while(|&index| layout.offset(index) < DISK_BLOCK).count();
+    let mut early = links.iter().take(in_first_block + 1).map(|link| link.header.salts);
+    early.find(|it| it.0 == header.salts.0.wrapping_add(1) && it.1 != header.salts.1 && !header.is_wal2())
 }
 
 /// The earliest frames decide, as an old generation can outnumber the current one.
