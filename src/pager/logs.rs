@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::{Pager, Place};
 use crate::format::{ByteSource, Header, PageNo, PageSize};
-use crate::wal::{Frame, Journal, JournalRecord, JournalState, WAL_INDEX_START_LEN, Wal, WalIndex};
+use crate::wal::{Frame, Integrity, Journal, JournalRecord, JournalState, WAL_INDEX_START_LEN, Wal, WalIndex};
 
 /// A source's logs, parsed.
 #[derive(Clone, Default)]
@@ -50,6 +50,15 @@ impl Logs {
 
     pub fn frame(&self, at: u32) -> Option<&Frame> {
         self.wal.as_ref()?.frames.get(at as usize)
+    }
+
+    /// Whether a frame's write was lost whole, so that it still has some page of an earlier generation.
+    pub(super) fn was_never_written(&self, at: u32) -> bool {
+        let Some((frame, next)) = self.frame(at).zip(self.frame(at.saturating_add(1))) else { return false };
+        let current = self.wal.as_ref().and_then(|wal| wal.generations.first());
+        frame.integrity == Integrity::Destroyed
+            && frame.salts == next.salts
+            && current.is_some_and(|current| current.follows(frame.salts))
     }
 
     pub fn record(&self, at: u32) -> Option<&JournalRecord> {

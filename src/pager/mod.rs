@@ -229,6 +229,9 @@ impl Pager {
                 present: size,
             });
         }
+        if matches!(place, Place::WalFrame(at) if self.logs.was_never_written(at)) {
+            return None;
+        }
         let (file, offset) = self.locate(page, place)?;
         let mut bytes = file.read(offset, size);
         let present = bytes.len();

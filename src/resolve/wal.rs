@@ -65,10 +65,14 @@ fn objection(
     }
     let without = attempts.get(readings[1])?;
     let is_foreign = with.shares_no_table_with(attempts.get_unaided(readings[1])?);
+    let pending = main.logs.indexed_frames().filter(|(index, frames)| index.copied < *frames);
+    let copied_so_far = pending.map(|(index, _)| index.copied);
     // A frame that is lost also leaves contradictions, so the frames before it must show the misfit by themselves.
     let misfits_before_damage = || match undamaged_prefix(wal) {
         0 => Ok(false),
         frames if frames == committed(wal).count() => Ok(true),
+        // A checkpoint has gone past them, so they cannot fit.
+        frames if copied_so_far.is_some_and(|copied| copied as usize > frames) => Ok(false),
         wal_frames => Ok(attempts.is_worse(attempts.get(Replay { wal_frames, ..readings[0] })?, without)),
     };
     let is_auto_vacuumed =

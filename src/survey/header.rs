@@ -1,7 +1,7 @@
 //! From the header as found to the settings as believed.
 
 use super::pages::Pages;
-use crate::btree::{Class, PageKind};
+use crate::btree::PageKind;
 use crate::finding::{Code, Finding, Findings};
 use crate::format::{AutoVacuum, Encoding, FileSettings, Header, PageNo, Value};
 use crate::layout::Look;
@@ -19,7 +19,7 @@ pub fn encoding_of_text(pages: &Pages) -> Option<Encoding> {
         let (image, cells) = pages.cells(page)?;
         let values =
             cells.iter().filter_map(|cell| leading_values(&pages.pager, &image.bytes, cell, 16, &mut Vec::new()));
-        for value in values.flatten().filter(|value| Class::of(value) == Class::Text) {
+        for value in values.flatten() {
             let Value::Text(text) = value else { continue };
             // Two zeros in a row are damage or padding in any encoding.
             for unit in text.chunks(2).filter(|unit| unit.iter().any(|&byte| byte != 0)) {

@@ -1,5 +1,7 @@
 //! Finding the schema's rows, through page 1 or without it.
 
+use std::collections::BTreeSet;
+
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
@@ -14,6 +16,7 @@ use super::walk::Walker;
 use crate::btree::{BtreePage, Cell, Field, PageKind, find_cells, header_offset, parse_fields};
 use crate::format::{Encoding, PageNo, Value, limits};
 use crate::layout::Look;
+use crate::pager::Place;
 use crate::schema::Entry;
 use crate::thresholds::CHILDREN_OF_AN_INTERIOR_PAGE;
 
@@ -28,6 +31,8 @@ pub struct SchemaRows {
 
 struct SchemaRow {
     rowid: i64,
+    /// Of its record, in bytes.
+    len: usize,
     /// Type, name, table and SQL.
     texts: [Option<Vec<u8>>; 4],
     root: Option<PageNo>,
@@ -59,7 +64,9 @@ impl SchemaRows {
                 rows.add(&cell, &pages.payload(unit.page, &image, &cell), doubted, unit, &mut budget);
             }
         }
-        rows.add_earlier_images(pages, &mut budget);
+        let lost: BTreeSet<_> = rows.tree.gaps.iter().filter_map(|gap| gap.target).collect();
+        rows.add_earlier_images(pages, &lost, &mut budget);
+        rows.mend_damaged_frames(pages, &mut budget);
         rows
     }
 
@@ -76,6 +83,7 @@ impl SchemaRows {
         let root = fields[3].value(&payload.bytes).as_ref().and_then(Value::whole_number);
         self.rows.push(SchemaRow {
             rowid: cell.rowid.unwrap_or(0),
+            len: cell.payload_len,
             texts: [0, 1, 2, 4].map(|at| text(&fields[at])),
             root: root.and_then(|root| PageNo::new(u32::try_from(root).ok()?)),
             damaged: doubted || !sound || payload.readable(0..cell.payload_len).len() < cell.payload_len,
@@ -84,12 +92,9 @@ impl SchemaRows {
     }
 
     /// A lost leaf of the schema may survive in a log.
-    fn add_earlier_images(&mut self, pages: &Pages, budget: &mut usize) {
-        let lost: HashSet<_> = self.tree.gaps.iter().filter_map(|gap| gap.target).collect();
+    fn add_earlier_images(&mut self, pages: &Pages, lost: &BTreeSet<PageNo>, budget: &mut usize) {
         let earlier = if lost.is_empty() { HashMap::default() } else { pages.pager.earlier_images() };
-        let mut lost: Vec<_> = lost.into_iter().collect();
-        lost.sort_unstable();
-        for page in lost {
+        for &page in lost {
             let images = earlier.get(&page).into_iter().flatten().filter_map(|&place| pages.pager.image(page, place));
             for image in images.take(1) {
                 let leaf = BtreePage::parse(&image.bytes, header_offset(page), &pages.pager.geometry);
@@ -98,6 +103,23 @@ impl SchemaRows {
                     let payload = pages.assemble(&image, &cell, chain.take(*budget / pages.pager.geometry.usable()));
                     self.add(&cell, &payload, false, Unit::page(page, Placement::Displaced), budget);
                 }
+            }
+        }
+    }
+
+    /// Replaces each row in a damaged WAL frame by that of the page's earlier image, if its rowid and size are the same.
+    fn mend_damaged_frames(&mut self, pages: &Pages, budget: &mut usize) {
+        let is_in_frame =
+            |row: &SchemaRow| row.damaged && matches!(pages.pager.place(row.unit.page), Place::WalFrame(_));
+        let leaves = self.rows.iter().filter(|row| is_in_frame(row)).map(|row| row.unit.page).collect();
+        let known = self.rows.len();
+        self.add_earlier_images(pages, &leaves, budget);
+        let identity = |row: &SchemaRow| (row.unit.page, row.rowid, row.len);
+        let earlier = self.rows.split_off(known).into_iter().filter(|row| !row.damaged);
+        let mut earlier: HashMap<_, _> = earlier.map(|row| (identity(&row), row)).collect();
+        for row in self.rows.iter_mut().filter(|row| is_in_frame(row)) {
+            if let Some(sound) = earlier.remove(&identity(row)) {
+                *row = sound;
             }
         }
     }

@@ -4,6 +4,7 @@ use rusqlite::Connection;
 use sqlite_rescue::Code;
 
 use crate::logs::{PAGE, copy_with_wal, edit, frame_at, open, salvaged};
+use crate::redundancy::SERIES;
 use crate::workdir::Workdir;
 
 const SCHEMA: &str = "CREATE TABLE first(n); CREATE TABLE log(line); INSERT INTO first VALUES (0)";
@@ -140,4 +141,52 @@ fn commits_behind_a_header_that_was_never_rewritten_are_applied() {
     copy_with_wal(&dir, "live.db", "a.db");
     edit(&dir, "a.db-wal", |log| log[..4096].copy_from_slice(&older[..4096]));
     assert_eq!(salvaged(&dir, 3, "SELECT n FROM first"), "18");
+}
+
+/// `a.db` with its sidecars after `commits`, in a WAL that has held `earlier`. Returns that WAL as it was then.
+fn reused(schema: &str, earlier: &[&str], commits: &[&str]) -> (Workdir, Vec<u8>) {
+    let dir = Workdir::new();
+    let live = open(&dir, "live.db", schema);
+    live.execute_batch(&format!("{}; PRAGMA wal_checkpoint(RESTART)", earlier.join(";"))).unwrap();
+    let older = dir.read("live.db-wal");
+    live.execute_batch(&commits.join(";")).unwrap();
+    ["", "-wal", "-shm"].iter().for_each(|it| _ = dir.write(format!("a.db{it}"), dir.read(format!("live.db{it}"))));
+    (dir, older)
+}
+
+#[test]
+fn a_frame_that_was_never_written_lends_its_page_no_other_pages_rows() {
+    let schema = "CREATE TABLE a(n); CREATE TABLE b(n); CREATE TABLE c(n); INSERT INTO a VALUES ('of a')";
+    let (into_b, into_c) = ("INSERT INTO b VALUES ('of b')", "INSERT INTO c VALUES ('of c')");
+    let (dir, older) = reused(schema, &[into_b; 6], &[into_c, "INSERT INTO a VALUES ('lost')", into_c, into_c, into_c]);
+    edit(&dir, "a.db-wal", |log| log[frame_at(1)..frame_at(3)].copy_from_slice(&older[frame_at(1)..frame_at(3)]));
+    assert_eq!(salvaged(&dir, 3, "SELECT group_concat(n) FROM a"), "of a");
+}
+
+#[test]
+fn definitions_in_a_damaged_frame_are_taken_from_the_main_file() {
+    let grow = "INSERT INTO log VALUES (zeroblob(2000))";
+    let (dir, _) = reused(SCHEMA, &["UPDATE first SET n = 1"], &[grow, "UPDATE first SET n = 2"]);
+    edit(&dir, "a.db-wal", |log| log[frame_at(1) - 15..frame_at(1)].fill(0));
+    assert_eq!(salvaged(&dir, 3, "SELECT n FROM first"), "2");
+}
+
+#[test]
+fn a_wal_with_a_lost_frame_is_not_stale_for_a_checkpoint_that_went_past_it() {
+    let dir = Workdir::new();
+    let live = open(&dir, "live.db", &format!("{SCHEMA}; {SERIES} INSERT INTO log SELECT printf('%.80c', 'x') FROM n"));
+    live.execute_batch("INSERT INTO log SELECT line FROM log LIMIT 40").unwrap();
+    let second_commit = dir.read("live.db-wal").len();
+    live.execute_batch("DELETE FROM log WHERE rowid % 3 > 0").unwrap();
+    let reader = Connection::open(dir.path("live.db")).unwrap();
+    reader.execute_batch("BEGIN; SELECT * FROM first").unwrap();
+    live.execute_batch("PRAGMA wal_checkpoint; UPDATE first SET n = 1").unwrap();
+    ["", "-wal", "-shm"].iter().for_each(|it| _ = dir.write(format!("a.db{it}"), dir.read(format!("live.db{it}"))));
+    // The root's second frame gets the bytes of its first.
+    edit(&dir, "a.db-wal", |log| {
+        let root = |from| (from..).step_by(24 + PAGE).find(|&at| log[at..at + 4] == [0, 0, 0, 3]).unwrap() + 24;
+        let (first, second) = (root(frame_at(0)), root(second_commit));
+        log.copy_within(first..first + PAGE, second);
+    });
+    assert_eq!(salvaged(&dir, 3, "SELECT n FROM first"), "1");
 }
