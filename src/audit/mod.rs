@@ -3,11 +3,14 @@
 //! [`check_pages`] needs no rows: it accounts for every page, and finds the conflicts that call for another survey.
 //! [`check_rows`] reads every row and index entry once, and gives each table a [`Proof`] or the ranges of keys in doubt.
 
+mod account;
 mod checks;
+mod conflicts;
 mod copies;
 mod free_pages;
 mod gaps;
 mod garbled;
+mod last_checkpoint;
 mod misfits;
 mod moments;
 mod page_notes;

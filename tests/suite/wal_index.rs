@@ -190,3 +190,28 @@ fn a_wal_with_a_lost_frame_is_not_stale_for_a_checkpoint_that_went_past_it() {
     });
     assert_eq!(salvaged(&dir, 3, "SELECT n FROM first"), "1");
 }
+
+#[test]
+fn a_main_file_from_before_the_last_checkpoint_is_not_complete() {
+    let dir = Workdir::new();
+    let live = open(&dir, "live.db", SCHEMA);
+    dir.write("a.db", dir.read("live.db"));
+    let commits = "UPDATE first SET n = 1; UPDATE first SET n = 2; UPDATE first SET n = 3; PRAGMA wal_checkpoint";
+    live.execute_batch(&format!("{commits}; INSERT INTO log VALUES ('later')")).unwrap();
+    dir.write("a.db-wal", dir.read("live.db-wal"));
+    assert_eq!(salvaged(&dir, 3, "SELECT group_concat(table_name) FROM salvage_notes"), "first");
+
+    dir.write("a.db", dir.read("live.db"));
+    assert_eq!(salvaged(&dir, 0, "SELECT n FROM first"), "3");
+}
+
+#[test]
+fn a_wal_that_its_size_limit_has_cut_says_nothing_against_the_main_file() {
+    let updates: Vec<_> = (1..=60).map(|n| format!("UPDATE first SET n = {n}")).collect();
+    for limit in [frame_at(8), frame_at(50), 10_000] {
+        let later = format!("PRAGMA journal_size_limit = {limit}; INSERT INTO log VALUES ('later')");
+        let (dir, _) = reused(SCHEMA, &[&updates.join(";")], &[&later]);
+        assert_eq!(dir.read("a.db-wal").len(), limit);
+        assert_eq!(salvaged(&dir, 0, "SELECT n FROM first"), "60");
+    }
+}

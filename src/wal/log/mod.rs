@@ -18,6 +18,9 @@ use std::cmp::Ordering;
 
 use crate::format::{ByteSource, PageNo, PageSize};
 
+/// A limit on a WAL's size that is counted in frames is a multiple of this, or a power of two.
+const ROUND_FRAMES: usize = 50;
+
 /// The pair of numbers that marks the frames of one generation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Salts(pub u32, pub u32);
@@ -152,6 +155,23 @@ impl Wal {
 
     fn last_commit_position(&self) -> Option<usize> {
         self.frames.iter().rposition(|frame| frame.generation == 0 && frame.committed)
+    }
+
+    /// The committed frames that are left of the generation just before the current one, if they surely include its last.
+    pub fn end_of_previous_generation(&self) -> &[Frame] {
+        let is_next = matches!(self.generations[..], [now, before, ..] if now.0 == before.0.wrapping_add(1));
+        let start = self.frames.iter().position(|it| it.generation == 1 && it.integrity == Integrity::Verified);
+        let rest = &self.frames[start.filter(|_| is_next && !self.header.is_wal2()).unwrap_or(self.frames.len())..];
+        let (frames, older) = rest.split_at(rest.iter().take_while(|it| it.generation == 1).count());
+        let committed = &frames[..frames.iter().take_while(|it| it.committed).count()];
+        // `journal_size_limit` cuts the file inside a frame, or after a round number of them.
+        let is_round = self.frames.len().is_multiple_of(ROUND_FRAMES) || self.frames.len().is_power_of_two();
+        let ends_the_file = committed.len() == frames.len() && self.trailing_bytes == 0 && !is_round;
+        let is_sound = committed.iter().all(|it| it.integrity == Integrity::Verified)
+            && frames
+                .iter()
+                .all(|it| it.integrity != Integrity::Destroyed && (it.committed || it.commit_size.is_none()));
+        if is_sound && (ends_the_file || !older.is_empty()) { committed } else { &[] }
     }
 
     /// The frames of each transaction, in file order.
