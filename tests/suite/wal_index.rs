@@ -150,7 +150,7 @@ fn reused(schema: &str, earlier: &[&str], commits: &[&str]) -> (Workdir, Vec<u8>
     live.execute_batch(&format!("{}; PRAGMA wal_checkpoint(RESTART)", earlier.join(";"))).unwrap();
     let older = dir.read("live.db-wal");
     live.execute_batch(&commits.join(";")).unwrap();
-    ["", "-wal", "-shm"].iter().for_each(|it| _ = dir.write(format!("a.db{it}"), dir.read(format!("live.db{it}"))));
+    ["", "-wal", "-shm"].iter().for_each(|it| dir.write(format!("a.db{it}"), dir.read(format!("live.db{it}"))));
     (dir, older)
 }
 
@@ -181,7 +181,7 @@ fn a_wal_with_a_lost_frame_is_not_stale_for_a_checkpoint_that_went_past_it() {
     let reader = Connection::open(dir.path("live.db")).unwrap();
     reader.execute_batch("BEGIN; SELECT * FROM first").unwrap();
     live.execute_batch("PRAGMA wal_checkpoint; UPDATE first SET n = 1").unwrap();
-    ["", "-wal", "-shm"].iter().for_each(|it| _ = dir.write(format!("a.db{it}"), dir.read(format!("live.db{it}"))));
+    ["", "-wal", "-shm"].iter().for_each(|it| dir.write(format!("a.db{it}"), dir.read(format!("live.db{it}"))));
     // The root's second frame gets the bytes of its first.
     edit(&dir, "a.db-wal", |log| {
         let root = |from| (from..).step_by(24 + PAGE).find(|&at| log[at..at + 4] == [0, 0, 0, 3]).unwrap() + 24;
