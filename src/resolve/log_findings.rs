@@ -1,6 +1,6 @@
 //! Saying what became of each log.
 
-use super::journal::{is_unfinished, lacks_only_first_page, may_have_been_hot};
+use super::journal_signs::{is_unfinished, lacks_only_first_page, may_have_been_hot};
 use super::logs::LogChoice;
 use super::objection::Objection;
 use super::wal::committed;

@@ -6,6 +6,7 @@ mod as_of;
 mod attempt;
 mod hints;
 mod journal;
+mod journal_signs;
 mod log_findings;
 mod logs;
 mod objection;

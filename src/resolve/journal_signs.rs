@@ -1,0 +1,112 @@
+//! What a journal and the main file show of how far its transaction got, before any tree is read.
+
+use super::objection::sound_first_page;
+use crate::format::{ByteSource, Header, Image, PageNo};
+use crate::pager::{Pager, Place};
+use crate::thresholds::WRITTEN_BY_A_COMMIT;
+use crate::wal::{Journal, JournalRecord, JournalState};
+
+pub fn journaled_first_page<'a>(main: &'a Pager, journal: &Journal) -> Option<Image<'a>> {
+    let mut records = replayed(main, journal).filter(|(_, it)| it.page == Some(PageNo::FIRST));
+    // A short transaction that has lost its first record has none left to vouch for its page 1.
+    let is_usable = |record: &JournalRecord, image: &Image<'_>| {
+        record.sound || (journal.has_lost_its_start() && Header::new(&image.bytes).has_sound_layout())
+    };
+    records.find_map(|(at, record)| {
+        main.image(PageNo::FIRST, Place::JournalRecord(at)).filter(|image| is_usable(record, image))
+    })
+}
+
+/// How many commits the main file is ahead of the page 1 in the journal. A copy can have a page 1 that is behind it.
+pub fn commits_since(main: &Pager, journal: &Journal) -> Option<i32> {
+    let before = Header::new(&journaled_first_page(main, journal)?.bytes);
+    let commits = sound_first_page(main)?.1.change_counter().wrapping_sub(before.change_counter()).cast_signed();
+    Some(if main.counts_commits() { commits } else { (commits != 0).into() })
+}
+
+/// Whether a journal without a usable header provably holds a transaction that never reached its commit.
+pub fn is_unfinished(main: &Pager, journal: &Journal) -> bool {
+    // A commit journals page 1 and then counts itself there.
+    match commits_since(main, journal) {
+        Some(0) => journal.records.iter().any(|it| it.sound) && !lacks_only_first_page(main, journal),
+        Some(_) => false,
+        None => journal.state == JournalState::HeaderDamaged || journal.ends_unsynced(),
+    }
+}
+
+/// Whether the journal looks as a commit leaves it, and page 1 is the only one of its pages that was never written. That
+/// write may be lost.
+pub fn lacks_only_first_page(main: &Pager, journal: &Journal) -> bool {
+    let mut others = replayed(main, journal).filter(|(_, record)| record.page != Some(PageNo::FIRST)).peekable();
+    journal.state == JournalState::Cold
+        && commits_since(main, journal) == Some(0)
+        && !journal.ends_unsynced()
+        && others.peek().is_some()
+        && others.all(|(at, record)| record.sound && is_written(main, at, record))
+}
+
+/// Whether a commit has counted itself in page 1, and left out a page before the last that it wrote. A writer that is
+/// killed leaves out only the last ones.
+pub fn has_skipped_a_page(main: &Pager, journal: &Journal) -> bool {
+    let pages = |written| {
+        let records = replayed(main, journal).filter(move |&(at, record)| is_written(main, at, record) == written);
+        records.filter_map(|(_, record)| record.page)
+    };
+    journal.state == JournalState::Cold
+        && commits_since(main, journal) == Some(1)
+        && pages(false).min().is_some_and(|page| Some(page) < pages(true).max())
+}
+
+/// Whether page 1 is not in the journal, and the page that was journaled last has not been written. A commit leaves
+/// page 1 out only under an exclusive lock, and writes every page.
+pub fn looks_unfinished(main: &Pager, journal: &Journal) -> bool {
+    let last = replayed(main, journal).last();
+    // Under `journal_size_limit` a commit cuts the journal short, and its page 1 may have been in what went.
+    let is_cut = |(_, last): (u32, &JournalRecord)| {
+        let end = last.data_offset + journal.page_size.bytes() as u64 + size_of_val(&last.checksum) as u64;
+        journal.records.last() == Some(last) && main.source.journal.as_ref().is_some_and(|file| file.size() > end)
+    };
+    // Records behind a page 1 are what is left of a longer transaction than the one that journaled it.
+    let mut before_replayed = journal.records.iter().take_while(|record| !main.logs.rolls_back(record));
+    journaled_first_page(main, journal).is_none()
+        && !before_replayed.any(|record| record.page == Some(PageNo::FIRST))
+        && !last.is_some_and(is_cut)
+        && last.is_some_and(|(at, record)| !is_written(main, at, record))
+        && replayed(main, journal).any(|(at, record)| is_written(main, at, record))
+}
+
+/// Whether page 1 is in the journal, and most of the journal's pages have been written.
+pub fn looks_committed(main: &Pager, journal: &Journal) -> bool {
+    let written = replayed(main, journal).filter(|&(at, record)| is_written(main, at, record)).count();
+    journaled_first_page(main, journal).is_some()
+        && WRITTEN_BY_A_COMMIT.is_passed(written, replayed(main, journal).count())
+}
+
+pub fn has_lost_records(main: &Pager, journal: &Journal) -> bool {
+    journal.records_missing || replayed(main, journal).any(|(_, record)| record.is_damaged())
+}
+
+/// A power cut before the first sync leaves holes in the journal, and the main file as it was.
+pub fn was_never_synced(main: &Pager, journal: &Journal) -> bool {
+    let has_one_segment = journal.segments.iter().filter(|it| it.newest).count() == 1;
+    journal.state != JournalState::Hot && has_one_segment && !has_written_pages(main, journal)
+}
+
+/// Whether zeros have taken the header and the first records, and no page 1 is left to show a commit.
+pub fn may_have_been_hot(main: &Pager, journal: &Journal) -> bool {
+    journal.has_lost_its_start() && journaled_first_page(main, journal).is_none() && has_written_pages(main, journal)
+}
+
+fn has_written_pages(main: &Pager, journal: &Journal) -> bool {
+    replayed(main, journal).any(|(at, record)| !record.is_damaged() && is_written(main, at, record))
+}
+
+/// The records that a rollback would replay, with their positions.
+fn replayed<'a>(main: &'a Pager, journal: &'a Journal) -> impl Iterator<Item = (u32, &'a JournalRecord)> {
+    (0..).zip(&journal.records).filter(|(_, record)| main.logs.rolls_back(record))
+}
+
+fn is_written(main: &Pager, at: u32, record: &JournalRecord) -> bool {
+    let bytes = |place| main.image(record.page?, place).map(|it| it.bytes);
+    bytes(Place::JournalRecord(at)) != bytes(Place::Main)
+}
