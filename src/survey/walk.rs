@@ -111,33 +111,10 @@ impl Walker {
         }
         let placement = if placement == Placement::Adopted { Placement::Grafted } else { placement };
         let edges = edges(pages, tree, page, bounds);
-        let mut judged: Vec<_> = edges.par_iter().with_min_len(BATCH).map(|edge| judge(pages, tree, edge)).collect();
-        let fits = |fit: &PointerFit| matches!(fit, PointerFit::Fits | PointerFit::FitsLoosely);
-        let is_leaf =
-            |edge: &Edge| edge.child.and_then(|child| pages.summary(child).sound_kind()).map(|it| it.is_leaf());
-        let fitting = || edges.iter().zip(&judged).filter(|(_, fit)| fits(fit)).filter_map(|(edge, _)| is_leaf(edge));
-        let (leaves, all) = (fitting().filter(|&is_leaf| is_leaf).count(), fitting().count());
-        let was_leaf = if 2 * leaves == all { fitting().next() } else { Some(2 * leaves > all) };
-        // The last pointer has no key to meet, so a leaf there counts for no more than a parent with the wrong keys.
-        let has_parent_beside =
-            edges.iter().zip(&judged).any(|(edge, fit)| *fit == PointerFit::OutOfOrder && is_leaf(edge) == Some(false));
-        let was_leaf = was_leaf.map(|was_leaf| was_leaf && !(all == 1 && has_parent_beside));
-        // All of a tree's leaves lie at one depth, so a child that is unlike its siblings is some other tree's.
-        let has_both_kinds = 0 < leaves && leaves < all;
-        for (edge, fit) in edges.iter().zip(&mut judged).filter(|_| has_both_kinds) {
-            if *fit == PointerFit::FitsLoosely && is_leaf(edge) != was_leaf {
-                *fit = PointerFit::Wrong;
-            }
-        }
-        // Where some pointers are wild, the others may be too.
-        let is_past = |edge: &Edge, last: u32| edge.child.is_none_or(|child| child.get() > last);
-        let is_wild = |edge: &Edge| is_past(edge, pages.horizon()) || is_leaf(edge).is_some();
-        let wary = edges.iter().zip(&judged).any(|(edge, fit)| !fits(fit) && is_wild(edge));
-        let may_be_garbled = edges.iter().any(|edge| is_past(edge, pages.horizon().saturating_mul(MOST_GROWTH)));
-
+        let Siblings { fits, is_wary, are_leaves, may_be_garbled } = Siblings::judge(pages, tree, &edges);
         let dividers = if tree.order.is_some() { edges.len().saturating_sub(1) } else { 0 };
-        for (at, (edge, fit)) in edges.into_iter().zip(judged).enumerate() {
-            let trusted = fit == PointerFit::Fits || (fit == PointerFit::FitsLoosely && !wary);
+        for (at, (edge, fit)) in edges.into_iter().zip(fits).enumerate() {
+            let trusted = fit == PointerFit::Fits || (fit == PointerFit::FitsLoosely && !is_wary);
             let child =
                 edge.child.filter(|child| trusted && depth < limits::TREE_DEPTH && !self.questioned.contains(child));
             let is_root = |child: PageNo| pages.usage(child) == Use::Tree && pages.ownership(child).parent.is_none();
@@ -147,12 +124,11 @@ impl Walker {
                     self.descend(pages, tree, child, &edge.bounds, placement, depth + 1);
                 }
                 None => {
-                    let (was_leaf, out_of_order) = (was_leaf == Some(true), fit == PointerFit::OutOfOrder);
                     let is_outer = |outer: &Bounds| [outer.low == edge.bounds.low, outer.high == edge.bounds.high];
                     tree.gaps.push(Gap {
                         is_at_edge: self.outer.as_ref().map(is_outer).unwrap_or_default(),
-                        was_leaf,
-                        out_of_order,
+                        was_leaf: are_leaves,
+                        out_of_order: fit == PointerFit::OutOfOrder,
                         may_be_garbled,
                         is_guessed: placement == Placement::Guessed,
                         ..gap(edge, Some(page))
@@ -272,4 +248,42 @@ fn width(pages: &Pages, page: PageNo) -> Option<usize> {
         let (cell, mut fields) = (btree.cell(0).filter(|_| btree.kind.has_records())?, Vec::new());
         leading_values(&pages.pager, btree.bytes, &cell, 0, &mut fields).map(|_| fields.len())
     })
+}
+
+/// The children of one interior page, seen together.
+struct Siblings {
+    fits: Vec<PointerFit>,
+    are_leaves: bool,
+    /// Some pointers are wild, so those that only fit loosely may be too.
+    is_wary: bool,
+    may_be_garbled: bool,
+}
+
+impl Siblings {
+    fn judge(pages: &Pages, tree: &Tree, edges: &[Edge]) -> Self {
+        let mut judged: Vec<_> = edges.par_iter().with_min_len(BATCH).map(|edge| judge(pages, tree, edge)).collect();
+        let fits = |fit: &PointerFit| matches!(fit, PointerFit::Fits | PointerFit::FitsLoosely);
+        let is_leaf =
+            |edge: &Edge| edge.child.and_then(|child| pages.summary(child).sound_kind()).map(|it| it.is_leaf());
+        let fitting = || edges.iter().zip(&judged).filter(|(_, fit)| fits(fit)).filter_map(|(edge, _)| is_leaf(edge));
+        let (leaves, all) = (fitting().filter(|&is_leaf| is_leaf).count(), fitting().count());
+        let was_leaf = if 2 * leaves == all { fitting().next() } else { Some(2 * leaves > all) };
+        // The last pointer has no key to meet, so a leaf there counts for no more than a parent with the wrong keys.
+        let has_parent_beside =
+            edges.iter().zip(&judged).any(|(edge, fit)| *fit == PointerFit::OutOfOrder && is_leaf(edge) == Some(false));
+        let was_leaf = was_leaf.map(|was_leaf| was_leaf && !(all == 1 && has_parent_beside));
+        // All of a tree's leaves lie at one depth, so a child that is unlike its siblings is some other tree's.
+        let has_both_kinds = 0 < leaves && leaves < all;
+        for (edge, fit) in edges.iter().zip(&mut judged).filter(|_| has_both_kinds) {
+            if *fit == PointerFit::FitsLoosely && is_leaf(edge) != was_leaf {
+                *fit = PointerFit::Wrong;
+            }
+        }
+        let is_past = |edge: &Edge, last: u32| edge.child.is_none_or(|child| child.get() > last);
+        let is_wild = |edge: &Edge| is_past(edge, pages.horizon()) || is_leaf(edge).is_some();
+        let is_wary = edges.iter().zip(&judged).any(|(edge, fit)| !fits(fit) && is_wild(edge));
+        let may_be_garbled = edges.iter().any(|edge| is_past(edge, pages.horizon().saturating_mul(MOST_GROWTH)));
+
+        Self { fits: judged, are_leaves: was_leaf == Some(true), is_wary, may_be_garbled }
+    }
 }

@@ -8,6 +8,7 @@ mod fragment;
 mod indexes;
 mod openings;
 mod page_breaks;
+mod place;
 mod tie_break;
 
 use foldhash::{HashMap, HashSet};
@@ -20,12 +21,10 @@ use self::case::{Case, ClaimLists, Decision};
 use self::evidence::{Claim, Evidence, clear_winner};
 use self::openings::Openings;
 use self::page_breaks::{End, PageBreaks, has_rows_of_one_size, may_lack_leaves};
-use super::walk::Walker;
-use super::{ExpectedShape, Gap, Key, KeyRanges, Pages, Placement, Survey, Use};
-use crate::btree::PageKind;
+use self::place::place;
+use super::{ExpectedShape, Survey};
 use crate::format::{PageNo, limits};
 use crate::schema::ObjectId;
-use crate::thresholds::CHILDREN_OF_A_FREED_PAGE;
 
 /// Fragments that are looked at together.
 const BATCH: usize = 1 << 14;
@@ -168,102 +167,4 @@ fn discount_shared_keys(survey: &Survey, open: &mut [Case], lists: &mut ClaimLis
         shared.for_each(|claim| claim.set(Evidence::EndsAtKey, false));
         lists.share(case);
     }
-}
-
-/// Adds each fragment to the tree that won it, and removes the gaps whose own page has come back.
-fn place(survey: &mut Survey, mut decisions: Vec<Decision>, openings: &Openings) {
-    let is_root =
-        |it: &Decision| survey.trees.get(it.winner).is_some_and(|tree| tree.borrowed && tree.root == Some(it.case.top));
-    decisions.sort_by_key(|decision| !is_root(decision));
-    let (mut grown, mut closed) = (HashSet::default(), HashMap::default());
-    let mut walker = Walker { questioned: survey.pins.questioned.clone(), ..Walker::default() };
-    let may_lack_leaves = may_lack_leaves(survey);
-    let filled = filled_gaps(survey, &decisions, openings);
-    for Decision { case, winner, is_guess } in decisions {
-        let (top, pages) = (case.top, &mut survey.pages);
-        let claim = case.claims.iter().find(|claim| claim.tree == winner).filter(|_| !pages.ownership(top).is_live());
-        let Some((claim, tree)) = claim.zip(survey.trees.get_mut(winner)) else { continue };
-        // A borrowed table that has its root back, and all below it, has no room for another piece.
-        let has_root = || tree.root.is_some_and(|root| pages.ownership(root).owner() == Some(winner));
-        let is_closed = |gap: &Gap| closed.contains_key(&(winner, gap.target, gap.parent));
-        if tree.borrowed
-            && tree.is_table
-            && !survey.pins.mixes_moments()
-            && has_root()
-            && tree.gaps.iter().all(is_closed)
-        {
-            continue;
-        }
-        let gap = openings.own_gap(pages, tree, top).filter(|_| claim.has(Evidence::InGap));
-        let is_in_filled_gap = |filled: &KeyRanges| {
-            let span = tree.page_span(pages, top).filter(|_| gap.is_none() && !claim.has(Evidence::EndsAtKey));
-            span.is_some_and(|(first, last)| filled.contains(&first) && filled.contains(&last))
-        };
-        let placement = match () {
-            () if filled.get(&winner).is_some_and(is_in_filled_gap) => Placement::Guessed,
-            () if is_guess || claim.is_outweighed() || gap.is_some_and(|gap| gap.is_guessed) => Placement::Guessed,
-            // Only a misdirected write puts rows there, and a gap that it fits need not be where it was meant for.
-            () if top == PageNo::FIRST && claim.may_be_anothers() => Placement::Guessed,
-            () if claim.wins_by_a_declared_blob(&case.claims) => Placement::Guessed,
-            () if may_lack_leaves && claim.wins_by_its_last_rowid(&case.claims) => Placement::Guessed,
-            () if tree.root == Some(top) && pages.ownership(top).listed_free && walker.questioned.contains(&top) => {
-                Placement::Guessed
-            }
-            () if gap.is_some() && !claim.is_refuted() => Placement::Attached,
-            () if !tree.borrowed && claim.overrules_a_pointer(&case.claims) => Placement::Guessed,
-            () if survey.catalog.lacks_definitions && tree.is_table && claim.is_unsupported() => Placement::Guessed,
-            () if (tree.borrowed || survey.schema.object(winner).entry.damaged)
-                && tree.is_table
-                && claim.has(Evidence::OddTypes)
-                && claim.is_unsupported() =>
-            {
-                Placement::Guessed
-            }
-            () if !survey.catalog.is_whole && claim.replaces_a_destroyed_leaf() => Placement::Guessed,
-            () if pages.usage(top) == Use::Free => Placement::Freed,
-            () if tree.is_table && !survey.pins.mixes_moments() && is_freed_parent(pages, top) => Placement::Guessed,
-            () if pages.ownership(top).listed_free => Placement::Displaced,
-            () if claim.has(Evidence::InGap) || claim.has(Evidence::Pointer) => Placement::Adopted,
-            () => Placement::Displaced,
-        };
-        let bounds = gap.map_or_else(|| openings.bounds(pages, tree, top), |gap| gap.bounds.clone());
-        walker.graft(pages, tree, top, &bounds, placement);
-        let is_anothers =
-            |page: &PageNo| placement <= Placement::Adopted && pages.ownership(*page).owner() != Some(winner);
-        survey.weighings.contested.extend(walker.contested.drain().filter(is_anothers));
-        if let Some(gap) = gap {
-            pages.edit(top, |it| it.parent = gap.parent);
-            closed.insert((winner, Some(top), gap.parent), &gap.bounds);
-        }
-        grown.insert(winner);
-        survey.weighings.unfitting_pages.extend(claim.has(Evidence::Misfit).then_some(top));
-        survey.weighings.record(&case, Some(winner));
-    }
-    let trees: Vec<_> = survey.trees.iter_mut().filter(|tree| grown.contains(&tree.id)).collect();
-    trees.into_par_iter().for_each(|tree| {
-        tree.gaps.retain(|gap| closed.get(&(tree.id, gap.target, gap.parent)) != Some(&&gap.bounds));
-        tree.sort_units(&survey.pages);
-    });
-}
-
-/// For each tree, the gaps whose own leaf comes back and ends with their key. Another leaf there was most likely freed.
-fn filled_gaps(survey: &Survey, decisions: &[Decision], openings: &Openings) -> HashMap<ObjectId, KeyRanges> {
-    let mut filled = HashMap::<_, Vec<_>>::default();
-    for Decision { case, winner, .. } in decisions.iter().filter(|it| !it.is_guess && !survey.pins.mixes_moments()) {
-        let summary = survey.pages.summary(case.top);
-        let tree = survey.trees.get(*winner).filter(|_| summary.sound_kind() == Some(PageKind::TableLeaf));
-        let gap = tree.and_then(|tree| openings.own_gap(&survey.pages, tree, case.top));
-        if let Some(gap) = gap.filter(|gap| gap.was_leaf && gap.bounds.high == Some(Key::Rowid(summary.last))) {
-            filled.entry(*winner).or_default().push(gap.bounds.clone());
-        }
-    }
-    filled.into_iter().map(|(tree, bounds)| (tree, KeyRanges::new(bounds))).collect()
-}
-
-/// Whether an interior page of a table without rowids looks freed: its children are free too, or have other parents.
-/// It has rows of its own, which may be deleted, or those of any like table.
-fn is_freed_parent(pages: &Pages, page: PageNo) -> bool {
-    let children = if pages.kind(page).is_some_and(|kind| kind.has_records()) { pages.children(page) } else { vec![] };
-    let owners = children.iter().map(|&child| pages.ownership(child));
-    CHILDREN_OF_A_FREED_PAGE.is_passed(owners.filter(|it| it.is_live() || it.listed_free).count(), children.len())
 }

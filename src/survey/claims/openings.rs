@@ -201,7 +201,7 @@ impl Openings {
             _ if original.is_some_and(|tree| fit < tree.expected.fit_shape(&fragment.shape)) => false,
             _ => in_gap || (near && tree.is_table && !is_copy) || (self.anywhere && !is_copy),
         };
-        let mut claim = Claim::new(tree.id);
+        let mut claim = admitted.then(|| Claim::new(tree.id))?;
         claim.set(Evidence::InGap, in_gap);
         claim.set(Evidence::Pointer, near && (in_gap || !self.anywhere || fit == Fit::Good));
         claim.set(Evidence::Twin, self.shared.contains(&fragment.shape) && tree.is_table);
@@ -210,12 +210,8 @@ impl Openings {
         claim
             .set(Evidence::UnknownRoot, is_rooted_elsewhere && mapped_root(&survey.pages, top).is_some_and(is_unknown));
         // The map may be of another moment too, so it cannot keep records from a table that they fit better.
-        let is_best_fit = || {
-            let mut suited = self.suited.get(&fragment.shape).into_iter().flatten();
-            let own = fragment.fit(&survey.pages, tree);
-            own != Fit::No && !suited.any(|&(other, theirs)| theirs > own && survey.holds_data(other))
-        };
-        claim.set(Evidence::PointerMap, mapped == Some(tree.id) && (!self.anywhere || is_best_fit()));
+        let is_credible = || !self.anywhere || self.is_best_fit(survey, fragment, tree);
+        claim.set(Evidence::PointerMap, mapped == Some(tree.id) && is_credible());
         let summary = survey.pages.summary(top);
         let is_past = |&counter: &i64| summary.has_rowids() && summary.last > counter;
         claim.set(Evidence::PastCounter, self.counters.get(&tree.id).is_some_and(is_past));
@@ -224,20 +220,30 @@ impl Openings {
             gap.zip(span.as_ref()).is_some_and(|(gap, (_, last))| gap.high.as_ref() == Some(last)),
         );
         claim.set(Evidence::LeafDestroyed, self.has_destroyed_leaf(&survey.pages, tree, top));
-        claim.set(Evidence::ShortRecords, fit == Fit::Short);
-        claim.set(Evidence::OddTypes, fit == Fit::OddTypes);
-        let with_text = survey.weighings.may_hold_text.get(&tree.id).filter(|_| fit == Fit::OddTypes);
-        claim.set(Evidence::MayHoldText, with_text.is_some_and(|it| it.fit_shape(&fragment.shape) == Fit::Good));
-        claim.set(Evidence::SuitsAnotherBetter, fit == Fit::OddTypes && self.well_suited.contains(&fragment.shape));
+        self.weigh_shape(&mut claim, survey, fragment, fit);
         claim.set(Evidence::Copy, original.is_some_and(|owner| owner.id != tree.id));
-        claim.set(Evidence::Misfit, fit == Fit::No);
         // A borrowed root number that is still there has been held against those rows already.
         let is_a_root = self.pointers.get(&top).is_some_and(|gaps| gaps.iter().any(|(_, gap)| gap.parent.is_none()));
-        let likeness = admitted.then(|| survey.likeness(tree, top)).flatten();
-        let likeness = likeness.filter(|&it| !is_a_root || (it == Likeness::Same && pointer.is_some()));
+        let likeness =
+            survey.likeness(tree, top).filter(|&it| !is_a_root || (it == Likeness::Same && pointer.is_some()));
         claim.set(Evidence::InOlderCopy, matches!(likeness, Some(Likeness::Same | Likeness::OtherColumns)));
         claim.set(Evidence::UnlikeOlderCopy, likeness == Some(Likeness::OtherRows));
-        admitted.then_some(claim)
+        Some(claim)
+    }
+
+    fn weigh_shape(&self, claim: &mut Claim, survey: &Survey, fragment: &Fragment, fit: Fit) {
+        claim.set(Evidence::Misfit, fit == Fit::No);
+        claim.set(Evidence::ShortRecords, fit == Fit::Short);
+        claim.set(Evidence::OddTypes, fit == Fit::OddTypes);
+        let with_text = survey.weighings.may_hold_text.get(&claim.tree).filter(|_| fit == Fit::OddTypes);
+        claim.set(Evidence::MayHoldText, with_text.is_some_and(|it| it.fit_shape(&fragment.shape) == Fit::Good));
+        claim.set(Evidence::SuitsAnotherBetter, fit == Fit::OddTypes && self.well_suited.contains(&fragment.shape));
+    }
+
+    fn is_best_fit(&self, survey: &Survey, fragment: &Fragment, tree: &Tree) -> bool {
+        let mut suited = self.suited.get(&fragment.shape).into_iter().flatten();
+        let own = fragment.fit(&survey.pages, tree);
+        own != Fit::No && !suited.any(|&(other, theirs)| theirs > own && survey.holds_data(other))
     }
 
     /// Whether a sound leaf ends with the very rowid that a pointer of this tree lacks.
