@@ -132,8 +132,8 @@ fn is_fully_read(survey: &Survey, tree: &Tree) -> bool {
 
 /// The last page that belongs to the database, as far as the file goes.
 fn last_page(pages: &Pages) -> u32 {
-    let last_live = pages.all().rev().find(|&page| pages.ownership(page).owner().is_some()).map_or(0, PageNo::get);
-    pages.stated_count.filter(|&stated| stated >= last_live).map_or(pages.count(), |stated| stated.min(pages.count()))
+    let last_owned = pages.all().rev().find(|&page| pages.ownership(page).owner().is_some()).map_or(0, PageNo::get);
+    pages.stated_count.filter(|&stated| stated >= last_owned).map_or(pages.count(), |stated| stated.min(pages.count()))
 }
 
 /// Says so if the file ends before the database does, or after it.

@@ -202,9 +202,8 @@ fn counter(survey: &Survey) -> Field {
 
 fn page_count(survey: &Survey) -> (Value, &'static str) {
     let pages = &survey.pages;
-    let last_live = pages.all().rev().find(|&page| pages.ownership(page).is_live()).map_or(0, PageNo::get);
     match pages.stated_count {
-        Some(stated) if stated < last_live => (json!(pages.count()), "the file's size; later pages are in use"),
+        Some(stated) if stated < pages.last_live() => (json!(pages.count()), "the file's size; later pages are in use"),
         Some(stated) if pages.pager.logged_size().is_some() => (json!(stated), "the log's last commit"),
         Some(stated) if stated > pages.count() => (json!(stated), "as found, although the file ends sooner"),
         Some(stated) => (json!(stated), "as found; no later page is in use"),

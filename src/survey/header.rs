@@ -116,7 +116,7 @@ pub fn header_findings(pages: &Pages, has_schema: bool, findings: &mut Findings)
             wrong(56, "encoding", encoding.name().to_owned(), geometry.encoding.name().to_owned());
         }
     }
-    let last_live = pages.all().rev().find(|&page| pages.ownership(page).is_live()).map_or(0, PageNo::get);
+    let last_live = pages.last_live();
     if let Some(stated) = pages.stated_count.filter(|&stated| stated < last_live) {
         wrong(28, "page count", stated.to_string(), format!("{last_live} or more"));
     }

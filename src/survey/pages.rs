@@ -225,6 +225,11 @@ impl Pages {
         Some((image, cells))
     }
 
+    /// The number of the last page that a tree uses, or 0.
+    pub fn last_live(&self) -> u32 {
+        self.all().rev().find(|&page| self.ownership(page).is_live()).map_or(0, PageNo::get)
+    }
+
     /// The highest page from which pointers lead to this one.
     pub fn top_above(&self, page: PageNo) -> PageNo {
         let upward = std::iter::successors(Some(page), |&page| self.ownership(page).parent);

@@ -3,11 +3,13 @@
 mod ages;
 mod best_version;
 mod cells;
+mod checked;
 mod compare;
 mod entries;
 mod indexes;
 mod listed_leaves;
 mod live_leaves;
+mod live_rows;
 mod open_page;
 mod other_tables;
 mod quick;
@@ -22,23 +24,22 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
+pub use self::checked::Checked;
 pub use self::entries::Taken;
 pub use self::ranges::{DoubtfulKeys, Hole, find_holes};
 
 use self::cells::PageRows;
-use self::compare::Disputes;
 use self::entries::Entries;
 use self::indexes::IndexAudit;
 use self::open_page::{OpenPage, Trust};
 use self::scan::RowScan;
 use self::totals::Totals;
-use super::{PageAudit, Proof};
-use crate::finding::{Code, Finding, Findings};
+use super::Proof;
+use crate::finding::Findings;
 use crate::format::PageNo;
 use crate::rows::{Reject, RowReader, SingleRow, TextRules};
 use crate::schema::ObjectId;
-use crate::survey::{Key, KeyRanges, Survey, Tree, Unit};
-use crate::words::counted;
+use crate::survey::{Key, Survey, Tree, Unit};
 
 pub struct TableRows {
     /// The table's tree, with only the units whose rows all come back as they are. They are in order and do not overlap.
@@ -71,6 +72,29 @@ pub struct TableRows {
 }
 
 impl TableRows {
+    /// With every unit of `tree` settled.
+    fn new(tree: Tree, scan: RowScan, texts: TextRules, doubts_overflow: bool, warnings: Vec<String>) -> Self {
+        Self {
+            settled: tree,
+            doubts_overflow,
+            doubts: HashMap::default(),
+            totals: scan.totals,
+            singles: BTreeMap::new(),
+            rejects: Vec::new(),
+            rejected_rowids: HashSet::default(),
+            stale: 0,
+            holes: Vec::new(),
+            indexes: Vec::new(),
+            entries: Entries::default(),
+            texts,
+            findings: Findings::default(),
+            warnings,
+            largest_record: scan.largest_record,
+            expected_rows: None,
+            proof: None,
+        }
+    }
+
     pub fn id(&self) -> ObjectId {
         self.settled.id
     }
@@ -94,14 +118,6 @@ impl TableRows {
         let settled = self.settled.units.last().and_then(|unit| self.settled.span(&survey.pages, unit));
         let single = self.singles.keys().next_back().max(self.entries.taken().next_back().map(|(key, _)| key));
         settled.map(|(_, last)| last).max(single.cloned())
-    }
-
-    /// How many rows a sound index lists that the table lacks, although nothing of it is lost around them.
-    fn listed_but_absent(&self, survey: &Survey, doubtful: &[DoubtfulKeys]) -> usize {
-        let lost = KeyRanges::new(doubtful.iter().map(|keys| keys.bounds.clone()).collect());
-        let everything = Hole::everything(Code::IndexDisagrees);
-        let listed = self.entries.keys_in(&everything).filter(|_| self.entries.is_exhaustive);
-        listed.filter(|key| !lost.contains(key) && !self.has_row(survey, key)).count()
     }
 
     /// Adds whole pages to the settled ones.
@@ -137,156 +153,5 @@ impl TableRows {
         let units: Vec<_> = opened.iter().map(|page| page.unit).collect();
         self.totals.exclude(&RowScan::of(reader, &units).totals);
         opened
-    }
-}
-
-/// A table that has been read, before its doubts are drawn together.
-pub struct Checked {
-    pub table: TableRows,
-    /// Whole pages that are not yet among the settled ones, as they vouch for no range of keys.
-    pub doubted: Vec<(Unit, &'static str)>,
-    pub doubtful: Vec<DoubtfulKeys>,
-    /// Ranges of keys in which pages that are not settled show that nothing is missing.
-    pub covered: Vec<(Key, Key)>,
-    /// Rows that a sound index names and that the table lacks, in order.
-    pub absent: Vec<Key>,
-    /// A whole index lists exactly the rows of its pages.
-    pub index_agrees: bool,
-    /// The rows on which it and an index differ, unless a changed byte or a stale index explains them.
-    pub rows_of_another_moment: usize,
-    /// How many of its indexes hold other rows than it does.
-    pub contradictions: usize,
-    /// One of them differs by more than a changed byte can bring about.
-    pub shows_lost_write: bool,
-}
-
-impl Checked {
-    pub fn new(survey: &Survey, pages: &PageAudit, tree: &Tree) -> Option<Self> {
-        let (mut reader, name) = (RowReader::new(survey, tree, TextRules::default())?, survey.schema.name(tree.id));
-        let (tree, mut warnings) = trust::in_order(survey, pages, tree);
-        let (scan, mut indexes) =
-            rayon::join(|| RowScan::of(&reader, &tree.units), || IndexAudit::of_table(&reader, pages));
-        reader.texts = scan.texts.rules(scan.totals.rows, pages.shows_damage);
-        for (field, count) in scan.texts.rarely_invalid(scan.totals.rows).filter(|_| !pages.shows_damage) {
-            let (column, texts) = (&reader.table.columns[reader.table.fields[field]].name, counted(count, "text"));
-            warnings.push(format!(
-                "Column {column} of table {name} has {texts} that cannot be decoded, unlike its others. The bytes are \
-                 kept as they are; if the application did not write them, they are damaged."
-            ));
-        }
-
-        let overlapping = trust::overlapping(survey, &tree);
-        let is_plain = overlapping.is_empty() && scan.troubled.is_empty() && pages.lost_pages(tree.id).next().is_none();
-        let agrees =
-            |at: &usize| is_plain && indexes[*at].knows_every_row() && indexes[*at].totals == scan.totals.of_index(*at);
-        let agreeing: Vec<_> = (0..indexes.len()).filter(agrees).map(|at| &reader.views[at]).collect();
-        let index_agrees = !agreeing.is_empty() && !survey.pins.mixes_moments();
-        let trust =
-            trust::doubtful_pages(survey, pages, &tree, &overlapping, if index_agrees { &agreeing } else { &[] });
-        let doubts_overflow = pages.rivals.is_some();
-        let mut troubled = scan.needs_care(&reader.texts);
-        let spills = |at: &usize| survey.pages.may_spill(tree.units[*at].page);
-        troubled.extend((0..tree.units.len()).filter(|_| doubts_overflow).filter(spills));
-        // Without an order, single rows have no place among whole pages.
-        let is_untroubled = trust.is_empty() && troubled.is_empty();
-        let opens_all = !(tree.is_ordered() || is_untroubled);
-
-        let mut table = TableRows {
-            settled: tree,
-            doubts_overflow,
-            doubts: HashMap::default(),
-            totals: scan.totals,
-            singles: BTreeMap::new(),
-            rejects: Vec::new(),
-            rejected_rowids: HashSet::default(),
-            stale: 0,
-            holes: Vec::new(),
-            indexes: Vec::new(),
-            entries: Entries::default(),
-            texts: reader.texts.clone(),
-            findings: Findings::default(),
-            warnings,
-            largest_record: scan.largest_record,
-            expected_rows: None,
-            proof: None,
-        };
-        let mut open = table.open(&reader, |at, unit| {
-            let is_plain = !opens_all && !troubled.contains(&at);
-            let is_wanted = !is_plain || overlapping.contains(&at) || trust.contains_key(&at);
-            is_wanted.then(|| OpenPage { unit, trust: trust.get(&at).copied().unwrap_or(Trust::Own), is_plain })
-        });
-        let gaps = pages.open_gaps(table.id()).filter(|_| !index_agrees);
-        let mut doubtful: Vec<_> = gaps.map(DoubtfulKeys::of_gap).collect();
-        doubtful.extend(trust::keys_of_replaced_pages(survey, pages, &mut table, &open));
-        doubtful.extend(trust::keys_beside_doubtful_root(survey, pages, reader.tree).filter(|_| !index_agrees));
-        doubtful.extend(trust::keys_of_unnamed_twin(survey, reader.tree));
-        doubtful.extend(trust::keys_behind_removed_leaves(survey, pages, reader.tree));
-        doubtful.extend(trust::keys_below_shifted_parents(survey, pages, reader.tree));
-
-        let unsettled = ranges::unsettled(survey, &table.settled, &doubtful, open.iter().map(|page| &page.unit));
-        let entries = Entries::collect(&reader, pages, &table, &mut indexes, &unsettled);
-        let mut disputes = compare::disputes(&reader, pages, &table, &mut indexes, &unsettled);
-        for (unit, key) in rivals::rivalled_rows(survey, pages, &table.settled) {
-            disputes.units.extend(unit);
-            disputes.rows.entry(key).or_insert(rivals::RIVALLED);
-        }
-        table.entries = entries.of_credible(survey, &indexes);
-        table.indexes = indexes;
-        listed_leaves::trust_listed(&reader, &table.entries, overlapping.len(), &mut open);
-        table.findings.extend(disputes.findings);
-        if table.entries.overflowed {
-            let message = "too many rows are lost for the indexes to be asked about each";
-            table.findings.push(Finding::new(Code::LimitReached, message).owner(name));
-        }
-        let is_disputed = |at| disputes.units.contains(&at);
-        open.extend(table.open(&reader, |at, unit| {
-            is_disputed(at).then_some(OpenPage { unit, trust: Trust::Own, is_plain: false })
-        }));
-
-        let chosen = versions::choose(&reader, &table, open, &doubtful, &disputes.rows);
-        doubtful.extend(chosen.dropped);
-        let is_own = |reject: &&Reject| reject.page.is_some_and(|page| reader.tree.suits(&survey.pages, page));
-        table.rejected_rowids = chosen.rejects.iter().filter(is_own).filter_map(|reject| reject.rowid).collect();
-        table.rejects = chosen.rejects;
-        for (key, row) in chosen.singles {
-            // Pages whose keys are out of order can share one, although their spans do not meet.
-            if let Some(other) = table.singles.insert(key.clone(), row) {
-                table.rejects.push(versions::reject(&reader, &key, &other, "another row has the same key"));
-            }
-        }
-        table.stale = chosen.stale;
-        table.findings.merge(chosen.findings);
-        table.settle(survey, chosen.whole);
-        // A made-up table that has no rowids of its own keeps its records in their pieces.
-        let pieces = survey.leftovers.unnamed.get(&table.id()).into_iter().flatten();
-        table.totals.rows += pieces.flat_map(|it| &it.units).map(|unit| survey.pages.records_in(unit)).sum::<u64>();
-
-        let Disputes { absent, rows_of_another_moment, differing: contradictions, shows_lost_write, .. } = disputes;
-        // One such row can be a changed rowid.
-        let unexplained = if chosen.doubted.is_empty() { table.listed_but_absent(survey, &doubtful) } else { 0 };
-        let unexplained = unexplained.saturating_sub(1);
-        Some(Self {
-            table,
-            doubted: chosen.doubted,
-            doubtful,
-            covered: chosen.covered,
-            absent,
-            index_agrees,
-            rows_of_another_moment: rows_of_another_moment + unexplained,
-            contradictions,
-            shows_lost_write,
-        })
-    }
-
-    /// Whether an index lists rows that did not come back with the table's others, although no leaf is destroyed.
-    pub fn lacks_leaves(&self, survey: &Survey, pages: &PageAudit) -> bool {
-        let (table, everything) = (&self.table, Hole::everything(Code::RowsLost));
-        let has_only_cut_off_leaves =
-            table.rows() > 0 && self.doubted.is_empty() && pages.gaps(self.id()).iter().all(|it| !it.gap.was_leaf);
-        has_only_cut_off_leaves && table.entries.keys_in(&everything).any(|key| !table.has_row(survey, key))
-    }
-
-    pub fn id(&self) -> ObjectId {
-        self.table.id()
     }
 }

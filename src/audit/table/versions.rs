@@ -1,36 +1,25 @@
-//! Which of the rows on open pages are live.
+//! Going through the open pages, and keeping one version of each live row.
 //!
 //! Only pages whose keys overlap are held in memory together. One whose rows are all judged alike stays a page number.
-//!
-//! In a file that mixes moments, a row is noted if an index contradicts it, another page has or lacks its key, or it
-//! has overflow pages. So is a row on a page that no pointer leads to, unless that page is newer than the pointers or
-//! has only lost its parent, and an index or its parent vouches for it.
 
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
-use super::best_version::{self, MAY_BE_ANOTHERS, Version};
-use super::cells::{Candidate, PageRows};
-use super::compare::DISPUTED;
+use super::best_version::{self, Version};
+use super::cells::PageRows;
+use super::live_rows::{Group, Judge};
 use super::open_page::{OpenPage, Trust};
 use super::{DoubtfulKeys, TableRows};
-use crate::btree::Certainty;
 use crate::finding::Findings;
 use crate::format::PageNo;
 use crate::rows::{Reject, RowReader, SingleRow};
-use crate::survey::{Bounds, Fit, Fragment, Key, KeyRanges, Placement, Unit};
-use crate::thresholds::{DISPUTED_ON_AN_OUTDATED_PAGE, LISTED_ON_A_LIVE_PAGE, OLD_ROWIDS};
+use crate::survey::{Bounds, Key, KeyRanges, Placement, Unit};
+use crate::thresholds::OLD_ROWIDS;
 
-const MAY_BE_FREED: &str = "its page may have been freed, so the row may be deleted or out of date";
-const MAY_BE_DELETED: &str = "no cell pointer leads to it, so it may be a deleted row";
-const MISPLACED: &str = "the pointers have no place for its page, so the row may be deleted or out of date";
-const AMONG_DISPUTED: &str = "most rows of its page may be out of date, and so may this one";
 const AMONG_RIVALS: &str =
     "its page and another have different rows under the same keys, so its page may not belong here";
-const LACKING: &str = "another page has the rows around it and not this one, so it may have been deleted";
-const UNDECIDED: &str = "the journal's transaction changed its page, and nothing shows whether that committed";
 
 #[derive(Default)]
 pub struct Chosen {
@@ -80,27 +69,6 @@ impl Chosen {
             }
         }
     }
-}
-
-struct Judge<'a> {
-    reader: &'a RowReader<'a>,
-    table: &'a TableRows,
-    mixes_moments: bool,
-    disputed: &'a HashMap<Key, &'static str>,
-    /// The keys of which the pointers say nothing.
-    in_gaps: KeyRanges,
-    /// The highest key to which the pointers lead.
-    highest: Option<Key>,
-}
-
-/// What pages with overlapping keys have between them.
-struct Group {
-    /// How many of them have each key, and whether one that is not on the freelist does.
-    keys: HashMap<Key, (usize, bool)>,
-    /// The keys for which a sound page answers.
-    covered: KeyRanges,
-    /// In a file that mixes moments, the keys that a page in use lacks between two of its rows.
-    lacking: HashSet<Key>,
 }
 
 pub fn choose(
@@ -230,95 +198,6 @@ impl Judge<'_> {
             Trust::MayBeAnothers | Trust::MayBeOlder | Trust::Undecided => false,
         };
         is_trusted && read.is_sound && read.dropped.is_empty()
-    }
-
-    /// The rows of a page that are not shown to be deleted or outdated, each with its doubt.
-    fn live_rows(&self, read: PageRows, group: &Group, only_free: &mut Vec<(Key, SingleRow)>) -> Vec<Version> {
-        let (survey, table, OpenPage { unit, trust, .. }) = (self.reader.survey, self.table, read.page);
-        let (is_freed, is_own) = (unit.placement == Placement::Freed, trust == Trust::Own);
-        let is_confirmed = |it: &Candidate| it.is_listed == Some(true);
-        let only_on_free_pages = |it: &Candidate| !group.keys[&it.key].1;
-        let has_new = |shown: &dyn Fn(&Candidate) -> bool| {
-            read.candidates.iter().any(|it| only_on_free_pages(it) && (is_confirmed(it) || shown(it)))
-        };
-        // A page that only an older freelist calls free shows by its rows that it has been reused.
-        let is_reused = self.reader.views.iter().all(|view| !view.is_total)
-            || survey.pages.pager.is_mapped_as_child(unit.page)
-            || has_new(&|it| Some(&it.key) > self.highest.as_ref());
-        // Or it was freed when its rows moved, and the write of their new page was lost.
-        let is_in_gap = |key: &Key| self.in_gaps.contains(key) && !group.covered.contains(key);
-        let fills_a_gap =
-            is_freed && !is_reused && has_new(&|it| is_in_gap(&it.key) && table.entries.all_list(self.reader, &it.key));
-        let has_new_rows = has_new(&|it| !group.covered.contains(&it.key));
-        let (listed, rows) = (read.candidates.iter().filter(|it| is_confirmed(it)).count(), read.candidates.len());
-        let stands_alone = read.candidates.iter().all(|it| group.keys[&it.key].0 == 1);
-        let has_odd_types = self.mixes_moments
-            && !stands_alone
-            && Fragment::at(&survey.pages, unit.page)
-                .is_some_and(|it| table.settled.expected.fit_shape(&it.shape) <= Fit::OddTypes);
-        let is_made_up = survey.leftovers.unnamed.contains_key(&table.id());
-
-        // A run of cells with keys for which a sound page answers is what this page held before it was split.
-        let is_cut_off = unit.placement != Placement::Attached && !read.is_sound && !self.mixes_moments;
-        let is_unlisted = |it: &Candidate| is_cut_off && it.certainty == Certainty::Tiled;
-        let has_old_cells = read.candidates.iter().any(|it| is_unlisted(it) && group.covered.contains(&it.key));
-
-        let judge = |mut it: Candidate| {
-            if has_old_cells && it.certainty == Certainty::Tiled {
-                it.certainty = Certainty::Loose;
-            }
-            let is_sure = is_own && it.certainty != Certainty::Loose;
-            let has_a_place = unit.placement <= Placement::Guessed || is_made_up || self.in_gaps.contains(&it.key);
-            let is_outdated = match self.mixes_moments {
-                true => is_freed && (!(is_reused || fills_a_gap) || (!has_new_rows && only_on_free_pages(&it))),
-                false => !is_sure && (group.covered.contains(&it.key) || !has_a_place),
-            };
-            let is_settled = table.settled.is_ordered() && table.settled.find(&survey.pages, &it.key).is_some();
-            let is_deleted = table.entries.asked.contains(&it.key)
-                && table.entries.rule_out(&it.key)
-                && trust != Trust::MayBeAnothers;
-            let is_dropped = is_outdated && (!self.mixes_moments || only_on_free_pages(&it));
-            if is_dropped || is_settled || (is_deleted && !(is_own && it.certainty == Certainty::Listed)) {
-                only_free.extend((is_dropped && self.mixes_moments && !is_settled).then_some((it.key, it.row)));
-                return None;
-            }
-            let is_vouched = match self.mixes_moments {
-                true => LISTED_ON_A_LIVE_PAGE.is_reached(listed, rows) && is_confirmed(&it),
-                false => {
-                    let is_seamless = matches!(trust, Trust::MayBeFreed { seamless: true, .. });
-                    let fits_exactly = listed == rows && stands_alone && is_seamless;
-                    is_confirmed(&it) && (it.is_covered || fits_exactly)
-                }
-            };
-            let is_unlisted = is_deleted || (self.mixes_moments && !table.entries.all_list(self.reader, &it.key));
-            let dispute = (self.disputed.get(&it.key).copied().or(is_unlisted.then_some(DISPUTED)))
-                .or((it.is_listed == Some(false)).then_some("an index has other values for it"))
-                .or(group.lacking.contains(&it.key).then_some(LACKING));
-            let doubt = dispute.or(match trust {
-                Trust::MayBeAnothers => Some(MAY_BE_ANOTHERS),
-                Trust::MayBeOlder => Some(MISPLACED),
-                Trust::Undecided => Some(UNDECIDED),
-                Trust::MayBeFreed { .. } if !is_vouched => Some(MAY_BE_FREED),
-                _ if it.certainty == Certainty::Loose && (read.has_damage || !is_confirmed(&it)) => {
-                    Some(MAY_BE_DELETED)
-                }
-                _ => None,
-            });
-            (it.row.doubt, it.row.may_be_stale) = (it.row.doubt.or(doubt), doubt.is_some());
-            let is_disputed = dispute.is_some() || fills_a_gap;
-            Some(Version { candidate: it, unit, is_sure, is_outdated, is_disputed, has_odd_types })
-        };
-        let mut versions: Vec<_> = read.candidates.into_iter().filter_map(judge).collect();
-        let disputed = versions.iter().filter(|it| it.is_disputed).count();
-        if self.mixes_moments
-            && unit.placement != Placement::Attached
-            && DISPUTED_ON_AN_OUTDATED_PAGE.is_passed(disputed, rows)
-        {
-            for row in versions.iter_mut().map(|it| &mut it.candidate.row) {
-                (row.doubt, row.may_be_stale) = (row.doubt.or(Some(AMONG_DISPUTED)), true);
-            }
-        }
-        versions
     }
 
     /// Holds a page in place of its rows, if they all come back as they are and have the same doubt or none.
