@@ -8,12 +8,13 @@ use crate::wal::{Journal, JournalRecord, JournalState};
 
 pub fn journaled_first_page<'a>(main: &'a Pager, journal: &Journal) -> Option<Image<'a>> {
     let mut records = replayed(main, journal).filter(|(_, it)| it.page == Some(PageNo::FIRST));
-    // A short transaction that has lost its first record has none left to vouch for its page 1.
-    let is_usable = |record: &JournalRecord, image: &Image<'_>| {
-        record.sound || (journal.has_lost_its_start() && Header::new(&image.bytes).has_sound_layout())
-    };
     records.find_map(|(at, record)| {
-        main.image(PageNo::FIRST, Place::JournalRecord(at)).filter(|image| is_usable(record, image))
+        let image = main.image(PageNo::FIRST, Place::JournalRecord(at))?;
+        // A short transaction that has lost its first record has none left to vouch for its page 1.
+        let may_show_a_commit = || {
+            journal.has_lost_its_start() && Header::new(&image.bytes).has_sound_layout() && is_written(main, at, record)
+        };
+        (record.sound || may_show_a_commit()).then_some(image)
     })
 }
 
@@ -45,16 +46,23 @@ pub fn lacks_only_first_page(main: &Pager, journal: &Journal) -> bool {
         && others.all(|(at, record)| record.sound && is_written(main, at, record))
 }
 
-/// Whether a commit has counted itself in page 1, and left out a page before the last that it wrote. A writer that is
-/// killed leaves out only the last ones.
+/// Whether a commit has counted itself in page 1 and written its last page, but left out one before that. A writer that
+/// is killed leaves out only the last ones, unless its cache has spilled those earlier.
 pub fn has_skipped_a_page(main: &Pager, journal: &Journal) -> bool {
     let pages = |written| {
         let records = replayed(main, journal).filter(move |&(at, record)| is_written(main, at, record) == written);
         records.filter_map(|(_, record)| record.page)
     };
+    let has_its_end = sound_first_page(main).is_some_and(|(_, header)| header.page_count() <= Some(main.page_count()));
     journal.state == JournalState::Cold
         && commits_since(main, journal) == Some(1)
-        && pages(false).min().is_some_and(|page| Some(page) < pages(true).max())
+        && has_its_end
+        && pages(false).max().is_some_and(|page| Some(page) < pages(true).max())
+        && has_one_segment(journal)
+}
+
+fn has_one_segment(journal: &Journal) -> bool {
+    journal.segments.iter().filter(|it| it.newest).count() == 1
 }
 
 /// Whether page 1 is not in the journal, and the page that was journaled last has not been written. A commit leaves
@@ -88,8 +96,7 @@ pub fn has_lost_records(main: &Pager, journal: &Journal) -> bool {
 
 /// A power cut before the first sync leaves holes in the journal, and the main file as it was.
 pub fn was_never_synced(main: &Pager, journal: &Journal) -> bool {
-    let has_one_segment = journal.segments.iter().filter(|it| it.newest).count() == 1;
-    journal.state != JournalState::Hot && has_one_segment && !has_written_pages(main, journal)
+    journal.state != JournalState::Hot && has_one_segment(journal) && !has_written_pages(main, journal)
 }
 
 /// Whether zeros have taken the header and the first records, and no page 1 is left to show a commit.

@@ -188,3 +188,11 @@ fn a_short_commit_that_lost_its_first_record_does_not_revive_a_longer_transactio
     edit(&dir, "a.db-journal", |log| log[512..1024].fill(0));
     assert_eq!(salvaged(&dir, 0, "SELECT a FROM t WHERE b GLOB 'c*'"), "100");
 }
+
+#[test]
+fn a_writer_that_is_killed_in_its_commit_has_not_skipped_the_pages_before_a_spilled_one() {
+    let spilled = "UPDATE t SET b = upper(b) WHERE a > 100; DELETE FROM t WHERE a BETWEEN 7 AND 60";
+    let (dir, before) = committed("PRAGMA cache_size = 10", &format!("BEGIN; {spilled}; COMMIT"));
+    edit(&dir, "a.db", |main| main[PAGE..2 * PAGE].copy_from_slice(&before[PAGE..2 * PAGE]));
+    assert_eq!(salvaged(&dir, 3, "SELECT count(*) || ' ' || sum(b GLOB 'B*') FROM t"), "300 0");
+}
