@@ -9,6 +9,8 @@ use crate::workdir::Workdir;
 
 const SCHEMA: &str = "CREATE TABLE first(n); CREATE TABLE log(line); INSERT INTO first VALUES (0)";
 const STATE: &str = "SELECT (SELECT n FROM first) || ' ' || count(*) || ' ' || (SELECT count(*) FROM late) FROM log";
+const COUNT: &str = "UPDATE first SET n = n + 1";
+const LATER: &str = "INSERT INTO log VALUES ('later')";
 const LAST_STATE: &str = "1 10 1";
 
 /// Twelve commits of one frame each, then `ending`, copied to `a.db` with these sidecars.
@@ -196,13 +198,12 @@ fn a_main_file_from_before_the_last_checkpoint_is_not_complete() {
     let dir = Workdir::new();
     let live = open(&dir, "live.db", SCHEMA);
     dir.write("a.db", dir.read("live.db"));
-    let commits = "UPDATE first SET n = 1; UPDATE first SET n = 2; UPDATE first SET n = 3; PRAGMA wal_checkpoint";
-    live.execute_batch(&format!("{commits}; INSERT INTO log VALUES ('later')")).unwrap();
+    live.execute_batch(&format!("{}; PRAGMA wal_checkpoint; {LATER}", [COUNT; 6].join(";"))).unwrap();
     dir.write("a.db-wal", dir.read("live.db-wal"));
     assert_eq!(salvaged(&dir, 3, "SELECT group_concat(table_name) FROM salvage_notes"), "first");
 
     dir.write("a.db", dir.read("live.db"));
-    assert_eq!(salvaged(&dir, 0, "SELECT n FROM first"), "3");
+    assert_eq!(salvaged(&dir, 0, "SELECT n FROM first"), "6");
 }
 
 #[test]
@@ -214,4 +215,45 @@ fn a_wal_that_its_size_limit_has_cut_says_nothing_against_the_main_file() {
         assert_eq!(dir.read("a.db-wal").len(), limit);
         assert_eq!(salvaged(&dir, 0, "SELECT n FROM first"), "60");
     }
+}
+
+#[test]
+fn an_earlier_commit_is_not_held_against_the_wrong_old_frames() {
+    let (dir, _) = reused(SCHEMA, &[COUNT; 20], &[LATER, LATER]);
+    dir.run("salvage a.db -o out.db --as-of 1").exits(0);
+}
+
+#[test]
+fn a_commit_that_no_other_process_learned_of_says_nothing_against_the_main_file() {
+    let (dir, older) = reused(SCHEMA, &[COUNT; 6], &[LATER]);
+    // As a checkpoint leaves it that knows of five commits.
+    edit(&dir, "a.db", |main| main[PAGE..2 * PAGE].copy_from_slice(&older[frame_at(5) - PAGE..frame_at(5)]));
+    assert_eq!(salvaged(&dir, 0, "SELECT n FROM first"), "5");
+}
+
+/// `a.db` after `last`, with the WAL that it had before it.
+fn with_earlier_wal(schema: &str, commit: &str, last: &str) -> Workdir {
+    let dir = Workdir::new();
+    let live = open(&dir, "a.db", schema);
+    live.execute_batch(&format!("{}; PRAGMA wal_checkpoint; {commit}", [COUNT; 6].join(";"))).unwrap();
+    let wal = dir.read("a.db-wal");
+    live.execute_batch(last).unwrap();
+    drop(live);
+    dir.write("a.db-wal", wal);
+    dir
+}
+
+#[test]
+fn a_main_file_that_has_all_of_its_wal_may_be_newer_than_the_old_frames() {
+    assert_eq!(salvaged(&with_earlier_wal(SCHEMA, LATER, COUNT), 0, "SELECT n FROM first"), "7");
+}
+
+#[test]
+fn old_frames_do_not_hide_an_index_that_shows_the_wal_to_be_stale() {
+    let rows = "SELECT printf('%.90c', 'x'), i FROM n LIMIT 40";
+    let schema =
+        format!("CREATE TABLE first(pad, n); CREATE INDEX by_n ON first(n); {SERIES} INSERT INTO first {rows}");
+    let dir = with_earlier_wal(&schema, "UPDATE first SET n = 0 WHERE rowid = 1", "UPDATE first SET n = 1000 + rowid");
+    assert_eq!(salvaged(&dir, 3, "SELECT min(n) FROM first"), "1001");
+    assert!(has_finding(&dir, Code::WalStale));
 }

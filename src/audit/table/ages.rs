@@ -51,7 +51,6 @@ impl<'a> Ages<'a> {
         let has_a_place = || self.is_reached(unit) || self.is_newer(unit) || self.has_lost_its_parent(unit);
         (self.survey.pins.mixes_moments() && (self.has_moved || !has_a_place()))
             || self.may_be_spare(unit)
-            || self.audit.unlike_checkpoint.contains(&unit.page)
             || self.audit.freed_since.contains(&unit.page)
             || (self.doubts_wal && (self.is_from_wal(unit.page) || self.is_named_only_by_wal(unit)))
             || (self.out_of_bounds.contains(&unit.page) && !self.is_newer(unit))

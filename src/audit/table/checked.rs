@@ -149,10 +149,9 @@ impl Draft {
         let unsettled = ranges::unsettled(survey, &table.settled, doubtful, open.iter().map(|page| &page.unit));
         let entries = Entries::collect(reader, pages, table, &mut indexes, &unsettled);
         let mut disputes = compare::disputes(reader, pages, table, &mut indexes, &unsettled);
-        for (unit, key) in rivals::rivalled_rows(survey, pages, &table.settled) {
-            disputes.units.extend(unit);
-            disputes.rows.entry(key).or_insert(rivals::RIVALLED);
-        }
+        // These come after the comparison, so that they hide no disagreement that would show a log to be stale.
+        disputes.add(rivals::rivalled_rows(survey, pages, &table.settled), rivals::RIVALLED);
+        disputes.add(rivals::rows_unlike_checkpoint(survey, pages, &table.settled), rivals::UNLIKE_CHECKPOINT);
         table.entries = entries.of_credible(survey, &indexes);
         table.indexes = indexes;
         table.findings.extend(disputes.findings.drain(..));

@@ -38,6 +38,16 @@ pub struct Disputes {
     pub findings: Vec<Finding>,
 }
 
+impl Disputes {
+    /// Disputes these rows, each with the position of its unit if that is settled.
+    pub fn add(&mut self, rows: Vec<(Option<usize>, Key)>, note: &'static str) {
+        for (unit, key) in rows {
+            self.units.extend(unit);
+            self.rows.entry(key).or_insert(note);
+        }
+    }
+}
+
 /// How one index differs from the settled rows.
 #[derive(Default)]
 struct Difference {

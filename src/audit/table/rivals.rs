@@ -7,6 +7,7 @@ use crate::survey::{Fragment, Key, Sample, Survey, Tree};
 use crate::thresholds::{BYTES_THAT_VERSIONS_SHARE, MOST_EXAMINED};
 
 pub const RIVALLED: &str = "a page that may be this table's has a row with this key, so either may be out of date";
+pub const UNLIKE_CHECKPOINT: &str = "the WAL's old frames have another version of its page, so it may be out of date";
 
 /// Each key that is also on a page which could be the table's, with the position of the unit that has it.
 pub fn rivalled_rows(survey: &Survey, audit: &PageAudit, table: &Tree) -> Vec<(Option<usize>, Key)> {
@@ -30,7 +31,22 @@ pub fn rivalled_rows(survey: &Survey, audit: &PageAudit, table: &Tree) -> Vec<(O
         let rows = Sample::spread(pages, page, usize::MAX);
         keys.extend(rows.iter().filter_map(|row| row.key(table).filter(|key| is_version(row, key))));
     }
-    keys.into_iter().map(|key| (table.position(pages, &key).map(|(unit, ..)| unit), key)).collect()
+    with_units(survey, table, keys)
+}
+
+/// Each key on a leaf of which the WAL's previous generation has another version, with the position of its unit.
+pub fn rows_unlike_checkpoint(survey: &Survey, audit: &PageAudit, table: &Tree) -> Vec<(Option<usize>, Key)> {
+    let pages = &survey.pages;
+    let is_its = |page: &&PageNo| table.is_ordered() && pages.ownership(**page).owner() == Some(table.id);
+    let mut keys = Vec::new();
+    for (image, cells) in audit.unlike_checkpoint.iter().filter(is_its).filter_map(|&page| pages.cells(page)) {
+        keys.extend(cells.iter().filter_map(|cell| table.cell_key(pages, &image.bytes, cell)));
+    }
+    with_units(survey, table, keys)
+}
+
+fn with_units(survey: &Survey, table: &Tree, keys: Vec<Key>) -> Vec<(Option<usize>, Key)> {
+    keys.into_iter().map(|key| (table.position(&survey.pages, &key).map(|(unit, ..)| unit), key)).collect()
 }
 
 fn suits_its_owner_better(survey: &Survey, table: &Tree, page: PageNo) -> bool {

@@ -161,7 +161,10 @@ impl Wal {
     pub fn end_of_previous_generation(&self) -> &[Frame] {
         let is_next = matches!(self.generations[..], [now, before, ..] if now.0 == before.0.wrapping_add(1));
         let start = self.frames.iter().position(|it| it.generation == 1 && it.integrity == Integrity::Verified);
-        let rest = &self.frames[start.filter(|_| is_next && !self.header.is_wal2()).unwrap_or(self.frames.len())..];
+        // A checkpoint may have copied the frames that `end_after` has dropped.
+        let is_entire = self.frames.last().is_some_and(|last| last.number as usize == self.frames.len());
+        let rest = &self.frames
+            [start.filter(|_| is_next && is_entire && !self.header.is_wal2()).unwrap_or(self.frames.len())..];
         let (frames, older) = rest.split_at(rest.iter().take_while(|it| it.generation == 1).count());
         let committed = &frames[..frames.iter().take_while(|it| it.committed).count()];
         // `journal_size_limit` cuts the file inside a frame, or after a round number of them.
