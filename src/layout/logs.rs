@@ -22,6 +22,7 @@ pub fn read_wal(
 ) -> Option<Wal> {
     let parse = |file: &SourceFile| {
         let mut wal = Wal::parse(file, hint)?;
+        wal_break::end_at_overwrite(&mut wal);
         idle_commit::leave_out(&mut wal, file, main);
         let own = || super::geometry::from_wal(file, &wal);
         if !wal.breaks().is_empty() || !wal.failed_frames().is_empty() {

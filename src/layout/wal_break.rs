@@ -45,6 +45,14 @@ enum Cause {
     Abandoned,
 }
 
+/// Ends `wal` where a later transaction has started to write over abandoned frames.
+pub fn end_at_overwrite(wal: &mut Wal) {
+    if let Some(at) = wal.unfinished_overwrite() {
+        wal.add_doubt(UNDECIDED_LEFT);
+        wal.abandon_from(at);
+    }
+}
+
 /// Ends `wal` where its frames were abandoned, and marks it as doubtful where that cannot be told.
 pub fn settle(wal: &mut Wal, file: &dyn ByteSource, main: &dyn ByteSource, geometry: &Geometry) {
     for at in wal.breaks().into_iter().take(EXAMINED_BREAKS) {

@@ -132,6 +132,21 @@ fn committed_frames_that_sqlite_never_summed_are_sound() {
 }
 
 #[test]
+fn frames_that_a_killed_writer_spilled_over_abandoned_commits_are_not_committed() {
+    let dir = Workdir::new();
+    let live = open(&dir, "live.db", "CREATE TABLE t(x); CREATE TABLE u(x); CREATE TABLE v(x)");
+    live.execute_batch("INSERT INTO t VALUES ('committed')").unwrap();
+    (0..5).for_each(|n| live.execute_batch(&format!("INSERT INTO v VALUES ({n})")).unwrap());
+    copy_with_wal(&dir, "live.db", "a.db");
+    live.execute_batch("BEGIN; UPDATE t SET x = 'unfinished'; INSERT INTO u VALUES (1); COMMIT").unwrap();
+    edit(&dir, "a.db-wal", |log| {
+        log[frame_at(1)..frame_at(3)].copy_from_slice(&dir.read("live.db-wal")[frame_at(6)..]);
+        (1..3).for_each(|index| log[frame_at(index) + 4..][..20].fill(0));
+    });
+    assert_eq!(salvaged(&dir, 3, "SELECT x || (SELECT count(*) FROM u) FROM t"), "committed0");
+}
+
+#[test]
 fn a_wal_that_ends_inside_a_frame_says_so() {
     let dir = Workdir::new();
     let live = open(&dir, "live.db", "CREATE TABLE t(x); CREATE TABLE u(x)");

@@ -217,6 +217,16 @@ impl Wal {
         (1..=end.unwrap_or(0)).filter(is_break).collect()
     }
 
+    /// The position of the first frames without sums that were written over others, by a transaction that never ended.
+    /// Had it committed, its next frame would have been summed from theirs.
+    pub fn unfinished_overwrite(&self) -> Option<usize> {
+        let is_unchecked = |it: &Frame| it.is_current() && it.integrity == Integrity::Unverifiable;
+        let is_spilled = |it: &Frame| is_unchecked(it) && it.salts == Salts(0, 0) && it.commit_size.is_none();
+        let is_edge = |frames: &[Frame]| matches!(frames, [a, b, next] if is_spilled(a) && is_spilled(b) && is_unchecked(next) && next.salts != b.salts);
+        let edge = self.frames.windows(3).position(is_edge)?;
+        Some(self.frames[..edge].iter().rposition(|it| !is_spilled(it)).map_or(0, |before| before + 1))
+    }
+
     /// The positions of the committed frames whose data may be what fails their sum, or else their page number.
     pub fn failed_frames(&self) -> Vec<usize> {
         let has_failed = |it: &Frame| it.is_current() && it.committed && it.integrity == Integrity::DataDamaged;
