@@ -7,8 +7,8 @@
 use super::Attempts;
 use super::attempt::Attempt;
 use super::journal_signs::{
-    commits_since, has_lost_records, has_skipped_a_page, is_unfinished, journaled_first_page, lacks_only_first_page,
-    looks_committed, looks_unfinished, was_never_synced,
+    commits_since, has_changed_nothing, has_lost_records, has_skipped_a_page, is_unfinished, journaled_first_page,
+    lacks_only_first_page, looks_committed, looks_unfinished,
 };
 use super::objection::{Objection, cuts_off_tables, schemas_differ, sound_first_page};
 use crate::finding::Code;
@@ -74,7 +74,7 @@ fn reconsider_rollback(
         return Ok((set_aside, Some(Objection::outdated("the main file is from before it, and is sound without it"))));
     }
     if has_lost_records(main, journal) {
-        return Ok((if was_never_synced(main, journal) && is_sound_without()? { set_aside } else { replay }, None));
+        return Ok((if has_changed_nothing(main, journal) && is_sound_without()? { set_aside } else { replay }, None));
     }
     let cookie = main.image(PageNo::FIRST, Place::Main).map(|image| Header::new(&image.bytes).schema_cookie());
     if attempts.contradictions(with) == 0 && cookie == Some(with.survey.pages.header.schema_cookie()) {

@@ -36,12 +36,13 @@ pub fn is_unfinished(main: &Pager, journal: &Journal) -> bool {
 }
 
 /// Whether the journal looks as a commit leaves it, and page 1 is the only one of its pages that was never written. That
-/// write may be lost.
+/// write may be lost. In a journal of several segments, a cache that spilled is the likelier cause.
 pub fn lacks_only_first_page(main: &Pager, journal: &Journal) -> bool {
     let mut others = replayed(main, journal).filter(|(_, record)| record.page != Some(PageNo::FIRST)).peekable();
     journal.state == JournalState::Cold
         && commits_since(main, journal) == Some(0)
         && !journal.ends_unsynced()
+        && has_one_segment(journal)
         && others.peek().is_some()
         && others.all(|(at, record)| record.sound && is_written(main, at, record))
 }
@@ -94,9 +95,13 @@ pub fn has_lost_records(main: &Pager, journal: &Journal) -> bool {
     journal.records_missing || replayed(main, journal).any(|(_, record)| record.is_damaged())
 }
 
-/// A power cut before the first sync leaves holes in the journal, and the main file as it was.
-pub fn was_never_synced(main: &Pager, journal: &Journal) -> bool {
-    journal.state != JournalState::Hot && has_one_segment(journal) && !has_written_pages(main, journal)
+/// A power cut before the first sync leaves holes in the journal, and the main file as it was. So does a ROLLBACK, which
+/// cuts the journal to its size limit.
+pub fn has_changed_nothing(main: &Pager, journal: &Journal) -> bool {
+    let has_its_start = journal.records.first().is_some_and(|it| it.segment == 1);
+    let is_only_cut =
+        journal.state == JournalState::Cold && has_its_start && replayed(main, journal).all(|(_, it)| it.sound);
+    journal.state != JournalState::Hot && (has_one_segment(journal) || is_only_cut) && !has_written_pages(main, journal)
 }
 
 /// Whether zeros have taken the header and the first records, and no page 1 is left to show a commit.

@@ -196,3 +196,31 @@ fn a_writer_that_is_killed_in_its_commit_has_not_skipped_the_pages_before_a_spil
     edit(&dir, "a.db", |main| main[PAGE..2 * PAGE].copy_from_slice(&before[PAGE..2 * PAGE]));
     assert_eq!(salvaged(&dir, 3, "SELECT count(*) || ' ' || sum(b GLOB 'B*') FROM t"), "300 0");
 }
+
+#[test]
+fn a_header_that_no_segment_could_lead_to_is_an_older_transactions() {
+    let earlier = "PRAGMA cache_size = 10; UPDATE t SET b = upper(b)";
+    let (longer, _) = committed(earlier, "");
+    let old = longer.read("a.db-journal");
+    let last_header =
+        (0..old.len()).step_by(512).rfind(|&at| old[at..].starts_with(&[0xd9, 0xd5, 0x05, 0xf9])).unwrap();
+    let (dir, _) = committed(earlier, "UPDATE t SET a = -a WHERE a = 2");
+    edit(&dir, "a.db-journal", |log| {
+        // As it was before the commit zeroed it, with the old segment one sector past its two records.
+        let sum = (1..=PAGE / 200).map(|step| u32::from(log[512 + 4 + PAGE - 200 * step])).sum();
+        let nonce = u32::from_be_bytes(log[512 + RECORD - 4..][..4].try_into().unwrap()).wrapping_sub(sum);
+        log[..28].copy_from_slice(&old[last_header..][..28]);
+        log[8..16].copy_from_slice(&[2u32.to_be_bytes(), nonce.to_be_bytes()].concat());
+        log.truncate((512 + 2 * RECORD).next_multiple_of(512) + 512);
+        let first = (512..).step_by(512).find(|&at| old[at..].starts_with(&old[last_header..][..8])).unwrap();
+        log.extend(&old[first..last_header]);
+    });
+    assert_eq!(salvaged(&dir, 0, "SELECT min(a) || ' ' || sum(b GLOB 'B*') FROM t"), "1 300");
+}
+
+#[test]
+fn a_journal_that_a_rollback_has_cut_to_its_size_limit_has_lost_nothing() {
+    let settings = "PRAGMA cache_size = 10; PRAGMA journal_size_limit = 16384";
+    let (dir, _) = committed(settings, "BEGIN; CREATE TABLE u(a); UPDATE t SET b = upper(b); ROLLBACK");
+    assert_eq!(salvaged(&dir, 0, UNCOMMITTED), "0");
+}

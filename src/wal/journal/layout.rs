@@ -193,7 +193,11 @@ impl<'a> Reader<'a> {
 
     /// Whether a whole record at `offset` is zeros, its page number and sum too.
     pub fn is_blank(&self, offset: u64) -> bool {
-        self.record(offset).is_some() && self.source.read(offset, self.record_len() as usize).iter().all(|&it| it == 0)
+        self.record(offset).is_some() && self.has_only_zeros(offset, self.record_len())
+    }
+
+    pub fn has_only_zeros(&self, offset: u64, len: u64) -> bool {
+        self.source.read(offset, len as usize).iter().all(|&it| it == 0)
     }
 
     /// Whether the record at `offset` starts like a b-tree page with an ordinary number.

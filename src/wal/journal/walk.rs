@@ -83,6 +83,15 @@ impl Run {
         is_changed || has_lost_its_sum || (gap >= 2 * len && (reader.is_blank(end) || reader.is_blank(end + len)))
     }
 
+    /// Whether lost records or a lost segment could fill the space up to a later header.
+    fn leaves_room_before(&self, later: &Self, reader: &Reader) -> bool {
+        let is_whole = self.segment.declared_records.is_some_and(|count| count as usize == self.records.len());
+        let next_header = self.end(reader).next_multiple_of(reader.sector());
+        let gap = later.segment.offset.saturating_sub(next_header + reader.sector());
+        // Zeros may have taken segments without records, which need less.
+        !is_whole || gap >= reader.sector() + reader.record_len() || reader.has_only_zeros(next_header, gap)
+    }
+
     fn end(&self, reader: &Reader) -> u64 {
         self.segment.offset + self.records.len() as u64 * reader.record_len()
     }
@@ -264,14 +273,18 @@ fn is_committed(runs: &[Run]) -> bool {
 /// How many segments belong to the newest transaction. A journal that is reused keeps older ones behind them.
 fn count_newest(reader: &Reader, runs: &[Run]) -> usize {
     let counted = runs.first().and_then(|first| reader.page_count_in(first.offset_of(PageNo::FIRST, reader)?));
-    let mut pages = BTreeSet::new();
-    let mut original_pages = None;
-    let (mut ended, mut follows_synced) = (false, false);
-    let mut belongs = |(index, run): &(usize, &Run)| {
+    let (mut pages, mut original_pages) = (BTreeSet::new(), None);
+    let mut belongs = |run: &Run, before: Option<&Run>| {
         let same_size = run.original_pages.is_none_or(|pages| *original_pages.get_or_insert(pages) == pages);
+        // A transaction journals each page once.
+        let fresh = !run.sound_pages().any(|page| pages.contains(&page));
+        pages.extend(run.sound_pages());
+        let Some(before) = before else { return true };
         let placed = match run.segment.header {
             // A commit leaves no header behind its records, so the next one found is often an older one.
-            SegmentHeader::Synced | SegmentHeader::Unsynced => run.adjoins || !is_committed(runs),
+            SegmentHeader::Synced | SegmentHeader::Unsynced => {
+                run.adjoins || (!is_committed(runs) && before.leaves_room_before(run, reader))
+            }
             // Regular bytes in old pages, as in a pointer map, can pass for records of huge page numbers.
             SegmentHeader::Missing => {
                 let last_page = counted.max(original_pages).unwrap_or(u32::MAX);
@@ -279,15 +292,12 @@ fn count_newest(reader: &Reader, runs: &[Run]) -> usize {
             }
             SegmentHeader::Retired => false,
         };
-        // A transaction journals each page once.
-        let fresh = !run.sound_pages().any(|page| pages.contains(&page));
-        pages.extend(run.sound_pages());
         // Before SQLite syncs a segment, it strikes out an older header in the place of the next.
-        let is_next = follows_synced && run.adjoins && run.segment.header == SegmentHeader::Synced;
-        let belongs = *index == 0 || (!ended && (same_size || is_next) && placed && fresh);
-        follows_synced = run.segment.declared_records.is_some();
-        ended = run.segment.header == SegmentHeader::Unsynced || run.is_uncounted();
-        belongs
+        let is_next =
+            before.segment.declared_records.is_some() && run.adjoins && run.segment.header == SegmentHeader::Synced;
+        let has_ended = before.segment.header == SegmentHeader::Unsynced || before.is_uncounted();
+        !has_ended && (same_size || is_next) && placed && fresh
     };
-    runs.iter().enumerate().take_while(|entry| belongs(entry)).count()
+    let befores = std::iter::once(None).chain(runs.iter().map(Some));
+    runs.iter().zip(befores).take_while(|&(run, before)| belongs(run, before)).count()
 }
