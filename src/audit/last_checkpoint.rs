@@ -13,7 +13,7 @@ use crate::pager::{Commits, Pager, Place};
 use crate::survey::{Placement, Survey};
 use crate::wal::Frame;
 
-/// The leaves with other rows than that. Only whole tables count, as damage explains the difference in others.
+/// The leaves whose rows differ from their last old frame's. Only whole tables count, as damage explains it in others.
 pub fn unlike_leaves(survey: &Survey) -> BTreeSet<PageNo> {
     let (pages, pager) = (&survey.pages, &survey.pages.pager);
     let last_images = last_images(pager);

@@ -18,7 +18,7 @@ use std::cmp::Ordering;
 
 use crate::format::{ByteSource, PageNo, PageSize};
 
-/// A limit on a WAL's size that is counted in frames is a multiple of this, or a power of two.
+/// A limit on a WAL's size that is counted in frames is usually a multiple of this, or a power of two.
 const ROUND_FRAMES: usize = 50;
 
 /// The pair of numbers that marks the frames of one generation.
@@ -222,7 +222,11 @@ impl Wal {
     pub fn unfinished_overwrite(&self) -> Option<usize> {
         let is_unchecked = |it: &Frame| it.is_current() && it.integrity == Integrity::Unverifiable;
         let is_spilled = |it: &Frame| is_unchecked(it) && it.salts == Salts(0, 0) && it.commit_size.is_none();
-        let is_edge = |frames: &[Frame]| matches!(frames, [a, b, next] if is_spilled(a) && is_spilled(b) && is_unchecked(next) && next.salts != b.salts);
+        // One such frame alone may just have zeros over its header.
+        let is_edge = |frames: &[Frame]| match frames {
+            [a, b, next] => is_spilled(a) && is_spilled(b) && is_unchecked(next) && next.salts != b.salts,
+            _ => false,
+        };
         let edge = self.frames.windows(3).position(is_edge)?;
         Some(self.frames[..edge].iter().rposition(|it| !is_spilled(it)).map_or(0, |before| before + 1))
     }
