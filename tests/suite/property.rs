@@ -49,9 +49,9 @@ fn most_cases(excuse: Excuse) -> f64 {
         Excuse::UnknownTable => 0.011,
         Excuse::OnFreePage => 0.007,
         Excuse::BeforeShift => 0.005,
-        Excuse::RivalVersion => 0.055,
-        Excuse::OtherCount => 0.025,
-        Excuse::OnlySqlTells => 0.025,
+        Excuse::RivalVersion => 0.047,
+        Excuse::OtherCount => 0.002,
+        Excuse::OnlySqlTells => 0.018,
     }
 }
 

@@ -80,7 +80,8 @@ mod tests {
 
     #[test]
     fn healthy_files_are_whole_and_of_one_moment() {
-        for seed in 0..60 {
+        // The last three have an overflow page or a trunk that was a leaf before.
+        for seed in (0..60).chain([62, 98, 295]) {
             assert_eq!(read(seed, &[]), (true, false), "seed {seed}");
         }
     }

@@ -114,6 +114,10 @@ impl<'a> Reading<'a> {
             self.nodes.insert(number, node);
             return;
         }
+        // An overflow page or a trunk keeps the cells of the leaf that it once was.
+        if self.is_as_written(number) {
+            return;
+        }
         let torn = written.filter_map(|(bytes, owner)| {
             let mut node = self.pages.parse(number, bytes).filter(|node| node.children.is_empty())?;
             node.cells.iter_mut().for_each(|cell| cell.intact &= bytes[cell.span.clone()] == image[cell.span.clone()]);
