@@ -9,7 +9,7 @@ use foldhash::HashSet;
 use rayon::prelude::*;
 
 use super::shape::Shape;
-use super::{Fit, Gap, Key, Look, Pages, Survey, Tree, Use};
+use super::{Fit, Gap, Key, Look, Pages, Survey, Tree, Use, trunk_at};
 use crate::btree::{
     BtreePage, Cell, Certainty, Field, FoundCell, FoundCells, PageKind, find_cells, header_offset, parse_fields,
     probe_cell,
@@ -121,6 +121,11 @@ fn read_target(pages: &Pages, tree: &Tree, gap: &Gap, page: PageNo) -> Option<Fo
     Some(found)
 }
 
+/// Whether the page starts as a trunk or as the last page of a chain does. Neither clears the cells behind what it needs.
+fn is_reused(pages: &Pages, page: PageNo) -> bool {
+    trunk_at(pages, page).is_some_and(|trunk| !trunk.leaves.is_empty()) || ends_chain(pages, page)
+}
+
 /// Random bytes can pass for one cell, which then touches nothing and has values of the wrong types.
 fn is_made_of_noise(pages: &Pages, tree: &Tree, page: PageNo, found: &FoundCells) -> bool {
     let ([only], Some(image)) = (&found.cells[..], pages.pager.page(page)) else { return false };
@@ -170,25 +175,35 @@ fn read_page(
     let worth = |found: &FoundCells| {
         found.cells.iter().map(|it| if it.certainty == Certainty::Loose { 1 } else { LIVE_CELL_WORTH }).sum::<usize>()
     };
-    found.filter(|found| !found.cells.is_empty()).max_by_key(worth)
+    let mut found = found.filter(|found| !found.cells.is_empty()).max_by_key(worth)?;
+    if is_reused(pages, page) {
+        found.cells.iter_mut().for_each(|it| it.certainty = Certainty::Loose);
+    }
+    Some(found)
 }
 
 /// Those of the `unread` pages that are overflow pages of lost rows. SQLite does not clear the unused end of a chain's
 /// last page, so whatever cells lie there were deleted long ago.
 fn overflow_pages(pages: &Pages, unread: &[PageNo]) -> HashSet<PageNo> {
     let is_other = |page: &PageNo| pages.summary(*page).look == Look::Other;
-    let is_last = |page: &PageNo| is_other(page) && pages.summary(*page).link == 0;
-    let has_pointer = |page: &PageNo| is_last(page) && has_a_cell_pointer(pages, *page);
-    // The last page of a chain is at least an eighth full, so it has data after its link.
-    let has_data = |page: &PageNo| pages.pager.page(*page).is_some_and(|image| image.bytes[4..12] != [0; 8]);
-    let ends_chain = |page: &PageNo| is_last(page) && has_data(page) && !has_pointer(page);
+    let has_pointer = |page: &PageNo| has_no_link(pages, *page) && has_a_cell_pointer(pages, *page);
     let is_mapped = |page: &PageNo| {
         matches!(pages.pager.map_entry(*page), Some(MapEntry::FirstOverflow(_) | MapEntry::LaterOverflow(_)))
     };
     let linked = unread.iter().copied().filter(is_other).filter_map(|page| PageNo::new(pages.summary(page).link));
     // A freed page keeps its link, to whatever the next page has since become.
     let linked = linked.filter(|page| is_other(page) && !has_pointer(page));
-    unread.iter().copied().filter(|page| is_mapped(page) || ends_chain(page)).chain(linked).collect()
+    unread.iter().copied().filter(|page| is_mapped(page) || ends_chain(pages, *page)).chain(linked).collect()
+}
+
+fn has_no_link(pages: &Pages, page: PageNo) -> bool {
+    pages.summary(page).look == Look::Other && pages.summary(page).link == 0
+}
+
+/// The last page of a chain is at least an eighth full, so it has data after its link.
+fn ends_chain(pages: &Pages, page: PageNo) -> bool {
+    let has_data = || pages.pager.page(page).is_some_and(|image| image.bytes[4..12] != [0; 8]);
+    has_no_link(pages, page) && has_data() && !has_a_cell_pointer(pages, page)
 }
 
 /// Whether one of a leaf's first two cell pointers would lead to a cell.

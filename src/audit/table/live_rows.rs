@@ -172,12 +172,13 @@ impl Judge<'_> {
     /// What speaks against a row because of its page, or of where it lies there.
     fn doubt_of_its_place(&self, row: &Candidate, signs: &PageSigns) -> Option<&'static str> {
         let is_vouched = is_confirmed(row) && (signs.is_listed || (row.is_covered && !self.mixes_moments));
+        let is_shown_live = is_confirmed(row) && !signs.has_damage && !self.mixes_moments;
         match signs.page.trust {
             Trust::MayBeAnothers => Some(MAY_BE_ANOTHERS),
             Trust::MayBeOlder => Some(MISPLACED),
             Trust::Undecided => Some(UNDECIDED),
             Trust::MayBeFreed { .. } if !is_vouched => Some(MAY_BE_FREED),
-            _ if row.certainty == Certainty::Loose && (signs.has_damage || !is_confirmed(row)) => Some(MAY_BE_DELETED),
+            _ if row.certainty == Certainty::Loose && !is_shown_live => Some(MAY_BE_DELETED),
             _ => None,
         }
     }
