@@ -45,7 +45,8 @@ impl Conflicts {
     }
 
     pub fn may_mix_moments(&self, survey: &Survey) -> bool {
-        survey.pins.mixes_moments() || self.unsettled_parent().is_some() || survey.pages.pager.replay().doubts_journal
+        let replay = survey.pages.pager.replay();
+        survey.pins.mixes_moments() || self.unsettled_parent().is_some() || replay.doubts_journal || replay.doubts_wal
     }
 
     /// The clearest sign that the pages are of several moments.

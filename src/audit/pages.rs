@@ -31,6 +31,8 @@ pub struct PageAudit {
     pub twins: HashMap<PageNo, PageNo>,
     /// The leaves of the main file whose rows are not those that the last checkpoint was to write there.
     pub unlike_checkpoint: BTreeSet<PageNo>,
+    /// The file is seen to be of several moments, by its pages or later by its rows.
+    pub mixes_moments: bool,
     /// If anything suggests that the file is of several moments.
     pub rivals: Option<Rivals>,
     /// Places where sound pages contradict each other, as opposed to being absent.
@@ -51,13 +53,16 @@ pub struct PageAudit {
     has_cut_off_pages: bool,
     /// Something is wrong with the pages or the header.
     pub shows_damage: bool,
+    /// Some write may have gone astray, so a chain that ends where it should can still have another value's page.
+    pub doubts_chains: bool,
     /// All but those of the tables' gaps, whose weight depends on what the indexes say.
     pub findings: Findings,
 }
 
 impl PageAudit {
     /// For when only the rows show that the file is of several moments.
-    pub fn find_rivals(&mut self, survey: &Survey) {
+    pub fn allow_for_other_moments(&mut self, survey: &Survey) {
+        self.mixes_moments = true;
         self.rivals = Some(Rivals::find(survey));
     }
 
@@ -134,9 +139,11 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
         freed_since: moments::freed_since(survey, newer_from),
         spare_pieces: moments::spare_index_pieces(survey, newer_from),
         shows_damage: findings.worst() >= Some(Severity::Damage) || !gaps.is_empty(),
+        doubts_chains: false,
         gaps,
         knows_free_pages,
         maybe_freed: if knows_free_pages { HashSet::default() } else { free_pages::cut_off_index_pieces(survey) },
+        mixes_moments: survey.pins.mixes_moments(),
         rivals: conflicts.may_mix_moments(survey).then(|| Rivals::find(survey)),
         contradictions: conflicts.misplaced
             + removed.contradictions

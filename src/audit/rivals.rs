@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use crate::format::PageNo;
-use crate::pager::{Pager, Place};
+use crate::pager::{Pager, Place, Replay};
 use crate::survey::{Placement, Survey, UNPLACED_TREE};
 use crate::thresholds::MOST_EXAMINED;
 
@@ -14,7 +14,7 @@ pub struct Rivals {
     pub weighed: Vec<PageNo>,
     /// Pages that one tree has and a like table's pointer names too, as when two writers have each given them out.
     pub wanted_twice: HashSet<PageNo>,
-    /// Pages that the journal's transaction has changed, if nothing settles whether it committed.
+    /// Pages of which a log has another version, if nothing settles which of the two counts.
     pub undecided: HashSet<PageNo>,
 }
 
@@ -25,11 +25,12 @@ impl Rivals {
         let anothers = named.filter(|&(tree, page)| {
             survey.pages.ownership(page).owner().is_some_and(|it| it != tree.id) && tree.suits(&survey.pages, page)
         });
+        let pager = &survey.pages.pager;
         Self {
             left_over: left_over_pages(survey),
             weighed: weighed_pages(survey),
             wanted_twice: anothers.map(|(_, page)| page).collect(),
-            undecided: undecided_pages(&survey.pages.pager),
+            undecided: undecided_by_journal(pager).into_iter().chain(undecided_by_wal(pager)).collect(),
         }
     }
 }
@@ -58,9 +59,9 @@ fn weighed_pages(survey: &Survey) -> Vec<PageNo> {
     weighed.map(|unit| unit.page).take(MOST_EXAMINED).collect()
 }
 
-fn undecided_pages(pager: &Pager) -> HashSet<PageNo> {
+fn undecided_by_journal(pager: &Pager) -> Vec<PageNo> {
     let Some(journal) = pager.logs.journal.as_ref().filter(|_| pager.replay().doubts_journal) else {
-        return HashSet::default();
+        return Vec::new();
     };
     let bytes = |page, place| pager.image(page, place).map(|image| image.bytes);
     let records = pager.logs.records(pager.geometry.page_size).filter(|(_, record)| pager.logs.rolls_back(record));
@@ -69,4 +70,14 @@ fn undecided_pages(pager: &Pager) -> HashSet<PageNo> {
     });
     let added = PageNo::up_to(pager.page_count()).skip(journal.original_pages.unwrap_or(u32::MAX) as usize);
     changed.chain(added).collect()
+}
+
+fn undecided_by_wal(pager: &Pager) -> Vec<PageNo> {
+    if !pager.replay().doubts_wal {
+        return Vec::new();
+    }
+    let with = pager.replaying(Replay { wal_frames: usize::MAX, ..pager.replay() });
+    let is_logged = |&page: &PageNo| matches!(with.place(page), Place::WalFrame(_));
+    let differs = |&page: &PageNo| with.page(page).map(|it| it.bytes) != pager.page(page).map(|it| it.bytes);
+    PageNo::up_to(pager.page_count()).filter(is_logged).filter(differs).collect()
 }

@@ -27,6 +27,8 @@ pub struct Replay {
     pub foreign: bool,
     /// Nothing settles whether the journal's transaction committed, so both versions of its pages are in doubt.
     pub doubts_journal: bool,
+    /// The WAL is set aside, but the pages do not fit together without it either, so it may have their newer versions.
+    pub doubts_wal: bool,
 }
 
 impl Logs {

@@ -129,11 +129,21 @@ pub fn is_in_doubt(
     }
     let is_settled = match objection {
         Some(objection) => objection.is_proved || objection.is_foreign,
-        None if replay.journal => journal.state == JournalState::Hot || is_unfinished(main, journal),
+        None if replay.journal => {
+            (journal.state == JournalState::Hot || is_unfinished(main, journal))
+                && !adds_contradictions(replay, attempts)?
+        }
         None => sound_first_page(main).is_none() || commits_since(main, journal).is_some_and(|commits| commits > 0),
     };
     let misfits = |it| attempts.contradictions(it) > 0 || (objection.is_some() && attempts.flaws(it) > 0);
     Ok(!is_settled && misfits(attempts.get(replay)?))
+}
+
+/// A rollback mends a file. One that does the opposite may be of a journal that is left over from an earlier day.
+fn adds_contradictions(rolled_back: Replay, attempts: &Attempts<'_>) -> Result<bool, Replay> {
+    let with = attempts.get(rolled_back)?;
+    Ok(attempts.contradictions(with) > 0
+        && attempts.is_worse(with, attempts.get(Replay { journal: false, ..rolled_back })?))
 }
 
 fn against_hot(main: &Pager, journal: &Journal) -> Option<Objection> {

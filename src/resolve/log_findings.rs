@@ -144,6 +144,10 @@ fn report_journal(pager: &Pager, objection: Option<Objection>, findings: &mut Fi
             _ => "only the fit of the pages says that the transaction did not commit; --no-journal keeps it",
         };
         findings.push(Finding::new(Code::JournalRolledBack, message).loss_if(true));
+    } else if pager.replay().doubts_journal {
+        let message =
+            "the pages fit together worse after the rollback, so the journal may be an old one; try --no-journal";
+        findings.push(Finding::new(Code::JournalRolledBack, message).loss_if(true));
     }
     for record in replayed().filter(|record| record.is_damaged()) {
         let finding = Finding::new(Code::JournalDamaged, format!("journal record {} is damaged", record.number));

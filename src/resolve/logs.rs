@@ -26,6 +26,7 @@ pub fn choose(main: &Pager, options: &ReadOptions, attempts: &Attempts<'_>) -> R
     };
     let foreign = against_wal.iter().chain(&against_journal).any(|objection| objection.is_foreign);
     let doubts_journal = journal::is_in_doubt(main, replay, against_journal, attempts)?;
-    let replay = Replay { foreign, doubts_journal, ..replay };
+    let doubts_wal = wal::is_in_doubt(replay, against_wal, attempts)?;
+    let replay = Replay { foreign, doubts_journal, doubts_wal, ..replay };
     attempts.get(replay).map(|_| LogChoice { replay, against_wal, against_journal })
 }

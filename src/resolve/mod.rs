@@ -126,7 +126,11 @@ impl Resolved {
         let is_news =
             !pages.shows_damage && file_findings.iter().any(|it| it.severity >= Severity::Damage && !is_harmless(it));
         pages.shows_damage |= is_news;
-        let rows = rows.filter(|_| !is_news);
+        // This comes after the choice of logs, so that it hides no disagreement between a table and an index.
+        let has_lost_a_frame = file_findings.iter().any(|it| it.code == Code::WalFrameDamaged && it.is_loss());
+        pages.doubts_chains =
+            pages.shows_damage && (pages.has_stray_pages || has_lost_a_frame || !survey.pages.chains.is_empty());
+        let rows = rows.filter(|_| !is_news && !pages.doubts_chains);
         Self { survey, pages, findings, file_findings, rows }
     }
 
@@ -166,12 +170,12 @@ impl Resolved {
             rows = check_rows(&self.survey, &self.pages, progress);
         }
         if let Some(sign) = rows.sign_of_other_moments(&self.survey, &self.pages)
-            && self.pages.rivals.is_none()
+            && !self.pages.mixes_moments
             && !rows.has_one_outdated_row(&self.pages)
         {
             drop(rows);
             self.findings.push(Finding::new(Code::MixedAges, sign));
-            self.pages.find_rivals(&self.survey);
+            self.pages.allow_for_other_moments(&self.survey);
             rows = check_rows(&self.survey, &self.pages, progress);
         }
         self.findings.merge(self.survey.pages.pager.source.findings());

@@ -91,6 +91,12 @@ fn objection(
     })
 }
 
+/// Whether the WAL is set aside on the fit of the pages alone, and they do not all fit without it.
+pub fn is_in_doubt(replay: Replay, objection: Option<Objection>, attempts: &Attempts<'_>) -> Result<bool, Replay> {
+    let misfits = |it| attempts.contradictions(it) > 0 || it.pages.has_stray_pages;
+    Ok(objection == Some(Objection::MISFIT) && misfits(attempts.get(replay)?))
+}
+
 /// Whether a checkpoint has copied frames that the WAL has lost since. Those that are left would then turn pages back.
 fn is_overtaken(with: &Pager, wal: &Wal) -> Option<Objection> {
     let pages = (wal.is_torn || committed(wal).any(Frame::is_damaged)).then(|| Commits::of(with).main_pages())?;

@@ -143,7 +143,7 @@ pub fn ends_zeroed_sector(before: &[u8], text: &[u8], in_page: impl Fn(usize) ->
 pub struct TextCounts {
     /// By [`Oddity`].
     pub odd: [u64; 4],
-    /// Those that cannot be decoded, by field.
+    /// Those that cannot be decoded, by field. Under [`TextRules::doubts_nuls`], those with a NUL count too.
     pub invalid: BTreeMap<usize, u64>,
 }
 
@@ -159,7 +159,7 @@ impl TextCounts {
         self.invalid.iter().map(|(&field, &count)| (field, count)).filter(is_rare)
     }
 
-    pub fn rules(&self, rows: u64, file_is_damaged: bool) -> TextRules {
+    pub fn rules(&self, rows: u64, file_is_damaged: bool, doubts_nuls: bool) -> TextRules {
         let [quirks, edges, stretches, sectors] = self.odd;
         // One padded text in a hundred meets an edge by chance, and texts of one length all do or none.
         let doubts_edges = (file_is_damaged || edges > 1)
@@ -172,7 +172,7 @@ impl TextCounts {
             ON_A_SECTOR_BY_CHANCE.is_passed(sectors, quirks + stretches).then_some(Oddity::Sector)
         };
         let must_be_valid = self.rarely_invalid(rows).filter(|_| file_is_damaged).map(|(field, _)| field).collect();
-        TextRules { junk_from, doubts_edges, must_be_valid }
+        TextRules { junk_from, doubts_edges, must_be_valid, doubts_nuls }
     }
 }
 
@@ -185,6 +185,8 @@ pub struct TextRules {
     pub doubts_edges: bool,
     /// The fields in which any invalid text does.
     pub must_be_valid: Vec<usize>,
+    /// In those fields a NUL does too, if the text reaches an overflow page. That page may be another value's.
+    pub doubts_nuls: bool,
 }
 
 impl TextRules {

@@ -19,7 +19,7 @@ pub struct Ages<'a> {
     out_of_bounds: HashSet<PageNo>,
     below_lost_parents: KeyRanges,
     /// Nothing ties a WAL to its file, so in one that it does not fit it may be the older part.
-    doubts_wal: bool,
+    wal_may_be_older: bool,
     /// Its root has changed places with another, so its pointers vouch for nothing.
     has_moved: bool,
     index_agrees: bool,
@@ -42,17 +42,17 @@ impl<'a> Ages<'a> {
             named: gaps.iter().filter_map(|it| it.gap.target).collect(),
             out_of_bounds: out_of_bounds.filter_map(|it| it.gap.target).collect(),
             below_lost_parents: KeyRanges::new(lost_parents.map(|it| it.gap.bounds.clone()).collect()),
-            doubts_wal: pins.mixes_moments() && !pages.pager.replay().insists_on_wal && !pins.is_overwritten,
+            wal_may_be_older: pins.mixes_moments() && !pages.pager.replay().insists_on_wal && !pins.is_overwritten,
             has_moved: survey.catalog.moved_roots.contains(&tree.id) || tree.top(pages).is_some_and(is_anothers_root),
         }
     }
 
     pub fn may_be_older(&self, unit: &Unit) -> bool {
         let has_a_place = || self.is_reached(unit) || self.is_newer(unit) || self.has_lost_its_parent(unit);
-        (self.survey.pins.mixes_moments() && (self.has_moved || !has_a_place()))
+        (self.audit.mixes_moments && (self.has_moved || !has_a_place()))
             || self.may_be_spare(unit)
             || self.audit.freed_since.contains(&unit.page)
-            || (self.doubts_wal && (self.is_from_wal(unit.page) || self.is_named_only_by_wal(unit)))
+            || (self.wal_may_be_older && (self.is_from_wal(unit.page) || self.is_named_only_by_wal(unit)))
             || (self.out_of_bounds.contains(&unit.page) && !self.is_newer(unit))
     }
 
@@ -91,7 +91,7 @@ impl<'a> Ages<'a> {
 
     /// Whether it was written after the pointers that lack it.
     fn is_newer(&self, unit: &Unit) -> bool {
-        let has_doubtful_frames = self.doubts_wal && self.survey.pages.pager.replay().wal_frames > 0;
+        let has_doubtful_frames = self.wal_may_be_older && self.survey.pages.pager.replay().wal_frames > 0;
         !has_doubtful_frames && self.audit.newer_from.is_some_and(|start| start <= unit.page)
     }
 

@@ -92,7 +92,7 @@ pub fn disputes(
             continue;
         };
         disputes.differing += 1;
-        let is_stale = is_stale(reader, table, indexes, view, index, &difference);
+        let is_stale = !audit.mixes_moments && is_stale(reader, table, indexes, view, index, &difference);
         let Difference { absent, changed, unlisted, has_rewritten_row, .. } = difference;
         let (rows, entries) = (unlisted.len() + changed.len(), absent.len() + changed.len());
         let blame = if is_stale { "the table is the sound one" } else { "nothing shows which of them is out of date" };
@@ -130,7 +130,7 @@ fn is_stale(
     let has_rowids = reader.table.key.is_none();
     // Rowids grow, so of the two the one with the higher rowids is the newer.
     let last_row = tree.units.last().and_then(|unit| tree.span(pages, unit)).map(|(_, last)| last);
-    if reader.survey.pins.mixes_moments() || (has_rowids && difference.absent.iter().max() > last_row.as_ref()) {
+    if has_rowids && difference.absent.iter().max() > last_row.as_ref() {
         return false;
     }
     let is_cleared = indexes.iter().zip(&reader.views).any(|(other, theirs)| {

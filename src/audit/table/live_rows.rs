@@ -21,7 +21,7 @@ const MAY_BE_DELETED: &str = "no cell pointer leads to it, so it may be a delete
 const MISPLACED: &str = "the pointers have no place for its page, so the row may be deleted or out of date";
 const AMONG_DISPUTED: &str = "most rows of its page may be out of date, and so may this one";
 const LACKING: &str = "another page has the rows around it and not this one, so it may have been deleted";
-const UNDECIDED: &str = "the journal's transaction changed its page, and nothing shows whether that committed";
+const UNDECIDED: &str = "the journal or WAL has another version of its page, and nothing shows which is right";
 
 pub struct Judge<'a> {
     pub reader: &'a RowReader<'a>,

@@ -15,7 +15,7 @@ pub enum Trust {
     MayBeAnothers,
     /// The pointers have no place for it, and nothing shows that they are the ones out of date.
     MayBeOlder,
-    /// The journal has another version of it, and nothing shows which is the committed one.
+    /// A log has another version of it, and nothing shows which is the committed one.
     Undecided,
 }
 

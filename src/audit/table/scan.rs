@@ -120,7 +120,7 @@ fn check(reader: &RowReader<'_>, record: &Record<'_>, texts: &mut TextCounts) ->
                 return Err(Trouble);
             } else if !is_clean(text, reader.encoding) {
                 texts.odd[reader.examine(record.cell, record.bytes, field, text).0 as usize] += 1;
-                if !is_valid(text, reader.encoding) {
+                if reader.texts.doubts_nuls || !is_valid(text, reader.encoding) {
                     *texts.invalid.entry(at).or_default() += 1;
                 }
             }

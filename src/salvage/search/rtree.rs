@@ -216,7 +216,7 @@ pub(super) fn clear(db: &Db, contents: &dyn Contents, search: Search<'_>) -> Out
     db.run(&format!("INSERT INTO {} VALUES ({ROOT}, zeroblob({size}))", search.shadow_sql("node")))
 }
 
-/// Returns a finding if entries are known to be lost.
+/// Returns a finding if entries are known to be lost, or may have been deleted.
 pub(super) fn rebuild(db: &Db, contents: &dyn Contents, search: Search<'_>) -> Outcome<Option<Finding>> {
     let (tree, encoding) = (Tree::new(contents, search), contents.settings().geometry.encoding);
     clear(db, contents, search)?;
@@ -263,6 +263,22 @@ pub(super) fn rebuild(db: &Db, contents: &dyn Contents, search: Search<'_>) -> O
          WHERE id NOT IN (SELECT rowid FROM {})",
         search.shadow_sql("rowid")
     ))?;
-    let message = format!("{} lacks up to {lost} of its entries, whose nodes are lost or damaged.", search.name);
-    Ok((lost > 0).then(|| Finding::new(Code::RowsLost, message).owner(search.name)))
+    let unlisted = db.count(&format!(
+        "SELECT count(*) FROM {} WHERE rowid NOT IN (SELECT id FROM temp.salvage_map)",
+        search.shadow_sql("rowid")
+    ))?;
+    let name = search.name;
+    let finding = match () {
+        () if lost > 0 => Finding::new(
+            Code::RowsLost,
+            format!("{name} lacks up to {lost} of its entries, whose nodes are lost or damaged."),
+        ),
+        () if unlisted > 0 && tree.is_exact("rowid") => {
+            let message =
+                format!("The list of ids in {name} lacks {unlisted} of its entries, which may have been deleted.");
+            Finding::new(Code::SearchDrift, message).loss_if(true)
+        }
+        () => return Ok(None),
+    };
+    Ok(Some(finding.owner(name)))
 }
