@@ -58,7 +58,8 @@ impl JudgedGap {
             }
             // The page is destroyed. Only an interior page of a table with rowids held no record of its own.
             _ => {
-                let was_interior = !gap.was_leaf && returned >= CHILDREN_OF_AN_INTERIOR_PAGE;
+                let may_be_freed = !knows_free_pages && survey.may_have_only_freed_pages(tree, gap);
+                let was_interior = !gap.was_leaf && returned >= CHILDREN_OF_AN_INTERIOR_PAGE && !may_be_freed;
                 was_interior && tree.kind() == TreeKind::Table && all_explained
             }
         };

@@ -12,7 +12,7 @@ use crate::survey::{Look, Pages, Survey, Tree, Use};
 pub struct Misfits {
     /// B-tree or overflow pages lie past the end that it gives, or it counts absent pages that nothing needs.
     header: bool,
-    /// It lists a page in use, or leaves out a table's leaf or overflow page that no tree has.
+    /// It lists a page in use, is of another moment than the header, or leaves out a table's leaf or overflow page that no tree has.
     freelist: bool,
     /// A pointer of a table or of the schema leads to a sound page that belongs elsewhere.
     tables: bool,
@@ -29,7 +29,9 @@ impl Misfits {
         let has_misplaced_page = |tree: &Tree| gaps(tree).iter().any(|gap| gap.suggests_other_moment(survey));
         Self {
             header: has_pages_past_the_end(survey) || counts_needless_pages(survey),
-            freelist: survey.freelist.leads_to_used_page(&survey.pages) || has_forgotten_page(survey),
+            freelist: survey.freelist.leads_to_used_page(&survey.pages)
+                || survey.freelist.is_unlike_header(&survey.pages)
+                || has_forgotten_page(survey),
             tables: survey.all_trees().filter(|tree| tree.is_table).any(has_misplaced_page),
             indexes: survey.trees.iter().filter(|tree| !tree.is_table).any(has_misplaced_page),
             chains: has_chain_into_used_page(survey),

@@ -224,7 +224,8 @@ fn unexplained_orphan(survey: &Survey) -> Option<PageNo> {
     let broken: Vec<_> = broken.take(MOST_EXAMINED).collect();
     let is_explained = |page: &PageNo| is_spare(page) || broken.iter().any(|tree| tree.suits(&survey.pages, *page));
     let unlisted = suspects.iter().filter(|page| survey.pages.summary(**page).has_rowids() && !is_explained(page));
-    let cannot_all_be_free = unlisted.count() > survey.freelist.most_unknown(&survey.pages.header);
+    let cannot_all_be_free = unlisted.count() > survey.freelist.most_unknown(&survey.pages.header)
+        || survey.freelist.is_unlike_header(&survey.pages);
     suspects.retain(|page| {
         let is_named = named.contains(page) && !survey.weighings.copies.contains_key(page);
         let is_live = survey.should_be_live(*page) || (cannot_all_be_free && !is_spare(page));

@@ -10,6 +10,8 @@ use crate::format::{Geometry, PageNo};
 /// The link to the next trunk, and the number of leaves.
 const HEADER_LEN: usize = 8;
 const ENTRY_LEN: usize = 4;
+/// SQLite leaves the last entries empty, since versions before 3.6.0 took a fuller trunk for a damaged one.
+const UNUSED_ENTRIES: usize = 6;
 
 /// A page that lists free pages.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,6 +36,16 @@ impl Trunk {
         let mut sorted = trunk.leaves.clone();
         sorted.sort_unstable();
         sorted.windows(2).all(|pair| pair[0] != pair[1]).then_some(trunk)
+    }
+
+    /// Whether SQLite would start another trunk rather than add a leaf to this one.
+    pub fn is_full(&self, geometry: &Geometry) -> bool {
+        self.used_len() + UNUSED_ENTRIES * ENTRY_LEN >= geometry.usable() / ENTRY_LEN * ENTRY_LEN
+    }
+
+    /// Any page that starts with zeros reads as such a trunk.
+    pub fn is_blank(&self) -> bool {
+        self.next.is_none() && self.leaves.is_empty()
     }
 
     /// The bytes that being a trunk overwrote. Old cells may lie behind them.

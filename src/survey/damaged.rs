@@ -9,7 +9,7 @@ use foldhash::HashSet;
 use rayon::prelude::*;
 
 use super::shape::Shape;
-use super::{Fit, Gap, Key, Look, Pages, Survey, Tree, Use, trunk_at};
+use super::{Fit, Gap, Key, Look, Pages, Survey, Tree, Use, old_cells, trunk_at};
 use crate::btree::{
     BtreePage, Cell, Certainty, Field, FoundCell, FoundCells, PageKind, find_cells, header_offset, parse_fields,
     probe_cell,
@@ -28,7 +28,7 @@ pub fn read_named(survey: &Survey) -> Vec<(ObjectId, PageNo, Option<PageNo>, Opt
     let gaps: Vec<_> = survey.trees.iter().flat_map(|tree| tree.gaps.iter().map(move |gap| (tree, gap))).collect();
     let read = |&(tree, gap): &(&Tree, &Gap)| {
         let page = gap.target.filter(|&page| is_unread(pages, page))?;
-        Some((tree.id, page, gap.parent, read_target(pages, tree, gap, page)))
+        Some((tree.id, page, gap.parent, read_target(survey, tree, gap, page)))
     };
     let mut found: Vec<_> = gaps.par_iter().filter_map(read).collect();
     // Of two pointers to one page, the right one finds more there.
@@ -88,8 +88,11 @@ fn is_unread(pages: &Pages, page: PageNo) -> bool {
     pages.summary(page).is_opaque() && pages.usage(page) == Use::Unowned
 }
 
-fn read_target(pages: &Pages, tree: &Tree, gap: &Gap, page: PageNo) -> Option<FoundCells> {
-    let was_interior = !gap.was_leaf && tree.pages_returned_to(pages, gap).len() >= CHILDREN_OF_AN_INTERIOR_PAGE;
+fn read_target(survey: &Survey, tree: &Tree, gap: &Gap, page: PageNo) -> Option<FoundCells> {
+    let pages = &survey.pages;
+    let may_be_only_leaf = || survey.may_have_only_freed_pages(tree, gap) && may_be_a_leaf(pages, tree, page);
+    let has_children = tree.pages_returned_to(pages, gap).len() >= CHILDREN_OF_AN_INTERIOR_PAGE;
+    let was_interior = !gap.was_leaf && has_children && !may_be_only_leaf();
     let kinds: &[_] = match tree.kind() {
         // All that looks like a row there is left from its time as a leaf.
         TreeKind::Table if was_interior => &[],
@@ -103,7 +106,8 @@ fn read_target(pages: &Pages, tree: &Tree, gap: &Gap, page: PageNo) -> Option<Fo
         tree.expected.fit_record(fields) >= least
     };
     let is_in_gap = |cell: &Cell| cell.rowid.is_none_or(|rowid| gap.bounds.contains(&Key::Rowid(rowid)));
-    let mut found = read_page(pages, page, kinds, |cell, fields| is_in_gap(cell) && fits(fields))?;
+    let is_old = |cell: &Cell| pages.summary(page).look == Look::Other && old_cells::is_old(survey, tree, page, cell);
+    let mut found = read_page(pages, page, kinds, |cell, fields| is_in_gap(cell) && fits(fields) && !is_old(cell))?;
     // A leaf of another moment than its parent reaches past the gap.
     if !found.whole && tree.kind() == TreeKind::Table {
         let all = read_page(pages, page, kinds, |_, fields| fits(fields));
@@ -146,6 +150,33 @@ pub fn was_only_leaf(pages: &Pages, tree: &Tree, root: PageNo) -> bool {
         && tree.kind() == TreeKind::Table
         && !was_an_interior_page(pages, root)
         && read_page(pages, root, &[PageKind::TableLeaf], suits).is_some_and(ends_with_rows)
+}
+
+/// Whether rows end a damaged page as they end a leaf, or nothing on it names a child.
+fn may_be_a_leaf(pages: &Pages, tree: &Tree, page: PageNo) -> bool {
+    let suits = |_: &Cell, fields: &[Field]| tree.expected.fit_record(fields) >= Fit::Short;
+    let ends_as = |kind| {
+        let found = read_page(pages, page, &[kind], suits);
+        found.is_some_and(|found| found.cells.iter().any(|it| it.certainty != Certainty::Loose))
+    };
+    match tree.kind() {
+        TreeKind::Table if was_an_interior_page(pages, page) => false,
+        TreeKind::Table => ends_as(PageKind::TableLeaf) || named_leaves(pages, page).is_empty(),
+        TreeKind::Index => ends_as(PageKind::IndexLeaf),
+    }
+}
+
+/// The leaves that a table's interior page without a header still names, each beside its last rowid.
+pub fn named_leaves(pages: &Pages, page: PageNo) -> Vec<PageNo> {
+    let (geometry, Some(image)) = (&pages.pager.geometry, pages.pager.page(page)) else { return Vec::new() };
+    let usable = &image.bytes[..geometry.usable()];
+    let leaf = |cell: Cell| {
+        let child = PageNo::new(cell.left_child?)?;
+        let summary = pages.summary(child);
+        (summary.look == Look::Sound(PageKind::TableLeaf) && cell.rowid == Some(summary.last)).then_some(child)
+    };
+    let cells = (0..usable.len()).filter_map(|at| Cell::parse(usable, at, PageKind::TableInterior, geometry));
+    cells.filter_map(leaf).collect()
 }
 
 /// Whether the header or the end of a table's damaged page names a child.

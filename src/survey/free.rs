@@ -1,11 +1,9 @@
 //! Which pages are free, and how far that can be trusted. A freed leaf looks exactly like an orphan.
 
-use rayon::prelude::*;
-
 use super::pages::{Pages, Use};
+use super::trunk_search;
 use crate::finding::{Code, Finding};
-use crate::format::{Header, PageNo};
-use crate::layout::Look;
+use crate::format::{Header, PageNo, u32_at};
 use crate::pager::{MapEntry, Trunk};
 
 #[derive(Clone, Debug)]
@@ -75,17 +73,7 @@ impl Freelist {
         if std::mem::replace(&mut self.searched, true) {
             return;
         }
-        let candidate = |index: usize| {
-            let page = PageNo::from_index(index);
-            let unclaimed = pages.usage(page) == Use::Unowned && pages.summary(page).look == Look::Other;
-            let trunk = unclaimed.then(|| trunk_at(pages, page))??;
-            let lists_live = trunk.leaves.iter().any(|&leaf| leaf == page || pages.ownership(leaf).is_live());
-            // If the pages may have other numbers than they had, its list would free the wrong ones.
-            let names_a_sure_page =
-                trunk.leaves.iter().chain(&trunk.next).any(|&it| pages.pager.is_numbered_surely(it));
-            (!lists_live && names_a_sure_page).then_some((page, trunk))
-        };
-        let found: Vec<_> = (1..pages.end().max(1) as usize).into_par_iter().filter_map(candidate).collect();
+        let found = trunk_search::find(pages);
         let (listing, empty): (Vec<_>, Vec<_>) = found.into_iter().partition(|(_, trunk)| !trunk.leaves.is_empty());
         listing.into_iter().for_each(|(page, trunk)| self.add(pages, page, trunk, true));
         // A trunk without leaves has no shape of its own, and is known only by the trunk after it.
@@ -170,6 +158,21 @@ impl Freelist {
     pub fn most_unknown(&self, header: &Header) -> usize {
         let counted = Some(header.free_pages() as usize).filter(|&count| header.has_sound_settings() && count > 0);
         counted.and_then(|count| count.checked_sub(self.known_pages())).unwrap_or(usize::MAX)
+    }
+
+    /// Whether the header counts more pages than a chain of sound trunks lists, so that the two are of different moments.
+    /// If the first trunk's count were only damaged, the entries behind its list would name the others.
+    pub fn is_unlike_header(&self, pages: &Pages) -> bool {
+        let has_sound_chain = matches!(self.fault, Some((None, _)))
+            && self.trunks.iter().all(|it| it.by_shape || !(it.contradicted || it.trunk.leaves.is_empty()));
+        let lacking = (pages.header.free_pages() as usize).saturating_sub(self.known_pages());
+        let names_the_others = |first: &FoundTrunk| {
+            let image = pages.pager.page(first.page)?;
+            let entries = (0..lacking).map(|at| u32_at(&image.bytes, first.trunk.used_len() + size_of::<u32>() * at));
+            let mut named = entries.map(|entry| entry.and_then(PageNo::new).map(|page| pages.ownership(page)));
+            Some(named.all(|owned| owned.is_some_and(|it| !it.listed_free && !it.is_live())))
+        };
+        has_sound_chain && self.trunks.first().filter(|it| !it.by_shape).and_then(names_the_others) == Some(false)
     }
 
     /// The pages that are free only on the word of the header's chain, if that chain is broken or has the wrong length.

@@ -18,6 +18,7 @@ mod index_values;
 mod key;
 mod leftovers;
 mod nocase;
+mod old_cells;
 mod older_rows;
 mod pages;
 mod records;
@@ -26,6 +27,7 @@ mod schema_rows;
 mod shape;
 mod spare_end;
 mod tree;
+mod trunk_search;
 mod unit;
 mod walk;
 mod zero_runs;
@@ -105,6 +107,13 @@ impl Survey {
         let is_new = self.pages.stated_count.is_some_and(|stated| page.get() > stated);
         let is_spare = self.pages.ownership(page).listed_free || self.weighings.copies.contains_key(&page);
         !is_spare && if is_new { self.pages.spare_end.is_none() } else { self.freelist.whole }
+    }
+
+    /// Whether the gap is a tree's root, and all that came back to it may be free. The root may then have been a leaf.
+    pub fn may_have_only_freed_pages(&self, tree: &Tree, gap: &Gap) -> bool {
+        let may_all_be_free =
+            !self.freelist.whole && tree.units.len() <= self.freelist.most_unknown(&self.pages.header);
+        gap.parent.is_none() && may_all_be_free
     }
 
     /// How the records at and below `top` compare with the rows of a borrowed table in the copy that defines it.

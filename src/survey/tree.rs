@@ -179,6 +179,12 @@ impl Tree {
         self.units.partition_point(|unit| self.span(pages, unit).is_none_or(|(first, _)| first <= *key))
     }
 
+    /// Whether one unit has keys on both sides of this one.
+    pub fn spans(&self, pages: &Pages, key: &Key) -> bool {
+        let unit = self.units_up_to(pages, key).checked_sub(1).and_then(|at| self.units.get(at));
+        self.is_ordered() && unit.and_then(|unit| self.span(pages, unit)).is_some_and(|(_, last)| *key < last)
+    }
+
     /// How many whole pages were returned to a gap. Counts no further than it takes to show an interior page.
     pub fn pages_returned_to(&self, pages: &Pages, gap: &Gap) -> Vec<PageNo> {
         let returned = |unit: &&Unit| {

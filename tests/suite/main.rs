@@ -7,6 +7,7 @@ mod changed_bytes;
 mod checksums;
 mod choices;
 mod chunks;
+mod churn;
 mod cli;
 mod common;
 mod corpus;

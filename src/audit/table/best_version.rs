@@ -56,7 +56,8 @@ impl Version {
         let is_trusted = mixes_moments || (self.is_sure && candidate.is_listed != Some(false));
         let is_whole = candidate.row.unknown.is_empty();
         let is_listed = candidate.is_listed == Some(true);
-        let place = Some(Reverse((unit.placement, candidate.certainty))).filter(|_| !mixes_moments);
+        let is_named = survey.weighings.named.contains(&unit.page);
+        let place = Some((Reverse((unit.placement, candidate.certainty)), is_named)).filter(|_| !mixes_moments);
         let is_attached = unit.placement == Placement::Attached;
         let is_in_use = is_listed || is_attached || !pages.ownership(unit.page).listed_free;
         let is_own = (candidate.row.doubt != Some(MAY_BE_ANOTHERS), !self.has_odd_types);

@@ -133,6 +133,9 @@ impl Judge<'_> {
         if table.settled.is_ordered() && table.settled.find(&survey.pages, &it.key).is_some() {
             return None;
         }
+        if it.certainty != Certainty::Listed && !self.mixes_moments && table.settled.spans(&survey.pages, &it.key) {
+            return None;
+        }
         if signs.has_old_cells && it.certainty == Certainty::Tiled {
             it.certainty = Certainty::Loose;
         }

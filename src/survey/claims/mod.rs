@@ -43,6 +43,8 @@ pub struct Weighings {
     pub tied: HashSet<PageNo>,
     /// Pages that two fitting pointers wanted, and that the first of them got.
     pub contested: HashSet<PageNo>,
+    /// Cut-off pages that went to a tree whose pointer, or whose damaged page, names them.
+    pub named: HashSet<PageNo>,
     /// Pages that a pointer has won although their records do not fit its table.
     pub unfitting_pages: Vec<PageNo>,
     /// Tables that may own a page with rowids above their AUTOINCREMENT counter.

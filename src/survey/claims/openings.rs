@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Claim, Evidence, Fragment};
 use crate::btree::{BtreePage, PageKind, header_offset};
-use crate::format::{PageNo, limits};
+use crate::format::{PageNo, TreeKind, limits};
 use crate::pager::MapEntry;
 use crate::schema::{ObjectId, Role};
 use crate::survey::shape::Shape;
@@ -86,7 +86,7 @@ impl Openings {
                 if let Some(high) = high.filter(|_| lost.is_some() && !gap.is_guessed && !gap.may_be_garbled) {
                     openings.destroyed_above.entry(tree.id).or_default().insert(high, low.unwrap_or(0));
                 }
-                let named = gap.target.into_iter().chain(damaged_children(survey, gap));
+                let named = gap.target.into_iter().chain(damaged_children(survey, tree, gap));
                 for page in named.filter(|&page| pages.kind(page).is_some()) {
                     openings.pointers.entry(page).or_default().push((tree.id, gap.clone()));
                 }
@@ -301,7 +301,15 @@ fn mapped_root(pages: &Pages, page: PageNo) -> Option<PageNo> {
 }
 
 /// The pages that a gap's damaged interior page still names.
-fn damaged_children(survey: &Survey, gap: &Gap) -> Vec<PageNo> {
+fn damaged_children(survey: &Survey, tree: &Tree, gap: &Gap) -> Vec<PageNo> {
+    let pages = &survey.pages;
+    let has_lost_its_header = |&page: &PageNo| {
+        pages.summary(page).look == Look::Other && pages.usage(page) == Use::Unowned && pages.pager.is_certain(page)
+    };
+    let may_have_leaves = tree.kind() == TreeKind::Table && !gap.was_leaf && !tree.borrowed;
+    if let Some(page) = gap.target.filter(|_| may_have_leaves).filter(has_lost_its_header) {
+        return damaged::named_leaves(pages, page);
+    }
     let is_interior =
         |&page: &PageNo| matches!(survey.pages.summary(page).look, Look::Damaged(kind) if !kind.is_leaf());
     let children = gap.target.filter(is_interior).and_then(|page| {

@@ -57,6 +57,7 @@ pub fn place(survey: &mut Survey, mut decisions: Vec<Decision>, openings: &Openi
         }
         grown.insert(winner);
         survey.weighings.unfitting_pages.extend(claim.has(Evidence::Misfit).then_some(top));
+        survey.weighings.named.extend(claim.has(Evidence::Pointer).then_some(top));
         survey.weighings.record(&case, Some(winner));
     }
     let trees: Vec<_> = survey.trees.iter_mut().filter(|tree| grown.contains(&tree.id)).collect();
