@@ -2,7 +2,7 @@
 
 use crate::format::PageNo;
 use crate::survey::{
-    Fit, Fragment, IndexView, Likeness, Pins, Sample, Survey, Tally, Tree, UNPLACED_TREE, Use, look_up,
+    Fit, Fragment, IndexView, Likeness, Lookups, Pins, Sample, Survey, Tree, UNPLACED_TREE, Use, look_up,
 };
 use crate::thresholds::{INDEX_AT_ODDS, SAMPLED_RECORDS};
 
@@ -14,12 +14,12 @@ pub fn check_against_indexes(survey: &Survey) -> Pins {
     let (mut pins, pages) = (survey.pins.clone(), &survey.pages);
     let tables = || survey.trees.iter().filter(|tree| tree.is_table && (tree.is_whole() || !tree.units.is_empty()));
     let suspects = tables().map(|tree| (tree, ask_indexes(survey, tree, tree)));
-    let suspects = suspects.filter(|(tree, tally)| tree.borrowed || is_at_odds(tally));
-    for (tree, tally) in suspects.take(if survey.catalog.is_whole { MOST_SUSPECTS } else { usize::MAX }) {
+    let suspects = suspects.filter(|(tree, lookups)| tree.borrowed || is_at_odds(lookups));
+    for (tree, lookups) in suspects.take(if survey.catalog.is_whole { MOST_SUSPECTS } else { usize::MAX }) {
         let fragment = tree.top(pages).and_then(|top| Fragment::at(pages, top));
         let holds_its_rows = |other: &&Tree| {
             let alike = other.id != tree.id && fragment.iter().all(|it| other.expected.fit_shape(&it.shape) != Fit::No);
-            alike && ask_indexes(survey, tree, other).confirmed > tally.confirmed
+            alike && ask_indexes(survey, tree, other).confirmed > lookups.confirmed
         };
         // If that table's own root is destroyed, only the shape of the records can show that they are its.
         let lacks_these_rows = |other: &&Tree| {
@@ -31,13 +31,13 @@ pub fn check_against_indexes(survey: &Survey) -> Pins {
         let likeness = fragment.as_ref().and_then(|it| survey.likeness(tree, it.top));
         if likeness == Some(Likeness::Same) {
             let indexes = IndexView::of_table(&survey.schema, tree.id).into_iter().map(|view| view.id);
-            pins.misled.extend(indexes.filter(|_| is_at_odds(&tally)));
-        } else if let Some(other) = is_at_odds(&tally).then(find_other).flatten() {
+            pins.misled.extend(indexes.filter(|_| is_at_odds(&lookups)));
+        } else if let Some(other) = is_at_odds(&lookups).then(find_other).flatten() {
             pins.questioned.extend([tree, other].into_iter().filter_map(|tree| tree.root));
             pins.misled.extend([tree.id, other.id]);
         } else if let Some(fragment) = fragment.filter(|_| tree.borrowed) {
-            let reordered =
-                (is_at_odds(&tally) && tally.different > tally.absent) || likeness == Some(Likeness::OtherColumns);
+            let reordered = (is_at_odds(&lookups) && lookups.different > lookups.absent)
+                || likeness == Some(Likeness::OtherColumns);
             pins.barred.extend((reordered || tree.expected.fits_better_reordered(&fragment.shape)).then_some(tree.id));
         }
     }
@@ -62,25 +62,28 @@ pub fn rivalled_free_roots(survey: &Survey) -> Vec<PageNo> {
     free.take(MOST_SUSPECTS).filter(|(tree, _)| is_rivalled(tree)).map(|(_, root)| root).collect()
 }
 
-fn is_at_odds(tally: &Tally) -> bool {
-    INDEX_AT_ODDS.is_passed(tally.different + tally.absent, tally.different + tally.absent + tally.confirmed)
+fn is_at_odds(lookups: &Lookups) -> bool {
+    INDEX_AT_ODDS.is_passed(lookups.different + lookups.absent, lookups.different + lookups.absent + lookups.confirmed)
 }
 
 /// Looks a few entries of one table's indexes up among the rows of `rows`.
-fn ask_indexes(survey: &Survey, owner: &Tree, rows: &Tree) -> Tally {
-    let mut worst = Tally::default();
+fn ask_indexes(survey: &Survey, owner: &Tree, rows: &Tree) -> Lookups {
+    let mut worst = Lookups::default();
     let Some(table) = survey.schema.table(owner.id) else { return worst };
     for view in IndexView::of_table(&survey.schema, owner.id).iter().filter(|view| view.repeats_a_column()) {
         let Some(index) = survey.trees.get(view.id) else { continue };
         let units = index.units.iter().step_by(index.units.len().div_ceil(SAMPLED_RECORDS).max(1));
         let entries: Vec<_> =
             units.flat_map(|unit| Sample::spread(&survey.pages, unit.page, SAMPLED_RECORDS)).collect();
-        let mut tally = look_up(&survey.pages, view, table, rows, &entries);
-        tally.absent *= usize::from(rows.is_whole());
+        let mut lookups = look_up(&survey.pages, view, table, rows, &entries);
+        lookups.absent *= usize::from(rows.is_whole());
         // One agreeing index clears a root. A column order must satisfy them all.
-        let replaces =
-            if owner.borrowed { is_at_odds(&tally) || !is_at_odds(&worst) } else { tally.confirmed >= worst.confirmed };
-        worst = if replaces { tally } else { worst };
+        let replaces = if owner.borrowed {
+            is_at_odds(&lookups) || !is_at_odds(&worst)
+        } else {
+            lookups.confirmed >= worst.confirmed
+        };
+        worst = if replaces { lookups } else { worst };
     }
     worst
 }

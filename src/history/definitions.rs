@@ -117,49 +117,58 @@ impl Definitions {
 
     /// Takes in the changed rows of `sqlite_schema`, and says which object each became.
     pub fn update(&mut self, states: &States, commit: u32, rows: &[RowChange]) -> Vec<SchemaChange> {
-        let mut old: BTreeMap<_, _> = BTreeMap::new();
-        for row in rows.iter().filter_map(|row| self.by_rowid.remove(&row.rowid?)) {
-            row.entry.root.and_then(|root| self.tables_by_root.remove(&root));
-            old.insert(row.rowid, row);
-        }
-        for rowid in rows.iter().filter_map(|row| row.rowid) {
-            self.unread.remove(&rowid);
-        }
-        let (mut new, last_kept) = (Vec::new(), self.by_rowid.keys().next_back().copied());
-        for (rowid, stored) in rows.iter().filter_map(|row| row.rowid.zip(row.after)) {
-            let read =
-                states.values(stored).and_then(|it| Definition::new(rowid, &it, states.settings.geometry.encoding));
-            let Some(definition) = read.map(Arc::new) else {
-                self.unread.insert(rowid);
-                continue;
-            };
-            let root = definition.entry.root.filter(|_| definition.has_rows());
-            self.tables_by_root.extend(root.map(|root| (root, definition.clone())));
-            self.by_rowid.insert(rowid, definition.clone());
-            new.push(definition);
-        }
+        let mut old: BTreeMap<_, _> = rows.iter().filter_map(|row| self.remove(row.rowid?)).collect();
+        let last_kept = self.by_rowid.keys().next_back().copied();
+        let new: Vec<_> = rows.iter().filter_map(|row| self.add(states, row)).collect();
 
         let old_names: HashSet<_> = old.values().map(|it| it.identity()).collect();
         let written = states.commits.pages(commit);
-        let is_empty = |root| states.cell_count(root, commit) == 0;
-        let renamed = |after: Arc<Definition>| {
-            // A new table can get the row and the root of a dropped one too. It writes that root, though, and its row
-            // comes after all that stay.
+        // A new table can get the row and the root of a dropped one too. It writes that root, though, and its row comes
+        // after all that stay.
+        let is_renamed = |before: &Definition, after: &Definition| {
             let is_in_place = after.entry.root.is_some_and(|root| written.binary_search(&root).is_err());
-            let has_new_name = !old_names.contains(&after.identity());
-            let is_renamed =
-                old.get(&after.rowid).filter(|before| after.may_be_renamed_from(before)).is_some_and(|before| {
-                    is_in_place
-                        || (has_new_name && (last_kept > Some(after.rowid) || after.continues(before, is_empty)))
-                });
+            let is_no_new_table = || {
+                last_kept > Some(after.rowid) || after.continues(before, |root| states.cell_count(root, commit) == 0)
+            };
+            after.may_be_renamed_from(before)
+                && (is_in_place || (!old_names.contains(&after.identity()) && is_no_new_table()))
+        };
+        let pair_by_row = |after: Arc<Definition>| {
+            let is_renamed = old.get(&after.rowid).is_some_and(|before| is_renamed(before, &after));
             SchemaChange { before: is_renamed.then(|| old.remove(&after.rowid)).flatten(), after: Some(after) }
         };
-        let mut changes: Vec<_> = new.into_iter().map(renamed).collect();
-        let mut rowids: HashMap<_, _> = old.iter().map(|(&rowid, it)| (it.identity(), rowid)).collect();
-        for change in changes.iter_mut().filter(|change| change.before.is_none()) {
-            change.before = change.after.as_ref().and_then(|after| old.remove(&rowids.remove(&after.identity())?));
-        }
-        let dropped = old.into_values().map(|before| SchemaChange { before: Some(before), after: None });
-        dropped.chain(changes).collect()
+        let changes = new.into_iter().map(pair_by_row).collect();
+        pair_by_name(old, changes)
     }
+
+    fn remove(&mut self, rowid: i64) -> Option<(i64, Arc<Definition>)> {
+        self.unread.remove(&rowid);
+        let definition = self.by_rowid.remove(&rowid)?;
+        definition.entry.root.and_then(|root| self.tables_by_root.remove(&root));
+        Some((rowid, definition))
+    }
+
+    /// The definition that the row has after its change, if it is still there and can be read.
+    fn add(&mut self, states: &States, row: &RowChange) -> Option<Arc<Definition>> {
+        let (rowid, stored) = row.rowid.zip(row.after)?;
+        let read = states.values(stored).and_then(|it| Definition::new(rowid, &it, states.settings.geometry.encoding));
+        let Some(definition) = read.map(Arc::new) else {
+            self.unread.insert(rowid);
+            return None;
+        };
+        let root = definition.entry.root.filter(|_| definition.has_rows());
+        self.tables_by_root.extend(root.map(|root| (root, definition.clone())));
+        self.by_rowid.insert(rowid, definition.clone());
+        Some(definition)
+    }
+}
+
+/// Gives each change that has no earlier definition the old one of its name. Those that are left over were dropped.
+fn pair_by_name(mut old: BTreeMap<i64, Arc<Definition>>, mut changes: Vec<SchemaChange>) -> Vec<SchemaChange> {
+    let mut rowids: HashMap<_, _> = old.iter().map(|(&rowid, it)| (it.identity(), rowid)).collect();
+    for change in changes.iter_mut().filter(|change| change.before.is_none()) {
+        change.before = change.after.as_ref().and_then(|after| old.remove(&rowids.remove(&after.identity())?));
+    }
+    let dropped = old.into_values().map(|before| SchemaChange { before: Some(before), after: None });
+    dropped.chain(changes).collect()
 }

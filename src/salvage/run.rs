@@ -194,16 +194,6 @@ impl Output {
         let is_dropped =
             |name: &String| !rows.contains_key(name) && schema.find(name).is_some_and(|id| schema.table(id).is_some());
         report.assessment.tables.retain(|name, _| self.script_log.is_empty() || !is_dropped(name));
-        // Only SQLite can hold an index on an expression against its table, so this shows no sooner.
-        let disputes = report
-            .assessment
-            .findings
-            .iter()
-            .filter(|it| it.code == Code::IndexDisagrees && it.severity == Severity::Loss);
-        for index in disputes.filter_map(|finding| schema.index(schema.find(finding.owner.as_ref()?)?)) {
-            let table = report.assessment.tables.get_mut(schema.name(index.table));
-            table.into_iter().for_each(|table| table.withdraw_proof());
-        }
         let is_left_to_application = |name: &str| {
             let role = schema.find(name).and_then(|id| schema.table(id)).map(|table| table.role);
             matches!(role, Some(Role::Derived(owner)) if self.written.unproven_indexes.contains(&owner))
@@ -211,7 +201,8 @@ impl Output {
         for (name, table) in &mut report.assessment.tables {
             table.rows = rows.get(name).copied().unwrap_or(table.rows);
             // A search index that is made again can have other rows than it had.
-            table.expected_rows.take_if(|expected| table.derived && *expected != table.rows);
+            let may_be_made_again = table.derived || (table.internal && table.status == TableStatus::Complete);
+            table.expected_rows.take_if(|expected| may_be_made_again && *expected != table.rows);
             if is_left_to_application(name) {
                 table.withdraw_proof();
             } else if table.derived && !table.excluded && passed && table.internal {
@@ -221,12 +212,7 @@ impl Output {
                 }
             }
         }
-        for &id in &self.written.unproven {
-            if let Some(table) = report.assessment.tables.get_mut(schema.name(id)) {
-                table.expected_rows = None;
-                table.withdraw_proof();
-            }
-        }
+        self.withdraw_proofs(schema, &mut report.assessment);
         for (&id, &entries) in &self.written.partial_entries {
             if let Some(table) = report.assessment.tables.get_mut(schema.name(id)) {
                 (table.noted_rows, table.partial_rows) = (entries, entries);
@@ -249,6 +235,23 @@ impl Output {
         report.reindex = self.written.reindex.clone();
         report.notes_table = self.written.notes_table.clone();
         report.lost_and_found_table = self.written.lost_and_found_table.clone();
+    }
+
+    /// Only SQLite can hold an index on an expression or a search table against its rows, so such losses show no sooner.
+    fn withdraw_proofs(&self, schema: &Schema, assessment: &mut Assessment) {
+        let losses = assessment.findings.iter().filter(|it| it.severity == Severity::Loss);
+        let losses = losses.filter_map(|it| Some((it.code, schema.find(it.owner.as_ref()?)?)));
+        let disputed = losses.clone().filter(|&(code, _)| code == Code::IndexDisagrees);
+        for index in disputed.filter_map(|(_, id)| schema.index(id)) {
+            assessment.tables.get_mut(schema.name(index.table)).into_iter().for_each(|table| table.withdraw_proof());
+        }
+        let searches = losses.map(|(_, id)| id).filter(|&id| schema.virtual_table(id).is_some());
+        for id in self.written.unproven.iter().copied().chain(searches) {
+            if let Some(table) = assessment.tables.get_mut(schema.name(id)) {
+                table.expected_rows = None;
+                table.withdraw_proof();
+            }
+        }
     }
 
     /// Moves the rows that a constraint refused from their tables' figures to those of `lost_and_found`.

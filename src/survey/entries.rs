@@ -251,7 +251,7 @@ impl Sample {
 
 /// What a table says of some entries.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
+pub struct Lookups {
     pub confirmed: usize,
     /// It has the row, with other values.
     pub different: usize,
@@ -259,21 +259,21 @@ pub struct Tally {
 }
 
 /// Looks up the rows for which these records would be entries of `view`.
-pub fn look_up(pages: &Pages, view: &IndexView, table: &Table, tree: &Tree, entries: &[Sample]) -> Tally {
-    let mut tally = Tally::default();
+pub fn look_up(pages: &Pages, view: &IndexView, table: &Table, tree: &Tree, entries: &[Sample]) -> Lookups {
+    let mut lookups = Lookups::default();
     for entry in entries.iter().filter(|_| tree.is_ordered()) {
         let Some(key) = view.row_key(tree, |field| entry.value(field)) else { continue };
         let row = tree
             .find(pages, &key)
             .map(|(page, cell)| Sample::of(pages, &pages.pager.page(page)?.bytes, &cell)?.row_hash(view, table));
         match row {
-            Some(Some(hash)) if Some(hash) == view.entry_hash(|field| entry.value(field)) => tally.confirmed += 1,
-            Some(Some(_)) => tally.different += 1,
+            Some(Some(hash)) if Some(hash) == view.entry_hash(|field| entry.value(field)) => lookups.confirmed += 1,
+            Some(Some(_)) => lookups.different += 1,
             Some(None) => {}
-            None => tally.absent += 1,
+            None => lookups.absent += 1,
         }
     }
-    tally
+    lookups
 }
 
 /// Up to `each` records from each of a few pages at or below `top`.

@@ -40,7 +40,7 @@ pub fn is_overridden(pages: &Pages, schema: &Schema, settings: &FileSettings) ->
     let (mut seen, mut broken) = (HashSet::default(), Vec::new());
     for &(root, parts) in &nocase {
         let (places, is_whole) = in_order(pages, root, &mut seen);
-        if Tally::of(pages, &places, parts, settings).is_some_and(|tally| tally.shows_override()) {
+        if OrderVotes::of(pages, &places, parts, settings).is_some_and(|votes| votes.shows_override()) {
             return true;
         }
         broken.extend((!is_whole).then_some(parts));
@@ -55,8 +55,8 @@ pub fn is_overridden(pages: &Pages, schema: &Schema, settings: &FileSettings) ->
         |page: &PageNo| is_index_page(pages, *page) && !seen.contains(page) && !pages.ownership(*page).listed_free;
     let orphans: Vec<_> = pages.all().filter(is_orphan).collect();
     broken.into_iter().take(limits::RIVALS).any(|parts| {
-        let tallies = orphans.par_iter().filter_map(|&page| Tally::of(pages, &[(page, None)], parts, settings));
-        tallies.map(|tally| tally.explained_by_folding()).sum::<u64>() >= LEAST_ORPHAN_PAIRS
+        let of_pages = orphans.par_iter().filter_map(|&page| OrderVotes::of(pages, &[(page, None)], parts, settings));
+        of_pages.map(|votes| votes.explained_by_folding()).sum::<u64>() >= LEAST_ORPHAN_PAIRS
     })
 }
 
@@ -101,7 +101,7 @@ fn records(pages: &Pages, (page, only): Place) -> Vec<Vec<Value<'static>>> {
 
 /// What the neighbouring records of a tree say of each order.
 #[derive(Default)]
-struct Tally {
+struct OrderVotes {
     /// For each of [`ORDERS`], the pairs that it would put the other way round.
     against: [u64; ORDERS.len()],
     /// Of those against SQLite's own, the ones that differ first in an ASCII letter or digit, as no locale would sort
@@ -109,7 +109,7 @@ struct Tally {
     against_any: u64,
 }
 
-impl Tally {
+impl OrderVotes {
     /// `None` if the records are in SQLite's own order, which is quicker to tell.
     fn of(pages: &Pages, places: &[Place], parts: &[KeyPart], settings: &FileSettings) -> Option<Self> {
         let (encoding, ignores_desc) = (settings.geometry.encoding, settings.ignores_desc);
@@ -127,18 +127,18 @@ impl Tally {
             return None;
         }
         let count = |start| {
-            let (mut tally, mut before) = (Self::default(), Vec::new());
+            let (mut votes, mut before) = (Self::default(), Vec::new());
             for record in batch(start) {
                 if let Some(step) = step(parts, (&before, &record), &ORDERS, is_nocase, (encoding, ignores_desc)) {
-                    tally.against.iter_mut().zip(&step.agrees).for_each(|(count, agrees)| *count += u64::from(!agrees));
+                    votes.against.iter_mut().zip(&step.agrees).for_each(|(count, agrees)| *count += u64::from(!agrees));
                     let is_universal = |c: &Option<char>| c.is_none_or(|c| c.is_ascii_alphanumeric());
                     let deciding = step.deciding_characters();
                     let is_junk = deciding.contains(&Some(char::REPLACEMENT_CHARACTER));
-                    tally.against_any += u64::from(!step.agrees[0] && (is_junk || deciding.iter().all(is_universal)));
+                    votes.against_any += u64::from(!step.agrees[0] && (is_junk || deciding.iter().all(is_universal)));
                 }
                 before = record;
             }
-            tally
+            votes
         };
         starts().map(count).reduce_with(|a, b| Self {
             against: std::array::from_fn(|at| a.against[at] + b.against[at]),

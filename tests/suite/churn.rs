@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use sqlite_rescue::{Code, Report};
 use sqlite_rescue_testkit::{Ending, Files, PageKind, Script, Settings, Truth};
 
-use crate::redundancy::{SERIES, ask, build, salvage};
-use crate::verdict::{assert_loss_is_named, has};
+use crate::redundancy::{SERIES, ask, build, salvage, zeroed};
+use crate::verdict::{assert_loss_is_named, has, names};
 
 const SECTOR: usize = 512;
 const WITH_ROWIDS: &str = "CREATE TABLE t(id INTEGER PRIMARY KEY, round INT, name TEXT)";
@@ -76,13 +76,15 @@ fn an_interior_page_without_its_header_gives_its_own_rows_and_no_old_ones() {
 #[test]
 fn a_former_trunk_frees_no_live_page() {
     // These rows take every free page, the trunk last. Most are freed again before they are written.
-    let refill = format!(
-        "BEGIN; {SERIES} INSERT INTO t SELECT 3000 + i, 7, printf('%500c', 'b') FROM n;
-         DELETE FROM t WHERE id > 3000 + %; COMMIT"
-    );
+    let refill = |kept| {
+        format!(
+            "BEGIN; {SERIES} INSERT INTO t SELECT 3000 + i, 7, printf('%500c', 'b') FROM n;
+             DELETE FROM t WHERE id > 3000 + {kept}; COMMIT"
+        )
+    };
     let mut former_trunks = 0;
     for seed in 0..30 {
-        let truth = churned(WITH_ROWIDS, seed, &refill.replace("+ %", &format!("+ {}", 5 + seed)));
+        let truth = churned(WITH_ROWIDS, seed, &refill(5 + seed));
         let lists_pages = |page: &&u32| truth.image[truth.layout.span(**page)][..7] == [0; 7];
         former_trunks += truth.layout.pages_of_kind(PageKind::FreelistLeaf).iter().filter(lists_pages).count();
         let (_, output) = salvage(&without_first_sectors(&truth, root_and_trunks(&truth)), |_, _| {});
@@ -103,21 +105,20 @@ fn freed_leaves_do_not_show_that_a_root_had_children() {
 
 #[test]
 fn the_rows_of_a_lost_root_lie_in_a_range_although_freed_leaves_take_its_place() {
-    let past = [crate::verdict::names(""), "DELETE FROM t; INSERT INTO t(rowid, name) VALUES (900, 'the last')".into()];
+    let past = [names(""), "DELETE FROM t; INSERT INTO t(rowid, name) VALUES (900, 'the last')".into()];
     let script = Script { settings: Settings::with_page_size(1024), past: past.into(), ..Script::default() };
     let truth = Truth::build(&script, Ending::Closed);
-    let (report, output) = salvage(&crate::redundancy::zeroed(&truth, &root_and_trunks(&truth)), |_, _| {});
+    let (report, output) = salvage(&zeroed(&truth, &root_and_trunks(&truth)), |_, _| {});
     assert_eq!(assert_loss_is_named(&truth, &report, &output), 1);
 }
 
 #[test]
 fn what_is_left_of_a_root_tells_the_leaves_of_like_tables_apart() {
-    let fill = |name| {
-        format!(
-            "CREATE TABLE {name}(v); {SERIES} INSERT INTO {name} SELECT hex(i * 7919 + unicode('{name}')) || printf('%20c', 'x') FROM n;"
-        )
-    };
-    let truth = build(&(fill("a") + &fill("b")));
+    let truth = build(&format!(
+        "CREATE TABLE a(v); CREATE TABLE b(v);
+         CREATE TRIGGER both AFTER INSERT ON a BEGIN INSERT INTO b VALUES (printf('%030d', 3 * new.v)); END;
+         {SERIES} INSERT INTO a SELECT printf('%030d', i * 7919 % 1009) FROM n"
+    ));
     let roots = ["a", "b"].map(|name| truth.layout.roots[name]);
     let (_, output) = salvage(&without_first_sectors(&truth, roots), |_, _| {});
     for name in ["a", "b"] {
@@ -131,7 +132,7 @@ fn what_is_left_of_a_root_tells_the_leaves_of_like_tables_apart() {
 
 #[test]
 fn a_header_that_is_older_than_its_trunk_costs_the_verdict_if_new_leaves_are_left_over() {
-    let emptied = [crate::verdict::names(""), "DELETE FROM t WHERE rowid > 100".to_owned()];
+    let emptied = [names(""), "DELETE FROM t WHERE rowid > 100".to_owned()];
     let build = |more: &str| {
         let past = emptied.iter().cloned().chain([more.to_owned()]).collect();
         Truth::build(&Script { settings: Settings::with_page_size(1024), past, ..Script::default() }, Ending::Closed)

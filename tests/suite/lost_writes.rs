@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use sqlite_rescue::TableStatus;
 use sqlite_rescue_testkit::{Files, PageKind, Settings, Truth, Vacuum};
 
+use crate::common::Scene;
 use crate::redundancy::{SERIES, build, salvage};
 use crate::verdict::{assert_loss_is_named, names};
 
@@ -106,4 +108,14 @@ fn pointers_that_list_a_freed_cell_do_not_vouch_for_their_leaf() {
     let (report, output) = salvage(&files, |_, _| {});
     assert_eq!(assert_loss_is_named(&truth, &report, &output), 1);
     assert!(!report.complete);
+}
+
+#[test]
+fn an_rtree_whose_nodes_have_missed_a_deletion_is_not_complete() {
+    let boxes = format!("CREATE VIRTUAL TABLE r USING rtree(id, a, b); {SERIES} INSERT INTO r SELECT i, i, i FROM n;");
+    let scene = Scene::new(&Files::single(&build(&format!("{boxes} DELETE FROM r_rowid WHERE rowid = 25")).image));
+    let report = scene.salvage(&scene.options()).unwrap();
+    let tables = &report.assessment.tables;
+    assert_eq!((report.complete, tables["r"].status, tables["r"].rows), (false, TableStatus::Partial, 300));
+    assert!(tables.values().all(|table| table.expected_rows.is_none_or(|rows| rows == table.rows)));
 }

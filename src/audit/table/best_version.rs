@@ -6,6 +6,8 @@
 use std::cmp::Reverse;
 
 use super::cells::Candidate;
+use crate::btree::Certainty;
+use crate::format::PageNo;
 use crate::survey::{Placement, Survey, Unit};
 
 pub const MAY_BE_ANOTHERS: &str = "its page would suit another table as well, so the row may be another's";
@@ -48,23 +50,43 @@ pub fn choose(survey: &Survey, mut versions: Vec<Version>) -> (Option<Candidate>
     (Some(best), rivals)
 }
 
+/// What speaks for a version. Higher is better, and each field counts for more than all below it.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    may_be_live: bool,
+    is_trusted: bool,
+    is_whole: bool,
+    is_listed: bool,
+    /// How surely its page is in the tree and its cell on the page, and whether a pointer names that page. In a file
+    /// that mixes moments, the pointers may be the outdated part.
+    place: Option<(Reverse<(Placement, Certainty)>, bool)>,
+    is_in_use: bool,
+    is_own: bool,
+    has_usual_types: bool,
+    /// A checkpoint writes from the start, and one that was cut off leaves a header that counts more pages.
+    written_by_checkpoint: Option<(bool, Reverse<PageNo>)>,
+    /// A file is copied from its start, and SQLite moves rows to new pages at its end, so a later page is the newer.
+    page: PageNo,
+}
+
 impl Version {
-    /// Higher is better.
-    fn rank(&self, survey: &Survey) -> impl Ord + use<> {
+    fn rank(&self, survey: &Survey) -> Rank {
         let (pages, mixes_moments) = (&survey.pages, survey.pins.mixes_moments());
         let Self { candidate, unit, .. } = self;
-        let is_trusted = mixes_moments || (self.is_sure && candidate.is_listed != Some(false));
-        let is_whole = candidate.row.unknown.is_empty();
-        let is_listed = candidate.is_listed == Some(true);
+        let (is_listed, is_attached) = (candidate.is_listed == Some(true), unit.placement == Placement::Attached);
         let is_named = survey.weighings.named.contains(&unit.page);
-        let place = Some((Reverse((unit.placement, candidate.certainty)), is_named)).filter(|_| !mixes_moments);
-        let is_attached = unit.placement == Placement::Attached;
-        let is_in_use = is_listed || is_attached || !pages.ownership(unit.page).listed_free;
-        let is_own = (candidate.row.doubt != Some(MAY_BE_ANOTHERS), !self.has_odd_types);
-        // A file is copied from its start, and SQLite moves rows to new pages at its end, so a later page is the newer.
-        // But a checkpoint writes from the start too, and one that was cut off leaves a header that counts more pages.
         let has_newer_start = mixes_moments && pages.stated_count > Some(pages.count());
-        let newness = (has_newer_start.then_some((is_attached, Reverse(unit.page))), unit.page);
-        (!self.is_outdated, is_trusted, is_whole, is_listed, place, is_in_use, is_own, newness)
+        Rank {
+            may_be_live: !self.is_outdated,
+            is_trusted: mixes_moments || (self.is_sure && candidate.is_listed != Some(false)),
+            is_whole: candidate.row.unknown.is_empty(),
+            is_listed,
+            place: (!mixes_moments).then_some((Reverse((unit.placement, candidate.certainty)), is_named)),
+            is_in_use: is_listed || is_attached || !pages.ownership(unit.page).listed_free,
+            is_own: candidate.row.doubt != Some(MAY_BE_ANOTHERS),
+            has_usual_types: !self.has_odd_types,
+            written_by_checkpoint: has_newer_start.then_some((is_attached, Reverse(unit.page))),
+            page: unit.page,
+        }
     }
 }

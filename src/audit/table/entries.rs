@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use rayon::prelude::*;
 
 use super::indexes::{IndexAudit, entry_hash, is_current};
-use super::totals::{BATCH, Tally};
+use super::totals::{BATCH, HashSum};
 use super::{Hole, TableRows};
 use crate::audit::PageAudit;
 use crate::btree::{Cell, Certainty};
@@ -83,8 +83,8 @@ impl Entries {
             let tree = reader.survey.trees.get(view.id).filter(|_| !unsettled.is_empty());
             for units in tree.map_or(&[][..], |tree| &tree.units).chunks(BATCH * BATCH) {
                 let search = |units| search(reader.survey, audit, &table.settled, view, units, unsettled);
-                for (tally, found) in units.par_chunks(BATCH).map(search).collect::<Vec<_>>() {
-                    all.add(tally);
+                for (hashes, found) in units.par_chunks(BATCH).map(search).collect::<Vec<_>>() {
+                    all.add(hashes);
                     entries.sorted.extend(found);
                 }
                 entries.overflowed |= entries.sorted.len() > most;
@@ -201,16 +201,16 @@ fn search(
     view: &IndexView,
     units: &[Unit],
     unsettled: &KeyRanges,
-) -> (Tally, Vec<Entry>) {
-    let (pages, mut scratch, mut tally, mut entries) =
-        (&survey.pages, Scratch::default(), Tally::default(), Vec::new());
+) -> (HashSum, Vec<Entry>) {
+    let (pages, mut scratch, mut hashes, mut entries) =
+        (&survey.pages, Scratch::default(), HashSum::default(), Vec::new());
     for unit in units.iter().filter(|unit| is_current(survey, audit, unit)) {
         let is_spare = audit.is_spare(survey, unit.page);
         let mut keep = |key: Option<Key>, cell: &Cell, hash: &dyn Fn() -> Option<u64>| {
             if let Some(key) = key.filter(|key| unsettled.contains(key))
                 && let Some(sum) = hash()
             {
-                tally.add(Tally { count: 1, sum });
+                hashes.add(HashSum { count: 1, sum });
                 entries.push(Entry { key, page: unit.page, offset: cell.start as u16, is_spare, taken: None });
             }
         };
@@ -230,5 +230,5 @@ fn search(
             });
         }
     }
-    (tally, entries)
+    (hashes, entries)
 }

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use rayon::prelude::*;
 
 use super::quick;
-use super::totals::{BATCH, Tally};
+use super::totals::{BATCH, HashSum};
 use crate::audit::{JudgedGap, PageAudit};
 use crate::rows::RowReader;
 use crate::schema::ObjectId;
@@ -15,7 +15,7 @@ use crate::survey::{Ascent, IndexView, Placement, Record, Scratch, Survey, Tree,
 pub struct IndexAudit {
     pub id: ObjectId,
     pub is_total: bool,
-    pub totals: Tally,
+    pub totals: HashSum,
     /// Every entry that it had could be read, and it lacks none for all the rows of a lost page.
     pub is_whole: bool,
     /// It is whole, and its pages are in order as they stand.
@@ -35,14 +35,14 @@ impl IndexAudit {
         let (pages, tree) = (&survey.pages, survey.trees.get(view.id));
         let order = tree.and_then(|tree| tree.order.as_ref());
         let batch = |units: &[Unit]| {
-            let (mut tally, mut readable, mut ordered) = (Tally::default(), true, true);
+            let (mut hashes, mut readable, mut ordered) = (HashSum::default(), true, true);
             let (mut scratch, mut ascent) = (Scratch::default(), Ascent::default());
             for unit in units {
                 readable &= is_current(survey, audit, unit)
                     && pages.summary(unit.page).sound_kind().is_some()
                     && pages.pager.is_certain(unit.page);
                 if let Some(whole_page) = quick::entries(pages, view, order, unit) {
-                    tally.add(whole_page);
+                    hashes.add(whole_page);
                     continue;
                 }
                 ascent.restart();
@@ -50,15 +50,15 @@ impl IndexAudit {
                     let hash = entry_hash(view, &record);
                     readable &= hash.is_some();
                     ordered &= hash.is_none() || order.is_none_or(|order| ascent.step(order, &record));
-                    tally.add(Tally { count: 1, sum: hash.unwrap_or(0) });
+                    hashes.add(HashSum { count: 1, sum: hash.unwrap_or(0) });
                     Ok(())
                 });
             }
-            (tally, readable, ordered)
+            (hashes, readable, ordered)
         };
         let units = tree.map_or(&[][..], |tree| &tree.units);
         let (totals, readable, ordered) = units.par_chunks(BATCH).map(batch).reduce(
-            || (Tally::default(), true, true),
+            || (HashSum::default(), true, true),
             |(mut all, a, b), (more, c, d)| {
                 all.add(more);
                 (all, a && c, b && d)

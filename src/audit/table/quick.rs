@@ -2,7 +2,7 @@
 //!
 //! Each value is decoded once and nothing is kept. Any other page gets `None`, and is then read with all care.
 
-use super::totals::{Tally, Totals};
+use super::totals::{HashSum, Totals};
 use crate::btree::{Datum, read_datums};
 use crate::rows::{RowReader, is_clean};
 use crate::survey::{IndexView, KeyOrder, Pages, Unit};
@@ -23,14 +23,14 @@ pub fn rows(reader: &RowReader<'_>, unit: &Unit) -> Option<Totals> {
     Some(totals)
 }
 
-/// The tally of an index's unit.
-pub fn entries(pages: &Pages, view: &IndexView, order: Option<&KeyOrder>, unit: &Unit) -> Option<Tally> {
-    let mut tally = Tally::default();
+/// The count and the sum of the entries in an index's unit.
+pub fn entries(pages: &Pages, view: &IndexView, order: Option<&KeyOrder>, unit: &Unit) -> Option<HashSum> {
+    let mut hashes = HashSum::default();
     each_record(pages, unit, view.width, order, |_, values| {
-        tally.add(Tally { count: 1, sum: view.entry_hash(|field| values.get(field).copied())? });
+        hashes.add(HashSum { count: 1, sum: view.entry_hash(|field| values.get(field).copied())? });
         Some(())
     })?;
-    Some(tally)
+    Some(hashes)
 }
 
 /// Visits a whole page's records, as long as each has `width` values and they ascend.

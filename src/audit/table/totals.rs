@@ -6,14 +6,14 @@ use crate::survey::Mix;
 /// Units that one thread takes at a time.
 pub const BATCH: usize = 64;
 
-/// A count of rows or entries and the sum of their hashes. Equal tallies mean equal sets, in any order.
+/// A count of rows or entries and the sum of their hashes. Equal ones mean equal sets, in any order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct HashSum {
     pub count: u64,
     pub sum: u64,
 }
 
-impl Tally {
+impl HashSum {
     #[inline]
     pub fn add(&mut self, other: Self) {
         (self.count, self.sum) = (self.count + other.count, self.sum.wrapping_add(other.sum));
@@ -30,8 +30,8 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub fn of_index(&self, at: usize) -> Tally {
-        Tally { count: self.rows, sum: self.sums.get(at).copied().unwrap_or(0) }
+    pub fn of_index(&self, at: usize) -> HashSum {
+        HashSum { count: self.rows, sum: self.sums.get(at).copied().unwrap_or(0) }
     }
 
     #[inline(always)]

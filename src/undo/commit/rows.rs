@@ -43,7 +43,7 @@ pub struct Reversal {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Tally {
+pub struct UndoneRows {
     pub put_back: u64,
     pub changed_back: u64,
     pub taken_out: u64,
@@ -137,8 +137,8 @@ impl Reversal {
     }
 
     /// With `restores_definition` the draft, which then has the definition from after the commit, gets the one before.
-    pub fn apply(self, draft: &mut Draft<'_>, restores_definition: bool) -> Result<Tally> {
-        let (commit, present, mut tally) = (self.commit, draft.table.clone(), Tally::default());
+    pub fn apply(self, draft: &mut Draft<'_>, restores_definition: bool) -> Result<UndoneRows> {
+        let (commit, present, mut undone) = (self.commit, draft.table.clone(), UndoneRows::default());
         let old = table_of(&self.before);
         let [from_before, from_after] = [(old, &self.from_before), (table_of(&self.after), &self.from_after)]
             .map(|(table, columns)| table.map(|table| Conversion::new(table, &present, columns, self.encoding)));
@@ -152,7 +152,7 @@ impl Reversal {
                 match fate {
                     Fate::Unchanged(key, _) => {
                         draft.set(key, None);
-                        tally.taken_out += 1;
+                        undone.taken_out += 1;
                     }
                     Fate::Changed(key, _) => {
                         draft.note(&key, &format!("it has changed again since commit {commit} inserted it"));
@@ -216,9 +216,9 @@ impl Reversal {
         for (row, note, is_update) in returning {
             let mut row = row.completed(&draft.table, Origin::Log);
             row.note = row.note.or(note);
-            *if is_update { &mut tally.changed_back } else { &mut tally.put_back } +=
+            *if is_update { &mut undone.changed_back } else { &mut undone.put_back } +=
                 u64::from(draft.add(row, commit)?);
         }
-        Ok(tally)
+        Ok(undone)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::columns::{Columns, by_name, chained};
 use super::lineage::Lineage;
 use super::objects::{Objects, describe};
-use super::rows::{Change, Reversal, Tally};
+use super::rows::{Change, Reversal, UndoneRows};
 use super::sequence;
 use super::tables::{Place, Tables};
 use crate::error::Result;
@@ -169,7 +169,7 @@ impl<'a> Undoing<'a> {
         }
         let reverts = obstacle.is_none();
         self.spare_search_tables(number, &mut reversals, reverts)?;
-        let (mut tallies, mut moves, mut counters) = (Vec::new(), Vec::new(), None);
+        let (mut counts, mut moves, mut counters) = (Vec::new(), Vec::new(), None);
         for (at, reversal) in reversals {
             let (draft, pair) = (&mut self.tables.drafts[at], [reversal.before.clone(), reversal.after.clone()]);
             if draft.role == Role::Sequence {
@@ -177,7 +177,7 @@ impl<'a> Undoing<'a> {
                 continue;
             }
             let is_redefined = reverts && is_redefinition(&pair);
-            tallies.push((at, reversal.apply(draft, is_redefined)?));
+            counts.push((at, reversal.apply(draft, is_redefined)?));
             if is_redefined {
                 draft.is_dropped = pair[0].is_none();
                 table_of(&pair[0]).into_iter().for_each(|(name, _)| name.clone_into(&mut draft.name));
@@ -193,7 +193,7 @@ impl<'a> Undoing<'a> {
         } else {
             self.pass(commit, redefined.iter().copied());
         }
-        let restored = self.restore(commit, &dropped, &mut tallies)?;
+        let restored = self.restore(commit, &dropped, &mut counts)?;
         if let Some((at, reversal)) = counters {
             let (objects, encoding) = (&self.objects, self.plan.schema().encoding());
             let has_table = |name: &Value<'_>| bytes_of(name).is_some_and(|name| objects.has(&encoding.decode(name)));
@@ -202,7 +202,7 @@ impl<'a> Undoing<'a> {
         if !new_counters.is_empty() && !self.objects.uses_autoincrement() {
             self.objects.revert(&new_counters);
         }
-        self.tell(commit, &tallies, restored + if reverts { redefined.len() } else { 0 });
+        self.tell(commit, &counts, restored + if reverts { redefined.len() } else { 0 });
         Ok(())
     }
 
@@ -343,7 +343,7 @@ impl<'a> Undoing<'a> {
         &mut self,
         commit: &Commit,
         dropped: &[&SchemaChange],
-        tallies: &mut Vec<(usize, Tally)>,
+        counts: &mut Vec<(usize, UndoneRows)>,
     ) -> Result<usize> {
         let (number, mut restored, mut reversals) = (commit.number, 0, Vec::new());
         for change in dropped {
@@ -372,7 +372,7 @@ impl<'a> Undoing<'a> {
         }
         self.spare_search_tables(number, &mut reversals, true)?;
         for (at, reversal) in reversals {
-            tallies.push((at, reversal.apply(&mut self.tables.drafts[at], false)?));
+            counts.push((at, reversal.apply(&mut self.tables.drafts[at], false)?));
         }
         Ok(restored)
     }
@@ -393,15 +393,14 @@ impl<'a> Undoing<'a> {
         }
     }
 
-    fn tell(&mut self, commit: &Commit, tallies: &[(usize, Tally)], objects: usize) {
+    fn tell(&mut self, commit: &Commit, counts: &[(usize, UndoneRows)], objects: usize) {
         let (number, mut done) = (commit.number, Vec::new());
         let is_users = |at: &usize| self.tables.drafts[*at].role == Role::User;
-        for (at, tally) in tallies.iter().filter(|(at, _)| is_users(at) || !tallies.iter().any(|(at, _)| is_users(at)))
-        {
+        for (at, undone) in counts.iter().filter(|(at, _)| is_users(at) || !counts.iter().any(|(at, _)| is_users(at))) {
             let counts = [
-                (tally.put_back, "put back in"),
-                (tally.changed_back, "changed back in"),
-                (tally.taken_out, "taken out of"),
+                (undone.put_back, "put back in"),
+                (undone.changed_back, "changed back in"),
+                (undone.taken_out, "taken out of"),
             ];
             let name = &self.tables.drafts[*at].name;
             done.extend(

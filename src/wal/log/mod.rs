@@ -159,13 +159,7 @@ impl Wal {
 
     /// The committed frames that are left of the generation just before the current one, if they surely include its last.
     pub fn end_of_previous_generation(&self) -> &[Frame] {
-        let is_next = matches!(self.generations[..], [now, before, ..] if now.0 == before.0.wrapping_add(1));
-        let start = self.frames.iter().position(|it| it.generation == 1 && it.integrity == Integrity::Verified);
-        // A checkpoint may have copied the frames that `end_after` has dropped.
-        let is_entire = self.frames.last().is_some_and(|last| last.number as usize == self.frames.len());
-        let rest = &self.frames
-            [start.filter(|_| is_next && is_entire && !self.header.is_wal2()).unwrap_or(self.frames.len())..];
-        let (frames, older) = rest.split_at(rest.iter().take_while(|it| it.generation == 1).count());
+        let Some((frames, older)) = self.frames_behind_the_current() else { return &[] };
         let committed = &frames[..frames.iter().take_while(|it| it.committed).count()];
         // `journal_size_limit` cuts the file inside a frame, or after a round number of them.
         let is_round = self.frames.len().is_multiple_of(ROUND_FRAMES) || self.frames.len().is_power_of_two();
@@ -175,6 +169,19 @@ impl Wal {
                 .iter()
                 .all(|it| it.integrity != Integrity::Destroyed && (it.committed || it.commit_size.is_none()));
         if is_sound && (ends_the_file || !older.is_empty()) { committed } else { &[] }
+    }
+
+    /// The frames of the generation just before this one, from the first that is verified, and those behind them.
+    fn frames_behind_the_current(&self) -> Option<(&[Frame], &[Frame])> {
+        let is_next = matches!(self.generations[..], [now, before, ..] if now.0 == before.0.wrapping_add(1));
+        // A checkpoint may have copied the frames that `end_after` has dropped.
+        let is_entire = self.frames.last().is_some_and(|last| last.number as usize == self.frames.len());
+        if !is_next || !is_entire || self.header.is_wal2() {
+            return None;
+        }
+        let start = self.frames.iter().position(|it| it.generation == 1 && it.integrity == Integrity::Verified)?;
+        let rest = &self.frames[start..];
+        Some(rest.split_at(rest.iter().take_while(|it| it.generation == 1).count()))
     }
 
     /// The frames of each transaction, in file order.

@@ -1,8 +1,8 @@
 //! Telling, on a page without a header, which cells are left from earlier by the pages that they name.
 
-use super::{Survey, Tree, Unit};
 use crate::btree::Cell;
 use crate::format::PageNo;
+use crate::survey::{Survey, Tree, Unit};
 
 /// Whether a cell on `page` names a page that it could not have if it were live.
 pub fn is_old(survey: &Survey, tree: &Tree, page: PageNo, cell: &Cell) -> bool {

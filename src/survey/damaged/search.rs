@@ -1,0 +1,30 @@
+//! Searching one damaged page for cells.
+
+use super::reused::is_reused;
+use crate::btree::{BtreePage, Cell, Certainty, Field, FoundCells, PageKind, find_cells, header_offset};
+use crate::format::PageNo;
+use crate::survey::{Look, Pages};
+use crate::thresholds::LIVE_CELL_WORTH;
+
+/// The cells that `accept` likes, of whichever kind of page gives the most and the surest.
+pub fn read_page(
+    pages: &Pages,
+    page: PageNo,
+    kinds: &[PageKind],
+    accept: impl Fn(&Cell, &[Field]) -> bool,
+) -> Option<FoundCells> {
+    let image = pages.pager.page(page).filter(|_| pages.summary(page).look != Look::Zeroed)?;
+    let geometry = &pages.pager.geometry;
+    // A later page in the place of page 1 has left no room for the file's header.
+    let is_later_page = || BtreePage::parse(&image.bytes, 0, geometry).is_some_and(|it| it.tiles(|_| ()));
+    let header_at = if page == PageNo::FIRST && is_later_page() { 0 } else { header_offset(page) };
+    let found = kinds.iter().map(|&kind| find_cells(&image, header_at, kind, geometry, &accept));
+    let worth = |found: &FoundCells| {
+        found.cells.iter().map(|it| if it.certainty == Certainty::Loose { 1 } else { LIVE_CELL_WORTH }).sum::<usize>()
+    };
+    let mut found = found.filter(|found| !found.cells.is_empty()).max_by_key(worth)?;
+    if is_reused(pages, page) {
+        found.cells.iter_mut().for_each(|it| it.certainty = Certainty::Loose);
+    }
+    Some(found)
+}
