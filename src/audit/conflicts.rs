@@ -44,7 +44,8 @@ impl Conflicts {
         self.first_parent().filter(|_| GAPS_IN_CONFLICT.is_reached(self.parents.len(), self.open_gaps))
     }
 
-    pub fn may_mix_moments(&self, survey: &Survey) -> bool {
+    /// Whether other pages, or a log, may have other versions of the rows.
+    pub fn may_have_rivals(&self, survey: &Survey) -> bool {
         let replay = survey.pages.pager.replay();
         survey.pins.mixes_moments() || self.unsettled_parent().is_some() || replay.doubts_journal || replay.doubts_wal
     }

@@ -32,7 +32,7 @@ pub struct PageAudit {
     /// The leaves of the main file whose rows are not those that the last checkpoint was to write there.
     pub unlike_checkpoint: BTreeSet<PageNo>,
     /// The file is seen to be of several moments, by its pages or later by its rows.
-    pub mixes_moments: bool,
+    pub shows_two_moments: bool,
     /// If anything suggests that the file is of several moments.
     pub rivals: Option<Rivals>,
     /// Places where sound pages contradict each other, as opposed to being absent.
@@ -49,6 +49,8 @@ pub struct PageAudit {
     pub has_wrong_count: bool,
     /// The freelist is at fault, or pages are neither in use nor free.
     pub has_stray_pages: bool,
+    /// Pages are neither in use nor free, although the freelist is sound.
+    pub has_unowned_pages: bool,
     /// Some tree has taken pages that no pointer leads to.
     has_cut_off_pages: bool,
     /// Something is wrong with the pages or the header.
@@ -62,7 +64,7 @@ pub struct PageAudit {
 impl PageAudit {
     /// For when only the rows show that the file is of several moments.
     pub fn allow_for_other_moments(&mut self, survey: &Survey) {
-        self.mixes_moments = true;
+        self.shows_two_moments = true;
         self.rivals = Some(Rivals::find(survey));
     }
 
@@ -143,8 +145,8 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
         gaps,
         knows_free_pages,
         maybe_freed: if knows_free_pages { HashSet::default() } else { free_pages::cut_off_index_pieces(survey) },
-        mixes_moments: survey.pins.mixes_moments(),
-        rivals: conflicts.may_mix_moments(survey).then(|| Rivals::find(survey)),
+        shows_two_moments: survey.pins.mixes_moments(),
+        rivals: conflicts.may_have_rivals(survey).then(|| Rivals::find(survey)),
         contradictions: conflicts.misplaced
             + removed.contradictions
             + usize::from(survey.freelist.is_contradicted())
@@ -154,6 +156,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
         has_outgrown_header: account.has_outgrown_header,
         has_wrong_count: account.has_outgrown_header || counts_needless_pages(survey),
         has_stray_pages: account.has_stray_pages(),
+        has_unowned_pages: account.has_stray_pages() && account.freelist.is_none(),
         has_cut_off_pages: (survey.trees.iter().filter(|tree| !tree.is_whole()))
             .any(|tree| tree.units.iter().any(|unit| unit.placement != Placement::Attached)),
         twins: account.twins,

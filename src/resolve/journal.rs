@@ -131,7 +131,7 @@ pub fn is_in_doubt(
         Some(objection) => objection.is_proved || objection.is_foreign,
         None if replay.journal => {
             (journal.state == JournalState::Hot || is_unfinished(main, journal))
-                && !adds_contradictions(replay, attempts)?
+                && (sound_first_page(main).is_some() || !adds_contradictions(replay, attempts)?)
         }
         None => sound_first_page(main).is_none() || commits_since(main, journal).is_some_and(|commits| commits > 0),
     };
@@ -139,7 +139,7 @@ pub fn is_in_doubt(
     Ok(!is_settled && misfits(attempts.get(replay)?))
 }
 
-/// A rollback mends a file. One that does the opposite may be of a journal that is left over from an earlier day.
+/// A rollback mends a file. One that does the opposite may be of an old journal, unless the file's header dates it.
 fn adds_contradictions(rolled_back: Replay, attempts: &Attempts<'_>) -> Result<bool, Replay> {
     let with = attempts.get(rolled_back)?;
     Ok(attempts.contradictions(with) > 0

@@ -129,7 +129,7 @@ impl Resolved {
         // This comes after the choice of logs, so that it hides no disagreement between a table and an index.
         let has_lost_a_frame = file_findings.iter().any(|it| it.code == Code::WalFrameDamaged && it.is_loss());
         pages.doubts_chains =
-            pages.shows_damage && (pages.has_stray_pages || has_lost_a_frame || !survey.pages.chains.is_empty());
+            pages.shows_damage && (pages.has_unowned_pages || has_lost_a_frame || !survey.pages.chains.is_empty());
         let rows = rows.filter(|_| !is_news && !pages.doubts_chains);
         Self { survey, pages, findings, file_findings, rows }
     }
@@ -170,7 +170,7 @@ impl Resolved {
             rows = check_rows(&self.survey, &self.pages, progress);
         }
         if let Some(sign) = rows.sign_of_other_moments(&self.survey, &self.pages)
-            && !self.pages.mixes_moments
+            && !self.pages.shows_two_moments
             && !rows.has_one_outdated_row(&self.pages)
         {
             drop(rows);

@@ -93,7 +93,7 @@ fn objection(
 
 /// Whether the WAL is set aside on the fit of the pages alone, and they do not all fit without it.
 pub fn is_in_doubt(replay: Replay, objection: Option<Objection>, attempts: &Attempts<'_>) -> Result<bool, Replay> {
-    let misfits = |it| attempts.contradictions(it) > 0 || it.pages.has_stray_pages;
+    let misfits = |it| attempts.contradictions(it) > 0 || it.pages.has_unowned_pages;
     Ok(objection == Some(Objection::MISFIT) && misfits(attempts.get(replay)?))
 }
 

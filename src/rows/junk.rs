@@ -143,23 +143,25 @@ pub fn ends_zeroed_sector(before: &[u8], text: &[u8], in_page: impl Fn(usize) ->
 pub struct TextCounts {
     /// By [`Oddity`].
     pub odd: [u64; 4],
-    /// Those that cannot be decoded, by field. Under [`TextRules::doubts_nuls`], those with a NUL count too.
+    /// Those that cannot be decoded, by field.
     pub invalid: BTreeMap<usize, u64>,
+    /// Those that can, and have a NUL.
+    pub with_nul: BTreeMap<usize, u64>,
 }
 
 impl TextCounts {
     pub fn add(&mut self, other: &Self) {
         self.odd.iter_mut().zip(other.odd).for_each(|(all, more)| *all += more);
         other.invalid.iter().for_each(|(&field, count)| *self.invalid.entry(field).or_default() += count);
+        other.with_nul.iter().for_each(|(&field, count)| *self.with_nul.entry(field).or_default() += count);
     }
 
     /// The fields in which invalid text is the exception, each with its count.
     pub fn rarely_invalid(&self, rows: u64) -> impl Iterator<Item = (usize, u64)> {
-        let is_rare = move |&(_, count): &(usize, u64)| count < rows && !ODD_TEXTS.is_passed(count - 1, rows);
-        self.invalid.iter().map(|(&field, &count)| (field, count)).filter(is_rare)
+        rare(&self.invalid, rows)
     }
 
-    pub fn rules(&self, rows: u64, file_is_damaged: bool, doubts_nuls: bool) -> TextRules {
+    pub fn rules(&self, rows: u64, file_is_damaged: bool, doubts_chains: bool) -> TextRules {
         let [quirks, edges, stretches, sectors] = self.odd;
         // One padded text in a hundred meets an edge by chance, and texts of one length all do or none.
         let doubts_edges = (file_is_damaged || edges > 1)
@@ -172,8 +174,14 @@ impl TextCounts {
             ON_A_SECTOR_BY_CHANCE.is_passed(sectors, quirks + stretches).then_some(Oddity::Sector)
         };
         let must_be_valid = self.rarely_invalid(rows).filter(|_| file_is_damaged).map(|(field, _)| field).collect();
-        TextRules { junk_from, doubts_edges, must_be_valid, doubts_nuls }
+        let must_lack_nuls = rare(&self.with_nul, rows).filter(|_| doubts_chains).map(|(field, _)| field).collect();
+        TextRules { junk_from, doubts_edges, must_be_valid, must_lack_nuls }
     }
+}
+
+fn rare(counts: &BTreeMap<usize, u64>, rows: u64) -> impl Iterator<Item = (usize, u64)> {
+    let is_rare = move |&(_, count): &(usize, u64)| count < rows && !ODD_TEXTS.is_passed(count - 1, rows);
+    counts.iter().map(|(&field, &count)| (field, count)).filter(is_rare)
 }
 
 /// Which odd texts count as damage in one table.
@@ -185,8 +193,8 @@ pub struct TextRules {
     pub doubts_edges: bool,
     /// The fields in which any invalid text does.
     pub must_be_valid: Vec<usize>,
-    /// In those fields a NUL does too, if the text reaches an overflow page. That page may be another value's.
-    pub doubts_nuls: bool,
+    /// The fields in which a NUL does, if the text reaches an overflow page. That page may be another value's.
+    pub must_lack_nuls: Vec<usize>,
 }
 
 impl TextRules {

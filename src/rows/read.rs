@@ -200,12 +200,12 @@ impl<'a> RowReader<'a> {
                     reading.doubt = Some("part of a text had turned into zeros or noise, which U+FFFD now marks");
                     value = Value::Text(junk::mark_junk(text, self.encoding).into());
                 }
-            } else if self.texts.must_be_valid.contains(&at)
-                && (!junk::is_valid(text, self.encoding)
-                    || self.texts.doubts_nuls && field.range().end > cell.local_len)
-            {
+            } else if self.texts.must_be_valid.contains(&at) && !junk::is_valid(text, self.encoding) {
                 (unknown.trusted, unknown.is_junk) = (start, true);
                 reading.doubt = Some("a text is not valid, unlike the others in its column");
+            } else if self.texts.must_lack_nuls.contains(&at) && field.range().end > cell.local_len {
+                reading.doubt =
+                    Some("a text has a NUL, unlike the others in its column, so an overflow page may be another row's");
             }
         }
         let column = self.table.fields.get(at).map(|&column| &self.table.columns[column]);

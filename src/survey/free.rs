@@ -169,10 +169,12 @@ impl Freelist {
         let names_the_others = |first: &FoundTrunk| {
             let image = pages.pager.page(first.page)?;
             let entries = (0..lacking).map(|at| u32_at(&image.bytes, first.trunk.used_len() + size_of::<u32>() * at));
-            let mut named = entries.map(|entry| entry.and_then(PageNo::new).map(|page| pages.ownership(page)));
-            Some(named.all(|owned| owned.is_some_and(|it| !it.listed_free && !it.is_live())))
+            let is_unlisted = |page: PageNo| page.get() <= pages.horizon() && !pages.ownership(page).listed_free;
+            Some(entries.map(|entry| entry.and_then(PageNo::new)).all(|page| page.is_some_and(is_unlisted)))
         };
-        has_sound_chain && self.trunks.first().filter(|it| !it.by_shape).and_then(names_the_others) == Some(false)
+        has_sound_chain
+            && lacking > 0
+            && self.trunks.first().filter(|it| !it.by_shape).and_then(names_the_others) == Some(false)
     }
 
     /// The pages that are free only on the word of the header's chain, if that chain is broken or has the wrong length.

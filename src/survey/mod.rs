@@ -110,9 +110,9 @@ impl Survey {
 
     /// Whether the gap is a tree's root, and all that came back to it may be free. The root may then have been a leaf.
     pub fn may_have_only_freed_pages(&self, tree: &Tree, gap: &Gap) -> bool {
-        let may_all_be_free =
-            !self.freelist.whole && tree.units.len() <= self.freelist.most_unknown(&self.pages.header);
-        gap.parent.is_none() && may_all_be_free
+        gap.parent.is_none()
+            && !self.freelist.whole
+            && tree.units.len() <= self.freelist.most_unknown(&self.pages.header)
     }
 
     /// How the records at and below `top` compare with the rows of a borrowed table in the copy that defines it.

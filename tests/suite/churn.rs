@@ -74,14 +74,67 @@ fn an_interior_page_without_its_header_gives_its_own_rows_and_no_old_ones() {
 }
 
 #[test]
+fn damage_that_ends_in_a_childs_number_spares_the_row() {
+    let truth = churned(WITHOUT_ROWIDS, 3, "");
+    let (root, mut image) = (truth.layout.roots["t"], truth.image.clone());
+    let (start, rows) = (truth.layout.span(root).start, truth.layout.rows["t"].iter());
+    let first_cell = start + usize::from(u16::from_be_bytes([image[start + 5], image[start + 6]]));
+    assert!(rows.filter(|row| row.page == root).count() > 1);
+    image[start..first_cell + 4].fill(0xaa);
+    let (_, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!((ask(&output, ROWS).len(), wrong_rows(&truth, &output, ROWS)), (truth.layout.rows["t"].len(), 0));
+}
+
+#[test]
+fn an_interior_page_whose_type_is_zeroed_is_no_overflow_page() {
+    let truth = build(&format!("{WITHOUT_ROWIDS}; {SERIES} INSERT INTO t SELECT i, 1, printf('%50c', 'a') FROM n"));
+    let mut image = truth.image.clone();
+    image[truth.layout.span(truth.layout.roots["t"]).start] = 0;
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!((report.complete, ask(&output, ROWS)), (true, ask(&truth.image, ROWS)));
+}
+
+#[test]
+fn a_lost_trunk_casts_no_doubt_on_a_long_text_with_a_nul() {
+    let truth = churned(WITH_ROWIDS, 1, "INSERT INTO t VALUES (5000, 7, printf('%3000c', 'a') || char(0) || 'end')");
+    let trunks = truth.layout.pages_of_kind(PageKind::FreelistTrunk);
+    let (report, _) = salvage(&zeroed(&truth, &trunks), |_, _| {});
+    assert!(report.complete && has(&report, Code::FreelistDamaged));
+}
+
+#[test]
+fn a_changed_count_in_a_trunk_is_no_sign_of_another_moment() {
+    for seed in 0..10 {
+        let truth = churned(WITH_ROWIDS, seed, "DELETE FROM t WHERE id % 500 > 100");
+        let mut files = zeroed(&truth, &[truth.layout.roots["t"]]);
+        let count = truth.layout.span(truth.layout.pages_of_kind(PageKind::FreelistTrunk)[0]).start + 7;
+        files.main.as_mut().unwrap()[count] /= 2;
+        assert!(!has(&salvage(&files, |_, _| {}).0, Code::MixedAges), "seed {seed}");
+    }
+}
+
+/// These rows take every free page, the trunk last. Most are freed again before they are written.
+fn refill(kept: usize) -> String {
+    format!(
+        "BEGIN; {SERIES} INSERT INTO t SELECT 3000 + i, 7, printf('%500c', 'b') FROM n;
+         DELETE FROM t WHERE id > 3000 + {kept}; COMMIT"
+    )
+}
+
+#[test]
+fn without_the_header_a_former_trunk_neither_costs_a_row_nor_brings_one_back_in_silence() {
+    for seed in 0..30 {
+        let truth = churned(WITH_ROWIDS, seed, &refill(5 + seed));
+        let mut files = zeroed(&truth, &[truth.layout.roots["t"]]);
+        files.main.as_mut().unwrap()[..100].fill(0);
+        let (report, output) = salvage(&files, |_, _| {});
+        let faults = (missed_rows(&truth, &output), wrong_rows_without_a_note(&truth, &report, &output));
+        assert_eq!(faults, (0, 0), "seed {seed}");
+    }
+}
+
+#[test]
 fn a_former_trunk_frees_no_live_page() {
-    // These rows take every free page, the trunk last. Most are freed again before they are written.
-    let refill = |kept| {
-        format!(
-            "BEGIN; {SERIES} INSERT INTO t SELECT 3000 + i, 7, printf('%500c', 'b') FROM n;
-             DELETE FROM t WHERE id > 3000 + {kept}; COMMIT"
-        )
-    };
     let mut former_trunks = 0;
     for seed in 0..30 {
         let truth = churned(WITH_ROWIDS, seed, &refill(5 + seed));

@@ -49,7 +49,7 @@ impl<'a> Ages<'a> {
 
     pub fn may_be_older(&self, unit: &Unit) -> bool {
         let has_a_place = || self.is_reached(unit) || self.is_newer(unit) || self.has_lost_its_parent(unit);
-        (self.audit.mixes_moments && (self.has_moved || !has_a_place()))
+        (self.audit.shows_two_moments && (self.has_moved || !has_a_place()))
             || self.may_be_spare(unit)
             || self.audit.freed_since.contains(&unit.page)
             || (self.wal_may_be_older && (self.is_from_wal(unit.page) || self.is_named_only_by_wal(unit)))

@@ -35,8 +35,7 @@ pub struct Checked {
 
 impl Checked {
     pub fn new(survey: &Survey, pages: &PageAudit, tree: &Tree) -> Option<Self> {
-        let texts = TextRules { doubts_nuls: pages.doubts_chains, ..TextRules::default() };
-        let mut reader = RowReader::new(survey, tree, texts)?;
+        let mut reader = RowReader::new(survey, tree, TextRules::default())?;
         let (mut draft, indexes) = Draft::read(&mut reader, pages);
         let mut doubtful = draft.doubtful_keys(&reader, pages);
         let disputes = draft.hold_against(indexes, &reader, pages, &doubtful);
@@ -96,7 +95,7 @@ impl Draft {
         let survey = reader.survey;
         let (tree, mut warnings) = trust::in_order(survey, pages, reader.tree);
         let (scan, indexes) = rayon::join(|| RowScan::of(reader, &tree.units), || IndexAudit::of_table(reader, pages));
-        reader.texts = scan.texts.rules(scan.totals.rows, pages.shows_damage, reader.texts.doubts_nuls);
+        reader.texts = scan.texts.rules(scan.totals.rows, pages.shows_damage, pages.doubts_chains);
         if !pages.shows_damage {
             warnings.extend(invalid_text_warnings(reader, &scan));
         }

@@ -92,7 +92,7 @@ pub fn disputes(
             continue;
         };
         disputes.differing += 1;
-        let is_stale = !audit.mixes_moments && is_stale(reader, table, indexes, view, index, &difference);
+        let is_stale = !audit.shows_two_moments && is_stale(reader, table, indexes, view, index, &difference);
         let Difference { absent, changed, unlisted, has_rewritten_row, .. } = difference;
         let (rows, entries) = (unlisted.len() + changed.len(), absent.len() + changed.len());
         let blame = if is_stale { "the table is the sound one" } else { "nothing shows which of them is out of date" };

@@ -15,11 +15,19 @@ pub struct RowScan {
     pub totals: Totals,
     /// Positions of the units that cannot be taken as they are.
     pub troubled: Vec<usize>,
-    /// Positions of the units with odd text: the worst oddity of each, and the fields in which text is invalid.
-    odd: Vec<(usize, Oddity, Vec<usize>)>,
+    odd: Vec<OddUnit>,
     pub texts: TextCounts,
     /// The size of the largest record that overflows.
     pub largest_record: usize,
+}
+
+/// A unit with odd text.
+struct OddUnit {
+    at: usize,
+    worst: Oddity,
+    /// The fields in which text is invalid, and those in which it has a NUL and may overflow.
+    invalid: Vec<usize>,
+    with_nul: Vec<usize>,
 }
 
 struct Trouble;
@@ -80,7 +88,12 @@ impl RowScan {
                     .find(|&it| texts.odd[it as usize] > 0);
                 // Beside damage, a quirk says nothing about what the application stores.
                 texts.odd[Oddity::Quirk as usize] *= u64::from(worst <= Some(Oddity::Edge));
-                scan.odd.extend(worst.map(|worst| (at, worst, texts.invalid.keys().copied().collect())));
+                scan.odd.extend(worst.map(|worst| OddUnit {
+                    at,
+                    worst,
+                    invalid: texts.invalid.keys().copied().collect(),
+                    with_nul: texts.with_nul.keys().copied().filter(|_| pages.may_spill(unit.page)).collect(),
+                }));
                 scan.texts.add(&texts);
             }
             scan
@@ -97,10 +110,12 @@ impl RowScan {
 
     /// Positions of the units whose rows must be read one by one.
     pub fn needs_care(&self, rules: &TextRules) -> HashSet<usize> {
-        let is_damage = |(_, oddity, invalid): &&(usize, Oddity, Vec<usize>)| {
-            rules.is_damage(*oddity) || invalid.iter().any(|it| rules.must_be_valid.contains(it))
+        let is_damage = |unit: &&OddUnit| {
+            rules.is_damage(unit.worst)
+                || unit.invalid.iter().any(|it| rules.must_be_valid.contains(it))
+                || unit.with_nul.iter().any(|it| rules.must_lack_nuls.contains(it))
         };
-        self.odd.iter().filter(is_damage).map(|&(at, ..)| at).chain(self.troubled.iter().copied()).collect()
+        self.odd.iter().filter(is_damage).map(|unit| unit.at).chain(self.troubled.iter().copied()).collect()
     }
 }
 
@@ -120,9 +135,8 @@ fn check(reader: &RowReader<'_>, record: &Record<'_>, texts: &mut TextCounts) ->
                 return Err(Trouble);
             } else if !is_clean(text, reader.encoding) {
                 texts.odd[reader.examine(record.cell, record.bytes, field, text).0 as usize] += 1;
-                if reader.texts.doubts_nuls || !is_valid(text, reader.encoding) {
-                    *texts.invalid.entry(at).or_default() += 1;
-                }
+                let counts = if is_valid(text, reader.encoding) { &mut texts.with_nul } else { &mut texts.invalid };
+                *counts.entry(at).or_default() += 1;
             }
         }
     }

@@ -3,10 +3,27 @@
 use super::search::read_page;
 use crate::btree::{BtreePage, Cell, Certainty, Field, FoundCells, PageKind, header_offset};
 use crate::format::{PageNo, TreeKind};
-use crate::survey::{Fit, Look, Pages, Tree};
+use crate::survey::{Fit, Gap, Look, Pages, Survey, Tree};
+use crate::thresholds::CHILDREN_OF_AN_INTERIOR_PAGE;
 
 /// A page number and a rowid.
 const LONGEST_INTERIOR_CELL: usize = 4 + 9;
+
+/// The kinds of page with records that a gap's damaged page can have been.
+pub fn possible_kinds(survey: &Survey, tree: &Tree, gap: &Gap, page: PageNo) -> &'static [PageKind] {
+    let pages = &survey.pages;
+    let may_be_only_leaf = || survey.may_have_only_freed_pages(tree, gap) && may_be_a_leaf(pages, tree, page);
+    let has_children = tree.pages_returned_to(pages, gap).len() >= CHILDREN_OF_AN_INTERIOR_PAGE;
+    let was_interior = !gap.was_leaf && has_children && !may_be_only_leaf();
+    match tree.kind() {
+        // All that looks like a row there is left from its time as a leaf.
+        TreeKind::Table if was_interior => &[],
+        TreeKind::Table => &[PageKind::TableLeaf],
+        TreeKind::Index if gap.was_leaf => &[PageKind::IndexLeaf],
+        TreeKind::Index if was_interior => &[PageKind::IndexInterior],
+        TreeKind::Index => &[PageKind::IndexInterior, PageKind::IndexLeaf],
+    }
+}
 
 /// Whether a table's damaged root still ends with its own rows, so that no page hung from it.
 pub fn was_only_leaf(pages: &Pages, tree: &Tree, root: PageNo) -> bool {
@@ -23,7 +40,7 @@ pub fn was_only_leaf(pages: &Pages, tree: &Tree, root: PageNo) -> bool {
 }
 
 /// Whether rows end a damaged page as they end a leaf, or nothing on it names a child.
-pub fn may_be_a_leaf(pages: &Pages, tree: &Tree, page: PageNo) -> bool {
+fn may_be_a_leaf(pages: &Pages, tree: &Tree, page: PageNo) -> bool {
     let suits = |_: &Cell, fields: &[Field]| tree.expected.fit_record(fields) >= Fit::Short;
     let ends_as = |kind| {
         let found = read_page(pages, page, &[kind], suits);

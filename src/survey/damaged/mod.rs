@@ -12,15 +12,16 @@ use rayon::prelude::*;
 
 pub use level::{named_leaves, was_only_leaf};
 
-use self::level::{may_be_a_leaf, was_an_interior_page};
+use self::level::{possible_kinds, was_an_interior_page};
+use self::old_cells::{has_impossible_child, read_without_old_cells};
 use self::reused::overflow_pages;
 use self::search::read_page;
 use super::shape::Shape;
-use super::{Fit, Gap, Key, Look, Pages, Survey, Tree, Use};
+use super::{Fit, Gap, Key, Pages, Survey, Tree, Use};
 use crate::btree::{Cell, Certainty, Field, FoundCell, FoundCells, PageKind, parse_fields};
 use crate::format::{PageNo, TreeKind, limits};
 use crate::schema::ObjectId;
-use crate::thresholds::{CHILDREN_OF_AN_INTERIOR_PAGE, FIELDS_THAT_NOISE_LACKS, TELLING_BYTES};
+use crate::thresholds::{FIELDS_THAT_NOISE_LACKS, TELLING_BYTES};
 
 /// For each damaged page that a gap names: the tree, the page, its parent, and its cells if it has any.
 pub fn read_named(survey: &Survey) -> Vec<(ObjectId, PageNo, Option<PageNo>, Option<FoundCells>)> {
@@ -90,24 +91,21 @@ fn is_unread(pages: &Pages, page: PageNo) -> bool {
 
 fn read_target(survey: &Survey, tree: &Tree, gap: &Gap, page: PageNo) -> Option<FoundCells> {
     let pages = &survey.pages;
-    let may_be_only_leaf = || survey.may_have_only_freed_pages(tree, gap) && may_be_a_leaf(pages, tree, page);
-    let has_children = tree.pages_returned_to(pages, gap).len() >= CHILDREN_OF_AN_INTERIOR_PAGE;
-    let was_interior = !gap.was_leaf && has_children && !may_be_only_leaf();
-    let kinds: &[_] = match tree.kind() {
-        // All that looks like a row there is left from its time as a leaf.
-        TreeKind::Table if was_interior => &[],
-        TreeKind::Table => &[PageKind::TableLeaf],
-        TreeKind::Index if gap.was_leaf => &[PageKind::IndexLeaf],
-        TreeKind::Index if was_interior => &[PageKind::IndexInterior],
-        TreeKind::Index => &[PageKind::IndexInterior, PageKind::IndexLeaf],
-    };
+    let kinds = possible_kinds(survey, tree, gap, page);
     let fits = |fields: &[Field]| {
         let least = if fields.len() < FIELDS_THAT_NOISE_LACKS { Fit::Short } else { Fit::OddTypes };
         tree.expected.fit_record(fields) >= least
     };
     let is_in_gap = |cell: &Cell| cell.rowid.is_none_or(|rowid| gap.bounds.contains(&Key::Rowid(rowid)));
-    let is_old = |cell: &Cell| pages.summary(page).look == Look::Other && old_cells::is_old(survey, tree, page, cell);
-    let mut found = read_page(pages, page, kinds, |cell, fields| is_in_gap(cell) && fits(fields) && !is_old(cell))?;
+    let read =
+        |kinds| read_without_old_cells(survey, tree, page, kinds, |cell, fields| is_in_gap(cell) && fits(fields));
+    let as_only_leaf = || {
+        let may_be_leaf = kinds == [PageKind::IndexInterior] && survey.may_have_only_freed_pages(tree, gap);
+        may_be_leaf.then(|| read(&[PageKind::IndexLeaf]))?
+    };
+    let has_child = |found: &FoundCells| found.cells.iter().any(|it| !has_impossible_child(pages, page, &it.cell));
+    let found = read(kinds);
+    let mut found = if found.as_ref().is_some_and(has_child) { found } else { as_only_leaf().or(found) }?;
     // A leaf of another moment than its parent reaches past the gap.
     if !found.whole && tree.kind() == TreeKind::Table {
         let all = read_page(pages, page, kinds, |_, fields| fits(fields));

@@ -38,11 +38,14 @@ fn ends_chain(pages: &Pages, page: PageNo) -> bool {
     has_no_link(pages, page) && has_data() && !has_a_cell_pointer(pages, page)
 }
 
-/// Whether one of a leaf's first two cell pointers would lead to a cell.
+/// Whether one of the first two cell pointers of a page with records would lead to a cell.
 fn has_a_cell_pointer(pages: &Pages, page: PageNo) -> bool {
     let (geometry, Some(image)) = (&pages.pager.geometry, pages.pager.page(page)) else { return false };
     let usable = &image.bytes[..geometry.usable()];
-    let leads_to_cell = |at: usize, kind| probe_cell(usable, at, kind, geometry, &mut Vec::new()).is_some();
-    let mut pointers = [8, 10].into_iter().filter_map(|at| u16_at(usable, at)).map(usize::from);
-    pointers.any(|at| [PageKind::TableLeaf, PageKind::IndexLeaf].iter().any(|&kind| leads_to_cell(at, kind)))
+    let leads_to_cell = |kind: PageKind, slot: usize| {
+        let pointer = u16_at(usable, kind.header_len() + size_of::<u16>() * slot);
+        pointer.and_then(|at| probe_cell(usable, at.into(), kind, geometry, &mut Vec::new())).is_some()
+    };
+    let kinds = [PageKind::TableLeaf, PageKind::IndexLeaf, PageKind::IndexInterior];
+    kinds.into_iter().any(|kind| leads_to_cell(kind, 0) || leads_to_cell(kind, 1))
 }
