@@ -23,6 +23,7 @@ mod freed_pages;
 mod half_checkpoints;
 mod history;
 mod hostile;
+mod large_pages;
 mod limits;
 mod live;
 mod logs;

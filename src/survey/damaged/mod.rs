@@ -55,7 +55,9 @@ pub fn read_unowned(survey: &Survey) -> Vec<(PageNo, FoundCells)> {
         let found = without_strays(survey, page, read_page(pages, page, &kinds, |_, _| true)?);
         let bytes: usize = found.cells.iter().map(|it| it.cell.local_len).sum();
         let has_live = found.cells.iter().any(|it| it.certainty != Certainty::Loose);
-        let in_a_row = found.cells.windows(2).filter(|pair| pair[0].cell.end == pair[1].cell.start).nth(1).is_some();
+        let touch =
+            found.cells.windows(2).filter(|pair| pair[0].cell.end == pair[1].cell.start || !pair[0].near_damage);
+        let in_a_row = touch.count() >= 2;
         let ends_page = found.cells.last().is_some_and(|it| it.cell.end == pages.pager.geometry.usable());
         (bytes >= TELLING_BYTES && (has_live || in_a_row || ends_page)).then_some((page, found))
     };
