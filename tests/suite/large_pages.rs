@@ -8,19 +8,14 @@ use sqlite_rescue_testkit::{Ending, Files, PageKind, Script, Settings, Truth};
 use crate::redundancy::{ask, salvage};
 use crate::verdict::{ROWS, assert_loss_is_named};
 
-/// Rows that shrink a little leave fragments, and those that are deleted side by side stay whole in a freeblock.
-fn well_used(secure_delete: bool) -> Truth {
-    let past = [
-        format!(
-            "PRAGMA secure_delete = {secure_delete}; CREATE TABLE t(name TEXT, size INT, more TEXT);
-             WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 3000)
-             INSERT INTO t SELECT 'the name of number ' || i, i, printf('%.*c', 3 + i % 20, 'x') FROM n"
-        ),
-        "UPDATE t SET more = substr(more, 3) WHERE rowid % 37 = 0".to_owned(),
-        "DELETE FROM t WHERE rowid % 50 BETWEEN 10 AND 25".to_owned(),
-    ];
-    let script = Script { settings: Settings::with_page_size(65_536), past: past.into(), ..Script::default() };
-    Truth::build(&script, Ending::Closed)
+fn after(secure_delete: bool, changes: &str) -> Truth {
+    let fill = format!(
+        "PRAGMA secure_delete = {secure_delete}; CREATE TABLE t(name TEXT, size INT, more TEXT);
+         WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 3000)
+         INSERT INTO t SELECT 'the name of number ' || i, i, printf('%.*c', 3 + i % 20, 'x') FROM n"
+    );
+    let past = vec![fill, changes.to_owned()];
+    Truth::build(&Script { settings: Settings::with_page_size(65_536), past, ..Script::default() }, Ending::Closed)
 }
 
 /// Changes the start of the first leaf, and returns how many rows are not back. No wrong row lacks a note.
@@ -43,21 +38,32 @@ fn add_noise(page: &mut [u8], place: Range<usize>, seed: u32) {
 
 #[test]
 fn noise_over_a_header_is_not_believed() {
-    let truth = well_used(false);
+    let truth = after(false, "DELETE FROM t WHERE rowid % 50 BETWEEN 10 AND 25");
     for seed in 0..8 {
         assert_eq!(missed_after(&truth, |page| add_noise(page, 0..512, seed)), 0, "seed {seed}");
     }
 }
 
 #[test]
-fn noise_among_the_pointers_brings_no_deleted_row_back_in_silence() {
-    let truth = well_used(false);
-    for seed in 0..8 {
-        assert_eq!(missed_after(&truth, |page| add_noise(page, 512..1536, seed)), 0, "seed {seed}");
-    }
+fn a_pointer_amid_junk_brings_no_deleted_row_back_in_silence() {
+    // Row 12 joins the freeblock of row 13, and stays whole.
+    let truth = after(false, "DELETE FROM t WHERE rowid = 13; DELETE FROM t WHERE rowid = 12");
+    let point_to_deleted_row = |page: &mut [u8]| {
+        let name = b"the name of number 12\x0c";
+        let cell = page.windows(name.len()).position(|it| it == name).unwrap() - 6;
+        page[512..1024].fill(0);
+        page[700..702].copy_from_slice(&u16::try_from(cell).unwrap().to_be_bytes());
+    };
+    assert_eq!(missed_after(&truth, point_to_deleted_row), 0);
 }
 
 #[test]
 fn a_zeroed_fragment_is_no_freeblock() {
-    assert_eq!(missed_after(&well_used(true), |page| page[..512].fill(0)), 0);
+    for step in [34, 38, 40] {
+        // A row that shrinks by two bytes leaves those behind.
+        let changes = format!(
+            "DELETE FROM t WHERE rowid BETWEEN 1000 AND 1900; UPDATE t SET more = substr(more, 3) WHERE rowid % {step} = 0"
+        );
+        assert_eq!(missed_after(&after(true, &changes), |page| page[..512].fill(0)), 0, "step {step}");
+    }
 }
