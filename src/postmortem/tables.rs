@@ -99,7 +99,7 @@ fn provenance(origin: Origin) -> &'static str {
         Origin::Index => "rebuilt from indexes",
         Origin::Search => "rebuilt from a search table or its content",
         Origin::Log => "from earlier images in a log",
-        Origin::FreePage => "from free pages",
+        Origin::FreePage => "from free space",
         Origin::Backup => "from a backup",
         Origin::Other => "from the other file of a merge",
         Origin::Placeholder => "made up as parents",

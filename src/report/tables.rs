@@ -44,7 +44,7 @@ pub enum Origin {
     Search,
     /// An earlier image of a lost page, in the WAL or journal.
     Log,
-    /// A stale copy on a free page.
+    /// An old copy on a free page, or in the unused space of one of the table's own.
     FreePage,
     /// A backup.
     Backup,

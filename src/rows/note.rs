@@ -82,7 +82,7 @@ impl SingleRow {
             Origin::Index => Some("rebuilt from the table's indexes"),
             Origin::Search => Some("restored through the full-text table's triggers"),
             Origin::Log => Some("taken from an earlier image of its page, so it may be out of date"),
-            Origin::FreePage => Some("taken from a stale copy on a free page, so it may be out of date"),
+            Origin::FreePage => Some("taken from an old copy in the file's free space, so it may be out of date"),
             Origin::Backup => Some("taken from a backup, so it may be out of date or deleted since"),
             Origin::Placeholder => Some("made up, as the parent of surviving rows"),
         };

@@ -6,8 +6,11 @@
 mod certainty;
 mod freed;
 mod header;
+mod unused;
 
 use std::ops::Range;
+
+pub use self::unused::find_old_cells;
 
 use self::certainty::{judge, start_of_last_run};
 use self::freed::drop_freed;
@@ -74,9 +77,33 @@ pub fn find_cells(
     accept: impl Fn(&Cell, &[Field]) -> bool,
 ) -> FoundCells {
     let usable = &image.bytes[..geometry.usable()];
+    let starts = header_at + kind.header_len()..usable.len().min(image.present);
+    let mut candidates = candidates(usable, starts, kind, geometry, accept);
+    let page = believable_header(image, header_at, kind, geometry, &candidates);
+    let mut free: Vec<_> = page.iter().flat_map(BtreePage::freeblocks).map(|it| it.start..it.end).collect();
+    for at in page.iter().flat_map(|page| listed_candidates(page, &candidates, &free)).collect::<Vec<_>>() {
+        candidates[at].listed = true;
+    }
+    candidates.retain(|it| it.listed || !(it.is_overwritten || covers(&free, it.cell.start)));
+    let mut chosen = best_tiling(&candidates, usable.len());
+    let last_start = chosen.last().map(|it| it.cell.start);
+    drop_freed(usable, &mut chosen, &mut free);
+    let has_its_last = chosen.last().map(|it| it.cell.start) == last_start;
+    let first_live = if page.is_none() { start_of_last_run(image, kind, &chosen, has_its_last) } else { 0 };
+    judge(image, usable, kind, page.as_ref(), &chosen, &free, first_live)
+}
+
+/// Every cell that `accept` likes and that starts at one of these offsets, in their order.
+fn candidates(
+    usable: &[u8],
+    starts: Range<usize>,
+    kind: PageKind,
+    geometry: &Geometry,
+    accept: impl Fn(&Cell, &[Field]) -> bool,
+) -> Vec<Candidate> {
     let mut candidates = Vec::<Candidate>::new();
-    let (mut fields, mut budget) = (Vec::new(), FIELDS_PER_BYTE * usable.len());
-    for at in (header_at + kind.header_len()..usable.len().min(image.present)).rev() {
+    let (mut fields, mut budget) = (Vec::new(), FIELDS_PER_BYTE * starts.len());
+    for at in starts.rev() {
         let cell = probe_cell(usable, at, kind, geometry, &mut fields);
         if let Some(cell) = cell.filter(|cell| accept(cell, &fields)) {
             let distinctive = fields.len() >= 3 && cell.local_len >= 16;
@@ -93,19 +120,7 @@ pub fn find_cells(
         budget = left;
     }
     candidates.reverse();
-
-    let page = believable_header(image, header_at, kind, geometry, &candidates);
-    let mut free: Vec<_> = page.iter().flat_map(BtreePage::freeblocks).map(|it| it.start..it.end).collect();
-    for at in page.iter().flat_map(|page| listed_candidates(page, &candidates, &free)).collect::<Vec<_>>() {
-        candidates[at].listed = true;
-    }
-    candidates.retain(|it| it.listed || !(it.is_overwritten || covers(&free, it.cell.start)));
-    let mut chosen = best_tiling(&candidates, usable.len());
-    let last_start = chosen.last().map(|it| it.cell.start);
-    drop_freed(usable, &mut chosen, &mut free);
-    let has_its_last = chosen.last().map(|it| it.cell.start) == last_start;
-    let first_live = if page.is_none() { start_of_last_run(image, kind, &chosen, has_its_last) } else { 0 };
-    judge(image, usable, kind, page.as_ref(), &chosen, &free, first_live)
+    candidates
 }
 
 #[derive(Clone, Copy)]

@@ -114,7 +114,7 @@ impl SpareImages {
     }
 
     /// Follows a chain through the pages that are its `own` or nobody's, and through earlier images of the others.
-    fn payload(&mut self, survey: &Survey, image: &Image<'_>, cell: &Cell, own: &[Option<PageNo>]) -> Payload {
+    pub fn payload(&mut self, survey: &Survey, image: &Image<'_>, cell: &Cell, own: &[Option<PageNo>]) -> Payload {
         let (pages, needed) = (&survey.pages, cell.overflow_pages(&survey.catalog.settings.geometry));
         let (mut chain, mut next) = (Vec::new(), cell.overflow.and_then(PageNo::new));
         let own: HashSet<_> = own.iter().flatten().collect();

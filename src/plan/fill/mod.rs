@@ -1,13 +1,14 @@
 //! Filling what is lost from the places that hold it twice. Nothing here overrules a surviving row.
 //!
 //! The sources, from the most to the least current: indexes and full-text tables, earlier images of a page,
-//! stale copies on free pages, backups.
+//! old copies in free space, backups.
 
 mod backup;
 mod fillers;
 mod from_indexes;
 mod images;
 mod mirror;
+mod moved_rows;
 mod parentless;
 mod placeholders;
 mod unique;
@@ -54,6 +55,7 @@ impl Plan {
                 from_indexes::add_rows(reader, table, true, false);
                 mirrors().for_each(|mirror| mirror.restore(plan, reader, table));
                 images.fill(&plan.pages, reader, table);
+                moved_rows::fill(&mut images, &plan.pages, reader, table);
                 plan.backups.iter().zip(0..).for_each(|(backup, number)| backup.fill(plan, number, reader, table));
                 from_indexes::add_rows(reader, table, false, mirrors().next().is_some());
                 mirrors().for_each(|mirror| mirror.add_rows(plan, reader, table));
