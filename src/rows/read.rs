@@ -1,5 +1,7 @@
 //! From a record to a row that its table can hold.
 
+use std::ops::Range;
+
 use super::guesses;
 use super::junk::{self, Oddity, TextRules};
 use super::{Data, SingleRow, Unknown, bytes_of};
@@ -188,6 +190,7 @@ impl<'a> RowReader<'a> {
                 (value, unknown.zeroed) = (Value::Blob(whole.into()), holes.into());
             }
         }
+        let text_with_holes = payload.with_holes(field.range()).filter(|_| field.class() == Class::Text);
         if let Value::Text(text) = &value
             && !junk::is_clean(text, self.encoding)
         {
@@ -207,6 +210,10 @@ impl<'a> RowReader<'a> {
                 reading.doubt =
                     Some("a text has a NUL, unlike the others in its column, so an overflow page may be another row's");
             }
+        }
+        if let Some((whole, holes)) = text_with_holes {
+            value = Value::Text(with_marked_holes(whole, &holes, self.encoding).into());
+            reading.doubt = Some("part of a text is lost, which U+FFFD now marks");
         }
         let column = self.table.fields.get(at).map(|&column| &self.table.columns[column]);
         let choices = column.filter(|it| it.collation == Collation::Binary).map_or(&[][..], |it| &it.choices);
@@ -260,6 +267,16 @@ impl<'a> RowReader<'a> {
             }
         }
     }
+}
+
+/// A text with U+FFFD in place of each hole, and of the half characters and the junk beside it.
+fn with_marked_holes(text: &[u8], holes: &[Range<usize>], encoding: Encoding) -> Vec<u8> {
+    let (mut text, unit) = (text.to_vec(), encoding.encode("a").len());
+    for hole in holes {
+        let end = hole.end.next_multiple_of(unit).min(text.len());
+        text[hole.start / unit * unit..end].fill(0);
+    }
+    junk::mark_junk(&text, encoding)
 }
 
 /// The readable start of a value. Half a number is nothing, and half a character is left off.

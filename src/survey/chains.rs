@@ -32,6 +32,10 @@ impl Spill {
         (self.page, self.cell.start)
     }
 
+    fn lacking(&self, chain: &Chain) -> usize {
+        self.needed.saturating_sub(chain.pages.len())
+    }
+
     fn first(&self) -> Option<PageNo> {
         self.cell.overflow.and_then(PageNo::new)
     }
@@ -168,19 +172,14 @@ impl Linker {
         let successors = Successors::find(self, pages, &broken, &chains, strict);
         // Each chain may try a long row of pages in vain, so all share one allowance.
         let mut steps = 4 * pages.count() as usize;
-        for (spill, mut chain) in broken.iter().zip(chains.drain(..)) {
-            chain.fault_at = chain.pages.last().copied().flatten().or(spill.first());
-            chain.meets_used_page = runs_into_used_page(pages, spill, &chain);
-            // Until the next step the chain lists every page that was reached, whatever it holds.
-            while let Some(next) = successors.after(pages, spill, &chain).filter(|_| chain.pages.len() < spill.needed) {
-                let before = chain.pages.len();
-                extend(pages, spill, &mut chain, Some(next));
-                if chain.pages.len() == before {
-                    break;
-                }
-                chain.doubt = RELINKED;
-            }
-            for page in rest_in_a_row(pages, spill, &chain, &mut steps).unwrap_or_default() {
+        for (spill, chain) in broken.iter().zip(&mut chains) {
+            let beyond = next_of(pages, spill, chain).filter(|&next| is_past_the_end(pages, next));
+            chain.fault_at = beyond.or(chain.pages.last().copied().flatten()).or(spill.first());
+            chain.meets_used_page = runs_into_used_page(pages, spill, chain);
+            // Until the last step a chain lists every page that was reached, whatever it holds.
+            relink(pages, spill, chain, |pages, chain| successors.after(pages, spill, chain));
+            let rest = if beyond.is_some() { None } else { rest_in_a_row(pages, spill, chain, &mut steps) };
+            for page in rest.unwrap_or_default() {
                 let is_spare = is_unclaimed(pages, page);
                 if is_spare {
                     pages.assign(page, Use::Overflow, spill.owner, chain.pages.iter().rev().find_map(|page| *page));
@@ -188,6 +187,10 @@ impl Linker {
                 chain.pages.push(is_spare.then_some(page));
                 chain.doubt = RELINKED;
             }
+        }
+        for (spill, mut chain) in broken.iter().zip(chains) {
+            // A length can match by chance, so it is asked only once every chain has the pages that lie in its way.
+            relink(pages, spill, &mut chain, |_, chain| successors.unique.get(&spill.lacking(chain)).copied());
             discard_junk(pages, spill, &mut chain);
             chain.doubt = chain.doubt.or(Some("its overflow chain does not end where it should"));
             pages.chains.insert(spill.id(), chain);
@@ -274,16 +277,38 @@ fn ends_in_anothers_page(pages: &Pages, spill: &Spill, chain: &Chain) -> Option<
     Some(fields.iter().any(|field| field.class() == Class::Integer && field.len > 1 && field.start >= zeros_from))
 }
 
+/// Goes on wherever `next` says, until the chain is whole or that leads nowhere.
+fn relink(pages: &mut Pages, spill: &Spill, chain: &mut Chain, next: impl Fn(&Pages, &Chain) -> Option<PageNo>) {
+    while spill.lacking(chain) > 0 {
+        let before = chain.pages.len();
+        extend(pages, spill, chain, next(pages, chain));
+        if chain.pages.len() == before {
+            break;
+        }
+        chain.doubt = RELINKED;
+    }
+}
+
+/// The page to which a chain's last link leads.
+fn next_of(pages: &Pages, spill: &Spill, chain: &Chain) -> Option<PageNo> {
+    chain.pages.last().map_or(spill.first(), |last| link(pages, (*last)?))
+}
+
+/// A link to such a page is right, and no other page can take its place.
+fn is_past_the_end(pages: &Pages, page: PageNo) -> bool {
+    page.get() > pages.count() && pages.stated_count.is_some_and(|stated| page.get() <= stated)
+}
+
 /// Whether a broken chain stops at a page that has another use.
 fn runs_into_used_page(pages: &Pages, spill: &Spill, chain: &Chain) -> bool {
-    let next = chain.pages.last().map_or(spill.first(), |last| link(pages, (*last)?));
-    next.is_some_and(|next| pages.ownership(next).is_live() && !chain.pages.contains(&Some(next)))
+    next_of(pages, spill, chain)
+        .is_some_and(|next| pages.ownership(next).is_live() && !chain.pages.contains(&Some(next)))
 }
 
 /// The pages that a chain lacks, if they follow its last one in the file with some destroyed among them. SQLite takes
 /// a chain's pages one after the other when the file grows, and the last must end the chain at the right length.
 fn rest_in_a_row(pages: &Pages, spill: &Spill, chain: &Chain, steps: &mut usize) -> Option<Vec<PageNo>> {
-    let lacking = spill.needed - chain.pages.len();
+    let lacking = spill.lacking(chain);
     *steps = steps.checked_sub(lacking)?;
     let start = chain.pages.last().map_or(spill.first().map(PageNo::index), |last| Some((*last)?.get() as usize))?;
     let has_no_fixed_use = |&page: &PageNo| !matches!(pages.summary(page).look, Look::PointerMap | Look::LockByte);
@@ -320,7 +345,7 @@ fn discard_junk(pages: &Pages, spill: &Spill, chain: &mut Chain) {
         let Some(image) = pages.pager.page(page) else { continue };
         let (number, data) = (pages.summary(page).link, &image.bytes[4..4 + NOISE_SAMPLE]);
         let junk = match number {
-            0 if at + 1 == spill.needed => ends_in_wiped_page(pages, spill, &reached),
+            0 if at + 1 == spill.needed => ends_in_wiped_page(pages, spill, &chain.pages),
             0 => data[..JUNK_STRETCH].iter().all(|&byte| byte == 0),
             _ if number <= pages.horizon() => false,
             _ if number.to_be_bytes().iter().all(|&byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()) => true,
@@ -366,7 +391,7 @@ impl Successors {
             }
         }
         for (spill, chain) in broken.iter().zip(chains) {
-            by_length.entry(spill.needed - chain.pages.len()).or_default().0 += 1;
+            by_length.entry(spill.lacking(chain)).or_default().0 += 1;
         }
         let unique = by_length.into_iter().filter(|(_, (wanted, pieces))| !strict && *wanted == 1 && pieces.len() == 1);
         found.unique = unique.map(|(length, (_, pieces))| (length, pieces[0])).collect();
@@ -375,16 +400,14 @@ impl Successors {
 
     fn after(&self, pages: &Pages, spill: &Spill, chain: &Chain) -> Option<PageNo> {
         let last = chain.pages.last().copied().flatten();
-        let lacking = spill.needed - chain.pages.len();
+        let lacking = spill.lacking(chain);
         let is_right_length = |page: &PageNo| self.pieces.get(page) == Some(&lacking);
         let mapped = self.mapped.get(&last.unwrap_or(spill.page)).and_then(|children| {
             let mut fitting = children.iter().filter(|child| children.len() == 1 || is_right_length(child));
             fitting.next().filter(|_| fitting.next().is_none()).copied()
         });
         let adjacent = || last.and_then(|last| PageNo::new(last.get().checked_add(1)?)).filter(is_right_length);
-        mapped
-            .or_else(adjacent)
-            .or_else(|| self.unique.get(&lacking).copied())
-            .filter(|&page| is_unclaimed(pages, page))
+        let is_cut = next_of(pages, spill, chain).is_some_and(|next| is_past_the_end(pages, next));
+        mapped.or_else(adjacent).filter(|_| !is_cut)
     }
 }

@@ -27,6 +27,7 @@ mod large_pages;
 mod limits;
 mod live;
 mod logs;
+mod long_values;
 mod lost_writes;
 mod manual;
 mod merge;

@@ -1,0 +1,63 @@
+//! Values that lie on several overflow pages, some of which are lost.
+
+use sqlite_rescue::Code;
+use sqlite_rescue_testkit::{Encoding, Files, Settings, Truth, Vacuum};
+
+use crate::redundancy::{ask, build, salvage, zeroed};
+
+const TABLE: &str = "CREATE TABLE t(id INTEGER PRIMARY KEY, body TEXT, at INT)";
+const ROW: &str = "SELECT quote(at) || ' ' || body FROM t WHERE id = 1";
+
+fn insert(id: usize, word: &str, times: usize) -> String {
+    format!("INSERT INTO t VALUES ({id}, replace(printf('%.*c', {times}, '.'), '.', '{word}'), 170000000{id})")
+}
+
+#[test]
+fn a_text_keeps_what_follows_a_lost_page() {
+    for encoding in [Encoding::Utf8, Encoding::Utf16le, Encoding::Utf16be] {
+        let settings = Settings { encoding, ..Settings::with_page_size(1024) };
+        let truth = Truth::from_sql(settings, &format!("{TABLE}; {}", insert(1, "größe🙂 ", 900)));
+        let chain = &truth.layout.rows["t"][0].overflow;
+        for &page in &chain[..chain.len() - 1] {
+            let (report, output) = salvage(&zeroed(&truth, &[page]), |_, _| {});
+            let (expected, found) = (&ask(&truth.image, ROW)[0], &ask(&output, ROW)[0]);
+            let (start, end) = found.split_once('\u{fffd}').unwrap();
+            assert!(expected.starts_with(start) && expected.ends_with(end), "{encoding:?}, page {page}");
+            assert!(found.len() + 1030 > expected.len(), "{encoding:?}, page {page}");
+            assert_eq!(report.assessment.tables["t"].partial_rows, 1);
+        }
+    }
+}
+
+#[test]
+fn a_number_on_the_last_of_two_zeroed_pages_is_lost_and_not_zero() {
+    let settings = Settings { vacuum: Vacuum::Full, ..Settings::with_page_size(1024) };
+    let truth = Truth::from_sql(settings, &format!("{TABLE}; {}", insert(1, "word ", 900)));
+    let chain = &truth.layout.rows["t"][0].overflow;
+    let (_, output) = salvage(&zeroed(&truth, &chain[chain.len() - 2..]), |_, _| {});
+    assert_eq!(ask(&output, "SELECT quote(at) FROM t"), ["NULL"]);
+    assert_eq!(ask(&output, "SELECT columns FROM salvage_notes"), ["body, at"]);
+}
+
+#[test]
+fn a_chain_does_not_take_the_end_of_the_next_for_its_length() {
+    let truth = build(&format!("{TABLE}; {}; {}", insert(1, "first ", 700), insert(2, "second ", 600)));
+    let [first, second] = [0, 1].map(|row| &truth.layout.rows["t"][row].overflow);
+    assert_eq!([first.len(), second.len()], [4, 4]);
+    let (_, output) = salvage(&zeroed(&truth, &[&first[1..], &second[..2]].concat()), |_, _| {});
+    assert_eq!(ask(&output, "SELECT quote(at) FROM t"), ["NULL", "1700000002"]);
+    assert!(!ask(&output, ROW)[0].contains("second"));
+}
+
+#[test]
+fn a_chain_that_leads_past_a_cut_is_not_linked_again() {
+    // The second row takes the freed pages of a deleted one, and goes on at the file's end.
+    let steps = [insert(5, "gone ", 500), insert(6, "other ", 400), "DELETE FROM t WHERE id = 5".to_owned()];
+    let truth = build(&format!("{TABLE}; {}; {}", steps.join("; "), insert(1, "first ", 700)));
+    let chain = &truth.layout.rows["t"][0].overflow;
+    let cut = truth.layout.span(*chain.iter().max().unwrap()).start;
+    let (report, output) = salvage(&Files::single(&truth.image[..cut]), |_, _| {});
+    assert!(ask(&output, ROW).iter().all(|row| row.starts_with("NULL first") && !row.contains("other")));
+    let broken = report.assessment.findings.iter().find(|it| it.code == Code::OverflowBroken).unwrap();
+    assert_eq!(broken.page, chain.iter().max().copied());
+}
