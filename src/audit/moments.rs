@@ -171,10 +171,18 @@ fn used_and_free(survey: &Survey) -> Option<PageNo> {
     let listed = || trunks().flat_map(|found| found.trunk.leaves.iter().chain([&found.page]));
     let ends = trunks().next_back().is_some_and(|found| found.trunk.next.is_none());
     let is_counted = ends && listed().count() == pages.header.free_pages() as usize;
-    let mut used = listed().filter(|&&page| is_counted && pages.ownership(page).is_live());
-    let is_unowned =
-        |page| !pages.ownership(page).listed_free && matches!(pages.usage(page), Use::Unowned | Use::Stale);
-    used.next().copied().filter(|_| used.next().is_some() || !pages.all().any(is_unowned))
+    // Once a trunk is disbelieved, the trees take up its other pages, which shows nothing.
+    let is_pointed_to = |page: PageNo| {
+        let owned = pages.ownership(page);
+        let root = owned.owner().and_then(|id| survey.trees.get(id)?.root);
+        owned.is_live() && (owned.parent.is_some() || root == Some(page))
+    };
+    let mut used = listed().filter(|&&page| is_counted && is_pointed_to(page));
+    let is_left_over = |page: PageNo| {
+        let is_loose = pages.usage(page) == Use::Tree && page != PageNo::FIRST && !is_pointed_to(page);
+        !pages.ownership(page).listed_free && (is_loose || matches!(pages.usage(page), Use::Unowned | Use::Stale))
+    };
+    used.next().copied().filter(|_| used.next().is_some() || !pages.all().any(is_left_over))
 }
 
 /// A b-tree page of its own in the place of the first trunk. Had the header's pointer been changed, the trunk would be

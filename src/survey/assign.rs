@@ -101,9 +101,7 @@ fn return_cut_off_pages(survey: &mut Survey) {
     let questioned = survey.pins.questioned.iter().copied();
     let questioned = questioned.filter(|page| is_spare(survey, page) && pages.summary(*page).sound_kind().is_some());
     let mut pool: Vec<_> = pages.orphans().into_iter().chain(questioned).collect();
-    let suspects = named.into_iter().chain(pool.iter().copied()).collect();
-    survey.weighings.copies = claims::find_copies_of_replaced(pages, &suspects);
-    survey.weighings.copies.extend(claims::find_copies(pages, &suspects, pages.all()));
+    survey.weighings.copies = claims::misdirected_copies(pages, &named, &pool);
     if survey.pins.mixes_moments() {
         pool.extend(pages.all().filter(|&page| pages.usage(page) == Use::Free && pages.summary(page).cells > 0));
     }

@@ -4,6 +4,7 @@ use super::pages::{Pages, Use};
 use super::trunk_search;
 use crate::finding::{Code, Finding};
 use crate::format::{Header, PageNo, u32_at};
+use crate::layout::Look;
 use crate::pager::{MapEntry, Trunk};
 
 #[derive(Clone, Debug)]
@@ -33,7 +34,7 @@ impl Freelist {
         // A header whose middle was overwritten names no trunk; one with zeros there would name none either.
         if header.has_sound_settings() && header.first_trunk() <= pages.horizon() {
             list.fault = list.follow(pages, header).err();
-            list.whole = list.fault.is_none();
+            list.whole = list.fault.is_none() || list.lacks_only_a_trunk(pages);
         }
         if !list.whole {
             list.search(pages);
@@ -57,6 +58,18 @@ impl Freelist {
         } else {
             Err((None, format!("it has {count} pages, and the header says {stated}")))
         }
+    }
+
+    /// Whether the chain breaks at a destroyed page, and the header counts no free page besides. Marks that page.
+    fn lacks_only_a_trunk(&self, pages: &mut Pages) -> bool {
+        let is_destroyed = |page: &PageNo| {
+            let summary = pages.summary(*page);
+            matches!(summary.look, Look::Missing | Look::Zeroed)
+                || (summary.look == Look::Other && summary.link > pages.horizon())
+        };
+        let is_last = self.known_pages() + 1 == pages.header.free_pages() as usize;
+        let lost = self.fault.as_ref().and_then(|(page, _)| *page).filter(is_destroyed).filter(|_| is_last);
+        lost.inspect(|&page| mark(pages, page, Use::Free)).is_some()
     }
 
     fn add(&mut self, pages: &mut Pages, page: PageNo, trunk: Trunk, by_shape: bool) {

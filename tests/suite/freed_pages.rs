@@ -3,7 +3,7 @@
 use sqlite_rescue::Code;
 use sqlite_rescue_testkit::{Ending, Files, PageKind, Script, Settings, Truth, Vacuum};
 
-use crate::redundancy::{ask, salvage, zeroed};
+use crate::redundancy::{SERIES, ask, build, salvage, zeroed};
 
 const THOUSANDS: &str = "WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 3000)";
 const ROWS: &str = "SELECT id || name || size FROM t";
@@ -265,4 +265,32 @@ fn the_rows_of_a_freed_interior_page_whose_children_are_lost_get_a_note() {
     let output = salvage(&zeroed(&truth, &lost), |_, _| {}).1;
     let noted = "SELECT id || '' FROM t JOIN salvage_notes ON row_key = id || '' WHERE id BETWEEN 30 AND 100";
     assert_eq!(ask(&output, noted), ["98"]);
+}
+
+#[test]
+fn a_lost_trunk_that_was_the_only_free_page_casts_no_doubt() {
+    let truth = build(&format!(
+        "CREATE TABLE t(name TEXT); CREATE TABLE gone(a);
+         {SERIES} INSERT INTO t SELECT 'the name of number ' || i FROM n; DELETE FROM t WHERE rowid % 3 = 0 AND rowid < 20;
+         DROP TABLE gone"
+    ));
+    let lost = [truth.layout.roots["t"], truth.layout.pages_of_kind(PageKind::FreelistTrunk)[0]];
+    let (report, output) = salvage(&zeroed(&truth, &lost), |_, _| {});
+    assert_eq!(ask(&output, "SELECT name FROM t"), ask(&truth.image, "SELECT name FROM t"));
+    assert!(report.complete);
+}
+
+#[test]
+fn a_cut_off_leaf_is_live_although_a_free_page_has_the_same_bytes() {
+    let truth = build(&format!(
+        "CREATE TABLE t(name TEXT); CREATE TABLE a(a); CREATE TABLE b(b);
+         {SERIES} INSERT INTO t SELECT 'the name of number ' || i FROM n; DROP TABLE a; DROP TABLE b"
+    ));
+    let (mut wreck, free) =
+        (zeroed(&truth, &[truth.layout.roots["t"]]), truth.layout.pages_of_kind(PageKind::FreelistLeaf)[0]);
+    let leaf = truth.layout.pages_of("t", PageKind::TableLeaf)[2];
+    wreck.main.as_mut().unwrap().copy_within(truth.layout.span(leaf), truth.layout.span(free).start);
+    let (report, output) = salvage(&wreck, |_, _| {});
+    assert_eq!(ask(&output, "SELECT name FROM t"), ask(&truth.image, "SELECT name FROM t"));
+    assert!(report.complete);
 }

@@ -5,7 +5,19 @@ use rayon::prelude::*;
 
 use crate::format::PageNo;
 use crate::pager::Place;
-use crate::survey::Pages;
+use crate::survey::{Pages, Use};
+
+/// Of the pages that a gap names and those that are cut off, each that repeats another page, and that page.
+pub fn misdirected_copies(pages: &Pages, named: &[PageNo], cut_off: &[PageNo]) -> HashMap<PageNo, PageNo> {
+    let suspects = named.iter().chain(cut_off).copied().collect();
+    let mut copies = find_copies(pages, &suspects, pages.all());
+    // SQLite leaves a page's old place as it was, so a free twin is no sign against a page that is only cut off.
+    let (named, is_free): (HashSet<_>, _) = (named.iter().collect(), |page: PageNo| pages.usage(page) == Use::Free);
+    let moved = copies.extract_if(|copy, original| is_free(*original) && !named.contains(copy));
+    let moved = moved.map(|(copy, _)| copy).collect();
+    copies.extend(find_copies(pages, &moved, pages.all().filter(|&page| !is_free(page))));
+    find_copies_of_replaced(pages, &suspects).into_iter().chain(copies).collect()
+}
 
 /// For each of the `suspects` that repeats one of the pages `among`, that page. Of identical suspects the first counts
 /// as the original, unless it lies in the place of page 1.
@@ -35,7 +47,7 @@ pub fn find_copies(
 }
 
 /// For each of the `suspects` that repeats a page of the main file which the WAL has replaced since, that page.
-pub fn find_copies_of_replaced(pages: &Pages, suspects: &HashSet<PageNo>) -> HashMap<PageNo, PageNo> {
+fn find_copies_of_replaced(pages: &Pages, suspects: &HashSet<PageNo>) -> HashMap<PageNo, PageNo> {
     let pager = &pages.pager;
     let replaced = pages.all().filter(|&page| matches!(pager.place(page), Place::WalFrame(_)));
     let in_main = |page| pager.image(page, Place::Main).map(|image| image.bytes);

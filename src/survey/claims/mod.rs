@@ -14,7 +14,7 @@ mod tie_break;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
-pub use copies::{find_copies, find_copies_of_replaced};
+pub use copies::{find_copies, misdirected_copies};
 pub use fragment::{Fragment, tops};
 
 use self::case::{Case, ClaimLists, Decision};
