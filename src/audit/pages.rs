@@ -55,6 +55,8 @@ pub struct PageAudit {
     has_cut_off_pages: bool,
     /// Something is wrong with the pages or the header.
     pub shows_damage: bool,
+    /// A commit in the WAL has lost a frame, so some page is as it was before.
+    pub has_lost_a_frame: bool,
     /// Some write may have gone astray, so a chain that ends where it should can still have another value's page.
     pub doubts_chains: bool,
     /// All but those of the tables' gaps, whose weight depends on what the indexes say.
@@ -141,6 +143,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
         freed_since: moments::freed_since(survey, newer_from),
         spare_pieces: moments::spare_index_pieces(survey, newer_from),
         shows_damage: findings.worst() >= Some(Severity::Damage) || !gaps.is_empty(),
+        has_lost_a_frame: false,
         doubts_chains: false,
         gaps,
         knows_free_pages,

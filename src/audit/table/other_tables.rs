@@ -4,8 +4,8 @@ use foldhash::HashSet;
 
 use crate::audit::PageAudit;
 use crate::format::PageNo;
-use crate::survey::{Bounds, Fragment, Gap, KeyRanges, Look, Placement, Survey, Tree, Unit};
-use crate::thresholds::MOST_EXAMINED;
+use crate::survey::{Bounds, Fit, Fragment, Gap, KeyRanges, Look, Placement, Survey, Tree, Unit};
+use crate::thresholds::{MOST_EXAMINED, SAMPLED_RECORDS};
 
 pub struct OtherTables<'a> {
     survey: &'a Survey,
@@ -20,6 +20,8 @@ pub struct OtherTables<'a> {
     rivalled_last_leaf: Option<PageNo>,
     /// Beside a table without definition, the tops of the cut-off pieces of which some keys are on another page too.
     clashing_pieces: HashSet<PageNo>,
+    /// How well its leaves fit its definition, if a page may be from before the table had it.
+    usual_fit: Option<Fit>,
 }
 
 impl<'a> OtherTables<'a> {
@@ -37,7 +39,11 @@ impl<'a> OtherTables<'a> {
         let clashing =
             overlapping.iter().filter(|_| survey.catalog.lacks_a_table()).filter_map(|&at| tree.units.get(at));
         let clashing_pieces = clashing.map(|unit| survey.pages.top_above(unit.page));
+        let fit = |unit: &Unit| Some(Fragment::at(&survey.pages, unit.page)?.fit(&survey.pages, tree));
+        let spread = tree.units.iter().step_by(tree.units.len().div_ceil(SAMPLED_RECORDS).max(1));
+        let usual_fit = || if tree.is_lone_leaf() { Some(Fit::Good) } else { spread.filter_map(fit).max() };
         Self {
+            usual_fit: (audit.shows_two_moments || audit.has_lost_a_frame).then(usual_fit).flatten(),
             clashing_pieces: clashing_pieces.filter(|&top| Some(top) != tree.root).collect(),
             survey,
             audit,
@@ -53,7 +59,7 @@ impl<'a> OtherTables<'a> {
     pub fn may_own(&self, unit: &Unit) -> bool {
         match unit.placement {
             _ if self.is_contested(unit) || self.is_in_clashing_piece(unit) => true,
-            _ if self.may_end_as_another(unit) => true,
+            _ if self.may_end_as_another(unit) || self.is_more_like_another(unit) => true,
             Placement::Attached => {
                 self.has_doubtful_root
                     || (self.audit.removed.doubts_roots && suits_another(self.survey, self.tree, unit))
@@ -81,6 +87,17 @@ impl<'a> OtherTables<'a> {
 
     fn is_in_clashing_piece(&self, unit: &Unit) -> bool {
         !self.clashing_pieces.is_empty() && self.clashing_pieces.contains(&self.survey.pages.top_above(unit.page))
+    }
+
+    /// Whether its records fit worse than the table's others, and fit another table better.
+    fn is_more_like_another(&self, unit: &Unit) -> bool {
+        let pages = &self.survey.pages;
+        let records = self.usual_fit.filter(|_| unit.cell().is_none()).and_then(|_| Fragment::at(pages, unit.page));
+        records.is_some_and(|records| {
+            let own = records.fit(pages, self.tree);
+            let fits_better = |other: &Tree| other.expected.fit_shape(&records.shape) > own;
+            Some(own) < self.usual_fit && tables_beside(self.survey, self.tree).any(fits_better)
+        })
     }
 
     /// Whether bytes may be gone from a damaged page, and the records that end it suit another table better.
