@@ -24,6 +24,10 @@ impl Share {
 pub const SAMPLED_RECORDS: usize = 4;
 /// Records that are read from a page where their values are compared with a table's.
 pub const COMPARED_RECORDS: usize = 8;
+/// Records in a row that are read from a page to see how they are sorted.
+pub const NEIGHBOURS_COMPARED: usize = 32;
+/// Steps against a tree's order that show a page to be another's. One changed key makes one.
+pub const STEPS_OUT_OF_ORDER: usize = 2;
 /// Pages that stand for a table, spread over it so that old and new rows both count.
 pub const SAMPLED_PAGES: usize = 16;
 /// Pages that are asked about a setting of the whole file, on which all of them agree.
@@ -44,6 +48,8 @@ pub const NEARBY_PAGES: u32 = 64;
 pub const MOST_GROWTH: u32 = 1_000;
 /// The lead with which a claim wins outright: what one pointer, or one run of rowids, is worth.
 pub const WINNING_LEAD: i32 = 3;
+/// Leaves with no more rows than this continue any table's rowids half the time, which cannot outweigh odd types.
+pub const ROWS_THAT_MEET_BY_CHANCE: u16 = 2;
 /// How many more values of a record must lie in one table's usual range than in any other's. Less is chance.
 pub const CLEAR_RESEMBLANCE: f64 = 0.4;
 /// The share of its values that a record of odd types must have in a table's usual ranges, if it could be another's.

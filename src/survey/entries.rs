@@ -11,7 +11,7 @@ use super::key::Key;
 use super::pages::Pages;
 use super::records::{Record, Scratch, whole_record};
 use super::tree::Tree;
-use super::unit::Unit;
+use super::unit::{Placement, Unit};
 use super::walk::sample_leaves;
 use crate::btree::{Cell, Datum, Field};
 use crate::format::{Encoding, PageNo, Value};
@@ -80,9 +80,22 @@ impl IndexView {
         self.slots.iter().any(|(_, slot)| *slot == Slot::Field(field))
     }
 
-    /// Whether a match says more than that some row has this rowid.
+    /// Whether a match says more than that some row has this key, as any column that refers to the table would.
     pub fn repeats_a_column(&self) -> bool {
-        self.slots.iter().any(|(_, slot)| *slot != Slot::Rowid)
+        self.columns().next().is_some()
+    }
+
+    /// The slots but for the rowid, or for a key of one column.
+    pub fn columns(&self) -> impl Iterator<Item = &(usize, Slot)> {
+        self.slots.iter().filter(|&&(at, slot)| slot != Slot::Rowid && self.key_fields != [at])
+    }
+
+    pub fn has_expressions(&self) -> bool {
+        self.slots.len() < self.width
+    }
+
+    pub fn has_only_nulls(&self, entry: &Sample) -> bool {
+        self.columns().all(|&(at, _)| entry.values.get(at).is_none_or(Value::is_null))
     }
 
     /// The hash of a row, given a way to the value in each of its fields.
@@ -253,8 +266,11 @@ impl Sample {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Lookups {
     pub confirmed: usize,
+    /// Those of the confirmed that have only NULLs, which the entries of any index may have.
+    pub by_nulls: usize,
     /// It has the row, with other values.
     pub different: usize,
+    /// It has no such row, where nothing of it is lost.
     pub absent: usize,
 }
 
@@ -267,13 +283,23 @@ pub fn look_up(pages: &Pages, view: &IndexView, table: &Table, tree: &Tree, entr
             .find(pages, &key)
             .map(|(page, cell)| Sample::of(pages, &pages.pager.page(page)?.bytes, &cell)?.row_hash(view, table));
         match row {
-            Some(Some(hash)) if Some(hash) == view.entry_hash(|field| entry.value(field)) => lookups.confirmed += 1,
+            Some(Some(hash)) if Some(hash) == view.entry_hash(|field| entry.value(field)) => {
+                lookups.confirmed += 1;
+                lookups.by_nulls += usize::from(view.has_only_nulls(entry));
+            }
             Some(Some(_)) => lookups.different += 1,
             Some(None) => {}
-            None => lookups.absent += 1,
+            None => lookups.absent += usize::from(tree.is_whole() || is_amid_a_leaf(pages, tree, &key)),
         }
     }
     lookups
+}
+
+fn is_amid_a_leaf(pages: &Pages, tree: &Tree, key: &Key) -> bool {
+    let unit = tree.units_up_to(pages, key).checked_sub(1).and_then(|at| tree.units.get(at));
+    let is_sure =
+        |unit: &&Unit| unit.placement == Placement::Attached && pages.summary(unit.page).sound_kind().is_some();
+    unit.filter(is_sure).and_then(|unit| tree.span(pages, unit)).is_some_and(|(_, last)| *key < last)
 }
 
 /// Up to `each` records from each of a few pages at or below `top`.

@@ -52,5 +52,5 @@ fn hash(view: &IndexView, record: &Sample, place: impl Fn(usize, usize) -> usize
         Slot::Field(field) => record.values.get(place(at, field)).filter(|value| !value.is_null()),
         Slot::Rowid => None,
     };
-    view.slots.iter().filter_map(value).fold(None, |hash, value| Some(mix(hash.unwrap_or(0), value)))
+    view.columns().filter_map(value).fold(None, |hash, value| Some(mix(hash.unwrap_or(0), value)))
 }

@@ -821,3 +821,19 @@ fn of_two_rows_with_one_key_on_disordered_pages_one_is_set_aside() {
     assert_eq!(ask(&output, "SELECT count(*) || '' FROM words WHERE word LIKE 'word 999%'"), ["1"]);
     assert_eq!(report.assessment.tables["words"].rejected_rows, 1);
 }
+
+#[test]
+fn a_leaf_of_one_row_does_not_go_against_the_types_because_its_rowid_is_the_next() {
+    let rows = |table: &str, value: &str, ids: &str| {
+        format!("{SERIES} INSERT INTO {table} SELECT i, {value} FROM n WHERE i IN ({ids});")
+    };
+    let truth = build(&format!(
+        "CREATE TABLE chat(id INTEGER PRIMARY KEY, body TEXT); CREATE TABLE image(id INTEGER PRIMARY KEY, data BLOB);
+         {} {}",
+        rows("chat", "printf('%.*c', 700, 'a')", "1, 2, 5, 7, 10"),
+        rows("image", "zeroblob(700)", "3, 4, 6, 8")
+    ));
+    let (_, output) = salvage(&zeroed(&truth, &[truth.layout.roots["chat"], truth.layout.roots["image"]]), |_, _| {});
+    assert_eq!(ask(&output, "SELECT group_concat(id) FROM chat"), ["1,2,5,7,10"]);
+    assert_eq!(ask(&output, "SELECT group_concat(id) FROM image"), ["3,4,6,8"]);
+}

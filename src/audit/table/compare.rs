@@ -16,7 +16,7 @@ use crate::finding::{Code, Finding};
 use crate::format::{Value, limits};
 use crate::rows::{RowReader, bytes_of};
 use crate::survey::{
-    IndexView, Key, KeyRanges, Placement, Record, Sample, Scratch, Slot, Tree, Unit, find_copies, whole_record,
+    IndexView, Key, KeyRanges, Placement, Record, Sample, Scratch, Slot, Survey, Tree, Unit, find_copies, whole_record,
 };
 use crate::thresholds::ENTRIES_OF_A_LOST_LEAF;
 
@@ -59,6 +59,8 @@ struct Difference {
     highest_entry: Option<Key>,
     /// A changed row has a value of another length than its entry, which overwritten bytes cannot bring about.
     has_rewritten_row: bool,
+    /// An entry that differs is on a page which is surely this index's.
+    is_on_own_page: bool,
 }
 
 /// Also discredits each index that differs.
@@ -91,6 +93,10 @@ pub fn disputes(
             disputes.findings.extend(index.is_discredited.then(|| finding("its entries are out of order".into())));
             continue;
         };
+        let units = survey.trees.get(index.id).map_or(&[][..], |tree| &tree.units);
+        if !difference.is_on_own_page && units.iter().any(|unit| may_be_anothers(survey, unit)) {
+            continue;
+        }
         disputes.differing += 1;
         let is_stale = !audit.shows_two_moments && is_stale(reader, table, indexes, view, index, &difference);
         let Difference { absent, changed, unlisted, has_rewritten_row, .. } = difference;
@@ -115,6 +121,14 @@ pub fn disputes(
     disputes.absent.sort_unstable();
     disputes.absent.dedup();
     disputes
+}
+
+/// Whether a page was cut off, and another tree had a claim on it that nothing refuted.
+fn may_be_anothers(survey: &Survey, unit: &Unit) -> bool {
+    let claims = || survey.weighings.claims.get(&survey.pages.top_above(unit.page));
+    unit.placement != Placement::Attached
+        && !survey.pins.mixes_moments()
+        && claims().is_some_and(|claims| claims.iter().skip(1).any(|it| it.is_a_rival()))
 }
 
 /// Whether something shows that the index has missed writes, and that the table has not.
@@ -217,6 +231,7 @@ fn compare(
         };
         for unit in units.iter().filter(is_sure) {
             let is_spare = audit.is_spare(reader.survey, unit.page);
+            let before = difference.absent.len() + difference.changed.len();
             let Ok(()) = pages.each_record::<Infallible>(unit, &mut scratch, whole_record, |record| {
                 let key = view.row_key(tree, |field| record.fields.get(field)?.value(record.bytes));
                 let Some((key, hash)) = key.filter(|key| !unsettled.contains(key)).zip(entry_hash(view, &record))
@@ -237,6 +252,8 @@ fn compare(
                 }
                 Ok(())
             });
+            difference.is_on_own_page |=
+                difference.absent.len() + difference.changed.len() > before && !may_be_anothers(reader.survey, unit);
         }
         difference
     };
@@ -246,6 +263,7 @@ fn compare(
         all.absent.append(&mut more.absent);
         all.changed.append(&mut more.changed);
         all.has_rewritten_row |= more.has_rewritten_row;
+        all.is_on_own_page |= more.is_on_own_page;
         all.highest_entry = all.highest_entry.max(more.highest_entry);
     }
     for (at, unit) in tree.units.iter().enumerate().filter(|_| lists_all) {

@@ -50,6 +50,7 @@ evidence! {
     Copy -2 "another tree has the very same page";
     PartlyListed -4 "some of these rows differ from an index with few values";
     LeafDestroyed -6 "the leaf that had these keys in this tree is destroyed, not cut off";
+    OutOfOrder -6 "its records are not in this tree's order";
     Misfit -10 "its records do not fit the definition";
     UnknownRoot -12 "the pointer map leads to a root whose definition is lost";
     Refuted -12 "this table and its index disagree on these rows";
@@ -101,6 +102,7 @@ impl Claim {
         (is_copy && !self.has(Evidence::Confirmed))
             || (self.replaces_a_destroyed_leaf() && self.has(Evidence::Twin))
             || self.has(Evidence::AnothersIndex)
+            || (self.has(Evidence::PartlyListed) && self.has(Evidence::OddTypes))
     }
 
     /// Whether the page is an old leaf of this table or another table's, and no index says which.
@@ -145,6 +147,11 @@ impl Claim {
 
     pub(super) fn may_be_anothers_freed_page(&self) -> bool {
         self.has(Evidence::SuitsAnotherBetter) && self.evidence().all(|evidence| evidence.weight() < WINNING_LEAD)
+    }
+
+    /// Whether the page could be this tree's after all, although another won it.
+    pub fn is_a_rival(&self) -> bool {
+        self.score() >= 0 && self.has(Evidence::InGap)
     }
 
     pub(super) fn is_refuted(&self) -> bool {

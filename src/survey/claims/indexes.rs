@@ -97,12 +97,16 @@ fn ask_table(survey: &Survey, view: &IndexView, cases: &[Case], claims: &[(usize
         return Vec::new();
     };
     let ask = |&(at, _): &(usize, usize)| {
-        let tally = look_up(&survey.pages, view, table, tree, &samples(&survey.pages, cases[at].top, SAMPLED_RECORDS));
-        let against = tally.different + if tree.is_whole() { tally.absent } else { 0 };
+        let entries =
+            samples(&survey.pages, cases[at].top, if tree.is_whole() { SAMPLED_RECORDS } else { COMPARED_RECORDS });
+        let tally = look_up(&survey.pages, view, table, tree, &entries);
+        let is_telling = tally.confirmed > tally.by_nulls;
+        let counts = is_telling || entries.iter().all(|entry| view.has_only_nulls(entry));
+        let against = tally.different + tally.absent;
         Answer {
-            for_it: usize::from(tally.confirmed > against && view.repeats_a_column()),
+            for_it: usize::from(tally.confirmed > against && counts && view.repeats_a_column()),
             against: against > tally.confirmed,
-            is_telling: true,
+            is_telling,
             differs: false,
         }
     };

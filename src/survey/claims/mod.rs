@@ -7,6 +7,7 @@ mod foreign_keys;
 mod fragment;
 mod indexes;
 mod openings;
+mod order;
 mod page_breaks;
 mod place;
 mod tie_break;
@@ -107,6 +108,7 @@ fn weigh_tops(survey: &mut Survey, tops: Vec<PageNo>) {
     drop(tops);
     place(survey, unrivalled, &openings);
 
+    order::discount_other_orders(survey, &mut open, &mut lists);
     // Indexes vouch for tables, and tables for indexes, so each side is asked again once the other has grown.
     for _ in 0..2 {
         indexes::ask(survey, &mut open, &mut lists);

@@ -12,7 +12,9 @@ use crate::schema::{Collation, ObjectId};
 use crate::survey::key::encode_value;
 use crate::survey::walk::{sample_leaves, spread_leaves};
 use crate::survey::{Key, Look, Placement, Sample, Survey, Tree, samples};
-use crate::thresholds::{CLEAR_RESEMBLANCE, COMPARED_RECORDS, SAMPLED_PAGES, USUAL_VALUES, WINNING_LEAD};
+use crate::thresholds::{
+    CLEAR_RESEMBLANCE, COMPARED_RECORDS, ROWS_THAT_MEET_BY_CHANCE, SAMPLED_PAGES, USUAL_VALUES, WINNING_LEAD,
+};
 
 /// Bytes of a value by which it is compared.
 const COMPARED_BYTES: usize = 32;
@@ -169,7 +171,8 @@ impl<'a> TieBreak<'a> {
         let is_telling = |end: End| is_unmet[end as usize] && !self.breaks.is_shared(top, end, tree.id);
         let follows = before.is_some_and(|end| end.abuts(&first)) && is_telling(End::First);
         let precedes = after.is_some_and(|start| last.abuts(start)) && is_telling(End::Last);
-        claim.set(Evidence::Seamless, follows || precedes);
+        let may_be_chance = claim.has(Evidence::OddTypes) && pages.summary(top).cells <= ROWS_THAT_MEET_BY_CHANCE;
+        claim.set(Evidence::Seamless, (follows || precedes) && !may_be_chance);
     }
 
     fn by_overlaps(&mut self, case: &mut Case) -> Choice {
@@ -232,6 +235,13 @@ impl<'a> TieBreak<'a> {
             rivals.extend((!(is_unlike && claim.may_be_anothers_freed_page())).then_some((resemblance, claim)));
         }
         rivals.sort_by(|a, b| b.0.total_cmp(&a.0));
+        // An index is made again anyway, and a table's page that it took would be lost.
+        let is_index = |claim: &Claim| survey.schema.index(claim.tree).is_some();
+        let best = rivals.first().map(|(_, it)| **it);
+        let ties_with = |best: Claim, it: &Claim| survey.holds_data(it.tree) && it.score() >= best.score();
+        if best.is_some_and(|best| is_index(&best) && rivals.iter().any(|(_, it)| ties_with(best, it))) {
+            return None;
+        }
         match &mut rivals[..] {
             [(_, only)] => Some((only.tree, false)),
             [(best, claim), (second, _), ..] if *best >= *second + CLEAR_RESEMBLANCE => {
