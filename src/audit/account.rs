@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{JudgedGap, copies, free_pages};
 use crate::finding::{Code, Finding};
-use crate::format::{ByteSource, PageNo};
+use crate::format::{ByteSource, PageNo, TreeKind};
 use crate::schema::ObjectId;
 use crate::survey::{Look, Pages, Placement, SpareEnd, Survey, Tree, Use};
 use crate::thresholds::MOST_EXAMINED;
@@ -26,8 +26,8 @@ pub struct Account {
     pub twins: HashMap<PageNo, PageNo>,
     pub knows_free_pages: bool,
     pub has_outgrown_header: bool,
-    /// No page of the file can have held rows that nobody has.
-    all_explained: bool,
+    /// For each kind of tree, that no page of the file can have held its records without anybody having them.
+    all_explained: [bool; 2],
 }
 
 impl Account {
@@ -39,16 +39,17 @@ impl Account {
         let twins = copies::unexplained_twins(survey);
 
         let has_leftovers = !survey.leftovers.unplaced.is_empty() || !survey.leftovers.unnamed.is_empty();
-        let all_found = !is_truncation(size.as_ref()) && unreadable.is_empty() && !has_leftovers;
+        let all_read = !is_truncation(size.as_ref()) && unreadable.is_empty();
+        let all_found = all_read && !has_leftovers;
         let knows_free_pages = survey.freelist.whole
             || (all_found && survey.freelist.adds_up(&pages.header) && !free_pages::may_hide_a_trunk(survey));
         // No page of the header's moment lies past its count.
         let has_outgrown_header = pages.stated_count.is_some_and(|stated| stated < last_page);
-        let all_explained = all_found
+        let is_of_one_piece = all_read
             && twins.is_empty()
             && !has_outgrown_header
-            && !(pages.spare_end == Some(SpareEnd::Assumed) && pages.has_records_past_the_end())
-            && survey.trees.iter().all(|tree| is_fully_read(survey, tree));
+            && !(pages.spare_end == Some(SpareEnd::Assumed) && pages.has_records_past_the_end());
+        let all_explained = [TreeKind::Table, TreeKind::Index].map(|kind| is_of_one_piece && is_settled(survey, kind));
         let freelist = survey.freelist.finding(knows_free_pages);
         Self {
             last_page,
@@ -78,7 +79,7 @@ impl Account {
         let has_records = |page: &PageNo| pages.kind(*page).is_some_and(|kind| kind.has_records());
         let doubtfully_free: Vec<_> = survey.freelist.doubtful_pages().filter(has_records).collect();
         let judge = |tree: &Tree| {
-            let all_explained = self.all_explained
+            let all_explained = self.all_explained[tree.kind() as usize]
                 && (tree.is_table || !has_dropped_entries)
                 && !may_lack_one_of(pages, tree, &doubtfully_free);
             let judge = |gap| JudgedGap::new(survey, tree, gap, all_explained, self.knows_free_pages);
@@ -115,8 +116,19 @@ fn may_lack_one_of(pages: &Pages, tree: &Tree, candidates: &[PageNo]) -> bool {
     tree.is_table && (candidates.len() > MOST_EXAMINED || candidates.iter().any(is_lacking))
 }
 
-/// Whether each page of a tree is surely its own, and has no bytes that could have been another table's rows.
-fn is_fully_read(survey: &Survey, tree: &Tree) -> bool {
+/// Whether it is known whose every page is that could hold records of this kind of tree. A sound page without rowids
+/// hides no row that has one, whoever owns it.
+fn is_settled(survey: &Survey, kind: TreeKind) -> bool {
+    let matters = |tree: &Tree| kind == TreeKind::Index || tree.kind() == kind || survey.pins.mixes_moments();
+    let is_harmless = |piece: &Tree| !matters(piece) && is_fully_read(survey, piece, false);
+    survey.leftovers.unnamed.is_empty()
+        && survey.leftovers.unplaced.iter().all(is_harmless)
+        && survey.trees.iter().all(|tree| is_fully_read(survey, tree, matters(tree)))
+}
+
+/// Whether no page of a tree has bytes that could have been another table's rows, and if need be whether each is surely
+/// its own.
+fn is_fully_read(survey: &Survey, tree: &Tree, must_be_own: bool) -> bool {
     let pages = &survey.pages;
     tree.units.iter().all(|unit| {
         let is_read =
@@ -126,7 +138,7 @@ fn is_fully_read(survey: &Survey, tree: &Tree) -> bool {
         let has_moved =
             |from: &PageNo| pages.ownership(*from).listed_free && pages.ownership(unit.page).parent.is_some();
         let is_copy = survey.weighings.copies.get(&unit.page).is_some_and(|original| !has_moved(original));
-        is_known || (is_read && !is_copy && unit.placement != Placement::Guessed)
+        is_known || (is_read && !is_copy && !(must_be_own && unit.placement == Placement::Guessed))
     })
 }
 

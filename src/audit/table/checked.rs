@@ -94,7 +94,9 @@ impl Draft {
     fn read(reader: &mut RowReader<'_>, pages: &PageAudit) -> (Self, Vec<IndexAudit>) {
         let survey = reader.survey;
         let (tree, mut warnings) = trust::in_order(survey, pages, reader.tree);
-        let (scan, indexes) = rayon::join(|| RowScan::of(reader, &tree.units), || IndexAudit::of_table(reader, pages));
+        let (scan, mut indexes) =
+            rayon::join(|| RowScan::of(reader, &tree.units), || IndexAudit::of_table(reader, pages));
+        indexes.iter_mut().enumerate().for_each(|(at, index)| index.settle_its_root(scan.totals.of_index(at)));
         reader.texts = scan.texts.rules(scan.totals.rows, pages.shows_damage, pages.doubts_chains);
         if !pages.shows_damage {
             warnings.extend(invalid_text_warnings(reader, &scan));

@@ -24,6 +24,8 @@ pub struct IndexAudit {
     pub is_discredited: bool,
     /// Its own keys are out of order.
     pub is_disordered: bool,
+    /// It is one leaf, which may be only the first child of its root.
+    has_doubtful_root: bool,
 }
 
 impl IndexAudit {
@@ -65,14 +67,30 @@ impl IndexAudit {
             },
         );
         let is_in_spare_piece = |it: &JudgedGap| it.gap.parent.is_some_and(|parent| audit.is_spare(survey, parent));
-        let has_its_root = tree.is_some_and(|tree| audit.doubtful_root(survey, tree).is_none());
-        let is_whole = readable && has_its_root && audit.open_gaps(view.id).all(is_in_spare_piece);
+        let has_doubtful_root = tree.is_none_or(|tree| audit.doubtful_root(survey, tree).is_some());
+        let is_whole = readable && audit.open_gaps(view.id).all(is_in_spare_piece);
         let is_disordered = !ordered || tree.is_some_and(|tree| tree.gaps.iter().any(|gap| gap.out_of_order));
         let in_one_piece =
             tree.is_some_and(|tree| tree.gaps.is_empty() || (tree.borrowed && in_one_piece(survey, tree)));
         let is_pristine = is_whole && !is_disordered && in_one_piece;
         let (id, is_total) = (view.id, view.is_total);
-        Self { id, is_total, totals, is_whole, is_pristine, is_discredited: is_disordered, is_disordered }
+        Self {
+            id,
+            is_total,
+            totals,
+            is_whole,
+            is_pristine,
+            is_discredited: is_disordered,
+            is_disordered,
+            has_doubtful_root,
+        }
+    }
+
+    /// The first leaves of a table and its index do not have just the same rows, so a match clears both roots.
+    pub fn settle_its_root(&mut self, of_table: HashSum) {
+        let is_cleared = self.is_total && self.totals.count > 0 && self.totals == of_table;
+        self.is_whole &= !self.has_doubtful_root || is_cleared;
+        self.is_pristine &= self.is_whole;
     }
 
     /// Whether a row that it lacks is no row.

@@ -103,6 +103,12 @@ impl TableRows {
         self.totals.rows + self.singles.len() as u64 + self.entries.rows_taken()
     }
 
+    /// The rows that have lost a value or part of one.
+    pub fn partial_rows(&self) -> u64 {
+        let indexed = self.entries.taken().filter(|(_, taken)| *taken == Taken::Partial).count();
+        (indexed + self.singles.values().filter(|row| !row.unknown.is_empty()).count()) as u64
+    }
+
     pub fn reader<'a>(&self, survey: &'a Survey) -> Option<RowReader<'a>> {
         RowReader::new(survey, survey.trees.get(self.id())?, self.texts.clone())
     }

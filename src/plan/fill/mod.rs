@@ -101,8 +101,11 @@ impl Plan {
                 totals.add(&reader, reader.rowid(key), |field| values.get(field).map(Value::borrowed));
             }
         }
+        // What an expression makes of a filler is not what the index has.
+        let lacks_values = table.partial_rows() > 0;
         let pristine = table.indexes.iter().enumerate().filter(|(_, index)| index.is_pristine);
         let in_step = pristine.filter(|(at, index)| match index.is_total {
+            true if lacks_values && reader.views[*at].has_expressions() => false,
             true => index.totals.count == table.rows() && index.totals == totals.of_index(*at),
             false => table.proof.is_some() && !index.is_discredited,
         });
