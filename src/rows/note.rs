@@ -1,6 +1,7 @@
 //! The note on a row that may not be exact, and the fillers for the values that it lacks.
 
 use super::{Filler, RowReader, SingleRow, TableFillers};
+use crate::btree::Class;
 use crate::format::Value;
 use crate::report::Origin;
 use crate::survey::Key;
@@ -73,9 +74,11 @@ impl SingleRow {
                 };
                 remains.extend(survivor.map(|it| format!("what survives of {}: {it}", column.name)));
             }
-            let zeroed = listed(unknown.zeroed.iter().map(|bytes| format!("{} to {}", bytes.start, bytes.end - 1)));
-            let zeroed = if zeroed.is_empty() { zeroed } else { format!(" (lost and set to zero: bytes {zeroed})") };
-            names.push(format!("{}{zeroed}", column.name));
+            let holes = listed(unknown.holes.iter().map(|bytes| format!("{} to {}", bytes.start, bytes.end - 1)));
+            let is_text = unknown.stored.is_some_and(|field| field.class() == Class::Text);
+            let fate = if is_text { "marked by U+FFFD" } else { "set to zero" };
+            let holes = if holes.is_empty() { holes } else { format!(" (lost and {fate}: bytes {holes})") };
+            names.push(format!("{}{holes}", column.name));
         }
         let source = match self.origin {
             Origin::Table | Origin::Other => None,

@@ -185,12 +185,7 @@ impl<'a> RowReader<'a> {
         if bytes.len() < field.len {
             value = cut_short(value, self.encoding);
             unknown.trusted = bytes_of(&value).map_or(0, <[u8]>::len);
-            // Offsets in a blob have a meaning, so one that goes on after a hole keeps its length.
-            if let Some((whole, holes)) = payload.with_holes(field.range()).filter(|_| field.class() == Class::Blob) {
-                (value, unknown.zeroed) = (Value::Blob(whole.into()), holes.into());
-            }
         }
-        let text_with_holes = payload.with_holes(field.range()).filter(|_| field.class() == Class::Text);
         if let Value::Text(text) = &value
             && !junk::is_clean(text, self.encoding)
         {
@@ -211,9 +206,14 @@ impl<'a> RowReader<'a> {
                     Some("a text has a NUL, unlike the others in its column, so an overflow page may be another row's");
             }
         }
-        if let Some((whole, holes)) = text_with_holes {
-            value = Value::Text(with_marked_holes(whole, &holes, self.encoding).into());
-            reading.doubt = Some("part of a text is lost, which U+FFFD now marks");
+        let has_bytes = matches!(field.class(), Class::Text | Class::Blob);
+        if let Some((whole, holes)) = payload.with_holes(field.range()).filter(|_| has_bytes) {
+            value = match field.class() {
+                Class::Text => Value::Text(with_marked_holes(whole, &holes, self.encoding).into()),
+                // Offsets in a blob have a meaning, so it keeps its length.
+                _ => Value::Blob(whole.into()),
+            };
+            unknown.holes = holes.into();
         }
         let column = self.table.fields.get(at).map(|&column| &self.table.columns[column]);
         let choices = column.filter(|it| it.collation == Collation::Binary).map_or(&[][..], |it| &it.choices);

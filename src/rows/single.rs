@@ -29,15 +29,15 @@ pub struct Unknown {
     pub stored: Option<Field>,
     /// How many bytes at its start are right.
     pub trusted: usize,
-    /// The lost bytes of a blob that has kept its length.
-    pub zeroed: Box<[Range<usize>]>,
+    /// The lost bytes of a value that goes on behind them. A blob has zeros there, and a text U+FFFD.
+    pub holes: Box<[Range<usize>]>,
     /// It is all there, but the rest looks overwritten.
     pub is_junk: bool,
 }
 
 impl Unknown {
     pub fn entirely(field: usize) -> Self {
-        Self { field, stored: None, trusted: 0, zeroed: Box::default(), is_junk: false }
+        Self { field, stored: None, trusted: 0, holes: Box::default(), is_junk: false }
     }
 
     /// Whether `value` could be the one that was lost, of which `remains` is left.

@@ -61,3 +61,18 @@ fn a_chain_that_leads_past_a_cut_is_not_linked_again() {
     let broken = report.assessment.findings.iter().find(|it| it.code == Code::OverflowBroken).unwrap();
     assert_eq!(broken.page, chain.iter().max().copied());
 }
+
+#[test]
+fn the_end_of_a_scattered_chain_is_found_by_how_full_its_last_page_is() {
+    // Deleting every other row frees pages here and there, and the long row takes those.
+    let short_rows: Vec<_> = (2..30).map(|id| insert(id, "short ", 200 + id)).collect();
+    let scatter = format!("{}; DELETE FROM t WHERE id % 2", short_rows.join("; "));
+    let truth = build(&format!("{TABLE}; {scatter}; {}", insert(1, "word ", 1800)));
+    let chain = &truth.layout.rows["t"][0].overflow;
+    assert!(chain.windows(2).filter(|pair| pair[0] + 1 != pair[1]).count() > 3);
+    let (_, output) = salvage(&zeroed(&truth, &chain[2..4]), |_, _| {});
+    let (expected, found) = (&ask(&truth.image, ROW)[0], &ask(&output, ROW)[0]);
+    let (start, end) = found.split_once('\u{fffd}').unwrap();
+    assert!(expected.starts_with(start) && expected.ends_with(end));
+    assert_eq!(start.len() + end.len() + 2 * 1020, expected.len());
+}

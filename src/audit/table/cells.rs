@@ -154,7 +154,7 @@ fn finding(survey: &Survey, page: PageNo, cell: &Cell, reading: &Reading) -> Opt
 
 /// Why the bytes of a row may be wrong. One that is only cut short says so through its unknown fields.
 fn doubt(survey: &Survey, page: PageNo, cell: &Cell, reading: &Reading, at_edge: bool) -> Option<&'static str> {
-    let is_cut = reading.unknown.iter().any(|unknown| unknown.stored.is_some() && unknown.zeroed.is_empty());
+    let is_cut = reading.unknown.iter().any(|unknown| unknown.stored.is_some() && unknown.holes.is_empty());
     let chain = survey.pages.chains.get(&(page, cell.start)).filter(|chain| !is_cut || chain.is_shared);
     (reading.doubt.or(chain.and_then(|chain| chain.doubt)))
         .or(survey.pages.pager.fails_check(page).then_some("no check vouches for its page"))
