@@ -6,7 +6,7 @@ use super::{JudgedGap, copies, free_pages};
 use crate::finding::{Code, Finding};
 use crate::format::{ByteSource, PageNo, TreeKind};
 use crate::schema::ObjectId;
-use crate::survey::{Look, Pages, Placement, SpareEnd, Survey, Tree, Use};
+use crate::survey::{Fit, Fragment, Look, Pages, Placement, Shape, SpareEnd, Survey, Tree, Unit, Use};
 use crate::thresholds::MOST_EXAMINED;
 use crate::words::counted;
 
@@ -26,8 +26,8 @@ pub struct Account {
     pub twins: HashMap<PageNo, PageNo>,
     pub knows_free_pages: bool,
     pub has_outgrown_header: bool,
-    /// For each kind of tree, that no page of the file can have held its records without anybody having them.
-    all_explained: [bool; 2],
+    /// What the pages look like whose owner is a guess or unknown. `None` if other pages may have held anything.
+    undecided: Option<HashSet<Shape>>,
 }
 
 impl Account {
@@ -45,11 +45,11 @@ impl Account {
             || (all_found && survey.freelist.adds_up(&pages.header) && !free_pages::may_hide_a_trunk(survey));
         // No page of the header's moment lies past its count.
         let has_outgrown_header = pages.stated_count.is_some_and(|stated| stated < last_page);
-        let is_of_one_piece = all_read
+        let is_all_known = all_read
             && twins.is_empty()
             && !has_outgrown_header
             && !(pages.spare_end == Some(SpareEnd::Assumed) && pages.has_records_past_the_end());
-        let all_explained = [TreeKind::Table, TreeKind::Index].map(|kind| is_of_one_piece && is_settled(survey, kind));
+        let undecided = is_all_known.then(|| undecided_shapes(survey)).flatten();
         let freelist = survey.freelist.finding(knows_free_pages);
         Self {
             last_page,
@@ -60,7 +60,7 @@ impl Account {
             twins,
             knows_free_pages,
             has_outgrown_header,
-            all_explained,
+            undecided,
         }
     }
 
@@ -79,9 +79,10 @@ impl Account {
         let has_records = |page: &PageNo| pages.kind(*page).is_some_and(|kind| kind.has_records());
         let doubtfully_free: Vec<_> = survey.freelist.doubtful_pages().filter(has_records).collect();
         let judge = |tree: &Tree| {
-            let all_explained = self.all_explained[tree.kind() as usize]
-                && (tree.is_table || !has_dropped_entries)
-                && !may_lack_one_of(pages, tree, &doubtfully_free);
+            let all_explained =
+                self.undecided.as_ref().is_some_and(|shapes| !shapes.iter().any(|it| could_be_its(tree, it)))
+                    && (tree.is_table || !has_dropped_entries)
+                    && !may_lack_one_of(pages, tree, &doubtfully_free);
             let judge = |gap| JudgedGap::new(survey, tree, gap, all_explained, self.knows_free_pages);
             (tree.id, tree.gaps.iter().map(judge).collect())
         };
@@ -116,30 +117,45 @@ fn may_lack_one_of(pages: &Pages, tree: &Tree, candidates: &[PageNo]) -> bool {
     tree.is_table && (candidates.len() > MOST_EXAMINED || candidates.iter().any(is_lacking))
 }
 
-/// Whether it is known whose every page is that could hold records of this kind of tree. A sound page without rowids
-/// hides no row that has one, whoever owns it.
-fn is_settled(survey: &Survey, kind: TreeKind) -> bool {
-    let matters = |tree: &Tree| kind == TreeKind::Index || tree.kind() == kind || survey.pins.mixes_moments();
-    let is_harmless = |piece: &Tree| !matters(piece) && is_fully_read(survey, piece, false);
-    survey.leftovers.unnamed.is_empty()
-        && survey.leftovers.unplaced.iter().all(is_harmless)
-        && survey.trees.iter().all(|tree| is_fully_read(survey, tree, matters(tree)))
+/// `None` if they are too many, or if some page has bytes that could have been any table's rows.
+fn undecided_shapes(survey: &Survey) -> Option<HashSet<Shape>> {
+    let (pages, leftovers) = (&survey.pages, &survey.leftovers);
+    let units = || survey.trees.iter().flat_map(|tree| &tree.units);
+    let unplaced = || leftovers.unplaced.iter().flat_map(|piece| &piece.units);
+    // Rows that no table claimed may be any table's, and damaged.
+    let is_unclaimed = |unit: &Unit| {
+        pages.summary(unit.page).has_rowids() && !survey.weighings.tied.contains(&pages.top_above(unit.page))
+    };
+    let is_all_read = units().chain(unplaced()).all(|unit| is_fully_read(survey, unit));
+    if !leftovers.unnamed.is_empty() || !is_all_read || unplaced().any(is_unclaimed) {
+        return None;
+    }
+    let undecided: Vec<_> = units().filter(|unit| unit.placement == Placement::Guessed).chain(unplaced()).collect();
+    if survey.pins.mixes_moments() && !undecided.is_empty() {
+        return None;
+    }
+    let mut shapes = HashSet::default();
+    for unit in undecided.into_iter().filter(|unit| unit.cell().is_none_or(|cell| cell == 0)) {
+        shapes.insert(Fragment::shape_of(pages, unit.page, &Shape::new(pages.kind(unit.page)?.tree())));
+        (shapes.len() <= MOST_EXAMINED).then_some(())?;
+    }
+    Some(shapes)
 }
 
-/// Whether no page of a tree has bytes that could have been another table's rows, and if need be whether each is surely
-/// its own.
-fn is_fully_read(survey: &Survey, tree: &Tree, must_be_own: bool) -> bool {
+/// A tree without rowids gets no such benefit, as an index that counts as whole rules rows out.
+fn could_be_its(tree: &Tree, shape: &Shape) -> bool {
+    tree.kind() == TreeKind::Index || tree.expected.fit_shape(shape) != Fit::No
+}
+
+/// Whether a page has no bytes that could have been another table's rows.
+fn is_fully_read(survey: &Survey, unit: &Unit) -> bool {
     let pages = &survey.pages;
-    tree.units.iter().all(|unit| {
-        let is_read =
-            pages.damaged.get(&unit.page).is_none_or(|found| found.whole) && pages.pager.is_certain(unit.page);
-        let is_known = unit.placement == Placement::Attached && pages.pager.is_numbered_surely(unit.page);
-        // SQLite leaves a page's old place as it was, so a free page can repeat one that has its parent.
-        let has_moved =
-            |from: &PageNo| pages.ownership(*from).listed_free && pages.ownership(unit.page).parent.is_some();
-        let is_copy = survey.weighings.copies.get(&unit.page).is_some_and(|original| !has_moved(original));
-        is_known || (is_read && !is_copy && !(must_be_own && unit.placement == Placement::Guessed))
-    })
+    let is_read = pages.damaged.get(&unit.page).is_none_or(|found| found.whole) && pages.pager.is_certain(unit.page);
+    let is_known = unit.placement == Placement::Attached && pages.pager.is_numbered_surely(unit.page);
+    // SQLite leaves a page's old place as it was, so a free page can repeat one that has its parent.
+    let has_moved = |from: &PageNo| pages.ownership(*from).listed_free && pages.ownership(unit.page).parent.is_some();
+    let is_copy = survey.weighings.copies.get(&unit.page).is_some_and(|original| !has_moved(original));
+    is_known || (is_read && !is_copy)
 }
 
 /// The last page that belongs to the database, as far as the file goes.

@@ -48,7 +48,7 @@ pub use leftovers::Leftovers;
 pub use older_rows::{Likeness, is_telling, same_value};
 pub use pages::{Pages, SCHEMA_TREE, UNPLACED_TREE, Use, View};
 pub use records::{Payload, Record, Scratch, recycle, whole_record};
-pub use shape::{ExpectedShape, Fit};
+pub use shape::{ExpectedShape, Fit, Shape};
 pub use spare_end::{SpareEnd, may_be_of_chunks};
 pub use tree::{Gap, Tree, Trees};
 pub use unit::{Placement, Unit};

@@ -1,6 +1,6 @@
 //! Logs, roots and pages that belong to another database or table than the one they are found with.
 
-use sqlite_rescue::{Code, Report};
+use sqlite_rescue::{Code, Report, TableStatus};
 use sqlite_rescue_testkit::{Ending, Files, PageKind, Script, Settings, Truth};
 
 use crate::common::Scene;
@@ -836,4 +836,19 @@ fn a_leaf_of_one_row_does_not_go_against_the_types_because_its_rowid_is_the_next
     let (_, output) = salvage(&zeroed(&truth, &[truth.layout.roots["chat"], truth.layout.roots["image"]]), |_, _| {});
     assert_eq!(ask(&output, "SELECT group_concat(id) FROM chat"), ["1,2,5,7,10"]);
     assert_eq!(ask(&output, "SELECT group_concat(id) FROM image"), ["3,4,6,8"]);
+}
+
+#[test]
+fn like_tables_that_tie_cost_an_unlike_one_nothing() {
+    let like = |name: &str| {
+        format!("CREATE TABLE {name}(x INT, y INT); {SERIES} INSERT INTO {name} SELECT i, i * 1001 FROM n;")
+    };
+    let truth = build(&format!(
+        "CREATE TABLE t(name TEXT); {SERIES} INSERT INTO t SELECT 'the name of number ' || i FROM n; {} {}",
+        like("a"),
+        like("b").replace("1001", "1002")
+    ));
+    let (report, _) = salvage(&zeroed(&truth, &["t", "a", "b"].map(|name| truth.layout.roots[name])), |_, _| {});
+    let is_complete = |name: &str| report.assessment.tables[name].status == TableStatus::Complete;
+    assert_eq!(["t", "a", "b"].map(is_complete), [true, false, false]);
 }
