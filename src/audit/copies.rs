@@ -27,12 +27,12 @@ pub fn unexplained_twins(survey: &Survey) -> HashMap<PageNo, PageNo> {
         let in_records = |page: &BtreePage<'_>| page.cells().map(|cell| cell.local_len).sum::<usize>();
         let bytes =
             pages.with_btree(copy, |page| Some(in_records(page) + bytes_of_deleted_cells(survey, page))).unwrap_or(0);
-        // Without a pointer to each, both may be one table's, and the other has merely taken the spare one.
+        // Without a pointer to each, both may be one table's, and the other has merely taken the second one.
         let is_cut_off = |page, tree: &Tree| pages.ownership(page).parent.is_none() && tree.root != Some(page);
         let is_wanted_by = |page, tree: &Tree| tree.gaps.iter().any(|gap| gap.target == Some(page));
-        let is_spare =
+        let may_be_one_trees =
             (is_cut_off(copy, a) && is_cut_off(original, b)) || is_wanted_by(copy, b) || is_wanted_by(original, a);
-        let is_explained = have_like_columns(survey, a, b, copy) && !is_spare;
+        let is_explained = have_like_columns(survey, a, b, copy) && !may_be_one_trees;
         if (bytes >= TELLING_BYTES && !is_explained) || serve_one_module(survey, a, b) {
             by_trees.entry((a.id.min(b.id), a.id.max(b.id))).or_default().push((copy, original));
         }
@@ -57,7 +57,7 @@ fn empty_copies(survey: &Survey) -> Vec<(PageNo, PageNo)> {
     empty.filter_map(|tree| tree.root).filter_map(with_original).collect()
 }
 
-/// The bytes other than zero that lie before a page's cells, if a spare pointer shows that they were cells too.
+/// The bytes other than zero that lie before a page's cells, if a leftover pointer shows that they were cells too.
 fn bytes_of_deleted_cells(survey: &Survey, page: &BtreePage<'_>) -> usize {
     // With auto_vacuum, each new root pushes one page a place further on, and keeps that page's bytes.
     if survey.pages.pager.geometry.pointer_maps {

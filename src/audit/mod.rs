@@ -13,6 +13,7 @@ mod garbled;
 mod last_checkpoint;
 mod misfits;
 mod moments;
+mod newer_pages;
 mod page_notes;
 mod pages;
 mod proof;

@@ -6,12 +6,10 @@
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use super::JudgedGap;
 use crate::btree::PageKind;
 use crate::format::PageNo;
 use crate::survey::{
-    Fit, Fragment, Gap, IndexView, Key, Look, Placement, Sample, Survey, Tree, UNPLACED_TREE, Use, may_be_of_chunks,
-    samples, trunk_at,
+    Fit, Fragment, Gap, IndexView, Key, Look, Placement, Sample, Survey, Tree, UNPLACED_TREE, Use, samples,
 };
 use crate::thresholds::{COMPARED_RECORDS, MOST_EXAMINED};
 
@@ -20,52 +18,6 @@ pub fn page_of_another_moment(survey: &Survey) -> Option<PageNo> {
     [overlap, unexplained_orphan, reused_free_page, outgrown_pointer, used_and_free, given_out_twice, leaf_for_a_trunk]
         .into_iter()
         .find_map(|sign| sign(survey))
-}
-
-/// In a file that was copied from its start while it grew, the page from which on all are newer than the header.
-///
-/// That is the first to name a page past the header's count. Where pages behind it contradict each other, as after two
-/// writers, only those past the count are sure.
-pub fn start_of_newer_pages<'a>(survey: &Survey, gaps: impl Iterator<Item = &'a JudgedGap>) -> Option<PageNo> {
-    let pages = &survey.pages;
-    let stated = pages.stated_count.filter(|&stated| survey.pins.mixes_moments() && stated < pages.count())?;
-    let is_new = |number: u32| (stated + 1..=pages.count()).contains(&number);
-    let names_new = |page: PageNo| match pages.usage(page) {
-        Use::Overflow => is_new(pages.summary(page).link),
-        _ => pages.children(page).into_iter().any(|child| is_new(child.get())),
-    };
-    let start = pages.all().find(|&page| is_new(page.get()) || names_new(page))?;
-    // Nothing leads to the old pages that a file of chunks keeps past its end, and they mislead no pointer.
-    let mut gaps = gaps.filter(|it| it.is_contradiction(survey)).peekable();
-    if is_new(start.get()) && may_be_of_chunks(pages, pages.count()) && gaps.peek().is_none() {
-        return None;
-    }
-    let has_older_parent = |page| pages.ownership(page).parent.is_some_and(|parent| parent < start);
-    let mut behind = gaps.filter(|it| it.gap.parent >= Some(start) && it.gap.target >= Some(start));
-    let is_in_order = !behind.any(|it| !it.gap.target.is_some_and(has_older_parent));
-    if is_in_order { Some(start) } else { PageNo::new(stated + 1) }
-}
-
-/// The pages that were free at the moment of the newer pages, going by the trunks among those.
-pub fn freed_since(survey: &Survey, newer_from: Option<PageNo>) -> HashSet<PageNo> {
-    let pages = &survey.pages;
-    let newer = newer_from.into_iter().flat_map(|start| pages.all().skip(start.index()));
-    // The old header's freelist can be whole without them, and then nothing has looked for them yet.
-    let spare = newer.filter(|&page| matches!(pages.usage(page), Use::Trunk | Use::Unowned));
-    spare.filter_map(|page| trunk_at(pages, page)).flat_map(|trunk| trunk.leaves).collect()
-}
-
-/// The tops of the cut-off pieces of each index whose root leads to all its pages, but for those that are newer.
-pub fn spare_index_pieces(survey: &Survey, newer_from: Option<PageNo>) -> HashSet<PageNo> {
-    let top = |page| survey.pages.top_above(page);
-    let is_whole_from_root =
-        |tree: &&Tree| tree.gaps.iter().all(|gap| gap.parent.is_some_and(|it| Some(top(it)) != tree.root));
-    let indexes = survey.trees.iter().filter(|tree| !tree.is_table && survey.pins.mixes_moments());
-    let pieces = |tree: &Tree| {
-        let tops = tree.units.iter().map(|unit| top(unit.page));
-        tops.filter(|&top| Some(top) != tree.root && newer_from.is_none_or(|start| top < start)).collect::<Vec<_>>()
-    };
-    indexes.filter(is_whole_from_root).flat_map(pieces).collect()
 }
 
 /// Where some pointers are impossible, one that leads to the wrong page needs no other explanation.
@@ -115,7 +67,7 @@ fn outgrown_pointer(survey: &Survey) -> Option<PageNo> {
             .filter(|_| gap.out_of_order && (has_grown || !is_garbled && is_live_parent(survey, tree, gap)))?;
         // A pointer to a root, or to a page that another pointer has, is simply wrong.
         let is_root = pages.ownership(page).owner().and_then(|id| survey.trees.get(id)?.root) == Some(page);
-        let is_spare =
+        let is_only_its =
             !is_root && pages.ownership(page).parent.is_none() && !survey.weighings.copies.contains_key(&page);
         let (first, last) = tree.page_span(pages, page)?;
         let has_no_place = pages.usage(page) == Use::Stale && survey.should_be_live(page);
@@ -123,7 +75,7 @@ fn outgrown_pointer(survey: &Survey) -> Option<PageNo> {
             && !meets_both_neighbours(survey, tree, gap, (&first, &last))
             && !has_only_a_wrong_key(survey, tree);
         let has_moved = has_no_place || is_near;
-        (is_spare && (has_grown || (has_moved && !pages.ownership(page).listed_free))).then_some(page)
+        (is_only_its && (has_grown || (has_moved && !pages.ownership(page).listed_free))).then_some(page)
     };
     let mut tables = survey.trees.iter().filter(|tree| survey.holds_data(tree.id));
     tables.find_map(|tree| tree.gaps.iter().find_map(|gap| moved_page(tree, gap)))
@@ -190,9 +142,10 @@ fn used_and_free(survey: &Survey) -> Option<PageNo> {
 fn leaf_for_a_trunk(survey: &Survey) -> Option<PageNo> {
     let (pages, header) = (&survey.pages, &survey.pages.header);
     let is_counted = header.has_sound_settings() && (1..pages.count()).contains(&header.free_pages());
-    let is_spare = |page: &PageNo| pages.usage(*page) == Use::Stale && !survey.weighings.repeated().contains(page);
+    let is_left_over = |page: &PageNo| pages.usage(*page) == Use::Stale && !survey.weighings.repeated().contains(page);
     let has_no_trunk = is_counted && survey.freelist.trunks.is_empty() && pages.stated_count == Some(pages.end());
-    PageNo::new(header.first_trunk()).filter(|page| has_no_trunk && pages.summary(*page).cells > 0 && is_spare(page))
+    PageNo::new(header.first_trunk())
+        .filter(|page| has_no_trunk && pages.summary(*page).cells > 0 && is_left_over(page))
 }
 
 /// A page to which one table points, with records that fit only another, which has some of their keys.
@@ -225,18 +178,17 @@ fn unexplained_orphan(survey: &Survey) -> Option<PageNo> {
         survey.pages.summary(page).cells > 0 && (owned.usage == Use::Stale || owned.owner() == Some(UNPLACED_TREE))
     };
     let mut suspects: Vec<_> = survey.pages.all().filter(is_left_over).collect();
-    let is_spare =
-        |page: &PageNo| survey.pages.ownership(*page).listed_free || survey.weighings.copies.contains_key(page);
     // A full-text table's pages are left over when its pointers are lost and another has the same shape.
     let broken = survey.trees.iter().filter(|tree| tree.is_table && !tree.is_whole() && !survey.holds_data(tree.id));
     let broken: Vec<_> = broken.take(MOST_EXAMINED).collect();
-    let is_explained = |page: &PageNo| is_spare(page) || broken.iter().any(|tree| tree.suits(&survey.pages, *page));
+    let is_explained =
+        |page: &PageNo| survey.is_free_or_a_copy(*page) || broken.iter().any(|tree| tree.suits(&survey.pages, *page));
     let unlisted = suspects.iter().filter(|page| survey.pages.summary(**page).has_rowids() && !is_explained(page));
     let cannot_all_be_free = unlisted.count() > survey.freelist.most_unknown(&survey.pages.header)
         || survey.freelist.is_unlike_header(&survey.pages);
     suspects.retain(|page| {
         let is_named = named.contains(page) && !survey.weighings.copies.contains_key(page);
-        let is_live = survey.should_be_live(*page) || (cannot_all_be_free && !is_spare(page));
+        let is_live = survey.should_be_live(*page) || (cannot_all_be_free && !survey.is_free_or_a_copy(*page));
         (is_live || is_named) && !survey.weighings.tied.contains(page)
     });
     // Index pages say nothing here, and would crowd the others out.

@@ -9,7 +9,7 @@ use super::conflicts::Conflicts;
 use super::misfits::{Misfits, counts_needless_pages};
 use super::removed_pages::RemovedPages;
 use super::rivals::Rivals;
-use super::{JudgedGap, checks, free_pages, moments};
+use super::{JudgedGap, checks, free_pages, newer_pages};
 use crate::finding::{Code, Finding, Findings, Severity};
 use crate::format::PageNo;
 use crate::pager::MapEntry;
@@ -26,7 +26,7 @@ pub struct PageAudit {
     /// The tops of the cut-off pieces of indexes, if they may have been freed.
     maybe_freed: HashSet<PageNo>,
     /// In a file that mixes moments, the tops of the cut-off pieces of indexes that lack no page, unless they are newer.
-    spare_pieces: HashSet<PageNo>,
+    older_index_pieces: HashSet<PageNo>,
     /// Leaves that are the same as one of another tree, and that one.
     pub twins: HashMap<PageNo, PageNo>,
     /// The leaves of the main file whose rows are not those that the last checkpoint was to write there.
@@ -78,8 +78,8 @@ impl PageAudit {
     }
 
     /// Whether a page is another version of part of an index that has all its pages without it.
-    pub fn is_spare(&self, survey: &Survey, page: PageNo) -> bool {
-        !self.spare_pieces.is_empty() && self.spare_pieces.contains(&survey.pages.top_above(page))
+    pub fn is_older_index_page(&self, survey: &Survey, page: PageNo) -> bool {
+        !self.older_index_pieces.is_empty() && self.older_index_pieces.contains(&survey.pages.top_above(page))
     }
 
     /// A lone leaf whose number is in doubt may have taken the place of its parent, whose other children are then left
@@ -126,7 +126,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     let wrong_maps = wrong_pointer_maps(pages);
     let misfits = Misfits::find(survey, gaps_of, if account.has_outgrown_header { &wrong_maps } else { &[] });
     let removed = RemovedPages::find(survey, account.is_cut(), &gaps);
-    let newer_from = moments::start_of_newer_pages(survey, gaps.values().flatten());
+    let newer_from = newer_pages::start(survey, gaps.values().flatten());
     let knows_free_pages = account.knows_free_pages;
 
     findings.extend(conflicts.finding(survey));
@@ -140,8 +140,8 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     PageAudit {
         pins: conflicts.pins(survey, &account, misfits),
         newer_from,
-        freed_since: moments::freed_since(survey, newer_from),
-        spare_pieces: moments::spare_index_pieces(survey, newer_from),
+        freed_since: newer_pages::freed_since(survey, newer_from),
+        older_index_pieces: newer_pages::older_index_pieces(survey, newer_from),
         shows_damage: findings.worst() >= Some(Severity::Damage) || !gaps.is_empty(),
         has_lost_a_frame: false,
         doubts_chains: false,

@@ -40,8 +40,9 @@ fn left_over_pages(survey: &Survey) -> Vec<PageNo> {
     let is_left_over = |&page: &PageNo| {
         let owned = pages.ownership(page);
         let is_named = |id| id != UNPLACED_TREE && !survey.leftovers.unnamed.contains_key(&id);
-        let is_spare = owned.listed_free || survey.weighings.copies.contains_key(&page);
-        !is_spare && !owned.owner().is_some_and(is_named) && pages.kind(page).is_some_and(|kind| kind.has_records())
+        !survey.is_free_or_a_copy(page)
+            && !owned.owner().is_some_and(is_named)
+            && pages.kind(page).is_some_and(|kind| kind.has_records())
     };
     let units = survey.trees.iter().filter(|tree| tree.is_table).flat_map(|tree| &tree.units);
     let is_unsure = |placement, page| {

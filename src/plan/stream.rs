@@ -148,14 +148,14 @@ impl Plan {
             let doubt = table.doubts.get(&page);
             doubt.map(|&doubt| Note { kind: NoteKind::Suspect, columns: Vec::new(), detail: doubt.to_owned() })
         };
-        let (mut singles, mut scratch, mut spare) =
+        let (mut singles, mut scratch, mut buffer) =
             (table.each_single(&reader).peekable(), Scratch::default(), Vec::new());
         for unit in &table.settled.units {
             let last = singles.peek().and_then(|_| table.settled.span(&self.survey.pages, unit)).map(|(_, last)| last);
             let has_singles = singles.peek().is_some_and(|(key, _)| Some(*key) < last.as_ref());
             let note = note_on(unit.page);
             self.survey.pages.each_record(unit, &mut scratch, whole_record, |record| {
-                let mut values = recycle(std::mem::take(&mut spare));
+                let mut values = recycle(std::mem::take(&mut buffer));
                 record.read_into(&mut values);
                 let stored = values.len();
                 reader.pad(&mut values);
@@ -168,7 +168,7 @@ impl Plan {
                 }
                 let (rowid, page) = (record.cell.rowid, Some(unit.page.get()));
                 sink(Row { rowid, values: &values, page, origin: Origin::Table, note: note.as_ref() })?;
-                spare = recycle(values);
+                buffer = recycle(values);
                 Ok(())
             })?;
         }
@@ -248,15 +248,15 @@ impl Contents for Plan {
 
     fn index_entries(&self, index: ObjectId, sink: &mut dyn FnMut(&[Value<'_>]) -> Result<()>) -> Result<()> {
         let width = self.survey.schema.index(index).map_or(0, |index| index.parts.len());
-        let (mut scratch, mut spare) = (Scratch::default(), Vec::new());
+        let (mut scratch, mut buffer) = (Scratch::default(), Vec::new());
         self.survey.trees.get(index).iter().flat_map(|tree| &tree.units).try_for_each(|unit| {
             self.survey.pages.each_record(unit, &mut scratch, whole_record, |record| {
-                let mut values = recycle(std::mem::take(&mut spare));
+                let mut values = recycle(std::mem::take(&mut buffer));
                 record.read_into(&mut values);
                 if record.intact && values.len() == width {
                     sink(&values)?;
                 }
-                spare = recycle(values);
+                buffer = recycle(values);
                 Ok(())
             })
         })

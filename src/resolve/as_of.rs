@@ -91,11 +91,11 @@ fn overwritten(survey: &Survey, lost: impl Iterator<Item = PageNo>) -> Option<Fi
     };
     let lost: Vec<_> = lost.filter(is_in_use).collect();
     let is_derived = |tree| ![SCHEMA_TREE, UNPLACED_TREE].contains(&tree) && !survey.holds_data(tree);
-    let is_spare = |&page: &PageNo| {
+    let costs_no_row = |&page: &PageNo| {
         pages.ownership(page).owner().is_some_and(is_derived)
             || (pages.pager.geometry.pointer_maps && pages.pager.geometry.pointer_map_for(page) == Some(page))
     };
     let numbers: Vec<_> = lost.iter().map(|page| page.get()).collect();
     let message = format!("a checkpoint seems to have overwritten what this state had on {}", page_list(&numbers));
-    Some(Finding::new(Code::StateOverwritten, message).page(*lost.first()?).loss_if(!lost.iter().all(is_spare)))
+    Some(Finding::new(Code::StateOverwritten, message).page(*lost.first()?).loss_if(!lost.iter().all(costs_no_row)))
 }

@@ -91,8 +91,8 @@ fn follow_pointers(catalog: &Arc<Catalog>, pins: &Pins) -> Survey {
 }
 
 fn return_cut_off_pages(survey: &mut Survey) {
-    let is_spare = |survey: &Survey, page: &PageNo| !survey.pages.ownership(*page).is_live();
-    let named: Vec<_> = survey.trees.named_pages().filter(|page| is_spare(survey, page)).collect();
+    let is_untaken = |survey: &Survey, page: &PageNo| !survey.pages.ownership(*page).is_live();
+    let named: Vec<_> = survey.trees.named_pages().filter(|page| is_untaken(survey, page)).collect();
     if survey.pages.orphans().is_empty() && named.is_empty() && !survey.pins.mixes_moments() {
         return;
     }
@@ -103,7 +103,7 @@ fn return_cut_off_pages(survey: &mut Survey) {
     let pages = &survey.pages;
     // A pointer that fits outweighs the freelist, even if it has to be weighed against another.
     let questioned = survey.pins.questioned.iter().copied();
-    let questioned = questioned.filter(|page| is_spare(survey, page) && pages.summary(*page).sound_kind().is_some());
+    let questioned = questioned.filter(|page| is_untaken(survey, page) && pages.summary(*page).sound_kind().is_some());
     let mut pool: Vec<_> = pages.orphans().into_iter().chain(questioned).collect();
     survey.weighings.copies = claims::misdirected_copies(pages, &named, &pool);
     if survey.pins.mixes_moments() {

@@ -102,7 +102,7 @@ fn graft(survey: &mut Survey, kind: TreeKind, top: PageNo) -> Tree {
 /// Whether dropping a fragment could lose a row.
 fn may_hold_rows(survey: &Survey, fragment: &Fragment) -> bool {
     let top = fragment.top;
-    if survey.pages.ownership(top).listed_free || survey.weighings.copies.contains_key(&top) {
+    if survey.is_free_or_a_copy(top) {
         return false;
     }
     let suited =

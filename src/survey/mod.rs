@@ -101,11 +101,14 @@ impl Survey {
         units.iter().flat_map(|unit| Sample::spread(&self.pages, unit.page, usize::MAX)).filter_map(counter).collect()
     }
 
+    pub fn is_free_or_a_copy(&self, page: PageNo) -> bool {
+        self.pages.ownership(page).listed_free || self.weighings.copies.contains_key(&page)
+    }
+
     /// Whether everything says that this page is in use, although nothing points to it.
     pub fn should_be_live(&self, page: PageNo) -> bool {
         let is_new = self.pages.stated_count.is_some_and(|stated| page.get() > stated);
-        let is_spare = self.pages.ownership(page).listed_free || self.weighings.copies.contains_key(&page);
-        !is_spare && if is_new { self.pages.spare_end.is_none() } else { self.freelist.whole }
+        !self.is_free_or_a_copy(page) && if is_new { self.pages.spare_end.is_none() } else { self.freelist.whole }
     }
 
     /// Whether the gap is a tree's root, and all that came back to it may be free. The root may then have been a leaf.

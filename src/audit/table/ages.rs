@@ -50,14 +50,14 @@ impl<'a> Ages<'a> {
     pub fn may_be_older(&self, unit: &Unit) -> bool {
         let has_a_place = || self.is_reached(unit) || self.is_newer(unit) || self.has_lost_its_parent(unit);
         (self.audit.shows_two_moments && (self.has_moved || !has_a_place()))
-            || self.may_be_spare(unit)
+            || self.may_be_of_spare_end(unit)
             || self.audit.freed_since.contains(&unit.page)
             || (self.wal_may_be_older && (self.is_from_wal(unit.page) || self.is_named_only_by_wal(unit)))
             || (self.out_of_bounds.contains(&unit.page) && !self.is_newer(unit))
     }
 
     /// Whether it may be an old page past the end of a file that grows in chunks.
-    fn may_be_spare(&self, unit: &Unit) -> bool {
+    fn may_be_of_spare_end(&self, unit: &Unit) -> bool {
         let pages = &self.survey.pages;
         let is_past = |page: PageNo| pages.stated_count.is_some_and(|stated| page.get() > stated);
         is_past(unit.page)

@@ -230,7 +230,7 @@ fn compare(
             index.is_whole || (is_in_use && pages.pager.is_certain(unit.page))
         };
         for unit in units.iter().filter(is_sure) {
-            let is_spare = audit.is_spare(reader.survey, unit.page);
+            let is_older = audit.is_older_index_page(reader.survey, unit.page);
             let before = difference.absent.len() + difference.changed.len();
             let Ok(()) = pages.each_record::<Infallible>(unit, &mut scratch, whole_record, |record| {
                 let key = view.row_key(tree, |field| record.fields.get(field)?.value(record.bytes));
@@ -243,7 +243,7 @@ fn compare(
                     difference.absent.push(key);
                     return Ok(());
                 };
-                bit(at, index).filter(|_| !is_spare).inspect(|(word, bit)| _ = word.fetch_or(*bit, Relaxed));
+                bit(at, index).filter(|_| !is_older).inspect(|(word, bit)| _ = word.fetch_or(*bit, Relaxed));
                 let row =
                     pages.pager.page(tree.units[at].page).and_then(|image| Sample::of(pages, &image.bytes, &cell));
                 if let Some(row) = row.filter(|row| row.row_hash(view, reader.table).is_some_and(|own| own != hash)) {

@@ -19,7 +19,7 @@ struct Entry {
     page: PageNo,
     offset: u16,
     /// Its page is another version of part of the index.
-    is_spare: bool,
+    is_older: bool,
     /// A row is made of the entries with this key. Only the first of them is marked.
     taken: Option<Taken>,
 }
@@ -134,7 +134,7 @@ impl Entries {
     /// Whether every whole index has an entry for this key.
     pub fn all_list(&self, reader: &RowReader<'_>, key: &Key) -> bool {
         let from = self.position(key).unwrap_or(self.sorted.len());
-        let own = self.sorted[from..].iter().take_while(|entry| entry.key == *key).filter(|entry| !entry.is_spare);
+        let own = self.sorted[from..].iter().take_while(|entry| entry.key == *key).filter(|entry| !entry.is_older);
         let lists = |id| own.clone().any(|entry| reader.survey.pages.ownership(entry.page).owner() == Some(id));
         !self.asked.contains(key) || self.whole.iter().copied().all(lists)
     }
@@ -205,13 +205,13 @@ fn search(
     let (pages, mut scratch, mut hashes, mut entries) =
         (&survey.pages, Scratch::default(), HashSum::default(), Vec::new());
     for unit in units.iter().filter(|unit| is_current(survey, audit, unit)) {
-        let is_spare = audit.is_spare(survey, unit.page);
+        let is_older = audit.is_older_index_page(survey, unit.page);
         let mut keep = |key: Option<Key>, cell: &Cell, hash: &dyn Fn() -> Option<u64>| {
             if let Some(key) = key.filter(|key| unsettled.contains(key))
                 && let Some(sum) = hash()
             {
                 hashes.add(HashSum { count: 1, sum });
-                entries.push(Entry { key, page: unit.page, offset: cell.start as u16, is_spare, taken: None });
+                entries.push(Entry { key, page: unit.page, offset: cell.start as u16, is_older, taken: None });
             }
         };
         if let Some((found, image)) =

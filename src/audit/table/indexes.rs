@@ -66,9 +66,10 @@ impl IndexAudit {
                 (all, a && c, b && d)
             },
         );
-        let is_in_spare_piece = |it: &JudgedGap| it.gap.parent.is_some_and(|parent| audit.is_spare(survey, parent));
+        let is_in_older_piece =
+            |it: &JudgedGap| it.gap.parent.is_some_and(|parent| audit.is_older_index_page(survey, parent));
         let has_doubtful_root = tree.is_none_or(|tree| audit.doubtful_root(survey, tree).is_some());
-        let is_whole = readable && audit.open_gaps(view.id).all(is_in_spare_piece);
+        let is_whole = readable && audit.open_gaps(view.id).all(is_in_older_piece);
         let is_disordered = !ordered || tree.is_some_and(|tree| tree.gaps.iter().any(|gap| gap.out_of_order));
         let in_one_piece =
             tree.is_some_and(|tree| tree.gaps.is_empty() || (tree.borrowed && in_one_piece(survey, tree)));

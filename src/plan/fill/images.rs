@@ -10,17 +10,17 @@ use crate::report::Origin;
 use crate::rows::RowReader;
 use crate::survey::{Key, Look, Payload, Survey, Use};
 
-type Spare = (PageNo, Place, Origin);
+type OldImage = (PageNo, Place, Origin);
 
-pub struct SpareImages {
+pub struct OldImages {
     earlier: HashMap<PageNo, Vec<Place>>,
-    /// Every spare image, those of the logs first and of each page the newest first.
-    images: Vec<Spare>,
-    /// Overflow images that a spare row has read. Each serves one row, which keeps reading linear.
+    /// Every old image, those of the logs first and of each page the newest first.
+    images: Vec<OldImage>,
+    /// Overflow images that an old row has read. Each serves one row, which keeps reading linear.
     taken: HashSet<(PageNo, Place)>,
 }
 
-impl SpareImages {
+impl OldImages {
     pub fn new(survey: &Survey, needed: bool) -> Self {
         let pages = &survey.pages;
         let earlier = if needed { pages.pager.earlier_images() } else { HashMap::default() };
@@ -60,7 +60,7 @@ impl SpareImages {
         &mut self,
         reader: &RowReader<'_>,
         table: &mut TableRows,
-        (page, place, origin): Spare,
+        (page, place, origin): OldImage,
         must_be_listed: bool,
     ) {
         let pages = &reader.survey.pages;
@@ -119,10 +119,10 @@ impl SpareImages {
         let (mut chain, mut next) = (Vec::new(), cell.overflow.and_then(PageNo::new));
         let own: HashSet<_> = own.iter().flatten().collect();
         while let Some(page) = next.filter(|_| chain.len() < needed) {
-            let is_spare = !pages.ownership(page).is_live()
+            let is_unused = !pages.ownership(page).is_live()
                 && pages.summary(page).look == Look::Other
                 && pages.usage(page) != Use::Trunk;
-            let current = (is_spare || own.contains(&page)).then(|| pages.pager.place(page));
+            let current = (is_unused || own.contains(&page)).then(|| pages.pager.place(page));
             let places = current.into_iter().chain(self.earlier.get(&page).into_iter().flatten().copied());
             let goes_on =
                 |&(_, link): &(Place, u32)| (link == 0) == (chain.len() + 1 == needed) && link <= pages.horizon();

@@ -17,7 +17,7 @@ pub use backup::Backup;
 pub use fillers::{FilledRow, is_unique};
 pub use mirror::Mirrored;
 
-use self::images::SpareImages;
+use self::images::OldImages;
 
 use super::Plan;
 use crate::audit::{Hole, TableRows, Taken};
@@ -47,7 +47,7 @@ impl Plan {
         let wanting: Vec<_> = unproved.iter().copied().filter(can_be_filled).collect();
         let mirrors = if wanting.is_empty() { Vec::new() } else { Mirrored::all(self) };
         let is_no_copy = |id: &ObjectId| mirrors.iter().all(|mirror| mirror.content != *id);
-        let mut images = SpareImages::new(&self.survey, !wanting.is_empty());
+        let mut images = OldImages::new(&self.survey, !wanting.is_empty());
         for id in wanting.into_iter().filter(is_no_copy) {
             self.with_table(id, |plan, reader, table| {
                 let mirrors = || mirrors.iter().filter(|mirror| mirror.table == id);

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::images::SpareImages;
+use super::images::OldImages;
 use crate::audit::{Hole, PageAudit, TableRows};
 use crate::btree::{BtreePage, Cell, Field, PageKind, find_old_cells, header_offset};
 use crate::format::{Image, PageNo, limits};
@@ -15,7 +15,7 @@ use crate::survey::{Fit, Key, Survey, Tree};
 
 const MOVED_OR_DELETED: &str = "no page has it now, so it was either deleted or moved while the file was copied";
 
-pub fn fill(images: &mut SpareImages, audit: &PageAudit, reader: &RowReader<'_>, table: &mut TableRows) {
+pub fn fill(images: &mut OldImages, audit: &PageAudit, reader: &RowReader<'_>, table: &mut TableRows) {
     let survey = reader.survey;
     let is_wanted = |hole: &&Hole| {
         (audit.shows_two_moments && is_between_rows(hole))

@@ -49,11 +49,11 @@ impl Linker {
             }
             relink(pages, spill, chain, |chain| successors.after(spill, chain));
             for page in rest_in_a_row(pages, spill, chain, &mut steps).unwrap_or_default() {
-                let is_spare = is_unclaimed(pages, page);
-                if is_spare {
+                let is_untaken = is_unclaimed(pages, page);
+                if is_untaken {
                     pages.assign(page, Use::Overflow, spill.owner, chain.pages.iter().rev().find_map(|page| *page));
                 }
-                chain.pages.push(is_spare.then_some(page));
+                chain.pages.push(is_untaken.then_some(page));
                 chain.doubt = RELINKED;
             }
         }
