@@ -58,11 +58,6 @@ impl Slot {
     }
 }
 
-/// The content columns of full-text tables are named `c0`, `c1` and so on, with the user's name after that before FTS5.
-fn is_searched(column: &Column) -> bool {
-    column.name.strip_prefix('c').is_some_and(|rest| rest.starts_with(|it: char| it.is_ascii_digit()))
-}
-
 /// What a tree's definition demands of its records.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ExpectedShape {
@@ -80,10 +75,6 @@ impl ExpectedShape {
             // SQLite lets such a key be NULL, but records that all start so are those of a table with a rowid alias.
             Some(key) if table.primary_key == [column] && key.affinity == Affinity::Text => {
                 Slot { usual: TEXT, ..Slot::of(key, table.strict) }
-            }
-            // A full-text table declares no types for its content, which is text.
-            Some(column) if matches!(table.role, Role::Shadow(_)) && is_searched(column) => {
-                Slot { possible: ANY, usual: ANY & !BLOB }
             }
             Some(column) => Slot::of(column, table.strict),
             None => Slot::only(ANY),
