@@ -50,9 +50,6 @@ pub const MOST_GROWTH: u32 = 1_000;
 pub const WINNING_LEAD: i32 = 3;
 /// Leaves with no more rows than this continue any table's rowids half the time, which cannot outweigh odd types.
 pub const ROWS_THAT_MEET_BY_CHANCE: u16 = 2;
-/// Bytes that a page must have for each unowned overflow chain, so that only one time in 100 a lost row's chain ends
-/// like a given one.
-pub const BYTES_FOR_EACH_PIECE: usize = 200;
 /// How many more values of a record must lie in one table's usual range than in any other's. Less is chance.
 pub const CLEAR_RESEMBLANCE: f64 = 0.4;
 /// The share of its values that a record of odd types must have in a table's usual ranges, if it could be another's.

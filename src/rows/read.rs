@@ -269,14 +269,28 @@ impl<'a> RowReader<'a> {
     }
 }
 
-/// A text with U+FFFD in place of each hole, and of the half characters and the junk beside it.
+/// A text with U+FFFD in place of each hole, and of the half characters beside it.
 fn with_marked_holes(text: &[u8], holes: &[Range<usize>], encoding: Encoding) -> Vec<u8> {
-    let (mut text, unit) = (text.to_vec(), encoding.encode("a").len());
+    let (mut marked, mut from) = (Vec::new(), 0);
     for hole in holes {
-        let end = hole.end.next_multiple_of(unit).min(text.len());
-        text[hole.start / unit * unit..end].fill(0);
+        let before = cut_short(Value::Text(text.get(from..hole.start).unwrap_or_default().into()), encoding);
+        marked.extend_from_slice(bytes_of(&before).unwrap_or_default());
+        marked.extend(encoding.encode("\u{fffd}"));
+        from = next_character(text, hole.end, encoding);
     }
-    junk::mark_junk(&text, encoding)
+    marked.extend_from_slice(text.get(from..).unwrap_or_default());
+    marked
+}
+
+/// The first offset from `at` on at which a character can start.
+fn next_character(text: &[u8], at: usize, encoding: Encoding) -> usize {
+    let rest = |at: usize| text.get(at..).unwrap_or_default();
+    if encoding == Encoding::Utf8 {
+        return at + rest(at).iter().take(3).take_while(|&&byte| byte >> 6 == 0b10).count();
+    }
+    let at = at.next_multiple_of(2);
+    let is_second_half = encoding.utf16_units(rest(at)).next().is_some_and(|unit| unit >> 10 == 0x37);
+    at + 2 * usize::from(is_second_half)
 }
 
 /// The readable start of a value. Half a number is nothing, and half a character is left off.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::chains::{Linker, Unowned};
+use super::chains::Linker;
 use super::claims::{self, Weighings};
 use super::walk::Walker;
 use super::{
@@ -58,12 +58,8 @@ pub fn assign(catalog: &Arc<Catalog>, pins: &Pins) -> Survey {
     }
     linker.doubt_moved_pages(&mut survey.pages, survey.trees.iter().any(|tree| tree.is_table && !tree.is_whole()));
     linker.doubt_freed_pages(&mut survey.pages);
-    let unowned = match () {
-        () if !survey.freelist.whole || pins.mixes_moments() => Unowned::MayBeFree,
-        () if survey.trees.iter().all(Tree::is_whole) => Unowned::OfTheseRows,
-        () => Unowned::MayBeOfLostRows,
-    };
-    linker.mend(&mut survey.pages, unowned);
+    let knows_every_row = survey.trees.iter().all(Tree::is_whole) && survey.freelist.whole;
+    linker.mend(&mut survey.pages, knows_every_row);
     zero_runs::doubt_their_start(&mut survey);
     survey
 }

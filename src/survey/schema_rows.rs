@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
-use super::chains::{Linker, Unowned};
+use super::chains::Linker;
 use super::key::{Bounds, Key};
 use super::pages::{Pages, SCHEMA_TREE, Use};
 use super::records::Payload;
@@ -50,7 +50,7 @@ impl SchemaRows {
             gather(pages, &mut tree);
         }
         linker.claim(pages, tree.units.iter().map(|unit| (SCHEMA_TREE, unit.page)));
-        linker.mend(pages, Unowned::MayBeFree);
+        linker.mend(pages, false);
 
         let mut rows = Self { tree, rows: Vec::new(), unreadable: false };
         let mut budget = limits::SCHEMA_BYTES;

@@ -96,3 +96,19 @@ fn a_small_table_and_its_index_bear_each_other_out_in_a_cut_file() {
     assert_eq!(report.assessment.tables["t"].status, TableStatus::Complete);
     assert_eq!(report.assessment.tables["big"].status, TableStatus::Partial);
 }
+
+#[test]
+fn like_indexes_without_their_roots_still_show_that_their_table_lacks_rows() {
+    let table = |rows: usize| {
+        build(&format!(
+            "CREATE TABLE t(name TEXT, a INT, b INT); CREATE INDEX by_a ON t(a); CREATE INDEX by_b ON t(b);
+             {SERIES} INSERT INTO t SELECT 'name ' || i, iif(i % 9, NULL, i), iif(i % 7, NULL, i) FROM n LIMIT {rows}"
+        ))
+    };
+    let (older, newer) = (table(297), table(300));
+    let last = newer.layout.span(newer.layout.rows["t"][299].page);
+    let mut wreck = zeroed(&newer, &[newer.layout.roots["by_a"], newer.layout.roots["by_b"]]);
+    wreck.main.as_mut().unwrap()[last.clone()].copy_from_slice(&older.image[last]);
+    let (report, _) = salvage(&wreck, |_, _| {});
+    assert_eq!(report.assessment.tables["t"].status, TableStatus::Partial);
+}

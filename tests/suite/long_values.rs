@@ -76,3 +76,14 @@ fn the_end_of_a_scattered_chain_is_found_by_how_full_its_last_page_is() {
     assert!(expected.starts_with(start) && expected.ends_with(end));
     assert_eq!(start.len() + end.len() + 2 * 1020, expected.len());
 }
+
+#[test]
+fn the_odd_bytes_of_a_text_with_a_hole_stay_as_they_are() {
+    let body = "CAST(unhex(replace(printf('%.900c', '.'), '.', '6772F6DF6500')) AS TEXT)";
+    let truth = build(&format!("{TABLE}; INSERT INTO t VALUES (1, {body}, 5)"));
+    let (_, output) = salvage(&zeroed(&truth, &truth.layout.rows["t"][0].overflow[2..3]), |_, _| {});
+    let [expected, found] = [&truth.image, &output].map(|image| ask(image, "SELECT hex(body) FROM t").remove(0));
+    let (start, end) = found.split_once("EFBFBD").unwrap();
+    assert!(expected.starts_with(start) && expected.ends_with(end));
+    assert!(start.len() + end.len() + 2 * 1026 >= expected.len());
+}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use sqlite_rescue::{Code, Origin};
+use sqlite_rescue::{Code, Origin, Report};
 use sqlite_rescue_testkit::{Ending, Files, PageKind, Script, Settings, Truth};
 
 use crate::redundancy::{SERIES, ask, build, salvage, zeroed};
@@ -15,7 +15,7 @@ fn fill(step: usize) -> String {
     format!("{SERIES} INSERT INTO t SELECT i * {step}, i * 1001, 'the name of number ' || i FROM n")
 }
 
-fn from_free_space(report: &sqlite_rescue::Report) -> u64 {
+fn from_free_space(report: &Report) -> u64 {
     report.assessment.tables["t"].origins.get(&Origin::FreePage).copied().unwrap_or(0)
 }
 
@@ -61,4 +61,13 @@ fn a_slow_copy_gets_back_rows_that_moved_between_its_two_moments() {
         }
     }
     assert!(restored > 0);
+}
+
+#[test]
+fn a_backup_counts_for_more_than_such_a_copy() {
+    let truth = build(&format!("{TABLE}; CREATE INDEX i ON t(size); {}; UPDATE t SET name = upper(name)", fill(1)));
+    let (_, output) = salvage(&zeroed(&truth, &[truth.layout.rows["t"][0].page]), |scene, options| {
+        options.recovery.backups.push(scene.add("backup.db", &truth.image));
+    });
+    assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
 }

@@ -59,7 +59,7 @@ struct Difference {
     highest_entry: Option<Key>,
     /// A changed row has a value of another length than its entry, which overwritten bytes cannot bring about.
     has_rewritten_row: bool,
-    /// An entry that differs is on a page which is surely this index's.
+    /// A changed row's entry is on a page which is surely this index's.
     is_on_own_page: bool,
 }
 
@@ -93,8 +93,8 @@ pub fn disputes(
             disputes.findings.extend(index.is_discredited.then(|| finding("its entries are out of order".into())));
             continue;
         };
-        let units = survey.trees.get(index.id).map_or(&[][..], |tree| &tree.units);
-        if !difference.is_on_own_page && units.iter().any(|unit| may_be_anothers(survey, unit)) {
+        // Those pages have only gone to the wrong index, and this one is rebuilt.
+        if !difference.is_on_own_page && !difference.changed.is_empty() && difference.absent.is_empty() {
             continue;
         }
         disputes.differing += 1;
@@ -123,12 +123,13 @@ pub fn disputes(
     disputes
 }
 
-/// Whether a page was cut off, and another tree had a claim on it that nothing refuted.
+/// Whether a page was cut off and could be that of an index on an expression, whose values nothing here can check.
 fn may_be_anothers(survey: &Survey, unit: &Unit) -> bool {
     let claims = || survey.weighings.claims.get(&survey.pages.top_above(unit.page));
+    let is_computed = |id| IndexView::new(&survey.schema, id).is_some_and(|view| view.has_expressions());
     unit.placement != Placement::Attached
         && !survey.pins.mixes_moments()
-        && claims().is_some_and(|claims| claims.iter().skip(1).any(|it| it.is_a_rival()))
+        && claims().is_some_and(|claims| claims.iter().skip(1).any(|it| it.is_a_rival() && is_computed(it.tree)))
 }
 
 /// Whether something shows that the index has missed writes, and that the table has not.
@@ -231,7 +232,7 @@ fn compare(
         };
         for unit in units.iter().filter(is_sure) {
             let is_older = audit.is_older_index_page(reader.survey, unit.page);
-            let before = difference.absent.len() + difference.changed.len();
+            let before = difference.changed.len();
             let Ok(()) = pages.each_record::<Infallible>(unit, &mut scratch, whole_record, |record| {
                 let key = view.row_key(tree, |field| record.fields.get(field)?.value(record.bytes));
                 let Some((key, hash)) = key.filter(|key| !unsettled.contains(key)).zip(entry_hash(view, &record))
@@ -252,8 +253,7 @@ fn compare(
                 }
                 Ok(())
             });
-            difference.is_on_own_page |=
-                difference.absent.len() + difference.changed.len() > before && !may_be_anothers(reader.survey, unit);
+            difference.is_on_own_page |= difference.changed.len() > before && !may_be_anothers(reader.survey, unit);
         }
         difference
     };

@@ -1,7 +1,7 @@
 //! Filling what is lost from the places that hold it twice. Nothing here overrules a surviving row.
 //!
 //! The sources, from the most to the least current: indexes and full-text tables, earlier images of a page,
-//! old copies in free space, backups.
+//! old copies on free pages, backups, and what moved rows have left behind, which can be of any age.
 
 mod backup;
 mod fillers;
@@ -55,8 +55,8 @@ impl Plan {
                 from_indexes::add_rows(reader, table, true, false);
                 mirrors().for_each(|mirror| mirror.restore(plan, reader, table));
                 images.fill(&plan.pages, reader, table);
-                moved_rows::fill(&mut images, &plan.pages, reader, table);
                 plan.backups.iter().zip(0..).for_each(|(backup, number)| backup.fill(plan, number, reader, table));
+                moved_rows::fill(&mut images, reader, table);
                 from_indexes::add_rows(reader, table, false, mirrors().next().is_some());
                 mirrors().for_each(|mirror| mirror.add_rows(plan, reader, table));
                 mirrors().for_each(|mirror| mirror.restore(plan, reader, table));

@@ -1,31 +1,32 @@
 //! Rows that SQLite moved to a page which is now lost, from the copies that they left in their old page.
 //!
-//! A deleted row leaves the same trace. So a copy counts if an index lists it, and otherwise only in a file that mixes
-//! moments, where a move between the two moments leaves a row on neither page.
+//! A deleted row leaves the same trace. So a copy counts if an index lists it, and otherwise only in a table whose pages
+//! are of two moments, where a move between those leaves a row on neither page.
 
 use std::collections::BTreeSet;
 
 use super::images::OldImages;
-use crate::audit::{Hole, PageAudit, TableRows};
+use crate::audit::{Hole, TableRows};
 use crate::btree::{BtreePage, Cell, Field, PageKind, find_old_cells, header_offset};
 use crate::format::{Image, PageNo, limits};
 use crate::report::Origin;
 use crate::rows::RowReader;
-use crate::survey::{Fit, Key, Survey, Tree};
+use crate::survey::{Fit, Key, Placement, Survey, Tree, Unit};
 
 const MOVED_OR_DELETED: &str = "no page has it now, so it was either deleted or moved while the file was copied";
 
-pub fn fill(images: &mut OldImages, audit: &PageAudit, reader: &RowReader<'_>, table: &mut TableRows) {
-    let survey = reader.survey;
+pub fn fill(images: &mut OldImages, reader: &RowReader<'_>, table: &mut TableRows) {
+    let (survey, mixes_moments) = (reader.survey, reader.survey.pins.mixes_moments());
+    let is_cut_off = |unit: &Unit| unit.placement != Placement::Attached;
+    let has_changed = mixes_moments && (!reader.tree.is_whole() || reader.tree.units.iter().any(is_cut_off));
     let is_wanted = |hole: &&Hole| {
-        (audit.shows_two_moments && is_between_rows(hole))
-            || table.entries.keys_in(hole).any(|key| table.lacks(survey, key))
+        (has_changed && is_between_rows(hole)) || table.entries.keys_in(hole).any(|key| table.lacks(survey, key))
     };
     let holes = table.holes.iter().filter(|_| table.settled.is_ordered()).filter(is_wanted);
     let pages: BTreeSet<_> = holes.flat_map(|hole| pages_around(survey, reader.tree, hole)).collect();
     for page in pages {
         let Some((image, copies)) = copies_on(survey, &table.settled, page) else { continue };
-        let may_have_moved = audit.shows_two_moments && !shows_a_deletion(survey, table, page, &copies);
+        let may_have_moved = has_changed && !shows_a_deletion(survey, table, page, &copies);
         for OldCopy { key, cell, is_of_its_time } in copies {
             let is_unlisted_but_likely = || {
                 may_have_moved
@@ -40,8 +41,8 @@ pub fn fill(images: &mut OldImages, audit: &PageAudit, reader: &RowReader<'_>, t
             let Some(mut row) = row.filter(|it| it.doubt.is_none() && it.unknown.is_empty()) else { continue };
             match table.entries.values(reader, &key) {
                 Some(listed) if !listed.matches(|field| row.known(field)) => continue,
-                Some(listed) if !listed.values.is_empty() && !audit.shows_two_moments => {}
-                Some(_) if !audit.shows_two_moments => continue,
+                Some(listed) if !listed.values.is_empty() && !mixes_moments => {}
+                Some(_) if !mixes_moments => continue,
                 _ => row.doubt = Some(MOVED_OR_DELETED),
             }
             table.offer(reader, key, row, Origin::FreePage, Some(page));

@@ -1,15 +1,14 @@
 //! Finding the end of a chain behind pages that are lost.
 //!
-//! A record's size says how much of its last page it fills, and SQLite leaves the rest of that page zero.
+//! A record's size says how much of its last page it fills, and SQLite leaves the rest of that page zero. Most records
+//! fill it exactly, so this tells pieces apart only if none can be a lost row's or a free one.
 
 use foldhash::HashMap;
 
 use super::successors::Successors;
-use super::{Spill, Unowned, is_unclaimed, link};
+use super::{Spill, is_unclaimed, link};
 use crate::format::PageNo;
-use crate::pager::MapEntry;
 use crate::survey::pages::{Chain, Pages};
-use crate::thresholds::BYTES_FOR_EACH_PIECE;
 
 /// The zeros in which a record can end without hiding its size, as a round number does.
 const FINAL_ZEROS: usize = 1;
@@ -21,33 +20,25 @@ pub struct End {
     pub length: usize,
 }
 
-/// The pieces that can be a chain's end. None, if one of them could too easily be filled alike by chance.
-pub fn telling_pieces(pages: &Pages, successors: &Successors, unowned: Unowned) -> Vec<End> {
-    let starts_a_chain = |page| matches!(pages.pager.map_entry(page), Some(MapEntry::FirstOverflow(_)));
-    let pieces = successors.pieces().filter(|&(first, _)| is_unclaimed(pages, first) && !starts_a_chain(first));
-    let mut pieces: Vec<_> = pieces.map(|(first, length)| End { first, length }).collect();
-    pieces.sort_unstable_by_key(|end| end.first);
-    let are_telling = match unowned {
-        Unowned::OfTheseRows => true,
-        Unowned::MayBeOfLostRows => pieces.len() * BYTES_FOR_EACH_PIECE <= pages.pager.geometry.overflow_capacity(),
-        Unowned::MayBeFree => false,
-    };
-    if are_telling { pieces } else { Vec::new() }
-}
-
 /// For each chain, the only piece that ends as its record must, unless another chain could have that piece too.
 /// `steps` bounds the pages that are visited or counted as lost.
-pub fn find(pages: &Pages, broken: &[Spill], chains: &[Chain], pieces: Vec<End>, mut steps: usize) -> Vec<Option<End>> {
+pub fn find(
+    pages: &Pages,
+    broken: &[Spill],
+    chains: &[Chain],
+    successors: &Successors,
+    mut steps: usize,
+) -> Vec<Option<End>> {
     // By the bytes on their last page, the shortest first.
     let mut ends = HashMap::<usize, Vec<End>>::default();
-    for End { first, length } in pieces {
+    for (first, length) in successors.possible_ends().filter(|&(first, _)| is_unclaimed(pages, first)) {
         let Some(left) = steps.checked_sub(length) else { return vec![None; broken.len()] };
         steps = left;
         if let Some(filled) = filled_bytes(pages, first) {
             ends.entry(filled).or_default().push(End { first, length });
         }
     }
-    ends.values_mut().for_each(|ends| ends.sort_by_key(|end| end.length));
+    ends.values_mut().for_each(|ends| ends.sort_by_key(|end| (end.length, end.first)));
     let mut wanted = HashMap::<PageNo, usize>::default();
     let mut only_fitting = |(spill, chain): (&Spill, &Chain)| {
         let filled = (spill.cell.payload_len - spill.cell.local_len - 1) % pages.pager.geometry.overflow_capacity() + 1;

@@ -13,17 +13,10 @@ use crate::survey::pages::{Chain, Pages, Use};
 
 const RELINKED: Option<&str> = Some("its overflow chain was broken and has been linked again");
 
-/// What the overflow pages can be that no chain has reached.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Unowned {
-    OfTheseRows,
-    MayBeOfLostRows,
-    MayBeFree,
-}
-
 impl Linker {
     /// Follows the chains that were set aside as far as they go, and links them again where there is one answer.
-    pub fn mend(&mut self, pages: &mut Pages, unowned: Unowned) {
+    /// Unless it `knows_every_row`, an unowned piece may be a lost row's or a free one, and its size proves nothing.
+    pub fn mend(&mut self, pages: &mut Pages, knows_every_row: bool) {
         let broken = std::mem::take(&mut self.broken);
         let mut chains: Vec<_> = broken
             .iter()
@@ -33,7 +26,7 @@ impl Linker {
                 chain
             })
             .collect();
-        let successors = Successors::find(self, pages, &broken, &chains, unowned == Unowned::OfTheseRows);
+        let successors = Successors::find(self, pages, &broken, &chains, knows_every_row);
         // Each chain may try a long row of pages in vain, so all share one allowance.
         let mut steps = 4 * pages.count() as usize;
         // A link to a page that a cut took is right, and no other page can take its place.
@@ -62,7 +55,7 @@ impl Linker {
             relink(pages, spill, chain, |chain| successors.by_length(spill.lacking(chain)).filter(|_| !is_cut(chain)));
             discard_junk(pages, spill, chain);
         }
-        let ends = ends::find(pages, &broken, &chains, ends::telling_pieces(pages, &successors, unowned), steps);
+        let ends = ends::find(pages, &broken, &chains, &successors, steps);
         for ((spill, mut chain), end) in broken.iter().zip(chains).zip(ends) {
             if let Some(End { first, length }) = end.filter(|_| !is_cut(&chain)) {
                 chain.pages.resize(spill.needed - length, None);

@@ -9,8 +9,6 @@ mod successors;
 
 use foldhash::HashSet;
 
-pub use self::mend::Unowned;
-
 use self::junk::{ends_in_anothers_page, ends_in_wiped_page};
 use super::pages::{Chain, Pages, Use};
 use crate::btree::Cell;

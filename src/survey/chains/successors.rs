@@ -16,12 +16,13 @@ pub struct Successors {
     pieces: HashMap<PageNo, usize>,
     /// The lengths that exactly one piece has and exactly one chain lacks.
     unique: HashMap<usize, PageNo>,
+    /// Every piece is one of the broken chains'.
+    knows_every_row: bool,
 }
 
 impl Successors {
-    /// `lengths_tell` says that every unowned piece is one of these chains'.
-    pub fn find(linker: &mut Linker, pages: &Pages, broken: &[Spill], chains: &[Chain], lengths_tell: bool) -> Self {
-        let mut found = Self::default();
+    pub fn find(linker: &mut Linker, pages: &Pages, broken: &[Spill], chains: &[Chain], knows_every_row: bool) -> Self {
+        let mut found = Self { knows_every_row, ..Self::default() };
         let unowned = pages.all().filter(|&page| !broken.is_empty() && is_unclaimed(pages, page));
         let linked: HashSet<_> = unowned.clone().filter_map(|page| link(pages, page)).collect();
         let mut by_length: HashMap<usize, (usize, Vec<PageNo>)> = HashMap::default();
@@ -40,14 +41,14 @@ impl Successors {
             by_length.entry(spill.lacking(chain)).or_default().0 += 1;
         }
         let unique =
-            by_length.into_iter().filter(|(_, (wanted, pieces))| lengths_tell && *wanted == 1 && pieces.len() == 1);
+            by_length.into_iter().filter(|(_, (wanted, pieces))| knows_every_row && *wanted == 1 && pieces.len() == 1);
         found.unique = unique.map(|(length, (_, pieces))| (length, pieces[0])).collect();
         found
     }
 
     /// Each with its length.
-    pub fn pieces(&self) -> impl Iterator<Item = (PageNo, usize)> {
-        self.pieces.iter().map(|(&first, &length)| (first, length))
+    pub fn possible_ends(&self) -> impl Iterator<Item = (PageNo, usize)> {
+        self.pieces.iter().filter(|_| self.knows_every_row).map(|(&first, &length)| (first, length))
     }
 
     pub fn by_length(&self, lacking: usize) -> Option<PageNo> {

@@ -235,10 +235,11 @@ impl<'a> TieBreak<'a> {
             rivals.extend((!(is_unlike && claim.may_be_anothers_freed_page())).then_some((resemblance, claim)));
         }
         rivals.sort_by(|a, b| b.0.total_cmp(&a.0));
-        // An index is made again anyway, and a table's page that it took would be lost.
+        // A table without pages resembles nothing, and a page of its that an index took would be lost.
         let is_index = |claim: &Claim| survey.schema.index(claim.tree).is_some();
         let best = rivals.first().map(|(_, it)| **it);
-        let ties_with = |best: Claim, it: &Claim| survey.holds_data(it.tree) && it.score() >= best.score();
+        let is_bare = |id| survey.holds_data(id) && self.profiles.get(&id).is_some_and(Vec::is_empty);
+        let ties_with = |best: Claim, it: &Claim| is_bare(it.tree) && it.score() >= best.score();
         if best.is_some_and(|best| is_index(&best) && rivals.iter().any(|(_, it)| ties_with(best, it))) {
             return None;
         }
