@@ -274,8 +274,11 @@ fn a_lost_trunk_that_was_the_only_free_page_casts_no_doubt() {
          {SERIES} INSERT INTO t SELECT 'the name of number ' || i FROM n; DELETE FROM t WHERE rowid % 3 = 0 AND rowid < 20;
          DROP TABLE gone"
     ));
-    let lost = [truth.layout.roots["t"], truth.layout.pages_of_kind(PageKind::FreelistTrunk)[0]];
-    let (report, output) = salvage(&zeroed(&truth, &lost), |_, _| {});
+    let mut image = truth.image.clone();
+    for page in [truth.layout.roots["t"], truth.layout.pages_of_kind(PageKind::FreelistTrunk)[0]] {
+        image[truth.layout.span(page)].fill(0xff);
+    }
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
     assert_eq!(ask(&output, "SELECT name FROM t"), ask(&truth.image, "SELECT name FROM t"));
     assert!(report.complete);
 }
