@@ -142,7 +142,8 @@ fn undecided_shapes(survey: &Survey) -> Option<HashSet<Shape>> {
     Some(shapes)
 }
 
-/// A tree without rowids gets no such benefit, as an index that counts as whole rules rows out.
+/// Whether a tree could own a page of this shape. One without rowids is always taken to, since an index that wrongly
+/// counts as whole would rule out live rows.
 fn could_be_its(tree: &Tree, shape: &Shape) -> bool {
     tree.kind() == TreeKind::Index || tree.expected.fit_shape(shape) != Fit::No
 }

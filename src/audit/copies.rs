@@ -30,9 +30,9 @@ pub fn unexplained_twins(survey: &Survey) -> HashMap<PageNo, PageNo> {
         // Without a pointer to each, both may be one table's, and the other has merely taken the second one.
         let is_cut_off = |page, tree: &Tree| pages.ownership(page).parent.is_none() && tree.root != Some(page);
         let is_wanted_by = |page, tree: &Tree| tree.gaps.iter().any(|gap| gap.target == Some(page));
-        let may_be_one_trees =
+        let may_have_one_owner =
             (is_cut_off(copy, a) && is_cut_off(original, b)) || is_wanted_by(copy, b) || is_wanted_by(original, a);
-        let is_explained = have_like_columns(survey, a, b, copy) && !may_be_one_trees;
+        let is_explained = have_like_columns(survey, a, b, copy) && !may_have_one_owner;
         if (bytes >= TELLING_BYTES && !is_explained) || serve_one_module(survey, a, b) {
             by_trees.entry((a.id.min(b.id), a.id.max(b.id))).or_default().push((copy, original));
         }

@@ -67,7 +67,7 @@ fn outgrown_pointer(survey: &Survey) -> Option<PageNo> {
             .filter(|_| gap.out_of_order && (has_grown || !is_garbled && is_live_parent(survey, tree, gap)))?;
         // A pointer to a root, or to a page that another pointer has, is simply wrong.
         let is_root = pages.ownership(page).owner().and_then(|id| survey.trees.get(id)?.root) == Some(page);
-        let is_only_its =
+        let has_no_other_use =
             !is_root && pages.ownership(page).parent.is_none() && !survey.weighings.copies.contains_key(&page);
         let (first, last) = tree.page_span(pages, page)?;
         let has_no_place = pages.usage(page) == Use::Stale && survey.should_be_live(page);
@@ -75,7 +75,7 @@ fn outgrown_pointer(survey: &Survey) -> Option<PageNo> {
             && !meets_both_neighbours(survey, tree, gap, (&first, &last))
             && !has_only_a_wrong_key(survey, tree);
         let has_moved = has_no_place || is_near;
-        (is_only_its && (has_grown || (has_moved && !pages.ownership(page).listed_free))).then_some(page)
+        (has_no_other_use && (has_grown || (has_moved && !pages.ownership(page).listed_free))).then_some(page)
     };
     let mut tables = survey.trees.iter().filter(|tree| survey.holds_data(tree.id));
     tables.find_map(|tree| tree.gaps.iter().find_map(|gap| moved_page(tree, gap)))

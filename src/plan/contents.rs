@@ -39,7 +39,7 @@ pub struct TableState {
     /// They are all the source's rows, and none has a note.
     pub exact: bool,
     /// How many of them have lost a value or part of one.
-    pub partial_rows: u64,
+    pub rows_with_unknown_values: u64,
     /// The user asked for this table's rows. If not, it is written empty.
     pub selected: bool,
     /// The size of the largest record on its pages.
@@ -48,7 +48,8 @@ pub struct TableState {
 
 impl TableState {
     /// Of a table that the source does not have.
-    pub const NEW: Self = Self { rows: 0, exact: false, partial_rows: 0, selected: true, largest_record: 0 };
+    pub const NEW: Self =
+        Self { rows: 0, exact: false, rows_with_unknown_values: 0, selected: true, largest_record: 0 };
 }
 
 /// How the entries that [`Contents::index_entries`] gives relate to the table's rows.

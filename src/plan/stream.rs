@@ -229,8 +229,14 @@ impl Contents for Plan {
     fn table_state(&self, table: ObjectId) -> TableState {
         let (plan, selected) = (self.selected(table), !self.excluded.contains(&table));
         let (rows, largest_record) = plan.map_or((0, 0), |plan| (plan.rows(), plan.largest_record));
-        let partial_rows = plan.map_or(0, |plan| plan.partial_rows());
-        TableState { rows, exact: plan.is_some_and(|it| it.proof.is_some()), partial_rows, selected, largest_record }
+        let rows_with_unknown_values = plan.map_or(0, |plan| plan.rows_with_unknown_values());
+        TableState {
+            rows,
+            exact: plan.is_some_and(|it| it.proof.is_some()),
+            rows_with_unknown_values,
+            selected,
+            largest_record,
+        }
     }
 
     fn rows(&self, table: ObjectId, sink: &mut dyn FnMut(Row<'_>) -> Result<()>) -> Result<()> {

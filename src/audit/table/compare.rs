@@ -93,7 +93,7 @@ pub fn disputes(
             disputes.findings.extend(index.is_discredited.then(|| finding("its entries are out of order".into())));
             continue;
         };
-        // Those pages have only gone to the wrong index, and this one is rebuilt.
+        // If only pages that may be another index's have other values, this one is rebuilt and the rows stand.
         if !difference.is_on_own_page && !difference.changed.is_empty() && difference.absent.is_empty() {
             continue;
         }
@@ -124,7 +124,7 @@ pub fn disputes(
 }
 
 /// Whether a page was cut off and could be that of an index on an expression, whose values nothing here can check.
-fn may_be_anothers(survey: &Survey, unit: &Unit) -> bool {
+fn may_be_of_an_expression_index(survey: &Survey, unit: &Unit) -> bool {
     let claims = || survey.weighings.claims.get(&survey.pages.top_above(unit.page));
     let is_computed = |id| IndexView::new(&survey.schema, id).is_some_and(|view| view.has_expressions());
     unit.placement != Placement::Attached
@@ -253,7 +253,8 @@ fn compare(
                 }
                 Ok(())
             });
-            difference.is_on_own_page |= difference.changed.len() > before && !may_be_anothers(reader.survey, unit);
+            difference.is_on_own_page |=
+                difference.changed.len() > before && !may_be_of_an_expression_index(reader.survey, unit);
         }
         difference
     };

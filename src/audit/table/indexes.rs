@@ -87,7 +87,8 @@ impl IndexAudit {
         }
     }
 
-    /// The first leaves of a table and its index do not have just the same rows, so a match clears both roots.
+    /// An index whose root is in doubt is whole only if it lists exactly its table's rows. Were both mere first leaves,
+    /// they would hardly hold the same ones.
     pub fn settle_its_root(&mut self, of_table: HashSum) {
         let is_cleared = self.is_total && self.totals.count > 0 && self.totals == of_table;
         self.is_whole &= !self.has_doubtful_root || is_cleared;

@@ -103,8 +103,8 @@ impl TableRows {
         self.totals.rows + self.singles.len() as u64 + self.entries.rows_taken()
     }
 
-    /// The rows that have lost a value or part of one.
-    pub fn partial_rows(&self) -> u64 {
+    /// Unlike the report's `partial_rows`, these include the rows in which a text only looks overwritten.
+    pub fn rows_with_unknown_values(&self) -> u64 {
         let indexed = self.entries.taken().filter(|(_, taken)| *taken == Taken::Partial).count();
         (indexed + self.singles.values().filter(|row| !row.unknown.is_empty()).count()) as u64
     }

@@ -102,7 +102,7 @@ impl Plan {
             }
         }
         // What an expression makes of a filler is not what the index has.
-        let lacks_values = table.partial_rows() > 0;
+        let lacks_values = table.rows_with_unknown_values() > 0;
         let pristine = table.indexes.iter().enumerate().filter(|(_, index)| index.is_pristine);
         let in_step = pristine.filter(|(at, index)| match index.is_total {
             true if lacks_values && reader.views[*at].has_expressions() => false,

@@ -27,10 +27,10 @@ pub fn fill(images: &mut OldImages, reader: &RowReader<'_>, table: &mut TableRow
     for page in pages {
         let Some((image, copies)) = copies_on(survey, &table.settled, page) else { continue };
         let may_have_moved = has_changed && !shows_a_deletion(survey, table, page, &copies);
-        for OldCopy { key, cell, is_of_its_time } in copies {
+        for OldCopy { key, cell, has_the_pages_kind } in copies {
             let is_unlisted_but_likely = || {
                 may_have_moved
-                    && is_of_its_time
+                    && has_the_pages_kind
                     && Hole::around(&table.holes, &key).is_some_and(is_between_rows)
                     && table.entries.all_list(reader, &key)
             };
@@ -70,7 +70,7 @@ struct OldCopy {
     key: Key,
     cell: Cell,
     /// It is not from an interior page's long-past time as a leaf.
-    is_of_its_time: bool,
+    has_the_pages_kind: bool,
 }
 
 fn copies_on<'a>(survey: &'a Survey, table: &Tree, page: PageNo) -> Option<(Image<'a>, Vec<OldCopy>)> {
@@ -88,7 +88,7 @@ fn copies_on<'a>(survey: &'a Survey, table: &Tree, page: PageNo) -> Option<(Imag
     for &old_kind in kinds {
         for cell in find_old_cells(&btree, old_kind, geometry, fits) {
             let key = table.cell_key(pages, &image.bytes, &cell);
-            copies.extend(key.map(|key| OldCopy { key, cell, is_of_its_time: old_kind == kind }));
+            copies.extend(key.map(|key| OldCopy { key, cell, has_the_pages_kind: old_kind == kind }));
         }
     }
     Some((image, copies))
@@ -98,5 +98,5 @@ fn copies_on<'a>(survey: &'a Survey, table: &Tree, page: PageNo) -> Option<(Imag
 fn shows_a_deletion(survey: &Survey, table: &TableRows, page: PageNo, copies: &[OldCopy]) -> bool {
     let Some((first, last)) = table.settled.page_span(&survey.pages, page) else { return true };
     let is_deleted = |key: &Key| first < *key && *key < last && !table.has_row(survey, key);
-    copies.iter().any(|it| it.is_of_its_time && is_deleted(&it.key))
+    copies.iter().any(|it| it.has_the_pages_kind && is_deleted(&it.key))
 }

@@ -230,7 +230,7 @@ impl Contents for Plan {
     fn table_state(&self, table: ObjectId) -> TableState {
         let name = self.schema.name(table);
         TableState {
-            partial_rows: 0,
+            rows_with_unknown_values: 0,
             largest_record: 0,
             rows: self.miscounted.get(name).copied().unwrap_or(self.tree(table).len() as u64),
             exact: !self.inexact.contains(name),

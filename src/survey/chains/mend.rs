@@ -36,10 +36,10 @@ impl Linker {
             let beyond = next_of(pages, spill, chain).filter(|page| cut_off.contains(&page.get()));
             chain.fault_at = beyond.or(chain.pages.last().copied().flatten()).or(spill.first());
             chain.meets_used_page = runs_into_used_page(pages, spill, chain);
-            // Until the last step a chain lists every page that was reached, whatever it holds.
             if beyond.is_some() {
                 continue;
             }
+            // Until `discard_junk`, a chain lists every page that was reached, whatever it holds.
             relink(pages, spill, chain, |chain| successors.after(spill, chain));
             for page in rest_in_a_row(pages, spill, chain, &mut steps).unwrap_or_default() {
                 let is_untaken = is_unclaimed(pages, page);

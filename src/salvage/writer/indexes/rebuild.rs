@@ -63,7 +63,8 @@ fn doubt_about_values(attempt: &Attempt<'_>, sql: &IndexSql<'_>, best: &Best) ->
     let has_rival_case = best.rivals.iter().any(|rival| rival.unicode_case != best.dialect.unicode_case)
         && attempt.target.application.extensions.is_empty();
     // A row that has lost a value gives another entry than it had.
-    let contradicted = best.contradicted.saturating_sub(attempt.contents.table_state(sql.index.table).partial_rows);
+    let contradicted =
+        best.contradicted.saturating_sub(attempt.contents.table_state(sql.index.table).rows_with_unknown_values);
     Ok(if best.inexact > 0 || contradicted >= LEAST_SYSTEMATIC.max(best.kept) {
         Some("entries that survive have other values than are computed here")
     } else if best.kept > 0 && best.fewest_missing.is_some_and(|fewest| best.missing >= 2 * fewest + LEAST_SYSTEMATIC) {
