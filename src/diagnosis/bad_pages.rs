@@ -10,6 +10,7 @@ use super::{Cause, Draft};
 use crate::btree::{BtreePage, header_offset};
 use crate::finding::{Code, Findings};
 use crate::format::{HEADER_LEN, PageNo, SECTOR};
+use crate::layout::has_piece_of_a_log;
 use crate::survey::{Look, Survey, Use};
 use crate::words::{counted, listed, number, page_list, runs, size_text};
 
@@ -86,6 +87,9 @@ fn within_values(survey: &Survey, holder: PageNo) -> Vec<BadPage> {
 fn pattern_of(survey: &Survey, page: PageNo) -> Option<BytePattern> {
     let (pages, geometry) = (&survey.pages, &survey.pages.pager.geometry);
     let (image, summary) = (pages.pager.page(page)?, pages.summary(page));
+    if summary.sound_kind().is_none() && has_piece_of_a_log(&pages.pager, page) {
+        return Some(BytePattern::Log);
+    }
     let btree = BtreePage::parse(&image.bytes, header_offset(page), geometry);
     let cells: Vec<Range<usize>> = match pages.damaged.get(&page) {
         Some(damaged) => damaged.cells.iter().filter(|it| !it.near_damage).map(|it| it.cell.span()).collect(),
@@ -120,6 +124,7 @@ pub fn incidents(survey: &Survey, bad_pages: &[BadPage]) -> Vec<Draft> {
                 spilled_until = bad_page.page.get().saturating_add(((at + len) / size) as u32);
                 Cause::StrayWrite
             }
+            BytePattern::Log => Cause::StrayWrite,
             BytePattern::Zeros => Cause::ZeroedRun,
             _ if bad_page.page.get() <= spilled_until => Cause::StrayWrite,
             BytePattern::Noise | BytePattern::Unknown if encryption.is_some() => Cause::Encryption,
@@ -159,6 +164,7 @@ fn stray_write(survey: &Survey, bad_pages: &[BadPage], pages: &[u32]) -> (String
             BytePattern::Text { at, len, .. } => {
                 (at, "text", format!("{len} bytes of text where SQLite keeps structure"))
             }
+            BytePattern::Log => (0, "part of a WAL or journal", "pages with the checksums of a log".to_owned()),
             _ => return None,
         };
         kinds.insert(kind);

@@ -24,6 +24,8 @@ pub enum BytePattern {
         len: usize,
         logged: bool,
     },
+    /// Frames of a WAL, or records of a journal.
+    Log,
     /// The whole page, or whole sectors of it.
     Zeros,
     Ones,

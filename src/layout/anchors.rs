@@ -5,7 +5,9 @@ use std::ops::Range;
 
 use super::page_ends::has_possible_cells;
 use crate::btree::{BtreePage, PageKind};
-use crate::format::{ByteSource, Geometry, HEADER_LEN, Header, u16_at};
+use crate::format::{ByteSource, Geometry, HEADER_LEN, Header, PageNo, u16_at};
+use crate::pager::{Pager, Place};
+use crate::wal::is_logged_page;
 
 /// Bytes that are read at a time.
 const WINDOW: usize = 1 << 18;
@@ -95,8 +97,22 @@ fn anchor_at(file: &dyn ByteSource, geometry: &Geometry, offset: u64, header_at:
     ((sound || starts_with_cell) && !is_chance()).then_some(Anchor { offset, is_first: header_at != 0, sound, spills })
 }
 
-/// The pages that start in `range`, in order.
+/// The pages that start in `range`, in order. Those in a piece of a log say nothing of where the file's own pages lie.
 pub fn anchors_in(file: &dyn ByteSource, geometry: &Geometry, range: Range<u64>) -> Vec<Anchor> {
+    let mut anchors = all_anchors_in(file, geometry, range);
+    anchors.retain(|anchor| !is_logged_page(file, anchor.offset, geometry.page_size));
+    anchors
+}
+
+/// Whether a b-tree page of some WAL or journal lies partly in the place of this page.
+pub fn has_piece_of_a_log(pager: &Pager, page: PageNo) -> bool {
+    let Some(start) = pager.offset(page).filter(|_| pager.place(page) == Place::Main) else { return false };
+    let (file, size) = (pager.main(), u64::from(pager.geometry.page_size.get()));
+    let anchors = all_anchors_in(file, &pager.geometry, start.saturating_sub(size - 1)..start + size);
+    anchors.iter().any(|anchor| is_logged_page(file, anchor.offset, pager.geometry.page_size))
+}
+
+fn all_anchors_in(file: &dyn ByteSource, geometry: &Geometry, range: Range<u64>) -> Vec<Anchor> {
     let (mut anchors, size) = (Vec::new(), u64::from(geometry.page_size.get()));
     find_offsets(file, range.clone(), |offset| {
         let plain = anchor_at(file, geometry, offset, 0);

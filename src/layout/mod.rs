@@ -23,6 +23,7 @@ mod whole_pages;
 
 use std::sync::Arc;
 
+pub use self::anchors::has_piece_of_a_log;
 pub use self::checked::find_checked_pages;
 pub use self::logs::wal2_warning;
 pub use self::scan::{Look, Summary, rescan_logged, scan};

@@ -12,10 +12,15 @@ pub use index::{WAL_INDEX_START_LEN, WalIndex};
 pub use journal::{JOURNAL_MAGIC, Journal, JournalOutline, JournalRecord, JournalState};
 pub use log::{Correction, FRAME_HEADER_LEN, FailedFrame, Frame, Integrity, Salts, WAL_HEADER_LEN, Wal};
 
-use crate::format::PageSize;
+use crate::format::{ByteSource, PageSize};
 
 /// Page numbers up to this need no evidence to be believed; text and noise nearly always lie above it.
 const ORDINARY_PAGES: u32 = 1 << 24;
+
+/// Whether the page at `offset` is in a piece of some WAL or journal, as a stray write leaves one in a database.
+pub fn is_logged_page(file: &dyn ByteSource, offset: u64, page_size: PageSize) -> bool {
+    log::is_in_frame(file, offset, page_size) || journal::is_in_record(file, offset, page_size)
+}
 
 /// Every page size once, the likely ones first.
 fn sizes_to_try(likely: [Option<PageSize>; 2]) -> Vec<PageSize> {

@@ -3,6 +3,7 @@
 use super::reused::is_reused;
 use crate::btree::{BtreePage, Cell, Certainty, Field, FoundCells, PageKind, find_cells, header_offset};
 use crate::format::PageNo;
+use crate::layout::has_piece_of_a_log;
 use crate::survey::{Look, Pages};
 use crate::thresholds::LIVE_CELL_WORTH;
 
@@ -23,7 +24,7 @@ pub fn read_page(
         found.cells.iter().map(|it| if it.certainty == Certainty::Loose { 1 } else { LIVE_CELL_WORTH }).sum::<usize>()
     };
     let mut found = found.filter(|found| !found.cells.is_empty()).max_by_key(worth)?;
-    if is_reused(pages, page) {
+    if is_reused(pages, page) || has_piece_of_a_log(&pages.pager, page) {
         found.cells.iter_mut().for_each(|it| it.certainty = Certainty::Loose);
     }
     Some(found)

@@ -63,6 +63,20 @@ fn record(input: &[u8], page_size: PageSize) -> IResult<&[u8], Record, ()> {
     Ok((rest, Record { page, checksum, nonce: checksum.wrapping_sub(samples.sum()) }))
 }
 
+/// Whether a record's page starts at `offset` of any file: the record before or after it has the same nonce.
+pub fn is_in_record(file: &dyn ByteSource, offset: u64, page_size: PageSize) -> bool {
+    let len = page_size.bytes() + 2 * size_of::<u32>();
+    let nonce = |start: Option<u64>| {
+        let start =
+            start.filter(|&it| u32_at(&file.read(it, 4), 0).is_some_and(|it| (1..=ORDINARY_PAGES).contains(&it)))?;
+        let (_, found) = record(&file.read(start, len), page_size).ok()?;
+        found.is_far_from(0).then_some(found.nonce)
+    };
+    let Some(own) = offset.checked_sub(size_of::<u32>() as u64) else { return false };
+    let neighbours = [own.checked_sub(len as u64), own.checked_add(len as u64)];
+    nonce(Some(own)).is_some_and(|own| neighbours.into_iter().any(|start| nonce(start) == Some(own)))
+}
+
 impl Header {
     pub fn read(source: &dyn ByteSource, offset: u64) -> Option<Self> {
         Self::of(&source.read(offset, HEADER_LEN))

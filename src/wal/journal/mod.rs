@@ -6,8 +6,8 @@ mod outline;
 mod tests;
 mod walk;
 
-pub use layout::MAGIC as JOURNAL_MAGIC;
 use layout::{Header, Reader};
+pub use layout::{MAGIC as JOURNAL_MAGIC, is_in_record};
 pub use outline::JournalOutline;
 
 use crate::format::{ByteSource, PageNo, PageSize};

@@ -173,6 +173,21 @@ impl Layout {
     }
 }
 
+/// Whether a frame's page starts at `offset` of any file: its sum follows from the frame before, or leads to the next.
+pub fn is_in_frame(file: &dyn ByteSource, offset: u64, page_size: PageSize) -> bool {
+    let frame_len = FRAME_HEADER_LEN + page_size.bytes();
+    let header = |start| FrameHeader::of(&file.read(start, FRAME_HEADER_LEN));
+    let leads_on = |start: u64| {
+        let next = start + frame_len as u64;
+        let (first, second) = (header(start), header(next));
+        let holds =
+            |order| Layout { page_size, order }.sum(first.checksum, &file.read(next, frame_len)) == second.checksum;
+        second.page != 0 && first.salts == second.salts && WordOrder::BOTH.into_iter().any(holds)
+    };
+    let own = offset.checked_sub(FRAME_HEADER_LEN as u64);
+    own.into_iter().chain(own.and_then(|own| own.checked_sub(frame_len as u64))).any(leads_on)
+}
+
 /// The part of a frame's header that its checksum covers, and its page.
 pub(super) fn summed_parts(frame: &[u8]) -> (&[u8], &[u8]) {
     (frame.get(..SUMMED_HEADER_LEN).unwrap_or_default(), frame.get(FRAME_HEADER_LEN..).unwrap_or_default())

@@ -10,7 +10,7 @@ mod repair;
 mod tests;
 
 pub use checksum::{Checksum, WordOrder};
-pub use layout::{FRAME_HEADER_LEN, HEADER_LEN as WAL_HEADER_LEN, WalHeader};
+pub use layout::{FRAME_HEADER_LEN, HEADER_LEN as WAL_HEADER_LEN, WalHeader, is_in_frame};
 use layout::{FrameHeader, Layout};
 pub use repair::{Correction, FailedFrame};
 
