@@ -204,7 +204,8 @@ impl Builder<'_> {
                 let start =
                     if is_likely || may_be_line_ends || start >= Likeness::NextLink { start } else { Likeness::None };
                 // The search for a page's end is slow, so it is kept to the two likeliest bases.
-                let ends_here = start < Likeness::LeafEnd && is_likely && self.tail(page, base, 0).is_some();
+                let may_end_here = start < Likeness::LeafEnd && is_likely && base + page * self.size < room.end;
+                let ends_here = may_end_here && self.tail(page, base, 0).is_some();
                 let likeness = if ends_here { Likeness::LeafEnd } else { start };
                 // A page that shows nothing, as when it has lost its start, belongs with those behind the shift.
                 let fit = 2 * likeness as u32 + u32::from(base == target && is_shown);
