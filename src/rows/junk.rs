@@ -173,15 +173,19 @@ impl TextCounts {
         } else {
             ON_A_SECTOR_BY_CHANCE.is_passed(sectors, quirks + stretches).then_some(Oddity::Sector)
         };
-        let must_be_valid = self.rarely_invalid(rows).filter(|_| file_is_damaged).map(|(field, _)| field).collect();
+        let often_invalid = self.invalid.iter().filter(|&(_, &count)| !is_rare(count, rows)).map(|(&field, _)| field);
+        let may_be_invalid = file_is_damaged.then(|| often_invalid.collect());
         let must_lack_nuls = rare(&self.with_nul, rows).filter(|_| doubts_chains).map(|(field, _)| field).collect();
-        TextRules { junk_from, doubts_edges, must_be_valid, must_lack_nuls }
+        TextRules { junk_from, doubts_edges, may_be_invalid, must_lack_nuls }
     }
 }
 
 fn rare(counts: &BTreeMap<usize, u64>, rows: u64) -> impl Iterator<Item = (usize, u64)> {
-    let is_rare = move |&(_, count): &(usize, u64)| count < rows && !ODD_TEXTS.is_passed(count - 1, rows);
-    counts.iter().map(|(&field, &count)| (field, count)).filter(is_rare)
+    counts.iter().map(|(&field, &count)| (field, count)).filter(move |&(_, count)| is_rare(count, rows))
+}
+
+fn is_rare(count: u64, rows: u64) -> bool {
+    count < rows && !ODD_TEXTS.is_passed(count - 1, rows)
 }
 
 /// Which odd texts count as damage in one table.
@@ -191,13 +195,17 @@ pub struct TextRules {
     pub junk_from: Option<Oddity>,
     /// [`Oddity::Edge`] does, and so all above it.
     pub doubts_edges: bool,
-    /// The fields in which any invalid text does.
-    pub must_be_valid: Vec<usize>,
+    /// Any invalid text does, except in these fields. `None` if the file has no other damage.
+    may_be_invalid: Option<Vec<usize>>,
     /// The fields in which a NUL does, if the text reaches an overflow page. That page may be another value's.
     pub must_lack_nuls: Vec<usize>,
 }
 
 impl TextRules {
+    pub fn must_be_valid(&self, field: usize) -> bool {
+        self.may_be_invalid.as_ref().is_some_and(|fields| !fields.contains(&field))
+    }
+
     pub fn is_damage(&self, oddity: Oddity) -> bool {
         self.junk_from.is_some_and(|from| oddity >= from) || (self.doubts_edges && oddity >= Oddity::Edge)
     }

@@ -112,7 +112,7 @@ impl RowScan {
     pub fn needs_care(&self, rules: &TextRules) -> HashSet<usize> {
         let is_damage = |unit: &&OddUnit| {
             rules.is_damage(unit.worst)
-                || unit.invalid.iter().any(|it| rules.must_be_valid.contains(it))
+                || unit.invalid.iter().any(|&it| rules.must_be_valid(it))
                 || unit.with_nul.iter().any(|it| rules.must_lack_nuls.contains(it))
         };
         self.odd.iter().filter(is_damage).map(|unit| unit.at).chain(self.troubled.iter().copied()).collect()
