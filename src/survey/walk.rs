@@ -220,7 +220,7 @@ fn leaves_at(pages: &Pages, top: PageNo, places: &[usize]) -> Vec<PageNo> {
 
 /// The sound children of a page that no other has, and of those the ones whose rowids suit their pointers best, or
 /// whose records are as wide as its own. A damaged pointer can lead to any table's page, which must not stand for
-/// this one.
+/// this one. If none has rowids in its pointer's range, they have all been replaced.
 fn likeliest_children(pages: &Pages, page: PageNo) -> Vec<PageNo> {
     let own_width = width(pages, page);
     let ranked = pages.with_btree(page, |btree| {
@@ -234,12 +234,17 @@ fn likeliest_children(pages: &Pages, page: PageNo) -> Vec<PageNo> {
             let is_tight = Some(summary.last) == high || (low.is_some() && summary.first.checked_sub(1) == low);
             let is_alike = || own_width.is_some() && width(pages, child) == own_width;
             let rank = if btree.kind.has_records() { (is_alike(), true) } else { (is_within, is_within && is_tight) };
-            (!owned.is_live() || owned.parent == Some(page)).then_some((rank, child))
+            let reaches_its_range = high.map(|high| Some(summary.last) > low && summary.first <= high);
+            (!owned.is_live() || owned.parent == Some(page)).then_some((rank, child, reaches_its_range))
         });
         (!btree.kind.is_leaf()).then(|| ranked.collect::<Vec<_>>())
     });
-    let best = ranked.iter().flatten().map(|&(rank, _)| rank).max();
-    ranked.into_iter().flatten().filter(|&(rank, _)| Some(rank) == best).map(|(_, child)| child).collect()
+    let ranked = ranked.unwrap_or_default();
+    if ranked.iter().filter_map(|&(_, _, reaches_its_range)| reaches_its_range).max() == Some(false) {
+        return Vec::new();
+    }
+    let best = ranked.iter().map(|&(rank, ..)| rank).max();
+    ranked.into_iter().filter(|&(rank, ..)| Some(rank) == best).map(|(_, child, _)| child).collect()
 }
 
 /// The fields of the first record on a sound page.

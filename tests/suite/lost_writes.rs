@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sqlite_rescue::TableStatus;
+use sqlite_rescue::{Code, TableStatus};
 use sqlite_rescue_testkit::{Files, PageKind, Settings, Truth, Vacuum};
 
 use crate::common::Scene;
@@ -118,4 +118,18 @@ fn an_rtree_whose_nodes_have_missed_a_deletion_is_not_complete() {
     let tables = &report.assessment.tables;
     assert_eq!((report.complete, tables["r"].status, tables["r"].rows), (false, TableStatus::Partial, 300));
     assert!(tables.values().all(|table| table.expected_rows.is_none_or(|rows| rows == table.rows)));
+}
+
+#[test]
+fn a_root_whose_children_are_all_old_pages_of_another_table_is_still_its_own() {
+    let long_rows = format!("CREATE TABLE t(name TEXT); {SERIES} INSERT INTO t SELECT printf('%.900c', 'x') FROM n");
+    let truth = build(&format!("{long_rows} LIMIT 200; CREATE TABLE u(a, b)"));
+    let other = build("CREATE TABLE u(a, b); INSERT INTO u(rowid, a, b) VALUES (1e9, 1, 2)");
+    let (mut image, root) = (truth.image.clone(), truth.layout.roots["t"]);
+    for page in truth.layout.pages_of("t", PageKind::TableInterior).into_iter().filter(|&page| page != root) {
+        image[truth.layout.span(page)].copy_from_slice(&other.image[other.layout.span(other.layout.roots["u"])]);
+    }
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!(assert_loss_is_named(&truth, &report, &output), 0);
+    assert!(!report.assessment.findings.iter().any(|it| it.code == Code::PageMisplaced && it.page == Some(root)));
 }
