@@ -5,8 +5,14 @@ use foldhash::{HashMap, HashSet};
 use crate::btree::BtreePage;
 use crate::format::{PageNo, TreeKind};
 use crate::schema::{Affinity, KeySource, ObjectId, Role};
-use crate::survey::{Fragment, Survey, Tree, find_copies};
+use crate::survey::{Fragment, Survey, Tree, Use, find_copies};
 use crate::thresholds::{LEAVES_OF_A_COPIED_TABLE, TELLING_BYTES};
+
+struct Pair {
+    copy: PageNo,
+    original: PageNo,
+    may_be_a_copied_table: bool,
+}
 
 /// Each leaf of a table that has such a twin in another tree, and that twin, unless the copying of a table explains it.
 pub fn unexplained_twins(survey: &Survey) -> HashMap<PageNo, PageNo> {
@@ -21,27 +27,43 @@ pub fn unexplained_twins(survey: &Survey) -> HashMap<PageNo, PageNo> {
     let alike: HashSet<_> = alike.collect();
 
     let owner = |page| survey.trees.get(pages.ownership(page).owner()?);
-    let mut by_trees = HashMap::<(ObjectId, ObjectId), Vec<(PageNo, PageNo)>>::default();
+    let is_cut_off =
+        |page| pages.ownership(page).parent.is_none() && owner(page).is_none_or(|it| it.root != Some(page));
+    let mut by_trees = HashMap::<(ObjectId, ObjectId, bool), Vec<Pair>>::default();
     for (copy, original) in find_copies(pages, &alike, alike.iter().copied()).into_iter().chain(empty_copies(survey)) {
         let Some((a, b)) = owner(copy).zip(owner(original)).filter(|(a, b)| a.id != b.id) else { continue };
         let in_records = |page: &BtreePage<'_>| page.cells().map(|cell| cell.local_len).sum::<usize>();
         let bytes =
             pages.with_btree(copy, |page| Some(in_records(page) + bytes_of_deleted_cells(survey, page))).unwrap_or(0);
         // Without a pointer to each, both may be one table's, and the other has merely taken the second one.
-        let is_cut_off = |page, tree: &Tree| pages.ownership(page).parent.is_none() && tree.root != Some(page);
         let is_wanted_by = |page, tree: &Tree| tree.gaps.iter().any(|gap| gap.target == Some(page));
         let may_have_one_owner =
-            (is_cut_off(copy, a) && is_cut_off(original, b)) || is_wanted_by(copy, b) || is_wanted_by(original, a);
+            (is_cut_off(copy) && is_cut_off(original)) || is_wanted_by(copy, b) || is_wanted_by(original, a);
         let is_explained = have_like_columns(survey, a, b, copy) && !may_have_one_owner;
-        if (bytes >= TELLING_BYTES && !is_explained) || serve_one_module(survey, a, b) {
-            by_trees.entry((a.id.min(b.id), a.id.max(b.id))).or_default().push((copy, original));
+        let is_of_one_module = serve_one_module(survey, a, b);
+        if bytes >= TELLING_BYTES || is_of_one_module {
+            let pair = Pair { copy, original, may_be_a_copied_table: is_explained && !is_of_one_module };
+            by_trees.entry((a.id.min(b.id), a.id.max(b.id), pair.may_be_a_copied_table)).or_default().push(pair);
         }
     }
-    let lone = by_trees.into_values().filter(|pairs| pairs.len() < LEAVES_OF_A_COPIED_TABLE).flatten();
-    let mut twins: Vec<_> = lone.flat_map(|(a, b)| [(a, b), (b, a)]).collect();
+    let mut lone: Vec<_> = by_trees.into_values().filter(|it| it.len() < LEAVES_OF_A_COPIED_TABLE).flatten().collect();
+    // Where one page is seen to be written to the wrong place, that is the likelier cause of the others too.
+    let is_misdirected =
+        |pair: &Pair| !(pair.may_be_a_copied_table || is_cut_off(pair.copy) || is_cut_off(pair.original));
+    if !lone.iter().any(is_misdirected) && !has_copy_for_a_page(survey) {
+        lone.retain(|pair| !pair.may_be_a_copied_table);
+    }
+    let mut twins: Vec<_> = lone.iter().flat_map(|it| [(it.copy, it.original), (it.original, it.copy)]).collect();
     twins.retain(|&(page, _)| owner(page).is_some_and(|tree| survey.holds_data(tree.id)));
     twins.sort_unstable();
     twins.into_iter().collect()
+}
+
+/// Whether a pointer leads to a copy of another page, which its tree cannot use.
+fn has_copy_for_a_page(survey: &Survey) -> bool {
+    let is_unused =
+        |page: &PageNo| survey.pages.usage(*page) == Use::Stale && !survey.pages.ownership(*page).listed_free;
+    survey.trees.named_pages().filter(is_unused).any(|page| survey.weighings.copies.contains_key(&page))
 }
 
 /// Each empty root that repeats an earlier one, with what deleted rows have left there, and that one.

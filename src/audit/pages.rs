@@ -55,6 +55,8 @@ pub struct PageAudit {
     has_cut_off_pages: bool,
     /// Something is wrong with the pages or the header.
     pub shows_damage: bool,
+    /// A sound page with other records lies in the place of a table's root, so other roots may be out of place too.
+    pub has_foreign_root: bool,
     /// A commit in the WAL has lost a frame, so some page is as it was before.
     pub has_lost_a_frame: bool,
     /// Some write may have gone astray, so a chain that ends where it should can still have another value's page.
@@ -128,6 +130,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
     let removed = RemovedPages::find(survey, account.is_cut(), &gaps);
     let newer_from = newer_pages::start(survey, gaps.values().flatten());
     let knows_free_pages = account.knows_free_pages;
+    let is_foreign_root = |it: &JudgedGap| it.gap.parent.is_none() && it.is_open && it.is_contradiction(survey);
 
     findings.extend(conflicts.finding(survey));
     findings.extend(account.findings(survey));
@@ -143,6 +146,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
         freed_since: newer_pages::freed_since(survey, newer_from),
         older_index_pieces: newer_pages::older_index_pieces(survey, newer_from),
         shows_damage: findings.worst() >= Some(Severity::Damage) || !gaps.is_empty(),
+        has_foreign_root: survey.trees.iter().filter(|tree| tree.is_table).flat_map(gaps_of).any(is_foreign_root),
         has_lost_a_frame: false,
         doubts_chains: false,
         gaps,

@@ -20,7 +20,7 @@ pub struct OtherTables<'a> {
     rivalled_last_leaf: Option<PageNo>,
     /// Beside a table without definition, the tops of the cut-off pieces of which some keys are on another page too.
     clashing_pieces: HashSet<PageNo>,
-    /// How well its leaves fit its definition, if a page may be from before the table had it.
+    /// How well its leaves fit its definition, if a page may be from before the table had it, or out of place.
     usual_fit: Option<Fit>,
 }
 
@@ -41,9 +41,13 @@ impl<'a> OtherTables<'a> {
         let clashing_pieces = clashing.map(|unit| survey.pages.top_above(unit.page));
         let fit = |unit: &Unit| Some(Fragment::at(&survey.pages, unit.page)?.fit(&survey.pages, tree));
         let spread = tree.units.iter().step_by(tree.units.len().div_ceil(SAMPLED_RECORDS).max(1));
-        let usual_fit = || if tree.is_lone_leaf() { Some(Fit::Good) } else { spread.filter_map(fit).max() };
+        let may_have_old_pages = audit.shows_two_moments || audit.has_lost_a_frame;
+        let usual_fit = match tree.is_lone_leaf() {
+            true => (may_have_old_pages || audit.has_foreign_root).then_some(Fit::Good),
+            false => may_have_old_pages.then(|| spread.filter_map(fit).max()).flatten(),
+        };
         Self {
-            usual_fit: (audit.shows_two_moments || audit.has_lost_a_frame).then(usual_fit).flatten(),
+            usual_fit,
             clashing_pieces: clashing_pieces.filter(|&top| Some(top) != tree.root).collect(),
             survey,
             audit,
@@ -89,14 +93,18 @@ impl<'a> OtherTables<'a> {
         !self.clashing_pieces.is_empty() && self.clashing_pieces.contains(&self.survey.pages.top_above(unit.page))
     }
 
-    /// Whether its records fit worse than the table's others, and fit another table better.
+    /// Whether its records fit worse than the table's others, and either fit another tree better or have no pointer.
     fn is_more_like_another(&self, unit: &Unit) -> bool {
         let pages = &self.survey.pages;
         let records = self.usual_fit.filter(|_| unit.cell().is_none()).and_then(|_| Fragment::at(pages, unit.page));
         records.is_some_and(|records| {
-            let own = records.fit(pages, self.tree);
+            let own = match self.audit.has_foreign_root && self.tree.is_lone_leaf() {
+                true => self.tree.expected.fit_shape(&records.shape),
+                false => records.fit(pages, self.tree),
+            };
             let fits_better = |other: &Tree| other.expected.fit_shape(&records.shape) > own;
-            Some(own) < self.usual_fit && tables_beside(self.survey, self.tree).any(fits_better)
+            Some(own) < self.usual_fit
+                && (unit.placement != Placement::Attached || self.survey.trees.iter().any(fits_better))
         })
     }
 

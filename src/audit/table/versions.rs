@@ -137,7 +137,9 @@ impl Judge<'_> {
             if is_own || read.page.unit.placement <= Placement::Adopted {
                 chosen.dropped.extend(read.lost_keys(survey, &self.table.settled));
             }
-            if matches!(read.page.trust, Trust::MayBeFreed { .. }) && !self.mixes_moments {
+            // Records that do not fit show a page to be freed, unless their own table's definition may be lost or cut.
+            let knows_every_table = survey.catalog.is_whole && !survey.schema.object(self.table.id()).entry.damaged;
+            if matches!(read.page.trust, Trust::MayBeFreed { .. }) && !self.mixes_moments && knows_every_table {
                 chosen.stale += std::mem::take(&mut read.rejects).len() as u64;
             }
             chosen.rejects.append(&mut read.rejects);

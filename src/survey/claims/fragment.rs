@@ -24,12 +24,22 @@ impl Fragment {
 
     /// How well its records fit a table. Short ones fit well, unless the table's older rows show no added column.
     pub fn fit(&self, pages: &Pages, table: &Tree) -> Fit {
+        let fit = table.expected.fit_shape(&self.shape);
+        if fit != Fit::Short {
+            return fit;
+        }
         let is_older = |own: Summary| own.has_rowids() && own.first <= pages.summary(self.top).first;
-        let first = table.units.first().filter(|it| is_older(pages.summary(it.page)));
-        let is_as_short = |own: Self| own.shape.fewest() <= self.shape.width();
-        match table.expected.fit_shape(&self.shape) {
-            Fit::Short if first.and_then(|it| Self::at(pages, it.page)).is_none_or(is_as_short) => Fit::Good,
-            fit => fit,
+        let mut others = table.units.iter().filter(|it| it.cell().is_none() && it.page != self.top);
+        // Without rowids, old rows are either spread over all leaves, or at one end.
+        let oldest = match table.order {
+            None => [table.units.first().filter(|it| is_older(pages.summary(it.page))), None],
+            Some(_) => [others.next(), others.next_back()],
+        };
+        let oldest = oldest.into_iter().flatten().filter_map(|it| Self::at(pages, it.page));
+        if oldest.map(|own| own.shape.fewest()).min().is_none_or(|it| it <= self.shape.width()) {
+            Fit::Good
+        } else {
+            fit
         }
     }
 

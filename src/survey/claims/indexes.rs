@@ -29,14 +29,15 @@ pub fn ask(survey: &Survey, cases: &mut [Case], lists: &mut ClaimLists) {
 /// against a convincing index match, or on that match alone, has the page as a guess.
 fn discount_copied_rows(case: &mut Case) {
     let is_replacement = |claim: &&Claim| claim.has(Evidence::Confirmed) && claim.has(Evidence::LeafDestroyed);
+    let replacements = || case.claims.iter().filter(is_replacement);
+    let is_listed_exactly = replacements().any(|claim| !claim.has(Evidence::MayBeChance));
     let lacks_it = |it: &Claim| {
-        it.has(Evidence::Twin) && it.fit() == Fit::Good && !it.has(Evidence::LeafDestroyed) && !it.is_refuted()
+        let is_rival = it.has(Evidence::Twin) || !is_listed_exactly;
+        is_rival && it.fit() == Fit::Good && !it.has(Evidence::LeafDestroyed) && !it.is_refuted()
     };
-    let mut replacements = case.claims.iter().filter(is_replacement).peekable();
-    if replacements.peek().is_none() || !case.claims.iter().any(lacks_it) {
+    if replacements().next().is_none() || !case.claims.iter().any(lacks_it) {
         return;
     }
-    let is_listed_exactly = replacements.any(|claim| !claim.has(Evidence::MayBeChance));
     for claim in case.claims_mut() {
         if is_replacement(&&*claim) {
             let is_kept = claim.has(Evidence::EndsAtKey) && !claim.has(Evidence::MayBeChance);
@@ -143,7 +144,8 @@ fn ask_indexes(survey: &Survey, table_id: ObjectId, cases: &[Case], claims: &[(u
         let knows_every_row = view.is_total && index.is_whole();
         // An index that has lost pages still speaks against a live page if it has other values for its rowids.
         let is_live_and_unlisted = |asked: &Asked| survey.freelist.whole && hits(asked) == 0;
-        let unlisted = asked.iter().filter(|it| !knows_every_row && (few_values.is_some() || is_live_and_unlisted(it)));
+        let is_wanted = |asked: &Asked| few_values.is_some() || hits(asked) > 0 || is_live_and_unlisted(asked);
+        let unlisted = asked.iter().filter(|it| !knows_every_row && is_wanted(it));
         let rowids = unlisted.flat_map(|it| &it.rows).filter(|it| !listed.contains(&it.1)).filter_map(|it| it.0);
         let others = view.listed_rowids(pages, &index.units, &rowids.collect());
         for (answer, asked) in answer.iter_mut().zip(&asked) {
@@ -152,7 +154,9 @@ fn ask_indexes(survey: &Survey, table_id: ObjectId, cases: &[Case], claims: &[(u
                 !listed.contains(hash) && (knows_every_row || rowid.is_some_and(|it| others.contains(&it)))
             };
             let differing = asked.rows.iter().filter(differs).count();
-            let mostly = if knows_every_row { MOST_SAMPLES.is_passed(hits, rows) } else { hits > 0 };
+            // Small numbers match now and then by chance.
+            let is_no_chance = hits > 0 && (few_values.is_some() || hits >= differing);
+            let mostly = if knows_every_row { MOST_SAMPLES.is_passed(hits, rows) } else { is_no_chance };
             let (is_listed, differs) = (mostly && view.repeats_a_column(), few_values.is_some() && differing > 0);
             answer.for_it += usize::from(is_listed);
             answer.is_telling |= is_listed && asked.are_telling && !differs;

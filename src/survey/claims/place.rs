@@ -38,9 +38,12 @@ pub fn place(survey: &mut Survey, mut decisions: Vec<Decision>, openings: &Openi
         {
             continue;
         }
-        let gap = openings.own_gap(pages, tree, top).filter(|_| claim.has(Evidence::InGap));
+        // A leaf that cannot be the table's may have replaced a root whose children still need that gap.
+        let replaces_root = claim.has(Evidence::Misfit) && tree.root == Some(top) && pages.children(top).is_empty();
+        let gap = openings.own_gap(pages, tree, top).filter(|_| claim.has(Evidence::InGap) && !replaces_root);
         let win = Win { survey, tree, top, claim, claims: &case.claims, gap };
         let is_guess = is_guess
+            || replaces_root
             || filled.get(&winner).is_some_and(|filled| win.lies_in(filled))
             || (may_lack_leaves && claim.wins_by_its_last_rowid(&case.claims));
         let placement = if is_guess { Placement::Guessed } else { win.placement() };
