@@ -157,7 +157,9 @@ pub fn conclude(
     let reservation = reason.map(|reason| Reservation { reason, is_torn });
     let counters = proof::counters(survey, &rows.0);
     let first_garbled = garbled::first_garbled_page(survey);
-    let conclude =
-        |table: Checked| (table.id(), proof::conclude(survey, pages, table, reservation, first_garbled, &counters));
+    let has_stale_index = rows.contradictions() > 0;
+    let conclude = |table: Checked| {
+        (table.id(), proof::conclude(survey, pages, table, reservation, first_garbled, &counters, has_stale_index))
+    };
     rows.0.into_par_iter().map(conclude).collect()
 }

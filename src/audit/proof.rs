@@ -40,6 +40,7 @@ pub fn conclude(
     reservation: Option<Reservation>,
     first_garbled: Option<PageNo>,
     counters: &HashMap<ObjectId, i64>,
+    has_stale_index: bool,
 ) -> TableRows {
     let Checked { mut table, doubted, mut doubtful, covered, mut absent, index_agrees, .. } = checked;
     let (id, mut evidence) = (table.id(), Vec::new());
@@ -50,7 +51,9 @@ pub fn conclude(
             .push(DoubtfulKeys { is_unindexed: true, ..DoubtfulKeys::new(Bounds { low, high: None }, None, reason) });
     }
     table.holes = find_holes(survey, &table.settled, &doubtful, &covered);
+    let open_end = table.holes.last().filter(|hole| has_stale_index && hole.before.is_none()).cloned();
     table.narrow_holes();
+    let has_lost_its_end = open_end.is_some_and(|end| keep_end_open(&mut table, end));
     // A lost page had rows, so a counter that leaves no room for them is out of date.
     let has_room = |&&counter: &&i64| pages.lost_pages(id).all(|it| it.gap.bounds.low < Some(Key::Rowid(counter)));
     let counter = counters.get(&id).filter(|_| reservation.is_none()).filter(has_room);
@@ -73,7 +76,7 @@ pub fn conclude(
     evidence.extend((gaps.iter().any(|gap| gap.is_open) && index.is_none()).then_some(Evidence::ConsecutiveRowids));
     evidence.extend(is_bounded.then_some(Evidence::Counter));
 
-    let is_countable = reservation.is_none() && !survey.leftovers.unnamed.contains_key(&id);
+    let is_countable = reservation.is_none() && !has_lost_its_end && !survey.leftovers.unnamed.contains_key(&id);
     let is_disputed = table.findings.iter().any(|it| it.code == Code::IndexDisagrees && it.is_loss());
     let all_are_there = table.holes.is_empty() && table.doubts.is_empty() && table.rejects.is_empty();
     let all_are_live = all_are_there && table.singles.values().all(|row| !row.may_be_stale);
@@ -82,6 +85,12 @@ pub fn conclude(
     let is_exact = all_are_live && table.singles.values().all(|row| row.is_exact());
     table.proof = (is_exact && table.expected_rows == Some(table.rows())).then_some(Proof(evidence));
     table
+}
+
+/// Where one index has missed writes, another may lack the newest rows of a lost last leaf. True if `end` has lost rows.
+fn keep_end_open(table: &mut TableRows, end: Hole) -> bool {
+    let last = table.holes.last_mut().filter(|last| last.after >= end.after);
+    last.map(|last| (last.before, last.is_unindexed) = (None, true)).is_some()
 }
 
 /// No rowid of an AUTOINCREMENT table is above its counter. True if that ends a hole.

@@ -158,7 +158,7 @@ impl TextCounts {
 
     /// The fields in which invalid text is the exception, each with its count.
     pub fn rarely_invalid(&self, rows: u64) -> impl Iterator<Item = (usize, u64)> {
-        rare(&self.invalid, rows)
+        self.invalid.iter().map(|(&field, &count)| (field, count)).filter(move |&(_, count)| is_rare(count, rows))
     }
 
     pub fn rules(&self, rows: u64, file_is_damaged: bool, doubts_chains: bool) -> TextRules {
@@ -173,15 +173,14 @@ impl TextCounts {
         } else {
             ON_A_SECTOR_BY_CHANCE.is_passed(sectors, quirks + stretches).then_some(Oddity::Sector)
         };
-        let often_invalid = self.invalid.iter().filter(|&(_, &count)| !is_rare(count, rows)).map(|(&field, _)| field);
-        let may_be_invalid = file_is_damaged.then(|| often_invalid.collect());
-        let must_lack_nuls = rare(&self.with_nul, rows).filter(|_| doubts_chains).map(|(field, _)| field).collect();
-        TextRules { junk_from, doubts_edges, may_be_invalid, must_lack_nuls }
+        let may_be_invalid = file_is_damaged.then(|| common(&self.invalid, rows));
+        let may_have_nuls = doubts_chains.then(|| common(&self.with_nul, rows));
+        TextRules { junk_from, doubts_edges, may_be_invalid, may_have_nuls }
     }
 }
 
-fn rare(counts: &BTreeMap<usize, u64>, rows: u64) -> impl Iterator<Item = (usize, u64)> {
-    counts.iter().map(|(&field, &count)| (field, count)).filter(move |&(_, count)| is_rare(count, rows))
+fn common(counts: &BTreeMap<usize, u64>, rows: u64) -> Vec<usize> {
+    counts.iter().filter(|&(_, &count)| !is_rare(count, rows)).map(|(&field, _)| field).collect()
 }
 
 fn is_rare(count: u64, rows: u64) -> bool {
@@ -197,13 +196,17 @@ pub struct TextRules {
     pub doubts_edges: bool,
     /// Any invalid text does, except in these fields. `None` if the file has no other damage.
     may_be_invalid: Option<Vec<usize>>,
-    /// The fields in which a NUL does, if the text reaches an overflow page. That page may be another value's.
-    pub must_lack_nuls: Vec<usize>,
+    /// A NUL in a text that reaches an overflow page does, except in these fields. `None` if no such page is in doubt.
+    may_have_nuls: Option<Vec<usize>>,
 }
 
 impl TextRules {
     pub fn must_be_valid(&self, field: usize) -> bool {
         self.may_be_invalid.as_ref().is_some_and(|fields| !fields.contains(&field))
+    }
+
+    pub fn must_lack_nuls(&self, field: usize) -> bool {
+        self.may_have_nuls.as_ref().is_some_and(|fields| !fields.contains(&field))
     }
 
     pub fn is_damage(&self, oddity: Oddity) -> bool {

@@ -201,7 +201,10 @@ impl<'a> RowReader<'a> {
             } else if self.texts.must_be_valid(at) && !junk::is_valid(text, self.encoding) {
                 (unknown.trusted, unknown.is_junk) = (start, true);
                 reading.doubt = Some("a text is not valid, unlike the others in its column");
-            } else if self.texts.must_lack_nuls.contains(&at) && field.range().end > cell.local_len {
+            } else if self.texts.must_lack_nuls(at)
+                && field.range().end > cell.local_len
+                && junk::is_valid(text, self.encoding)
+            {
                 reading.doubt =
                     Some("a text has a NUL, unlike the others in its column, so an overflow page may be another row's");
             }

@@ -4,7 +4,7 @@ use sqlite_rescue::{Code, Report, TableStatus};
 use sqlite_rescue_testkit::{Files, PageKind, Truth};
 
 use crate::redundancy::{SERIES, ask, build, salvage, zeroed};
-use crate::verdict::has;
+use crate::verdict::{assert_loss_is_named, has};
 
 const KEY: &str = "printf('%08x-item', i * 2654435761 % 4294967296)";
 
@@ -111,4 +111,21 @@ fn like_indexes_without_their_roots_still_show_that_their_table_lacks_rows() {
     wreck.main.as_mut().unwrap()[last.clone()].copy_from_slice(&older.image[last]);
     let (report, _) = salvage(&wreck, |_, _| {});
     assert_eq!(report.assessment.tables["t"].status, TableStatus::Partial);
+}
+
+#[test]
+fn an_old_leaf_does_not_hide_behind_an_index_on_an_expression() {
+    let tables = format!(
+        "CREATE TABLE t(name TEXT); CREATE INDEX plain ON t(name); CREATE INDEX folded ON t(upper(name));
+         {SERIES} INSERT INTO t SELECT {KEY} FROM n;"
+    );
+    let older = build(&tables);
+    let newer = build(&format!("{tables} UPDATE t SET name = replace(name, 'item', 'itex') WHERE rowid IN (70, 71)"));
+    let mut files = zeroed(&newer, &["plain", "folded"].map(|index| newer.layout.roots[index]));
+    assert!(salvage(&files, |_, _| {}).0.complete);
+    let leaf = newer.layout.span(newer.layout.rows["t"][69].page);
+    files.main.as_mut().unwrap()[leaf.clone()].copy_from_slice(&older.image[leaf]);
+    let (report, output) = salvage(&files, |_, _| {});
+    assert!(!report.complete);
+    assert_loss_is_named(&newer, &report, &output);
 }

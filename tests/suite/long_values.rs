@@ -87,3 +87,19 @@ fn the_odd_bytes_of_a_text_with_a_hole_stay_as_they_are() {
     assert!(expected.starts_with(start) && expected.ends_with(end));
     assert!(start.len() + end.len() + 2 * 1026 >= expected.len());
 }
+
+#[test]
+fn a_text_that_ends_on_another_values_page_has_a_note_beside_a_broken_chain() {
+    let odd = "CREATE TABLE u(b); INSERT INTO u VALUES (unhex(replace(printf('%.600c', '.'), '.', '41420043')))";
+    let truth = build(&format!("{TABLE}; {}; {}; {odd}", insert(1, "word ", 230), insert(2, "more ", 900)));
+    let end = |table: &str, row: usize| *truth.layout.rows[table][row].overflow.last().unwrap();
+    assert_eq!(truth.layout.rows["t"][0].page, truth.layout.rows["t"][1].page);
+    let mut image = truth.image.clone();
+    image.copy_within(truth.layout.span(end("u", 0)), truth.layout.span(end("t", 0)).start);
+    image[truth.layout.span(truth.layout.rows["t"][1].overflow[0])].fill(0);
+    let (_, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!(
+        ask(&output, "SELECT DISTINCT '' || row_id FROM salvage_notes WHERE table_name = 't' ORDER BY 1"),
+        ["1", "2"]
+    );
+}

@@ -133,3 +133,18 @@ fn a_root_whose_children_are_all_old_pages_of_another_table_is_still_its_own() {
     assert_eq!(assert_loss_is_named(&truth, &report, &output), 0);
     assert!(!report.assessment.findings.iter().any(|it| it.code == Code::PageMisplaced && it.page == Some(root)));
 }
+
+#[test]
+fn beside_a_stale_index_no_other_is_trusted_to_know_the_end_of_a_lost_last_leaf() {
+    let tables = format!(
+        "CREATE TABLE u(name TEXT); CREATE INDEX j ON u(name); INSERT INTO u VALUES ('first');
+         CREATE TABLE t(name TEXT); CREATE INDEX i ON t(name); {SERIES} INSERT INTO t SELECT 'name ' || i FROM n LIMIT 9;"
+    );
+    let older = build(&tables);
+    let newer = build(&format!("{tables} {} INSERT INTO u VALUES ('second')", more_names(3)));
+    let mut image = with_old_pages(&newer, &older, ["i", "j"].map(|index| newer.layout.roots[index]));
+    image[newer.layout.span(newer.layout.roots["t"])].fill(0);
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!(assert_loss_is_named(&newer, &report, &output), 3);
+    assert_eq!(report.assessment.tables["t"].expected_rows, None);
+}

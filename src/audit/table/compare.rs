@@ -59,6 +59,8 @@ struct Difference {
     highest_entry: Option<Key>,
     /// A changed row has a value of another length than its entry, which overwritten bytes cannot bring about.
     has_rewritten_row: bool,
+    /// The hashes that the entries of the changed rows ought to have.
+    expected: Vec<u64>,
     /// A changed row's entry is on a page which is surely this index's.
     is_on_own_page: bool,
 }
@@ -93,8 +95,7 @@ pub fn disputes(
             disputes.findings.extend(index.is_discredited.then(|| finding("its entries are out of order".into())));
             continue;
         };
-        // If only pages that may be another index's have other values, this one is rebuilt and the rows stand.
-        if !difference.is_on_own_page && !difference.changed.is_empty() && difference.absent.is_empty() {
+        if has_taken_anothers_pages(reader, view, &difference) {
             continue;
         }
         disputes.differing += 1;
@@ -121,6 +122,20 @@ pub fn disputes(
     disputes.absent.sort_unstable();
     disputes.absent.dedup();
     disputes
+}
+
+/// Whether only pages that may be another index's have other values, and each of those rows has its own entry on some
+/// page too. The index is then rebuilt, and the rows stand.
+fn has_taken_anothers_pages(reader: &RowReader<'_>, view: &IndexView, difference: &Difference) -> bool {
+    if difference.is_on_own_page || difference.changed.is_empty() || !difference.absent.is_empty() {
+        return false;
+    }
+    let (survey, mut lacking) = (reader.survey, difference.expected.iter().copied().collect::<HashSet<_>>());
+    for index in reader.views.iter().filter_map(|it| survey.trees.get(it.id)) {
+        let listed = view.listed(&survey.pages, &index.units, &lacking);
+        lacking.retain(|hash| !listed.contains(hash));
+    }
+    lacking.is_empty()
 }
 
 /// Whether a page was cut off and could be that of an index on an expression, whose values nothing here can check.
@@ -247,7 +262,9 @@ fn compare(
                 bit(at, index).filter(|_| !is_older).inspect(|(word, bit)| _ = word.fetch_or(*bit, Relaxed));
                 let row =
                     pages.pager.page(tree.units[at].page).and_then(|image| Sample::of(pages, &image.bytes, &cell));
-                if let Some(row) = row.filter(|row| row.row_hash(view, reader.table).is_some_and(|own| own != hash)) {
+                let own = row.as_ref().and_then(|row| row.row_hash(view, reader.table));
+                if let Some((row, own)) = row.zip(own.filter(|&own| own != hash)) {
+                    difference.expected.push(own);
                     difference.has_rewritten_row |= differs_in_length(view, &record, &row);
                     difference.changed.push((at, key));
                 }
@@ -263,6 +280,7 @@ fn compare(
     for mut more in units.par_chunks(BATCH).map(look_up).collect::<Vec<_>>() {
         all.absent.append(&mut more.absent);
         all.changed.append(&mut more.changed);
+        all.expected.append(&mut more.expected);
         all.has_rewritten_row |= more.has_rewritten_row;
         all.is_on_own_page |= more.is_on_own_page;
         all.highest_entry = all.highest_entry.max(more.highest_entry);

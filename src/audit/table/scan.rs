@@ -113,7 +113,7 @@ impl RowScan {
         let is_damage = |unit: &&OddUnit| {
             rules.is_damage(unit.worst)
                 || unit.invalid.iter().any(|&it| rules.must_be_valid(it))
-                || unit.with_nul.iter().any(|it| rules.must_lack_nuls.contains(it))
+                || unit.with_nul.iter().any(|&it| rules.must_lack_nuls(it))
         };
         self.odd.iter().filter(is_damage).map(|unit| unit.at).chain(self.troubled.iter().copied()).collect()
     }
