@@ -5,13 +5,23 @@ use foldhash::{HashMap, HashSet};
 use crate::btree::BtreePage;
 use crate::format::{PageNo, TreeKind};
 use crate::schema::{Affinity, KeySource, ObjectId, Role};
-use crate::survey::{Fragment, Survey, Tree, Use, find_copies};
-use crate::thresholds::{LEAVES_OF_A_COPIED_TABLE, TELLING_BYTES};
+use crate::survey::{Fragment, Survey, Tree, find_copies};
+use crate::thresholds::{LEAVES_OF_A_COPIED_TABLE, MOST_EXAMINED, TELLING_BYTES};
 
 struct Pair {
     copy: PageNo,
     original: PageNo,
     may_be_a_copied_table: bool,
+}
+
+impl Pair {
+    /// Storage that goes wrong repeats one page, or moves a run of them by one distance.
+    fn is_of_one_fault_with(&self, other: [PageNo; 2]) -> bool {
+        let distance = |[a, b]: [PageNo; 2]| a.get().abs_diff(b.get());
+        other.contains(&self.original)
+            || other.contains(&self.copy)
+            || distance(other) == distance([self.copy, self.original])
+    }
 }
 
 /// Each leaf of a table that has such a twin in another tree, and that twin, unless the copying of a table explains it.
@@ -47,23 +57,25 @@ pub fn unexplained_twins(survey: &Survey) -> HashMap<PageNo, PageNo> {
         }
     }
     let mut lone: Vec<_> = by_trees.into_values().filter(|it| it.len() < LEAVES_OF_A_COPIED_TABLE).flatten().collect();
-    // Where one page is seen to be written to the wrong place, that is the likelier cause of the others too.
-    let is_misdirected =
-        |pair: &Pair| !(pair.may_be_a_copied_table || is_cut_off(pair.copy) || is_cut_off(pair.original));
-    if !lone.iter().any(is_misdirected) && !has_copy_for_a_page(survey) {
-        lone.retain(|pair| !pair.may_be_a_copied_table);
-    }
+    let is_tables_leaf = |page| !is_cut_off(page) && owner(page).is_some_and(|tree| survey.holds_data(tree.id));
+    let unexplained = lone.iter().filter(|it| !it.may_be_a_copied_table).map(|it| [it.copy, it.original]);
+    let misdirected =
+        unexplained.filter(|pair| pair.iter().copied().all(is_tables_leaf)).chain(replaced_leaves(survey));
+    let mut misdirected: Vec<_> = misdirected.collect();
+    misdirected.sort_unstable();
+    misdirected.truncate(MOST_EXAMINED);
+    lone.retain(|it| !it.may_be_a_copied_table || misdirected.iter().any(|&other| it.is_of_one_fault_with(other)));
     let mut twins: Vec<_> = lone.iter().flat_map(|it| [(it.copy, it.original), (it.original, it.copy)]).collect();
     twins.retain(|&(page, _)| owner(page).is_some_and(|tree| survey.holds_data(tree.id)));
     twins.sort_unstable();
     twins.into_iter().collect()
 }
 
-/// Whether a pointer leads to a copy of another page, which its tree cannot use.
-fn has_copy_for_a_page(survey: &Survey) -> bool {
-    let is_unused =
-        |page: &PageNo| survey.pages.usage(*page) == Use::Stale && !survey.pages.ownership(*page).listed_free;
-    survey.trees.named_pages().filter(is_unused).any(|page| survey.weighings.copies.contains_key(&page))
+/// Each copy that lies where a table has lost a leaf, and its original.
+fn replaced_leaves(survey: &Survey) -> impl Iterator<Item = [PageNo; 2]> {
+    let tables = survey.trees.iter().filter(|tree| survey.holds_data(tree.id));
+    let gaps = tables.flat_map(|tree| tree.gaps.iter().filter(|gap| gap.was_leaf || tree.units.is_empty()));
+    gaps.filter_map(|gap| Some([gap.target?, *survey.weighings.copies.get(&gap.target?)?]))
 }
 
 /// Each empty root that repeats an earlier one, with what deleted rows have left there, and that one.

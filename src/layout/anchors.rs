@@ -100,7 +100,7 @@ fn anchor_at(file: &dyn ByteSource, geometry: &Geometry, offset: u64, header_at:
 /// The pages that start in `range`, in order. Those in a piece of a log say nothing of where the file's own pages lie.
 pub fn anchors_in(file: &dyn ByteSource, geometry: &Geometry, range: Range<u64>) -> Vec<Anchor> {
     let mut anchors = all_anchors_in(file, geometry, range);
-    anchors.retain(|anchor| !is_logged_page(file, anchor.offset, geometry.page_size));
+    anchors.retain(|anchor| !is_of_a_stray_log(file, geometry, anchor));
     anchors
 }
 
@@ -109,7 +109,17 @@ pub fn has_piece_of_a_log(pager: &Pager, page: PageNo) -> bool {
     let Some(start) = pager.offset(page).filter(|_| pager.place(page) == Place::Main) else { return false };
     let (file, size) = (pager.main(), u64::from(pager.geometry.page_size.get()));
     let anchors = all_anchors_in(file, &pager.geometry, start.saturating_sub(size - 1)..start + size);
-    anchors.iter().any(|anchor| is_logged_page(file, anchor.offset, pager.geometry.page_size))
+    anchors.iter().any(|anchor| is_of_a_stray_log(file, &pager.geometry, anchor))
+}
+
+/// A log that follows the database, or is all that the file holds, has replaced nothing and may have the newest rows.
+fn is_of_a_stray_log(file: &dyn ByteSource, geometry: &Geometry, anchor: &Anchor) -> bool {
+    let is_inside = || {
+        let header = Header::new(&file.read(0, HEADER_LEN));
+        let count = header.page_count().filter(|_| header.has_sound_layout());
+        count.is_some_and(|count| anchor.offset / u64::from(geometry.page_size.get()) < u64::from(count))
+    };
+    is_logged_page(file, anchor.offset, geometry.page_size) && is_inside()
 }
 
 fn all_anchors_in(file: &dyn ByteSource, geometry: &Geometry, range: Range<u64>) -> Vec<Anchor> {

@@ -128,8 +128,8 @@ impl Resolved {
         pages.shows_damage |= is_news;
         // This comes after the choice of logs, so that it hides no disagreement between a table and an index.
         pages.has_lost_a_frame = file_findings.iter().any(|it| it.code == Code::WalFrameDamaged && it.is_loss());
-        pages.doubts_chains = pages.shows_damage
-            && (pages.has_unowned_pages || pages.has_lost_a_frame || !survey.pages.chains.is_empty());
+        pages.doubts_chains = !survey.pages.chains.is_empty()
+            || (pages.shows_damage && (pages.has_unowned_pages || pages.has_lost_a_frame));
         let rows = rows.filter(|_| !is_news && !pages.doubts_chains);
         Self { survey, pages, findings, file_findings, rows }
     }

@@ -65,6 +65,11 @@ fn faults(text: &[u8], encoding: Encoding) -> Vec<usize> {
     faults
 }
 
+/// Text in another 8-bit encoding is invalid as noise is, but has no control characters.
+fn has_controls(text: &[u8]) -> bool {
+    text.iter().any(|&byte| byte < 9 || (14..27).contains(&byte))
+}
+
 /// Noise is invalid at every other byte of UTF-8, but only at every thirtieth unit of UTF-16.
 fn slack(encoding: Encoding) -> usize {
     if encoding == Encoding::Utf8 { JUNK_STRETCH } else { SECTOR / 2 }
@@ -90,12 +95,10 @@ pub fn examine(text: &[u8], encoding: Encoding, in_page: impl Fn(usize) -> usize
     let judge = |faults: &[usize]| {
         let span: Range<usize> = faults[0]..faults[faults.len() - 1] + 1;
         let is_zeros = faults.len() == span.len() && text[span.clone()].iter().all(|&byte| byte == 0);
-        // Text in another 8-bit encoding is invalid too, but has no control characters.
-        let has_controls = text[span.clone()].iter().any(|&byte| byte < 9 || (14..27).contains(&byte));
         // NULs between the parts of a text are no noise.
         let is_broken = faults.iter().any(|&at| text[at] != 0)
             || faults.chunk_by(|a, b| b - a == 1).any(|zeros| zeros.len() >= LONG_STRETCH);
-        let is_noise = has_controls && is_broken && faults.len() >= FAULTS_IN_NOISE;
+        let is_noise = has_controls(&text[span.clone()]) && is_broken && faults.len() >= FAULTS_IN_NOISE;
         let dense = span.len() >= JUNK_STRETCH && (is_zeros || is_noise);
         let slack = if is_zeros { CHARACTER } else { slack };
         let (good_before, good_after) = (span.start >= JUNK_STRETCH, text.len() - span.end >= JUNK_STRETCH);
@@ -173,9 +176,15 @@ impl TextCounts {
         } else {
             ON_A_SECTOR_BY_CHANCE.is_passed(sectors, quirks + stretches).then_some(Oddity::Sector)
         };
-        let may_be_invalid = file_is_damaged.then(|| common(&self.invalid, rows));
-        let may_have_nuls = doubts_chains.then(|| common(&self.with_nul, rows));
-        TextRules { junk_from, doubts_edges, may_be_invalid, may_have_nuls }
+        TextRules {
+            junk_from,
+            doubts_edges,
+            doubts_invalid: file_is_damaged,
+            doubts_nuls: doubts_chains,
+            often_invalid: common(&self.invalid, rows),
+            often_with_nul: common(&self.with_nul, rows),
+            has_sound_rows: rows > 0,
+        }
     }
 }
 
@@ -194,19 +203,27 @@ pub struct TextRules {
     pub junk_from: Option<Oddity>,
     /// [`Oddity::Edge`] does, and so all above it.
     pub doubts_edges: bool,
-    /// Any invalid text does, except in these fields. `None` if the file has no other damage.
-    may_be_invalid: Option<Vec<usize>>,
-    /// A NUL in a text that reaches an overflow page does, except in these fields. `None` if no such page is in doubt.
-    may_have_nuls: Option<Vec<usize>>,
+    /// Invalid text does, and so does a NUL in a text that reaches an overflow page, which may be another value's.
+    doubts_invalid: bool,
+    doubts_nuls: bool,
+    /// The fields in which the application seems to store such texts.
+    often_invalid: Vec<usize>,
+    often_with_nul: Vec<usize>,
+    /// Without rows on sound pages, nothing shows what it stores.
+    has_sound_rows: bool,
 }
 
 impl TextRules {
     pub fn must_be_valid(&self, field: usize) -> bool {
-        self.may_be_invalid.as_ref().is_some_and(|fields| !fields.contains(&field))
+        self.doubts_invalid && !self.often_invalid.contains(&field)
+    }
+
+    pub fn is_wrongly_invalid(&self, field: usize, text: &[u8], encoding: Encoding) -> bool {
+        self.must_be_valid(field) && !is_valid(text, encoding) && (self.has_sound_rows || has_controls(text))
     }
 
     pub fn must_lack_nuls(&self, field: usize) -> bool {
-        self.may_have_nuls.as_ref().is_some_and(|fields| !fields.contains(&field))
+        self.doubts_nuls && !self.often_with_nul.contains(&field)
     }
 
     pub fn is_damage(&self, oddity: Oddity) -> bool {

@@ -220,7 +220,7 @@ fn leaves_at(pages: &Pages, top: PageNo, places: &[usize]) -> Vec<PageNo> {
 
 /// The sound children of a page that no other has, and of those the ones whose rowids suit their pointers best, or
 /// whose records are as wide as its own. A damaged pointer can lead to any table's page, which must not stand for
-/// this one. If none has rowids in its pointer's range, they have all been replaced.
+/// this one. There are none if no child has rowids in its pointer's range.
 fn likeliest_children(pages: &Pages, page: PageNo) -> Vec<PageNo> {
     let own_width = width(pages, page);
     let ranked = pages.with_btree(page, |btree| {

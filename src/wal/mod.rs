@@ -17,7 +17,7 @@ use crate::format::{ByteSource, PageSize};
 /// Page numbers up to this need no evidence to be believed; text and noise nearly always lie above it.
 const ORDINARY_PAGES: u32 = 1 << 24;
 
-/// Whether the page at `offset` is in a piece of some WAL or journal, as a stray write leaves one in a database.
+/// Whether the page at `offset` of any file lies among the frames of a WAL or the records of a journal.
 pub fn is_logged_page(file: &dyn ByteSource, offset: u64, page_size: PageSize) -> bool {
     log::is_in_frame(file, offset, page_size) || journal::is_in_record(file, offset, page_size)
 }

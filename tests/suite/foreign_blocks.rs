@@ -162,3 +162,32 @@ fn a_leaf_is_not_taken_for_a_copy_of_the_root_that_it_was_written_over() {
         report_after_copying(&truth, &[(first, truth.layout.roots["t"]), (second, truth.layout.roots["narrow"])]);
     assert_eq!((report.assessment.tables["t"].rows, report.assessment.tables["narrow"].rows), (70, 0));
 }
+
+#[test]
+fn a_misdirected_write_that_costs_no_row_casts_no_doubt_on_a_copied_table() {
+    let truth = small_tables("DELETE FROM b; INSERT INTO b SELECT * FROM a; CREATE INDEX i ON narrow(name); VACUUM");
+    for table in ["a", "numbers"] {
+        assert!(
+            report_after_copying(&truth, &[(truth.layout.roots[table], truth.layout.roots["i"])]).complete,
+            "{table}"
+        );
+    }
+}
+
+#[test]
+fn a_log_that_follows_the_database_is_not_passed_over() {
+    let truth = with_history("", "INSERT INTO t SELECT 'a later ' || name FROM t", Ending::PendingWal);
+    let (main, wal) = (truth.files.main.as_ref().unwrap(), truth.files.wal.as_ref().unwrap());
+    let (report, output) = salvage(&Files::single(&[main, &wal[32..]].concat()), |_, _| {});
+    assert!(!report.complete || ask(&output, ROWS) == ask(&truth.image, ROWS));
+}
+
+#[test]
+fn latin_1_on_the_only_page_of_a_table_is_not_taken_for_noise() {
+    let text = "CAST(x'6772F6DF65' AS TEXT) || i";
+    let truth = build(&format!("CREATE TABLE t(name TEXT); {SERIES} INSERT INTO t SELECT {text} FROM n LIMIT 30"));
+    let mut image = truth.image.clone();
+    image[truth.layout.span(truth.layout.roots["t"]).start] ^= 0x80;
+    let table = &salvage(&Files::single(&image), |_, _| {}).0.assessment.tables["t"];
+    assert_eq!((table.rows, table.noted_rows), (30, 0));
+}

@@ -63,7 +63,7 @@ impl<'a> OtherTables<'a> {
     pub fn may_own(&self, unit: &Unit) -> bool {
         match unit.placement {
             _ if self.is_contested(unit) || self.is_in_clashing_piece(unit) => true,
-            _ if self.may_end_as_another(unit) || self.is_more_like_another(unit) => true,
+            _ if self.may_end_as_another(unit) || self.is_unlike_the_others(unit) => true,
             Placement::Attached => {
                 self.has_doubtful_root
                     || (self.audit.removed.doubts_roots && suits_another(self.survey, self.tree, unit))
@@ -93,8 +93,8 @@ impl<'a> OtherTables<'a> {
         !self.clashing_pieces.is_empty() && self.clashing_pieces.contains(&self.survey.pages.top_above(unit.page))
     }
 
-    /// Whether its records fit worse than the table's others, and either fit another tree better or have no pointer.
-    fn is_more_like_another(&self, unit: &Unit) -> bool {
+    /// Whether its records fit worse than the table's others, and fit another tree better or have odd types on a cut-off page.
+    fn is_unlike_the_others(&self, unit: &Unit) -> bool {
         let pages = &self.survey.pages;
         let records = self.usual_fit.filter(|_| unit.cell().is_none()).and_then(|_| Fragment::at(pages, unit.page));
         records.is_some_and(|records| {
@@ -103,8 +103,8 @@ impl<'a> OtherTables<'a> {
                 false => records.fit(pages, self.tree),
             };
             let fits_better = |other: &Tree| other.expected.fit_shape(&records.shape) > own;
-            Some(own) < self.usual_fit
-                && (unit.placement != Placement::Attached || self.survey.trees.iter().any(fits_better))
+            let is_odd_and_cut_off = own == Fit::OddTypes && unit.placement != Placement::Attached;
+            Some(own) < self.usual_fit && (is_odd_and_cut_off || self.survey.trees.iter().any(fits_better))
         })
     }
 

@@ -17,10 +17,10 @@ pub fn misdirected_copies(pages: &Pages, named: &[PageNo], cut_off: &[PageNo]) -
     let moved = moved.map(|(copy, _)| copy).collect();
     copies.extend(find_copies(pages, &moved, pages.all().filter(|&page| !is_free(page))));
     // A page that does not fit its pointer was written over, so a twin that nothing names is the original.
-    let is_reversed = |copy: &PageNo, original: &mut PageNo| named.contains(&*original) && !named.contains(copy);
-    let mut reversed: Vec<_> = copies.extract_if(is_reversed).map(|(original, copy)| (copy, original)).collect();
-    reversed.sort_unstable();
-    copies.extend(reversed);
+    let is_reversed = |twin: &PageNo, page: &mut PageNo| named.contains(&*page) && !named.contains(twin);
+    let mut written_over: Vec<_> = copies.extract_if(is_reversed).map(|(twin, page)| (page, twin)).collect();
+    written_over.sort_unstable();
+    copies.extend(written_over);
     find_copies_of_replaced(pages, &suspects).into_iter().chain(copies).collect()
 }
 

@@ -7,6 +7,7 @@ use crate::survey::pages::Pages;
 use crate::survey::shape::{Fit, Shape};
 use crate::survey::tree::Tree;
 use crate::survey::walk::sample_leaves;
+use crate::thresholds::SAMPLED_PAGES;
 
 pub struct Fragment {
     pub top: PageNo,
@@ -29,18 +30,14 @@ impl Fragment {
             return fit;
         }
         let is_older = |own: Summary| own.has_rowids() && own.first <= pages.summary(self.top).first;
-        let mut others = table.units.iter().filter(|it| it.cell().is_none() && it.page != self.top);
-        // Without rowids, old rows are either spread over all leaves, or at one end.
-        let oldest = match table.order {
-            None => [table.units.first().filter(|it| is_older(pages.summary(it.page))), None],
-            Some(_) => [others.next(), others.next_back()],
+        // Rowids put the old rows first. Under another key they can be anywhere.
+        let others = table.units.iter().filter(|it| it.cell().is_none() && it.page != self.top);
+        let older: Vec<_> = match table.order {
+            None => table.units.first().filter(|it| is_older(pages.summary(it.page))).into_iter().collect(),
+            Some(_) => others.step_by(table.units.len().div_ceil(SAMPLED_PAGES).max(1)).collect(),
         };
-        let oldest = oldest.into_iter().flatten().filter_map(|it| Self::at(pages, it.page));
-        if oldest.map(|own| own.shape.fewest()).min().is_none_or(|it| it <= self.shape.width()) {
-            Fit::Good
-        } else {
-            fit
-        }
+        let fewest = older.iter().filter_map(|it| Self::at(pages, it.page)).map(|own| own.shape.fewest()).min();
+        if fewest.is_none_or(|it| it <= self.shape.width()) { Fit::Good } else { fit }
     }
 
     /// The shape of one page's records, of the same kind as `like`.
