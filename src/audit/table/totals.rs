@@ -53,16 +53,31 @@ impl Totals {
     }
 
     fn combine(&mut self, other: &Self, with: fn(u64, u64) -> u64) {
-        (self.rows, self.rowids) = (with(self.rows, other.rows), with(self.rowids, other.rowids));
+        self.rowids = with(self.rowids, other.rowids);
         self.sums.resize(self.sums.len().max(other.sums.len()), 0);
         self.sums.iter_mut().zip(&other.sums).for_each(|(sum, other)| *sum = with(*sum, *other));
     }
 
     pub fn include(&mut self, other: &Self) {
+        self.rows += other.rows;
         self.combine(other, u64::wrapping_add);
     }
 
+    /// In a file that is being written to, pages can have more rows now than when they were included.
     pub fn exclude(&mut self, other: &Self) {
+        self.rows = self.rows.saturating_sub(other.rows);
         self.combine(other, u64::wrapping_sub);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pages_that_have_grown_since_they_were_counted_leave_no_rows() {
+        let mut totals = Totals { rows: 3, ..Totals::default() };
+        totals.exclude(&Totals { rows: 5, ..Totals::default() });
+        assert_eq!(totals.rows, 0);
     }
 }
