@@ -97,15 +97,20 @@ fn every_page_behind_a_long_removal_comes_back() {
 #[test]
 fn rows_that_are_too_wide_for_a_damaged_definition_are_kept() {
     let truth = build(&format!(
-        "CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT, size INT); {SERIES} INSERT INTO t SELECT 2 * i, 'name ' || i, i FROM n"
+        "CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT, size INT); {SERIES} INSERT INTO t SELECT 2 * i, 'name ' || i, i FROM n;
+         DELETE FROM t WHERE id % 20 = 0"
     ));
     let mut image = truth.image.clone();
     let columns = image.windows(11).position(|bytes| bytes == b", name TEXT").unwrap();
     image[columns..columns + 22].fill(0xfe);
     image[..100].fill(0xfe);
-    image[truth.layout.span(truth.layout.roots["t"])].fill(0xfe);
+    let leaf = truth.layout.pages_of("t", PageKind::TableLeaf)[2];
+    for page in [truth.layout.roots["t"], leaf] {
+        image[truth.layout.span(page)].fill(0xfe);
+    }
+    let surviving = 270 - truth.layout.page(leaf).cells as u64;
     let cells = salvage(&Files::single(&image), |_, _| {}).0.assessment.cells;
-    assert_eq!((cells.stale, cells.written + cells.noted + cells.lost_and_found), (0, 300));
+    assert_eq!((cells.stale, cells.written + cells.noted + cells.lost_and_found), (0, surviving));
 }
 
 /// Tables of one leaf each: `a` and `b` are alike, `narrow` has their first column, and `numbers` none of theirs.
