@@ -8,15 +8,15 @@ use crate::schema::{Affinity, KeySource, ObjectId, Role};
 use crate::survey::{Fragment, Survey, Tree, find_copies};
 use crate::thresholds::{LEAVES_OF_A_COPIED_TABLE, MOST_EXAMINED, TELLING_BYTES};
 
-struct Pair {
+struct IdenticalLeaves {
     copy: PageNo,
     original: PageNo,
     may_be_a_copied_table: bool,
 }
 
-impl Pair {
+impl IdenticalLeaves {
     /// Storage that goes wrong repeats one page, or moves a run of them by one distance.
-    fn is_of_one_fault_with(&self, other: [PageNo; 2]) -> bool {
+    fn may_share_a_cause_with(&self, other: [PageNo; 2]) -> bool {
         let distance = |[a, b]: [PageNo; 2]| a.get().abs_diff(b.get());
         other.contains(&self.original)
             || other.contains(&self.copy)
@@ -39,7 +39,7 @@ pub fn unexplained_twins(survey: &Survey) -> HashMap<PageNo, PageNo> {
     let owner = |page| survey.trees.get(pages.ownership(page).owner()?);
     let is_cut_off =
         |page| pages.ownership(page).parent.is_none() && owner(page).is_none_or(|it| it.root != Some(page));
-    let mut by_trees = HashMap::<(ObjectId, ObjectId, bool), Vec<Pair>>::default();
+    let mut by_trees = HashMap::<(ObjectId, ObjectId, bool), Vec<IdenticalLeaves>>::default();
     for (copy, original) in find_copies(pages, &alike, alike.iter().copied()).into_iter().chain(empty_copies(survey)) {
         let Some((a, b)) = owner(copy).zip(owner(original)).filter(|(a, b)| a.id != b.id) else { continue };
         let in_records = |page: &BtreePage<'_>| page.cells().map(|cell| cell.local_len).sum::<usize>();
@@ -52,19 +52,21 @@ pub fn unexplained_twins(survey: &Survey) -> HashMap<PageNo, PageNo> {
         let is_explained = have_like_columns(survey, a, b, copy) && !may_have_one_owner;
         let is_of_one_module = serve_one_module(survey, a, b);
         if bytes >= TELLING_BYTES || is_of_one_module {
-            let pair = Pair { copy, original, may_be_a_copied_table: is_explained && !is_of_one_module };
+            let pair = IdenticalLeaves { copy, original, may_be_a_copied_table: is_explained && !is_of_one_module };
             by_trees.entry((a.id.min(b.id), a.id.max(b.id), pair.may_be_a_copied_table)).or_default().push(pair);
         }
     }
     let mut lone: Vec<_> = by_trees.into_values().filter(|it| it.len() < LEAVES_OF_A_COPIED_TABLE).flatten().collect();
-    let is_tables_leaf = |page| !is_cut_off(page) && owner(page).is_some_and(|tree| survey.holds_data(tree.id));
+    // Two like tables count as a table and its copy, unless a write that is seen to have gone astray explains them too.
+    let is_attached_to_a_table = |page| !is_cut_off(page) && owner(page).is_some_and(|tree| survey.holds_data(tree.id));
     let unexplained = lone.iter().filter(|it| !it.may_be_a_copied_table).map(|it| [it.copy, it.original]);
-    let misdirected =
-        unexplained.filter(|pair| pair.iter().copied().all(is_tables_leaf)).chain(replaced_leaves(survey));
+    let misdirected = unexplained
+        .filter(|pair| pair.iter().copied().all(is_attached_to_a_table))
+        .chain(copies_in_place_of_leaves(survey));
     let mut misdirected: Vec<_> = misdirected.collect();
     misdirected.sort_unstable();
     misdirected.truncate(MOST_EXAMINED);
-    lone.retain(|it| !it.may_be_a_copied_table || misdirected.iter().any(|&other| it.is_of_one_fault_with(other)));
+    lone.retain(|it| !it.may_be_a_copied_table || misdirected.iter().any(|&other| it.may_share_a_cause_with(other)));
     let mut twins: Vec<_> = lone.iter().flat_map(|it| [(it.copy, it.original), (it.original, it.copy)]).collect();
     twins.retain(|&(page, _)| owner(page).is_some_and(|tree| survey.holds_data(tree.id)));
     twins.sort_unstable();
@@ -72,7 +74,7 @@ pub fn unexplained_twins(survey: &Survey) -> HashMap<PageNo, PageNo> {
 }
 
 /// Each copy that lies where a table has lost a leaf, and its original.
-fn replaced_leaves(survey: &Survey) -> impl Iterator<Item = [PageNo; 2]> {
+fn copies_in_place_of_leaves(survey: &Survey) -> impl Iterator<Item = [PageNo; 2]> {
     let tables = survey.trees.iter().filter(|tree| survey.holds_data(tree.id));
     let gaps = tables.flat_map(|tree| tree.gaps.iter().filter(|gap| gap.was_leaf || tree.units.is_empty()));
     gaps.filter_map(|gap| Some([gap.target?, *survey.weighings.copies.get(&gap.target?)?]))

@@ -112,7 +112,8 @@ pub fn has_piece_of_a_log(pager: &Pager, page: PageNo) -> bool {
     anchors.iter().any(|anchor| is_of_a_stray_log(file, &pager.geometry, anchor))
 }
 
-/// A log that follows the database, or is all that the file holds, has replaced nothing and may have the newest rows.
+/// Whether it is a page of a log, and lies within the length that the header gives. A log that follows the database,
+/// or is all that the file holds, has replaced nothing and may have the newest rows.
 fn is_of_a_stray_log(file: &dyn ByteSource, geometry: &Geometry, anchor: &Anchor) -> bool {
     let is_inside = || {
         let header = Header::new(&file.read(0, HEADER_LEN));

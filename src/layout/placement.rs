@@ -203,7 +203,8 @@ impl Builder<'_> {
                 let is_likely = [run.base, target].contains(&base);
                 let start =
                     if is_likely || may_be_line_ends || start >= Likeness::NextLink { start } else { Likeness::None };
-                // The search for a page's end is slow, so it is kept to the two likeliest bases.
+                // The search for a page's end is slow, so it is kept to the two likeliest bases. Bytes that the next
+                // run has are no earlier page's end.
                 let may_end_here = start < Likeness::LeafEnd && is_likely && base + page * self.size < room.end;
                 let ends_here = may_end_here && self.tail(page, base, 0).is_some();
                 let likeness = if ends_here { Likeness::LeafEnd } else { start };

@@ -218,7 +218,7 @@ impl TextRules {
         self.doubts_invalid && !self.often_invalid.contains(&field)
     }
 
-    pub fn is_wrongly_invalid(&self, field: usize, text: &[u8], encoding: Encoding) -> bool {
+    pub fn is_invalid_by_damage(&self, field: usize, text: &[u8], encoding: Encoding) -> bool {
         self.must_be_valid(field) && !is_valid(text, encoding) && (self.has_sound_rows || has_controls(text))
     }
 

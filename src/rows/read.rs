@@ -198,7 +198,7 @@ impl<'a> RowReader<'a> {
                     reading.doubt = Some("part of a text had turned into zeros or noise, which U+FFFD now marks");
                     value = Value::Text(junk::mark_junk(text, self.encoding).into());
                 }
-            } else if self.texts.is_wrongly_invalid(at, text, self.encoding) {
+            } else if self.texts.is_invalid_by_damage(at, text, self.encoding) {
                 (unknown.trusted, unknown.is_junk) = (start, true);
                 reading.doubt = Some("a text is not valid, unlike the others in its column");
             } else if self.texts.must_lack_nuls(at)

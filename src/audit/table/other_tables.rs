@@ -93,7 +93,8 @@ impl<'a> OtherTables<'a> {
         !self.clashing_pieces.is_empty() && self.clashing_pieces.contains(&self.survey.pages.top_above(unit.page))
     }
 
-    /// Whether its records fit worse than the table's others, and fit another tree better or have odd types on a cut-off page.
+    /// Whether its records fit worse than the table's others. If a pointer leads to them, or they are merely short, they
+    /// must also fit another tree better.
     fn is_unlike_the_others(&self, unit: &Unit) -> bool {
         let pages = &self.survey.pages;
         let records = self.usual_fit.filter(|_| unit.cell().is_none()).and_then(|_| Fragment::at(pages, unit.page));

@@ -155,8 +155,8 @@ fn ask_indexes(survey: &Survey, table_id: ObjectId, cases: &[Case], claims: &[(u
             };
             let differing = asked.rows.iter().filter(differs).count();
             // Small numbers match now and then by chance.
-            let is_no_chance = hits > 0 && (few_values.is_some() || hits >= differing);
-            let mostly = if knows_every_row { MOST_SAMPLES.is_passed(hits, rows) } else { is_no_chance };
+            let is_beyond_chance = hits > 0 && (few_values.is_some() || hits >= differing);
+            let mostly = if knows_every_row { MOST_SAMPLES.is_passed(hits, rows) } else { is_beyond_chance };
             let (is_listed, differs) = (mostly && view.repeats_a_column(), few_values.is_some() && differing > 0);
             answer.for_it += usize::from(is_listed);
             answer.is_telling |= is_listed && asked.are_telling && !differs;

@@ -110,14 +110,17 @@ impl Layout {
     }
 
     fn verifies_a_frame(self, source: &dyn ByteSource, limit: u32) -> bool {
-        let header = |index| FrameHeader::of(&source.read(self.offset(index), FRAME_HEADER_LEN));
         self.seed_of_first_frame(source).is_some()
-            || (1..self.frame_count(source).min(limit)).any(|index| {
-                let (before, this) = (header(index - 1), header(index));
-                this.page != 0
-                    && this.salts == before.salts
-                    && self.sum(before.checksum, &self.frame(source, index)) == this.checksum
-            })
+            || (1..self.frame_count(source).min(limit)).any(|index| self.verifies_next(source, self.offset(index - 1)))
+    }
+
+    /// Whether the frame at `start` is followed by one with the same salts, whose sum follows from its own.
+    fn verifies_next(self, source: &dyn ByteSource, start: u64) -> bool {
+        let next = start + self.frame_len() as u64;
+        let [first, second] = [start, next].map(|start| FrameHeader::of(&source.read(start, FRAME_HEADER_LEN)));
+        second.page != 0
+            && second.salts == first.salts
+            && self.sum(first.checksum, &source.read(next, self.frame_len())) == second.checksum
     }
 
     /// The sum that a lost header held, if the first frame is sound.
@@ -175,17 +178,11 @@ impl Layout {
 
 /// Whether a frame's page starts at `offset` of any file: its sum follows from the frame before, or leads to the next.
 pub fn is_in_frame(file: &dyn ByteSource, offset: u64, page_size: PageSize) -> bool {
-    let frame_len = FRAME_HEADER_LEN + page_size.bytes();
-    let header = |start| FrameHeader::of(&file.read(start, FRAME_HEADER_LEN));
-    let leads_on = |start: u64| {
-        let next = start + frame_len as u64;
-        let (first, second) = (header(start), header(next));
-        let holds =
-            |order| Layout { page_size, order }.sum(first.checksum, &file.read(next, frame_len)) == second.checksum;
-        second.page != 0 && first.salts == second.salts && WordOrder::BOTH.into_iter().any(holds)
-    };
-    let own = offset.checked_sub(FRAME_HEADER_LEN as u64);
-    own.into_iter().chain(own.and_then(|own| own.checked_sub(frame_len as u64))).any(leads_on)
+    let Some(own) = offset.checked_sub(FRAME_HEADER_LEN as u64) else { return false };
+    WordOrder::BOTH.map(|order| Layout { page_size, order }).into_iter().any(|layout| {
+        let before = own.checked_sub(layout.frame_len() as u64);
+        before.into_iter().chain([own]).any(|start| layout.verifies_next(file, start))
+    })
 }
 
 /// The part of a frame's header that its checksum covers, and its page.
