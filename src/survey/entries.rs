@@ -242,6 +242,11 @@ impl Sample {
         (0..count).filter_map(|at| Self::of(pages, &image.bytes, &cells[at * last / (count - 1).max(1)])).collect()
     }
 
+    pub fn of_unit(pages: &Pages, unit: &Unit) -> Vec<Self> {
+        let Some((image, cells)) = pages.cells(unit.page) else { return Vec::new() };
+        unit.among(&cells).iter().filter_map(|cell| Self::of(pages, &image.bytes, cell)).collect()
+    }
+
     pub fn value(&self, field: usize) -> Option<Value<'_>> {
         self.values.get(field).map(Value::borrowed)
     }
@@ -258,7 +263,20 @@ impl Sample {
 
     /// The hash that `view` would have for this record as a row of `table`.
     pub fn row_hash(&self, view: &IndexView, table: &Table) -> Option<u64> {
-        view.row_hash(self.rowid, |field| if field < self.width { self.value(field) } else { default_of(table, field) })
+        view.row_hash(self.rowid, |field| self.value_or_default(table, field))
+    }
+
+    /// The values of that entry, for an index without expressions.
+    pub fn entry<'a>(&'a self, view: &IndexView, table: &'a Table) -> Option<Vec<Value<'a>>> {
+        let value = |&(_, slot): &(usize, Slot)| match slot {
+            Slot::Rowid => self.rowid.map(Value::Integer),
+            Slot::Field(field) => self.value_or_default(table, field),
+        };
+        view.slots.iter().map(value).collect()
+    }
+
+    fn value_or_default<'a>(&'a self, table: &'a Table, field: usize) -> Option<Value<'a>> {
+        if field < self.width { self.value(field) } else { default_of(table, field) }
     }
 }
 

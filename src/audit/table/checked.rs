@@ -5,7 +5,7 @@ use super::entries::Entries;
 use super::indexes::IndexAudit;
 use super::open_page::{OpenPage, Trust};
 use super::scan::RowScan;
-use super::{DoubtfulKeys, Hole, TableRows, listed_leaves, ranges, rivals, trust, versions};
+use super::{DoubtfulKeys, Hole, TableRows, listed_leaves, ranges, rivals, trust, unlisted_rows, versions};
 use crate::audit::PageAudit;
 use crate::finding::{Code, Finding};
 use crate::rows::{Reject, RowReader, SingleRow, TextRules};
@@ -152,8 +152,10 @@ impl Draft {
         let entries = Entries::collect(reader, pages, table, &mut indexes, &unsettled);
         let mut disputes = compare::disputes(reader, pages, table, &mut indexes, &unsettled);
         // These come after the comparison, so that they hide no disagreement that would show a log to be stale.
-        disputes.add(rivals::rivalled_rows(survey, pages, &table.settled), rivals::RIVALLED);
-        disputes.add(rivals::rows_unlike_checkpoint(survey, pages, &table.settled), rivals::UNLIKE_CHECKPOINT);
+        let mut dispute = |keys, note| disputes.add(survey, &table.settled, keys, note);
+        dispute(rivals::rivalled_rows(reader, pages, &table.settled), rivals::RIVALLED);
+        dispute(rivals::rows_unlike_checkpoint(survey, pages, &table.settled), rivals::UNLIKE_CHECKPOINT);
+        dispute(unlisted_rows::find(reader, pages, &indexes), compare::DISPUTED);
         table.entries = entries.of_credible(survey, &indexes);
         table.indexes = indexes;
         table.findings.extend(disputes.findings.drain(..));

@@ -39,10 +39,9 @@ pub struct Disputes {
 }
 
 impl Disputes {
-    /// Disputes these rows, each with the position of its unit if that is settled.
-    pub fn add(&mut self, rows: Vec<(Option<usize>, Key)>, note: &'static str) {
-        for (unit, key) in rows {
-            self.units.extend(unit);
+    pub fn add(&mut self, survey: &Survey, settled: &Tree, rows: Vec<Key>, note: &'static str) {
+        for key in rows.into_iter().filter(|_| settled.is_ordered()) {
+            self.units.extend(settled.position(&survey.pages, &key).map(|(unit, ..)| unit));
             self.rows.entry(key).or_insert(note);
         }
     }

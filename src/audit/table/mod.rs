@@ -18,6 +18,7 @@ mod rivals;
 mod scan;
 mod totals;
 mod trust;
+mod unlisted_rows;
 mod versions;
 
 use std::collections::BTreeMap;

@@ -2,16 +2,17 @@
 
 use crate::audit::PageAudit;
 use crate::format::{PageNo, Value};
-use crate::rows::bytes_of;
+use crate::rows::{RowReader, bytes_of};
 use crate::survey::{Fragment, Key, Sample, Survey, Tree};
 use crate::thresholds::{BYTES_THAT_VERSIONS_SHARE, MOST_EXAMINED};
 
 pub const RIVALLED: &str = "a page that may be this table's has a row with this key, so either may be out of date";
 pub const UNLIKE_CHECKPOINT: &str = "the WAL's old frames have another version of its page, so it may be out of date";
 
-/// Each key that is also on a page which could be the table's, with the position of the unit that has it.
-pub fn rivalled_rows(survey: &Survey, audit: &PageAudit, table: &Tree) -> Vec<(Option<usize>, Key)> {
-    let rivals = audit.rivals.as_ref().filter(|_| table.is_ordered() && survey.holds_data(table.id));
+/// Each key that is also on a page which could be the table's.
+pub fn rivalled_rows(reader: &RowReader<'_>, audit: &PageAudit, settled: &Tree) -> Vec<Key> {
+    let (survey, table) = (reader.survey, reader.tree);
+    let rivals = audit.rivals.as_ref().filter(|_| settled.is_ordered() && survey.holds_data(table.id));
     let (pages, Some(rivals)) = (&survey.pages, rivals) else { return Vec::new() };
     let could_be_its = |page: &PageNo| {
         pages.ownership(*page).owner() != Some(table.id)
@@ -27,26 +28,24 @@ pub fn rivalled_rows(survey: &Survey, audit: &PageAudit, table: &Tree) -> Vec<(O
     }
     // Like tables have the same keys anyway, so a page that one of them has won counts only by its values.
     for page in rivals.weighed.iter().copied().filter(could_be_its) {
-        let is_version = |row: &Sample, key: &Key| table.sample(pages, key).is_some_and(|it| are_versions(&it, row));
+        let is_version = |row: &Sample, key: &Key| {
+            settled.sample(pages, key).or_else(|| table.sample(pages, key)).is_some_and(|it| are_versions(&it, row))
+        };
         let rows = Sample::spread(pages, page, usize::MAX);
         keys.extend(rows.iter().filter_map(|row| row.key(table).filter(|key| is_version(row, key))));
     }
-    with_units(survey, table, keys)
+    keys
 }
 
-/// Each key on a leaf of which the WAL's previous generation has another version, with the position of its unit.
-pub fn rows_unlike_checkpoint(survey: &Survey, audit: &PageAudit, table: &Tree) -> Vec<(Option<usize>, Key)> {
+/// Each key on a leaf of which the WAL's previous generation has another version.
+pub fn rows_unlike_checkpoint(survey: &Survey, audit: &PageAudit, table: &Tree) -> Vec<Key> {
     let pages = &survey.pages;
     let is_its = |page: &&PageNo| table.is_ordered() && pages.ownership(**page).owner() == Some(table.id);
     let mut keys = Vec::new();
     for (image, cells) in audit.unlike_checkpoint.iter().filter(is_its).filter_map(|&page| pages.cells(page)) {
         keys.extend(cells.iter().filter_map(|cell| table.cell_key(pages, &image.bytes, cell)));
     }
-    with_units(survey, table, keys)
-}
-
-fn with_units(survey: &Survey, table: &Tree, keys: Vec<Key>) -> Vec<(Option<usize>, Key)> {
-    keys.into_iter().map(|key| (table.position(&survey.pages, &key).map(|(unit, ..)| unit), key)).collect()
+    keys
 }
 
 fn suits_its_owner_better(survey: &Survey, table: &Tree, page: PageNo) -> bool {
