@@ -13,6 +13,7 @@ use crate::finding::Findings;
 use crate::format::{ByteSource, HEADER_LEN, Header, limits};
 use crate::pager::Pager;
 use crate::thresholds::{LEFT_WRONG, PAGES_OF_A_CHUNK};
+use crate::wal::JournalState;
 
 /// Unreadable pages that are searched for pages off the grid. A shift makes all pages behind it such, so a sample does.
 const PROBED_PAGES: usize = 2048;
@@ -80,9 +81,8 @@ fn number_pages(pager: &Pager, summaries: &[Summary]) -> Option<Numbering> {
         // A shift near the end has few pointers behind it, and only the file's length shows it.
         let surplus = stated_size.map_or(0, |stated| file.size() as i64 - stated);
         let size = i64::from(geometry.page_size.get());
-        let is_a_little_long = surplus % size == 0
-            && (1..=FEW_PAGES).contains(&(surplus / size))
-            && !summaries.len().is_multiple_of(PAGES_OF_A_CHUNK);
+        let is_a_little_long = (1..=FEW_PAGES * size).contains(&surplus)
+            && (surplus % size != 0 || !summaries.len().is_multiple_of(PAGES_OF_A_CHUNK));
         let has_its_length = surplus >= 0 && !(is_a_little_long && summaries.last()?.look != Look::Zeroed);
         if wrong <= right / RIGHT_PER_WRONG && has_its_length && matches!(summaries.first()?.look, Look::Sound(_)) {
             return None;
@@ -104,7 +104,8 @@ fn stated_size(pager: &Pager) -> Option<i64> {
     let (header, size) = (Header::new(&pager.main().read(0, HEADER_LEN)), pager.geometry.page_size);
     let count = header.page_count().filter(|_| header.has_sound_layout() && header.page_size() == Some(size))?;
     let mut frames = pager.logs.wal.iter().flat_map(|wal| &wal.frames);
-    let is_settled = pager.logs.journal.is_none() && !frames.any(|it| it.is_current() && it.commit_size == Some(count));
+    let is_settled = pager.logs.journal.iter().all(|it| it.state == JournalState::Cold)
+        && !frames.any(|it| it.is_current() && it.commit_size == Some(count));
     is_settled.then(|| i64::from(count) * i64::from(size.get()))
 }
 

@@ -87,6 +87,7 @@ impl Placer<'_> {
             self.try_shift_in_last_pages(&mut numbering, stated_size);
             let explains_size = |run: &Run| run.base != 0 && run.base + stated_size == self.file.size() as i64;
             numbering.is_confirmed |= numbering.runs.last().is_some_and(explains_size);
+            self.try_insertion_in_last_pages(&mut numbering, stated_size);
         }
         numbering
     }
@@ -167,6 +168,18 @@ impl Placer<'_> {
         if !is_cut && count > run.last {
             numbering.runs.push(Run { base, first: count, last: count - 1 });
             numbering.is_confirmed = true;
+        }
+    }
+
+    /// Junk behind the file's end gives it the same length, so this shift must prove itself by the pages that it mends.
+    fn try_insertion_in_last_pages(&self, numbering: &mut Numbering, stated_size: i64) {
+        let (size, base) = (self.size(), self.file.size() as i64 - stated_size);
+        let count = stated_size / size;
+        let is_suggested = |run: &Run| {
+            (base - run.base) % size != 0 && (1..FEW_PAGES * size).contains(&(base - run.base)) && count > run.last
+        };
+        if numbering.runs.last().is_some_and(is_suggested) {
+            numbering.runs.push(Run { base, first: count, last: count - 1 });
         }
     }
 

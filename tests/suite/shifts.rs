@@ -7,6 +7,7 @@ use sqlite_rescue::Code;
 use sqlite_rescue_testkit::Files;
 
 use crate::redundancy::{SERIES, ask, build, salvage};
+use crate::verdict::has;
 use crate::workdir::Workdir;
 
 const PAGE: usize = 1024;
@@ -167,5 +168,29 @@ fn a_page_inserted_before_the_last_few_gives_no_table_a_like_tables_leaf() {
     let (_, output) = salvage(&Files::single(&[before, &[0xee; PAGE], behind].concat()), |_, _| {});
     for query in ["SELECT name FROM t", "SELECT name FROM u"] {
         assert_eq!(ask(&output, query), ask(&truth.image, query));
+    }
+}
+
+#[test]
+fn bytes_inserted_into_the_last_pages_cost_only_their_own_row() {
+    let rows = "SELECT rowid || hex(body) FROM t";
+    let of_size = |size: usize, count: usize| {
+        build(&format!(
+            "CREATE TABLE t(body TEXT);
+             {SERIES} INSERT INTO t SELECT printf('%d %.*c', i, {size}, char(65 + i % 26)) FROM n WHERE i <= {count}"
+        ))
+    };
+    // Behind the insertion lie only the cells of one leaf, or only overflow pages.
+    for (truth, behind) in [(of_size(40, 60), 300), (of_size(2_900, 2), 2 * PAGE + 300)] {
+        for inserted in [64, 777] {
+            let (before, after) = truth.image.split_at(truth.image.len() - behind);
+            let (report, output) = salvage(&Files::single(&[before, &vec![0xee; inserted], after].concat()), |_, _| {});
+            let found = ask(&output, rows);
+            let lost = ask(&truth.image, rows).into_iter().filter(|row| !found.contains(row)).count();
+            assert_eq!(lost, 1, "{inserted} bytes before the last {behind}");
+            assert!(!report.complete && has(&report, Code::BytesShifted));
+        }
+        let (report, _) = salvage(&Files::single(&[&truth.image[..], &[0xee; 777]].concat()), |_, _| {});
+        assert!(report.complete && !has(&report, Code::BytesShifted));
     }
 }
