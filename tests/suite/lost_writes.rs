@@ -6,7 +6,7 @@ use sqlite_rescue::{Code, TableStatus};
 use sqlite_rescue_testkit::{Files, PageKind, Settings, Truth, Vacuum};
 
 use crate::common::Scene;
-use crate::redundancy::{SERIES, build, salvage};
+use crate::redundancy::{SERIES, ask, build, salvage};
 use crate::verdict::{assert_loss_is_named, names};
 
 /// `newer`, with these pages as `older` has them.
@@ -147,4 +147,18 @@ fn beside_a_stale_index_no_other_is_trusted_to_know_the_end_of_a_lost_last_leaf(
     let (report, output) = salvage(&Files::single(&image), |_, _| {});
     assert_eq!(assert_loss_is_named(&newer, &report, &output), 3);
     assert_eq!(report.assessment.tables["t"].expected_rows, None);
+}
+
+#[test]
+fn a_damaged_index_still_speaks_against_an_old_row_amid_one_of_its_leaves() {
+    let index = "CREATE INDEX i ON t(name);";
+    let older = build(&names(index));
+    let newer = build(&names(&format!("{index} DELETE FROM t WHERE rowid = 105; {}", more_names(100))));
+    let leaf_of = |rowid: usize| older.layout.rows["t"][rowid - 1].page;
+    // The old root lacks the new leaves, which shows two moments.
+    let mut image = with_old_pages(&newer, &older, [leaf_of(105), newer.layout.roots["t"]]);
+    image[newer.layout.span(*newer.layout.pages_of("i", PageKind::IndexLeaf).last().unwrap())].fill(0);
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!(assert_loss_is_named(&newer, &report, &output), 0);
+    assert_eq!(ask(&output, "SELECT kind FROM salvage_notes WHERE row_id = 105"), ["suspect"]);
 }
