@@ -68,6 +68,11 @@ impl RowCheck {
         self.0.iter().map(|table| table.contradictions).sum()
     }
 
+    /// Whether a text got only a warning, because the pages show no damage, and an index shows some after all.
+    pub fn has_invalid_text_beside_damage(&self) -> bool {
+        self.contradictions() > 0 && self.0.iter().any(|table| table.warns_of_invalid_text)
+    }
+
     /// What shows that the file is of several moments, although no single page does.
     pub fn sign_of_other_moments(&self, survey: &Survey, pages: &PageAudit) -> Option<String> {
         let is_contradicted = pages.contradictions + self.contradictions() > 0;

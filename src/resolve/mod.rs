@@ -125,7 +125,7 @@ impl Resolved {
             |it: &Finding| matches!(it.code, Code::WalHeaderDamaged | Code::WalFrameDamaged) && !it.is_loss();
         let is_news =
             !pages.shows_damage && file_findings.iter().any(|it| it.severity >= Severity::Damage && !is_harmless(it));
-        pages.shows_damage |= is_news;
+        pages.shows_damage |= is_news || !survey.pages.chains.is_empty();
         // This comes after the choice of logs, so that it hides no disagreement between a table and an index.
         pages.has_lost_a_frame = file_findings.iter().any(|it| it.code == Code::WalFrameDamaged && it.is_loss());
         pages.doubts_chains = !survey.pages.chains.is_empty()
@@ -169,16 +169,23 @@ impl Resolved {
             *self = Self::new(survey, pages, std::mem::take(&mut self.file_findings), None);
             rows = check_rows(&self.survey, &self.pages, progress);
         }
-        if let Some(sign) = rows.sign_of_other_moments(&self.survey, &self.pages)
-            && !self.pages.shows_two_moments
-            && !rows.has_one_outdated_row(&self.pages)
-        {
+        if self.allow_for(&rows) {
             drop(rows);
-            self.findings.push(Finding::new(Code::MixedAges, sign));
-            self.pages.allow_for_other_moments(&self.survey);
             rows = check_rows(&self.survey, &self.pages, progress);
         }
         self.findings.merge(self.survey.pages.pager.source.findings());
         audit::conclude(&self.survey, &self.pages, rows, &mut self.findings)
+    }
+
+    /// Tells the audit of the pages what only the rows show. True if they must then be judged again.
+    fn allow_for(&mut self, rows: &RowCheck) -> bool {
+        let is_news = !self.pages.shows_two_moments && !rows.has_one_outdated_row(&self.pages);
+        let sign = rows.sign_of_other_moments(&self.survey, &self.pages).filter(|_| is_news);
+        let doubts_texts = rows.has_invalid_text_beside_damage();
+        self.pages.shows_damage |= doubts_texts;
+        let Some(sign) = sign else { return doubts_texts };
+        self.findings.push(Finding::new(Code::MixedAges, sign));
+        self.pages.allow_for_other_moments(&self.survey);
+        true
     }
 }

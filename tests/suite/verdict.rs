@@ -199,6 +199,26 @@ fn rare_invalid_text_gets_a_warning_or_beside_damage_a_note() {
     assert_eq!(ask(&output, "SELECT row_id || ' ' || kind FROM salvage_notes"), ["7 suspect"]);
 }
 
+#[test]
+fn a_broken_chain_or_a_differing_index_is_damage_beside_which_invalid_text_gets_a_note() {
+    let truth = build(&names(
+        "UPDATE t SET name = CAST(x'6e61ff6d65' AS TEXT) WHERE rowid = 7;
+         CREATE TABLE u(word TEXT, body BLOB); CREATE INDEX i ON u(word); INSERT INTO u VALUES ('quince', zeroblob(3000))",
+    ));
+    let mut relinked = truth.image.clone();
+    let chain = truth.layout.pages_of("u", PageKind::Overflow);
+    relinked[truth.layout.span(chain[0])][..4].copy_from_slice(&chain[0].to_be_bytes());
+    let mut changed = truth.image.clone();
+    changed[truth.layout.span(truth.layout.roots["i"]).end - 1] ^= 1;
+    for image in [relinked, changed] {
+        let (_, output) = salvage(&Files::single(&image), |_, _| {});
+        assert_eq!(
+            ask(&output, "SELECT row_id || ' ' || kind FROM salvage_notes WHERE table_name = 't'"),
+            ["7 suspect"]
+        );
+    }
+}
+
 pub fn with_history(indexes: &str, recent: &str, ending: Ending) -> Truth {
     let script = Script {
         settings: Settings::with_page_size(1024),

@@ -31,6 +31,7 @@ pub struct Checked {
     pub contradictions: usize,
     /// One of them differs by more than a changed byte can bring about.
     pub shows_lost_write: bool,
+    pub warns_of_invalid_text: bool,
 }
 
 impl Checked {
@@ -40,7 +41,7 @@ impl Checked {
         let mut doubtful = draft.doubtful_keys(&reader, pages);
         let disputes = draft.hold_against(indexes, &reader, pages, &doubtful);
 
-        let Draft { mut table, open, index_agrees, .. } = draft;
+        let Draft { mut table, open, index_agrees, warns_of_invalid_text, .. } = draft;
         let chosen = versions::choose(&reader, &table, open, &doubtful, &disputes.rows);
         doubtful.extend(chosen.dropped);
         add_single_rows(&mut table, &reader, chosen.singles, chosen.rejects);
@@ -63,6 +64,7 @@ impl Checked {
             rows_of_another_moment: disputes.rows_of_another_moment + unexplained.saturating_sub(1),
             contradictions: disputes.differing,
             shows_lost_write: disputes.shows_lost_write,
+            warns_of_invalid_text,
         })
     }
 
@@ -86,6 +88,7 @@ struct Draft {
     /// How many of its pages have keys that overlap another's.
     overlapping: usize,
     index_agrees: bool,
+    warns_of_invalid_text: bool,
 }
 
 impl Draft {
@@ -98,9 +101,9 @@ impl Draft {
             rayon::join(|| RowScan::of(reader, &tree.units), || IndexAudit::of_table(reader, pages));
         indexes.iter_mut().enumerate().for_each(|(at, index)| index.settle_its_root(scan.totals.of_index(at)));
         reader.texts = scan.texts.rules(scan.totals.rows, pages.shows_damage, pages.doubts_chains);
-        if !pages.shows_damage {
-            warnings.extend(invalid_text_warnings(reader, &scan));
-        }
+        let of_texts = if pages.shows_damage { Vec::new() } else { invalid_text_warnings(reader, &scan) };
+        let warns_of_invalid_text = !of_texts.is_empty();
+        warnings.extend(of_texts);
 
         let overlapping = trust::overlapping(survey, &tree);
         let is_plain = overlapping.is_empty() && scan.troubled.is_empty() && pages.lost_pages(tree.id).next().is_none();
@@ -123,7 +126,8 @@ impl Draft {
             let is_wanted = !is_plain || overlapping.contains(&at) || trust.contains_key(&at);
             is_wanted.then(|| OpenPage { unit, trust: trust.get(&at).copied().unwrap_or(Trust::Own), is_plain })
         });
-        (Self { table, open, overlapping: overlapping.len(), index_agrees: !agreeing.is_empty() }, indexes)
+        let index_agrees = !agreeing.is_empty();
+        (Self { table, open, overlapping: overlapping.len(), index_agrees, warns_of_invalid_text }, indexes)
     }
 
     /// Where the pages show that rows may be missing.
