@@ -178,7 +178,8 @@ impl Placer<'_> {
         let is_suggested = |run: &Run| {
             (base - run.base) % size != 0 && (1..FEW_PAGES * size).contains(&(base - run.base)) && count > run.last
         };
-        let has_more_pages = (count..count + FEW_PAGES).any(|at| self.pointers.lead_to(PageNo::from_index(at as usize)));
+        let has_more_pages =
+            (count..count + FEW_PAGES).any(|at| self.pointers.lead_to(PageNo::from_index(at as usize)));
         if numbering.runs.last().is_some_and(is_suggested) && !has_more_pages {
             numbering.runs.push(Run { base, first: count, last: count - 1 });
         }

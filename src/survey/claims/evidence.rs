@@ -100,7 +100,8 @@ impl Claim {
     pub(super) fn is_outweighed(&self) -> bool {
         let is_copy = self.has(Evidence::Copy) && !self.has(Evidence::EndsAtKey);
         (is_copy && !self.has(Evidence::Confirmed))
-            || (self.replaces_a_destroyed_leaf() && self.has(Evidence::Twin))
+            || (self.replaces_a_destroyed_leaf() && (self.has(Evidence::Twin) || self.score() < 0))
+            || (self.may_be_anothers_freed_page() && self.has(Evidence::OddTypes))
             || self.has(Evidence::AnothersIndex)
             || (self.has(Evidence::PartlyListed) && self.has(Evidence::OddTypes))
     }
