@@ -18,8 +18,10 @@ const EXAMINED_BYTES: usize = 1 << 24;
 /// What is wrong with a text, the least telling first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Oddity {
-    /// A few invalid bytes or NULs, or binary data throughout: things that applications store.
+    /// A few invalid bytes or NULs, or text in another encoding. Applications store these, and no sector looks like them.
     Quirk,
+    /// Padding, or binary data. Applications store these too, and one can meet a sector's edge by chance.
+    Filling,
     /// A few zeros that start where an overflow page's data does, or that end the text from where a sector starts.
     Edge,
     /// A stretch of noise or zeros amid good text.
@@ -120,6 +122,7 @@ pub fn examine(text: &[u8], encoding: Encoding, in_page: impl Fn(usize) -> usize
             () if dense && (on_edge || (starts_page && good_after)) && span.len() >= LONG_STRETCH => Oddity::Sector,
             () if dense && is_unlikely && (good_after || (good_before && !is_zeros)) => Oddity::Stretch,
             () if (starts_page || ends_text) && span.len() >= CHARACTER => Oddity::Edge,
+            () if dense => Oddity::Filling,
             () => Oddity::Quirk,
         };
         (oddity, span.start.saturating_sub(slack))
@@ -145,7 +148,7 @@ pub fn ends_zeroed_sector(before: &[u8], text: &[u8], in_page: impl Fn(usize) ->
 #[derive(Clone, Debug, Default)]
 pub struct TextCounts {
     /// By [`Oddity`].
-    pub odd: [u64; 4],
+    pub odd: [u64; 5],
     /// Those that cannot be decoded, by field.
     pub invalid: BTreeMap<usize, u64>,
     /// Those that can, and have a NUL.
@@ -159,22 +162,32 @@ impl TextCounts {
         other.with_nul.iter().for_each(|(&field, count)| *self.with_nul.entry(field).or_default() += count);
     }
 
+    pub fn worst(&self) -> Option<Oddity> {
+        let all = [Oddity::Sector, Oddity::Stretch, Oddity::Edge, Oddity::Filling, Oddity::Quirk];
+        all.into_iter().find(|&it| self.odd[it as usize] > 0)
+    }
+
+    /// Forgets the texts that applications store too. Beside damage, they say nothing about this one.
+    pub fn forget_harmless(&mut self) {
+        self.odd[..Oddity::Edge as usize].fill(0);
+    }
+
     /// The fields in which invalid text is the exception, each with its count.
     pub fn rarely_invalid(&self, rows: u64) -> impl Iterator<Item = (usize, u64)> {
         self.invalid.iter().map(|(&field, &count)| (field, count)).filter(move |&(_, count)| is_rare(count, rows))
     }
 
     pub fn rules(&self, rows: u64, file_is_damaged: bool, doubts_chains: bool) -> TextRules {
-        let [quirks, edges, stretches, sectors] = self.odd;
+        let [quirks, fillings, edges, stretches, sectors] = self.odd;
         // One padded text in a hundred meets an edge by chance, and texts of one length all do or none.
         let doubts_edges = (file_is_damaged || edges > 1)
-            && ON_A_SECTOR_BY_CHANCE.is_passed(edges, quirks)
+            && ON_A_SECTOR_BY_CHANCE.is_passed(edges, quirks + fillings)
             && !PADDED_ALIKE.is_passed(edges, rows);
-        let quirks = quirks + if doubts_edges { 0 } else { edges };
-        let junk_from = if quirks == 0 && (stretches == 0 || !ODD_TEXTS.is_reached(stretches, rows)) {
+        let fillings = fillings + if doubts_edges { 0 } else { edges };
+        let junk_from = if quirks + fillings == 0 && (stretches == 0 || !ODD_TEXTS.is_reached(stretches, rows)) {
             Some(Oddity::Stretch)
         } else {
-            ON_A_SECTOR_BY_CHANCE.is_passed(sectors, quirks + stretches).then_some(Oddity::Sector)
+            ON_A_SECTOR_BY_CHANCE.is_passed(sectors, fillings + stretches).then_some(Oddity::Sector)
         };
         TextRules {
             junk_from,
@@ -246,9 +259,9 @@ mod tests {
         let examine = |text: &[u8]| examine(text, Encoding::Utf8, |at| at).0;
         assert_eq!(examine(&with_zeros(512..1024)), Oddity::Sector);
         assert_eq!(examine(&with_zeros(700..800)), Oddity::Stretch);
-        assert_eq!(examine(&with_zeros(700..740)), Oddity::Quirk);
+        assert_eq!(examine(&with_zeros(700..740)), Oddity::Filling);
         assert_eq!(examine(&with_zeros(700..702)), Oddity::Quirk);
-        assert_eq!(examine(&with_zeros(2300..2400)), Oddity::Quirk);
+        assert_eq!(examine(&with_zeros(2300..2400)), Oddity::Filling);
     }
 
     #[test]

@@ -69,3 +69,22 @@ fn padded_blobs_before_a_destroyed_index_page_are_complete() {
     assert_eq!(truth.layout.page(root - 1).kind, PageKind::Overflow);
     assert!(salvage(&zeroed(&truth, &[root]), |_, _| {}).0.complete);
 }
+
+#[test]
+fn an_overwritten_sector_is_seen_among_texts_with_a_final_nul_or_a_latin_1_letter() {
+    for ending in ["char(0)", "iif(i % 10, '', CAST(x'e9' AS TEXT))"] {
+        let truth = build(&format!(
+            "CREATE TABLE t(name TEXT);
+             {SERIES} INSERT INTO t SELECT printf('%d %.*c', i, iif(i = 7, 5000, 20), 'x') || {ending} FROM n"
+        ));
+        assert!(salvage(&zeroed(&truth, &[]), |_, _| {}).0.complete);
+        let noise = (0..512u32).map(|at| (at.wrapping_mul(2_654_435_761) >> 13) as u8).collect();
+        for sector in [vec![0; 512], noise] {
+            let mut image = truth.image.clone();
+            image[truth.layout.span(truth.layout.pages_of("t", PageKind::Overflow)[1])][512..].copy_from_slice(&sector);
+            let (report, output) = salvage(&Files::single(&image), |_, _| {});
+            assert!(!report.complete, "{ending}");
+            assert_eq!(ask(&output, "SELECT row_id || ' ' || kind FROM salvage_notes"), ["7 suspect"]);
+        }
+    }
+}

@@ -81,13 +81,12 @@ impl RowScan {
                 } else {
                     scan.troubled.push(at);
                     texts = TextCounts { odd: texts.odd, ..TextCounts::default() };
-                    texts.odd[Oddity::Quirk as usize] = 0;
+                    texts.forget_harmless();
                 }
-                let worst = [Oddity::Sector, Oddity::Stretch, Oddity::Edge, Oddity::Quirk]
-                    .into_iter()
-                    .find(|&it| texts.odd[it as usize] > 0);
-                // Beside damage, a quirk says nothing about what the application stores.
-                texts.odd[Oddity::Quirk as usize] *= u64::from(worst <= Some(Oddity::Edge));
+                let worst = texts.worst();
+                if worst > Some(Oddity::Edge) {
+                    texts.forget_harmless();
+                }
                 scan.odd.extend(worst.map(|worst| OddUnit {
                     at,
                     worst,
