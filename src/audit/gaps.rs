@@ -2,7 +2,7 @@
 
 use crate::finding::{Code, Finding};
 use crate::format::{PageNo, TreeKind};
-use crate::survey::{Gap, Look, Survey, Tree};
+use crate::survey::{Gap, Look, Placement, Survey, Tree};
 use crate::thresholds::CHILDREN_OF_AN_INTERIOR_PAGE;
 use crate::words::counted;
 
@@ -42,6 +42,7 @@ impl JudgedGap {
         };
         let returned = tree.pages_returned_to(pages, gap);
         let is_whole = |page| pages.damaged.get(page).is_none_or(|found| found.whole);
+        let has_lost_rows = reason == Code::PageMisplaced && has_lost_a_page_with_rows(survey, tree, gap);
         let (has_its_leaf, returned) = (matches!(&returned[..], [only] if is_whole(only)), returned.len());
         let is_closed = match (found, reason) {
             (Some(found), _) => found.whole && (found.kind.is_leaf() || all_explained),
@@ -54,7 +55,7 @@ impl JudgedGap {
                     && !survey.pins.barred.contains(&tree.id)
             }
             (_, Code::PointerInvalid | Code::PageMisplaced) => {
-                (gap.was_leaf && has_its_leaf && knows_free_pages) || (returned > 0 && all_explained)
+                (gap.was_leaf && has_its_leaf && knows_free_pages) || (returned > 0 && all_explained && !has_lost_rows)
             }
             // The page is destroyed. Only an interior page of a table with rowids held no record of its own.
             _ => {
@@ -129,4 +130,16 @@ impl JudgedGap {
 fn has_several_tops(survey: &Survey, tree: &Tree) -> bool {
     let mut tops = tree.units.iter().map(|unit| survey.pages.top_above(unit.page));
     tree.borrowed && tree.is_table && tops.next().is_some_and(|first| tops.any(|top| top != first))
+}
+
+/// Whether pieces of a table without rowids came back side by side. Their parent had a row between each two of them.
+fn has_lost_a_page_with_rows(survey: &Survey, tree: &Tree, gap: &Gap) -> bool {
+    if !tree.is_table || tree.kind() != TreeKind::Index || !tree.is_ordered() {
+        return false;
+    }
+    let [low, high] = [&gap.bounds.low, &gap.bounds.high].map(|it| Some(tree.units_up_to(&survey.pages, it.as_ref()?)));
+    let within = tree.units.get(low.unwrap_or(0)..high.unwrap_or(tree.units.len())).unwrap_or_default();
+    let returned = within.iter().filter(|unit| unit.placement != Placement::Attached);
+    let mut tops = returned.map(|unit| survey.pages.top_above(unit.page));
+    tops.next().zip(tops.next_back()).is_some_and(|(first, last)| first != last)
 }

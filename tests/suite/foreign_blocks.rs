@@ -196,3 +196,40 @@ fn latin_1_on_the_only_page_of_a_table_is_not_taken_for_noise() {
     let table = &salvage(&Files::single(&image), |_, _| {}).0.assessment.tables["t"];
     assert_eq!((table.rows, table.noted_rows), (30, 0));
 }
+
+#[test]
+fn the_row_of_a_replaced_root_is_lost_even_if_all_pages_below_it_come_back() {
+    let truth = build(&format!(
+        "CREATE TABLE t(name TEXT PRIMARY KEY) WITHOUT ROWID; {SERIES} INSERT INTO t SELECT printf('%0150d', i) FROM n;
+         CREATE TABLE u(a INT, b INT, c INT, PRIMARY KEY(a, b)) WITHOUT ROWID; INSERT INTO u VALUES (1, 2, 3), (4, 5, 6)"
+    ));
+    let [root, stray] = ["t", "u"].map(|name| truth.layout.span(truth.layout.roots[name]));
+    let mut image = truth.image.clone();
+    image.copy_within(stray.clone(), root.start);
+    image[stray].fill(0);
+    let (report, _) = salvage(&Files::single(&image), |_, _| {});
+    let table = &report.assessment.tables["t"];
+    assert_eq!(table.rows, 300 - truth.layout.page(truth.layout.roots["t"]).cells as u64);
+    assert_eq!((table.status, table.skipped_ranges.is_empty()), (TableStatus::Partial, false));
+}
+
+#[test]
+fn entries_of_an_index_in_the_place_of_a_table_get_notes() {
+    let truth = build(&format!(
+        "CREATE TABLE t(a INT, b INT, PRIMARY KEY(a, b)) WITHOUT ROWID; INSERT INTO t VALUES (1, 2), (3, 4);
+         CREATE TABLE u(time INT); CREATE INDEX i ON u(time / 2); {SERIES} INSERT INTO u SELECT i * 1001 FROM n"
+    ));
+    let other = build("CREATE TABLE u(url TEXT); CREATE INDEX i ON u(url); INSERT INTO u VALUES ('here'), ('there')");
+    let root = truth.layout.span(truth.layout.roots["t"]);
+    let mut with_root = truth.image.clone();
+    with_root.copy_within(truth.layout.span(truth.layout.roots["i"]), root.start);
+    let mut with_leaf = truth.image.clone();
+    with_leaf[root].fill(0);
+    with_leaf[truth.layout.span(truth.layout.pages_of("u", PageKind::TableLeaf)[0])]
+        .copy_from_slice(&other.image[other.layout.span(other.layout.roots["i"])]);
+    for image in [with_root, with_leaf] {
+        let (report, _) = salvage(&Files::single(&image), |_, _| {});
+        let table = &report.assessment.tables["t"];
+        assert_eq!(table.noted_rows, table.rows);
+    }
+}

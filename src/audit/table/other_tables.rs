@@ -44,6 +44,8 @@ impl<'a> OtherTables<'a> {
         let may_have_old_pages = audit.shows_two_moments || audit.has_lost_a_frame;
         let usual_fit = match tree.is_lone_leaf() {
             true => (may_have_old_pages || audit.has_foreign_root).then_some(Fit::Good),
+            // The only page that a lost root has left was not its child, unless others are lost too.
+            false if tree.units.len() == 1 && tree.units[0].placement != Placement::Attached => Some(Fit::Good),
             false => may_have_old_pages.then(|| spread.filter_map(fit).max()).flatten(),
         };
         Self {
@@ -63,6 +65,7 @@ impl<'a> OtherTables<'a> {
     pub fn may_own(&self, unit: &Unit) -> bool {
         match unit.placement {
             _ if self.is_contested(unit) || self.is_in_clashing_piece(unit) => true,
+            _ if self.has_only_foreign_children(unit) => true,
             _ if self.may_end_as_another(unit) || self.is_unlike_the_others(unit) => true,
             Placement::Attached => {
                 self.has_doubtful_root
@@ -91,6 +94,17 @@ impl<'a> OtherTables<'a> {
 
     fn is_in_clashing_piece(&self, unit: &Unit) -> bool {
         !self.clashing_pieces.is_empty() && self.clashing_pieces.contains(&self.survey.pages.top_above(unit.page))
+    }
+
+    /// Whether it is a row on an interior page that leads only to sound pages of other trees.
+    fn has_only_foreign_children(&self, unit: &Unit) -> bool {
+        let pages = &self.survey.pages;
+        let is_foreign = |&child: &PageNo| {
+            pages.summary(child).sound_kind().is_some() && pages.ownership(child).owner() != Some(self.tree.id)
+        };
+        let children =
+            if unit.cell().is_some() && !self.in_gaps.is_empty() { pages.children(unit.page) } else { vec![] };
+        !children.is_empty() && children.iter().all(is_foreign)
     }
 
     /// Whether its records fit worse than the table's others. If a pointer leads to them, or they are merely short, they
