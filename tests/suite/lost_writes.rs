@@ -165,14 +165,13 @@ fn a_damaged_index_still_speaks_against_an_old_row_amid_one_of_its_leaves() {
 
 #[test]
 fn a_stray_version_of_a_destroyed_leaf_gets_notes_even_without_a_like_table() {
-    let other =
-        format!("CREATE TABLE u(a INT, b INT, c INT); {SERIES} INSERT INTO u SELECT i, i * 99, i * 9999 FROM n;");
-    let (older, newer) = (build(&names(&other)), build(&names(&format!("{other} UPDATE t SET name = upper(name)"))));
-    let [own, stray] = ["t", "u"].map(|table| newer.layout.span(newer.layout.pages_of(table, PageKind::TableLeaf)[1]));
+    let other = "CREATE TABLE u(a INT, b INT, c BLOB); INSERT INTO u VALUES (1, 2, zeroblob(3000));";
+    let (older, newer) = (build(&names(other)), build(&names(&format!("{other} UPDATE t SET name = upper(name)"))));
+    let leaf = newer.layout.pages_of("t", PageKind::TableLeaf)[1];
+    let stray = newer.layout.pages_of("u", PageKind::Overflow)[0];
     let mut image = newer.image.clone();
-    image[stray].copy_from_slice(&older.image[own.clone()]);
-    image[own].fill(0);
+    image[newer.layout.span(stray)].copy_from_slice(&older.image[older.layout.span(leaf)]);
+    image[newer.layout.span(leaf)].fill(0);
     let (report, output) = salvage(&Files::single(&image), |_, _| {});
-    let lost = assert_loss_is_named(&newer, &report, &output);
-    assert_eq!(lost, newer.layout.page(newer.layout.pages_of("t", PageKind::TableLeaf)[1]).cells);
+    assert_eq!(assert_loss_is_named(&newer, &report, &output), newer.layout.page(leaf).cells);
 }
