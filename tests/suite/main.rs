@@ -19,6 +19,7 @@ mod equal_rows;
 mod extensions;
 mod faults;
 mod file_builder;
+mod fillers;
 mod foreign_blocks;
 mod freed_pages;
 mod half_checkpoints;

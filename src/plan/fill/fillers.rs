@@ -101,12 +101,17 @@ impl Plan {
                 row.unknown.iter().any(|unknown| unknown.field == field && unknown.trusted == 0)
             };
             let rows = self.selected(reader.tree.id).into_iter().flat_map(|table| table.each_single(&reader));
-            let uses = rows.filter(|(_, row)| lacks(row)).take(2).count();
-            let is_fixed =
-                matches!(self.fillers.get(&reader.tree.id)?.columns.get(&field)?, Filler::Fixed(it) if !it.is_null());
+            let fixed = match self.fillers.get(&reader.tree.id)?.columns.get(&field)? {
+                Filler::Fixed(value) if !value.is_null() => Some(value),
+                _ => None,
+            };
+            // Of the rows that clash, all but one have been set aside by now.
+            let rejects = self.selected(reader.tree.id).into_iter().flat_map(|table| &table.rejects);
+            let set_aside = rejects.filter(|it| fixed.is_some() && it.values.get(field) == fixed).count();
+            let uses = rows.filter(|(_, row)| lacks(row)).take(2).count() + set_aside;
             let message = match uses {
                 0 => "was not needed: no row has wholly lost that value",
-                2 if is_fixed && is_unique(&self.survey.schema, reader.table, reader.table.fields[field]) => {
+                2.. if fixed.is_some() && is_unique(&self.survey.schema, reader.table, reader.table.fields[field]) => {
                     "gives several rows one value in a unique key, so some may be set aside. Put {n} in the value to number them"
                 }
                 _ => return None,
