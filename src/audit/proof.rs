@@ -82,7 +82,8 @@ pub fn conclude(
     let all_are_live = all_are_there && table.singles.values().all(|row| !row.may_be_stale);
     let (listed, present) = (index.map(|index| index.totals.count), all_are_live.then(|| table.rows()));
     table.expected_rows = listed.or(present).filter(|_| is_countable && !is_disputed);
-    let is_exact = all_are_live && table.singles.values().all(|row| row.is_exact());
+    let is_in_order = !table.findings.iter().any(|it| it.code == Code::PagesDetached && it.is_loss());
+    let is_exact = all_are_live && is_in_order && table.singles.values().all(|row| row.is_exact());
     table.proof = (is_exact && table.expected_rows == Some(table.rows())).then_some(Proof(evidence));
     table
 }

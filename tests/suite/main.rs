@@ -11,6 +11,7 @@ mod churn;
 mod cli;
 mod common;
 mod corpus;
+mod custom_order;
 mod damage;
 mod definitions;
 mod diagnosis;

@@ -5,6 +5,7 @@ use super::entries::Entries;
 use super::indexes::IndexAudit;
 use super::open_page::{OpenPage, Trust};
 use super::scan::RowScan;
+use super::unit_order::{UnitOrder, in_order};
 use super::{DoubtfulKeys, Hole, TableRows, listed_leaves, ranges, rivals, trust, unlisted_rows, versions};
 use crate::audit::PageAudit;
 use crate::finding::{Code, Finding};
@@ -96,14 +97,14 @@ impl Draft {
     /// usual in the table.
     fn read(reader: &mut RowReader<'_>, pages: &PageAudit) -> (Self, Vec<IndexAudit>) {
         let survey = reader.survey;
-        let (tree, mut warnings) = trust::in_order(survey, pages, reader.tree);
+        let (tree, order) = in_order(survey, reader.tree);
         let (scan, mut indexes) =
             rayon::join(|| RowScan::of(reader, &tree.units), || IndexAudit::of_table(reader, pages));
         indexes.iter_mut().enumerate().for_each(|(at, index)| index.settle_its_root(scan.totals.of_index(at)));
         reader.texts = scan.texts.rules(scan.totals.rows, pages.shows_damage, pages.doubts_chains);
-        let of_texts = if pages.shows_damage { Vec::new() } else { invalid_text_warnings(reader, &scan) };
-        let warns_of_invalid_text = !of_texts.is_empty();
-        warnings.extend(of_texts);
+        let mut warnings = if pages.shows_damage { Vec::new() } else { invalid_text_warnings(reader, &scan) };
+        let warns_of_invalid_text = !warnings.is_empty();
+        warnings.extend((order != UnitOrder::Known).then(|| order_warning(reader)));
 
         let overlapping = trust::overlapping(survey, &tree);
         let is_plain = overlapping.is_empty() && scan.troubled.is_empty() && pages.lost_pages(tree.id).next().is_none();
@@ -121,6 +122,11 @@ impl Draft {
         let opens_all = !(tree.is_ordered() || (trust.is_empty() && troubled.is_empty()));
 
         let mut table = TableRows::new(tree, scan, reader.texts.clone(), doubts_overflow, warnings);
+        if order == UnitOrder::Unknown {
+            let message = "the order of its pages is lost, so the application will not find every row by its key";
+            let finding = Finding::new(Code::PagesDetached, message).owner(survey.schema.name(table.id()));
+            table.findings.push(finding.loss_if(true));
+        }
         let open = table.open(reader, |at, unit| {
             let is_plain = !opens_all && !troubled.contains(&at);
             let is_wanted = !is_plain || overlapping.contains(&at) || trust.contains_key(&at);
@@ -173,6 +179,14 @@ impl Draft {
         }));
         disputes
     }
+}
+
+fn order_warning(reader: &RowReader<'_>) -> String {
+    format!(
+        "Table {} is keyed by a collation that only the application has, so the order of its returned pages is a \
+         guess. Copy it to a new table from the application.",
+        reader.survey.schema.name(reader.tree.id)
+    )
 }
 
 fn invalid_text_warnings(reader: &RowReader<'_>, scan: &RowScan) -> Vec<String> {

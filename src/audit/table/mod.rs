@@ -18,6 +18,7 @@ mod rivals;
 mod scan;
 mod totals;
 mod trust;
+mod unit_order;
 mod unlisted_rows;
 mod versions;
 

@@ -13,31 +13,6 @@ use crate::schema::ObjectId;
 use crate::survey::{Bounds, Fit, Fragment, IndexValues, IndexView, Key, Placement, Survey, Tree, Unit};
 use crate::thresholds::MOST_EXAMINED;
 
-/// The tree with its units in order, and a warning if that order is a guess.
-///
-/// Under a collation that only the application has, pages that were cut off have no known place. If the attached
-/// pages happen to be in the order of their bytes, the others are put in that order too.
-pub fn in_order(survey: &Survey, audit: &PageAudit, tree: &Tree) -> (Tree, Vec<String>) {
-    let mut tree = Tree { gaps: Vec::new(), ..tree.clone() };
-    let is_placed =
-        |unit: &Unit| unit.placement == Placement::Attached && !survey.pages.damaged.contains_key(&unit.page);
-    let in_one_piece = tree.borrowed && matches!(audit.gaps(tree.id), [only] if !only.is_open);
-    if tree.is_ordered() || in_one_piece || tree.units.iter().all(is_placed) {
-        return (tree, Vec::new());
-    }
-    let spans = tree.units.iter().filter(|unit| is_placed(unit)).filter_map(|unit| tree.span(&survey.pages, unit));
-    if spans.flat_map(|(first, last)| [first, last]).is_sorted() {
-        tree.order.iter_mut().for_each(|order| order.known = true);
-        tree.sort_units(&survey.pages);
-    }
-    let warning = format!(
-        "Table {} is keyed by a collation that only the application has, so the order of its returned pages is a \
-         guess. Copy it to a new table from the application.",
-        survey.schema.name(tree.id)
-    );
-    (tree, vec![warning])
-}
-
 /// Positions of the units whose keys run into another's.
 pub fn overlapping(survey: &Survey, tree: &Tree) -> HashSet<usize> {
     let (mut found, mut furthest) = (HashSet::default(), None::<(Key, usize)>);
