@@ -189,3 +189,27 @@ impl Resolved {
         true
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pages_that_are_still_in_conflict_after_the_last_round_leave_no_table_complete() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, options) = (folder.path().join("state.db"), ReadOptions::default());
+        let truth =
+            sqlite_rescue_testkit::Truth::from_sql(Default::default(), "CREATE TABLE t(a); INSERT INTO t VALUES (1)");
+        std::fs::write(&path, truth.image).unwrap();
+        let source = Arc::new(Source::open(&path, &options).unwrap());
+        for wants_another_round in [false, true] {
+            let survey = Resolved::of(&source, &options, &()).unwrap().survey;
+            let mut pages = check_pages(&survey);
+            pages.pins.doubts_spare_end = wants_another_round;
+            let mut resolved = Resolved::new(survey, pages, Findings::default(), None);
+            let proofs: Vec<_> = resolved.read_rows(&()).values().map(|table| table.proof.is_some()).collect();
+            assert_eq!(proofs, [!wants_another_round]);
+            assert_eq!(resolved.findings.count(Code::Unsettled) > 0, wants_another_round);
+        }
+    }
+}

@@ -3,6 +3,7 @@
 use sqlite_rescue::Code;
 use sqlite_rescue_testkit::{Ending, Files, PageKind, Settings, Truth};
 
+use crate::common::Scene;
 use crate::redundancy::{SERIES, ask, build, salvage, zeroed};
 use crate::verdict::{ROWS, names, with_history};
 
@@ -168,4 +169,15 @@ fn a_table_whose_without_rowid_is_destroyed_keeps_its_rows() {
         ask(&truth.image, "SELECT name || ' ' || size FROM t")
     );
     assert!(!report.complete);
+}
+
+#[test]
+fn a_schema_file_without_a_table_is_refused_with_its_cause() {
+    let scene = Scene::new(&zeroed(&build("CREATE TABLE t(a); INSERT INTO t VALUES (1)"), &[1]));
+    for (bytes, cause) in [(&b"SELECT 1;"[..], "it defines no table"), (b"\x7fELF\x02\0\0\0\x01\0", "text")] {
+        let mut options = scene.options();
+        options.recovery.read.schema = Some(scene.add("schema.sql", bytes));
+        let error = scene.salvage(&options).unwrap_err().to_string();
+        assert!(error.contains("schema.sql") && error.contains(cause), "{error}");
+    }
 }

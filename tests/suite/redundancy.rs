@@ -2,7 +2,7 @@
 
 use rusqlite::Connection;
 use sqlite_rescue::{ErrorKind, Origin, Report, SalvageOptions};
-use sqlite_rescue_testkit::{Files, PageKind, Settings, Truth};
+use sqlite_rescue_testkit::{Encoding, Files, PageKind, Settings, Truth};
 
 use crate::common::Scene;
 
@@ -209,4 +209,39 @@ fn a_search_index_of_a_view_is_not_complete_if_its_table_is_not() {
     let search = &report.assessment.tables["search"];
     assert_eq!((search.status, search.expected_rows), (sqlite_rescue::TableStatus::Partial, None));
     assert_eq!(ask(&output, "SELECT count(*) || '' FROM odd"), [search.rows.to_string()]);
+}
+
+#[test]
+fn a_backup_in_another_encoding_gives_the_same_texts() {
+    let sql = table_with("").replace("name number", "größe 東京");
+    let (truth, settings) = (build(&sql), Settings { encoding: Encoding::Utf16be, ..Settings::with_page_size(512) });
+    let (_, output) = salvage(&zeroed(&truth, &[a_leaf(&truth, "t").0]), |scene, options| {
+        options.recovery.backups.push(scene.add("older.db", Truth::from_sql(settings, &sql).image));
+    });
+    assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
+}
+
+#[test]
+fn a_backup_of_another_application_is_refused_although_its_rows_match() {
+    let [truth, other] = [1, 2].map(|id| build(&table_with(&format!("PRAGMA application_id = {id}"))));
+    let scene = Scene::new(&zeroed(&truth, &[a_leaf(&truth, "t").0]));
+    let mut options = scene.options();
+    options.recovery.backups.push(scene.add("other.db", other.image));
+    let error = scene.salvage(&options).unwrap_err();
+    assert!(error.kind() == ErrorKind::Refused && error.to_string().contains("application_id"), "{error}");
+}
+
+#[test]
+fn a_search_table_gives_back_a_text_that_its_trigger_has_joined_to_others() {
+    let truth = build(&format!(
+        "CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT, size INT); CREATE INDEX a ON t(size);
+         CREATE VIRTUAL TABLE f USING fts5(text);
+         CREATE TRIGGER added AFTER INSERT ON t BEGIN
+           INSERT INTO f(rowid, text) VALUES (new.id, new.id || ' ' || new.name || ' ' || coalesce(new.size, '')); END;
+         {SERIES} INSERT INTO t SELECT i, 'name number ' || i, nullif(i % 7, 0) FROM n;"
+    ));
+    let (leaf, rows) = a_leaf(&truth, "t");
+    let (report, output) = salvage(&zeroed(&truth, &[leaf]), |_, _| {});
+    assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
+    assert_eq!(report.assessment.tables["t"].noted_rows, rows);
 }
