@@ -28,6 +28,8 @@ pub enum Oddity {
     Stretch,
     /// Such a stretch, which starts or ends where a sector does.
     Sector,
+    /// One that starts and ends there.
+    WholeSector,
 }
 
 #[inline]
@@ -118,7 +120,10 @@ pub fn examine(text: &[u8], encoding: Encoding, in_page: impl Fn(usize) -> usize
             |is_edge: fn(usize) -> bool| is_zeros && span.clone().take(CHARACTER).map(&in_page).any(is_edge);
         let starts_page = starts_at(|at| at == OVERFLOW_DATA);
         let ends_text = span.end == text.len() && starts_at(|at| at.is_multiple_of(SECTOR));
+        // In UTF-16, the edges of noise are too vague for both of them to mean more than one.
+        let is_whole = (starts_sector || starts_page) && ends_sector && span.len() >= SECTOR - 2 * JUNK_STRETCH;
         let oddity = match () {
+            () if dense && is_whole && slack <= JUNK_STRETCH && (good_before || good_after) => Oddity::WholeSector,
             () if dense && (on_edge || (starts_page && good_after)) && span.len() >= LONG_STRETCH => Oddity::Sector,
             () if dense && is_unlikely && (good_after || (good_before && !is_zeros)) => Oddity::Stretch,
             () if (starts_page || ends_text) && span.len() >= CHARACTER => Oddity::Edge,
@@ -148,7 +153,7 @@ pub fn ends_zeroed_sector(before: &[u8], text: &[u8], in_page: impl Fn(usize) ->
 #[derive(Clone, Debug, Default)]
 pub struct TextCounts {
     /// By [`Oddity`].
-    pub odd: [u64; 5],
+    pub odd: [u64; 6],
     /// Those that cannot be decoded, by field.
     pub invalid: BTreeMap<usize, u64>,
     /// Those that can, and have a NUL.
@@ -163,7 +168,7 @@ impl TextCounts {
     }
 
     pub fn worst(&self) -> Option<Oddity> {
-        let all = [Oddity::Sector, Oddity::Stretch, Oddity::Edge, Oddity::Filling, Oddity::Quirk];
+        let all = [Oddity::WholeSector, Oddity::Sector, Oddity::Stretch, Oddity::Edge, Oddity::Filling, Oddity::Quirk];
         all.into_iter().find(|&it| self.odd[it as usize] > 0)
     }
 
@@ -178,7 +183,7 @@ impl TextCounts {
     }
 
     pub fn rules(&self, rows: u64, file_is_damaged: bool, doubts_chains: bool) -> TextRules {
-        let [quirks, fillings, edges, stretches, sectors] = self.odd;
+        let [quirks, fillings, edges, stretches, sectors, whole_sectors] = self.odd;
         // One padded text in a hundred meets an edge by chance, and texts of one length all do or none.
         let doubts_edges = (file_is_damaged || edges > 1)
             && ON_A_SECTOR_BY_CHANCE.is_passed(edges, quirks + fillings)
@@ -186,8 +191,12 @@ impl TextCounts {
         let fillings = fillings + if doubts_edges { 0 } else { edges };
         let junk_from = if quirks + fillings == 0 && (stretches == 0 || !ODD_TEXTS.is_reached(stretches, rows)) {
             Some(Oddity::Stretch)
+        } else if ON_A_SECTOR_BY_CHANCE.is_passed(sectors + whole_sectors, quirks + fillings + stretches) {
+            Some(Oddity::Sector)
         } else {
-            ON_A_SECTOR_BY_CHANCE.is_passed(sectors, fillings + stretches).then_some(Oddity::Sector)
+            ON_A_SECTOR_BY_CHANCE
+                .is_passed(whole_sectors, fillings + stretches + sectors)
+                .then_some(Oddity::WholeSector)
         };
         TextRules {
             junk_from,
@@ -257,7 +266,8 @@ mod tests {
     #[test]
     fn a_zeroed_sector_is_told_from_other_zeros() {
         let examine = |text: &[u8]| examine(text, Encoding::Utf8, |at| at).0;
-        assert_eq!(examine(&with_zeros(512..1024)), Oddity::Sector);
+        assert_eq!(examine(&with_zeros(512..1024)), Oddity::WholeSector);
+        assert_eq!(examine(&with_zeros(512..700)), Oddity::Sector);
         assert_eq!(examine(&with_zeros(700..800)), Oddity::Stretch);
         assert_eq!(examine(&with_zeros(700..740)), Oddity::Filling);
         assert_eq!(examine(&with_zeros(700..702)), Oddity::Quirk);
@@ -278,7 +288,7 @@ mod tests {
     fn a_sector_that_cuts_a_character_is_still_a_sector() {
         let mut text = "数据".repeat(173).into_bytes();
         text[512..1024].fill(0);
-        assert_eq!(examine(&text, Encoding::Utf8, |at| at).0, Oddity::Sector);
+        assert_eq!(examine(&text, Encoding::Utf8, |at| at).0, Oddity::WholeSector);
         assert_eq!(
             mark_junk(&text, Encoding::Utf8),
             format!("{}\u{fffd}{}", "数据".repeat(85), "数据".repeat(2)).into_bytes()

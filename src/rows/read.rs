@@ -194,7 +194,7 @@ impl<'a> RowReader<'a> {
                 (unknown.trusted, unknown.is_junk) = (start, true);
                 reading.doubt = Some("part of a text looks like zeros or noise written over it");
                 // With nothing else against them, the bytes may be the application's own, and stay.
-                if near_damage || oddity == Oddity::Sector {
+                if near_damage || oddity >= Oddity::Sector {
                     reading.doubt = Some("part of a text had turned into zeros or noise, which U+FFFD now marks");
                     value = Value::Text(junk::mark_junk(text, self.encoding).into());
                 }

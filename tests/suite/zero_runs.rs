@@ -1,6 +1,6 @@
 //! A run of zeros that starts inside a value leaves that value's page looking sound.
 
-use sqlite_rescue_testkit::{Files, PageKind};
+use sqlite_rescue_testkit::{Files, PageKind, Settings, Truth};
 
 use crate::redundancy::{SERIES, ask, build, salvage, zeroed};
 
@@ -85,6 +85,21 @@ fn an_overwritten_sector_is_seen_among_texts_with_a_final_nul_or_a_latin_1_lette
             let (report, output) = salvage(&Files::single(&image), |_, _| {});
             assert!(!report.complete, "{ending}");
             assert_eq!(ask(&output, "SELECT row_id || ' ' || kind FROM salvage_notes"), ["7 suspect"]);
+        }
+    }
+}
+
+#[test]
+fn a_healthy_column_of_padded_texts_is_complete_wherever_its_zeros_start() {
+    for (width, share) in [(160, 1), (256, 1), (512, 1), (512, 20)] {
+        for shift in 0..12 {
+            let sql = format!(
+                "CREATE TABLE t(name TEXT, body TEXT);
+                 {SERIES} INSERT INTO t SELECT printf('%.*c', {shift} * 5 + i % 7, 'n') || char(0),
+                   'the text of number ' || i || iif(i % {share}, '', CAST(zeroblob({width} - 21) AS TEXT)) FROM n WHERE i <= 40"
+            );
+            let truth = Truth::from_sql(Settings::with_page_size(4096), &sql);
+            assert!(salvage(&zeroed(&truth, &[]), |_, _| {}).0.complete, "width {width}, shift {shift}");
         }
     }
 }
