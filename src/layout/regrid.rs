@@ -51,7 +51,9 @@ pub fn regrid(pager: Pager, summaries: Vec<Summary>) -> (Pager, Vec<Summary>, Fi
 /// chance. If the file's length shows nothing of it, it must mend most, and not just lead them past destroyed pages.
 fn is_credible(numbering: &Numbering, before: (&Pager, &[Summary]), after: (&Pager, &[Summary])) -> bool {
     let (pager, size) = (before.0, i64::from(before.0.geometry.page_size.get()));
-    if numbering.runs.iter().any(|run| run.base % size != 0) {
+    if numbering.may_be_appended_junk && odd_pages(after.0, after.1) >= odd_pages(before.0, before.1) {
+        return false;
+    } else if numbering.runs.iter().any(|run| run.base % size != 0) {
         return true;
     }
     let [unshifted, shifted] = [before, after].map(|(pager, summaries)| pointer_fit(pager, summaries));
@@ -71,6 +73,14 @@ fn is_credible(numbering: &Numbering, before: (&Pager, &[Summary]), after: (&Pag
     numbering.is_confirmed || last.is_none_or(|last| last.first < before.1.len() as i64) || mends_more()
 }
 
+/// How many of the pages that the header counts are damaged, or start with neither a header nor a link.
+fn odd_pages(pager: &Pager, summaries: &[Summary]) -> usize {
+    let count = stated_size(pager).map_or(0, |size| size / i64::from(pager.geometry.page_size.get())) as usize;
+    let is_odd =
+        |it: &&Summary| matches!(it.look, Look::Damaged(_)) || (it.look == Look::Other && it.link as usize > count);
+    summaries.iter().take(count).filter(is_odd).count()
+}
+
 /// `None` if nothing suggests that bytes have shifted.
 fn number_pages(pager: &Pager, summaries: &[Summary]) -> Option<Numbering> {
     let (file, geometry, stated_size) = (pager.main(), &pager.geometry, stated_size(pager));
@@ -82,7 +92,10 @@ fn number_pages(pager: &Pager, summaries: &[Summary]) -> Option<Numbering> {
         let surplus = stated_size.map_or(0, |stated| file.size() as i64 - stated);
         let size = i64::from(geometry.page_size.get());
         let is_a_little_long = (1..=FEW_PAGES * size).contains(&surplus)
-            && (surplus % size != 0 || !summaries.len().is_multiple_of(PAGES_OF_A_CHUNK));
+            && match surplus % size {
+                0 => !summaries.len().is_multiple_of(PAGES_OF_A_CHUNK),
+                _ => odd_pages(pager, summaries) > 0,
+            };
         let has_its_length = surplus >= 0 && !(is_a_little_long && summaries.last()?.look != Look::Zeroed);
         if wrong <= right / RIGHT_PER_WRONG && has_its_length && matches!(summaries.first()?.look, Look::Sound(_)) {
             return None;

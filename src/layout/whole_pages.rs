@@ -38,6 +38,8 @@ pub struct Numbering {
     pub may_be_cut: Vec<Range<i64>>,
     /// More than the b-tree pages' places speaks for the last shift.
     pub is_confirmed: bool,
+    /// Only the file's length speaks for any shift.
+    pub may_be_appended_junk: bool,
 }
 
 /// The best places for a shift. A place is the position, at the earlier base, of the first page that is not before it.
@@ -181,6 +183,7 @@ impl Placer<'_> {
         let has_more_pages =
             (count..count + FEW_PAGES).any(|at| self.pointers.lead_to(PageNo::from_index(at as usize)));
         if numbering.runs.last().is_some_and(is_suggested) && !has_more_pages {
+            numbering.may_be_appended_junk = numbering.runs.iter().all(|run| run.base == 0);
             numbering.runs.push(Run { base, first: count, last: count - 1 });
         }
     }

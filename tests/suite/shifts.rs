@@ -190,7 +190,19 @@ fn bytes_inserted_into_the_last_pages_cost_only_their_own_row() {
             assert_eq!(lost, 1, "{inserted} bytes before the last {behind}");
             assert!(!report.complete && has(&report, Code::BytesShifted));
         }
-        let (report, _) = salvage(&Files::single(&[&truth.image[..], &[0xee; 777]].concat()), |_, _| {});
-        assert!(report.complete && !has(&report, Code::BytesShifted));
+    }
+}
+
+#[test]
+fn bytes_behind_a_sound_file_are_no_insertion() {
+    // One byte further on, the start of the last overflow page reads as a link to the page after it.
+    let truth = build(&format!(
+        "CREATE TABLE t(body BLOB); INSERT INTO t VALUES (CAST(printf('%.*c', {}, char(5)) AS BLOB))",
+        2 * PAGE + 500
+    ));
+    assert_eq!(truth.image.len(), 4 * PAGE);
+    for appended in [1, 100, 777] {
+        let (report, _) = salvage(&Files::single(&[truth.image.clone(), vec![b'\n'; appended]].concat()), |_, _| {});
+        assert!(report.complete && !has(&report, Code::BytesShifted), "{appended} bytes");
     }
 }
