@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 use crate::btree::BtreePage;
 use crate::format::{PageNo, TreeKind};
 use crate::schema::{Affinity, KeySource, ObjectId, Role};
-use crate::survey::{Fragment, Survey, Tree, find_copies};
+use crate::survey::{Fragment, Key, Survey, Tree, find_copies};
 use crate::thresholds::{LEAVES_OF_A_COPIED_TABLE, MOST_EXAMINED, TELLING_BYTES};
 
 struct IdenticalLeaves {
@@ -49,7 +49,9 @@ pub fn unexplained_twins(survey: &Survey) -> HashMap<PageNo, PageNo> {
         let is_wanted_by = |page, tree: &Tree| tree.gaps.iter().any(|gap| gap.target == Some(page));
         let may_have_one_owner =
             (is_cut_off(copy) && is_cut_off(original)) || is_wanted_by(copy, b) || is_wanted_by(original, a);
-        let is_explained = have_like_columns(survey, a, b, copy) && !may_have_one_owner;
+        let has_split_early = (a.root == Some(copy) && has_room_for_next_row(survey, b, original))
+            || (b.root == Some(original) && has_room_for_next_row(survey, a, copy));
+        let is_explained = have_like_columns(survey, a, b, copy) && !may_have_one_owner && !has_split_early;
         let is_of_one_module = serve_one_module(survey, a, b);
         if bytes >= TELLING_BYTES || is_of_one_module {
             let pair = IdenticalLeaves { copy, original, may_be_a_copied_table: is_explained && !is_of_one_module };
@@ -71,6 +73,16 @@ pub fn unexplained_twins(survey: &Survey) -> HashMap<PageNo, PageNo> {
     twins.retain(|&(page, _)| owner(page).is_some_and(|tree| survey.holds_data(tree.id)));
     twins.sort_unstable();
     twins.into_iter().collect()
+}
+
+/// Whether the first row of the next leaf would have fitted on this one. A table that grew from a copy would have it there.
+fn has_room_for_next_row(survey: &Survey, tree: &Tree, page: PageNo) -> bool {
+    let pages = &survey.pages;
+    let last = pages.summary(page).has_rowids().then(|| Key::Rowid(pages.summary(page).last));
+    let next = last.and_then(|last| tree.units.get(tree.units_up_to(pages, &last)));
+    let needed = next.and_then(|next| pages.with_btree(next.page, |it| Some(it.cell(0)?.span().len())));
+    let room = pages.with_btree(page, |it| it.header.content_start.checked_sub(it.pointer_array().end));
+    needed.zip(room).is_some_and(|(needed, room)| needed + size_of::<u16>() <= room)
 }
 
 /// Each copy that lies where a table has lost a leaf, and its original.

@@ -233,3 +233,20 @@ fn entries_of_an_index_in_the_place_of_a_table_get_notes() {
         assert_eq!(table.noted_rows, table.rows);
     }
 }
+
+#[test]
+fn a_small_tables_page_in_the_place_of_a_first_leaf_is_told_from_a_copy_that_has_grown() {
+    let small =
+        |size| format!("CREATE TABLE u(name TEXT); INSERT INTO u VALUES (printf('%.*c', {size}, 'u')), ('another');");
+    let truth = build(&names(&small(40)));
+    let mut image = truth.image.clone();
+    let first = truth.layout.span(truth.layout.pages_of("t", PageKind::TableLeaf)[0]);
+    image.copy_within(truth.layout.span(truth.layout.roots["u"]), first.start);
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    assert!(assert_loss_is_named(&truth, &report, &output) > 0 && !report.complete);
+
+    let grown =
+        "CREATE TABLE t(name TEXT); INSERT INTO t SELECT * FROM u; INSERT INTO t VALUES (printf('%.*c', 800, 't'))";
+    let healthy = build(&format!("{} {grown}", small(300)));
+    assert!(salvage(&Files::single(&healthy.image), |_, _| {}).0.complete);
+}
