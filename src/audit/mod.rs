@@ -68,9 +68,10 @@ impl RowCheck {
         self.0.iter().map(|table| table.contradictions).sum()
     }
 
-    /// Whether a text got only a warning, because the pages show no damage, and an index shows some after all.
+    /// Whether a text got only a warning, because the pages show no damage, and an index shows some after all. One that
+    /// has merely missed writes does not count.
     pub fn has_invalid_text_beside_damage(&self) -> bool {
-        self.contradictions() > 0 && self.0.iter().any(|table| table.warns_of_invalid_text)
+        self.0.iter().any(|it| it.table.is_disputed()) && self.0.iter().any(|table| table.warns_of_invalid_text)
     }
 
     /// What shows that the file is of several moments, although no single page does.

@@ -77,11 +77,10 @@ pub fn conclude(
     evidence.extend(is_bounded.then_some(Evidence::Counter));
 
     let is_countable = reservation.is_none() && !has_lost_its_end && !survey.leftovers.unnamed.contains_key(&id);
-    let is_disputed = table.findings.iter().any(|it| it.code == Code::IndexDisagrees && it.is_loss());
     let all_are_there = table.holes.is_empty() && table.doubts.is_empty() && table.rejects.is_empty();
     let all_are_live = all_are_there && table.singles.values().all(|row| !row.may_be_stale);
     let (listed, present) = (index.map(|index| index.totals.count), all_are_live.then(|| table.rows()));
-    table.expected_rows = listed.or(present).filter(|_| is_countable && !is_disputed);
+    table.expected_rows = listed.or(present).filter(|_| is_countable && !table.is_disputed());
     let is_in_order = !table.findings.iter().any(|it| it.code == Code::PagesDetached && it.is_loss());
     let is_exact = all_are_live && is_in_order && table.singles.values().all(|row| row.is_exact());
     table.proof = (is_exact && table.expected_rows == Some(table.rows())).then_some(Proof(evidence));

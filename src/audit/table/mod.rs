@@ -37,7 +37,7 @@ use self::open_page::{OpenPage, Trust};
 use self::scan::RowScan;
 use self::totals::Totals;
 use super::Proof;
-use crate::finding::Findings;
+use crate::finding::{Code, Findings};
 use crate::format::PageNo;
 use crate::rows::{Reject, RowReader, SingleRow, TextRules};
 use crate::schema::ObjectId;
@@ -119,6 +119,11 @@ impl TableRows {
         self.singles.contains_key(key)
             || self.entries.taken_as(key).is_some()
             || self.settled.find(&survey.pages, key).is_some()
+    }
+
+    /// Whether an index differs from it, and nothing shows that the index is at fault.
+    pub(super) fn is_disputed(&self) -> bool {
+        self.findings.iter().any(|it| it.code == Code::IndexDisagrees && it.is_loss())
     }
 
     /// The highest key of a row.

@@ -22,6 +22,7 @@ pub struct OtherTables<'a> {
     clashing_pieces: HashSet<PageNo>,
     /// How well its leaves fit its definition, if a page may be from before the table had it, or out of place.
     usual_fit: Option<Fit>,
+    has_no_leaf: bool,
 }
 
 impl<'a> OtherTables<'a> {
@@ -50,6 +51,7 @@ impl<'a> OtherTables<'a> {
         };
         Self {
             usual_fit,
+            has_no_leaf: tree.units.iter().all(|unit| unit.cell().is_some()),
             clashing_pieces: clashing_pieces.filter(|&top| Some(top) != tree.root).collect(),
             survey,
             audit,
@@ -96,14 +98,13 @@ impl<'a> OtherTables<'a> {
         !self.clashing_pieces.is_empty() && self.clashing_pieces.contains(&self.survey.pages.top_above(unit.page))
     }
 
-    /// Whether it is a row on an interior page that leads only to sound pages of other trees.
+    /// Whether it is a row on an interior page that leads only to sound pages of other trees, and no leaf has come back.
     fn has_only_foreign_children(&self, unit: &Unit) -> bool {
         let pages = &self.survey.pages;
         let is_foreign = |&child: &PageNo| {
             pages.summary(child).sound_kind().is_some() && pages.ownership(child).owner() != Some(self.tree.id)
         };
-        let children =
-            if unit.cell().is_some() && !self.in_gaps.is_empty() { pages.children(unit.page) } else { vec![] };
+        let children = if self.has_no_leaf { pages.children(unit.page) } else { vec![] };
         !children.is_empty() && children.iter().all(is_foreign)
     }
 

@@ -101,7 +101,6 @@ impl Claim {
         let is_copy = self.has(Evidence::Copy) && !self.has(Evidence::EndsAtKey);
         (is_copy && !self.has(Evidence::Confirmed))
             || (self.replaces_a_destroyed_leaf() && (self.has(Evidence::Twin) || self.score() < 0))
-            || (self.may_be_anothers_freed_page() && self.has(Evidence::OddTypes))
             || self.has(Evidence::AnothersIndex)
             || (self.has(Evidence::PartlyListed) && self.has(Evidence::OddTypes))
     }
