@@ -49,7 +49,7 @@ impl Stack {
             return Some((only, Vec::new()));
         }
         let score =
-            |stack: &Self| (sound_pages(stack), Reverse(stack.sample.len() % SECTOR), Reverse(stack.steps.len()));
+            |stack: &Self| (sound_pages(stack), stack.sample.len().is_multiple_of(SECTOR), Reverse(stack.steps.len()));
         let scored: Vec<_> = stacks.into_iter().map(|stack| (score(stack), stack)).collect();
         let most = scored.iter().map(|(score, _)| *score).max()?;
         let mut equals = scored.into_iter().filter(|(score, _)| *score == most).map(|(_, stack)| stack);

@@ -185,3 +185,14 @@ fn the_last_cell_of_an_interior_page_is_not_taken_for_an_overflow_link() {
     let long = |image: &[u8]| ask(image, "SELECT v FROM long");
     assert_eq!(long(&std::fs::read(scene.output()).unwrap()), long(&truth.image));
 }
+
+#[test]
+fn line_ends_behind_a_sound_file_are_no_sign_of_a_conversion() {
+    let sql =
+        "CREATE TABLE t(body TEXT); INSERT INTO t VALUES (printf('%.*c', 2500, 'x') || char(13, 10) || 'the end')";
+    let truth = Truth::from_sql(Settings::with_page_size(1024), sql);
+    let appended = [&truth.image[..], &b"\r\n--boundary--\r\n".repeat(3)].concat();
+    let (report, output) = crate::redundancy::salvage(&Files::single(&appended), |_, _| {});
+    assert_eq!(ask(&output, "SELECT body FROM t"), ask(&truth.image, "SELECT body FROM t"));
+    assert!(report.complete);
+}
