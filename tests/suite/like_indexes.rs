@@ -129,3 +129,20 @@ fn an_old_leaf_does_not_hide_behind_an_index_on_an_expression() {
     assert!(!report.complete);
     assert_loss_is_named(&newer, &report, &output);
 }
+
+#[test]
+fn the_only_row_of_a_root_stands_although_both_its_pointers_are_wrong() {
+    let truth = build(&format!(
+        "CREATE TABLE t(name TEXT PRIMARY KEY) WITHOUT ROWID; CREATE TABLE u(a); CREATE TABLE v(a);
+         INSERT INTO u VALUES (1); INSERT INTO v VALUES (2);
+         {SERIES} INSERT INTO t SELECT 'the name of number ' || i FROM n WHERE i <= 60"
+    ));
+    let (mut image, root) = (truth.image.clone(), truth.layout.span(truth.layout.roots["t"]).start);
+    assert_eq!(truth.layout.page(truth.layout.roots["t"]).cells, 1);
+    let cell = usize::from(u16::from_be_bytes([image[root + 12], image[root + 13]]));
+    for (pointer, other) in [(8, "u"), (cell, "v")] {
+        image[root + pointer..][..4].copy_from_slice(&truth.layout.roots[other].to_be_bytes());
+    }
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!((true_rows(&truth, &output, "SELECT name FROM t"), report.complete), (60, true));
+}

@@ -7,7 +7,7 @@ use sqlite_rescue_testkit::{Files, PageKind, Settings, Truth, Vacuum};
 
 use crate::common::Scene;
 use crate::redundancy::{SERIES, ask, build, salvage};
-use crate::verdict::{assert_loss_is_named, names};
+use crate::verdict::{assert_loss_is_named, has, names};
 
 /// `newer`, with these pages as `older` has them.
 fn with_old_pages(newer: &Truth, older: &Truth, pages: impl IntoIterator<Item = u32>) -> Vec<u8> {
@@ -174,4 +174,13 @@ fn a_stray_version_of_a_destroyed_leaf_gets_notes_even_without_a_like_table() {
     image[newer.layout.span(leaf)].fill(0);
     let (report, output) = salvage(&Files::single(&image), |_, _| {});
     assert_eq!(assert_loss_is_named(&newer, &report, &output), newer.layout.page(leaf).cells);
+}
+
+#[test]
+fn an_outdated_index_casts_no_doubt_on_a_text_that_was_always_invalid() {
+    let start = "UPDATE t SET name = CAST(x'6e61ff6d65' AS TEXT) WHERE rowid = 7;
+                 CREATE TABLE u(word TEXT); CREATE INDEX i ON u(word); INSERT INTO u VALUES ('quince');";
+    let (older, newer) = (build(&names(start)), build(&names(&format!("{start} INSERT INTO u VALUES ('medlar')"))));
+    let (report, _) = salvage(&Files::single(&with_old_pages(&newer, &older, [newer.layout.roots["i"]])), |_, _| {});
+    assert!(report.complete && has(&report, Code::IndexDisagrees));
 }
