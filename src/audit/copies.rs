@@ -49,9 +49,9 @@ pub fn unexplained_twins(survey: &Survey) -> HashMap<PageNo, PageNo> {
         let is_wanted_by = |page, tree: &Tree| tree.gaps.iter().any(|gap| gap.target == Some(page));
         let may_have_one_owner =
             (is_cut_off(copy) && is_cut_off(original)) || is_wanted_by(copy, b) || is_wanted_by(original, a);
-        let has_split_early = (a.root == Some(copy) && has_room_for_next_row(survey, b, original))
-            || (b.root == Some(original) && has_room_for_next_row(survey, a, copy));
-        let is_explained = have_like_columns(survey, a, b, copy) && !may_have_one_owner && !has_split_early;
+        let is_root_out_of_place = (a.root == Some(copy) && lacks_rows(survey, b, original))
+            || (b.root == Some(original) && lacks_rows(survey, a, copy));
+        let is_explained = have_like_columns(survey, a, b, copy) && !may_have_one_owner && !is_root_out_of_place;
         let is_of_one_module = serve_one_module(survey, a, b);
         if bytes >= TELLING_BYTES || is_of_one_module {
             let pair = IdenticalLeaves { copy, original, may_be_a_copied_table: is_explained && !is_of_one_module };
@@ -75,10 +75,15 @@ pub fn unexplained_twins(survey: &Survey) -> HashMap<PageNo, PageNo> {
     twins.into_iter().collect()
 }
 
-/// Whether the first row of the next leaf would have fitted on this one. A table that grew from a copy would have it there.
-fn has_room_for_next_row(survey: &Survey, tree: &Tree, page: PageNo) -> bool {
+/// Whether a leaf ends before the key in its parent, and has room for the next row. If it is the same as another table's
+/// only leaf, it is then hardly what is left of a copy of that table.
+fn lacks_rows(survey: &Survey, tree: &Tree, page: PageNo) -> bool {
     let pages = &survey.pages;
     let last = pages.summary(page).has_rowids().then(|| Key::Rowid(pages.summary(page).last));
+    let parent = pages.ownership(page).parent;
+    let key = parent
+        .and_then(|it| pages.with_btree(it, |it| it.cells().find(|cell| cell.left_child == Some(page.get()))?.rowid));
+    let last = last.filter(|last| last.rowid() < key);
     let next = last.and_then(|last| tree.units.get(tree.units_up_to(pages, &last)));
     let needed = next.and_then(|next| pages.with_btree(next.page, |it| Some(it.cell(0)?.span().len())));
     let room = pages.with_btree(page, |it| it.header.content_start.checked_sub(it.pointer_array().end));

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::table::{Checked, DoubtfulKeys, Hole, find_holes};
+use super::table::{Checked, DoubtfulKeys, Hole, UnitOrder, find_holes};
 use super::{PageAudit, TableRows, page_notes};
 use crate::finding::Code;
 use crate::format::PageNo;
@@ -42,7 +42,7 @@ pub fn conclude(
     counters: &HashMap<ObjectId, i64>,
     has_stale_index: bool,
 ) -> TableRows {
-    let Checked { mut table, doubted, mut doubtful, covered, mut absent, index_agrees, .. } = checked;
+    let Checked { mut table, doubted, mut doubtful, covered, mut absent, index_agrees, order, .. } = checked;
     let (id, mut evidence) = (table.id(), Vec::new());
     let reservation = reservation.filter(|_| survey.schema.table(id).is_some_and(|it| it.role != Role::Statistics));
     if let Some(Reservation { reason, is_torn }) = reservation {
@@ -81,8 +81,7 @@ pub fn conclude(
     let all_are_live = all_are_there && table.singles.values().all(|row| !row.may_be_stale);
     let (listed, present) = (index.map(|index| index.totals.count), all_are_live.then(|| table.rows()));
     table.expected_rows = listed.or(present).filter(|_| is_countable && !table.is_disputed());
-    let is_in_order = !table.findings.iter().any(|it| it.code == Code::PagesDetached && it.is_loss());
-    let is_exact = all_are_live && is_in_order && table.singles.values().all(|row| row.is_exact());
+    let is_exact = all_are_live && order != UnitOrder::Unknown && table.singles.values().all(|row| row.is_exact());
     table.proof = (is_exact && table.expected_rows == Some(table.rows())).then_some(Proof(evidence));
     table
 }

@@ -28,7 +28,7 @@ pub enum Oddity {
     Stretch,
     /// Such a stretch, which starts or ends where a sector does.
     Sector,
-    /// One that starts and ends there.
+    /// One that starts and ends there, and that more text follows.
     WholeSector,
 }
 
@@ -120,10 +120,11 @@ pub fn examine(text: &[u8], encoding: Encoding, in_page: impl Fn(usize) -> usize
             |is_edge: fn(usize) -> bool| is_zeros && span.clone().take(CHARACTER).map(&in_page).any(is_edge);
         let starts_page = starts_at(|at| at == OVERFLOW_DATA);
         let ends_text = span.end == text.len() && starts_at(|at| at.is_multiple_of(SECTOR));
-        // In UTF-16, the edges of noise are too vague for both of them to mean more than one.
+        // Noise in UTF-16 has edges that are too vague for two of them to mean more than one.
+        let has_sharp_edges = is_zeros || encoding == Encoding::Utf8;
         let is_whole = (starts_sector || starts_page) && ends_sector && span.len() >= SECTOR - 2 * JUNK_STRETCH;
         let oddity = match () {
-            () if dense && is_whole && slack <= JUNK_STRETCH && (good_before || good_after) => Oddity::WholeSector,
+            () if dense && is_whole && has_sharp_edges && good_after => Oddity::WholeSector,
             () if dense && (on_edge || (starts_page && good_after)) && span.len() >= LONG_STRETCH => Oddity::Sector,
             () if dense && is_unlikely && (good_after || (good_before && !is_zeros)) => Oddity::Stretch,
             () if (starts_page || ends_text) && span.len() >= CHARACTER => Oddity::Edge,
@@ -172,9 +173,14 @@ impl TextCounts {
         all.into_iter().find(|&it| self.odd[it as usize] > 0)
     }
 
-    /// Forgets the texts that applications store too. Beside damage, they say nothing about this one.
+    pub fn are_mostly_junk(&self) -> bool {
+        let [quirks, fillings, _, stretches, sectors, whole_sectors] = self.odd;
+        stretches + sectors + whole_sectors >= quirks + fillings
+    }
+
+    /// For a page with damage, on which quirks and fillings say nothing about what the application stores.
     pub fn forget_harmless(&mut self) {
-        self.odd[..Oddity::Edge as usize].fill(0);
+        [Oddity::Quirk, Oddity::Filling].into_iter().for_each(|it| self.odd[it as usize] = 0);
     }
 
     /// The fields in which invalid text is the exception, each with its count.
@@ -194,9 +200,7 @@ impl TextCounts {
         } else if ON_A_SECTOR_BY_CHANCE.is_passed(sectors + whole_sectors, quirks + fillings + stretches) {
             Some(Oddity::Sector)
         } else {
-            ON_A_SECTOR_BY_CHANCE
-                .is_passed(whole_sectors, fillings + stretches + sectors)
-                .then_some(Oddity::WholeSector)
+            ON_A_SECTOR_BY_CHANCE.is_passed(whole_sectors, stretches + sectors).then_some(Oddity::WholeSector)
         };
         TextRules {
             junk_from,

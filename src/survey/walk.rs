@@ -267,6 +267,9 @@ struct Siblings {
 impl Siblings {
     fn judge(pages: &Pages, tree: &Tree, edges: &[Edge]) -> Self {
         let mut judged: Vec<_> = edges.par_iter().with_min_len(BATCH).map(|edge| judge(pages, tree, edge)).collect();
+        if !tree.is_ordered() {
+            reject_other_heights(pages, edges, &mut judged);
+        }
         let fits = |fit: &PointerFit| matches!(fit, PointerFit::Fits | PointerFit::FitsLoosely);
         let is_leaf =
             |edge: &Edge| edge.child.and_then(|child| pages.summary(child).sound_kind()).map(|it| it.is_leaf());
@@ -290,5 +293,20 @@ impl Siblings {
         let may_be_garbled = edges.iter().any(|edge| is_past(edge, pages.horizon().saturating_mul(MOST_GROWTH)));
 
         Self { fits: judged, are_leaves: was_leaf == Some(true), is_wary, may_be_garbled }
+    }
+}
+
+/// Where keys have no known order, only its height tells a child from a page further down.
+fn reject_other_heights(pages: &Pages, edges: &[Edge], fits: &mut [PointerFit]) {
+    let last_child = |&page: &PageNo| pages.with_btree(page, |it| PageNo::new(it.header.right_child?));
+    let height = |(edge, fit): (&Edge, &PointerFit)| {
+        let path: Vec<_> = std::iter::successors(edge.child, last_child).take(limits::TREE_DEPTH).collect();
+        let ends_in_a_leaf = pages.summary(*path.last()?).sound_kind()?.is_leaf();
+        (ends_in_a_leaf && *fit == PointerFit::Fits).then_some(path.len())
+    };
+    let heights: Vec<_> = edges.iter().zip(&*fits).map(height).collect();
+    let usual = (1..=limits::TREE_DEPTH).max_by_key(|&height| heights.iter().filter(|&&it| it == Some(height)).count());
+    for (fit, _) in fits.iter_mut().zip(heights).filter(|(_, height)| height.is_some() && *height != usual) {
+        *fit = PointerFit::Wrong;
     }
 }

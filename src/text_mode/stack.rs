@@ -43,6 +43,7 @@ impl Stack {
     }
 
     /// The reversible stack that gives the most sound pages, and the bytes on which others that are as good disagree.
+    /// On a tie, one that leaves whole sectors wins, and then the shortest.
     pub fn best(stacks: &[Self], sound_pages: impl Fn(&Self) -> u64) -> Option<(&Self, Vec<Range<usize>>)> {
         let stacks: Vec<_> = stacks.iter().filter(|stack| stack.steps.iter().all(Step::is_reversible)).collect();
         if let [only] = stacks[..] {

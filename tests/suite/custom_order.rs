@@ -1,6 +1,7 @@
 //! Tables without rowids whose keys sort by a collation that only the application has.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use rusqlite::Connection;
 use sqlite_rescue::{Report, TableStatus};
@@ -10,6 +11,7 @@ use crate::common::Scene;
 use crate::redundancy::SERIES;
 
 const PAGE: usize = 1024;
+const ROOT: u32 = 2;
 type Order = fn(&str, &str) -> Ordering;
 
 fn open(path: &std::path::Path, order: Order) -> Connection {
@@ -23,20 +25,32 @@ fn keys(connection: &Connection) -> Vec<String> {
     query.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
 }
 
-/// Salvages a table in which these cells of the root have lost their child. Says whether the rows came back in order.
+/// Where the number of the child stands that a cell of an interior page has.
+fn pointer(image: &[u8], page: u32, cell: usize) -> Range<usize> {
+    let page = (page as usize - 1) * PAGE;
+    let start = page + usize::from(u16::from_be_bytes([image[page + 12 + 2 * cell], image[page + 13 + 2 * cell]]));
+    start..start + 4
+}
+
 fn without_pointers(order: Order, cells: &[usize]) -> (Report, bool) {
+    damaged(order, 3, |image| {
+        for pointer in cells.iter().map(|&cell| pointer(image, ROOT, cell)).collect::<Vec<_>>() {
+            image[pointer].fill(0);
+        }
+    })
+}
+
+/// Salvages a table whose keys have so many digits, all of whose rows must come back. Says whether they are in order.
+fn damaged(order: Order, digits: usize, damage: impl FnOnce(&mut Vec<u8>)) -> (Report, bool) {
     let folder = tempfile::tempdir().unwrap();
     let truth = open(&folder.path().join("truth.db"), order);
     let sql = format!(
         "PRAGMA page_size = {PAGE}; CREATE TABLE t(name TEXT COLLATE own PRIMARY KEY, size INT) WITHOUT ROWID;
-         {SERIES} INSERT INTO t SELECT printf('the name of number %03d', i), i FROM n"
+         {SERIES} INSERT INTO t SELECT printf('the name of number %0{digits}d', i), i FROM n"
     );
     truth.execute_batch(&sql).unwrap();
     let mut image = std::fs::read(truth.path().unwrap()).unwrap();
-    for pointer in cells.iter().map(|cell| PAGE + 12 + 2 * cell) {
-        let start = usize::from(u16::from_be_bytes([image[pointer], image[pointer + 1]]));
-        image[PAGE + start..][..4].fill(0);
-    }
+    damage(&mut image);
     let scene = Scene::new(&Files::single(&image));
     let report = scene.salvage(&scene.options()).unwrap();
     let (mut expected, mut found) = (keys(&truth), keys(&open(&scene.output(), order)));
@@ -72,4 +86,30 @@ fn a_table_whose_order_is_lost_is_not_complete() {
     let (report, _) = without_pointers(BACKWARDS, &[1, 3]);
     assert!(!report.complete && warns_of_a_guess(&report));
     assert_eq!(report.assessment.tables["t"].status, TableStatus::Partial);
+}
+
+#[test]
+fn a_leaf_that_two_pointers_name_leaves_the_order_open() {
+    for (from, to) in [(1, 3), (3, 1)] {
+        let (report, is_in_order) = damaged(BACKWARDS, 3, |image| {
+            let (from, to) = (pointer(image, ROOT, from), pointer(image, ROOT, to));
+            image.copy_within(from, to.start);
+        });
+        assert!(is_in_order || !report.complete);
+        assert!(warns_of_a_guess(&report));
+    }
+}
+
+#[test]
+fn a_pointer_to_a_grandchild_costs_no_row() {
+    // Three levels, and four.
+    for digits in [50, 100] {
+        let (report, is_in_order) = damaged(BACKWARDS, digits, |image| {
+            let own = pointer(image, ROOT, 0);
+            let child = u32::from_be_bytes(image[own.clone()].try_into().unwrap());
+            let grandchild = pointer(image, child, 0);
+            image.copy_within(grandchild, own.start);
+        });
+        assert!(is_in_order || !report.complete, "{digits} digits");
+    }
 }

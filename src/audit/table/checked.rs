@@ -33,6 +33,7 @@ pub struct Checked {
     /// One of them differs by more than a changed byte can bring about.
     pub shows_lost_write: bool,
     pub warns_of_invalid_text: bool,
+    pub order: UnitOrder,
 }
 
 impl Checked {
@@ -42,7 +43,7 @@ impl Checked {
         let mut doubtful = draft.doubtful_keys(&reader, pages);
         let disputes = draft.hold_against(indexes, &reader, pages, &doubtful);
 
-        let Draft { mut table, open, index_agrees, warns_of_invalid_text, .. } = draft;
+        let Draft { mut table, open, index_agrees, warns_of_invalid_text, order, .. } = draft;
         let chosen = versions::choose(&reader, &table, open, &doubtful, &disputes.rows);
         doubtful.extend(chosen.dropped);
         add_single_rows(&mut table, &reader, chosen.singles, chosen.rejects);
@@ -66,6 +67,7 @@ impl Checked {
             contradictions: disputes.differing,
             shows_lost_write: disputes.shows_lost_write,
             warns_of_invalid_text,
+            order,
         })
     }
 
@@ -90,6 +92,7 @@ struct Draft {
     overlapping: usize,
     index_agrees: bool,
     warns_of_invalid_text: bool,
+    order: UnitOrder,
 }
 
 impl Draft {
@@ -123,7 +126,7 @@ impl Draft {
 
         let mut table = TableRows::new(tree, scan, reader.texts.clone(), doubts_overflow, warnings);
         if order == UnitOrder::Unknown {
-            let message = "the order of its pages is lost, so the application will not find every row by its key";
+            let message = "the order of its rows is lost, so the application may not find every row by its key";
             let finding = Finding::new(Code::PagesDetached, message).owner(survey.schema.name(table.id()));
             table.findings.push(finding.loss_if(true));
         }
@@ -133,7 +136,7 @@ impl Draft {
             is_wanted.then(|| OpenPage { unit, trust: trust.get(&at).copied().unwrap_or(Trust::Own), is_plain })
         });
         let index_agrees = !agreeing.is_empty();
-        (Self { table, open, overlapping: overlapping.len(), index_agrees, warns_of_invalid_text }, indexes)
+        (Self { table, open, overlapping: overlapping.len(), index_agrees, warns_of_invalid_text, order }, indexes)
     }
 
     /// Where the pages show that rows may be missing.

@@ -29,6 +29,7 @@ use foldhash::{HashMap, HashSet};
 pub use self::checked::Checked;
 pub use self::entries::Taken;
 pub use self::ranges::{DoubtfulKeys, Hole, find_holes};
+pub use self::unit_order::UnitOrder;
 
 use self::cells::PageRows;
 use self::entries::Entries;

@@ -83,6 +83,9 @@ impl RowScan {
                     texts = TextCounts { odd: texts.odd, ..TextCounts::default() };
                     texts.forget_harmless();
                 }
+                if texts.are_mostly_junk() {
+                    texts.forget_harmless();
+                }
                 scan.odd.extend(texts.worst().map(|worst| OddUnit {
                     at,
                     worst,
@@ -119,7 +122,6 @@ fn check(reader: &RowReader<'_>, record: &Record<'_>, texts: &mut TextCounts) ->
     if !record.intact || !reader.takes_width(record.fields.len()) {
         return Err(Trouble);
     }
-    let mut of_row = None::<TextCounts>;
     for (at, field) in record.fields.iter().enumerate() {
         let class = field.class();
         if !reader.takes(at, class) {
@@ -130,18 +132,11 @@ fn check(reader: &RowReader<'_>, record: &Record<'_>, texts: &mut TextCounts) ->
             if reader.as_number(at, text).is_some() {
                 return Err(Trouble);
             } else if !is_clean(text, reader.encoding) {
-                let texts = of_row.get_or_insert_default();
                 texts.odd[reader.examine(record.cell, record.bytes, field, text).0 as usize] += 1;
                 let counts = if is_valid(text, reader.encoding) { &mut texts.with_nul } else { &mut texts.invalid };
                 *counts.entry(at).or_default() += 1;
             }
         }
-    }
-    if let Some(mut of_row) = of_row {
-        if of_row.worst() > Some(Oddity::Edge) {
-            of_row.forget_harmless();
-        }
-        texts.add(&of_row);
     }
     Ok(())
 }

@@ -7,33 +7,38 @@ use crate::survey::{Pages, Placement, Survey, Tree, Unit};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum UnitOrder {
+    /// The keys or the pointers show it.
     Known,
     /// The attached pages happen to be in the order of their bytes, so the others were put in that order too.
     Guessed,
-    /// The application would not find all rows by their keys.
+    /// Nothing shows it, so the application may not find every row by its key.
     Unknown,
 }
 
 /// The tree with its units in order, as far as that can be told, and without its gaps.
 pub fn in_order(survey: &Survey, tree: &Tree) -> (Tree, UnitOrder) {
-    let (pages, tree) = (&survey.pages, Tree { gaps: Vec::new(), ..tree.clone() });
+    let (pages, as_found) = (&survey.pages, Tree { gaps: Vec::new(), ..tree.clone() });
     if tree.is_ordered() {
-        return (tree, UnitOrder::Known);
+        return (as_found, UnitOrder::Known);
     }
-    // Keys that have an order let lost rows be filled in, so the order of the bytes is preferred where both agree.
-    match (by_pointers(pages, &tree), by_bytes(pages, &tree)) {
+    let has_placed_page = tree.units.iter().any(|unit| is_placed(pages, unit));
+    match (by_pointers(pages, tree), by_bytes(pages, &as_found)) {
+        // Lost rows can be filled in only where keys have an order, which they have in `sorted`.
         (Some(units), Some(sorted)) if sorted.units == units => (sorted, UnitOrder::Known),
-        (Some(units), _) => (Tree { units, ..tree }, UnitOrder::Known),
-        (None, Some(sorted)) => (sorted, UnitOrder::Guessed),
-        (None, None) => (tree, UnitOrder::Unknown),
+        (Some(units), _) => (Tree { units, ..as_found }, UnitOrder::Known),
+        (None, Some(sorted)) => (sorted, if has_placed_page { UnitOrder::Guessed } else { UnitOrder::Unknown }),
+        (None, None) => (as_found, UnitOrder::Unknown),
     }
 }
 
-/// The tree in the order of its keys' bytes, if some pages need a place and the others are in that order.
+fn is_placed(pages: &Pages, unit: &Unit) -> bool {
+    unit.placement == Placement::Attached && !pages.damaged.contains_key(&unit.page)
+}
+
+/// The tree with keys that sort by their bytes, if some pages need a place and the others are in that order.
 fn by_bytes(pages: &Pages, tree: &Tree) -> Option<Tree> {
-    let is_placed = |unit: &Unit| unit.placement == Placement::Attached && !pages.damaged.contains_key(&unit.page);
-    let spans = tree.units.iter().filter(|unit| is_placed(unit)).filter_map(|unit| tree.span(pages, unit));
-    if tree.units.iter().all(is_placed) || !spans.flat_map(|(first, last)| [first, last]).is_sorted() {
+    let spans = tree.units.iter().filter(|unit| is_placed(pages, unit)).filter_map(|unit| tree.span(pages, unit));
+    if tree.units.iter().all(|unit| is_placed(pages, unit)) || !spans.flat_map(<[_; 2]>::from).is_sorted() {
         return None;
     }
     let mut sorted = tree.clone();
@@ -44,6 +49,12 @@ fn by_bytes(pages: &Pages, tree: &Tree) -> Option<Tree> {
 
 /// The units as the pointers order them. One piece that was cut off has a place too, if only one pointer lacks its page.
 fn by_pointers(pages: &Pages, tree: &Tree) -> Option<Vec<Unit>> {
+    // Of two pointers to one page either may be the right one, and the rows of a damaged page have no order of their own.
+    let mut named = tree.gaps.iter().filter_map(|gap| gap.target).map(|page| pages.ownership(page));
+    let is_named_twice = named.any(|it| it.is_live() && it.owner() == Some(tree.id));
+    if is_named_twice || tree.units.iter().any(|unit| pages.damaged.contains_key(&unit.page)) {
+        return None;
+    }
     let tops: HashSet<_> = tree.units.iter().map(|unit| pages.top_above(unit.page)).collect();
     let piece = |top| {
         let mut places = Vec::new();
@@ -70,9 +81,8 @@ fn descend(pages: &Pages, page: PageNo, depth: usize, places: &mut Vec<Option<(P
     let Some(children) = children.filter(|_| depth < limits::TREE_DEPTH) else {
         return places.push(Some((page, None)));
     };
-    let mut seen = HashSet::default();
     for (at, child) in children.into_iter().map(PageNo::new).enumerate() {
-        match child.filter(|&child| pages.ownership(child).parent == Some(page) && seen.insert(child)) {
+        match child.filter(|&child| pages.ownership(child).parent == Some(page)) {
             Some(child) if pages.ownership(child).is_live() => descend(pages, child, depth + 1, places),
             _ => places.push(None),
         }
