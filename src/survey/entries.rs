@@ -8,11 +8,11 @@ use foldhash::quality::FixedState;
 use rayon::prelude::*;
 
 use super::key::Key;
+use super::leaf_samples::sample_leaves;
 use super::pages::Pages;
 use super::records::{Record, Scratch, whole_record};
 use super::tree::Tree;
 use super::unit::{Placement, Unit};
-use super::walk::sample_leaves;
 use crate::btree::{Cell, Datum, Field};
 use crate::format::{Encoding, PageNo, Value};
 use crate::layout::Look;

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use super::claims::{Fragment, find_copies};
-use super::walk::sample_leaves;
+use super::leaf_samples::sample_leaves;
 use super::{Fit, Pages, Tree, Trees};
 use crate::format::PageNo;
 use crate::schema::{ObjectId, Schema};

@@ -3,10 +3,10 @@
 use crate::format::PageNo;
 use crate::layout::Summary;
 use crate::pager::leading_values;
+use crate::survey::leaf_samples::sample_leaves;
 use crate::survey::pages::Pages;
 use crate::survey::shape::{Fit, Shape};
 use crate::survey::tree::Tree;
-use crate::survey::walk::sample_leaves;
 use crate::thresholds::SAMPLED_PAGES;
 
 pub struct Fragment {

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::{Case, ClaimLists, Evidence};
 use crate::format::PageNo;
-use crate::survey::walk::sample_leaves;
+use crate::survey::leaf_samples::sample_leaves;
 use crate::survey::{Pages, Survey, Tree};
 use crate::thresholds::{NEIGHBOURS_COMPARED, STEPS_OUT_OF_ORDER};
 

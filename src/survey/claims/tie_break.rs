@@ -10,7 +10,7 @@ use crate::btree::{Certainty, PageKind};
 use crate::format::{Encoding, PageNo, Value};
 use crate::schema::{Collation, ObjectId};
 use crate::survey::key::encode_value;
-use crate::survey::walk::{sample_leaves, spread_leaves};
+use crate::survey::leaf_samples::{sample_leaves, spread_leaves};
 use crate::survey::{Key, Look, Placement, Sample, Survey, Tree, samples};
 use crate::thresholds::{
     CLEAR_RESEMBLANCE, COMPARED_RECORDS, ROWS_THAT_MEET_BY_CHANCE, SAMPLED_PAGES, USUAL_VALUES, WINNING_LEAD,
