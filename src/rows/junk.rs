@@ -173,9 +173,10 @@ impl TextCounts {
         all.into_iter().find(|&it| self.odd[it as usize] > 0)
     }
 
-    pub fn are_mostly_junk(&self) -> bool {
+    /// For the texts of one page. Among many that are padded, one meets a sector's edge by chance.
+    pub fn show_damage(&self) -> bool {
         let [quirks, fillings, _, stretches, sectors, whole_sectors] = self.odd;
-        stretches + sectors + whole_sectors >= quirks + fillings
+        stretches + whole_sectors > 0 || sectors >= quirks + fillings
     }
 
     /// For a page with damage, on which quirks and fillings say nothing about what the application stores.

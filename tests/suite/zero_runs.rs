@@ -103,3 +103,16 @@ fn a_healthy_column_of_padded_texts_is_complete_wherever_its_zeros_start() {
         }
     }
 }
+
+#[test]
+fn zeros_amid_a_text_are_seen_beside_the_only_texts_that_end_in_a_nul() {
+    let truth = build(&format!(
+        "CREATE TABLE t(name TEXT);
+         {SERIES} INSERT INTO t SELECT printf('%d %.*c', i, 200, 'x') || iif(i IN (1, 3), char(0), '') FROM n"
+    ));
+    let (mut image, leaf) =
+        (truth.image.clone(), truth.layout.span(truth.layout.pages_of("t", PageKind::TableLeaf)[0]));
+    image[leaf.end - 380..leaf.end - 280].fill(0);
+    let (_, output) = salvage(&Files::single(&image), |_, _| {});
+    assert_eq!(ask(&output, "SELECT row_id || ' ' || kind FROM salvage_notes"), ["2 suspect"]);
+}

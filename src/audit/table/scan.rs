@@ -83,7 +83,7 @@ impl RowScan {
                     texts = TextCounts { odd: texts.odd, ..TextCounts::default() };
                     texts.forget_harmless();
                 }
-                if texts.are_mostly_junk() {
+                if texts.show_damage() {
                     texts.forget_harmless();
                 }
                 scan.odd.extend(texts.worst().map(|worst| OddUnit {
