@@ -293,7 +293,7 @@ mod tests {
     fn a_sector_that_cuts_a_character_is_still_a_sector() {
         let mut text = "数据".repeat(173).into_bytes();
         text[512..1024].fill(0);
-        assert_eq!(examine(&text, Encoding::Utf8, |at| at).0, Oddity::WholeSector);
+        assert_eq!(examine(&text, Encoding::Utf8, |at| at).0, Oddity::Sector);
         assert_eq!(
             mark_junk(&text, Encoding::Utf8),
             format!("{}\u{fffd}{}", "数据".repeat(85), "数据".repeat(2)).into_bytes()
