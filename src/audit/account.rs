@@ -77,7 +77,7 @@ impl Account {
         let is_dropped = |page| pages.usage(page) == Use::Stale && !pages.ownership(page).listed_free;
         let has_dropped_entries = pages.all().any(|page| is_dropped(page) && !pages.summary(page).has_rowids());
         let has_records = |page: &PageNo| pages.kind(*page).is_some_and(|kind| kind.has_records());
-        let doubtfully_free: Vec<_> = survey.freelist.doubtful_pages().filter(has_records).collect();
+        let doubtfully_free: Vec<_> = survey.freelist.doubtful_pages(self.outdated.len()).filter(has_records).collect();
         let judge = |tree: &Tree| {
             let all_explained =
                 self.undecided.as_ref().is_some_and(|shapes| !shapes.iter().any(|it| could_be_its(tree, it)))

@@ -190,9 +190,11 @@ impl Freelist {
             && self.trunks.first().filter(|it| !it.by_shape).and_then(names_the_others) == Some(false)
     }
 
-    /// The pages that are free only on the word of the header's chain, if that chain is broken or has the wrong length.
-    pub fn doubtful_pages(&self) -> impl Iterator<Item = PageNo> {
-        let believed = self.trunks.iter().filter(|it| self.fault.is_some() && !it.by_shape && !it.contradicted);
+    /// The pages that are free only on the word of the header's chain, if that chain is broken or has the wrong length,
+    /// or leaves out one page. That page's entry may have been changed, and name a page in use.
+    pub fn doubtful_pages(&self, unlisted_pages: usize) -> impl Iterator<Item = PageNo> {
+        let is_doubtful = self.fault.is_some() || unlisted_pages == 1;
+        let believed = self.trunks.iter().filter(move |it| is_doubtful && !it.by_shape && !it.contradicted);
         believed.flat_map(|it| it.trunk.leaves.iter().copied())
     }
 
