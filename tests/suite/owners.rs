@@ -92,6 +92,20 @@ fn an_index_finds_its_rows_below_the_root_of_an_empty_table() {
 }
 
 #[test]
+fn rows_do_not_stay_with_a_wider_table_whose_index_is_empty() {
+    let truth = build(&format!(
+        "{} CREATE TABLE spare(id INTEGER PRIMARY KEY, name TEXT UNIQUE, age INT, town TEXT);
+         CREATE TABLE other(id INTEGER PRIMARY KEY, name TEXT UNIQUE, age INT)",
+        people()
+    ));
+    let (report, output) = salvage(&with_roots_exchanged(&truth, ["people", "spare"]), |_, _| {});
+    assert!(report.complete && has(&report, Code::PageMisplaced));
+    for query in ["SELECT id || name || age FROM people", "SELECT name FROM spare", "SELECT name FROM other"] {
+        assert_eq!(ask(&output, query), ask(&truth.image, query));
+    }
+}
+
+#[test]
 fn rows_that_may_be_those_of_a_lost_definition_have_a_note() {
     let padding = format!("/* {} */", "-".repeat(700));
     let truth = build(&format!(
@@ -260,6 +274,20 @@ fn a_freelist_of_the_wrong_length_cannot_explain_a_leaf_away() {
     let mut image = zeroed(&truth, &[layout.roots["people"]]).main.unwrap();
     let listing = [0, 1, row.page].map(u32::to_be_bytes).concat();
     image[layout.span(layout.pages_of_kind(PageKind::FreelistTrunk)[0])][..listing.len()].copy_from_slice(&listing);
+    let (report, _) = salvage(&Files::single(&image), |_, _| {});
+    let mut ranges = report.assessment.tables["people"].skipped_ranges.iter();
+    assert!(ranges.any(|range| range.first <= row.rowid && row.rowid <= range.last));
+    assert!(!report.complete);
+}
+
+#[test]
+fn a_freelist_that_leaves_out_one_page_cannot_explain_a_leaf_away() {
+    let gone = format!("CREATE TABLE gone(a); {SERIES} INSERT INTO gone SELECT 'gone ' || i FROM n; DROP TABLE gone");
+    let truth = build(&format!("{} {gone}", people()));
+    let (layout, row) = (&truth.layout, &truth.layout.rows["people"][100]);
+    let mut image = zeroed(&truth, &[layout.roots["people"]]).main.unwrap();
+    let first_entry = layout.span(layout.pages_of_kind(PageKind::FreelistTrunk)[0]).start + 8;
+    image[first_entry..][..4].copy_from_slice(&row.page.to_be_bytes());
     let (report, _) = salvage(&Files::single(&image), |_, _| {});
     let mut ranges = report.assessment.tables["people"].skipped_ranges.iter();
     assert!(ranges.any(|range| range.first <= row.rowid && row.rowid <= range.last));
