@@ -7,6 +7,7 @@ mod geometry;
 mod grid_fit;
 mod idle_commit;
 mod logs;
+mod lost_start;
 mod page_ends;
 mod placement;
 mod pointers;

@@ -6,6 +6,7 @@ use std::ops::Range;
 use memchr::memchr_iter;
 
 use super::anchors::{could_start_page, usable_at};
+use super::lost_start::first_partial_page;
 use super::page_ends::{leading_cells, trailing_cells_start};
 use super::runs::Run;
 use super::splice::splice;
@@ -77,6 +78,11 @@ pub fn build(file: &dyn ByteSource, geometry: &Geometry, numbering: &Numbering) 
     };
     builder.choose_bases(&numbering.runs);
     let stretches = builder.stretches();
+    builder.patches.extend(stretches.iter().find(|it| !it.pages.is_empty()).and_then(|first| {
+        let len = usize::try_from(first.base + first.pages.start * builder.size).ok()?;
+        let page = (first.pages.start > 0 && len > 0).then(|| page_no(first.pages.start - 1))?;
+        Some((page, first_partial_page(file, geometry, page, len)?))
+    }));
     for pair in stretches.windows(2).filter(|pair| !pair[0].pages.is_empty()) {
         builder.join(&pair[0], &pair[1]);
     }

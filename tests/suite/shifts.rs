@@ -157,6 +157,35 @@ fn a_file_without_its_start_gives_no_row_to_a_like_table_without_a_note() {
 }
 
 #[test]
+fn bytes_missing_from_the_start_of_page_1_cost_no_definition() {
+    let truth = build(&format!(
+        "PRAGMA user_version = 77; CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT);
+         {SERIES} INSERT INTO t SELECT i, 'name ' || i FROM n"
+    ));
+    // Before the header's fields, among them, in the page's own header, and with all of both.
+    for (at, len, version) in [(0, 1, "77"), (0, 16, "77"), (61, 1, "0"), (100, 1, "77"), (104, 9, "77"), (0, 700, "0")]
+    {
+        let files = Files::single(&[&truth.image[..at], &truth.image[at + len..]].concat());
+        let (_, output) = salvage(&files, |_, _| {});
+        let rows = "SELECT id || name FROM t";
+        assert_eq!(ask(&output, rows), ask(&truth.image, rows), "{len} bytes at {at}");
+        assert_eq!(ask(&output, "SELECT user_version || '' FROM pragma_user_version"), [version], "{len} at {at}");
+    }
+}
+
+#[test]
+fn a_leaf_that_a_file_starts_inside_gives_its_last_rows() {
+    let schema = "CREATE TABLE t(id INTEGER PRIMARY KEY, name TEXT);";
+    let truth = build(&format!("{schema} {SERIES} INSERT INTO t SELECT i, 'name ' || i FROM n"));
+    let first_leaf = truth.layout.span(truth.layout.rows["t"][0].page);
+    let (_, output) = salvage(&Files::single(&truth.image[first_leaf.start + PAGE / 2..]), |scene, options| {
+        options.recovery.read.schema = Some(scene.add("schema.sql", schema));
+    });
+    let first_rows = "SELECT id || name FROM t WHERE id <= 30";
+    assert_eq!(ask(&output, first_rows), ask(&truth.image, first_rows));
+}
+
+#[test]
 fn a_page_inserted_before_the_last_few_gives_no_table_a_like_tables_leaf() {
     let truth = build(&format!(
         "CREATE TABLE a(name TEXT); CREATE TABLE u(name TEXT);
