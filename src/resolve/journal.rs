@@ -7,7 +7,7 @@
 use super::Attempts;
 use super::attempt::Attempt;
 use super::journal_signs::{
-    commits_since, has_changed_nothing, has_lost_records, has_skipped_a_page, is_unfinished, journaled_first_page,
+    commits_since, has_changed_nothing, has_lost_records, has_reached_its_end, is_unfinished, journaled_first_page,
     lacks_only_first_page, looks_committed, looks_unfinished,
 };
 use super::objection::{Objection, cuts_off_tables, schemas_differ, sound_first_page};
@@ -46,8 +46,8 @@ pub fn by_its_fit(
 /// Whether a journal that seems to have committed must be rolled back all the same.
 fn needs_rollback(main: &Pager, journal: &Journal, replay: Replay, attempts: &Attempts<'_>) -> Result<bool, Replay> {
     let without = attempts.get(replay)?;
-    // A committed file looks torn if it has lost a write, or if old pages and definitions stand in for its header.
-    let looks_torn = || sound_first_page(main).is_none() || has_skipped_a_page(main, journal);
+    // A committed file looks torn if it is damaged or has lost a write, or if old pages and definitions stand in for its header.
+    let looks_torn = || sound_first_page(main).is_none() || has_reached_its_end(main, journal);
     if attempts.contradictions(without) == 0 || (looks_torn() && looks_committed(main, journal)) {
         return Ok(false);
     }

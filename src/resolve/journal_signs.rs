@@ -47,9 +47,9 @@ pub fn lacks_only_first_page(main: &Pager, journal: &Journal) -> bool {
         && others.all(|(at, record)| record.sound && is_written(main, at, record))
 }
 
-/// Whether a commit has counted itself in page 1 and written its last page, but left out one before that. A writer that
-/// is killed leaves out only the last ones, unless its cache has spilled those earlier.
-pub fn has_skipped_a_page(main: &Pager, journal: &Journal) -> bool {
+/// Whether a commit has counted itself in page 1 and written its last page. A writer that is killed leaves out the last
+/// ones. If its cache has spilled, it may have written those earlier, so then every page must be written.
+pub fn has_reached_its_end(main: &Pager, journal: &Journal) -> bool {
     let pages = |written| {
         let records = replayed(main, journal).filter(move |&(at, record)| is_written(main, at, record) == written);
         records.filter_map(|(_, record)| record.page)
@@ -58,8 +58,7 @@ pub fn has_skipped_a_page(main: &Pager, journal: &Journal) -> bool {
     journal.state == JournalState::Cold
         && commits_since(main, journal) == Some(1)
         && has_its_end
-        && pages(false).max().is_some_and(|page| Some(page) < pages(true).max())
-        && has_one_segment(journal)
+        && pages(false).max().is_none_or(|page| Some(page) < pages(true).max() && has_one_segment(journal))
 }
 
 fn has_one_segment(journal: &Journal) -> bool {

@@ -182,6 +182,15 @@ fn one_lost_write_does_not_undo_a_commit() {
 }
 
 #[test]
+fn a_bad_pointer_on_a_page_of_the_last_commit_does_not_undo_it() {
+    for earlier in ["", "PRAGMA cache_size = 10"] {
+        let (dir, _) = committed(earlier, "UPDATE t SET b = upper(b) || printf('%.40c', 'b')");
+        edit(&dir, "a.db", |main| main[PAGE + 8..][..4].copy_from_slice(&2_u32.to_be_bytes()));
+        assert_eq!(salvaged(&dir, 0, "SELECT count(*) FROM t WHERE b GLOB 'B*'"), "300", "{earlier}");
+    }
+}
+
+#[test]
 fn a_short_commit_that_lost_its_first_record_does_not_revive_a_longer_transaction() {
     let earlier = "PRAGMA cache_size = 10; BEGIN; UPDATE t SET b = upper(b); ROLLBACK";
     let (dir, _) = committed(earlier, "UPDATE t SET b = printf('%.200c', 'c') WHERE a = 100");
