@@ -154,7 +154,9 @@ fn have_like_columns(survey: &Survey, a: &Tree, b: &Tree, page: PageNo) -> bool 
         (Some(_), Some(_)) if records.as_ref().is_some_and(|it| it.shape.is_always_null(field)) => true,
         (a, b) => a == b,
     };
-    affinities(survey, a).into_iter().zip(affinities(survey, b)).enumerate().all(is_alike)
+    let [ours, theirs] = [a, b].map(|tree| affinities(survey, tree));
+    // Nobody fills a table with the entries of an index and then widens it.
+    (ours.len() == theirs.len() || (a.is_table && b.is_table)) && ours.into_iter().zip(theirs).enumerate().all(is_alike)
 }
 
 /// Those of the fields of a tree's records; `None` for a rowid alias, which is stored as NULL.

@@ -21,7 +21,7 @@ pub struct Catalog {
     pub is_whole: bool,
     /// Some definitions seem to be lost, and no other file has supplied any.
     pub lacks_definitions: bool,
-    /// The tables whose root has changed places with another's.
+    /// The tables and indexes whose root has changed places with another's.
     pub moved_roots: Vec<ObjectId>,
     pub findings: Findings,
     pub warnings: Vec<String>,
@@ -157,7 +157,7 @@ fn definitions(rows: &SchemaRows, pages: &Pages, hints: &Hints, findings: &mut F
     (schema, !rows.has_gaps() && !lacks_table)
 }
 
-/// Points each table whose root has changed places with another's to where it now lies.
+/// Points each tree whose root has changed places with another's to where it now lies.
 fn exchange_roots(
     pages: &Pages,
     schema: &mut Schema,
@@ -166,12 +166,12 @@ fn exchange_roots(
 ) -> Vec<ObjectId> {
     let pairs = roots::exchanged(pages, schema, &Trees::of(schema, settings));
     for &[a, b] in &pairs {
-        for [(table, found_at), (_, named)] in [[a, b], [b, a]] {
+        for [(tree, found_at), (_, named)] in [[a, b], [b, a]] {
             let message = format!("this root page has changed places with page {found_at}");
             let finding = Finding::new(Code::PageMisplaced, message).page(named).offset(pages.pager.offset(named));
-            findings.push(finding.owner(schema.name(table)));
-            schema.set_root(table, Some(found_at));
+            findings.push(finding.owner(schema.name(tree)));
+            schema.set_root(tree, Some(found_at));
         }
     }
-    pairs.into_iter().flatten().map(|(table, _)| table).collect()
+    pairs.into_iter().flatten().map(|(tree, _)| tree).collect()
 }

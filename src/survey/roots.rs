@@ -5,42 +5,47 @@ use foldhash::HashSet;
 use super::claims::{Fragment, find_copies};
 use super::leaf_samples::sample_leaves;
 use super::{Fit, IndexView, Pages, Tree, Trees};
-use crate::format::PageNo;
+use crate::format::{PageNo, TreeKind};
 use crate::schema::{ObjectId, Schema};
 use crate::thresholds::MOST_EXAMINED;
 
-/// A table, and the records below the root that its definition names.
+/// A table or index, and what lies at the root that its definition names.
 struct Root<'a> {
     tree: &'a Tree,
     page: PageNo,
+    kind: TreeKind,
     /// `None` for an empty leaf.
     records: Option<Fragment>,
-    /// The table has indexes that must list every row, and they are all empty.
-    has_empty_indexes: bool,
+    /// Its indexes are all empty, or its table is, so it should be empty too.
+    should_be_empty: bool,
 }
 
 impl Root<'_> {
-    /// How well its records would suit a table. Any table may be empty.
-    fn fit(&self, table: &Tree) -> Fit {
-        self.records.as_ref().map_or(Fit::Good, |records| table.expected.fit_shape(&records.shape))
+    /// How well it would suit a tree. Any tree may be empty.
+    fn fit(&self, tree: &Tree) -> Fit {
+        match &self.records {
+            Some(records) => tree.expected.fit_shape(&records.shape),
+            None if self.kind == tree.kind() => Fit::Good,
+            None => Fit::No,
+        }
     }
 
     /// Odd types or missing columns alone are an application's business.
     fn is_misfit(&self) -> bool {
-        self.fit(self.tree) == Fit::No || (self.fit(self.tree) < Fit::Good && self.has_empty_indexes)
+        self.fit(self.tree) == Fit::No || (self.fit(self.tree) < Fit::Good && self.should_be_empty)
     }
 }
 
-/// The pairs of tables each of which has the other's root. No page may have an owner yet, but for the schema's.
+/// The pairs of trees each of which has the other's root. No page may have an owner yet, but for the schema's.
 ///
-/// One of a pair has records that SQLite would have refused it, or that suit it badly and that none of its indexes lists.
+/// One of a pair has records that SQLite would have refused it, or that suit it badly while it should be empty.
 pub fn exchanged(pages: &Pages, schema: &Schema, trees: &Trees) -> Vec<[(ObjectId, PageNo); 2]> {
-    let tables = trees.iter().filter(|tree| tree.is_table && !tree.borrowed && !schema.object(tree.id).entry.damaged);
-    let roots = tables.filter_map(|tree| {
+    let defined = trees.iter().filter(|tree| !tree.borrowed && !schema.object(tree.id).entry.damaged);
+    let roots = defined.filter_map(|tree| {
         let page = tree.root?;
-        let records = Fragment::at(pages, page);
-        let has_empty_indexes = has_empty_indexes(pages, schema, trees, tree.id);
-        (records.is_some() || is_empty_leaf(pages, page)).then_some(Root { tree, page, records, has_empty_indexes })
+        let (kind, records) = (pages.kind(page)?.tree(), Fragment::at(pages, page));
+        let should_be_empty = should_be_empty(pages, schema, trees, tree.id);
+        (records.is_some() || is_empty_leaf(pages, page)).then_some(Root { tree, page, kind, records, should_be_empty })
     });
     let roots: Vec<_> = roots.collect();
     let misfits: Vec<_> = roots.iter().filter(|it| it.is_misfit()).take(MOST_EXAMINED).collect();
@@ -61,22 +66,24 @@ pub fn exchanged(pages: &Pages, schema: &Schema, trees: &Trees) -> Vec<[(ObjectI
     pairs
 }
 
-/// The one table that can hold the misfit's records, and whose own suit the misfit's table better.
+/// The one tree that the misfit's root suits better, and whose own root suits the misfit's tree better.
 fn partner<'a>(pages: &Pages, misfit: &Root<'_>, roots: &'a [Root<'a>]) -> Option<&'a Root<'a>> {
-    let takers = || roots.iter().filter(|it| misfit.fit(it.tree) > misfit.fit(misfit.tree) && !it.has_empty_indexes);
+    let takers = || roots.iter().filter(|it| misfit.fit(it.tree) > misfit.fit(misfit.tree));
     let gaining = takers().filter(|it| it.fit(misfit.tree) > it.fit(it.tree));
-    // An empty table gains nothing, so no other may suit as well, and one damaged record is not enough.
+    // An empty tree gains nothing, so no other may suit as well, and one damaged record is not enough.
     let empty = || {
-        let is_foreign = misfit.has_empty_indexes
+        let is_foreign = misfit.should_be_empty
             || sample_leaves(pages, misfit.page).iter().all(|&leaf| !misfit.tree.suits(pages, leaf));
-        only(takers().filter(|it| misfit.fit(it.tree) == Fit::Good)).filter(|it| is_foreign && it.records.is_none())
+        let fitting = takers().filter(|it| misfit.fit(it.tree) == Fit::Good && !it.should_be_empty);
+        only(fitting).filter(|it| is_foreign && it.records.is_none() && it.kind == misfit.tree.kind())
     };
     only(gaining).or_else(empty)
 }
 
-fn has_empty_indexes(pages: &Pages, schema: &Schema, trees: &Trees, table: ObjectId) -> bool {
-    let views = IndexView::of_table(schema, table);
-    let mut roots = views.iter().filter(|view| view.is_total).filter_map(|view| trees.get(view.id)?.root).peekable();
+fn should_be_empty(pages: &Pages, schema: &Schema, trees: &Trees, id: ObjectId) -> bool {
+    let indexes = IndexView::of_table(schema, id).into_iter().filter(|view| view.is_total).map(|view| view.id);
+    let others = indexes.chain(schema.index(id).map(|index| index.table));
+    let mut roots = others.filter_map(|id| trees.get(id)?.root).peekable();
     roots.peek().is_some() && roots.all(|root| is_empty_leaf(pages, root))
 }
 
