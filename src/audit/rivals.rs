@@ -2,8 +2,8 @@
 
 use foldhash::HashSet;
 
-use crate::format::PageNo;
-use crate::pager::{Pager, Place, Replay};
+use crate::format::{Header, PageNo};
+use crate::pager::{Pager, Place, Replay, Trunk};
 use crate::survey::{Placement, Survey, UNPLACED_TREE};
 use crate::thresholds::MOST_EXAMINED;
 
@@ -70,7 +70,20 @@ fn undecided_by_journal(pager: &Pager) -> Vec<PageNo> {
         record.page.filter(|&page| bytes(page, Place::JournalRecord(at)) != bytes(page, Place::Main))
     });
     let added = PageNo::up_to(pager.page_count()).skip(journal.original_pages.unwrap_or(u32::MAX) as usize);
-    changed.chain(added).collect()
+    let reused = free_pages(&pager.replaying(Replay { journal: true, ..pager.replay() }));
+    changed.chain(added).chain(reused).collect()
+}
+
+/// The leaves on the header's list. A transaction takes those without putting them in its journal.
+fn free_pages(pager: &Pager) -> HashSet<PageNo> {
+    let first = pager.page(PageNo::FIRST).and_then(|image| PageNo::new(Header::new(&image.bytes).first_trunk()));
+    let (mut seen, mut free, mut next) = (HashSet::default(), HashSet::default(), first);
+    while let Some(image) = next.filter(|&page| seen.insert(page)).and_then(|page| pager.page(page)) {
+        let Some(trunk) = Trunk::parse(&image.bytes, &pager.geometry, pager.page_count()) else { break };
+        free.extend(trunk.leaves);
+        next = trunk.next;
+    }
+    free
 }
 
 fn undecided_by_wal(pager: &Pager) -> Vec<PageNo> {

@@ -8,7 +8,7 @@ use crate::audit::{PageAudit, RowCheck, check_rows};
 use crate::format::PageNo;
 use crate::pager::{Place, Replay};
 use crate::progress::Progress;
-use crate::survey::{Fit, Fragment, Placement, Survey, Tree};
+use crate::survey::{Fit, Fragment, Gap, Placement, Survey, Tree};
 use crate::thresholds::WORSE_READING;
 
 pub struct Attempt {
@@ -58,9 +58,20 @@ impl Attempt {
     fn shares_misplaced_pages_with(&self, other: &Self) -> bool {
         let mut theirs = other.pages_out_of_place();
         theirs.retain(|&page| self.survey.pages.pager.place(page) == Place::Main);
-        let gaps = self.pages.contradicting_gaps(&self.survey).map(|gap| [gap.target, gap.parent]);
-        let mut ours = gaps.chain(self.survey.pins.of_another_moment.map(|page| [Some(page), None])).peekable();
-        ours.peek().is_some() && ours.all(|pages| pages.iter().flatten().any(|page| theirs.contains(page)))
+        let Survey { pages, trees, pins, .. } = &self.survey;
+        let root_above = |page| trees.get(pages.ownership(page).owner()?)?.root;
+        let has_one_of = |pages: [Option<PageNo>; 2]| pages.iter().flatten().any(|page| theirs.contains(page));
+        let their_gaps = other.survey.trees.iter().flat_map(|tree| &tree.gaps);
+        let bad_pointers: HashSet<_> = their_gaps.map(|gap| [gap.target, gap.parent]).collect();
+        let is_bad_in_both = |gap: &Gap| {
+            gap.parent.is_some_and(|parent| pages.pager.place(parent) == Place::Main)
+                && bad_pointers.contains(&[gap.target, gap.parent])
+        };
+        let gaps = self.pages.contradicting_gaps(&self.survey);
+        let gaps = gaps.map(|gap| has_one_of([gap.target, gap.parent]) || is_bad_in_both(gap));
+        let misplaced = pins.of_another_moment.map(|page| has_one_of([Some(page), root_above(page)]));
+        let mut are_shared = gaps.chain(misplaced).peekable();
+        are_shared.peek().is_some() && are_shared.all(|is_shared| is_shared)
     }
 
     /// The pages that do not fit their pointer, the roots that have changed places, and a tree's only cut-off page.

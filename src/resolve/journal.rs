@@ -89,8 +89,11 @@ fn reconsider_rollback(
     // An unfinished transaction leaves the header behind the pages, and only the rollback mends that.
     let is_behind_pages = |it: &Attempt| it.pages.has_outgrown_header || !it.survey.freelist.whole;
     let is_mended = sound_first_page(main).is_some() && is_behind_pages(without) && !is_behind_pages(with);
-    let misfits = attempts.is_worse(with, without)
+    // An old journal has a page 1 from before the commits that followed it.
+    let misfits = commits_since(main, journal) != Some(0)
+        && attempts.is_worse(with, without)
         && attempts.contradictions(without) <= without.pointers_to_copies()
+        && !attempts.shares_its_faults(with, without)
         && !is_mended;
     Ok(if misfits { (set_aside, Some(Objection::MISFIT)) } else { (replay, None) })
 }
