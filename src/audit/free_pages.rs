@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use crate::format::PageNo;
-use crate::survey::{Placement, Survey, Tree, Use};
+use crate::survey::{Look, Placement, Survey, Tree, Use};
 
 /// Whether a trunk can be among the pages that the trees seem to account for.
 ///
@@ -22,6 +22,20 @@ pub fn may_hide_a_trunk(survey: &Survey) -> bool {
     };
     let mut adopted = survey.trees.iter().flat_map(|tree| &tree.units).filter(|it| it.placement != Placement::Attached);
     survey.trees.iter().any(is_named_by_cut_off_page) || adopted.any(|unit| is_empty_trunk(unit.page))
+}
+
+/// Whether the header is lost, and no page can be or have been a trunk but those that were found by their shape.
+pub fn has_no_unknown_trunk(survey: &Survey) -> bool {
+    let pages = &survey.pages;
+    let is_explained = |page: PageNo| match pages.summary(page).look {
+        Look::Sound(_) | Look::PointerMap | Look::LockByte => true,
+        _ => matches!(pages.usage(page), Use::Overflow | Use::Free | Use::Trunk) || page == PageNo::FIRST,
+    };
+    !pages.header.has_sound_settings()
+        && pages.pager.grid.is_regular()
+        && survey.trees.named_pages().all(|page| page.get() <= pages.count())
+        && survey.freelist.trunks.iter().all(|it| it.trunk.next.is_none_or(|next| pages.usage(next) == Use::Trunk))
+        && pages.all().all(is_explained)
 }
 
 /// The tops of the indexes' cut-off pieces, but for the root of an index whose definition does not name it.

@@ -6,8 +6,10 @@
 use foldhash::HashSet;
 use rayon::prelude::*;
 
+use super::free_pages::has_no_unknown_trunk;
 use crate::btree::PageKind;
 use crate::format::PageNo;
+use crate::pager::MapEntry;
 use crate::survey::{
     Fit, Fragment, Gap, IndexView, Key, Look, Placement, Sample, Survey, Tree, UNPLACED_TREE, Use, samples,
 };
@@ -185,7 +187,8 @@ fn unexplained_orphan(survey: &Survey) -> Option<PageNo> {
         |page: &PageNo| survey.is_free_or_a_copy(*page) || broken.iter().any(|tree| tree.suits(&survey.pages, *page));
     let unlisted = suspects.iter().filter(|page| survey.pages.summary(**page).has_rowids() && !is_explained(page));
     let cannot_all_be_free = unlisted.count() > survey.freelist.most_unknown(&survey.pages.header)
-        || survey.freelist.is_unlike_header(&survey.pages);
+        || survey.freelist.is_unlike_header(&survey.pages)
+        || has_no_unknown_trunk(survey);
     suspects.retain(|page| {
         let is_named = named.contains(page) && !survey.weighings.copies.contains_key(page);
         let is_live = survey.should_be_live(*page) || (cannot_all_be_free && !survey.is_free_or_a_copy(*page));
@@ -246,7 +249,11 @@ fn first_with_new_rows(survey: &Survey, tree: &Tree, fragments: &[Fragment]) -> 
     let is_derived = |fragment: &Fragment| {
         let mut derived =
             survey.trees.iter().filter(|other| !survey.holds_data(other.id) && (!other.is_table || !other.is_whole()));
-        derived.any(|other| other.expected.fit_shape(&fragment.shape) >= tree.expected.fit_shape(&fragment.shape))
+        let is_mapped_here = matches!(survey.pages.pager.map_entry(fragment.top),
+            Some(MapEntry::Child(parent)) if survey.pages.ownership(parent).owner() == Some(tree.id));
+        !is_mapped_here
+            && derived
+                .any(|other| other.expected.fit_shape(&fragment.shape) >= tree.expected.fit_shape(&fragment.shape))
     };
     let is_new = |page: PageNo| survey.pages.stated_count.is_some_and(|stated| page.get() > stated);
     let mut new_rows: Vec<(PageNo, bool, Sample)> = Vec::new();

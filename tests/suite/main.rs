@@ -36,6 +36,7 @@ mod lost_writes;
 mod manual;
 mod merge;
 mod moments;
+mod moved_roots;
 mod moved_rows;
 mod older_copies;
 mod older_sqlite;

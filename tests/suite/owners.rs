@@ -11,7 +11,7 @@ fn has(report: &Report, code: Code) -> bool {
     report.assessment.findings.iter().any(|finding| finding.code == code)
 }
 
-fn people() -> String {
+pub fn people() -> String {
     format!(
         "CREATE TABLE people(id INTEGER PRIMARY KEY, name TEXT, age INT);
          {SERIES} INSERT INTO people SELECT i, 'name ' || i, i % 90 FROM n;"
@@ -55,53 +55,6 @@ fn its_own_log_restores_a_file_that_has_lost_its_schema() {
         let (report, output) = salvage(&files, |_, _| {});
         assert!(report.complete, "{:?}", report.assessment.findings);
         assert_eq!(ask(&output, "SELECT count(*) || ' ' || sum(b) FROM readings"), ["600 390300"]);
-    }
-}
-
-fn with_roots_exchanged(truth: &Truth, tables: [&str; 2]) -> Files {
-    let [a, b] = tables.map(|table| truth.layout.span(truth.layout.roots[table]));
-    let mut image = truth.image.clone();
-    image[a.clone()].copy_from_slice(&truth.image[b.clone()]);
-    image[b].copy_from_slice(&truth.image[a]);
-    Files::single(&image)
-}
-
-#[test]
-fn roots_that_changed_places_go_back_although_one_table_could_hold_both() {
-    for rows in [0, 5, 300] {
-        let truth = build(&format!(
-            "{} CREATE TABLE tags(id INTEGER PRIMARY KEY, tag TEXT);
-             {SERIES} INSERT INTO tags SELECT i, 'tag ' || i FROM n WHERE i <= {rows}",
-            people()
-        ));
-        let (report, output) = salvage(&with_roots_exchanged(&truth, ["people", "tags"]), |_, _| {});
-        assert!(report.complete && has(&report, Code::PageMisplaced), "{rows}");
-        for query in ["SELECT id || name || age FROM people", "SELECT id || tag FROM tags"] {
-            assert_eq!(ask(&output, query), ask(&truth.image, query), "{rows}");
-        }
-    }
-}
-
-#[test]
-fn an_index_finds_its_rows_below_the_root_of_an_empty_table() {
-    let truth = build(&format!("{} CREATE INDEX by_name ON people(name); CREATE TABLE spare(a, b, c, d)", people()));
-    let (_, output) = salvage(&with_roots_exchanged(&truth, ["people", "spare"]), |_, _| {});
-    for query in ["SELECT id || name || age FROM people", "SELECT quote(b) FROM spare"] {
-        assert_eq!(ask(&output, query), ask(&truth.image, query));
-    }
-}
-
-#[test]
-fn rows_do_not_stay_with_a_wider_table_whose_index_is_empty() {
-    let truth = build(&format!(
-        "{} CREATE TABLE spare(id INTEGER PRIMARY KEY, name TEXT UNIQUE, age INT, town TEXT);
-         CREATE TABLE other(id INTEGER PRIMARY KEY, name TEXT UNIQUE, age INT)",
-        people()
-    ));
-    let (report, output) = salvage(&with_roots_exchanged(&truth, ["people", "spare"]), |_, _| {});
-    assert!(report.complete && has(&report, Code::PageMisplaced));
-    for query in ["SELECT id || name || age FROM people", "SELECT name FROM spare", "SELECT name FROM other"] {
-        assert_eq!(ask(&output, query), ask(&truth.image, query));
     }
 }
 

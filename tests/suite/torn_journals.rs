@@ -233,3 +233,20 @@ fn a_journal_that_a_rollback_has_cut_to_its_size_limit_has_lost_nothing() {
     let (dir, _) = committed(settings, "BEGIN; CREATE TABLE u(a); UPDATE t SET b = upper(b); ROLLBACK");
     assert_eq!(salvaged(&dir, 0, UNCOMMITTED), "0");
 }
+
+#[test]
+fn a_hot_journal_is_not_blamed_for_a_misdirected_page() {
+    let other = format!("CREATE TABLE u(a, b, c); {SERIES} INSERT INTO u SELECT i, i, i FROM n; PRAGMA cache_size = 8");
+    for growth in ["", "INSERT INTO t SELECT * FROM t;"] {
+        let dir = killed(&other, &format!("UPDATE t SET b = upper(b); {growth}"));
+        let root: usize = Connection::open(dir.path("live.db"))
+            .and_then(|it| {
+                it.query_row("SELECT rootpage FROM sqlite_schema WHERE name = 'u'", [], |row| row.get::<_, u32>(0))
+            })
+            .unwrap() as usize;
+        edit(&dir, "a.db", |main| main.copy_within(3 * PAGE..4 * PAGE, (root - 1) * PAGE));
+        dir.run("salvage a.db -o out.db --allow-partial").says("rolled back");
+        let output = Connection::open(dir.path("out.db")).unwrap();
+        assert_eq!(output.query_row(UNCOMMITTED, [], |row| row.get(0)), Ok(0), "{growth}");
+    }
+}

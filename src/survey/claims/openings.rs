@@ -42,7 +42,8 @@ pub struct Openings {
 impl Openings {
     pub fn new(survey: &Survey) -> Self {
         let (pages, mut openings) = (&survey.pages, Self { anywhere: survey.pins.mixes_moments(), ..Self::default() });
-        let is_dead = |page: &PageNo| page.get() <= pages.horizon() && pages.summary(*page).sound_kind().is_none();
+        let last_page = if is_seen_to_be_cut(survey) { pages.horizon() } else { pages.count() };
+        let is_dead = |page: &PageNo| page.get() <= last_page && pages.summary(*page).sound_kind().is_none();
         let own = survey.trees.iter().filter(|tree| !tree.borrowed);
         let mut roots = HashMap::default();
         for (root, id) in own.filter_map(|tree| Some((tree.root?, tree.id))) {
@@ -288,6 +289,13 @@ impl Openings {
         }
         None
     }
+}
+
+/// Without the header's count, a single pointer that leads some way past the file's end is more likely to be wrong.
+fn is_seen_to_be_cut(survey: &Survey) -> bool {
+    let pages = &survey.pages;
+    let mut absent = survey.trees.named_pages().map(PageNo::get).filter(|&page| page > pages.count());
+    pages.stated_count.is_some() || absent.next().is_some_and(|it| it - 1 == pages.count()) || absent.next().is_some()
 }
 
 /// The root above a page, according to the pointer map.
