@@ -137,13 +137,17 @@ fn a_last_pointer_that_leads_to_a_freed_leaf_gives_no_complete_table() {
 }
 
 #[test]
-fn one_pointer_past_the_end_of_a_file_without_a_header_does_not_cost_its_leaf() {
-    let truth = after(Settings::with_page_size(4096), "", "");
-    let (mut image, root) = (truth.image.clone(), truth.layout.span(truth.layout.roots["t"]).start);
-    let cell = root + usize::from(u16::from_be_bytes([image[root + 18], image[root + 19]]));
-    image[cell..][..4].copy_from_slice(&99_u32.to_be_bytes());
-    image[..100].fill(0);
-    assert_eq!(unnoted(&truth, &Files::single(&image)), 3_000);
+fn one_bad_pointer_in_a_file_without_a_header_does_not_cost_its_leaf() {
+    let long_row = "CREATE TABLE long(a); INSERT INTO long VALUES (printf('%.9000c', 'a'))";
+    let truth = after(Settings::with_page_size(4096), "", long_row);
+    let past_the_end = 99;
+    for target in [past_the_end, truth.layout.pages_of_kind(PageKind::Overflow)[0]] {
+        let (mut image, root) = (truth.image.clone(), truth.layout.span(truth.layout.roots["t"]).start);
+        let cell = root + usize::from(u16::from_be_bytes([image[root + 18], image[root + 19]]));
+        image[cell..][..4].copy_from_slice(&target.to_be_bytes());
+        image[..100].fill(0);
+        assert_eq!(unnoted(&truth, &Files::single(&image)), 3_000, "page {target}");
+    }
 }
 
 #[test]

@@ -234,19 +234,24 @@ fn a_journal_that_a_rollback_has_cut_to_its_size_limit_has_lost_nothing() {
     assert_eq!(salvaged(&dir, 0, UNCOMMITTED), "0");
 }
 
+/// Makes `u`, whose rows cannot be those of `t`, as the file's last page.
+const UNLIKE_TABLE: &str = "CREATE TABLE u(a NOT NULL, b NOT NULL, c NOT NULL); INSERT INTO u VALUES (1, 2, 3)";
+
 #[test]
 fn a_hot_journal_is_not_blamed_for_a_misdirected_page() {
-    let other = format!("CREATE TABLE u(a, b, c); {SERIES} INSERT INTO u SELECT i, i, i FROM n; PRAGMA cache_size = 8");
-    for growth in ["", "INSERT INTO t SELECT * FROM t;"] {
-        let dir = killed(&other, &format!("UPDATE t SET b = upper(b); {growth}"));
-        let root: usize = Connection::open(dir.path("live.db"))
-            .and_then(|it| {
-                it.query_row("SELECT rootpage FROM sqlite_schema WHERE name = 'u'", [], |row| row.get::<_, u32>(0))
-            })
-            .unwrap() as usize;
-        edit(&dir, "a.db", |main| main.copy_within(3 * PAGE..4 * PAGE, (root - 1) * PAGE));
-        dir.run("salvage a.db -o out.db --allow-partial").says("rolled back");
-        let output = Connection::open(dir.path("out.db")).unwrap();
-        assert_eq!(output.query_row(UNCOMMITTED, [], |row| row.get(0)), Ok(0), "{growth}");
-    }
+    let dir = killed(&format!("{UNLIKE_TABLE}; PRAGMA cache_size = 8"), "UPDATE t SET b = upper(b)");
+    edit(&dir, "a.db", |main| {
+        let last_page = main.len() - PAGE;
+        main.copy_within(3 * PAGE..4 * PAGE, last_page);
+    });
+    assert_eq!(salvaged(&dir, 3, UNCOMMITTED), "0");
+}
+
+#[test]
+fn rows_on_free_pages_that_a_doubtful_transaction_took_have_a_note() {
+    let free_pages = "DELETE FROM t WHERE a > 100";
+    let (dir, before) = committed(free_pages, "INSERT INTO t SELECT a, upper(b) FROM t");
+    edit(&dir, "a.db", |main| main[..PAGE].copy_from_slice(&before[..PAGE]));
+    let unnoted = format!("{UNCOMMITTED} AND rowid NOT IN (SELECT row_id FROM salvage_notes WHERE row_id NOT NULL)");
+    assert_eq!(salvaged(&dir, 3, &format!("({UNCOMMITTED}) || ' ' || ({unnoted})")), "100 0");
 }

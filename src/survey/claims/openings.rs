@@ -49,8 +49,9 @@ impl Openings {
         for (root, id) in own.filter_map(|tree| Some((tree.root?, tree.id))) {
             roots.entry(root).and_modify(|owner| *owner = None).or_insert(Some(id));
         }
-        // A pointer to a root is simply wrong.
-        let is_dead_child = |page: &PageNo| is_dead(page) && !roots.contains_key(page);
+        // A pointer to a root, or to a row's overflow page, is simply wrong.
+        let is_dead_child =
+            |page: &PageNo| is_dead(page) && !roots.contains_key(page) && pages.usage(*page) != Use::Overflow;
         let dead_leaf =
             |gap: &Gap| gap.target.filter(|page| gap.was_leaf && !gap.may_be_garbled && is_dead_child(page));
         let repeated = survey.weighings.repeated();
