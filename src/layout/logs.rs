@@ -3,9 +3,11 @@
 use foldhash::HashSet;
 
 use super::{idle_commit, wal_break};
+use crate::error::Result;
+use crate::finding::{Code, Finding, Findings};
 use crate::format::{ByteSource, Geometry, HEADER_LEN, Header, PageNo, PageSize};
 use crate::source::{Source, SourceFile};
-use crate::wal::{Frame, Integrity, Journal, JournalState, Wal};
+use crate::wal::{Frame, Integrity, Journal, JournalState, Realignment, Wal};
 
 /// A WAL's header. A file with nothing but zeros behind it holds no frame.
 const WAL_HEADER_LEN: u64 = 32;
@@ -45,6 +47,19 @@ pub fn read_wal(
     let has_bytes = |file: &SourceFile| file.read(WAL_HEADER_LEN, FIRST_FRAME_LEN).iter().any(|&byte| byte != 0);
     let second_is_junk = second.is_none() && source.wal2.as_ref().is_some_and(has_bytes);
     Wal::of_pair(first, second, second_is_junk)
+}
+
+/// The source with the frames of its WAL back in their places, if bytes were inserted into that or removed from it.
+pub fn with_wal_realigned(source: &Source, page_size: PageSize, findings: &mut Findings) -> Result<Option<Source>> {
+    let wal = source.wal.as_ref().filter(|_| source.wal2.is_none());
+    let Some((wal, found)) = wal.and_then(|wal| Some((wal, Realignment::find(wal, page_size)?))) else {
+        return Ok(None);
+    };
+    let message = format!("the WAL has gained or lost bytes before its frame {}", found.first_moved);
+    findings.push(Finding::new(Code::BytesShifted, message));
+    let mut realigned = source.clone();
+    realigned.wal = Some(wal.rewritten(|out| found.write(wal, out))?);
+    Ok(Some(realigned))
 }
 
 /// The frames of a WAL, or the records of a journal, that pass their checksums.

@@ -55,6 +55,8 @@ fn find_pages(
     let header = Header::new(&main.read(0, HEADER_LEN));
     let from_main = geometry::from_main(main, &header, forced);
     let hint = from_main.map(|geometry| geometry.page_size).or(forced);
+    let realigned = hint.map(|size| logs::with_wal_realigned(source, size, findings)).transpose()?.flatten();
+    let source = &realigned.map_or_else(|| source.clone(), Arc::new);
     let journal = source.journal.as_ref().and_then(|file| Journal::parse(file, hint));
     let logs = Logs::new(logs::read_wal(source, main, from_main, hint), journal, source.shm.as_ref());
     let journal = source.journal.as_ref().zip(logs.journal.as_ref());

@@ -10,7 +10,7 @@ mod log;
 
 pub use index::{WAL_INDEX_START_LEN, WalIndex};
 pub use journal::{JOURNAL_MAGIC, Journal, JournalOutline, JournalRecord, JournalState};
-pub use log::{Correction, FRAME_HEADER_LEN, FailedFrame, Frame, Integrity, Salts, WAL_HEADER_LEN, Wal};
+pub use log::{Correction, FRAME_HEADER_LEN, FailedFrame, Frame, Integrity, Realignment, Salts, WAL_HEADER_LEN, Wal};
 
 use crate::format::{ByteSource, PageSize};
 

@@ -50,6 +50,7 @@ mod released;
 mod runbook;
 mod scale;
 mod schemas;
+mod shifted_wals;
 mod shifts;
 mod short_files;
 mod source_files;

@@ -115,7 +115,7 @@ impl Layout {
     }
 
     /// Whether the frame at `start` is followed by one with the same salts, whose sum follows from its own.
-    fn verifies_next(self, source: &dyn ByteSource, start: u64) -> bool {
+    pub fn verifies_next(self, source: &dyn ByteSource, start: u64) -> bool {
         let next = start + self.frame_len() as u64;
         let [first, second] = [start, next].map(|start| FrameHeader::of(&source.read(start, FRAME_HEADER_LEN)));
         second.page != 0

@@ -5,6 +5,7 @@ mod checksum;
 mod generations;
 mod layout;
 mod pair;
+mod realign;
 mod repair;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ mod tests;
 pub use checksum::{Checksum, WordOrder};
 pub use layout::{FRAME_HEADER_LEN, HEADER_LEN as WAL_HEADER_LEN, WalHeader, is_in_frame};
 use layout::{FrameHeader, Layout};
+pub use realign::Realignment;
 pub use repair::{Correction, FailedFrame};
 
 use std::cmp::Ordering;
