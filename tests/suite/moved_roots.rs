@@ -105,6 +105,14 @@ fn the_entries_of_an_index_do_not_pass_for_short_rows() {
 }
 
 #[test]
+fn page_1_in_the_place_of_a_root_gives_no_rows() {
+    let truth = build("CREATE TABLE t(a, b, c, d, e); INSERT INTO t VALUES (1, 2, 3, 4, 5); CREATE TABLE u(a)");
+    let (report, output) = salvage(&Files::single(&with_root_replaced(&truth, "t", 1)), |_, _| {});
+    assert!(!report.complete);
+    assert_eq!(ask(&output, "SELECT quote(a) FROM t"), [""; 0]);
+}
+
+#[test]
 fn a_leaf_in_the_place_of_its_root_is_not_the_whole_table_in_a_file_without_a_header() {
     let truth = build(&people());
     let mut image = with_root_replaced(&truth, "people", truth.layout.rows["people"][100].page);

@@ -2,7 +2,7 @@
 
 use super::reused::is_reused;
 use crate::btree::{BtreePage, Cell, Certainty, Field, FoundCells, PageKind, find_cells, header_offset};
-use crate::format::PageNo;
+use crate::format::{HEADER_LEN, Header, PageNo};
 use crate::layout::has_piece_of_a_log;
 use crate::survey::{Look, Pages};
 use crate::thresholds::LIVE_CELL_WORTH;
@@ -16,9 +16,13 @@ pub fn read_page(
 ) -> Option<FoundCells> {
     let image = pages.pager.page(page).filter(|_| pages.summary(page).look != Look::Zeroed)?;
     let geometry = &pages.pager.geometry;
+    let tiles_from = |at| BtreePage::parse(&image.bytes, at, geometry).is_some_and(|it| it.tiles(|_| ()));
+    // Page 1 in another's place has definitions, which a wide table would take for its rows.
+    if page != PageNo::FIRST && Header::new(&image.bytes).has_sound_layout() && tiles_from(HEADER_LEN) {
+        return None;
+    }
     // A later page in the place of page 1 has left no room for the file's header.
-    let is_later_page = || BtreePage::parse(&image.bytes, 0, geometry).is_some_and(|it| it.tiles(|_| ()));
-    let header_at = if page == PageNo::FIRST && is_later_page() { 0 } else { header_offset(page) };
+    let header_at = if page == PageNo::FIRST && tiles_from(0) { 0 } else { header_offset(page) };
     let found = kinds.iter().map(|&kind| find_cells(&image, header_at, kind, geometry, &accept));
     let worth = |found: &FoundCells| {
         found.cells.iter().map(|it| if it.certainty == Certainty::Loose { 1 } else { LIVE_CELL_WORTH }).sum::<usize>()
