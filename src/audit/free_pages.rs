@@ -3,7 +3,8 @@
 use foldhash::HashSet;
 
 use crate::format::PageNo;
-use crate::survey::{Look, Placement, Survey, Tree, Use};
+use crate::survey::{Fragment, Look, Placement, Survey, Tree, Use};
+use crate::thresholds::MOST_EXAMINED;
 
 /// Whether a trunk can be among the pages that the trees seem to account for.
 ///
@@ -24,8 +25,24 @@ pub fn may_hide_a_trunk(survey: &Survey) -> bool {
     survey.trees.iter().any(is_named_by_cut_off_page) || adopted.any(|unit| is_empty_trunk(unit.page))
 }
 
+/// Of the pages that are left over in a file without a header, those that no trunk can list and that suit a table of one
+/// leaf best. That leaf may have replaced their root. A trunk can be outdated, so nothing follows for a larger table.
+pub fn leaves_of_replaced_roots(survey: &Survey, left_over: &[PageNo]) -> HashSet<PageNo> {
+    if left_over.is_empty() || !has_no_unknown_trunk(survey) {
+        return HashSet::default();
+    }
+    let tables = survey.trees.iter().filter(|tree| survey.holds_data(tree.id)).take(MOST_EXAMINED);
+    let (small, large): (Vec<_>, Vec<_>) = tables.partition(|tree| tree.is_whole() && tree.units.len() <= 1);
+    let suits_a_small_one = |records: &Fragment| {
+        let best = |trees: &[&Tree]| trees.iter().map(|tree| tree.expected.fit_shape(&records.shape)).max();
+        best(&small) > best(&large)
+    };
+    let records = left_over.iter().take(MOST_EXAMINED).filter_map(|&page| Fragment::at(&survey.pages, page));
+    records.filter(suits_a_small_one).map(|records| records.top).collect()
+}
+
 /// Whether the header is lost, and no page can be or have been a trunk but those that were found by their shape.
-pub fn has_no_unknown_trunk(survey: &Survey) -> bool {
+fn has_no_unknown_trunk(survey: &Survey) -> bool {
     let pages = &survey.pages;
     let is_explained = |page: PageNo| match pages.summary(page).look {
         Look::Sound(_) | Look::PointerMap | Look::LockByte => true,

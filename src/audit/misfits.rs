@@ -27,12 +27,16 @@ pub struct Misfits {
 impl Misfits {
     pub(super) fn find<'a>(survey: &Survey, gaps: impl Fn(&Tree) -> &'a [JudgedGap], wrong_maps: &[PageNo]) -> Self {
         let has_misplaced_page = |tree: &Tree| gaps(tree).iter().any(|gap| gap.suggests_other_moment(survey));
+        let freelist = survey.freelist.leads_to_used_page(&survey.pages)
+            || survey.freelist.is_unlike_header(&survey.pages)
+            || has_forgotten_page(survey);
+        // A table and an index that are dropped and made again can get each other's roots.
+        let may_be_made_again =
+            freelist && survey.catalog.moved_roots.iter().any(|&id| survey.schema.index(id).is_some());
         Self {
             header: has_pages_past_the_end(survey) || counts_needless_pages(survey),
-            freelist: survey.freelist.leads_to_used_page(&survey.pages)
-                || survey.freelist.is_unlike_header(&survey.pages)
-                || has_forgotten_page(survey),
-            tables: survey.all_trees().filter(|tree| tree.is_table).any(has_misplaced_page),
+            freelist,
+            tables: may_be_made_again || survey.all_trees().filter(|tree| tree.is_table).any(has_misplaced_page),
             indexes: survey.trees.iter().filter(|tree| !tree.is_table).any(has_misplaced_page),
             chains: has_chain_into_used_page(survey),
             pointer_map: has_outdated_pointer_map(survey, wrong_maps),

@@ -6,7 +6,7 @@
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use super::free_pages::has_no_unknown_trunk;
+use super::free_pages::leaves_of_replaced_roots;
 use crate::btree::PageKind;
 use crate::format::PageNo;
 use crate::pager::MapEntry;
@@ -187,11 +187,12 @@ fn unexplained_orphan(survey: &Survey) -> Option<PageNo> {
         |page: &PageNo| survey.is_free_or_a_copy(*page) || broken.iter().any(|tree| tree.suits(&survey.pages, *page));
     let unlisted = suspects.iter().filter(|page| survey.pages.summary(**page).has_rowids() && !is_explained(page));
     let cannot_all_be_free = unlisted.count() > survey.freelist.most_unknown(&survey.pages.header)
-        || survey.freelist.is_unlike_header(&survey.pages)
-        || has_no_unknown_trunk(survey);
+        || survey.freelist.is_unlike_header(&survey.pages);
+    let beside_their_root = leaves_of_replaced_roots(survey, &suspects);
     suspects.retain(|page| {
         let is_named = named.contains(page) && !survey.weighings.copies.contains_key(page);
-        let is_live = survey.should_be_live(*page) || (cannot_all_be_free && !survey.is_free_or_a_copy(*page));
+        let is_live = survey.should_be_live(*page)
+            || (!survey.is_free_or_a_copy(*page) && (cannot_all_be_free || beside_their_root.contains(page)));
         (is_live || is_named) && !survey.weighings.tied.contains(page)
     });
     // Index pages say nothing here, and would crowd the others out.

@@ -9,7 +9,7 @@ use super::conflicts::Conflicts;
 use super::misfits::{Misfits, counts_needless_pages};
 use super::removed_pages::RemovedPages;
 use super::rivals::Rivals;
-use super::{JudgedGap, checks, free_pages, newer_pages};
+use super::{JudgedGap, checks, free_pages, newer_pages, roots};
 use crate::finding::{Code, Finding, Findings, Severity};
 use crate::format::PageNo;
 use crate::pager::MapEntry;
@@ -57,6 +57,8 @@ pub struct PageAudit {
     pub shows_damage: bool,
     /// A sound page with other records lies in the place of a table's root, so other roots may be out of place too.
     pub has_foreign_root: bool,
+    /// Each table that may have changed roots with another, and the root with the rows in question.
+    pub may_be_exchanged: HashMap<ObjectId, PageNo>,
     /// A commit in the WAL has lost a frame, so some page is as it was before.
     pub has_lost_a_frame: bool,
     /// Some write may have gone astray, so a chain that ends where it should can still have another value's page.
@@ -147,6 +149,7 @@ pub fn check_pages(survey: &Survey) -> PageAudit {
         older_index_pieces: newer_pages::older_index_pieces(survey, newer_from),
         shows_damage: findings.worst() >= Some(Severity::Damage) || !gaps.is_empty(),
         has_foreign_root: survey.trees.iter().filter(|tree| tree.is_table).flat_map(gaps_of).any(is_foreign_root),
+        may_be_exchanged: roots::maybe_exchanged(survey, account.has_stray_pages()),
         has_lost_a_frame: false,
         doubts_chains: false,
         gaps,

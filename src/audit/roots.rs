@@ -1,6 +1,9 @@
 //! Roots that lead to a like table's rows or to freed ones, as the indexes or the freelist show.
 
+use foldhash::{HashMap, HashSet};
+
 use crate::format::PageNo;
+use crate::schema::ObjectId;
 use crate::survey::{
     Fit, Fragment, IndexView, Likeness, Lookups, Pins, Sample, Survey, Tree, UNPLACED_TREE, Use, look_up,
 };
@@ -60,6 +63,35 @@ pub fn rivalled_free_roots(survey: &Survey) -> Vec<PageNo> {
         pages.all().any(|page| is_left_over(page) && is_of_its_kind(page) && tree.suits(pages, page))
     };
     free.take(MOST_SUSPECTS).filter(|(tree, _)| is_rivalled(tree)).map(|(_, root)| root).collect()
+}
+
+/// Each table with a root that may be an empty table's, and those tables, with that root.
+///
+/// Its records cannot be its own, or they suit it badly and its indexes are empty. An index that has merely missed writes
+/// would have left pages over, unless it is small.
+pub fn maybe_exchanged(survey: &Survey, has_stray_pages: bool) -> HashMap<ObjectId, PageNo> {
+    let is_empty = |tree: &Tree| tree.is_whole() && tree.units.is_empty();
+    let has_empty_indexes = |tree: &Tree| {
+        let views = IndexView::of_table(&survey.schema, tree.id);
+        let mut indexes = views.iter().filter(|it| it.is_total).filter_map(|it| survey.trees.get(it.id)).peekable();
+        indexes.peek().is_some() && indexes.all(is_empty)
+    };
+    let unfitting: HashSet<_> = survey.weighings.unfitting_pages.iter().collect();
+    let is_suspect = |tree: &&Tree| {
+        let is_unfitting = tree.root.is_some_and(|root| unfitting.contains(&root));
+        is_unfitting || (!has_stray_pages && !tree.units.is_empty() && has_empty_indexes(tree))
+    };
+    let tables = || survey.trees.iter().filter(|tree| tree.is_table);
+    let mut found = HashMap::default();
+    for tree in tables().filter(is_suspect).take(MOST_SUSPECTS) {
+        let Some(records) = tree.root.and_then(|root| Fragment::at(&survey.pages, root)) else { continue };
+        let own = tree.expected.fit_shape(&records.shape);
+        let suits = |other: &Tree| other.expected.fit_shape(&records.shape) > own.max(Fit::OddTypes);
+        for owner in tables().filter(|other| is_empty(other) && suits(other) && !has_empty_indexes(other)) {
+            found.extend([(owner.id, records.top), (tree.id, records.top)]);
+        }
+    }
+    found
 }
 
 fn is_at_odds(lookups: &Lookups) -> bool {

@@ -89,8 +89,9 @@ fn reconsider_rollback(
     // An unfinished transaction leaves the header behind the pages, and only the rollback mends that.
     let is_behind_pages = |it: &Attempt| it.pages.has_outgrown_header || !it.survey.freelist.whole;
     let is_mended = sound_first_page(main).is_some() && is_behind_pages(without) && !is_behind_pages(with);
-    // An old journal has a page 1 from before the commits that followed it.
-    let misfits = commits_since(main, journal) != Some(0)
+    // An old journal has a page 1 from before later commits. A like database's need not, but leaves this file sound.
+    let is_tied = commits_since(main, journal) == Some(0) && attempts.flaws(without) > 0;
+    let misfits = !is_tied
         && attempts.is_worse(with, without)
         && attempts.contradictions(without) <= without.pointers_to_copies()
         && !attempts.shares_its_faults(with, without)

@@ -311,3 +311,14 @@ fn a_cut_off_leaf_is_live_although_a_free_page_has_the_same_bytes() {
     assert_eq!(ask(&output, "SELECT name FROM t"), ask(&truth.image, "SELECT name FROM t"));
     assert!(report.complete);
 }
+
+#[test]
+fn a_trunk_that_lists_too_few_pages_brings_back_no_row_in_a_file_without_a_header() {
+    let truth = after_a_purge(Settings::with_page_size(1024), "CREATE TABLE small(a, b, c)");
+    let mut image = truth.image.clone();
+    image[truth.layout.span(truth.layout.pages_of_kind(PageKind::FreelistTrunk)[0])][7] /= 2;
+    image[..100].fill(0);
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    assert!(report.complete);
+    assert_eq!(ask(&output, ROWS), ask(&truth.image, ROWS));
+}

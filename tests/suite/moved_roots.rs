@@ -49,16 +49,55 @@ fn an_index_finds_its_rows_below_the_root_of_an_empty_table() {
 }
 
 #[test]
-fn rows_do_not_stay_with_a_wider_table_whose_index_is_empty() {
+fn short_rows_beside_an_empty_index_may_be_those_of_an_empty_table() {
     let truth = build(&format!(
         "{} CREATE TABLE spare(id INTEGER PRIMARY KEY, name TEXT UNIQUE, age INT, town TEXT);
          CREATE TABLE other(id INTEGER PRIMARY KEY, name TEXT UNIQUE, age INT)",
         people()
     ));
-    let (report, output) = salvage(&with_roots_exchanged(&truth, ["people", "spare"]), |_, _| {});
-    assert!(report.complete && has(&report, Code::PageMisplaced));
-    for query in ["SELECT id || name || age FROM people", "SELECT name FROM spare", "SELECT name FROM other"] {
-        assert_eq!(ask(&output, query), ask(&truth.image, query));
+    let (report, _) = salvage(&with_roots_exchanged(&truth, ["people", "spare"]), |_, _| {});
+    let tables = &report.assessment.tables;
+    let is_complete = |name: &str| tables[name].status == TableStatus::Complete;
+    assert_eq!(["people", "spare", "other"].map(is_complete), [false, false, true]);
+    assert_eq!(tables["spare"].noted_rows, 300);
+}
+
+fn in_two_steps(vacuum: Vacuum, past: &str, recent: &str) -> Truth {
+    let settings = Settings { vacuum, ..Settings::with_page_size(1024) };
+    let script = Script { settings, past: vec![past.to_owned()], recent: vec![recent.to_owned()], ..Script::default() };
+    Truth::build(&script, Ending::Closed)
+}
+
+#[test]
+fn an_index_that_has_missed_all_its_writes_takes_no_rows_from_its_table() {
+    let like = "(id INTEGER PRIMARY KEY, name TEXT)";
+    let truth = in_two_steps(
+        Vacuum::None,
+        &format!("CREATE TABLE t{like}; CREATE INDEX i ON t(name); CREATE TABLE spare{like}"),
+        &format!("{SERIES} INSERT INTO t SELECT i, 'name ' || i FROM n; ALTER TABLE t ADD COLUMN age"),
+    );
+    let (mut image, root) = (truth.image.clone(), truth.layout.span(truth.layout.roots["i"]));
+    image[root.clone()].copy_from_slice(&truth.older[root]);
+    let (report, output) = salvage(&Files::single(&image), |_, _| {});
+    assert!(report.complete);
+    assert_eq!(ask(&output, "SELECT name FROM t").len(), 300);
+}
+
+#[test]
+fn half_a_commit_that_moves_a_root_is_no_exchange() {
+    for rows in [3, 300] {
+        let truth = in_two_steps(
+            Vacuum::Incremental,
+            &format!(
+                "{} DELETE FROM people WHERE id > {rows}; PRAGMA incremental_vacuum;
+                 CREATE TABLE t(a); CREATE INDEX i ON t(a); INSERT INTO t VALUES (1)",
+                people()
+            ),
+            "DROP TABLE people; CREATE TABLE other(id INTEGER PRIMARY KEY, name TEXT, age INT)",
+        );
+        let (report, _) = salvage(&Files::single(&[&truth.image[..1024], &truth.older[1024..]].concat()), |_, _| {});
+        let other = &report.assessment.tables["other"];
+        assert!(!report.complete && other.noted_rows == other.rows, "{rows} rows");
     }
 }
 

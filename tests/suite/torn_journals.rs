@@ -255,3 +255,17 @@ fn rows_on_free_pages_that_a_doubtful_transaction_took_have_a_note() {
     let unnoted = format!("{UNCOMMITTED} AND rowid NOT IN (SELECT row_id FROM salvage_notes WHERE row_id NOT NULL)");
     assert_eq!(salvaged(&dir, 3, &format!("({UNCOMMITTED}) || ' ' || ({unnoted})")), "100 0");
 }
+
+#[test]
+fn the_journal_of_a_like_database_with_as_many_commits_is_set_aside() {
+    let [dir, like] = [("a + 1000", "ROLLBACK"), ("a", "")].map(|(key, end)| {
+        let more = format!("INSERT INTO t SELECT {key}, b FROM t WHERE {key} > 290");
+        let change = format!("INSERT INTO t SELECT * FROM t LIMIT 50; {end}");
+        killed(
+            &format!("CREATE INDEX i ON t(a); {more}; PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = OFF"),
+            &change,
+        )
+    });
+    dir.write("a.db-journal", like.read("a.db-journal"));
+    assert_eq!(salvaged(&dir, 3, "SELECT count(*) FROM t"), "600");
+}

@@ -146,7 +146,7 @@ impl Draft {
         let mut doubtful: Vec<_> = gaps.map(DoubtfulKeys::of_gap).collect();
         doubtful.extend(trust::keys_of_replaced_pages(survey, pages, &mut self.table, &self.open));
         doubtful.extend(trust::keys_beside_doubtful_root(survey, pages, tree).filter(|_| !self.index_agrees));
-        doubtful.extend(trust::keys_below_anothers_root(survey, tree));
+        doubtful.extend(trust::keys_of_exchanged_root(pages, tree));
         doubtful.extend(trust::keys_of_unnamed_twin(survey, tree));
         doubtful.extend(trust::keys_behind_removed_leaves(survey, pages, tree));
         doubtful.extend(trust::keys_below_shifted_parents(survey, pages, tree));

@@ -67,7 +67,9 @@ impl<'a> OtherTables<'a> {
     pub fn may_own(&self, unit: &Unit) -> bool {
         match unit.placement {
             _ if self.is_contested(unit) || self.is_in_clashing_piece(unit) => true,
-            _ if self.has_only_foreign_children(unit) => true,
+            _ if self.has_only_foreign_children(unit) || self.audit.may_be_exchanged.contains_key(&self.tree.id) => {
+                true
+            }
             _ if self.may_end_as_another(unit) || self.is_unlike_the_others(unit) => true,
             Placement::Attached => {
                 self.has_doubtful_root

@@ -95,14 +95,10 @@ pub fn keys_beside_doubtful_root(survey: &Survey, audit: &PageAudit, tree: &Tree
     Some(DoubtfulKeys::new(Bounds::default(), Some(root), Code::BytesShifted))
 }
 
-/// Every key of an empty table, if another's root has records that cannot be that one's, and suit this one.
-pub fn keys_below_anothers_root(survey: &Survey, tree: &Tree) -> Option<DoubtfulKeys> {
-    let pages = &survey.pages;
-    let is_root = |page| pages.ownership(page).owner().and_then(|id| survey.trees.get(id)?.root) == Some(page);
-    let suits = |page| Fragment::at(pages, page).is_some_and(|it| tree.expected.fit_shape(&it.shape) >= Fit::Short);
-    let unfitting = survey.weighings.unfitting_pages.iter().filter(|_| tree.is_whole() && tree.units.is_empty());
-    let root = unfitting.take(MOST_EXAMINED).find(|&&page| is_root(page) && suits(page))?;
-    Some(DoubtfulKeys::new(Bounds::default(), Some(*root), Code::PageMisplaced))
+/// Every key of a table whose root may have changed places with another's.
+pub fn keys_of_exchanged_root(audit: &PageAudit, tree: &Tree) -> Option<DoubtfulKeys> {
+    let &root = audit.may_be_exchanged.get(&tree.id)?;
+    Some(DoubtfulKeys::new(Bounds::default(), Some(root), Code::PageMisplaced))
 }
 
 /// Every key of a borrowed table, if records without a definition would suit it too. It may have been renamed and made
